@@ -1,0 +1,109 @@
+"""The stable names of what can go wrong, shared by errors, reasons and failed turns."""
+
+from enum import StrEnum
+
+from trio_swarm.protocol import limits
+
+
+class Code(StrEnum):
+    PARSE_ERROR = "PARSE_ERROR"
+    INVALID_REQUEST = "INVALID_REQUEST"
+    METHOD_NOT_FOUND = "METHOD_NOT_FOUND"
+    INVALID_PARAMS = "INVALID_PARAMS"
+    INTERNAL_ERROR = "INTERNAL_ERROR"
+    TOO_LARGE = "TOO_LARGE"
+    TIMEOUT = "TIMEOUT"
+    DISK_FULL = "DISK_FULL"
+    SYSTEM_ERROR = "SYSTEM_ERROR"
+    INVALID_SETTINGS = "INVALID_SETTINGS"
+    DAMAGED_RECORD = "DAMAGED_RECORD"
+    NEWER_FORMAT = "NEWER_FORMAT"
+
+    AGENT_NOT_FOUND = "AGENT_NOT_FOUND"
+    AMBIGUOUS_AGENT = "AMBIGUOUS_AGENT"
+    NAME_TAKEN = "NAME_TAKEN"
+    ALREADY_RUNNING = "ALREADY_RUNNING"
+    AGENT_STOPPED = "AGENT_STOPPED"
+    AGENT_BUSY = "AGENT_BUSY"
+    TURN_NOT_FOUND = "TURN_NOT_FOUND"
+    REQUEST_NOT_FOUND = "REQUEST_NOT_FOUND"
+    AMBIGUOUS_REQUEST = "AMBIGUOUS_REQUEST"
+    WRONG_ANSWER = "WRONG_ANSWER"
+    ATTACHMENT_NOT_ACTIVE = "ATTACHMENT_NOT_ACTIVE"
+    CONVERSATION_IN_USE = "CONVERSATION_IN_USE"
+    SUBSCRIPTION_NOT_FOUND = "SUBSCRIPTION_NOT_FOUND"
+
+    ENGINE_NOT_FOUND = "ENGINE_NOT_FOUND"
+    ENGINE_DID_NOT_START = "ENGINE_DID_NOT_START"
+    START_TIMEOUT = "START_TIMEOUT"
+    OPTION_UNSUPPORTED = "OPTION_UNSUPPORTED"
+    PROFILE_NOT_FOUND = "PROFILE_NOT_FOUND"
+    PROFILE_UNSUPPORTED = "PROFILE_UNSUPPORTED"
+    CREDENTIAL_REQUIRED = "CREDENTIAL_REQUIRED"
+    CWD_NOT_FOUND = "CWD_NOT_FOUND"
+    CONVERSATION_LOST = "CONVERSATION_LOST"
+    KEEPER_UNREACHABLE = "KEEPER_UNREACHABLE"
+    NOT_RESTORED = "NOT_RESTORED"
+
+    ENGINE_EXITED = "ENGINE_EXITED"
+    ENGINE_ERROR = "ENGINE_ERROR"
+    SCRIPT_FAILED = "SCRIPT_FAILED"
+    USAGE_LIMIT = "USAGE_LIMIT"
+    INTERRUPTED = "INTERRUPTED"
+
+    # Raised by the clients themselves.
+    DAEMON_NOT_RUNNING = "DAEMON_NOT_RUNNING"
+    DAEMON_DID_NOT_START = "DAEMON_DID_NOT_START"
+    CONNECTION_LOST = "CONNECTION_LOST"
+
+
+_JSON_RPC_CODES: dict[str, int] = {
+    Code.PARSE_ERROR: -32700,
+    Code.INVALID_REQUEST: -32600,
+    Code.TOO_LARGE: -32600,
+    Code.METHOD_NOT_FOUND: -32601,
+    Code.INVALID_PARAMS: -32602,
+    Code.INTERNAL_ERROR: -32603,
+}
+_APPLICATION_ERROR = -32000
+
+
+class SwarmError(Exception):
+    """A refusal. `code` is for programs; `message` names the cause and the cure."""
+
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(code, message)
+        self.code = str(code)
+        self.message = message
+
+    def __str__(self) -> str:
+        return self.message
+
+    def to_json(self) -> dict[str, object]:
+        number = _JSON_RPC_CODES.get(self.code, _APPLICATION_ERROR)
+        return {"code": number, "message": self.message, "data": {"code": self.code}}
+
+
+def line_too_long() -> SwarmError:
+    most = f"A request may have {limits.CLIENT_LINE // limits.MIB} MiB."
+    return SwarmError(Code.TOO_LARGE, f"{most} Put long text in a file and name that instead.")
+
+
+def no_single_request(name: str, wanted: str | None, open_: list[tuple[str, str]]) -> SwarmError:
+    """Why an answer has nowhere to go. `open_` has each open request's id and title."""
+    listing = "".join(f"\n  {request}  {title}" for request, title in open_)
+    if wanted is not None:
+        now = f" It now asks:{listing}" if open_ else ""
+        return SwarmError(Code.REQUEST_NOT_FOUND, f"Request {wanted} of {name} is not open.{now}")
+    if not open_:
+        return SwarmError(Code.REQUEST_NOT_FOUND, f"{name} is not waiting for an answer.")
+    several = f"{name} has {len(open_)} open requests. Choose one with --request:{listing}"
+    return SwarmError(Code.AMBIGUOUS_REQUEST, several)
+
+
+def suggestion(word: str, known: list[str]) -> str:
+    """A sentence, with its leading space, that offers the nearest known word. Empty if none is."""
+    from difflib import get_close_matches  # Only a failing command pays for this import.
+
+    nearest = get_close_matches(word[:100], known, n=1)
+    return f" Did you mean {nearest[0]}?" if nearest else ""

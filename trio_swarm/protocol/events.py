@@ -1,0 +1,162 @@
+"""The events of an agent's log."""
+
+from datetime import datetime
+from typing import Any, Literal, get_args
+
+from msgspec import Struct
+
+from trio_swarm.protocol.records import Outcome, Reason, Request, State, Usage
+
+Closure = Literal["allowed", "denied", "answered", "withdrawn"]
+
+
+class BaseEvent(Struct, frozen=True, omit_defaults=True, tag_field="type"):
+    agent: str
+    seq: int
+    time: datetime
+    turn: str | None = None
+
+
+class StateChanged(BaseEvent, frozen=True, kw_only=True, tag="agent.state"):
+    """The process has a new state."""
+
+    state: State
+    reason: Reason | None
+    pid: int | None
+
+
+class Updated(BaseEvent, frozen=True, kw_only=True, tag="agent.updated"):
+    """Fields of the Agent record changed. An agent's first event has them all."""
+
+    changes: dict[str, Any]
+
+
+class Removed(BaseEvent, frozen=True, tag="agent.removed"):
+    """The agent is gone, with its log."""
+
+
+class Conversation(BaseEvent, frozen=True, kw_only=True, tag="conversation"):
+    """The engine's id for its history changed. Null means that the next launch starts afresh."""
+
+    conversation: str | None
+    taken_over: bool = False
+
+
+class TurnQueued(BaseEvent, frozen=True, kw_only=True, tag="turn.queued"):
+    """A prompt was accepted."""
+
+    prompt: str
+    source: str
+    key: str | None = None
+
+
+class TurnStarted(BaseEvent, frozen=True, tag="turn.started"):
+    """The prompt is going to the engine, and never will again."""
+
+
+class Text(BaseEvent, frozen=True, kw_only=True, tag="text"):
+    """A chunk of the reply."""
+
+    text: str
+
+
+class Thought(BaseEvent, frozen=True, kw_only=True, tag="thought"):
+    """A chunk of the model's reasoning."""
+
+    text: str
+
+
+class ToolStarted(BaseEvent, frozen=True, kw_only=True, tag="tool.started"):
+    """The model called a tool."""
+
+    call: str
+    name: str
+    title: str
+    input: Any
+
+
+class ToolOutput(BaseEvent, frozen=True, kw_only=True, tag="tool.output"):
+    """A leading chunk of output that is too long for `tool.ended`."""
+
+    call: str
+    output: str
+
+
+class ToolEnded(BaseEvent, frozen=True, kw_only=True, tag="tool.ended"):
+    """A tool call ended."""
+
+    call: str
+    ok: bool
+    output: str
+
+
+class RequestOpened(BaseEvent, frozen=True, kw_only=True, tag="request.opened"):
+    """The engine needs a person."""
+
+    request: Request
+
+
+class RequestClosed(BaseEvent, frozen=True, kw_only=True, tag="request.closed"):
+    """A request was answered, or is no longer asked."""
+
+    request: str
+    outcome: Closure
+    text: str | None = None
+
+
+class Background(BaseEvent, frozen=True, kw_only=True, tag="background"):
+    """The work that the engine is doing outside any turn, a title each."""
+
+    tasks: tuple[str, ...]
+
+
+class Used(BaseEvent, frozen=True, kw_only=True, tag="usage"):
+    """Tokens and cost since the previous such event."""
+
+    usage: Usage
+
+
+class Notice(BaseEvent, frozen=True, kw_only=True, tag="notice"):
+    """Something a person may want to know."""
+
+    text: str
+
+
+class TurnEnded(BaseEvent, frozen=True, kw_only=True, tag="turn.ended"):
+    """The outcome of a turn."""
+
+    status: Outcome
+    result: str | None
+    error: Reason | None
+    usage: Usage
+    conversation: str | None
+    started_at: datetime | None
+    result_truncated: bool = False
+
+
+Event = (
+    StateChanged
+    | Updated
+    | Removed
+    | Conversation
+    | TurnQueued
+    | TurnStarted
+    | Text
+    | Thought
+    | ToolStarted
+    | ToolOutput
+    | ToolEnded
+    | RequestOpened
+    | RequestClosed
+    | Background
+    | Used
+    | Notice
+    | TurnEnded
+)
+
+
+def type_of(event: BaseEvent | type[BaseEvent]) -> str:
+    return str(event.__struct_config__.tag)
+
+
+TYPES: dict[str, type[BaseEvent]] = {type_of(kind): kind for kind in get_args(Event)}

@@ -1,0 +1,18 @@
+"""Sizes past which one exchange fails, is split or is paged. `protocol.md` states each."""
+
+MIB = 1024 * 1024
+
+CLIENT_LINE = 16 * MIB
+ENGINE_LINE = 64 * MIB
+NESTING = 200
+
+TEXT_CHARACTERS = 64 * 1024
+RESULT_CHARACTERS = MIB
+
+PAGE_COUNT = 1000
+PAGE_BYTES = 4 * MIB
+
+UNREAD_BYTES = 8 * MIB
+WAITING_REQUESTS = 1024
+BATCH_REQUESTS = 256
+SUBSCRIPTIONS = 4096

@@ -1,0 +1,131 @@
+"""The records that methods return."""
+
+from datetime import datetime
+from typing import Literal, TypeVar
+
+from msgspec import Struct
+
+State = Literal["starting", "live", "asleep", "detached", "held", "stopped", "failed"]
+Outcome = Literal["done", "failed", "cancelled", "interrupted"]
+Status = Literal["queued", "working", "blocked", Outcome]
+Phase = Literal["idle", Status]
+Permissions = Literal["ask", "edits", "all"]
+RequestKind = Literal["approval", "question"]
+
+_Amount = TypeVar("_Amount", int, float)
+
+
+class Reason(Struct, frozen=True):
+    """Why something is as it is: a stable code, and words for a person."""
+
+    code: str
+    detail: str
+
+
+class Usage(Struct, frozen=True):
+    """Tokens and cost, each null where unknown. `input_tokens` leaves out the cached ones."""
+
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cached_tokens: int | None = None
+    cost_usd: float | None = None
+
+    def __add__(self, other: "Usage") -> "Usage":
+        cost = _sum(self.cost_usd, other.cost_usd)
+        return Usage(
+            _sum(self.input_tokens, other.input_tokens),
+            _sum(self.output_tokens, other.output_tokens),
+            _sum(self.cached_tokens, other.cached_tokens),
+            None if cost is None else round(cost, 10),
+        )
+
+
+def _sum(one: _Amount | None, other: _Amount | None) -> _Amount | None:
+    if one is None:
+        return other
+    return one if other is None else one + other
+
+
+class Request(Struct, frozen=True):
+    """Something the engine needs from a person."""
+
+    id: str
+    kind: RequestKind
+    title: str
+    detail: str
+    options: tuple[str, ...] = ()
+
+
+class Agent(Struct, frozen=True, kw_only=True):
+    """A durable record that outlives processes and reboots."""
+
+    id: str
+    name: str
+    task: str
+    engine: str
+    cwd: str
+    model: str | None
+    provider: str | None
+    profile: str | None
+    scope: str | None
+    permissions: Permissions
+    state: State
+    phase: Phase
+    reason: Reason | None
+    conversation: str | None
+    pid: int | None
+    turn: str | None
+    queued: int
+    requests: tuple[Request, ...]
+    background: tuple[str, ...]
+    usage: Usage
+    created_at: datetime
+    active_at: datetime
+    last_seq: int
+    terminal: bool = False
+    threading: Literal["single", "multi"] = "single"
+    parent: str | None = None
+    branch: str | None = None
+
+
+class Turn(Struct, frozen=True, kw_only=True):
+    """One prompt and its outcome."""
+
+    id: str
+    agent: str
+    prompt: str
+    source: str
+    status: Status
+    queued_at: datetime
+    conversation: str | None = None
+    result: str | None = None
+    result_truncated: bool = False
+    error: Reason | None = None
+    usage: Usage = Usage()
+    started_at: datetime | None = None
+    ended_at: datetime | None = None
+    first_seq: int
+
+
+class Problem(Struct, frozen=True):
+    """Something wrong that a person should know of, such as a damaged record."""
+
+    code: str
+    detail: str
+    agent: str | None = None
+
+
+class Unrestored(Struct, frozen=True):
+    """An agent that the survey did not bring back, and why."""
+
+    agent: str
+    reason: Reason
+
+
+class RestoreSummary(Struct):
+    """What the survey at start found. An agent whose engine was still running is in no list."""
+
+    done: bool = False
+    restored: list[str] = []
+    skipped: list[Unrestored] = []
+    failed: list[Unrestored] = []
