@@ -1,0 +1,136 @@
+"""`config.toml`: its shape, and the last good reading of it."""
+
+import codecs
+import re
+import tomllib
+from typing import Annotated, Any, TypeVar, get_args
+
+import msgspec
+from msgspec import Meta, Struct
+
+from trio_swarm.protocol.errors import Code, SwarmError, suggestion
+from trio_swarm.protocol.records import Permissions
+
+Seconds = Annotated[float, Meta(ge=0)]
+Command = Annotated[tuple[str, ...], Meta(min_length=1)]
+
+
+class Table(Struct, frozen=True):
+    pass
+
+
+class Defaults(Table, frozen=True):
+    engine: str | None = None
+    permissions: Permissions = "ask"
+
+
+class Lifecycle(Table, frozen=True):
+    initial_grace: Seconds = 10
+    orphan_grace: Seconds = 30
+    idle_linger: Seconds = 300
+    start_timeout: Annotated[float, Meta(gt=0)] = 60
+
+
+class Restore(Table, frozen=True):
+    continue_interrupted: bool = False
+
+
+class EngineSettings(Table, frozen=True):
+    command: Command
+
+
+class Profile(Table, frozen=True):
+    base_url: Annotated[str, Meta(pattern=r"^https?://\S+$")] | None = None
+    key_file: str | None = None
+    key_command: Command | None = None
+    config_dir: str | None = None
+    env: dict[str, str] = {}
+
+    def __post_init__(self) -> None:
+        if self.key_file and self.key_command:
+            raise ValueError("Give key_file or key_command, not both")
+        if self.base_url and not self.has_key:
+            raise ValueError("A base_url needs key_file or key_command, or it would get your login")
+
+    @property
+    def has_key(self) -> bool:
+        return bool(self.key_file or self.key_command)
+
+
+class Settings(Table, frozen=True):
+    defaults: Defaults = Defaults()
+    lifecycle: Lifecycle = Lifecycle()
+    restore: Restore = Restore()
+    engines: dict[str, EngineSettings] = {}
+    profiles: dict[str, Profile] = {}
+
+
+class SettingsFile:
+    """Read afresh at each use, so that an edit needs neither a restart nor a watcher."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self.error: SwarmError | None = None
+        self._good = Settings()
+        self._source = b""
+
+    def current(self) -> Settings:
+        """The file's settings, or the last good ones while `error` says what is wrong with it."""
+        try:
+            source = self._read()
+            if source != self._source:
+                self._good, self._source = parse(source), source
+            self.error = None
+        except (OSError, ValueError) as error:
+            cause = error.strerror if isinstance(error, OSError) else error
+            self.error = SwarmError(Code.INVALID_SETTINGS, f"{self.path}: {cause}")
+        return self._good
+
+    def _read(self) -> bytes:
+        try:
+            with open(self.path, "rb") as file:
+                return file.read()
+        except FileNotFoundError:
+            return b""
+
+
+def parse(source: bytes) -> Settings:
+    """Raises ValueError, with the key or the line."""
+    wide = source.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        text = source.decode("utf-16" if wide else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = source.count(b"\n", 0, error.start) + 1
+        raise ValueError(f"line {line} is not UTF-8. Save the file as UTF-8.") from None
+    return _convert(tomllib.loads(text), Settings, "")
+
+
+_T = TypeVar("_T", bound=Table)
+
+
+def _convert(table: Any, kind: type[_T], where: str) -> _T:
+    """Convert table by table, because msgspec's errors leave out the keys of a dict."""
+    if not isinstance(table, dict):
+        raise ValueError(f"{where.rstrip('.')} must be a table.")
+    fields = {field.name: field.type for field in msgspec.structs.fields(kind)}
+    for key, value in table.items():
+        if key not in fields:
+            hint = suggestion(key, list(fields)) or f" Known here: {', '.join(fields)}."
+            raise ValueError(f"unknown key {where}{key}.{hint}")
+        if _is_table(fields[key]):
+            _convert(value, fields[key], f"{where}{key}.")
+        for inner in filter(_is_table, get_args(fields[key])):
+            for name, entry in value.items() if isinstance(value, dict) else ():
+                _convert(entry, inner, f"{where}{key}.{name}.")
+    try:
+        return msgspec.convert(table, kind)
+    except msgspec.ValidationError as error:
+        cause, _, path = str(error).partition(" - at `$.")
+        key = re.split(r"[`\[]", path)[0]
+        choices = get_args(fields[key]) if cause.startswith("Invalid enum") else ()
+        hint = f" Choose from: {', '.join(choices)}." if choices else ""
+        raise ValueError(f"{(where + key).rstrip('.')}: {cause}.{hint}") from None
+
+
+def _is_table(kind: Any) -> bool:
+    return kind in Table.__subclasses__()

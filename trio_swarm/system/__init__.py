@@ -1,0 +1,1 @@
+"""The operating system: files, sockets and processes. What only Linux has stays in here."""

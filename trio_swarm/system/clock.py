@@ -1,0 +1,12 @@
+"""Wall time for records. Graces and deadlines use Trio's clock, which stops during suspend."""
+
+from datetime import UTC, datetime
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+def backoff(failures: int, first: float, longest: float) -> float:
+    """The pause after so many failures in a row: `first`, then doubling."""
+    return min(first * 2.0 ** min(failures - 1, 30), longest)

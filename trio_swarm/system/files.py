@@ -1,0 +1,99 @@
+"""Private files that survive a power cut, and kernel locks."""
+
+import contextlib
+import errno
+import fcntl
+import os
+import sys
+from collections.abc import Iterator
+
+from trio_swarm.protocol.errors import Code, SwarmError
+
+
+def open_private(path: str, flags: int) -> int:
+    return os.open(path, flags, 0o600)
+
+
+@contextlib.contextmanager
+def opened(path: str, flags: int) -> Iterator[int]:
+    descriptor = open_private(path, flags)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def read(path: str) -> bytes:
+    with open(path, "rb", buffering=0) as file:
+        return file.readall()
+
+
+def write_at(descriptor: int, data: bytes, position: int) -> None:
+    rest = memoryview(data)
+    while rest:
+        written = os.pwrite(descriptor, rest, position)
+        rest, position = rest[written:], position + written
+
+
+def sync(path: str) -> None:
+    """Flush a file or a folder to the disk."""
+    with opened(path, os.O_RDONLY) as descriptor:
+        if sys.platform == "darwin":  # Its fsync stops at the drive's cache.
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+        else:
+            os.fsync(descriptor)
+
+
+def replace(path: str, data: bytes) -> None:
+    """Afterwards the file is whole: the old one or the new."""
+    draft = path + ".new"
+    try:
+        with opened(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC) as descriptor:
+            write_at(descriptor, data, 0)
+        sync(draft)
+        os.replace(draft, path)
+    except OSError:
+        remove(draft)
+        raise
+    sync(os.path.dirname(path))
+
+
+def remove(path: str) -> None:
+    with contextlib.suppress(FileNotFoundError):
+        os.unlink(path)
+
+
+def try_lock(path: str) -> int | None:
+    """A descriptor that holds the lock until its last copy is closed, or None if it is taken."""
+    descriptor = open_private(path, os.O_RDWR | os.O_CREAT)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError as error:
+        os.close(descriptor)
+        if isinstance(error, BlockingIOError):
+            return None
+        raise
+    return descriptor
+
+
+def is_locked(path: str) -> bool:
+    try:
+        with opened(path, os.O_RDONLY) as descriptor:
+            fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    except FileNotFoundError:
+        pass
+    return False
+
+
+def explain(error: OSError, folder: str) -> SwarmError:
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        full = f"The disk that holds {folder} is full, so this was not stored."
+        return SwarmError(Code.DISK_FULL, f"{full} Free some space, then try again.")
+    if error.errno in (errno.EMFILE, errno.ENFILE):
+        cure = "Stop some agents, or raise `ulimit -n` and restart the daemon."
+        return SwarmError(Code.SYSTEM_ERROR, f"The daemon has too many open files. {cure}")
+    if error.strerror is None:
+        return SwarmError(Code.SYSTEM_ERROR, str(error))
+    return SwarmError(Code.SYSTEM_ERROR, f"{error.filename or folder}: {error.strerror}.")

@@ -1,0 +1,99 @@
+"""Recognise processes, and end all that belong to an agent."""
+
+import contextlib
+import functools
+import os
+import signal
+import sys
+from collections import defaultdict
+
+import psutil
+import trio
+from msgspec import Struct
+
+from trio_swarm.system import files, markers
+
+POLITE_SECONDS = 2.0
+_FORCE_SECONDS = 5.0
+_CHECK_EVERY = 0.02
+
+
+class Identity(Struct, frozen=True):
+    """A pid is reused, within a boot and across boots. These three together are not."""
+
+    boot: str
+    pid: int
+    started: int
+
+
+def identify(pid: int) -> Identity | None:
+    """Who has that pid now. A zombie counts as gone."""
+    try:
+        if sys.platform == "linux":
+            # psutil's create_time() moves when the clock is stepped; these ticks do not.
+            fields = files.read(f"/proc/{pid}/stat").rpartition(b")")[2].split()
+            return None if fields[0] in b"ZX" else Identity(_boot(), pid, int(fields[19]))
+        else:  # noqa: RET505 (mypy needs the branch)
+            process = psutil.Process(pid)
+            if process.status() == psutil.STATUS_ZOMBIE:
+                return None
+            return Identity(_boot(), pid, int(process.create_time() * 100))
+    except (FileNotFoundError, ProcessLookupError, psutil.NoSuchProcess):
+        return None
+
+
+def is_running(process: Identity) -> bool:
+    return identify(process.pid) == process
+
+
+async def sweep(owner: str, engine: Identity | None, *, keeper_too: bool = False) -> list[int]:
+    """End an agent's processes: politely, then by force. Returns the pids that would not end."""
+    left: set[Identity] = set() if engine is None else {engine}
+    asked: set[Identity] = set()
+    polite_until = trio.current_time() + POLITE_SECONDS
+    while left := await trio.to_thread.run_sync(_find, owner, left, keeper_too):
+        if trio.current_time() > polite_until + _FORCE_SECONDS:
+            break
+        polite = trio.current_time() < polite_until
+        for process in left - asked if polite else left:
+            _signal(process, signal.SIGTERM if polite else signal.SIGKILL)
+        asked |= left
+        await trio.sleep(_CHECK_EVERY)
+    return sorted(process.pid for process in left)
+
+
+def _find(owner: str, known: set[Identity], keeper_too: bool) -> set[Identity]:
+    """Those known, those marked, and their descendants, which may have cleared the marker."""
+    children: dict[int, list[int]] = defaultdict(list)
+    roots = [process.pid for process in known if is_running(process)]
+    keepers, strangers = set(), {os.getpid()}
+    for process in psutil.process_iter(["ppid", "environ"]):
+        env = process.info["environ"] or {}
+        children[process.info["ppid"]].append(process.pid)
+        if env.get(markers.SERVICE) == owner:
+            keepers.add(process.pid)
+        elif markers.SERVICE in env or env.get(markers.OWNER, owner) != owner:
+            strangers.add(process.pid)
+        elif markers.OWNER in env:
+            roots.append(process.pid)
+    found: set[int] = set()
+    roots += keepers
+    while roots:
+        if (pid := roots.pop()) not in found and pid not in strangers:
+            found.add(pid)
+            roots += children[pid]
+    return {who for pid in (found if keeper_too else found - keepers) if (who := identify(pid))}
+
+
+def _signal(process: Identity, number: int) -> None:
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        if is_running(process):
+            os.kill(process.pid, number)
+
+
+@functools.cache
+def _boot() -> str:
+    try:
+        return files.read("/proc/sys/kernel/random/boot_id").decode().strip()
+    except OSError:
+        return ""  # Elsewhere the start is a wall time, which tells boots apart by itself.

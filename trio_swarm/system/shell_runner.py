@@ -1,0 +1,222 @@
+"""The `shell` engine's process. Run as `python -I -S shell_runner.py FOLDER SHELL [ARGS]`.
+
+Each prompt gets a new shell, so `exit`, `set -e` or a syntax error ends one turn only. What
+carries over is the folder and the exported variables that scripts have changed. They are kept in
+FOLDER as the conversation. It is a program, never imported: only the standard library is there.
+"""
+
+import codecs
+import contextlib
+import json
+import os
+import select
+import shlex
+import signal
+import subprocess
+import sys
+import time
+from typing import Any
+
+_POLITE_SECONDS = 2.0
+_CHUNK = 64 * 1024
+_SET_BY_THE_SHELL = {"_", "PWD", "SHLVL"}
+# The trap covers `exit` and `set -e`. The last line covers a script that set a trap of its own.
+_WRAPPER = """\
+__swarm_save() {{ {{ pwd && command -p env -0; }} >| {left}; return "$1"; }}; \
+trap '{{ __swarm_save $?; }} 2>/dev/null' EXIT; eval "$(command -p cat {script})"
+{{ __swarm_save $?; }} 2>/dev/null
+"""
+
+
+def say(kind: str, **fields: Any) -> None:
+    sys.stdout.write(json.dumps({"type": kind, **fields}) + "\n")
+    sys.stdout.flush()
+
+
+def write_private(path: str, data: bytes, *, sync: bool = False) -> None:
+    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
+        file.write(data)
+        if sync:
+            file.flush()
+            os.fsync(file.fileno())
+
+
+class Conversation:
+    def __init__(self, folder: str, name: str | None) -> None:
+        self.name = name or os.urandom(8).hex()
+        self._path = os.path.join(folder, os.path.basename(self.name) + ".json")
+        self.cwd = self._first_cwd = os.getcwd()
+        self._changes: dict[str, str | None] = {}
+        if name is None:
+            self._save()
+        else:
+            with open(self._path, encoding="ascii") as file:
+                self.cwd, self._changes = json.load(file)
+
+    def env(self) -> dict[str, str]:
+        merged = {**os.environ, **self._changes, "PWD": self.cwd}
+        return {name: value for name, value in merged.items() if value is not None}
+
+    def check_folder(self) -> None:
+        """A script meant for a folder that has gone must not run in another."""
+        if not os.path.isdir(self.cwd):
+            gone, self.cwd = self.cwd, self._first_cwd
+            self._save()
+            raise OSError(f"its folder {gone} is gone. The next one runs in {self.cwd}")
+
+    def learn(self, left: bytes) -> None:
+        """Keep only the differences, so that the launch's secrets are not stored twice."""
+        cwd, _, listing = os.fsdecode(left).partition("\n")
+        if not listing.endswith("\0"):
+            return
+        env = dict(entry.partition("=")[::2] for entry in listing.split("\0")[:-1])
+        names = (env.keys() | os.environ.keys()) - _SET_BY_THE_SHELL
+        changes = {name: env.get(name) for name in names if env.get(name) != os.environ.get(name)}
+        if (cwd, changes) != (self.cwd, self._changes):
+            self.cwd, self._changes = cwd, changes
+            self._save()
+
+    def _save(self) -> None:
+        write_private(self._path + "~", json.dumps([self.cwd, self._changes]).encode(), sync=True)
+        os.replace(self._path + "~", self._path)
+
+
+class Script:
+    def __init__(self, turn: str, title: str, argv: list[str], conversation: Conversation) -> None:
+        self.turn, self.title = turn, title
+        self.cancelled = False
+        self.force_at: float | None = None
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        self.process = subprocess.Popen(
+            argv,
+            cwd=conversation.cwd,
+            env=conversation.env(),
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            process_group=0,
+        )
+        assert self.process.stdout is not None
+        self.output = self.process.stdout
+
+    def relay(self) -> None:
+        """Pass on what can be read without waiting."""
+        if self.output.closed or not select.select([self.output], [], [], 0)[0]:
+            return
+        data = os.read(self.output.fileno(), _CHUNK)
+        if text := self._decoder.decode(data, final=not data):
+            say("text", turn=self.turn, text=text)
+        if not data:
+            self.output.close()
+
+    def send(self, number: int) -> None:
+        with contextlib.suppress(OSError):
+            os.killpg(self.process.pid, number)
+
+
+class Runner:
+    def __init__(self, folder: str, shell: list[str]) -> None:
+        self.folder, self.shell = folder, shell
+        self.script_file = os.path.join(folder, "script")
+        self.left_file = os.path.join(folder, "left")
+        self.conversation: Conversation
+        self.running: Script | None = None
+        self.background: list[Script] = []
+        """Scripts that have ended while something they started still holds their output."""
+
+    def serve(self) -> None:
+        children, wakeup = os.pipe()
+        os.set_blocking(wakeup, False)
+        signal.set_wakeup_fd(wakeup, warn_on_full_buffer=False)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+        pending = bytearray()
+        while True:
+            scripts = [script for script in (self.running, *self.background) if script]
+            outputs = [script.output.fileno() for script in scripts if not script.output.closed]
+            due = [script.force_at - time.monotonic() for script in scripts if script.force_at]
+            timeout = max(min(due), 0) if due else None
+            ready, _, _ = select.select([0, children, *outputs], [], [], timeout)
+            if children in ready:
+                os.read(children, _CHUNK)
+            self.tend(scripts)
+            if 0 in ready:
+                if not (data := os.read(0, _CHUNK)):
+                    return
+                pending += data
+                if b"\n" in data:
+                    *lines, pending = pending.split(b"\n")
+                    for line in lines:
+                        self.obey(json.loads(line))
+
+    def tend(self, scripts: list[Script]) -> None:
+        for script in scripts:
+            script.relay()
+            if script.force_at and time.monotonic() >= script.force_at:
+                script.force_at = None
+                script.send(signal.SIGKILL)
+        self.set_background([script for script in self.background if not script.output.closed])
+        if self.running and self.running.process.poll() is not None:
+            self.finish(self.running)
+
+    def set_background(self, scripts: list[Script]) -> None:
+        if scripts != self.background:
+            self.background = scripts
+            say("background", tasks=[script.title for script in scripts])
+
+    def obey(self, order: dict[str, Any]) -> None:
+        if order["type"] == "open":
+            try:
+                self.conversation = Conversation(self.folder, order["conversation"])
+                say("ready", conversation=self.conversation.name)
+            except (FileNotFoundError, ValueError) as error:
+                say("lost", text=f"Its folder and variables could not be read: {error}.")
+        elif order["type"] == "run":
+            try:
+                self.start(order["turn"], order["script"])
+            except (OSError, ValueError) as error:
+                say("failed", text=f"The script was not run: {error}.")
+        elif order["type"] == "cancel":
+            for script in [self.running] if self.running else self.background:
+                script.cancelled, script.force_at = True, time.monotonic() + _POLITE_SECONDS
+                script.send(signal.SIGTERM)
+
+    def start(self, turn: str, source: str) -> None:
+        if "\0" in source:
+            raise ValueError("it holds a NUL character")
+        self.conversation.check_folder()
+        write_private(self.script_file, source.replace("\r\n", "\n").encode())
+        write_private(self.left_file, b"")
+        paths = {"script": shlex.quote(self.script_file), "left": shlex.quote(self.left_file)}
+        argv = [*self.shell, "-c", _WRAPPER.format(**paths), "script"]
+        title = source.strip().partition("\n")[0][:80]
+        self.running = Script(turn, title, argv, self.conversation)
+
+    def finish(self, script: Script) -> None:
+        self.running, status = None, script.process.returncode
+        if script.cancelled:
+            script.send(signal.SIGKILL)
+        for _ in range(20):  # The most that a pipe can hold, however long others keep writing.
+            script.relay()
+        try:
+            with open(self.left_file, "rb") as file:
+                os.unlink(self.left_file)
+                self.conversation.learn(file.read())
+        except OSError as error:
+            say("notice", text=f"The folder and variables could not be saved: {error}.")
+        if -status in (signal.SIGTERM, signal.SIGHUP) and not script.cancelled:
+            # A shutdown may reach the script first. Going the same way holds the queue back.
+            os.kill(os.getpid(), -status)
+        if not script.output.closed:
+            self.set_background([*self.background, script])
+        if status == 0 and not script.cancelled:
+            say("done")
+        elif script.cancelled:
+            say("cancelled")
+        elif status > 0:
+            say("failed", text=f"The script exited with status {status}.")
+        else:
+            say("failed", text=f"The script was killed by signal {-status}.")
+
+
+if __name__ == "__main__":
+    Runner(sys.argv[1], sys.argv[2:]).serve()

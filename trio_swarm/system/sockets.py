@@ -1,0 +1,82 @@
+"""Unix sockets that only their owner can use."""
+
+import contextlib
+import errno
+import os
+import select
+import socket
+import struct
+import sys
+
+import trio
+
+from trio_swarm.system import files
+from trio_swarm.system.places import Places, check_private
+
+_CANNOT_HOLD_SOCKETS = (errno.EOPNOTSUPP, errno.EPERM, errno.EINVAL, errno.ENOSYS)
+_HANGUP_CHECK_SECONDS = 5
+
+
+def listen(path: str) -> socket.socket:
+    """Listen at `path`, for which the caller holds a lock.
+
+    The socket is moved into place: clients take a missing one to mean a deliberate stop.
+    """
+    folder, draft = os.path.dirname(path), path + "~"
+    os.makedirs(folder, 0o700, exist_ok=True)
+    check_private(folder)
+    os.chmod(folder, 0o700)
+    files.remove(draft)
+    listener = socket.socket(socket.AF_UNIX)
+    try:
+        listener.bind(draft)
+        os.chmod(draft, 0o600)
+        listener.listen(socket.SOMAXCONN)
+        os.replace(draft, path)
+    except OSError:
+        listener.close()
+        raise
+    return listener
+
+
+def listen_for_clients(places: Places) -> socket.socket:
+    try:
+        return listen(places.socket)
+    except OSError as error:
+        if error.errno not in _CANNOT_HOLD_SOCKETS:
+            raise
+    # Some network file systems refuse sockets. This file sends everyone to /tmp.
+    files.replace(places.no_sockets_here, b"")
+    return listen(places.socket)
+
+
+def is_own_user(stream: trio.SocketStream) -> bool:
+    if sys.platform != "linux":
+        return True  # The folder's mode has kept everyone else out.
+    layout = struct.Struct("iII")
+    _, user, _ = layout.unpack(
+        stream.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, layout.size)
+    )
+    return bool(user == os.geteuid())
+
+
+async def wait_for_hangup(stream: trio.SocketStream) -> None:
+    """Return when a peer that has finished writing has closed its reading side too."""
+    if sys.platform == "linux":
+        # The socket itself reads as ready for ever. An empty mask reports only the hang-up.
+        with select.epoll() as poller:
+            poller.register(stream.socket.fileno(), 0)
+            await trio.lowlevel.wait_readable(poller.fileno())
+        return
+    while True:
+        try:
+            await stream.socket.send(b"")
+        except OSError:
+            return
+        await trio.sleep(_HANGUP_CHECK_SECONDS)
+
+
+def hang_up(stream: trio.SocketStream) -> None:
+    """The peer sees the end. What it has already sent can still be read."""
+    with contextlib.suppress(OSError):
+        stream.socket.shutdown(socket.SHUT_RDWR)
