@@ -1,0 +1,138 @@
+"""One agent's keeper, as the daemon sees it: start it, find it, and read what it left."""
+
+import os
+import shutil
+import subprocess
+import sys
+import zlib
+from dataclasses import dataclass, field
+
+import trio
+
+from trio_swarm.keeper import program
+from trio_swarm.keeper.exit import Exit
+from trio_swarm.keeper.link import Link, greet
+from trio_swarm.protocol.errors import Code, SwarmError
+from trio_swarm.system import files, limits, markers, processes, scopes, sockets
+
+_READ_BYTES = 256 * 1024
+_GREETING_SECONDS = 2
+# Replacing a shorter secret wherever it occurs could break the engine's protocol.
+_SHORTEST_SECRET = 12
+
+
+@dataclass(frozen=True)
+class Orders:
+    argv: list[str]
+    cwd: str
+    env: dict[str, str] = field(repr=False)
+    umask: int | None = None
+    secret: str = field(default="", repr=False)
+
+    def encode(self) -> bytes:
+        fields = [
+            "" if self.umask is None else str(self.umask),
+            str(limits.INHERITED_OPEN_FILES),
+            self.secret if len(self.secret) >= _SHORTEST_SECRET else "",
+            self.cwd,
+            str(len(self.argv)),
+            *self.argv,
+            *(f"{name}={value}" for name, value in self.env.items()),
+        ]
+        if any("\0" in text for text in fields):
+            nul = "The engine's command or environment holds a NUL character."
+            raise SwarmError(Code.ENGINE_DID_NOT_START, nul)
+        body = b"\0".join(map(os.fsencode, fields))
+        return b"%d\n%s" % (len(body), body)
+
+
+class KeeperHandle:
+    def __init__(self, agent_folder: str, socket_folder: str) -> None:
+        self._owner = agent_folder
+        self._folder = os.path.join(agent_folder, "keeper")
+        self._lock = os.path.join(self._folder, "lock")
+        self._log = os.path.join(self._folder, "log")
+        name = os.path.basename(agent_folder)
+        short = f"{name[-24:]}-{zlib.crc32(os.fsencode(name)):08x}"
+        self._socket = os.path.join(socket_folder, f"{short}.sock")
+
+    async def start(self, orders: bytes) -> None:
+        """The lock is taken here and inherited, so at no moment does a keeper run without it."""
+        scope = await trio.to_thread.run_sync(scopes.own_scope)
+        os.makedirs(self._folder, 0o700, exist_ok=True)
+        if (lock := files.try_lock(self._lock)) is None:
+            return
+        env = {name: os.environ[name] for name in scopes.VARIABLES if name in os.environ}
+        with (
+            os.fdopen(lock),
+            sockets.listen(self._socket) as listener,
+            files.opened(self._log, os.O_WRONLY | os.O_CREAT) as log,
+            trio.CancelScope(shield=True),
+        ):
+            passed = (listener.fileno(), lock)
+            command = [sys.executable, "-I", "-S", program.__file__, self._folder]
+            await trio.run_process(
+                [*scope, *command, *map(str, passed)],
+                stdin=orders,
+                stdout=subprocess.DEVNULL,
+                stderr=log,
+                env=env | {markers.SERVICE: self._owner},
+                cwd="/",
+                pass_fds=passed,
+                start_new_session=True,
+                check=False,
+            )
+
+    def is_running(self) -> bool:
+        return files.is_locked(self._lock)
+
+    async def connect(self) -> Link | None:
+        """None if it does not answer, which does not mean that it is gone."""
+        try:
+            stream = await trio.open_unix_socket(self._socket)
+        except (FileNotFoundError, ConnectionError):
+            return None
+        link = None
+        try:
+            with trio.move_on_after(_GREETING_SECONDS):
+                link = await greet(stream)
+        finally:
+            if link is None:
+                await trio.aclose_forcefully(stream)
+        return link
+
+    def read(self, offset: int) -> bytes:
+        """Some output from `offset` on. Reading the files serves a dead keeper as a living one."""
+        number, position = divmod(offset, program.SEGMENT)
+        try:
+            with files.opened(f"{self._folder}/spool-{number}", os.O_RDONLY) as spool:
+                return os.pread(spool, _READ_BYTES, position)
+        except FileNotFoundError:
+            return b""
+
+    def exit(self) -> Exit | None:
+        """How the engine ended. None if the keeper was killed, or the power was cut."""
+        try:
+            head, _, stderr = _text(os.path.join(self._folder, "exit")).partition("\n")
+            status, cause = head.split()
+            return Exit(int(status), cause, stderr)
+        except ValueError:
+            crash = _text(self._log)
+            return Exit(1, "crashed", crash) if crash else None
+
+    async def sweep(
+        self, engine: processes.Identity | None, *, keeper_too: bool = False
+    ) -> list[int]:
+        return await processes.sweep(self._owner, engine, keeper_too=keeper_too)
+
+    def discard(self) -> None:
+        files.remove(self._socket)
+        if os.path.exists(self._folder):
+            shutil.rmtree(self._folder)
+
+
+def _text(path: str) -> str:
+    try:
+        return files.read(path).decode(errors="replace")
+    except FileNotFoundError:
+        return ""

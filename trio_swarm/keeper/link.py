@@ -1,0 +1,96 @@
+"""The daemon's connection to a living keeper."""
+
+from collections.abc import Callable
+
+import msgspec
+import trio
+
+from trio_swarm.keeper import program
+from trio_swarm.protocol.errors import Code, SwarmError
+
+
+class Greeting(msgspec.Struct):
+    protocol: int
+    accepted: int = 0
+    keeper: int = 0
+    engine: int = 0
+    ending: bool = False
+
+
+class Link:
+    """Sending never waits, so a keeper that has stopped reading cannot stall its agent's timers."""
+
+    def __init__(self, stream: trio.abc.Stream, greeting: Greeting) -> None:
+        self.greeting = greeting
+        self.delivered = greeting.accepted
+        self.ending = greeting.ending
+        self.closed = False
+        self._stream = stream
+        self._unsent = bytearray()
+        self._to_send = trio.Event()
+
+    def send_input(self, frame: str) -> None:
+        self.delivered += 1
+        self._send(program.INPUT, self.delivered, frame.encode() + b"\n")
+
+    def seen(self, offset: int) -> None:
+        self._send(program.SEEN, offset)
+
+    def release(self, offset: int) -> None:
+        self._send(program.RELEASE, offset)
+
+    def idle(self, offset: int, orphan_grace: float) -> None:
+        self._send(program.IDLE, offset, str(orphan_grace).encode())
+
+    def end(self) -> None:
+        self.ending = True
+        self._send(program.END, 0)
+
+    async def run(self, on_news: Callable[[], None]) -> None:
+        """Carry traffic until the keeper closes. `on_news` hears of output, and of the close."""
+        try:
+            async with self._stream, trio.open_nursery() as nursery:
+                nursery.start_soon(self._write)
+                while news := await _receive(self._stream):
+                    self.ending |= program.ENDING in news
+                    on_news()
+                nursery.cancel_scope.cancel()
+        finally:
+            self.closed = self.ending = True
+            on_news()
+
+    def _send(self, kind: bytes, number: int, payload: bytes = b"") -> None:
+        self._unsent += program.HEADER.pack(kind, number, len(payload)) + payload
+        self._to_send.set()
+
+    async def _write(self) -> None:
+        while True:
+            await self._to_send.wait()
+            data, self._unsent, self._to_send = self._unsent, bytearray(), trio.Event()
+            try:
+                await self._stream.send_all(data)
+            except trio.BrokenResourceError:
+                return
+
+
+async def greet(stream: trio.abc.Stream) -> Link | None:
+    """Read the greeting. None if the keeper closed first."""
+    received = b""
+    while b"\n" not in received:
+        if not (data := await _receive(stream)):
+            return None
+        received += data
+    line, _, news = received.partition(b"\n")
+    greeting = msgspec.json.decode(line, type=Greeting)
+    if greeting.protocol > program.PROTOCOL:
+        newer = "Its keeper was started by a newer trio-swarm. Upgrade, and restart the daemon."
+        raise SwarmError(Code.NEWER_FORMAT, newer)
+    greeting.ending |= program.ENDING in news
+    return Link(stream, greeting)
+
+
+async def _receive(stream: trio.abc.Stream) -> bytes:
+    try:
+        return bytes(await stream.receive_some())
+    except trio.BrokenResourceError:
+        return b""
