@@ -1,0 +1,158 @@
+"""What an engine's file provides, and what it may say to the rest of the daemon."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Protocol, Self
+
+from msgspec import Struct
+
+from trio_swarm.protocol.errors import Code, SwarmError
+from trio_swarm.protocol.records import Outcome, Permissions, Reason, RequestKind, Usage
+
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Setup:
+    """What one launch is made from."""
+
+    command: Sequence[str]
+    """The program, as an absolute path, and its fixed arguments."""
+    args: Sequence[str]
+    cwd: str
+    folder: str
+    """A private folder that lasts as long as the agent."""
+    env: Mapping[str, str] = field(repr=False)
+    permissions: Permissions
+    model: str | None = None
+    provider: str | None = None
+    conversation: str | None = None
+    """The one to resume."""
+    config_dir: str | None = None
+    base_url: str | None = None
+    key: str | None = field(default=None, repr=False)
+    """It may go in the environment only. Arguments are public, and frames and files are stored."""
+
+
+@dataclass(frozen=True)
+class Invocation:
+    argv: list[str]
+    env: dict[str, str] = field(repr=False)
+    files: dict[str, str] = field(default_factory=dict)
+    """To write into `Setup.folder` first, by name."""
+
+
+@dataclass(frozen=True)
+class Answer:
+    allow: bool
+    text: str | None = None
+    """The answer to a question, or why something is denied."""
+    always: bool = False
+
+
+class Report(Protocol):
+    """Where a dialogue puts what it has to say. All that one call reports commits together."""
+
+    def send(self, message: Json) -> None:
+        """Write a line to the engine, once, however often the daemon dies."""
+
+    def ready(self, *, resumable: bool = True) -> None:
+        """The handshake is over. An engine that cannot resume is never put to sleep."""
+
+    def refuse(self, code: Code, detail: str) -> None:
+        """The handshake failed. CONVERSATION_LOST and CREDENTIAL_REQUIRED hold the agent."""
+
+    def conversation(self, conversation: str) -> None: ...
+
+    def text(self, text: str, turn: str | None = None) -> None:
+        """Part of the reply: to the running turn, unless an earlier one is named."""
+
+    def thought(self, text: str) -> None: ...
+
+    def tool_started(self, call: str, name: str, title: str, arguments: Any) -> None: ...
+
+    def tool_ended(self, call: str, ok: bool, output: str) -> None: ...
+
+    def ask(
+        self, ref: str, kind: RequestKind, title: str, detail: str, options: Sequence[str] = ()
+    ) -> None:
+        """Open a request. `detail` shows all that would be allowed; `ref` comes back with it."""
+
+    def withdraw(self, ref: str) -> None: ...
+
+    def usage(self, usage: Usage) -> None:
+        """What was used since the last report."""
+
+    def background(self, tasks: Sequence[str]) -> None:
+        """All the work that goes on outside turns, a title each."""
+
+    def notice(self, text: str) -> None: ...
+
+    def unknown(self, kind: str) -> None:
+        """A kind of message that this version does not know. Noticed once a launch."""
+
+    def begin_own_turn(self) -> None:
+        """The engine has set to work unasked. Ignored while a turn runs."""
+
+    def end_turn(
+        self, status: Outcome, error: Reason | None = None, result: str | None = None
+    ) -> None:
+        """The result defaults to the text since the last tool call.
+
+        Report any abort as `cancelled`. It is recorded as `interrupted` if nobody asked for it.
+        """
+
+
+class Dialogue(Struct, omit_defaults=True):
+    """One launch's side of a protocol.
+
+    Its fields are all that it remembers. They are stored whenever they change and read by later
+    daemons, so they stay small and only gain members that have defaults.
+    """
+
+    protocol: ClassVar[str]
+    takes_prose: ClassVar[bool] = True
+    """Whether a sentence asking it to continue would be understood."""
+    exits_zero_on_sigterm: ClassVar[bool] = False
+
+    @classmethod
+    def open(cls, setup: Setup, report: Report) -> Self:
+        raise NotImplementedError
+
+    def read(self, message: Json, report: Report) -> None:
+        """One line from the engine. An exception becomes a notice."""
+        raise NotImplementedError
+
+    def prompt(self, turn: str, text: str, report: Report) -> None:
+        """`turn` is unique across agents. Ids sent to the engine derive from it."""
+        raise NotImplementedError
+
+    def answer(self, ref: str, answer: Answer, report: Report) -> None:
+        raise NotImplementedError
+
+    def cancel(self, report: Report) -> None:
+        """Stop the running turn or, with none, the background work."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, kw_only=True)
+class Engine:
+    name: str
+    command: Sequence[str]
+    fallback: Sequence[str] = ()
+    """The command to use if the first is not installed."""
+    install: str
+    dialogue: type[Dialogue]
+    invoke: Callable[[Setup], Invocation]
+    """Raises SwarmError for what the engine cannot honour."""
+    credentials: Sequence[str] = ()
+    """Variables that would compete with a profile's account."""
+
+
+def unsupported(engine: str, option: str, cure: str = "Leave it out.") -> SwarmError:
+    return SwarmError(Code.OPTION_UNSUPPORTED, f"The {engine} engine has no {option}. {cure}")
+
+
+def unsupported_profile(engine: str, setting: str) -> SwarmError:
+    refusal = f"The {engine} engine cannot honour a profile's {setting}. Use another profile."
+    return SwarmError(Code.PROFILE_UNSUPPORTED, refusal)

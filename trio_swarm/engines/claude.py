@@ -1,0 +1,310 @@
+"""Claude Code, headless, over its stream-json protocol."""
+
+import json
+import uuid
+from typing import Self
+
+from trio_swarm.engines import titles
+from trio_swarm.engines.base import (
+    Answer,
+    Dialogue,
+    Engine,
+    Invocation,
+    Json,
+    Report,
+    Setup,
+    unsupported,
+    unsupported_profile,
+)
+from trio_swarm.protocol.errors import Code
+from trio_swarm.protocol.records import Reason, Usage
+
+_FLAGS = (
+    *("-p", "--verbose", "--include-partial-messages"),
+    *("--input-format", "stream-json", "--output-format", "stream-json"),
+    *("--permission-prompt-tool", "stdio"),
+)
+# bypassPermissions is refused to root. With these it asks for little, so that it needs no daemon
+# to get on, and the daemon allows the rest.
+_ALL_TOOLS = "Bash,Edit,Write,NotebookEdit,Read,WebFetch,WebSearch"
+_PERMISSIONS = {
+    "ask": ("--permission-mode=manual",),
+    # Not acceptEdits, which lets `rm` and `mv` through as well.
+    "edits": ("--permission-mode=manual", "--allowedTools=Edit(./**)"),
+    "all": ("--permission-mode=acceptEdits", f"--allowedTools={_ALL_TOOLS}"),
+}
+_PROVIDERS = {
+    "bedrock": "CLAUDE_CODE_USE_BEDROCK",
+    "vertex": "CLAUDE_CODE_USE_VERTEX",
+    "foundry": "CLAUDE_CODE_USE_FOUNDRY",
+}
+_CREDENTIALS = (
+    *("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"),
+    *("ANTHROPIC_BASE_URL", *_PROVIDERS.values()),
+)
+# Set when the submitting shell is itself a tool of Claude Code's.
+_OF_A_PARENT = ("CLAUDECODE", "CLAUDE_CODE_ENTRYPOINT", "CLAUDE_CODE_SSE_PORT")
+_KEY = "TRIO_SWARM_GATEWAY_KEY"
+_QUIET = {"keep_alive", "tool_progress", "tool_use_summary", "auth_status", "conversation_reset"}
+
+
+def invoke(setup: Setup) -> Invocation:
+    env = {name: value for name, value in setup.env.items() if name not in _OF_A_PARENT}
+    argv = [*setup.command, *_FLAGS, *_PERMISSIONS[setup.permissions]]
+    if setup.model:
+        argv.append(f"--model={setup.model}")
+    if setup.conversation:
+        argv.append(f"--resume={setup.conversation}")
+    if setup.config_dir:
+        env["CLAUDE_CONFIG_DIR"] = setup.config_dir
+    if settings := _account(setup):
+        if any(arg.partition("=")[0] == "--settings" for arg in setup.args):
+            raise unsupported("claude", "room for --settings beside a key or a provider")
+        argv.append(f"--settings={json.dumps(settings)}")
+    if setup.key:
+        env[_KEY] = setup.key
+    return Invocation([*argv, *setup.args], env)
+
+
+def _account(setup: Setup) -> Json:
+    """As settings, because `env` in the person's own settings beats the process environment."""
+    if setup.provider not in (None, "anthropic", *_PROVIDERS):
+        known = f"It has: anthropic, {', '.join(_PROVIDERS)}."
+        raise unsupported("claude", f"provider {setup.provider!r}", known)
+    if setup.key:
+        if setup.provider in _PROVIDERS:
+            raise unsupported_profile("claude", f"key with the provider {setup.provider}")
+        env = dict.fromkeys(_CREDENTIALS, "") | {"ANTHROPIC_BASE_URL": setup.base_url or ""}
+        return {"env": env, "apiKeyHelper": f'printf %s "${_KEY}"'}
+    if setup.provider:
+        chosen = _PROVIDERS.get(setup.provider)
+        return {"env": {name: "1" if name == chosen else "" for name in _PROVIDERS.values()}}
+    return {}
+
+
+class Claude(Dialogue):
+    protocol = "claude"
+
+    is_ready: bool = False
+    command: str | None = None
+    """The uuid of our prompt, until its result."""
+    cancelling: bool = False
+    streamed: str | None = None
+    """The latest message that came in chunks, whose whole text would be a repeat."""
+    asked: dict[str, Json] = {}
+    total_cost: float | None = None
+
+    @classmethod
+    def open(cls, setup: Setup, report: Report) -> Self:
+        _control("initialize", "initialize", report)
+        return cls(total_cost=None if setup.conversation else 0.0)
+
+    def prompt(self, turn: str, text: str, report: Report) -> None:
+        self.command, self.cancelling = str(uuid.uuid5(uuid.NAMESPACE_OID, turn)), False
+        message = {"role": "user", "content": text}
+        report.send({"type": "user", "uuid": self.command, "message": message})
+
+    def cancel(self, report: Report) -> None:
+        self.cancelling = True
+        _control("interrupt", f"interrupt-{self.command}", report)
+
+    def answer(self, ref: str, answer: Answer, report: Report) -> None:
+        request = self.asked.pop(ref)
+        response: Json = {"behavior": "allow", "updatedInput": request["input"]}
+        if not answer.allow:
+            response = {"behavior": "deny", "message": answer.text or "The user denied this."}
+        elif question := _next_question(request):
+            request["input"].setdefault("answers", {})[question["question"]] = answer.text
+            if _next_question(request):
+                return self._ask(ref, request, report)
+        elif answer.always:
+            response["updatedPermissions"] = _lasting_rules(request)
+        _respond({"subtype": "success", "request_id": ref, "response": response}, report)
+        return None
+
+    def read(self, message: Json, report: Report) -> None:
+        match message["type"]:
+            case "stream_event":
+                self._read_chunk(message, report)
+            case "assistant" | "user":
+                self._read_blocks(message, report)
+            case "result":
+                self._read_result(message, report)
+            case "system":
+                self._read_system(message, report)
+            case "control_request":
+                self._read_request(message["request_id"], message["request"], report)
+            case "control_cancel_request":
+                self.asked.pop(message["request_id"], None)
+                report.withdraw(message["request_id"])
+            case "control_response":
+                self._read_response(message["response"], report)
+            case "command_lifecycle":
+                # An interrupt passes over a prompt that is still in Claude's own queue.
+                ours = message["command_uuid"] == self.command
+                if ours and self.cancelling and message["state"] == "started":
+                    self.cancel(report)
+            case "rate_limit_event":
+                if message["rate_limit_info"]["status"] == "rejected":
+                    report.notice("The account has reached its usage limit.")
+            case kind if kind not in _QUIET:
+                report.unknown(kind)
+
+    def _read_response(self, response: Json, report: Report) -> None:
+        if response["request_id"] != "initialize":
+            return
+        if response["subtype"] == "success":
+            self.is_ready = True
+            report.ready()
+        else:
+            report.refuse(Code.ENGINE_DID_NOT_START, str(response.get("error")))
+
+    def _read_chunk(self, message: Json, report: Report) -> None:
+        event = message["event"]
+        if message.get("parent_tool_use_id"):
+            return  # A subagent's words come back as its tool's output.
+        if event["type"] == "message_start":
+            self.streamed = event["message"]["id"]
+        elif event["type"] == "content_block_delta":
+            _say(event["delta"], report)
+
+    def _read_blocks(self, message: Json, report: Report) -> None:
+        content = message["message"]["content"]
+        speaks = message["type"] == "assistant" and not (
+            message["message"].get("id") == self.streamed
+            or message.get("parent_tool_use_id")
+            or message.get("is_api_error_message")
+        )
+        for block in content if isinstance(content, list) else ():
+            if block["type"] == "tool_use":
+                name, arguments = block["name"], block["input"]
+                report.tool_started(block["id"], name, titles.title(name, arguments), arguments)
+            elif block["type"] == "tool_result":
+                output = titles.text_of(block.get("content"))
+                report.tool_ended(block["tool_use_id"], not block.get("is_error"), output)
+            elif speaks:
+                _say(block, report)
+
+    def _read_system(self, message: Json, report: Report) -> None:
+        match message["subtype"]:
+            case "init":  # It opens every turn, and carries the new id after /clear.
+                report.conversation(message["session_id"])
+                if self.is_ready and self.command is None:
+                    report.begin_own_turn()
+            case "background_tasks_changed":
+                report.background([task.get("description", "task") for task in message["tasks"]])
+            case "api_retry":
+                cause = message.get("error_status") or message.get("error") or "no connection"
+                attempt = f"{message.get('attempt')} of {message.get('max_retries')}"
+                report.notice(f"The model request failed ({cause}). Retry {attempt}.")
+            case "compact_boundary":
+                report.notice("The conversation was compacted.")
+
+    def _read_request(self, ref: str, request: Json, report: Report) -> None:
+        if request["subtype"] == "can_use_tool":
+            if request["tool_name"] == "AskUserQuestion":
+                request["input"].pop("answers", None)  # Only a person supplies these.
+            self._ask(ref, request, report)
+        else:
+            report.unknown(f"control_request {request['subtype']}")
+            _respond({"subtype": "error", "request_id": ref, "error": "Not supported"}, report)
+
+    def _ask(self, ref: str, request: Json, report: Report) -> None:
+        self.asked[ref] = request
+        if question := _next_question(request):
+            options = {o["label"]: o.get("description") for o in question.get("options", ())}
+            report.ask(ref, "question", question["question"], titles.detail(options), list(options))
+        else:
+            title = titles.title(request["tool_name"], request["input"])
+            report.ask(ref, "approval", title, titles.detail(request["input"]))
+
+    def _read_result(self, result: Json, report: Report) -> None:
+        problem = str(result.get("result") or "\n".join(result.get("errors") or ()))
+        if not self.is_ready:
+            lost = "No conversation found" in problem
+            report.refuse(Code.CONVERSATION_LOST if lost else Code.ENGINE_DID_NOT_START, problem)
+            return
+        report.usage(self._usage(result))
+        answered = result.get("user_message_uuids") or ()
+        if self.command and self.command not in answered and (answered or result.get("origin")):
+            return  # A turn of Claude's own got in ahead of our prompt, which is still to run.
+        self.command, self.cancelling = None, False
+        if str(result.get("terminal_reason")).startswith("aborted"):
+            report.end_turn("cancelled")
+        elif result.get("is_error") or result.get("subtype") != "success":
+            report.end_turn("failed", _failure(result, problem or str(result.get("subtype"))))
+        else:
+            report.end_turn("done", result=result.get("result"))
+
+    def _usage(self, result: Json) -> Usage:
+        before, self.total_cost = self.total_cost, result.get("total_cost_usd")
+        if (models := result.get("model_usage_since_last_result")) is not None:
+            return sum(map(_model_usage, models.values()), Usage(0, 0, 0, 0.0))
+        # Without that field, `usage` leaves out subagents and the cost is a running total.
+        tokens = result.get("usage") or {}
+        cost = None
+        if before is not None and self.total_cost is not None:
+            cost = self.total_cost - before if self.total_cost >= before else self.total_cost
+        written = tokens.get("input_tokens", 0) + tokens.get("cache_creation_input_tokens", 0)
+        read = tokens.get("cache_read_input_tokens")
+        return Usage(written, tokens.get("output_tokens"), read, cost)
+
+
+def _model_usage(used: Json) -> Usage:
+    written = used.get("inputTokens", 0) + used.get("cacheCreationInputTokens", 0)
+    read = used.get("cacheReadInputTokens")
+    return Usage(written, used.get("outputTokens"), read, used.get("costUSD"))
+
+
+def _failure(result: Json, problem: str) -> Reason:
+    status = result.get("api_error_status")
+    if status == 401 or "/login" in problem:
+        cure = "Log in by running `claude`, or check the key, then send the prompt again."
+        return Reason(Code.CREDENTIAL_REQUIRED, f"{problem}\n{cure}")
+    return Reason(Code.USAGE_LIMIT if status == 429 else Code.ENGINE_ERROR, problem)
+
+
+def _say(block: Json, report: Report) -> None:
+    if block["type"] in ("text", "text_delta"):
+        report.text(block["text"])
+    elif block["type"] in ("thinking", "thinking_delta"):
+        report.thought(block["thinking"])
+
+
+def _next_question(request: Json) -> Json | None:
+    """One call may hold several questions. A person gets them one at a time."""
+    if request["tool_name"] != "AskUserQuestion":
+        return None
+    answers = request["input"].get("answers", {})
+    return next((q for q in request["input"]["questions"] if q["question"] not in answers), None)
+
+
+def _lasting_rules(request: Json) -> list[Json]:
+    """Claude's own suggestions, but never written to a settings file and never a change of mode.
+
+    The mode it suggests for an edit would let `rm` through as well.
+    """
+    suggested = request.get("permission_suggestions") or []
+    rules = [rule for rule in suggested if rule["type"] != "setMode"]
+    if suggested and not rules and request["tool_name"] in ("Edit", "Write", "NotebookEdit"):
+        edits = {"toolName": "Edit", "ruleContent": "./**"}
+        rules = [{"type": "addRules", "rules": [edits], "behavior": "allow"}]
+    return [rule | {"destination": "session"} for rule in rules]
+
+
+def _control(subtype: str, ref: str, report: Report) -> None:
+    report.send({"type": "control_request", "request_id": ref, "request": {"subtype": subtype}})
+
+
+def _respond(response: Json, report: Report) -> None:
+    report.send({"type": "control_response", "response": response})
+
+
+ENGINE = Engine(
+    name="claude",
+    command=["claude"],
+    install="npm install -g @anthropic-ai/claude-code",
+    dialogue=Claude,
+    invoke=invoke,
+    credentials=_CREDENTIALS,
+)

@@ -1,0 +1,78 @@
+"""The built-in engine whose prompts are shell scripts. `system/shell_runner.py` is its process."""
+
+import os
+import sys
+from typing import Self
+
+from trio_swarm import system
+from trio_swarm.engines.base import (
+    Dialogue,
+    Engine,
+    Invocation,
+    Json,
+    Report,
+    Setup,
+    unsupported,
+    unsupported_profile,
+)
+from trio_swarm.protocol.errors import Code
+from trio_swarm.protocol.records import Reason
+
+_RUNNER = os.path.join(os.path.dirname(system.__file__), "shell_runner.py")
+
+
+def invoke(setup: Setup) -> Invocation:
+    if setup.model or setup.provider:
+        raise unsupported("shell", "model" if setup.model else "provider")
+    if setup.key or setup.config_dir:
+        raise unsupported_profile("shell", "key" if setup.key else "config_dir")
+    runner = [sys.executable, "-I", "-S", _RUNNER, setup.folder]
+    return Invocation([*runner, *setup.command, *setup.args], dict(setup.env))
+
+
+class Shell(Dialogue):
+    protocol = "shell"
+    takes_prose = False
+
+    @classmethod
+    def open(cls, setup: Setup, report: Report) -> Self:
+        report.send({"type": "open", "conversation": setup.conversation})
+        return cls()
+
+    def prompt(self, turn: str, text: str, report: Report) -> None:
+        report.send({"type": "run", "turn": turn, "script": text})
+
+    def cancel(self, report: Report) -> None:
+        report.send({"type": "cancel"})
+
+    def read(self, message: Json, report: Report) -> None:
+        match message["type"]:
+            case "text":
+                report.text(message["text"], message["turn"])
+            case "ready":
+                report.conversation(message["conversation"])
+                report.ready()
+            case "lost":
+                report.refuse(Code.CONVERSATION_LOST, message["text"])
+            case "notice":
+                report.notice(message["text"])
+            case "background":
+                report.background(message["tasks"])
+            case "done":
+                report.end_turn("done")
+            case "cancelled":
+                report.end_turn("cancelled")
+            case "failed":
+                report.end_turn("failed", Reason(Code.SCRIPT_FAILED, message["text"]))
+            case kind:
+                report.unknown(kind)
+
+
+ENGINE = Engine(
+    name="shell",
+    command=["bash"],
+    fallback=["/bin/sh"],
+    install="install bash",
+    dialogue=Shell,
+    invoke=invoke,
+)
