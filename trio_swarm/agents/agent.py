@@ -1,0 +1,151 @@
+"""An agent in memory: its ledger, the one way to change it, and ways to wait for a change."""
+
+import contextlib
+import logging
+import math
+from collections.abc import AsyncIterator, Callable
+
+import trio
+from msgspec.structs import replace
+
+from trio_swarm.agents.change import Change
+from trio_swarm.agents.ledger import Ledger, Spec, describe, turn_id
+from trio_swarm.agents.lifecycle import Lifecycle
+from trio_swarm.agents.store import Store
+from trio_swarm.protocol import events, records
+from trio_swarm.protocol.errors import Code, SwarmError
+from trio_swarm.system import clock, files
+
+logger = logging.getLogger(__name__)
+
+Listener = Callable[["Agent", list[events.Event], list[bytes]], None]
+"""Hears each commit's events, and the same events encoded."""
+
+
+class Agent:
+    def __init__(self, spec: Spec, ledger: Ledger, store: Store, on_commit: Listener) -> None:
+        self.spec = spec
+        self.ledger = ledger
+        self.store = store
+        self.lifecycle = Lifecycle()
+        self.is_probed = True
+        """Whether this daemon knows what became of the engine that the last one left."""
+        self.is_surveyed = True
+        self.is_removed = False
+        self.trouble: SwarmError | None = None
+        """What its task keeps running into."""
+        self.setbacks = 0
+        """Crashes and holds since it last finished a turn."""
+        self.launch_at = -math.inf
+        self._on_commit = on_commit
+        self._lock = trio.Lock()
+        self._news = trio.Event()
+
+    @property
+    def id(self) -> str:
+        return self.spec.id
+
+    def describe(self) -> records.Agent:
+        record = describe(self.spec, self.ledger)
+        return record if self.is_surveyed else replace(record, state="starting")
+
+    @contextlib.asynccontextmanager
+    async def change(self) -> AsyncIterator[Change]:
+        """What the body adds is logged, synced if it must be, and only then seen; or none of it is.
+
+        The body does not wait for anything.
+        """
+        async with self._lock:
+            self.check_exists()
+            change = Change(self.spec, self.ledger, self.store, clock.now())
+            yield change
+            with trio.CancelScope(shield=True):
+                await self._commit(change)
+
+    async def checkpoint(self) -> bool:
+        """Spare the next daemon the replay. Afterwards all that the ledger holds is synced."""
+        async with self._lock:
+            self.check_exists()
+            try:
+                await trio.to_thread.run_sync(self.store.checkpoint, self.spec, self.ledger)
+            except OSError as error:
+                logger.warning("%s: no checkpoint: %s", self.id, error)
+                return False
+            return True
+
+    async def close(self) -> None:
+        """Let a commit under way finish, and allow no other."""
+        async with self._lock:
+            self.check_exists()
+            self.is_removed = True
+        self.poke()
+
+    def check_exists(self) -> None:
+        if self.is_removed:
+            raise SwarmError(Code.AGENT_NOT_FOUND, f"{self.spec.name} has been removed.")
+
+    def poke(self) -> None:
+        """Have everything that waits on this agent look again."""
+        self._news.set()
+        self._news = trio.Event()
+
+    def next_news(self) -> trio.Event:
+        return self._news
+
+    async def wait_until(self, condition: Callable[[], object]) -> None:
+        while True:
+            self.check_exists()
+            if condition():
+                return
+            await self._news.wait()
+
+    def turn(self, number: int) -> records.Turn:
+        queued, running = self.store.queued(number), self.ledger.running
+        turn = records.Turn(
+            id=turn_id(number),
+            agent=self.id,
+            prompt=queued.prompt,
+            source=queued.source,
+            status="queued",
+            queued_at=queued.time,
+            first_seq=queued.seq,
+        )
+        if running and running.number == number:
+            return replace(
+                turn,
+                status="blocked" if self.ledger.requests else "working",
+                conversation=self.ledger.conversation,
+                usage=running.usage,
+                started_at=running.started_at,
+            )
+        if number in self.ledger.queue:
+            return turn
+        ended = self.store.ended(number)
+        return replace(
+            turn,
+            status=ended.status,
+            conversation=ended.conversation,
+            result=ended.result,
+            result_truncated=ended.result_truncated,
+            error=ended.error,
+            usage=ended.usage,
+            started_at=ended.started_at,
+            ended_at=ended.time,
+        )
+
+    async def _commit(self, change: Change) -> None:
+        logged, commit = change.finish()
+        if commit is None:
+            self.ledger = change.ledger
+            return
+        try:
+            lines, size = self.store.write(logged, commit)
+            if commit.synced:
+                await trio.to_thread.run_sync(files.sync, self.store.log.path)
+        except OSError:
+            self.store.log.cut()
+            raise
+        self.spec, self.ledger, self.store.log.size = change.spec, change.ledger, size
+        self.lifecycle.set_activity(self.ledger.is_active, trio.current_time())
+        self._on_commit(self, logged, lines)
+        self.poke()

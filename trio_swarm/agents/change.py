@@ -1,0 +1,151 @@
+"""A commit in the making: events and frames, applied to a draft of the ledger as they are added."""
+
+import copy
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any, Protocol
+
+from msgspec.structs import replace
+
+from trio_swarm.agents.ledger import Commit, Launch, Ledger, Spec, describe, revise, turn_id
+from trio_swarm.protocol import events, limits
+from trio_swarm.protocol.records import Agent, Reason, State
+
+# A power cut may lose the latest of these without making anything that was reported untrue.
+_NEED_NO_SYNC = (
+    *(events.Text, events.Thought, events.ToolStarted, events.ToolOutput, events.ToolEnded),
+    *(events.Notice, events.Background, events.Used),
+)
+
+Words = type[events.Text] | type[events.Thought]
+
+
+class History(Protocol):
+    """The commits before this one."""
+
+    def queued(self, number: int) -> events.TurnQueued: ...
+
+    def newest_first(self) -> Iterator[events.Event]: ...
+
+
+class Change:
+    def __init__(self, spec: Spec, ledger: Ledger, history: History, now: datetime) -> None:
+        self.spec = spec
+        self.ledger = copy.copy(ledger)
+        self.history = history
+        self.now = now
+        self.needs_sync = False
+        self._before = ledger
+        self._told = describe(spec, ledger) if ledger.seq else None
+        self._events: list[events.Event] = []
+        self._frames: list[tuple[int, str]] = []
+        self._words: list[str] = []
+        self._speaker: tuple[Words, str | None] = (events.Text, None)
+
+    @property
+    def launch(self) -> Launch:
+        assert self.ledger.launch is not None
+        return self.ledger.launch
+
+    @property
+    def running_turn(self) -> str | None:
+        return turn_id(self.ledger.running.number) if self.ledger.running else None
+
+    def head(self, turn: str | None) -> tuple[str, int, datetime, str | None]:
+        """The fields that the next event begins with."""
+        self._flush_words()
+        return self.spec.id, self.ledger.seq + 1, self.now, turn
+
+    def add(self, event: events.Event) -> None:
+        self._events.append(event)
+        self.ledger.apply(event)
+        self.spec = revise(self.spec, event)
+        self.needs_sync |= not isinstance(event, _NEED_NO_SYNC)
+
+    def say(self, kind: Words, turn: str | None, text: str) -> None:
+        """Chunks that arrive together are joined, so that a flood makes few events."""
+        if (kind, turn) != self._speaker:
+            self._flush_words()
+            self._speaker = (kind, turn)
+        self._words.append(text)
+
+    def notice(self, text: str) -> None:
+        self.add(events.Notice(*self.head(self.running_turn), text=text[: limits.TEXT_CHARACTERS]))
+
+    def set_state(self, state: State, reason: Reason | None = None, pid: int | None = None) -> None:
+        if (state, reason, pid) != (self.ledger.state, self.ledger.reason, self.ledger.pid):
+            self.add(events.StateChanged(*self.head(None), state=state, reason=reason, pid=pid))
+
+    def repeat_state(self) -> None:
+        """For subscribers who were told `starting` before the survey reached this agent."""
+        state, reason, pid = self.ledger.state, self.ledger.reason, self.ledger.pid
+        self.add(events.StateChanged(*self.head(None), state=state, reason=reason, pid=pid))
+        if self._told is not None:
+            self._told = replace(self._told, state="starting")
+
+    def update(self, **fields: str | None) -> None:
+        changes = {name: new for name, new in fields.items() if new != getattr(self.spec, name)}
+        if changes:
+            self.add(events.Updated(*self.head(None), changes=changes))
+            if self._told is not None:
+                self._told = replace(self._told, **changes)
+
+    def revise_launch(self, **fields: Any) -> None:
+        self.ledger.launch = replace(self.launch, **fields)
+        self.needs_sync |= "ending" in fields
+
+    def send(self, frame: str) -> None:
+        self.revise_launch(frames=self.launch.frames + 1)
+        self._frames.append((self.launch.frames, frame))
+        self.needs_sync = True
+
+    def prompt_of(self, number: int) -> str:
+        for event in self._events:
+            if isinstance(event, events.TurnQueued) and event.turn == turn_id(number):
+                return event.prompt
+        return self.history.queued(number).prompt
+
+    def newest_first(self) -> Iterator[events.Event]:
+        self._flush_words()
+        yield from reversed(self._events)
+        yield from self.history.newest_first()
+
+    def announce(self) -> None:
+        """Tell subscribers how the Agent record now differs from the one they have."""
+        self._flush_words()
+        record, told = describe(self.spec, self.ledger), self._told
+        changes = {
+            name: getattr(record, name)
+            for name in Agent.__struct_fields__
+            if name != "last_seq" and (told is None or getattr(record, name) != getattr(told, name))
+        }
+        if changes:
+            self.add(events.Updated(*self.head(None), changes=changes))
+        self._told = record
+
+    def finish(self) -> tuple[list[events.Event], Commit | None]:
+        """No commit if nothing came of it: reading those engine lines again would be harmless."""
+        self.announce()
+        launch_changed = self.ledger.launch != self._before.launch
+        if not (self._events or launch_changed):
+            return [], None
+        return self._events, Commit(
+            seq=self.ledger.seq,
+            offset=self.ledger.offset,
+            synced=self.needs_sync,
+            launch=(self.ledger.launch,) if launch_changed else None,
+            allowed=self.ledger.allowed[len(self._before.allowed) :],
+            frames=tuple(self._frames),
+        )
+
+    def _flush_words(self) -> None:
+        if self._words:
+            text, self._words = "".join(self._words), []
+            kind, turn = self._speaker
+            for chunk in chunks(text):
+                self.add(kind(*self.head(turn), text=chunk))
+
+
+def chunks(text: str) -> list[str]:
+    size = limits.TEXT_CHARACTERS
+    return [text[start : start + size] for start in range(0, len(text), size)]

@@ -1,0 +1,123 @@
+"""What a person can ask of one agent. Each records the wish; the agent's task carries it out."""
+
+import math
+
+import trio
+
+from trio_swarm.agents import aftermath, dialogue, launching, turns
+from trio_swarm.agents.agent import Agent
+from trio_swarm.agents.change import Change
+from trio_swarm.agents.lifecycle import Stage
+from trio_swarm.agents.session import END_SECONDS
+from trio_swarm.engines.base import Answer
+from trio_swarm.protocol import methods
+from trio_swarm.protocol.errors import Code, SwarmError, no_single_request
+from trio_swarm.protocol.records import Request
+
+STOP_SECONDS = END_SECONDS + 10
+
+
+def check_prompt(prompt: str) -> None:
+    if not prompt.strip():
+        raise SwarmError(Code.INVALID_PARAMS, "The prompt is empty.")
+
+
+async def send(agent: Agent, prompt: str, key: str | None, source: str = "client") -> int:
+    check_prompt(prompt)
+    async with agent.change() as change:
+        if key and (known := agent.store.index.find(key, change.ledger.turns)):
+            return known
+        wake(change)
+        return turns.queue(change, prompt, source, key)
+
+
+def wake(change: Change) -> None:
+    ledger, name = change.ledger, change.spec.name
+    if ledger.state in ("stopped", "failed") or (ledger.launch and ledger.launch.ending == "stop"):
+        state = "failed to start" if ledger.state == "failed" else "is stopped"
+        raise SwarmError(Code.AGENT_STOPPED, f"{name} {state}. `swarm resume {name}` starts it.")
+    if ledger.state in ("asleep", "detached"):
+        change.set_state("starting")
+
+
+async def answer(agent: Agent, asked: methods.Answer) -> None:
+    if asked.allow is None and asked.text is None:
+        raise SwarmError(Code.INVALID_PARAMS, "agent.answer needs `allow` or `text`.")
+    async with agent.change() as change:
+        request = _open_request(change, asked.request)
+        if change.launch.ending or agent.lifecycle.stage is Stage.RETIRING:
+            gone = f"The engine that asked {request.id} is ending, and would not get the answer."
+            raise SwarmError(Code.REQUEST_NOT_FOUND, gone)
+        dialogue.answer(change, request, _fitting_answer(request, asked, change.spec.name))
+
+
+async def cancel(agent: Agent) -> int | None:
+    """Returns the running turn's number, if the engine has yet to end it."""
+    async with agent.change() as change:
+        ledger = change.ledger
+        if ledger.queue and not ledger.running:
+            turns.end_queued(change, ledger.queue[:1], "cancelled")
+        elif ledger.is_active and not change.launch.cancelling:
+            dialogue.cancel(change)
+        return ledger.running.number if ledger.running else None
+
+
+async def stop(agent: Agent, *, unless_busy: bool = False) -> None:
+    async with agent.change() as change:
+        if unless_busy and change.ledger.is_active:
+            busy = f"{change.spec.name} has unfinished work ({change.ledger.phase})."
+            raise SwarmError(Code.AGENT_BUSY, f"{busy} Stop it first, or use --force.")
+        if change.ledger.state not in ("detached", "stopped", "failed"):
+            aftermath.stop(change)
+
+
+async def shut_down(agent: Agent) -> None:
+    """End the engine and change no intent."""
+    async with agent.change() as change:
+        if change.ledger.launch and change.launch.ending is None:
+            change.revise_launch(ending="shutdown")
+    await agent.wait_until(lambda: agent.ledger.launch is None)
+
+
+async def resume(agent: Agent, asked: methods.Resume) -> None:
+    env = None if asked.env is None else launching.capture(asked.env)
+    with trio.move_on_after(STOP_SECONDS):  # An engine that is falling asleep is as good as asleep.
+        await agent.wait_until(lambda: agent.lifecycle.stage is not Stage.RETIRING)
+    async with agent.change() as change:
+        if change.ledger.state in ("starting", "live"):
+            name = change.spec.name
+            running = f"{name} is already running. To restart it, `swarm stop {name}` first."
+            raise SwarmError(Code.ALREADY_RUNNING, running)
+        if env is not None:
+            agent.store.save_env(env)
+        if asked.fresh and change.ledger.conversation:
+            change.notice(
+                f"Starting afresh. The old conversation was {change.ledger.conversation}."
+            )
+            turns.set_conversation(change, None)
+        change.set_state("starting")
+        agent.setbacks, agent.launch_at = 0, -math.inf
+
+
+def _open_request(change: Change, wanted: str | None) -> Request:
+    name, requests = change.spec.name, change.ledger.requests
+    matches = [request for request in requests if wanted in (None, request.id)]
+    if len(matches) == 1:
+        return matches[0]
+    raise no_single_request(name, wanted, [(request.id, request.title) for request in requests])
+
+
+def _fitting_answer(request: Request, asked: methods.Answer, name: str) -> Answer:
+    if asked.allow is False:
+        return Answer(allow=False, text=asked.text)
+    if request.kind == "approval":
+        if asked.allow is None:
+            cure = f"Use `swarm approve {name}` or `swarm deny {name} WHY`."
+            raise SwarmError(Code.WRONG_ANSWER, f"{name} wants approval, not an answer. {cure}")
+        return Answer(allow=True, always=asked.always)
+    if not (asked.text or "").strip():
+        cure = f"Use `swarm answer {name} TEXT`."
+        raise SwarmError(Code.WRONG_ANSWER, f"{name} asks a question: {request.title}\n{cure}")
+    choices = {str(number): option for number, option in enumerate(request.options, 1)}
+    choices |= {option: option for option in request.options}
+    return Answer(allow=True, text=choices.get(asked.text or "", asked.text))

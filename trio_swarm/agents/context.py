@@ -1,0 +1,19 @@
+"""What every agent's task needs from the daemon around it."""
+
+from dataclasses import dataclass
+
+from trio_swarm.agents.agent import Agent
+from trio_swarm.config import SettingsFile
+from trio_swarm.keeper.handle import KeeperHandle
+from trio_swarm.system.places import Places
+
+
+@dataclass
+class Context:
+    places: Places
+    settings: SettingsFile
+    is_closing: bool = False
+    """A daemon that is going down launches nothing and starts no turn."""
+
+    def keeper(self, agent: Agent) -> KeeperHandle:
+        return KeeperHandle(agent.store.folder, self.places.sockets)

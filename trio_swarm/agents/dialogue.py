@@ -1,0 +1,215 @@
+"""Run an engine's dialogue inside a commit. Pure.
+
+The dialogue is rebuilt from the ledger each time and stored back, so a commit that the disk
+refuses, or a daemon that dies, leaves it exactly where the log is.
+"""
+
+import contextlib
+import hashlib
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import msgspec
+
+from trio_swarm.agents import turns
+from trio_swarm.agents.change import Change, chunks
+from trio_swarm.agents.ledger import Launch, turn_id
+from trio_swarm.engines.base import Answer, Dialogue, Json, Setup
+from trio_swarm.engines.catalog import DIALOGUES
+from trio_swarm.protocol import codec, events, limits
+from trio_swarm.protocol.errors import Code, SwarmError
+from trio_swarm.protocol.records import Outcome, Reason, Request, RequestKind, Usage
+
+_MOST_UNKNOWN_KINDS = 50
+
+
+def open_launch(change: Change, kind: type[Dialogue], setup: Setup) -> None:
+    change.ledger.launch = Launch(kind.protocol, setup.model, setup.permissions)
+    change.ledger.offset = 0
+    change.revise_launch(memory=_copy(kind.open(setup, Recorder(change)), Json))
+
+
+def read(change: Change, lines: Sequence[bytes | None]) -> None:
+    """Take in lines of the engine's output. None stands for one that was over the limit."""
+    with _resumed(change) as (dialogue, report):
+        for line in lines:
+            try:
+                _read_line(line, dialogue, report)
+            except SwarmError as error:
+                _give_up_turn(change, Reason(error.code, error.message), dialogue, report)
+
+
+def start_next_turn(change: Change) -> None:
+    number = change.ledger.queue[0]
+    prompt = change.prompt_of(number)
+    turns.start(change, number)
+    with _resumed(change) as (dialogue, report):
+        dialogue.prompt(f"{change.spec.id}/{turn_id(number)}", prompt, report)
+
+
+def cancel(change: Change) -> None:
+    change.revise_launch(cancelling=change.ledger.running is not None)
+    with _resumed(change) as (dialogue, report):
+        dialogue.cancel(report)
+
+
+def answer(change: Change, request: Request, given: Answer) -> None:
+    outcome: events.Closure = "allowed" if request.kind == "approval" else "answered"
+    ref = turns.close_request(change, request.id, outcome if given.allow else "denied", given.text)
+    if given.always and _digest(request) not in change.ledger.allowed:
+        change.ledger.allowed += (_digest(request),)
+    with _resumed(change) as (dialogue, report):
+        dialogue.answer(ref, given, report)
+
+
+def approve_what_is_permitted(change: Change) -> None:
+    """Answer for the person where they have said so: `all`, or `always` to this very request."""
+    for request in change.ledger.requests:
+        if request.kind == "approval" and not (change.launch.cancelling or change.launch.ending):
+            always = _digest(request) in change.ledger.allowed
+            if always or change.spec.permissions == "all":
+                answer(change, request, Answer(allow=True, always=always))
+
+
+def _digest(request: Request) -> str:
+    return hashlib.sha256(codec.encode([request.title, request.detail])).hexdigest()[:32]
+
+
+@contextlib.contextmanager
+def _resumed(change: Change) -> Iterator[tuple[Dialogue, "Recorder"]]:
+    dialogue = _copy(change.launch.memory, DIALOGUES[change.launch.protocol])
+    yield dialogue, Recorder(change)
+    change.revise_launch(memory=_copy(dialogue, Json))
+
+
+def _copy(value: object, kind: Any) -> Any:
+    return msgspec.json.decode(codec.encode(value), type=kind)
+
+
+def _read_line(line: bytes | None, dialogue: Dialogue, report: "Recorder") -> None:
+    if line is None:
+        too_long = f"The engine printed a line of over {limits.ENGINE_LINE // limits.MIB} MiB."
+        raise SwarmError(Code.TOO_LARGE, too_long)
+    if not line.strip():
+        return
+    try:
+        message = codec.decode(line if line.isascii() else line.decode(errors="replace").encode())
+    except SwarmError as error:
+        if error.code == Code.TOO_LARGE:
+            too_deep = f"The engine printed a line nested over {limits.NESTING} deep."
+            raise SwarmError(Code.TOO_LARGE, too_deep) from None
+        message = None
+    if not isinstance(message, dict):
+        report.notice(f"The engine printed a line that is not a JSON message: {_start_of(line)}")
+        return
+    try:
+        dialogue.read(message, report)
+    except (LookupError, TypeError, ValueError, AttributeError) as error:
+        report.notice(f"The engine sent a message of unknown shape ({error!r}): {_start_of(line)}")
+
+
+def _give_up_turn(change: Change, why: Reason, dialogue: Dialogue, report: "Recorder") -> None:
+    """The dropped line may have been a request or the end, which will not come again."""
+    report.notice(why.detail)
+    if change.ledger.running and change.launch.failure is None:
+        change.revise_launch(failure=why, cancelling=True)
+        dialogue.cancel(report)
+
+
+def _start_of(line: bytes) -> str:
+    return line[:300].decode(errors="replace").strip()
+
+
+def _checked(value: Any, kind: Any) -> Any:
+    """An engine's value of the wrong type would be logged, and make the log unreadable."""
+    return msgspec.convert(msgspec.to_builtins(value), kind)
+
+
+class Recorder:
+    """The `Report` that turns what a dialogue says into events."""
+
+    def __init__(self, change: Change) -> None:
+        self._change = change
+
+    def send(self, message: Json) -> None:
+        self._change.send(codec.encode(message).decode())
+
+    def ready(self, *, resumable: bool = True) -> None:
+        change = self._change
+        change.revise_launch(ready=True, resumable=bool(resumable))
+        change.set_state("live", pid=change.ledger.pid)
+
+    def refuse(self, code: Code, detail: str) -> None:
+        if self._change.launch.ending is None:
+            self._change.revise_launch(ending="refused", failure=Reason(code, str(detail)))
+
+    def conversation(self, conversation: str) -> None:
+        turns.set_conversation(self._change, _checked(conversation, str))
+
+    def text(self, text: str, turn: str | None = None) -> None:
+        turn = turn.rpartition("/")[2] if turn else self._change.running_turn
+        self._change.say(events.Text, turn, _checked(text, str))
+
+    def thought(self, text: str) -> None:
+        self._change.say(events.Thought, self._change.running_turn, _checked(text, str))
+
+    def tool_started(self, call: str, name: str, title: str, arguments: Any) -> None:
+        call, name, title = _checked([call, name, title], list[str])
+        head = self._change.head(self._change.running_turn)
+        self._change.add(
+            events.ToolStarted(*head, call=call, name=name, title=title, input=arguments)
+        )
+
+    def tool_ended(self, call: str, ok: bool, output: str) -> None:
+        call, output = _checked([call, output], list[str])
+        change, turn = self._change, self._change.running_turn
+        *leading, last = chunks(output) or [""]
+        for chunk in leading:
+            change.add(events.ToolOutput(*change.head(turn), call=call, output=chunk))
+        change.add(events.ToolEnded(*change.head(turn), call=call, ok=bool(ok), output=last))
+
+    def ask(
+        self, ref: str, kind: RequestKind, title: str, detail: str, options: Sequence[str] = ()
+    ) -> None:
+        ref, title, detail, *options = _checked([ref, title, detail, *options], list[str])
+        turns.open_request(self._change, ref, kind, title, detail, options)
+
+    def withdraw(self, ref: str) -> None:
+        for request, known in self._change.launch.refs.items():
+            if known == ref:
+                turns.close_request(self._change, request, "withdrawn")
+
+    def usage(self, usage: Usage) -> None:
+        try:
+            usage = _checked(usage, Usage)
+        except msgspec.ValidationError as error:  # The end of the turn often follows.
+            return self.notice(f"The engine reported usage of unknown shape: {error}.")
+        head = self._change.head(self._change.running_turn)
+        return self._change.add(events.Used(*head, usage=usage))
+
+    def background(self, tasks: Sequence[str]) -> None:
+        turns.set_background(self._change, _checked(tasks, list[str]))
+
+    def notice(self, text: str) -> None:
+        self._change.notice(str(text))
+
+    def unknown(self, kind: str) -> None:
+        kind, known = str(kind)[:100], self._change.launch.unknown
+        if kind not in known and len(known) < _MOST_UNKNOWN_KINDS:
+            self._change.revise_launch(unknown=(*known, kind))
+            self.notice(f"The engine sent a message of unknown kind {kind!r}, which is ignored.")
+
+    def begin_own_turn(self) -> None:
+        if self._change.ledger.running is None:
+            turns.start(self._change, turns.queue(self._change, "", "engine"))
+
+    def end_turn(
+        self, status: Outcome, error: Reason | None = None, result: str | None = None
+    ) -> None:
+        if status == "cancelled":  # `end_running` changes it back if somebody asked.
+            status, error = (
+                "interrupted",
+                Reason(Code.INTERRUPTED, "The engine broke the turn off."),
+            )
+        error = error and Reason(error.code, str(error.detail)[: limits.TEXT_CHARACTERS])
+        turns.end_running(self._change, status, error, result if isinstance(result, str) else None)

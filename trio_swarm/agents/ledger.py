@@ -1,0 +1,225 @@
+"""All that is known of an agent, and the one reducer that live running and replay share.
+
+The log is a series of commits. Each is some events, which clients see, and a closing `Commit`
+line, which they do not. A ledger is those folded in order. Its values are immutable, so a shallow
+copy is a draft that can be thrown away if the disk refuses the commit.
+"""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from trio_swarm.protocol import events
+from trio_swarm.protocol.records import (
+    Agent,
+    Outcome,
+    Permissions,
+    Phase,
+    Reason,
+    Request,
+    State,
+    Usage,
+)
+
+CHANGEABLE = ("name", "task", "model", "permissions")
+# The source of the prompt that asks an interrupted agent to go on. It goes ahead of the queue.
+RESTORE = "restore"
+
+Ending = Literal["stop", "retire", "shutdown", "refused", "unresponsive"]
+
+
+class Spec(Struct, frozen=True, kw_only=True):
+    """What the person asked for."""
+
+    id: str
+    name: str
+    task: str = ""
+    cwd: str
+    engine: str
+    args: tuple[str, ...] = ()
+    model: str | None = None
+    provider: str | None = None
+    profile: str | None = None
+    scope: str | None = None
+    permissions: Permissions = "ask"
+    umask: int | None = None
+    key: str | None = None
+    position: int
+    created_at: datetime
+
+
+class Launch(Struct, frozen=True, omit_defaults=True):
+    """One engine process, from just before its keeper starts until its end is accounted for."""
+
+    protocol: str
+    model: str | None
+    permissions: Permissions
+    memory: dict[str, Any] = {}
+    """The fields of the engine's dialogue."""
+    process: tuple[str, int, int] | None = None
+    keeper: tuple[str, int, int] | None = None
+    frames: int = 0
+    ready: bool = False
+    resumable: bool = False
+    refs: dict[str, str] = {}
+    """The engine's name for each open request."""
+    unknown: tuple[str, ...] = ()
+    cancelling: bool = False
+    ending: Ending | None = None
+    failure: Reason | None = None
+    """Why the handshake was refused, or why the running turn is being given up."""
+
+
+class Commit(Struct, frozen=True, omit_defaults=True, tag_field="type", tag="commit"):
+    seq: int
+    offset: int
+    """How much of the spool the events so far account for."""
+    synced: bool = False
+    launch: tuple[Launch | None] | None = None
+    """In a tuple, and only if it changed."""
+    allowed: tuple[str, ...] = ()
+    frames: tuple[tuple[int, str], ...] = ()
+
+
+class Running(Struct, frozen=True):
+    number: int
+    started_at: datetime
+    reply_after: int
+    """The seq after which text counts as the final reply."""
+    usage: Usage = Usage()
+
+
+class Ledger(Struct, kw_only=True, omit_defaults=True):
+    seq: int = 0
+    active_at: datetime
+    state: State = "starting"
+    reason: Reason | None = None
+    pid: int | None = None
+    conversation: str | None = None
+    has_history: bool = False
+    """Whether anything would be lost with the conversation."""
+    turns: int = 0
+    queue: tuple[int, ...] = ()
+    running: Running | None = None
+    outcome: Outcome | None = None
+    asked: int = 0
+    requests: tuple[Request, ...] = ()
+    background: tuple[str, ...] = ()
+    usage: Usage = Usage()
+    offset: int = 0
+    launch: Launch | None = None
+    allowed: tuple[str, ...] = ()
+    """Digests of the requests that were approved for always."""
+
+    @property
+    def phase(self) -> Phase:
+        if self.requests:
+            return "blocked"
+        if self.running or self.background:
+            return "working"
+        return "queued" if self.queue else self.outcome or "idle"
+
+    @property
+    def is_active(self) -> bool:
+        return bool(self.running or self.queue or self.requests or self.background)
+
+    def is_unfinished(self, number: int) -> bool:
+        return number in self.queue or (self.running is not None and self.running.number == number)
+
+    def apply(self, event: events.Event) -> None:
+        self.seq = event.seq
+        match event:
+            case events.Text() | events.Thought():
+                self.has_history = True
+            case events.StateChanged():
+                self.state, self.reason, self.pid = event.state, event.reason, event.pid
+            case events.Conversation():
+                self.conversation, self.has_history = event.conversation, event.taken_over
+            case events.ToolStarted() | events.ToolEnded():
+                self.has_history = True
+                if self.running:
+                    self.running = replace(self.running, reply_after=event.seq)
+            case events.RequestOpened():
+                self.asked += 1
+                self.requests += (event.request,)
+                self.active_at = event.time
+            case events.RequestClosed():
+                self.requests = tuple(open_ for open_ in self.requests if open_.id != event.request)
+            case events.Background():
+                self.background = event.tasks
+            case events.Used():
+                self.usage += event.usage
+                if self.running:
+                    self.running = replace(self.running, usage=self.running.usage + event.usage)
+            case events.TurnQueued() | events.TurnStarted() | events.TurnEnded():
+                self._apply_turn(event)
+
+    def _apply_turn(self, event: events.TurnQueued | events.TurnStarted | events.TurnEnded) -> None:
+        number, self.active_at = turn_number(event.turn), event.time
+        if isinstance(event, events.TurnQueued):
+            self.turns = number
+            self.queue = (number, *self.queue) if event.source == RESTORE else (*self.queue, number)
+            return
+        self.queue = tuple(waiting for waiting in self.queue if waiting != number)
+        if isinstance(event, events.TurnStarted):
+            self.running = Running(number, event.time, event.seq)
+            return
+        self.outcome = event.status
+        if self.running and self.running.number == number:
+            self.running = None
+            # An empty result is what a command that clears the conversation leaves.
+            self.has_history |= event.status == "done" and event.result != ""
+
+    def close(self, commit: Commit) -> None:
+        self.offset = commit.offset
+        self.allowed += commit.allowed
+        if commit.launch is not None:
+            (self.launch,) = commit.launch
+
+
+def revise(spec: Spec, event: events.Event) -> Spec:
+    if not isinstance(event, events.Updated):
+        return spec
+    return replace(
+        spec, **{name: event.changes[name] for name in CHANGEABLE & event.changes.keys()}
+    )
+
+
+def describe(spec: Spec, ledger: Ledger) -> Agent:
+    return Agent(
+        id=spec.id,
+        name=spec.name,
+        task=spec.task,
+        engine=spec.engine,
+        cwd=spec.cwd,
+        model=spec.model,
+        provider=spec.provider,
+        profile=spec.profile,
+        scope=spec.scope,
+        permissions=spec.permissions,
+        state=ledger.state,
+        phase=ledger.phase,
+        reason=ledger.reason,
+        conversation=ledger.conversation,
+        pid=ledger.pid,
+        turn=turn_id(ledger.turns) if ledger.turns else None,
+        queued=len(ledger.queue),
+        requests=ledger.requests,
+        background=ledger.background,
+        usage=ledger.usage,
+        created_at=spec.created_at,
+        active_at=ledger.active_at,
+        last_seq=ledger.seq,
+    )
+
+
+def turn_id(number: int) -> str:
+    return f"t{number}"
+
+
+def turn_number(turn: str | None) -> int:
+    """0 for anything that is not a turn's id."""
+    digits = (turn or "").removeprefix("t")
+    return int(digits) if digits != turn and digits.isascii() and digits.isdigit() else 0

@@ -1,0 +1,146 @@
+"""Agents joining the roster, changing their names and settings, and leaving it."""
+
+import contextlib
+import os
+import shutil
+from collections.abc import Callable
+
+import trio
+from msgspec import UNSET
+
+from trio_swarm.agents import commands, launching, naming, turns
+from trio_swarm.agents.agent import Agent
+from trio_swarm.agents.change import Change
+from trio_swarm.agents.ledger import Ledger, Spec
+from trio_swarm.agents.roster import Roster
+from trio_swarm.agents.store import Store
+from trio_swarm.protocol import codec, events, methods
+from trio_swarm.protocol.errors import Code, SwarmError
+from trio_swarm.system import clock, files
+
+
+async def spawn(roster: Roster, asked: methods.Spawn) -> Agent:
+    async with roster.naming:
+        for agent in roster.agents.values() if asked.key else ():
+            if agent.spec.key == asked.key and not agent.is_removed:
+                return agent
+        env = launching.capture(asked.env)
+        spec = _specify(roster, asked, env)
+        store = Store(os.path.join(roster.context.places.agents, spec.id))
+        change = Change(spec, Ledger(active_at=spec.created_at), store, spec.created_at)
+        change.announce()
+        change.repeat_state()
+        if asked.conversation:
+            head = change.head(None)
+            change.add(events.Conversation(*head, conversation=asked.conversation, taken_over=True))
+        if asked.prompt is not None:
+            turns.queue(change, asked.prompt, "client")
+        with trio.CancelScope(shield=True):
+            logged, lines = await trio.to_thread.run_sync(_create, store, change, env)
+        agent = roster.add(change.spec, change.ledger, store)
+        roster.publish(agent, logged, lines)
+        return agent
+
+
+async def update(roster: Roster, agent: Agent, asked: methods.Update) -> None:
+    async with roster.naming:
+        old_name = agent.spec.name
+        async with agent.change() as change:
+            if asked.name not in (None, old_name):
+                naming.check_name(asked.name or "", _is_taken(roster))
+                change.update(name=asked.name)
+            if asked.permissions:
+                change.update(permissions=asked.permissions)
+            if asked.model is not UNSET:
+                change.update(model=asked.model)
+                launching.check(change.spec, agent.store.env(), roster.context.settings.current())
+        roster.names.pop(old_name, None)
+        roster.names[agent.spec.name] = agent
+    await agent.checkpoint()
+
+
+async def remove(roster: Roster, agent: Agent, *, force: bool) -> None:
+    """Works on a full disk too, since it is the way to make room."""
+    with trio.CancelScope(shield=True):
+        with contextlib.suppress(OSError):
+            await commands.stop(agent, unless_busy=not force)
+            with trio.move_on_after(commands.STOP_SECONDS):
+                await agent.wait_until(lambda: agent.ledger.launch is None or agent.trouble)
+        await agent.close()
+        await roster.end_task(agent)
+        keeper = roster.context.keeper(agent)
+        if agent.ledger.launch is not None:
+            await keeper.sweep(None, keeper_too=True)
+        try:
+            keeper.discard()
+            await trio.to_thread.run_sync(agent.store.delete)
+        finally:
+            agent.is_removed = not agent.store.exists()
+            if agent.is_removed:
+                roster.forget(agent)
+                event = events.Removed(agent.id, agent.ledger.seq + 1, clock.now())
+                roster.publish(agent, [event], [codec.encode(event)])
+            else:
+                roster.wake(agent)
+
+
+def _specify(roster: Roster, asked: methods.Spawn, env: dict[str, str]) -> Spec:
+    settings, is_taken = roster.context.settings.current(), _is_taken(roster)
+    launching.check_folder(asked.cwd)
+    if asked.prompt is not None:
+        commands.check_prompt(asked.prompt)
+    if asked.name is not None:
+        naming.check_name(asked.name, is_taken)
+    if any("\0" in word for word in (*asked.args, asked.model or "", asked.conversation or "")):
+        raise SwarmError(Code.INVALID_PARAMS, "An engine's arguments cannot hold a NUL character.")
+    for agent in roster.agents.values() if asked.conversation else ():
+        if (agent.ledger.conversation or "").lower() == (asked.conversation or "").lower():
+            cure = f"Use `swarm send {agent.spec.name} PROMPT`, or remove that agent."
+            in_use = f"That conversation belongs to {agent.spec.name}. {cure}"
+            raise SwarmError(Code.CONVERSATION_IN_USE, in_use)
+    engine = asked.engine or launching.default_engine(settings, env, asked.cwd)
+    task = turns.task_of(asked.prompt or "")
+    name = asked.name or naming.name_for(task, engine, is_taken)
+    folder = roster.context.places.agents
+    last = next(reversed(roster.agents.values()), None)
+    spec = Spec(
+        id=naming.id_for(name, lambda id_: is_taken(id_) or os.path.lexists(f"{folder}/{id_}")),
+        name=name,
+        task=task,
+        cwd=asked.cwd,
+        engine=engine,
+        args=asked.args,
+        model=asked.model,
+        provider=asked.provider,
+        profile=asked.profile,
+        scope=asked.scope,
+        permissions=asked.permissions or settings.defaults.permissions,
+        umask=asked.umask,
+        key=asked.key,
+        position=last.spec.position + 1 if last else 1,
+        created_at=clock.now(),
+    )
+    launching.check(spec, env, settings)
+    return spec
+
+
+def _create(
+    store: Store, change: Change, env: dict[str, str]
+) -> tuple[list[events.Event], list[bytes]]:
+    """`meta.json` comes last, so a crash leaves a whole agent or a folder that is passed over."""
+    logged, commit = change.finish()
+    assert commit is not None
+    os.mkdir(store.folder, 0o700)
+    try:
+        lines, store.log.size = store.write(logged, commit)
+        store.save_env(env)
+        store.checkpoint(change.spec, change.ledger)
+        files.sync(os.path.dirname(store.folder))
+    except OSError:
+        shutil.rmtree(store.folder, ignore_errors=True)
+        raise
+    return logged, lines
+
+
+def _is_taken(roster: Roster) -> Callable[[str], bool]:
+    return lambda word: word in roster.names or word in roster.agents

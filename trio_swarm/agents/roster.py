@@ -1,0 +1,126 @@
+"""One daemon's agents: loading them, finding one, and giving each a task when it needs one."""
+
+import logging
+import os
+from collections import defaultdict
+
+import trio
+
+from trio_swarm.agents.agent import Agent, Listener
+from trio_swarm.agents.context import Context
+from trio_swarm.agents.headless import Headless, needs_task
+from trio_swarm.agents.ledger import Ledger, Spec
+from trio_swarm.agents.store import Store
+from trio_swarm.protocol import events
+from trio_swarm.protocol.errors import Code, SwarmError, suggestion
+from trio_swarm.protocol.records import Problem
+from trio_swarm.system import files
+
+logger = logging.getLogger(__name__)
+
+
+class Roster:
+    def __init__(self, context: Context, nursery: trio.Nursery) -> None:
+        self.context = context
+        self.agents: dict[str, Agent] = {}
+        """By id, oldest first."""
+        self.names: dict[str, Agent] = {}
+        self.unreadable: dict[str, Problem] = {}
+        self.naming = trio.Lock()
+        """Held from choosing a name, a key or a conversation until it is on disk."""
+        self._nursery = nursery
+        self._tasks: dict[str, trio.CancelScope] = {}
+        self._listeners: dict[str | None, set[Listener]] = defaultdict(set)
+
+    def load(self) -> None:
+        folder, loaded = self.context.places.agents, []
+        os.makedirs(folder, 0o700, exist_ok=True)
+        for name in set(os.listdir(folder)) - self.agents.keys():
+            store = Store(os.path.join(folder, name))
+            try:
+                if store.exists():
+                    loaded.append((*store.load(), store))
+            except Exception as error:  # One bad record never ends the pass.
+                self._set_aside(name, error)
+        for spec, ledger, store in sorted(loaded, key=lambda found: found[0].position):
+            agent = self.add(spec, ledger, store)
+            agent.is_probed = ledger.launch is None
+            agent.is_surveyed = ledger.state in ("asleep", "stopped", "failed")
+
+    def add(self, spec: Spec, ledger: Ledger, store: Store) -> Agent:
+        agent = self.agents[spec.id] = Agent(spec, ledger, store, self.publish)
+        self.names[spec.name] = agent
+        return agent
+
+    def forget(self, agent: Agent) -> None:
+        del self.agents[agent.id]
+        self.names.pop(agent.spec.name, None)
+
+    def find(self, word: str) -> Agent:
+        if agent := self.agents.get(word) or self.names.get(word):
+            agent.check_exists()
+            return agent
+        matches = [
+            agent
+            for agent in self.agents.values()
+            if agent.id.startswith(word) or agent.spec.name.startswith(word)
+        ]
+        if len(matches) == 1:
+            return self.find(matches[0].id)
+        if matches:
+            names = ", ".join(agent.spec.name for agent in matches[:10])
+            more = f" and {len(matches) - 10} more" if len(matches) > 10 else ""
+            raise SwarmError(Code.AMBIGUOUS_AGENT, f"{word!r} could be {names}{more}.")
+        for name, problem in self.unreadable.items():
+            if name.startswith(word):
+                raise SwarmError(problem.code, problem.detail)
+        hint = suggestion(word, list(self.names)) or " `swarm ls` lists them."
+        raise SwarmError(Code.AGENT_NOT_FOUND, f"There is no agent {word!r}.{hint}")
+
+    def problems(self) -> list[Problem]:
+        troubles = ((agent.id, agent.trouble) for agent in self.agents.values())
+        return [
+            *self.unreadable.values(),
+            *(Problem(error.code, error.message, agent) for agent, error in troubles if error),
+        ]
+
+    def listen(self, agent: str | None, listener: Listener) -> None:
+        """Hear one agent's commits, or with None everyone's."""
+        self._listeners[agent].add(listener)
+
+    def stop_listening(self, agent: str | None, listener: Listener) -> None:
+        self._listeners[agent].discard(listener)
+        if not self._listeners[agent]:
+            del self._listeners[agent]
+
+    def publish(self, agent: Agent, logged: list[events.Event], lines: list[bytes]) -> None:
+        for listener in [*self._listeners.get(agent.id, ()), *self._listeners.get(None, ())]:
+            listener(agent, logged, lines)
+        self.wake(agent)
+
+    def wake(self, agent: Agent) -> None:
+        if agent.id not in self._tasks and needs_task(agent, self.context):
+            self._tasks[agent.id] = trio.CancelScope()
+            self._nursery.start_soon(self._run, agent, name=f"agent {agent.id}")
+
+    async def end_task(self, agent: Agent) -> None:
+        while scope := self._tasks.get(agent.id):
+            scope.cancel()
+            await agent.next_news().wait()
+
+    async def _run(self, agent: Agent) -> None:
+        try:
+            with self._tasks[agent.id]:
+                await Headless(agent, self.context).run()
+        finally:
+            del self._tasks[agent.id]
+            agent.poke()
+
+    def _set_aside(self, name: str, error: Exception) -> None:
+        folder = os.path.join(self.context.places.agents, name)
+        if isinstance(error, OSError):
+            error = SwarmError(Code.DAMAGED_RECORD, files.explain(error, folder).message)
+        elif not isinstance(error, SwarmError):
+            error = SwarmError(Code.DAMAGED_RECORD, f"{folder} is damaged: {error!r}.")
+        logger.error("%s was not loaded: %s", name, error)
+        self.unreadable[name] = Problem(error.code, f"{error} It is left untouched.", name)

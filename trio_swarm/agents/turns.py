@@ -1,0 +1,127 @@
+"""The life of a turn and of a request, as additions to a commit. Pure.
+
+queued ──> working <──> blocked
+   │          └────────────┴──> done, failed, cancelled, interrupted
+   └──> failed, cancelled
+"""
+
+from collections.abc import Sequence
+
+from trio_swarm.agents.change import Change
+from trio_swarm.agents.ledger import turn_id
+from trio_swarm.protocol import events, limits
+from trio_swarm.protocol.records import Outcome, Reason, Request, RequestKind, Usage
+
+_TASK_CHARACTERS = 120
+
+
+def queue(change: Change, prompt: str, source: str, key: str | None = None) -> int:
+    number = change.ledger.turns + 1
+    if number == 1:
+        change.update(task=task_of(prompt))
+    change.add(
+        events.TurnQueued(*change.head(turn_id(number)), prompt=prompt, source=source, key=key)
+    )
+    return number
+
+
+def task_of(prompt: str) -> str:
+    return " ".join(prompt[: _TASK_CHARACTERS * 10].split())[:_TASK_CHARACTERS]
+
+
+def start(change: Change, number: int) -> None:
+    change.add(events.TurnStarted(*change.head(turn_id(number))))
+
+
+def end_running(
+    change: Change, status: Outcome, error: Reason | None = None, result: str | None = None
+) -> None:
+    """Record the end that the engine or its exit gave, in the light of what was asked of it."""
+    running, launch = change.ledger.running, change.launch
+    if running is None:
+        return
+    if launch.failure is not None:
+        status, error = "failed", launch.failure
+    elif status != "done" and (launch.cancelling or launch.ending == "stop"):
+        status, error = "cancelled", None
+    if not change.ledger.background:  # A background subagent may still be waiting for its answer.
+        withdraw_requests(change)
+    result = _reply(change, running.reply_after) if result is None else result
+    change.add(
+        events.TurnEnded(
+            *change.head(turn_id(running.number)),
+            status=status,
+            result=result and result[-limits.RESULT_CHARACTERS :],
+            result_truncated=len(result or "") > limits.RESULT_CHARACTERS,
+            error=error,
+            usage=running.usage,
+            conversation=change.ledger.conversation,
+            started_at=running.started_at,
+        )
+    )
+    change.revise_launch(cancelling=False, failure=None)
+
+
+def end_queued(
+    change: Change, numbers: Sequence[int], status: Outcome, error: Reason | None = None
+) -> None:
+    for number in numbers:
+        change.add(
+            events.TurnEnded(
+                *change.head(turn_id(number)),
+                status=status,
+                result=None,
+                error=error,
+                usage=Usage(),
+                conversation=None,
+                started_at=None,
+            )
+        )
+
+
+def open_request(
+    change: Change, ref: str, kind: RequestKind, title: str, detail: str, options: Sequence[str]
+) -> None:
+    request = Request(f"r{change.ledger.asked + 1}", kind, title, detail, tuple(options))
+    change.add(events.RequestOpened(*change.head(change.running_turn), request=request))
+    change.revise_launch(refs=change.launch.refs | {request.id: ref})
+
+
+def close_request(
+    change: Change, request: str, outcome: events.Closure, text: str | None = None
+) -> str:
+    """Returns the engine's name for it."""
+    refs = dict(change.launch.refs)
+    ref = refs.pop(request)
+    change.revise_launch(refs=refs)
+    head = change.head(change.running_turn)
+    change.add(events.RequestClosed(*head, request=request, outcome=outcome, text=text))
+    return ref
+
+
+def withdraw_requests(change: Change) -> None:
+    for request in change.ledger.requests:
+        close_request(change, request.id, "withdrawn")
+
+
+def set_background(change: Change, tasks: Sequence[str]) -> None:
+    if tuple(tasks) != change.ledger.background:
+        change.add(events.Background(*change.head(change.running_turn), tasks=tuple(tasks)))
+
+
+def set_conversation(change: Change, conversation: str | None) -> None:
+    if conversation != change.ledger.conversation:
+        change.add(events.Conversation(*change.head(None), conversation=conversation))
+
+
+def _reply(change: Change, after: int) -> str | None:
+    """The running turn's text since its last tool call, read back only as far as a result holds."""
+    parts: list[str] = []
+    length = 0
+    for event in change.newest_first():
+        if event.seq <= after or length > limits.RESULT_CHARACTERS:
+            break
+        if isinstance(event, events.Text) and event.turn == change.running_turn:
+            parts.append(event.text)
+            length += len(event.text)
+    return "".join(reversed(parts)) or None

@@ -1,0 +1,1 @@
+"""Bringing agents back when a daemon starts."""

@@ -1,0 +1,74 @@
+"""The survey at start: a task for each agent that the last daemon did not leave at rest."""
+
+import logging
+
+import trio
+
+from trio_swarm.agents.agent import Agent
+from trio_swarm.agents.roster import Roster
+from trio_swarm.protocol.errors import Code, SwarmError
+from trio_swarm.protocol.records import Reason, RestoreSummary, Unrestored
+from trio_swarm.restore.verdict import verdict
+
+logger = logging.getLogger(__name__)
+
+_NOT_RESTORED = Reason(Code.NOT_RESTORED, "The daemon was started with --no-restore.")
+_RETRY_SECONDS = 1
+
+
+async def survey(roster: Roster, summary: RestoreSummary, may_launch: bool) -> None:
+    for name, problem in roster.unreadable.items():
+        summary.failed.append(Unrestored(name, Reason(problem.code, problem.detail)))
+    async with trio.open_nursery() as nursery:
+        for agent in roster.agents.values():
+            if not agent.is_surveyed:
+                nursery.start_soon(_restore, roster, agent, summary, may_launch)
+    summary.done = True
+    counts = len(summary.restored), len(summary.skipped), len(summary.failed)
+    logger.info("survey: %d restored, %d skipped, %d failed", *counts)
+
+
+async def _restore(roster: Roster, agent: Agent, summary: RestoreSummary, may_launch: bool) -> None:
+    hold = agent.lifecycle.hold()
+    try:
+        roster.wake(agent)
+        await agent.wait_until(lambda: agent.is_probed)
+        survived = agent.ledger.launch is not None
+        await _settle(roster, agent, may_launch)
+        if not survived:
+            await agent.wait_until(lambda: agent.ledger.state != "starting")
+            _count(agent, summary)
+    except Exception as error:
+        if not agent.is_removed:
+            logger.exception("%s was not restored", agent.id)
+            code = error.code if isinstance(error, SwarmError) else Code.INTERNAL_ERROR
+            summary.failed.append(Unrestored(agent.id, Reason(code, str(error))))
+    finally:
+        agent.lifecycle.release(hold, trio.current_time())
+        agent.poke()
+
+
+async def _settle(roster: Roster, agent: Agent, may_launch: bool) -> None:
+    while not agent.is_surveyed:
+        try:
+            async with agent.change() as change:
+                if state := verdict(change.ledger, may_launch=may_launch):
+                    change.set_state(state)
+                change.repeat_state()
+            agent.is_surveyed = True
+        except OSError:  # A full disk.
+            await trio.sleep(_RETRY_SECONDS)
+    roster.wake(agent)
+    agent.poke()
+
+
+def _count(agent: Agent, summary: RestoreSummary) -> None:
+    state, reason = agent.ledger.state, agent.ledger.reason
+    if state in ("live", "asleep"):
+        summary.restored.append(agent.id)
+    elif state == "detached":
+        summary.skipped.append(Unrestored(agent.id, _NOT_RESTORED))
+    elif reason is not None:
+        (summary.failed if state == "failed" else summary.skipped).append(
+            Unrestored(agent.id, reason)
+        )
