@@ -1,0 +1,3 @@
+from trio_swarm.frontends.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,155 @@
+"""A small blocking client. Results and events are plain dicts."""
+
+import json
+import os
+import select
+import time
+from collections import deque
+from collections.abc import Iterator
+from typing import Any, Self
+
+from trio_swarm.client import reach
+from trio_swarm.client.encoding import request_line
+from trio_swarm.protocol.errors import Code, SwarmError
+from trio_swarm.protocol.framing import LineSplitter
+from trio_swarm.system.places import Places
+
+Json = dict[str, Any]
+
+_ATTEMPTS = 5
+_ANY_LENGTH = 2**62
+
+
+class BlockingClient:
+    """One connection, for one thread.
+
+    with BlockingClient() as swarm:
+        agent = swarm.call("agent.spawn", cwd=os.getcwd(), prompt="Fix the tests")
+        print(swarm.call_until_answered("turn.wait", agent=agent["id"])["result"])
+    """
+
+    def __init__(self, home: str | os.PathLike[str] | None = None, *, start: bool = True) -> None:
+        self.places = Places.find(home)
+        self.connections = 0
+        """How many it has made. Subscriptions and attachments end with theirs."""
+        self._may_start = start
+        self._open(start)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._socket.close()
+
+    def fileno(self) -> int:
+        """For `select`, once `next_event(0)` has returned None."""
+        return self._socket.fileno()
+
+    def reconnect(self) -> None:
+        """Make a new connection. This starts a daemon that crashed, not one that was stopped."""
+        self.close()
+        self._open(self._may_start and "after a crash")
+
+    def call(self, method: str, /, **params: Any) -> Any:
+        self._calls += 1
+        line = request_line(self._calls, method, params)
+        try:
+            self._socket.sendall(line)
+        except OSError:
+            raise reach.lost() from None
+        while True:
+            while not self._replies:
+                self._receive(None)
+            reply = self._replies.popleft()
+            if reply["id"] in (self._calls, None):  # Not the late reply to an interrupted call.
+                break
+        if error := reply.get("error"):
+            raise SwarmError(error["data"]["code"], error["message"])
+        return reply["result"]
+
+    def call_until_answered(self, method: str, /, **params: Any) -> Any:
+        """Call again after a daemon crash: for reads, waits and calls that carry a `key`."""
+        for _ in range(_ATTEMPTS):
+            try:
+                return self.call(method, **params)
+            except SwarmError as error:
+                if error.code != Code.CONNECTION_LOST:
+                    raise
+            self.reconnect()
+        return self.call(method, **params)
+
+    def next_event(self, timeout: float | None = None) -> Json | None:
+        """The next event of any subscription, or None after `timeout` seconds."""
+        deadline = None if timeout is None else time.monotonic() + timeout
+        while not self._events:
+            if not self._receive(None if deadline is None else max(deadline - time.monotonic(), 0)):
+                return None
+        return self._events.popleft()
+
+    def follow(self, agent: str, after: int = 0) -> Iterator[Json]:
+        """Every event past `after`, once each and through crashes, until the agent is removed."""
+        feed = Feed(self, agent, after)
+        while event := feed.next():
+            yield event
+            if event["type"] == "agent.removed":
+                return
+
+    def _open(self, start: reach.Start) -> None:
+        self._socket = reach.connect(self.places, start)
+        self.connections += 1
+        self._lines = LineSplitter(_ANY_LENGTH)
+        self._replies: deque[Json] = deque()
+        self._events: deque[Json] = deque()
+        self._calls = 0
+
+    def _receive(self, timeout: float | None) -> bool:
+        try:
+            if timeout is not None:
+                poller = select.poll()
+                poller.register(self._socket, select.POLLIN)
+                if not poller.poll(min(timeout * 1000, 2**31 - 1)):
+                    return False
+            data = self._socket.recv(256 * 1024)
+        except OSError:
+            data = b""
+        if not data:
+            raise reach.lost()
+        for message in map(json.loads, filter(None, self._lines.feed(data))):
+            if "id" in message:
+                self._replies.append(message)
+            elif message["method"] == "event":
+                self._events.append(message["params"]["event"])
+        return True
+
+
+class Feed:
+    """One agent's events from a cursor, across connections. It takes all the client's events."""
+
+    def __init__(self, client: BlockingClient, agent: str, after: int) -> None:
+        self._client = client
+        self._agent = agent
+        self._after = after
+        self._connection = 0
+
+    def next(self, timeout: float | None = None) -> Json | None:
+        client, failures = self._client, 0
+        while True:
+            try:
+                if self._connection != client.connections:
+                    reply = client.call("events.subscribe", agent=self._agent, after=self._after)
+                    self._agent, self._connection = reply["agents"][0]["id"], client.connections
+                event = client.next_event(timeout)
+            except SwarmError as error:
+                failures += 1
+                if error.code != Code.CONNECTION_LOST or failures > 10 * _ATTEMPTS:
+                    raise
+                client.reconnect()
+                continue
+            if event is None:
+                return None
+            if event["agent"] == self._agent and event["seq"] > self._after:
+                self._after = event["seq"]
+                return event

@@ -1,0 +1,109 @@
+"""Connect to the daemon, starting it if need be."""
+
+import fcntl
+import os
+import socket
+import sys
+import time
+from typing import Literal
+
+from trio_swarm.protocol.errors import Code, SwarmError
+from trio_swarm.system import files, markers
+from trio_swarm.system.places import Places, check_private
+
+Start = bool | Literal["after a crash"]
+
+_START_SECONDS = 30
+_RETRY_SECONDS = 0.02
+
+
+def connect(places: Places, start: Start, *flags: str) -> socket.socket:
+    try:
+        if found := _try(places):
+            return found
+        # A daemon that is stopped on purpose takes its socket with it.
+        if not start or (start == "after a crash" and not os.path.exists(places.socket)):
+            stopped = "was stopped" if start else "is not running"
+            raise SwarmError(Code.DAEMON_NOT_RUNNING, f"The daemon {stopped}.")
+        return _start(places, flags)
+    except OSError as error:
+        raise files.explain(error, places.state) from None
+
+
+def daemon_command(places: Places, *flags: str) -> tuple[list[str], dict[str, str]]:
+    """Without any agent's markers, since it may be an engine that is starting it."""
+    env = places.export(markers.unmarked(os.environ)) | {markers.SERVICE: "daemon"}
+    return [sys.executable, "-P", "-m", "trio_swarm.daemon", *flags], env
+
+
+def wait_for_exit(places: Places, pid: int) -> None:
+    deadline = time.monotonic() + _START_SECONDS
+    while files.is_locked(places.daemon_lock):
+        if files.read(places.daemon_lock).strip() not in (b"%d" % pid, b""):
+            return  # A waiting client has started the next one.
+        if time.monotonic() > deadline:
+            raise SwarmError(
+                Code.TIMEOUT, f"The daemon, pid {pid}, has not ended. See {places.log}."
+            )
+        time.sleep(_RETRY_SECONDS)
+
+
+def lost() -> SwarmError:
+    return SwarmError(Code.CONNECTION_LOST, "The connection to the daemon was lost.")
+
+
+def _try(places: Places) -> socket.socket | None:
+    connection = socket.socket(socket.AF_UNIX)
+    try:
+        check_private(places.sockets)
+        connection.connect(places.socket)
+    except OSError as error:
+        connection.close()
+        if isinstance(error, FileNotFoundError | ConnectionError):
+            return None
+        raise
+    return connection
+
+
+def _start(places: Places, flags: tuple[str, ...]) -> socket.socket:
+    places.create()
+    # Of twenty clients one starts it, and the rest find it there when their turn comes.
+    with files.opened(places.start_lock, os.O_RDWR | os.O_CREAT) as turn:
+        fcntl.flock(turn, fcntl.LOCK_EX)
+        deadline, complaint = time.monotonic() + _START_SECONDS, ""
+        while not (found := _try(places)):
+            if time.monotonic() > deadline:
+                holder = files.read(places.daemon_lock).decode(errors="replace").strip()
+                silent = f"The daemon, pid {holder}, does not answer on {places.socket}."
+                raise SwarmError(Code.DAEMON_DID_NOT_START, f"{silent} End it, then try again.")
+            if complaint and "already running" not in complaint:
+                raise SwarmError(
+                    Code.DAEMON_DID_NOT_START, f"The daemon did not start: {complaint}"
+                )
+            if files.is_locked(places.daemon_lock):
+                time.sleep(_RETRY_SECONDS)  # One is starting, or on its way out.
+            else:
+                complaint = _launch(places, flags)
+        return found
+
+
+def _launch(places: Places, flags: tuple[str, ...]) -> str:
+    """Returns once it listens or has given up, with what it said."""
+    import subprocess  # Most commands find the daemon running, and need not import these.
+
+    from trio_swarm.system import scopes
+
+    command, env = daemon_command(places, "--detach", *flags)
+    try:
+        launched = subprocess.run(
+            [*scopes.own_scope(), *command],
+            env=env,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            start_new_session=True,
+            timeout=_START_SECONDS,
+        )
+    except subprocess.TimeoutExpired:
+        return f"it is not listening after {_START_SECONDS} s. See {places.log}."
+    return launched.stderr.decode(errors="replace").strip()

@@ -1,0 +1,95 @@
+"""The daemon: `python -m trio_swarm.daemon [--detach] [--no-restore]`."""
+
+import logging
+import os
+import signal
+import socket
+import sys
+from collections.abc import AsyncIterator, Callable
+
+import trio
+
+from trio_swarm import __version__
+from trio_swarm.agents.context import Context
+from trio_swarm.agents.roster import Roster
+from trio_swarm.config import SettingsFile
+from trio_swarm.restore.survey import survey
+from trio_swarm.server.call import Services
+from trio_swarm.server.listener import serve_clients
+from trio_swarm.system import daemonize, files, limits, sockets
+from trio_swarm.system.places import Places
+
+logger = logging.getLogger("trio_swarm.daemon")
+
+_LAST_REPLY_SECONDS = 0.05
+
+
+async def serve(
+    context: Context, listener: socket.socket, may_launch: bool, on_ready: Callable[[], None]
+) -> None:
+    """The whole nursery tree. Cancelling it ends no engine."""
+    with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
+        async with trio.open_nursery() as agents, trio.open_nursery() as parts:
+            services = Services(Roster(context, agents))
+            services.roster.load()
+            parts.start_soon(survey, services.roster, services.restore, may_launch)
+            parts.start_soon(serve_clients, listener, services)
+            parts.start_soon(_stop_on_signal, signals, services)
+            on_ready()
+            await services.stop_requested.wait()
+            await trio.sleep(_LAST_REPLY_SECONDS)
+            if not services.expects_successor:
+                # Before any client is dropped: each takes a socket that is left as a crash.
+                files.remove(context.places.socket)
+            agents.cancel_scope.cancel()
+
+
+async def _stop_on_signal(signals: AsyncIterator[int], services: Services) -> None:
+    async for number in signals:
+        logger.info("stopping on %s", signal.Signals(number).name)
+        services.roster.context.is_closing = True
+        services.stop_requested.set()
+
+
+def main(arguments: list[str]) -> int:
+    places, is_detached = Places.find(), "--detach" in arguments
+    try:
+        if is_detached:
+            daemonize.leave_parent()
+        os.chdir("/")
+        places.create()
+        if not daemonize.take_lock(places):
+            print(f"A daemon is already running for {places.state}.", file=sys.stderr)
+            return 1
+        settings = SettingsFile(places.settings)
+        settings.current()
+        if settings.error:
+            print(settings.error, file=sys.stderr)
+            return 1
+        limits.raise_open_files()
+        daemonize.open_log(places.log, to_stderr_too=not is_detached)
+        listener = sockets.listen_for_clients(places)
+    except OSError as error:
+        print(files.explain(error, places.state), file=sys.stderr)
+        return 1
+
+    def on_ready() -> None:
+        logger.info(
+            "trio-swarm %s, pid %d, listening on %s", __version__, os.getpid(), places.socket
+        )
+        if is_detached:
+            daemonize.let_go_of_stdio()
+
+    try:
+        trio.run(
+            serve, Context(places, settings), listener, "--no-restore" not in arguments, on_ready
+        )
+    except BaseException:
+        logger.exception("the daemon failed")
+        raise
+    logger.info("stopped")
+    return 0
+
+
+if __name__ == "__main__":
+    raise SystemExit(main(sys.argv[1:]))

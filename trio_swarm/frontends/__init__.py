@@ -1,0 +1,1 @@
+"""Programs for people. They reach the daemon only through `trio_swarm.client`."""

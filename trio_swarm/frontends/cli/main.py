@@ -1,0 +1,78 @@
+import argparse
+import io
+import os
+import sys
+
+from trio_swarm import __version__
+from trio_swarm.frontends.cli import output
+from trio_swarm.frontends.cli.parsing import Verbs
+from trio_swarm.frontends.cli.verbs import (
+    attach,
+    control,
+    daemon,
+    listing,
+    logs,
+    requests,
+    run,
+    wait,
+)
+from trio_swarm.protocol.errors import SwarmError
+
+_EPILOG = """\
+AGENT is a name, an id, or a unique prefix of either. PROMPT may be - for standard input.
+
+exit status: 0 done, 1 failed or any error, 2 wrong usage, 3 blocked,
+             4 cancelled or interrupted, 124 timed out, 130 detached with Ctrl-C
+
+example:
+  swarm run "Fix the failing test"
+"""
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="swarm",
+        description="Keep coding agents working while you are away.",
+        epilog=_EPILOG,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"trio-swarm {__version__}")
+    parser.add_argument("--json", action="store_true", help="print results as JSON")
+    verbs = Verbs(parser)
+    for module in (run, listing, logs, attach, wait, requests, control, daemon):
+        module.add_verbs(verbs)
+    return parser
+
+
+def main() -> int:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")
+    parser, words = build_parser(), sys.argv[1:]
+    engine_args: list[str] = []
+    if "--" in words and next((word for word in words if word != "--json"), "") == "run":
+        words, engine_args = words[: words.index("--")], words[words.index("--") + 1 :]
+    args, stray = parser.parse_known_args(words, argparse.Namespace(engine_args=engine_args))
+    if stray:
+        hint = "" if stray[0].startswith("-") else " (quote a prompt of several words)"
+        getattr(args, "parser", parser).error(f"unexpected: {' '.join(stray)}{hint}")
+    if "act" not in args:
+        getattr(args, "parser", parser).print_help(sys.stderr)
+        return output.WRONG_USAGE
+    try:
+        status: int = args.act(args) or 0
+        sys.stdout.flush()
+    except SwarmError as error:
+        output.complain(error.message)
+        return output.FAILED
+    except KeyboardInterrupt:
+        print(file=sys.stderr)
+        return output.DETACHED
+    except BrokenPipeError:  # Such as `| head`. Without this, Python reports it again at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return output.FAILED
+    except OSError as error:
+        output.complain(str(error))
+        return output.FAILED
+    return status

@@ -1,0 +1,64 @@
+"""Printing. Text from engines and from other people reaches a terminal only through `plain`."""
+
+import json
+import os
+import re
+import sys
+from typing import TextIO
+
+DONE, FAILED, WRONG_USAGE, BLOCKED, CUT_SHORT, TIMED_OUT, DETACHED = 0, 1, 2, 3, 4, 124, 130
+EXIT_STATUS = {"done": DONE, "failed": FAILED, "cancelled": CUT_SHORT, "interrupted": CUT_SHORT}
+
+BOLD, DIM, RED, GREEN, YELLOW, CYAN = "1", "2", "31", "32", "33", "36"
+COLOURS = {
+    "blocked": YELLOW,
+    "held": YELLOW,
+    "interrupted": YELLOW,
+    "failed": RED,
+    "working": CYAN,
+    "done": GREEN,
+    "stopped": DIM,
+    "asleep": DIM,
+    "cancelled": DIM,
+}
+
+# Controls, and the characters that reorder a line so that a command reads as another.
+_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def plain(text: str) -> str:
+    """The same text, unable to do anything to a terminal."""
+    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def one_line(text: str) -> str:
+    return " ".join(plain(text[:2000]).split())
+
+
+def is_terminal(stream: TextIO) -> bool:
+    return stream.isatty() and os.environ.get("TERM") != "dumb"
+
+
+def paint(text: str, style: str | None, stream: TextIO) -> str:
+    if not (style and text and is_terminal(stream)) or os.environ.get("NO_COLOR"):
+        return text
+    return f"\x1b[{style}m{text}\x1b[0m"
+
+
+def say(text: str, style: str | None = None) -> None:
+    print(paint(plain(text), style, sys.stdout))
+
+
+def hint(text: str, style: str | None = DIM) -> None:
+    """For a person, and out of the way of a script that reads stdout."""
+    sys.stdout.flush()
+    print(paint(plain(text), style, sys.stderr), file=sys.stderr, flush=True)
+
+
+def complain(text: str) -> None:
+    hint(f"swarm: {text}", RED)
+
+
+def print_json(value: object, indent: int | None = None) -> None:
+    text = json.dumps(value, ensure_ascii=False, indent=indent)
+    print(_UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", text))

@@ -1,0 +1,75 @@
+"""Declaring verbs, and the arguments that several share."""
+
+import argparse
+import math
+import sys
+from collections.abc import Callable
+
+from trio_swarm.protocol.errors import Code, SwarmError
+
+Args = argparse.Namespace
+Act = Callable[[Args], int | None]
+
+PERMISSIONS = ("ask", "edits", "all")
+
+
+class Verbs:
+    def __init__(self, parser: argparse.ArgumentParser) -> None:
+        self._verbs = parser.add_subparsers(title="verbs", metavar="VERB")
+
+    def add(
+        self, name: str, act: Act | None, summary: str, example: str
+    ) -> argparse.ArgumentParser:
+        parser = self._verbs.add_parser(
+            name,
+            help=summary,
+            description=f"{summary[0].upper()}{summary[1:]}.",
+            epilog=f"example:\n  swarm {example}",
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            allow_abbrev=False,
+        )
+        parser.add_argument(
+            "--json",
+            action="store_true",
+            default=argparse.SUPPRESS,
+            help="print the result as JSON",
+        )
+        parser.set_defaults(parser=parser, **({"act": act} if act else {}))
+        return parser
+
+    def add_for_agent(
+        self, name: str, act: Act, summary: str, example: str, *, several: bool = False
+    ) -> argparse.ArgumentParser:
+        parser = self.add(name, act, summary, example)
+        parser.add_argument(
+            "agents" if several else "agent",
+            metavar="AGENT",
+            nargs="+" if several else None,
+            help="a name, an id, or a unique prefix of either",
+        )
+        return parser
+
+
+def seconds(text: str) -> float:
+    try:
+        if 0 <= (value := float(text)) < math.inf:
+            return value
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds")
+
+
+def count(text: str) -> int:
+    if not (text.isascii() and text.isdigit()):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a count")
+    return int(text)
+
+
+def read_prompt(prompt: str) -> str:
+    try:
+        if prompt == "-":
+            return sys.stdin.buffer.read().decode("utf-8-sig")
+        prompt.encode()
+    except UnicodeError:
+        raise SwarmError(Code.INVALID_PARAMS, "The prompt is not valid UTF-8.") from None
+    return prompt

@@ -1,0 +1,64 @@
+"""Aligned columns that fit the terminal."""
+
+import os
+import sys
+import unicodedata
+from collections.abc import Sequence
+
+from trio_swarm.frontends.cli import output
+
+_GAP = 2
+_ROOM_FOR_LAST = 36
+_COLOURED = ("STATE", "PHASE", "STATUS")
+
+
+def print_table(
+    header: Sequence[str], rows: Sequence[Sequence[str]], expendable: Sequence[str] = ()
+) -> None:
+    """The last column gets what room is left. `expendable` ones go, in order, to make it some."""
+    cells = [list(header), *([output.one_line(cell) for cell in row] for row in rows)]
+    widths = {name: max(width(row[at]) for row in cells) for at, name in enumerate(header[:-1])}
+    for name in expendable:
+        if not any(row[header.index(name)] for row in cells[1:]):
+            del widths[name]
+    room = columns()
+    for name in expendable:
+        if room and room - sum(widths.values()) - _GAP * len(widths) < _ROOM_FOR_LAST:
+            widths.pop(name, None)
+    left = max(room - sum(widths.values()) - _GAP * len(widths), 10) if room else 200
+    for row in cells:
+        line = ""
+        for name, cell in zip(header, row, strict=True):
+            if name in widths:
+                style = output.COLOURS.get(cell) if name in _COLOURED else None
+                padding = " " * (widths[name] - width(cell) + _GAP)
+                line += output.paint(cell, style, sys.stdout) + padding
+        line = (line + clip(row[-1], left)).rstrip()
+        print(output.paint(line, output.BOLD if row is cells[0] else None, sys.stdout))
+
+
+def columns(descriptor: int = 1) -> int:
+    """0 for a pipe."""
+    try:
+        return os.get_terminal_size(descriptor).columns
+    except OSError:
+        return 0
+
+
+def width(text: str) -> int:
+    return len(text) if text.isascii() else sum(map(_cells, text))
+
+
+def clip(text: str, room: int) -> str:
+    if width(text) <= room:
+        return text
+    text = text[:room]
+    while text and width(text) >= room:
+        text = text[:-1]
+    return text + "…"
+
+
+def _cells(character: str) -> int:
+    if unicodedata.category(character) in ("Mn", "Me", "Cf"):
+        return 0
+    return 2 if unicodedata.east_asian_width(character) in "WF" else 1

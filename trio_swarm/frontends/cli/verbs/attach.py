@@ -1,0 +1,107 @@
+"""`attach`: the transcript so far, then a chat."""
+
+import os
+
+from trio_swarm.client.blocking import BlockingClient, Json
+from trio_swarm.frontends.cli import output
+from trio_swarm.frontends.cli.parsing import Args, Verbs
+from trio_swarm.frontends.cli.watcher import Watcher
+from trio_swarm.protocol.errors import Code, SwarmError
+
+_HISTORY_EVENTS = 5000
+_HELP = "Type a prompt and press Enter. /cancel ends a turn. Ctrl-C or Ctrl-D detaches."
+
+
+def add_verbs(verbs: Verbs) -> None:
+    verbs.add_for_agent("attach", attach, "chat with an agent, keeping it awake", "attach login")
+
+
+class Chat:
+    def __init__(self, client: BlockingClient, agent: Json) -> None:
+        self._client = client
+        self._history_ends = agent["last_seq"]
+        self._seq = max(agent["last_seq"] - _HISTORY_EVENTS, 0)
+        self._connection = 0
+        self._sent: set[str] = set()
+        """Our turns that have not ended."""
+        self.watcher = Watcher(client, agent, self._seq)
+        if self._seq:
+            output.hint(f"Earlier events are left out. `swarm logs {agent['name']}` has them all.")
+
+    def run(self) -> None:
+        watcher, keyboard = self.watcher, self.watcher.keyboard
+        is_person = keyboard.is_person()
+        self._stay_attached()
+        while self._seq < self._history_ends:
+            self._take(watcher.feed.next())
+        if is_person:
+            watcher.screen.remark(_HELP, output.DIM)
+        # From a pipe, the end of input leaves the replies still to be shown.
+        while not keyboard.has_ended or (self._sent and not is_person):
+            if self._take(watcher.feed.next(0)) or self._stay_attached() or watcher.ask():
+                continue
+            watcher.screen.flush()
+            if keyboard.has_ended:
+                self._take(watcher.feed.next())
+            elif line := self._read(is_person):
+                self._obey(line + "\n" + keyboard.rest_of_paste() if is_person else line, is_person)
+
+    def _read(self, is_person: bool) -> str | None:
+        watcher = self.watcher
+        is_busy = bool(self._sent) or watcher.agent["phase"] in ("queued", "working")
+        if is_person and not is_busy:
+            watcher.screen.prompt("> ")
+        line = watcher.keyboard.read_line(self._client)
+        if line is not None and is_person:
+            watcher.screen.line_was_entered()
+        return line
+
+    def _obey(self, text: str, is_on_screen: bool) -> None:
+        agent = self.watcher.agent["id"]
+        try:
+            if text.strip() == "/cancel":
+                self._client.call("agent.cancel", agent=agent)
+                return
+            turn = self._client.call_until_answered(
+                "agent.send", agent=agent, prompt=text.strip(), key=os.urandom(16).hex()
+            )
+        except SwarmError as error:
+            if error.code == Code.DAEMON_NOT_RUNNING or not is_on_screen:
+                raise
+            self.watcher.screen.remark(error.message, output.RED)
+            return
+        self._sent.add(turn["id"])
+        if is_on_screen:
+            self.watcher.transcript.typed_here.add(turn["id"])
+
+    def _take(self, event: Json | None) -> bool:
+        if event is not None:
+            self._seq = event["seq"]
+            self.watcher.take(event, show=True)
+            if event["type"] == "turn.ended":
+                self._sent.discard(event["turn"])
+        return event is not None
+
+    def _stay_attached(self) -> bool:
+        """An attachment ends with its connection. Returns whether it had to make a new one."""
+        if self._connection == self._client.connections:
+            return False
+        self._client.call_until_answered("agent.attach", agent=self.watcher.agent["id"])
+        self._connection = self._client.connections
+        return True
+
+
+def attach(args: Args) -> None:
+    if args.json:
+        args.parser.error("a chat has no JSON form: use `swarm logs -f --json`")
+    with BlockingClient() as client:
+        chat = Chat(client, client.call_until_answered("agent.get", agent=args.agent))
+        try:
+            chat.run()
+        except KeyboardInterrupt:
+            pass
+        finally:
+            chat.watcher.screen.end_line()
+    agent = chat.watcher.agent
+    is_busy = agent["phase"] in ("queued", "working", "blocked")
+    output.hint(f"Detached from {agent['name']}{', which goes on working' if is_busy else ''}.")

@@ -1,0 +1,176 @@
+"""`cancel`, `stop`, `resume`, `set`, `rm` and `prune`."""
+
+import os
+import sys
+from collections.abc import Callable
+
+from trio_swarm.client.blocking import BlockingClient, Feed, Json
+from trio_swarm.frontends.cli import output
+from trio_swarm.frontends.cli.parsing import PERMISSIONS, Args, Verbs
+from trio_swarm.frontends.cli.screen import FRAME_SECONDS, Screen
+from trio_swarm.protocol.errors import SwarmError
+
+_BUSY = ("queued", "working", "blocked")
+
+
+def add_verbs(verbs: Verbs) -> None:
+    verbs.add_for_agent(
+        "cancel", cancel, "end the current turn, keeping the engine", "cancel login"
+    )
+    verbs.add_for_agent(
+        "stop", stop, "cancel all turns and end the engine", "stop login docs", several=True
+    )
+
+    parser = verbs.add_for_agent("resume", resume, "start an agent's engine again", "resume login")
+    parser.add_argument("--fresh", action="store_true", help="in a new conversation")
+    parser.add_argument("--refresh-env", action="store_true", help="with this shell's environment")
+
+    parser = verbs.add_for_agent(
+        "set", set_, "change a name, model or permissions", "set login --permissions edits"
+    )
+    parser.add_argument("-n", "--name", help="the new name")
+    parser.add_argument("-m", "--model", help="from the next turn; '' for the engine's default")
+    parser.add_argument("--permissions", choices=PERMISSIONS, help="what needs no approval")
+
+    parser = verbs.add_for_agent(
+        "rm", remove, "delete agents and their transcripts", "rm login docs", several=True
+    )
+    parser.add_argument("-f", "--force", action="store_true", help="even with work unfinished")
+
+    parser = verbs.add("prune", prune, "delete all stopped and failed agents", "prune --dry-run")
+    parser.add_argument("--idle", action="store_true", help="and all others with nothing to do")
+    parser.add_argument("--dry-run", action="store_true", help="only say which would go")
+
+
+def cancel(args: Args) -> None:
+    with BlockingClient() as client:
+        before = client.call_until_answered("agent.get", agent=args.agent)
+        after = client.call("agent.cancel", agent=before["id"])
+        if args.json:
+            return output.print_json(after)
+        span = {"after": before["last_seq"], "before": after["last_seq"] + 1}
+        # The end of the turn is among the last events, however much it printed first.
+        span["after"] = max(span["after"], after["last_seq"] - 50)
+        events = client.call_until_answered("events.read", agent=after["id"], **span)["events"]
+    name = after["name"]
+    ended = next((event for event in events if event["type"] == "turn.ended"), None)
+    if ended and ended["status"] == "cancelled":
+        output.say(f"Cancelled {ended['turn']} of {name}.")
+    elif ended:
+        output.say(f"Too late: {ended['turn']} of {name} had ended as {ended['status']}.")
+    elif before["phase"] in _BUSY:
+        output.say(f"Asked {name} to end its work. `swarm stop {name}` makes sure.")
+    else:
+        output.say(f"{name} has nothing to cancel.")
+    return None
+
+
+def stop(args: Args) -> int:
+    def act(client: BlockingClient, agent: Json) -> tuple[Json, str]:
+        after = client.call_until_answered("agent.stop", agent=agent["id"])
+        if after["state"] == agent["state"]:
+            return after, f"{agent['name']} has no process ({after['state']})."
+        return after, f"Stopped {agent['name']}."
+
+    return _for_each(args, args.agents, act, as_list=len(args.agents) > 1)
+
+
+def remove(args: Args) -> int:
+    def act(client: BlockingClient, agent: Json) -> tuple[Json, str]:
+        removed = client.call("agent.remove", agent=agent["id"], force=args.force)
+        return removed, f"Removed {agent['name']}."
+
+    return _for_each(args, args.agents, act, as_list=len(args.agents) > 1)
+
+
+def prune(args: Args) -> int:
+    def act(client: BlockingClient, agent: Json) -> tuple[Json, str]:
+        if args.dry_run:
+            return {"id": agent["id"]}, f"Would remove {agent['name']}."
+        return client.call("agent.remove", agent=agent["id"]), f"Removed {agent['name']}."
+
+    with BlockingClient() as client:
+        agents = client.call_until_answered("agent.list")["agents"]
+    chosen = [
+        agent["id"]
+        for agent in agents
+        if agent["state"] in ("stopped", "failed") or (args.idle and agent["phase"] not in _BUSY)
+    ]
+    if not chosen and not args.json:
+        others = " --idle takes idle agents too." if agents and not args.idle else ""
+        output.say(f"Nothing to remove.{others}")
+    return _for_each(args, chosen, act, as_list=True)
+
+
+def _for_each(
+    args: Args,
+    words: list[str],
+    act: Callable[[BlockingClient, Json], tuple[Json, str]],
+    *,
+    as_list: bool,
+) -> int:
+    """All are looked up first: once one is removed, its name could be a prefix of another's."""
+    agents, results, status = {}, [], output.DONE
+    with BlockingClient() as client:
+        for word in words:
+            try:
+                agent = client.call_until_answered("agent.get", agent=word)
+                agents[agent["id"]] = agent
+            except SwarmError as error:
+                output.complain(error.message)
+                status = output.FAILED
+        for agent in agents.values():
+            try:
+                result, said = act(client, agent)
+            except SwarmError as error:
+                output.complain(error.message)
+                status = output.FAILED
+                continue
+            results.append(result)
+            if not args.json:
+                output.say(said)
+    if args.json and (as_list or results):
+        output.print_json({"agents": results} if as_list else results[0])
+    return status
+
+
+def resume(args: Args) -> int:
+    env = dict(os.environ) if args.refresh_env else None
+    screen = Screen(sys.stdout, sys.stderr)
+    with BlockingClient() as client:
+        agent = client.call("agent.resume", agent=args.agent, fresh=args.fresh, env=env)
+        feed = Feed(client, agent["id"], agent["last_seq"])
+        while agent["state"] == "starting":
+            screen.status(f"starting {agent['name']}")
+            event = feed.next(FRAME_SECONDS if screen.can_animate else None)
+            if event and event["type"] in ("agent.state", "agent.removed"):
+                agent = client.call_until_answered("agent.get", agent=agent["id"])
+        screen.end_line()
+    if args.json:
+        output.print_json(agent)
+    if agent["reason"]:
+        output.complain(f"{agent['name']} did not start: {agent['reason']['detail']}")
+        return output.FAILED
+    if not args.json:
+        output.say(f"Resumed {agent['name']}{' in a new conversation' if args.fresh else ''}.")
+    return output.DONE
+
+
+def set_(args: Args) -> None:
+    given = {name: getattr(args, name) for name in ("name", "model", "permissions")}
+    changes = {name: value for name, value in given.items() if value is not None}
+    if not changes:
+        args.parser.error("give at least one of --name, --model and --permissions")
+    if args.model == "":
+        changes["model"] = None
+    with BlockingClient() as client:
+        agent = client.call("agent.update", agent=args.agent, **changes)
+    if args.json:
+        return output.print_json(agent)
+    now = ", ".join(f"{name} {agent[name] or 'default'}" for name in changes)
+    output.say(f"{agent['name']} now has {now}.")
+    if agent["phase"] in _BUSY and (args.model is not None or args.permissions in ("ask", "edits")):
+        output.hint(
+            "The running turn keeps its old settings. `swarm cancel` ends it.", output.YELLOW
+        )
+    return None

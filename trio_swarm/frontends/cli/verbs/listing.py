@@ -1,0 +1,133 @@
+"""`ls`, `show` and `turns`."""
+
+from collections.abc import Iterator
+
+from trio_swarm.client.blocking import BlockingClient, Json
+from trio_swarm.frontends.cli import output, wording
+from trio_swarm.frontends.cli.parsing import Args, Verbs
+from trio_swarm.frontends.cli.table import print_table
+
+
+def add_verbs(verbs: Verbs) -> None:
+    parser = verbs.add("ls", ls, "list agents, those who need you first", "ls --scope shop")
+    parser.add_argument("--scope", help="only that scope's agents and those with none")
+    parser.add_argument("-q", "--quiet", action="store_true", help="print only their names")
+    verbs.add_for_agent("show", show, "describe an agent, and what it asks", "show login")
+    verbs.add_for_agent("turns", turns, "list an agent's prompts and outcomes", "turns login")
+
+
+def ls(args: Args) -> None:
+    with BlockingClient() as client:
+        listing = client.call_until_answered("agent.list", scope=args.scope)
+        if args.json:
+            return output.print_json(listing)
+        problems = [] if args.quiet else client.call_until_answered("daemon.info")["problems"]
+    agents = sorted(listing["agents"], key=_urgency)
+    if args.quiet:
+        for agent in agents:
+            output.say(agent["name"])
+    elif agents:
+        header = ("NAME", "ENGINE", "STATE", "PHASE", "SINCE", "COST", "FOLDER", "DOING")
+        print_table(
+            header, [_row(agent) for agent in agents], ("FOLDER", "COST", "SINCE", "ENGINE")
+        )
+        if agents[0]["requests"]:
+            output.hint(wording.how_to_answer(agents[0]["name"], agents[0]["requests"][0]))
+    else:
+        output.hint('No agents. Start one with: swarm run "Fix the failing test"')
+    for problem in problems:
+        output.hint(f"warning: {wording.problem(problem)}", output.YELLOW)
+    return None
+
+
+def _urgency(agent: Json) -> int:
+    if agent["requests"]:
+        return 0
+    if agent["state"] in ("held", "failed"):
+        return 1
+    if agent["state"] == "stopped":
+        return 5
+    return {"failed": 2, "interrupted": 2, "working": 3, "queued": 3}.get(agent["phase"], 4)
+
+
+def _row(agent: Json) -> list[str]:
+    doing = agent["task"]
+    if requests := agent["requests"]:
+        doing = f"({len(requests)}) " * (len(requests) > 1) + wording.asking(requests[0])
+    elif agent["reason"]:
+        doing = agent["reason"]["detail"]
+    folder = wording.folder(agent["cwd"])
+    return [
+        *(agent[field] for field in ("name", "engine", "state", "phase")),
+        wording.between(agent["active_at"]),
+        wording.cost(agent["usage"]),
+        folder if len(folder) <= 28 else "…" + folder[-27:],
+        doing,
+    ]
+
+
+def show(args: Args) -> None:
+    with BlockingClient() as client:
+        agent = client.call_until_answered("agent.get", agent=args.agent)
+        if args.json:
+            return output.print_json(agent)
+        turn = agent["turn"] and client.call_until_answered("turn.get", agent=agent["id"])
+    result = ((turn and turn["result"]) or "").strip()
+    same = ("engine", "model", "provider", "profile", "scope", "permissions", "conversation")
+    fields = {
+        "name": f"{agent['name']} (id {agent['id']})",
+        "task": agent["task"],
+        "state": agent["state"] + (f" (pid {agent['pid']})" if agent["pid"] else ""),
+        "reason": agent["reason"] and f"{agent['reason']['code']}: {agent['reason']['detail']}",
+        "phase": wording.joined(agent["phase"], agent["queued"] and f"{agent['queued']} queued"),
+        "background": "\n".join(agent["background"]),
+        "folder": wording.folder(agent["cwd"]),
+        **{field: agent[field] for field in same},
+        "usage": wording.spending(agent["usage"]),
+        "created": f"{wording.between(agent['created_at'])} ago",
+        "latest turn": turn and wording.outcome(turn["id"], turn, turn["ended_at"]),
+        "result": result if len(result) <= 1000 else "…" + result[-1000:],
+    }
+    for label, value in fields.items():
+        if value:
+            output.say(f"{label:<14}" + wording.indented(value, " " * 14).lstrip(" "))
+    for request in agent["requests"]:
+        output.say(f"\n{request['id']} {wording.asking(request)}", output.YELLOW)
+        if particulars := wording.particulars(request):
+            output.say(wording.indented(particulars, "    "))
+        output.say(f"  {wording.how_to_answer(agent['name'], request)}", output.DIM)
+    return None
+
+
+def turns(args: Args) -> None:
+    with BlockingClient() as client:
+        found = list(all_turns(client, args.agent))
+    if args.json:
+        output.print_json({"turns": found, "more": False})
+    elif found:
+        header = ("TURN", "STATUS", "TOOK", "COST", "PROMPT", "RESULT")
+        print_table(header, [_turn_row(turn) for turn in found], ("COST",))
+    else:
+        output.hint(f"No turns yet. Queue one with: swarm send {args.agent} PROMPT")
+
+
+def _turn_row(turn: Json) -> list[str]:
+    prompt = output.one_line(turn["prompt"]) or f"({turn['source']})"
+    return [
+        turn["id"],
+        turn["status"],
+        wording.between(turn["started_at"], turn["ended_at"]),
+        wording.cost(turn["usage"]),
+        prompt if len(prompt) <= 30 else prompt[:29] + "…",
+        turn["error"]["detail"] if turn["error"] else turn["result"] or "",
+    ]
+
+
+def all_turns(client: BlockingClient, agent: str, *, unfinished: bool = False) -> Iterator[Json]:
+    page: Json = {"more": True, "turns": [{"id": None}]}
+    while page["more"]:
+        after = page["turns"][-1]["id"]
+        page = client.call_until_answered(
+            "turn.list", agent=agent, after=after, unfinished=unfinished
+        )
+        yield from page["turns"]

@@ -1,0 +1,63 @@
+"""`logs`."""
+
+import io
+import sys
+
+from trio_swarm.client.blocking import BlockingClient, Feed, Json
+from trio_swarm.frontends.cli import output
+from trio_swarm.frontends.cli.parsing import Args, Verbs, count
+from trio_swarm.frontends.cli.screen import Screen
+from trio_swarm.frontends.cli.transcript import Transcript
+
+
+def add_verbs(verbs: Verbs) -> None:
+    parser = verbs.add_for_agent("logs", logs, "print an agent's transcript", "logs -f -n 20 login")
+    parser.add_argument("-f", "--follow", action="store_true", help="keep printing what comes")
+    parser.add_argument(
+        "-n", "--last", metavar="N", type=count, help="only the last N lines (with --json, events)"
+    )
+
+
+def logs(args: Args) -> None:
+    screen = Screen(sys.stdout, sys.stdout)
+    show = output.print_json if args.json else Transcript(screen).show
+    with BlockingClient() as client:
+        agent = client.call_until_answered("agent.get", agent=args.agent)
+        seq = last = agent["last_seq"]
+        if args.last is None:
+            seq = 0
+        elif args.json:
+            seq = max(last - args.last, 0)
+        else:
+            screen.reply(last_lines(client, agent, args.last))
+        feed = Feed(client, agent["id"], seq)
+        while args.follow or seq < last:
+            if (event := feed.next(0)) is None:
+                screen.flush()
+                event = feed.next()
+            assert event is not None
+            show(event)
+            seq = event["seq"]
+            if event["type"] == "agent.removed":
+                break
+    screen.end_line()
+
+
+def last_lines(client: BlockingClient, agent: Json, wanted: int) -> str:
+    """Read back only until there are enough, so that a long log costs no more than a short one."""
+    events: list[Json] = []
+    lines: list[str] = []
+    page: Json = {"more": wanted > 0, "events": [{"seq": agent["last_seq"] + 1}]}
+    while page["more"] and len(lines) <= wanted:
+        before = page["events"][0]["seq"]
+        limit = max(50, len(events))
+        page = client.call_until_answered(
+            "events.read", agent=agent["id"], before=before, limit=limit
+        )
+        events[:0] = page["events"]
+        rendered = io.StringIO()
+        transcript = Transcript(Screen(rendered, rendered))
+        for event in events:
+            transcript.show(event)
+        lines = rendered.getvalue().splitlines(keepends=True)
+    return "".join(lines[-wanted:])

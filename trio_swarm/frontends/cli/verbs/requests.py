@@ -1,0 +1,52 @@
+"""`approve`, `deny` and `answer`."""
+
+from trio_swarm.client.blocking import BlockingClient
+from trio_swarm.frontends.cli import output, wording
+from trio_swarm.frontends.cli.parsing import Args, Verbs, read_prompt
+from trio_swarm.protocol.errors import no_single_request
+
+
+def add_verbs(verbs: Verbs) -> None:
+    allowing = verbs.add_for_agent("approve", approve, "allow what an agent asks", "approve login")
+    allowing.add_argument("--always", action="store_true", help="do not ask this again")
+    denying = verbs.add_for_agent(
+        "deny", deny, "refuse what an agent asks", 'deny login "Use the test database"'
+    )
+    denying.add_argument("why", metavar="WHY", nargs="?", help="passed on to the model")
+    answering = verbs.add_for_agent("answer", answer, "answer a question", "answer login Postgres")
+    answering.add_argument("text", metavar="TEXT", help="your words, or an option's number")
+    for parser in (allowing, denying, answering):
+        parser.add_argument("--request", metavar="ID", help="needed when several are open")
+
+
+def approve(args: Args) -> None:
+    _reply(args, "Always allowed" if args.always else "Allowed", allow=True, always=args.always)
+
+
+def deny(args: Args) -> None:
+    _reply(args, "Denied", allow=False, text=args.why)
+
+
+def answer(args: Args) -> None:
+    _reply(args, "Answered", text=read_prompt(args.text))
+
+
+def _reply(args: Args, done: str, **given: object) -> None:
+    """The request is named by its id, so that what is printed is what was answered."""
+    with BlockingClient() as client:
+        agent = client.call_until_answered("agent.get", agent=args.agent)
+        name, requests = agent["name"], agent["requests"]
+        matches = [request for request in requests if args.request in (None, request["id"])]
+        if len(matches) != 1:
+            listing = [(request["id"], request["title"]) for request in requests]
+            raise no_single_request(name, args.request, listing)
+        (request,) = matches
+        after = client.call("agent.answer", agent=agent["id"], request=request["id"], **given)
+    if args.json:
+        return output.print_json(after)
+    output.say(f"{done} {request['id']} for {name}: {request['title']}")
+    if given.get("allow") and (particulars := wording.particulars(request)):
+        output.say(wording.indented(particulars, "    "), output.DIM)
+    for waiting in after["requests"]:
+        output.hint(f"Next: {waiting['id']} {wording.asking(waiting)}", output.YELLOW)
+    return None

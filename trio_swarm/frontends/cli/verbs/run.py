@@ -1,0 +1,122 @@
+"""`run` and `send`."""
+
+import os
+
+from trio_swarm.client.blocking import BlockingClient, Json
+from trio_swarm.frontends.cli import output, wording
+from trio_swarm.frontends.cli.parsing import PERMISSIONS, Args, Verbs, read_prompt
+from trio_swarm.frontends.cli.watcher import Watcher
+from trio_swarm.protocol.errors import Code, SwarmError
+
+
+def add_verbs(verbs: Verbs) -> None:
+    parser = verbs.add(
+        "run",
+        run,
+        "start an agent, and follow its first turn",
+        'run -n login "Fix the login test" -- --add-dir ../docs    # after --: for the engine',
+    )
+    parser.add_argument("prompt", metavar="PROMPT", nargs="?", help="the task, or - to read it")
+    parser.add_argument("-d", "--detach", action="store_true", help="print its name and return")
+    parser.add_argument("-e", "--engine", help="default: the first coding engine installed")
+    parser.add_argument("-n", "--name", help="default: made from the task")
+    parser.add_argument("-C", "--cwd", metavar="DIR", default=".", help="the folder to work in")
+    parser.add_argument("-m", "--model", help="default: the engine's")
+    parser.add_argument("--provider", help="who serves the model, in the engine's words")
+    parser.add_argument("--profile", help="an account or gateway from the settings")
+    parser.add_argument("--scope", help="a label that narrows listings")
+    parser.add_argument("--conversation", metavar="ID", help="take over one begun elsewhere")
+    parser.add_argument("--permissions", choices=PERMISSIONS, help="what needs no approval")
+
+    parser = verbs.add_for_agent(
+        "send", send, "queue a prompt for an agent", 'send --wait login "Now add a test"'
+    )
+    parser.add_argument("prompt", metavar="PROMPT", help="the text, or - to read it")
+    parser.add_argument("--wait", action="store_true", help="follow the turn to its end")
+
+
+def run(args: Args) -> int:
+    chosen = ("engine", "name", "model", "provider", "profile", "scope", "conversation")
+    params = {name: getattr(args, name) for name in (*chosen, "permissions")}
+    os.umask(umask := os.umask(0o077))
+    params |= {"cwd": _folder(args.cwd), "env": dict(os.environ), "umask": umask}
+    params |= {"prompt": args.prompt and read_prompt(args.prompt), "args": args.engine_args}
+    with BlockingClient() as client:
+        for problem in client.call_until_answered("daemon.info")["problems"]:
+            if problem["code"] == Code.INVALID_SETTINGS:
+                output.hint(f"warning: {problem['detail']}", output.YELLOW)
+        agent = _submit(client, "agent.spawn", params)
+        name, where = agent["name"], wording.folder(agent["cwd"])
+        if args.prompt is not None and not args.detach:
+            if not args.json:
+                output.hint(f"{name}: {agent['engine']} in {where}")
+            return _follow(client, agent, "t1", 0, args)
+    if args.json:
+        output.print_json(agent)
+        return output.DONE
+    output.say(name)
+    then = f"`swarm logs -f {name}` follows it"
+    then = then if args.prompt else f"`swarm send {name} PROMPT` gives it work"
+    output.hint(f"Started {agent['engine']} in {where}. {then}.")
+    return output.DONE
+
+
+def send(args: Args) -> int:
+    params = {"agent": args.agent, "prompt": read_prompt(args.prompt)}
+    with BlockingClient() as client:
+        turn = _submit(client, "agent.send", params)
+        agent = client.call_until_answered("agent.get", agent=turn["agent"])
+        if agent["state"] == "held":
+            output.hint(f"{agent['name']} is held: {agent['reason']['detail']}", output.YELLOW)
+        if args.wait:
+            return _follow(client, agent, turn["id"], turn["first_seq"] - 1, args)
+    if args.json:
+        output.print_json(turn)
+    else:
+        output.say(f"Queued {turn['id']} for {agent['name']}.")
+    return output.DONE
+
+
+def _submit(client: BlockingClient, method: str, params: Json) -> Json:
+    """The key makes it safe to ask again if the daemon dies before it answers."""
+    try:
+        accepted: Json = client.call_until_answered(method, key=os.urandom(16).hex(), **params)
+    except SwarmError as error:
+        if error.code not in (Code.DAEMON_NOT_RUNNING, Code.DAEMON_DID_NOT_START):
+            raise
+        unsure = "The prompt may have been accepted first: check with `swarm ls`."
+        raise SwarmError(error.code, f"{error.message} {unsure}") from None
+    return accepted
+
+
+def _follow(client: BlockingClient, agent: Json, turn: str, after: int, args: Args) -> int:
+    watcher, name = Watcher(client, agent, after, quiet=args.json), agent["name"]
+    try:
+        status = watcher.follow_turn(turn)["status"]
+    except KeyboardInterrupt:
+        watcher.screen.end_line()
+        output.hint(f"\nDetached. {name} goes on working.", None)
+        output.hint(f"`swarm logs -f {name}` follows it; `swarm cancel {name}` ends the turn.")
+        return output.DETACHED
+    except SwarmError as error:
+        watcher.screen.end_line()
+        if error.code != Code.DAEMON_NOT_RUNNING:
+            raise
+        raise SwarmError(error.code, f"{error} `swarm wait {name}` gets the outcome.") from None
+    if args.json:
+        output.print_json(client.call_until_answered("turn.get", agent=agent["id"], turn=turn))
+    elif watcher.agent["background"]:
+        output.hint(f"Background work goes on. `swarm logs -f {name}` follows it.")
+    return output.EXIT_STATUS[status]
+
+
+def _folder(path: str) -> str:
+    try:
+        folder = os.path.realpath(path)
+        folder.encode()
+    except FileNotFoundError:
+        raise SwarmError(Code.CWD_NOT_FOUND, "The current folder has been deleted.") from None
+    except UnicodeEncodeError:
+        unusable = f"The path {folder!a} is not valid UTF-8. Rename the folder."
+        raise SwarmError(Code.CWD_NOT_FOUND, unusable) from None
+    return folder

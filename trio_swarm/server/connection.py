@@ -1,0 +1,170 @@
+"""One client: lines in, replies and events out."""
+
+import codecs
+import logging
+from collections.abc import Callable
+from typing import Any
+
+import trio
+
+from trio_swarm.agents.presence import Presence
+from trio_swarm.protocol import codec, limits, rpc
+from trio_swarm.protocol.errors import Code, SwarmError, line_too_long
+from trio_swarm.protocol.framing import LineSplitter
+from trio_swarm.server.call import Call, Services
+from trio_swarm.server.handlers import HANDLERS
+from trio_swarm.server.outbox import Outbox
+from trio_swarm.server.subscriptions import Subscriptions
+from trio_swarm.system import files, sockets
+
+logger = logging.getLogger(__name__)
+
+_READ_BYTES = 256 * 1024
+
+
+class Exchange:
+    """The replies that one line is owed, which go out together."""
+
+    def __init__(self, count: int, is_batch: bool) -> None:
+        self.unanswered = count
+        self.is_batch = is_batch
+        self.replies: list[bytes] = []
+        self.after_reply: list[Callable[[], None]] = []
+
+    def line(self) -> bytes:
+        joined = b",".join(self.replies)
+        return (b"[%s]\n" if self.is_batch else b"%s\n") % joined if joined else b""
+
+
+async def serve_connection(stream: trio.SocketStream, services: Services) -> None:
+    async with stream, trio.open_nursery() as nursery:
+        await Connection(stream, services, nursery).serve()
+        nursery.cancel_scope.cancel()
+
+
+class Connection:
+    def __init__(
+        self, stream: trio.SocketStream, services: Services, nursery: trio.Nursery
+    ) -> None:
+        self._stream = stream
+        self._services = services
+        self._nursery = nursery
+        self._outbox = Outbox(stream)
+        self._presence = Presence(services.roster.context)
+        self._subscriptions = Subscriptions(services.roster, self._outbox, nursery)
+        self._slots = trio.Semaphore(limits.WAITING_REQUESTS)
+        self._all_answered = trio.Event()
+        self._unanswered = 0
+
+    async def serve(self) -> None:
+        self._nursery.start_soon(self._write)
+        try:
+            await self._read()
+            self._presence.drop()
+            # The client has only finished writing. It is owed its replies, and its events.
+            self._nursery.start_soon(self._end_on_hangup)
+            while self._unanswered:
+                await self._all_answered.wait()
+            if self._subscriptions.open:
+                await trio.sleep_forever()
+            await self._outbox.flush()
+        finally:
+            self._presence.drop()
+            self._subscriptions.clear()
+
+    async def _write(self) -> None:
+        await self._outbox.run()
+        # Reading goes on to the end of what has arrived, so that a request is carried out even
+        # if its sender never waited for the reply.
+        sockets.hang_up(self._stream)
+
+    async def _end_on_hangup(self) -> None:
+        await sockets.wait_for_hangup(self._stream)
+        self._nursery.cancel_scope.cancel()
+
+    async def _read(self) -> None:
+        splitter = LineSplitter(limits.CLIENT_LINE)
+        while True:
+            try:
+                data = await self._stream.receive_some(_READ_BYTES)
+            except trio.BrokenResourceError:
+                return
+            for line in splitter.feed(data) if data else [splitter.finish()]:
+                await self._outbox.wait_for_room()
+                await self._take(line)
+            if not data:
+                return
+
+    async def _take(self, line: bytes | None) -> None:
+        try:
+            messages, is_batch = _parse(line)
+        except SwarmError as error:
+            self._outbox.put(rpc.failure(None, error) + b"\n")
+            return
+        exchange = Exchange(len(messages), is_batch)
+        for message in messages:
+            await self._slots.acquire()
+            self._unanswered += 1
+            my_turn_is_over = trio.Event()
+            self._nursery.start_soon(self._answer, message, exchange, my_turn_is_over.set)
+            await my_turn_is_over.wait()
+
+    async def _answer(
+        self, message: Any, exchange: Exchange, step_aside: Callable[[], None]
+    ) -> None:
+        services = self._services
+        call = Call(services, self._presence, self._subscriptions, step_aside, exchange.after_reply)
+        try:
+            if reply := await _dispatch(message, call):
+                exchange.replies.append(reply)
+        finally:
+            exchange.unanswered -= 1
+            if not exchange.unanswered:
+                self._outbox.put(exchange.line())
+                for action in exchange.after_reply:
+                    action()
+            self._slots.release()
+            self._unanswered -= 1
+            if not self._unanswered:
+                self._all_answered.set()
+                self._all_answered = trio.Event()
+            step_aside()
+
+
+def _parse(line: bytes | None) -> tuple[list[Any], bool]:
+    if line is None:
+        raise line_too_long()
+    line = line.removeprefix(codecs.BOM_UTF8)
+    if not line.strip():
+        return [], False
+    # An environment may hold bytes that are not UTF-8, and must reach the engine unchanged.
+    message = codec.decode(line, verbatim="env")
+    if not isinstance(message, list):
+        return [message], False
+    if not message:
+        raise SwarmError(Code.INVALID_REQUEST, "A batch needs at least one request.")
+    if len(message) > limits.BATCH_REQUESTS:
+        raise SwarmError(Code.TOO_LARGE, f"A batch may have {limits.BATCH_REQUESTS} requests.")
+    return message, True
+
+
+async def _dispatch(message: Any, call: Call) -> bytes | None:
+    """The reply, unless it is a notification."""
+    request, places = rpc.id_of(message), call.roster.context.places
+    try:
+        rpc.check_envelope(message)
+    except SwarmError as error:
+        return rpc.failure(request, error)
+    try:
+        asked = rpc.parse_call(message)
+        reply = rpc.success(request, await HANDLERS[type(asked)](call, asked))
+    except SwarmError as error:
+        reply = rpc.failure(request, error)
+    except OSError as error:
+        logger.warning("%s: %s", message["method"], error)
+        reply = rpc.failure(request, files.explain(error, places.state))
+    except Exception as error:
+        logger.exception("%s failed", message["method"])
+        bug = f"The daemon failed with {type(error).__name__}. See {places.log}."
+        reply = rpc.failure(request, SwarmError(Code.INTERNAL_ERROR, bug))
+    return reply if "id" in message else None

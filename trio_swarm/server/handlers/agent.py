@@ -1,0 +1,136 @@
+import trio
+
+from trio_swarm.agents import commands, membership
+from trio_swarm.agents.agent import Agent
+from trio_swarm.agents.session import CANCEL_SECONDS
+from trio_swarm.protocol import methods, records
+from trio_swarm.protocol.errors import Code, SwarmError
+from trio_swarm.server.call import Call, handler
+from trio_swarm.system import files
+
+# A listing is worth a moment's delay to show what the survey finds, and no more.
+_LISTING_SECONDS = 0.5
+
+
+@handler
+async def spawn(call: Call, asked: methods.Spawn) -> records.Agent:
+    return (await membership.spawn(call.roster, asked)).describe()
+
+
+@handler
+async def list_agents(call: Call, asked: methods.ListAgents) -> methods.AgentList:
+    agents = call.roster.agents
+    if not call.services.restore.done:
+        with trio.move_on_after(_LISTING_SECONDS):
+            for agent in list(agents.values()):
+                while not (agent.is_surveyed or agent.is_removed or agent.trouble):
+                    await agent.next_news().wait()
+    return methods.AgentList(
+        [
+            agent.describe()
+            for agent in agents.values()
+            if asked.scope is None or agent.spec.scope in (None, asked.scope)
+        ]
+    )
+
+
+@handler
+async def get(call: Call, asked: methods.GetAgent) -> records.Agent:
+    return (await call.agent(asked.agent)).describe()
+
+
+@handler
+async def update(call: Call, asked: methods.Update) -> records.Agent:
+    agent = await call.agent(asked.agent)
+    await membership.update(call.roster, agent, asked)
+    return agent.describe()
+
+
+@handler
+async def send(call: Call, asked: methods.Send) -> records.Turn:
+    agent = await _held(call, asked.agent, asked.attachment)
+    return agent.turn(await commands.send(agent, asked.prompt, asked.key))
+
+
+@handler
+async def answer(call: Call, asked: methods.Answer) -> records.Agent:
+    agent = await _held(call, asked.agent, asked.attachment)
+    await commands.answer(agent, asked)
+    return agent.describe()
+
+
+@handler
+async def cancel(call: Call, asked: methods.Cancel) -> records.Agent:
+    agent = await call.agent(asked.agent)
+    if (number := await commands.cancel(agent)) is not None:
+        call.step_aside()
+        with trio.move_on_after(CANCEL_SECONDS + commands.STOP_SECONDS):
+            await agent.wait_until(lambda: not agent.ledger.is_unfinished(number))
+        if agent.ledger.is_unfinished(number):
+            raise _not_yet(agent, "cancelled")
+    return agent.describe()
+
+
+@handler
+async def stop(call: Call, asked: methods.Stop) -> records.Agent:
+    agent = await call.agent(asked.agent)
+    try:
+        await commands.stop(agent)
+    except OSError as error:
+        # It may well be this agent that is filling the disk.
+        with trio.CancelScope(shield=True):
+            await call.roster.context.keeper(agent).sweep(None)
+        cause = files.explain(error, agent.store.folder)
+        ended = "Its processes were ended, but that it is stopped could not be recorded."
+        raise SwarmError(cause.code, f"{ended} {cause}") from None
+    call.step_aside()
+
+    def is_over() -> bool:
+        return agent.ledger.launch is None or agent.ledger.launch.ending != "stop"
+
+    with trio.move_on_after(commands.STOP_SECONDS):
+        await agent.wait_until(is_over)
+    if not is_over():
+        raise _not_yet(agent, "stopped")
+    return agent.describe()
+
+
+@handler
+async def resume(call: Call, asked: methods.Resume) -> records.Agent:
+    agent = await call.agent(asked.agent)
+    await commands.resume(agent, asked)
+    return agent.describe()
+
+
+@handler
+async def remove(call: Call, asked: methods.Remove) -> methods.RemovedAgent:
+    agent = await call.agent(asked.agent)
+    if agent.ledger.launch is not None:
+        call.step_aside()
+    await membership.remove(call.roster, agent, force=asked.force)
+    return methods.RemovedAgent(agent.id)
+
+
+@handler
+async def attach(call: Call, asked: methods.Attach) -> methods.Attachment:
+    return methods.Attachment(await call.presence.attach(await call.agent(asked.agent)))
+
+
+@handler
+async def detach(call: Call, asked: methods.Detach) -> methods.Attachment:
+    agent = await call.agent(asked.agent)
+    call.after_reply.append(await call.presence.hold(agent, asked.attachment))
+    call.presence.detach(agent, asked.attachment)
+    return methods.Attachment(asked.attachment)
+
+
+async def _held(call: Call, word: str, attachment: str | None) -> Agent:
+    agent = await call.agent(word)
+    if attachment is not None:
+        call.after_reply.append(await call.presence.hold(agent, attachment))
+    return agent
+
+
+def _not_yet(agent: Agent, what: str) -> SwarmError:
+    why = f" {agent.trouble}" if agent.trouble else ""
+    return SwarmError(Code.TIMEOUT, f"{agent.spec.name} is still being {what}.{why}")

@@ -1,0 +1,65 @@
+import contextlib
+import os
+import socket
+from typing import Any
+
+import trio
+
+from trio_swarm import __version__, protocol
+from trio_swarm.agents import commands
+from trio_swarm.agents.agent import Agent
+from trio_swarm.agents.context import Context
+from trio_swarm.protocol import methods, schema
+from trio_swarm.protocol.errors import SwarmError
+from trio_swarm.protocol.records import Problem
+from trio_swarm.server.call import Call, handler
+
+
+@handler
+async def ping(call: Call, asked: methods.Ping) -> methods.Nothing:
+    return methods.Nothing()
+
+
+@handler
+async def discover(call: Call, asked: methods.Discover) -> dict[str, Any]:
+    return schema.openrpc()
+
+
+@handler
+async def info(call: Call, asked: methods.Info) -> methods.DaemonInfo:
+    context, problems = call.roster.context, call.roster.problems()
+    context.settings.current()
+    if error := context.settings.error:
+        problems.insert(0, Problem(error.code, f"{error} The last good settings still apply."))
+    return methods.DaemonInfo(
+        pid=os.getpid(),
+        version=__version__,
+        protocol=protocol.VERSION,
+        host=socket.gethostname(),
+        socket=context.places.socket,
+        log=context.places.log,
+        problems=problems,
+        restore=call.services.restore,
+    )
+
+
+@handler
+async def stop(call: Call, asked: methods.StopDaemon) -> methods.Nothing:
+    context = call.roster.context
+    context.is_closing = True
+    call.services.expects_successor = asked.restart
+    call.after_reply.append(call.services.stop_requested.set)
+    if asked.agents:
+        with trio.CancelScope(shield=True):
+            async with trio.open_nursery() as nursery:
+                for agent in call.roster.agents.values():
+                    if agent.ledger.launch is not None:
+                        nursery.start_soon(_shut_down, agent, context)
+    return methods.Nothing()
+
+
+async def _shut_down(agent: Agent, context: Context) -> None:
+    with trio.move_on_after(commands.STOP_SECONDS), contextlib.suppress(OSError, SwarmError):
+        await commands.shut_down(agent)
+    if agent.ledger.launch is not None:
+        await context.keeper(agent).sweep(None, keeper_too=True)

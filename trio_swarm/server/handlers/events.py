@@ -1,0 +1,43 @@
+from typing import cast
+
+import msgspec
+
+from trio_swarm.protocol import events, methods
+from trio_swarm.protocol.errors import Code, SwarmError, suggestion
+from trio_swarm.server.call import Call, handler
+
+
+@handler
+async def read(call: Call, asked: methods.ReadEvents) -> methods.EventPage:
+    agent = await call.agent(asked.agent)
+    log, after, end = agent.store.log, asked.after or 0, agent.ledger.seq + 1
+    before = end if asked.before is None else min(asked.before, end)
+    if asked.after is None and asked.before is not None:
+        lines = log.last_page(before, asked.limit)
+    else:
+        lines = log.page(after, before, asked.limit)
+    page = cast(list[events.Event], [msgspec.Raw(line) for line in lines])
+    return methods.EventPage(page, more=len(lines) < before - after - 1)
+
+
+@handler
+async def subscribe(call: Call, asked: methods.Subscribe) -> methods.Subscribed:
+    for name in set(asked.types or ()) - events.TYPES.keys():
+        hint = suggestion(name, list(events.TYPES))
+        raise SwarmError(Code.INVALID_PARAMS, f"There is no event type {name[:100]!r}.{hint}")
+    if asked.agent is None:
+        if asked.after is not None:
+            raise SwarmError(Code.INVALID_PARAMS, "`after` needs `agent`: each has its own seq.")
+        agent, agents, after = None, list(call.roster.agents.values()), 0
+    else:
+        agent = await call.agent(asked.agent)
+        agents, after = [agent], agent.ledger.seq if asked.after is None else asked.after
+    name, begin = call.subscriptions.add(agent, after, asked.types)
+    call.after_reply.append(begin)
+    return methods.Subscribed(name, [agent.describe() for agent in agents])
+
+
+@handler
+async def unsubscribe(call: Call, asked: methods.Unsubscribe) -> methods.Nothing:
+    call.subscriptions.remove(asked.subscription)
+    return methods.Nothing()

@@ -1,0 +1,64 @@
+import math
+
+import trio
+
+from trio_swarm.agents.agent import Agent
+from trio_swarm.agents.ledger import turn_id, turn_number
+from trio_swarm.protocol import limits, methods, records
+from trio_swarm.protocol.errors import Code, SwarmError
+from trio_swarm.server.call import Call, handler
+
+
+@handler
+async def list_turns(call: Call, asked: methods.ListTurns) -> methods.TurnPage:
+    agent = await call.agent(asked.agent)
+    ledger, after = agent.ledger, _number(agent, asked.after) if asked.after else 0
+    numbers: range | list[int] = range(after + 1, ledger.turns + 1)
+    if asked.unfinished:
+        running = [ledger.running.number] if ledger.running else []
+        numbers = sorted(number for number in (*running, *ledger.queue) if number > after)
+    page: list[records.Turn] = []
+    size = 0
+    for number in numbers[: min(asked.limit, limits.PAGE_COUNT)]:
+        turn = agent.turn(number)
+        size += len(turn.prompt.encode()) + len((turn.result or "").encode())
+        if page and size > limits.PAGE_BYTES:
+            break
+        page.append(turn)
+    return methods.TurnPage(page, more=len(page) < len(numbers))
+
+
+@handler
+async def get(call: Call, asked: methods.GetTurn) -> records.Turn:
+    agent = await call.agent(asked.agent)
+    return agent.turn(_number(agent, asked.turn))
+
+
+@handler
+async def wait(call: Call, asked: methods.WaitTurn) -> records.Turn:
+    agent = await call.agent(asked.agent)
+    number = _number(agent, asked.turn)
+    call.step_aside()
+
+    def is_over() -> bool:
+        is_blocked = bool(agent.ledger.requests) or agent.ledger.state == "held"
+        return not agent.ledger.is_unfinished(number) or (asked.or_blocked and is_blocked)
+
+    with trio.move_on_after(math.inf if asked.timeout is None else asked.timeout):
+        await agent.wait_until(is_over)
+    turn = agent.turn(number)
+    if not is_over():
+        late = f"Turn {turn.id} of {agent.spec.name} is still {turn.status}."
+        raise SwarmError(Code.TIMEOUT, late)
+    return turn
+
+
+def _number(agent: Agent, turn: str | None) -> int:
+    latest, name = agent.ledger.turns, agent.spec.name
+    number = latest if turn is None else turn_number(turn)
+    if not latest:
+        raise SwarmError(Code.TURN_NOT_FOUND, f"{name} has had no turn. Send it a prompt.")
+    if not 1 <= number <= latest:
+        missing = f"{name} has no turn {turn!r}. Its latest is {turn_id(latest)}."
+        raise SwarmError(Code.TURN_NOT_FOUND, missing)
+    return number

@@ -1,0 +1,61 @@
+"""What is waiting to be written to one client."""
+
+import trio
+
+from trio_swarm.protocol import limits
+
+
+class Outbox:
+    """Replies wait for room. Events cannot, so a client that leaves too many unread is dropped."""
+
+    def __init__(self, stream: trio.abc.SendStream) -> None:
+        self.closed = trio.Event()
+        self._stream = stream
+        self._chunks: list[bytes] = []
+        self._size = 0
+        self._event_bytes = 0
+        self._is_writing = False
+        self._filled = trio.Event()
+        self._emptied = trio.Event()
+        self._writer = trio.CancelScope()
+
+    def put(self, data: bytes) -> None:
+        if not self.closed.is_set():
+            self._chunks.append(data)
+            self._size += len(data)
+            self._filled.set()
+
+    def put_events(self, data: bytes) -> None:
+        if self._event_bytes > limits.UNREAD_BYTES:
+            self.close()
+        self._event_bytes += len(data)
+        self.put(data)
+
+    async def wait_for_room(self) -> None:
+        while self._size > limits.PAGE_BYTES:
+            await self._emptied.wait()
+
+    async def flush(self) -> None:
+        while (self._chunks or self._is_writing) and not self.closed.is_set():
+            await self._emptied.wait()
+
+    def close(self) -> None:
+        self._chunks, self._size = [], 0
+        self.closed.set()
+        self._emptied.set()
+        self._writer.cancel()
+
+    async def run(self) -> None:
+        with self._writer:
+            while True:
+                await self._filled.wait()
+                data, self._filled = b"".join(self._chunks), trio.Event()
+                self._chunks, self._size, self._event_bytes = [], 0, 0
+                self._is_writing = True
+                try:
+                    await self._stream.send_all(data)
+                except (trio.BrokenResourceError, trio.ClosedResourceError):
+                    return self.close()
+                self._is_writing = False
+                self._emptied.set()
+                self._emptied = trio.Event()
