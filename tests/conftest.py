@@ -1,0 +1,53 @@
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from tests.support.machine import Machine
+from tests.support.model import Model
+from tests.support.namespaces import Namespace, system_program
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "model" in item.fixturenames:
+            item.add_marker(pytest.mark.slow)
+
+
+@pytest.fixture(scope="session")
+def network():
+    """The prefix that leaves a command only loopback. Without one, no real engine is run."""
+    try:
+        namespace = Namespace() if system_program("nsenter") else None
+    except OSError:
+        namespace = None
+    yield namespace.enter if namespace else []
+    if namespace:
+        namespace.close()
+
+
+@pytest.fixture
+def root():
+    """Shorter than `tmp_path`, so that sockets fit inside."""
+    folder = Path(tempfile.mkdtemp(prefix="swarm-", dir="/tmp")).resolve()
+    yield folder
+    shutil.rmtree(folder)
+
+
+@pytest.fixture
+def machine(root, network):
+    machine = Machine(root, network)
+    yield machine
+    machine.close()
+    log = machine.state / "daemon.log"
+    assert "Traceback" not in (said := log.read_text() if log.exists() else ""), said
+
+
+@pytest.fixture
+def model(machine):
+    return Model(machine)

@@ -1,0 +1,15 @@
+"""A scripted model on loopback, so that real engines can be tested offline.
+
+    python -m tests.standin LOG
+
+It prints its URL, and appends a JSON line to LOG for each request. It speaks Anthropic Messages,
+OpenAI Responses, OpenAI chat completions and Gemini. The newest user message is the script:
+
+    RUN: <command>        call the engine's shell tool, then answer "RESULT: <output>"
+    TOOL: <name> <json>   call any tool with these arguments, then answer likewise
+    SLOW: <seconds>       stream "tick 0 tick 1 ... done" for that long
+    GATE: <path>          stream "before the gate", wait for that file, stream " and after it"
+    RECALL                answer "RECALL: " and every earlier user message
+    FAIL: <status>        answer with that HTTP error
+    anything else         answer "ECHO: <message>"
+"""

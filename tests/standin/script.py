@@ -1,0 +1,103 @@
+"""What the model says, in no dialect."""
+
+import json
+import os
+import re
+import time
+import uuid
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+INPUT_TOKENS, OUTPUT_TOKENS = 100, 10
+_TICK_SECONDS = 0.25
+_GATE_SECONDS = 120
+_DIRECTIVE = re.compile(r"\b(RUN|TOOL|SLOW|GATE|FAIL): *(.+)|\b(RECALL)\b")
+# Context that engines send in the user's role. No user typed it.
+_INJECTED = re.compile(
+    r"<(system-reminder|session_context|environment_context|turn_aborted)>.*?</\1>|^# AGENTS\.md.*",
+    re.DOTALL,
+)
+
+
+@dataclass(frozen=True)
+class Message:
+    role: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Say:
+    chunks: Iterable[str]
+
+
+@dataclass(frozen=True)
+class Call:
+    name: str
+    arguments: dict | str  # A string is the source text for a free-form tool.
+
+
+@dataclass(frozen=True)
+class Fail:
+    status: int
+
+
+def new_id(prefix):
+    return f"{prefix}_{uuid.uuid4().hex[:24]}"
+
+
+def texts(content):
+    if isinstance(content, str):
+        return [content]
+    return [part["text"] for part in content or [] if "text" in part]
+
+
+def spoken(role, content):
+    if role not in ("user", "assistant"):
+        return []
+    said = (_INJECTED.sub("", text).strip() for text in texts(content))
+    return [Message(role, text) for text in said if text]
+
+
+def decide(history, tools, shell):
+    """`shell` makes the call that runs a command. A malformed directive raises ValueError."""
+    if history and history[-1].role == "tool":
+        return _words(f"RESULT: {history[-1].text}")
+    if history and history[-1].role == "assistant":
+        return _words("NOTED")  # The engine woke itself: the script must not run again.
+    *earlier, prompt = [message.text for message in history if message.role == "user"] or [""]
+    found = _DIRECTIVE.search(prompt)
+    if found is None or not tools:  # A side request, such as for a title, only quotes the prompt.
+        return _words(f"ECHO: {prompt}")
+    argument = (found[2] or "").strip()
+    match found[1]:
+        case "RUN":
+            return shell(argument, tools)
+        case "TOOL":
+            name, _, arguments = argument.partition(" ")
+            return Call(name, json.loads(arguments or "{}"))
+        case "SLOW":
+            return Say(_ticks(float(argument)))
+        case "GATE":
+            return Say(_gated(argument))
+        case "FAIL":
+            return Fail(int(argument))
+    return _words("RECALL: " + " | ".join(earlier))
+
+
+def _words(text):
+    return Say(re.findall(r"\s*\S+", text))
+
+
+def _ticks(seconds):
+    for tick in range(round(seconds / _TICK_SECONDS)):
+        yield f"tick {tick} "  # Numbered, because Gemini CLI stops a reply that repeats itself.
+        time.sleep(_TICK_SECONDS)
+    yield "done"
+
+
+def _gated(path):
+    yield "before the gate"
+    deadline = time.monotonic() + _GATE_SECONDS
+    while not os.path.exists(path) and time.monotonic() < deadline:
+        time.sleep(0.02)
+    yield " and after it"

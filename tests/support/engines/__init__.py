@@ -1,0 +1,10 @@
+"""What the conformance suite must know of each real engine. Each module has:
+
+log_in(machine, url)   make the stand-in the default account of the machine's user
+write_file(path)       a prompt that has the engine write a file with its editing tool
+forget(machine)        delete its stored conversations
+GATEWAY_PATH           what follows the stand-in's URL in a profile's base_url
+OTHER_MODEL            a model that is not the default: as given to us, and as the stand-in sees it
+"""
+
+NAMES = ("claude",)

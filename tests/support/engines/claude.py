@@ -1,0 +1,26 @@
+import json
+import shutil
+
+from tests.support.model import KEY
+
+GATEWAY_PATH = ""
+OTHER_MODEL = ("other-model", "other-model")
+
+
+def log_in(machine, url):
+    machine.env |= {
+        "ANTHROPIC_BASE_URL": url,
+        "ANTHROPIC_AUTH_TOKEN": KEY,
+        "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+        "CLAUDE_CODE_MAX_RETRIES": "0",
+        "DISABLE_AUTOUPDATER": "1",
+        "DISABLE_TELEMETRY": "1",
+    }
+
+
+def write_file(path):
+    return "TOOL: Write " + json.dumps({"file_path": str(path), "content": "written"})
+
+
+def forget(machine):
+    shutil.rmtree(machine.home / ".claude" / "projects")

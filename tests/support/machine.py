@@ -1,0 +1,218 @@
+"""A scratch user: an empty environment, a PATH of our making, and a HOME that is thrown away."""
+
+import contextlib
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+
+from tests.support.namespaces import system_program
+from tests.support.waiting import is_alive, until
+from trio_swarm.client import BlockingClient, SwarmError
+
+CHECKOUT = Path(__file__).parents[2]
+# Named one by one, so that no agent that is installed on this machine can be found.
+_TOOLS = """
+    awk basename bash cat chmod cp cut date dd dirname env expr false find git grep head id kill ln
+    ls mkdir mktemp mv nc nohup printenv printf ps pwd readlink rm sed seq setsid sh sleep socat
+    sort stat tail tee test tmux touch tr true uname wc which whoami xargs yes
+""".split()  # noqa: SIM905
+
+
+class Machine:
+    def __init__(self, root, enter=()):
+        self.root, self.enter = root, list(enter)
+        self.home, self.work, self.bin = root / "home", root / "work", root / "bin"
+        self.state = root / "state"
+        for folder in (self.home, self.work, self.bin, root / "tmp"):
+            folder.mkdir()
+        for tool in _TOOLS:
+            if found := system_program(tool):
+                (self.bin / tool).symlink_to(found)
+        (self.bin / "swarm").symlink_to(Path(sys.executable).with_name("swarm"))
+        self.env = {
+            "HOME": str(self.home),
+            "PATH": str(self.bin),
+            "LANG": "C.UTF-8",
+            "TMPDIR": str(root / "tmp"),
+            "TRIO_SWARM_HOME": str(self.state),
+            # How `close` knows what this machine started.
+            "TEST_MACHINE": str(root),
+        }
+        self._started = []
+
+    # Programs.
+
+    def start(self, *argv, env=None, **options):
+        options = {"cwd": self.work, "stdin": subprocess.DEVNULL, "text": True} | options
+        options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
+        merged = {
+            name: value for name, value in (self.env | (env or {})).items() if value is not None
+        }
+        process = subprocess.Popen([*self.enter, *map(str, argv)], env=merged, **options)
+        self._started.append(process)
+        return process
+
+    def run(self, *argv, status=0, input=None, **options):
+        if input is not None:
+            options["stdin"] = subprocess.PIPE
+        process = self.start(*argv, **options)
+        stdout, stderr = process.communicate(input, timeout=120)
+        assert status in (None, process.returncode), (argv, process.returncode, stdout, stderr)
+        assert "Traceback" not in str(stderr), stderr
+        return subprocess.CompletedProcess(argv, process.returncode, stdout, stderr)
+
+    def swarm(self, *words, **options):
+        return self.run("swarm", *words, **options)
+
+    def json(self, *words, **options):
+        return json.loads(self.swarm("--json", *words, **options).stdout)
+
+    def install(self, name, script):
+        (self.bin / name).write_text(script)
+        (self.bin / name).chmod(0o755)
+
+    def configure(self, text):
+        self.state.mkdir(exist_ok=True)
+        (self.state / "config.toml").write_text(text)
+
+    # The daemon. This process never starts one itself, since it would get our environment.
+
+    def client(self):
+        try:
+            return BlockingClient(self.state, start=False)
+        except SwarmError:
+            self.swarm("daemon", "start")
+            return BlockingClient(self.state, start=False)
+
+    def call(self, method, **params):
+        with self.client() as client:
+            return client.call(method, **params)
+
+    def refusal(self, method, **params):
+        try:
+            result = self.call(method, **params)
+        except SwarmError as error:
+            return error
+        raise AssertionError(f"{method} was not refused: {result}")
+
+    @contextlib.contextmanager
+    def socket(self):
+        with self.client() as client, socket.socket(socket.AF_UNIX) as raw:
+            raw.settimeout(40)
+            raw.connect(client.places.socket)
+            client.close()
+            yield raw
+
+    def daemon_pid(self):
+        return self.call("daemon.info")["pid"]
+
+    def kill_daemon(self, number=signal.SIGKILL):
+        os.kill(pid := self.daemon_pid(), number)
+        until(lambda: not is_alive(pid))
+
+    # Agents.
+
+    def spawn(self, prompt=None, name="a", engine="shell", **params):
+        params = {"cwd": str(self.work), "env": self.env} | params
+        return self.call("agent.spawn", prompt=prompt, name=name, engine=engine, **params)
+
+    def agent(self, name="a"):
+        return self.call("agent.get", agent=name)
+
+    def reaches(self, name="a", **fields):
+        """The agent, once it has these values."""
+        seen = {}
+
+        def has_them():
+            seen.update(self.agent(name))
+            return all(seen[field] == value for field, value in fields.items())
+
+        try:
+            until(has_them)
+        except AssertionError:
+            raise AssertionError(
+                f"wanted {fields}, have {seen}\n{self.events(name)[-8:]}"
+            ) from None
+        return seen
+
+    def send(self, prompt, name="a", **params):
+        return self.call("agent.send", agent=name, prompt=prompt, **params)
+
+    def wait(self, turn=None, name="a"):
+        return self.call("turn.wait", agent=name, turn=turn, timeout=90)
+
+    def ask(self, prompt, name="a"):
+        """The ended turn."""
+        return self.wait(self.send(prompt, name)["id"], name)
+
+    def turns(self, name="a"):
+        return self.call("turn.list", agent=name)["turns"]
+
+    def statuses(self, name="a"):
+        return [turn["status"] for turn in self.turns(name)]
+
+    def events(self, name="a", type=None):
+        found, more = [], True
+        while more:
+            page = self.call("events.read", agent=name, after=len(found))
+            found, more = found + page["events"], page["more"]
+        assert [event["seq"] for event in found] == list(range(1, len(found) + 1))
+        return [event for event in found if type in (None, event["type"])]
+
+    def text(self, name="a", turn=None):
+        chunks = self.events(name, "text")
+        return "".join(chunk["text"] for chunk in chunks if turn in (None, chunk.get("turn")))
+
+    def notices(self, name="a"):
+        return [event["text"] for event in self.events(name, "notice")]
+
+    def folder(self, name="a"):
+        return self.state / "agents" / self.agent(name)["id"]
+
+    def keeper_pid(self, name="a"):
+        return psutil.Process(self.agent(name)["pid"]).ppid()
+
+    # Processes.
+
+    def processes(self):
+        """Everything this machine started: the daemon, keepers, engines and their tools."""
+        root = str(self.root)
+        return [
+            process
+            for process in psutil.process_iter(["environ"])
+            if (env := process.info["environ"] or {}).get("TEST_MACHINE") == root
+            or env.get("TRIO_SWARM_SERVICE", "").startswith(root + "/")
+        ]
+
+    def agent_processes(self):
+        """Keepers, engines and their tools."""
+        return [
+            process
+            for process in self.processes()
+            if "TRIO_SWARM_OWNER" in (env := process.info["environ"])
+            or env.get("TRIO_SWARM_SERVICE", "daemon") != "daemon"
+        ]
+
+    def cut_power(self):
+        """Nothing gets to react to another's death."""
+        self._end([p for p in self.processes() if p.pid not in {own.pid for own in self._started}])
+
+    def close(self):
+        while left := self.processes():
+            self._end(left)
+        for process in self._started:
+            with process:
+                process.kill()
+
+    def _end(self, processes):
+        for number in (signal.SIGSTOP, signal.SIGKILL):
+            for process in processes:
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    process.send_signal(number)
+        until(lambda: not any(is_alive(process.pid) for process in processes))

@@ -1,0 +1,44 @@
+"""The stand-in model of one machine, and the pinned engines that talk to it."""
+
+import importlib
+import json
+import sys
+from types import SimpleNamespace
+
+from tests.support.machine import CHECKOUT
+from tests.support.needs import lacks
+
+PINNED = CHECKOUT / ".engines" / "bin"
+KEY = "dummy-login-key"
+
+
+class Model:
+    def __init__(self, machine):
+        if not machine.enter:
+            lacks("a network namespace (unshare, nsenter and ip)")
+        self._machine = machine
+        self._log = machine.root / "model.jsonl"
+        self._log.touch()
+        server = machine.start(sys.executable, "-m", "tests.standin", self._log, cwd=CHECKOUT)
+        self.url = server.stdout.readline().strip()
+
+    def install(self, engine):
+        """Put a pinned engine on the machine's PATH, logged in here. Returns its facts."""
+        if not (PINNED / engine).exists():
+            lacks(f"the pinned {engine} (contrib/install-engines)")
+        for program in (engine, "node"):
+            if not (self._machine.bin / program).exists():
+                (self._machine.bin / program).symlink_to(PINNED / program)
+        facts = importlib.import_module(f"tests.support.engines.{engine}")
+        facts.log_in(self._machine, self.url)
+        return SimpleNamespace(**vars(facts), name=engine)
+
+    def requests(self):
+        """Those of turns. Requests with no tools are for titles and the like."""
+        logged = map(json.loads, self._log.read_text().split("\n")[:-1])
+        return [request for request in logged if request["tools"]]
+
+    def prompts(self):
+        """Each prompt as often as the model was asked to act on it."""
+        last = (request["messages"][-1] for request in self.requests())
+        return [message["text"] for message in last if message["role"] == "user"]

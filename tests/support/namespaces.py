@@ -1,0 +1,33 @@
+"""A network with nothing but loopback. Engines try their vendors' servers despite every switch."""
+
+import os
+import shutil
+import subprocess
+
+SYSTEM_PATH = "/usr/bin:/bin:/usr/sbin:/sbin"
+
+
+def system_program(name):
+    return shutil.which(name, path=SYSTEM_PATH)
+
+
+class Namespace:
+    """Held open by one process. `enter` is the prefix that runs a command inside."""
+
+    def __init__(self, *kinds, setup=":"):
+        as_user = os.geteuid() != 0
+        script = f"ip link set lo up && {setup} && echo up && exec cat"
+        self.holder = subprocess.Popen(
+            ["unshare", "--net", *kinds, *["--map-root-user"] * as_user, "sh", "-c", script],
+            env={"PATH": SYSTEM_PATH},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+        )
+        if self.holder.stdout.readline() != b"up\n":
+            self.close()
+            raise OSError("unshare or ip was refused")
+        self.enter = [system_program("nsenter"), f"--target={self.holder.pid}", "--net", *kinds]
+        self.enter += ["--user", "--preserve-credentials"] * as_user
+
+    def close(self):
+        self.holder.communicate()

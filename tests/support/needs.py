@@ -1,0 +1,15 @@
+import os
+
+import pytest
+
+from tests.support.namespaces import system_program
+
+
+def lacks(what):
+    """A named skip for a user. CI installs everything, so there it is a failure."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
+
+
+def need(program):
+    if system_program(program) is None:
+        lacks(program)
