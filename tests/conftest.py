@@ -3,11 +3,15 @@ import tempfile
 from pathlib import Path
 
 import pytest
+import pytest_trio
+import trio
 from hypothesis import settings
 
+from tests.support import puppet as puppets
 from tests.support.machine import Machine
 from tests.support.model import Model
 from tests.support.namespaces import Namespace, system_program
+from tests.support.simulation import Simulation
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -51,3 +55,22 @@ def machine(root, network):
 @pytest.fixture
 def model(machine):
     return Model(machine)
+
+
+@pytest.fixture
+def puppet(machine):
+    """Spawn an agent whose engine runs its prompts as Python."""
+    puppets.install(machine)
+    return lambda prompt=None, **params: machine.spawn(prompt, engine="claude", **params)
+
+
+@pytest_trio.trio_fixture
+async def sim(root, mock_clock, nursery, monkeypatch):
+    assert trio.lowlevel.current_clock() is mock_clock, "the test must name mock_clock itself"
+
+    async def without_a_thread(function, *args):  # MockClock cannot wait for one.
+        await trio.lowlevel.checkpoint()
+        return function(*args)
+
+    monkeypatch.setattr(trio.to_thread, "run_sync", without_a_thread)
+    return Simulation(root, mock_clock, nursery)

@@ -14,7 +14,7 @@ from trio_swarm.agents.context import Context
 from trio_swarm.agents.session import Session
 from trio_swarm.keeper.link import Link
 from trio_swarm.protocol.errors import Code, SwarmError
-from trio_swarm.protocol.records import Reason
+from trio_swarm.protocol.records import Reason, State
 from trio_swarm.system import clock, files, processes
 
 logger = logging.getLogger(__name__)
@@ -93,7 +93,7 @@ class Headless:
                 orders = launching.write_orders(change.spec, plan, context.places, folder)
             except SwarmError as error:
                 aftermath.cannot_launch(change, Reason(error.code, error.message))
-                self._back_off()
+                self._back_off(change.ledger.state)
                 return
             change.set_state("starting")
             dialogue.open_launch(change, plan.engine.dialogue, plan.setup)
@@ -149,17 +149,17 @@ class Headless:
             "%s: engine ended (%s), now %s", agent.id, end and end.cause, agent.ledger.state
         )
         if agent.ledger.state == "held" or (launch.ending is None and agent.is_probed):
-            self._back_off()
+            self._back_off(agent.ledger.state)
         agent.lifecycle.gone()
         agent.is_probed = True
         agent.poke()
         self._keeper.discard()
 
-    def _back_off(self) -> None:
+    def _back_off(self, state: State) -> None:
         """A first crash is retried at once, then after 1 s, doubling. A hold starts at 5 s."""
         agent = self._agent
         agent.setbacks += 1
-        if agent.ledger.state == "held":
+        if state == "held":
             agent.launch_at = trio.current_time() + clock.backoff(agent.setbacks, 5, 300)
         elif agent.setbacks > 1:
             agent.launch_at = trio.current_time() + clock.backoff(agent.setbacks - 1, 1, 60)

@@ -6,7 +6,14 @@ from msgspec import UNSET, Meta, Struct, UnsetType
 
 from trio_swarm.protocol import limits
 from trio_swarm.protocol.events import Event
-from trio_swarm.protocol.records import Agent, Permissions, Problem, RestoreSummary, Turn
+from trio_swarm.protocol.records import (
+    Agent,
+    EngineCheck,
+    Permissions,
+    Problem,
+    RestoreSummary,
+    Turn,
+)
 
 Result = TypeVar("Result")
 
@@ -38,6 +45,10 @@ class DaemonInfo(Struct):
     log: str
     problems: list[Problem]
     restore: RestoreSummary
+
+
+class EngineChecks(Struct):
+    engines: list[EngineCheck]
 
 
 class AgentList(Struct):
@@ -91,6 +102,13 @@ class Discover(Method[dict[str, Any]]):
     """Return this document."""
 
     method = "rpc.discover"
+
+
+class CheckEngines(Method[EngineChecks]):
+    """Start each engine in `env` with no prompt, and end it again."""
+
+    method = "engine.check"
+    env: dict[str, str] | None = None
 
 
 class Spawn(Method[Agent]):

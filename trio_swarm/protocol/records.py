@@ -115,6 +115,16 @@ class Problem(Struct, frozen=True):
     agent: str | None = None
 
 
+class EngineCheck(Struct):
+    """Whether an engine starts and answers its handshake. It does if `problem` is null."""
+
+    name: str
+    path: str | None = None
+    version: str | None = None
+    install: str | None = None
+    problem: Reason | None = None
+
+
 class Unrestored(Struct, frozen=True):
     """An agent that the survey did not bring back, and why."""
 

@@ -22,6 +22,7 @@ class Services:
     roster: Roster
     restore: RestoreSummary = field(default_factory=RestoreSummary)
     stop_requested: trio.Event = field(default_factory=trio.Event)
+    checking_engines: trio.Lock = field(default_factory=trio.Lock)
     expects_successor: bool = False
 
 

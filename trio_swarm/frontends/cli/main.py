@@ -10,6 +10,7 @@ from trio_swarm.frontends.cli.verbs import (
     attach,
     control,
     daemon,
+    doctor,
     listing,
     logs,
     requests,
@@ -40,7 +41,7 @@ def build_parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"trio-swarm {__version__}")
     parser.add_argument("--json", action="store_true", help="print results as JSON")
     verbs = Verbs(parser)
-    for module in (run, listing, logs, attach, wait, requests, control, daemon):
+    for module in (run, listing, logs, attach, wait, requests, control, daemon, doctor):
         module.add_verbs(verbs)
     return parser
 

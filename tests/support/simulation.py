@@ -1,0 +1,128 @@
+"""A roster on MockClock: the real agent task and store, with a keeper that lives in memory."""
+
+import json
+import sys
+
+import trio
+import trio.testing
+
+from trio_swarm.agents import membership
+from trio_swarm.agents.context import Context
+from trio_swarm.agents.roster import Roster
+from trio_swarm.config import SettingsFile
+from trio_swarm.keeper.exit import Exit
+from trio_swarm.keeper.link import Greeting
+from trio_swarm.protocol import methods
+from trio_swarm.system.places import Places
+
+MILLISECOND = 0.001
+
+
+class FakeKeeper:
+    """Both the handle and the link, around a `shell` engine that does what the test says."""
+
+    def __init__(self):
+        self.launches = []
+        self.frames = []
+        self.answers_handshake = self.obeys_end = self.finishes_turns = True
+        self.crashes_on_prompt = False
+        self.closed = True
+        self.on_input = lambda: None
+        self._spool, self._exit, self._news = b"", None, trio.Event()
+
+    def say(self, **message):
+        self._spool += json.dumps(message).encode() + b"\n"
+        self._news.set()
+
+    def die(self, status, cause="exited"):
+        self._exit, self.closed, self.ending = Exit(status, cause), True, True
+        self._news.set()
+
+    async def start(self, orders):
+        self.launches.append(trio.current_time())
+        self.closed = self.ending = False
+        self.delivered, self.greeting = 0, Greeting(1)
+
+    def is_running(self):
+        return not self.closed
+
+    async def connect(self):
+        return self
+
+    def read(self, offset):
+        return self._spool[offset:]
+
+    def exit(self):
+        return self._exit
+
+    async def sweep(self, engine, *, keeper_too=False):
+        if keeper_too:
+            self.die(-9, "asked")
+        return []
+
+    def discard(self):
+        self._spool, self._exit = b"", None
+
+    async def run(self, on_news):
+        while not self.closed:
+            await self._news.wait()
+            self._news = trio.Event()
+            on_news()
+
+    def send_input(self, frame):
+        self.on_input()
+        self.delivered += 1
+        self.frames.append(order := json.loads(frame))
+        if order["type"] == "open" and self.answers_handshake:
+            self.say(type="ready", conversation="c")
+        elif order["type"] == "run" and self.crashes_on_prompt:
+            self.die(1)
+        elif order["type"] == "run" and self.finishes_turns:
+            self.say(type="done")
+
+    def end(self):
+        self.ending = True
+        if self.obeys_end:
+            self.die(-15, "asked")
+
+    def seen(self, *_):
+        pass
+
+    release = idle = seen
+
+
+class Simulation:
+    def __init__(self, root, clock, nursery):
+        self.root, self.keeper, self._clock = root, FakeKeeper(), clock
+        places = Places.find(root)
+        self.context = Context(places, SettingsFile(places.settings))
+        self.context.keeper = lambda agent: self.keeper
+        self.roster = Roster(self.context, nursery)
+        self.roster.load()
+
+    async def spawn(self, prompt=None, cwd=None):
+        env = {"PATH": sys.prefix, "HOME": str(self.root)}
+        asked = methods.Spawn(str(cwd or self.root), "shell", prompt, env=env)
+        self.agent = await membership.spawn(self.roster, asked)
+        await self.pass_time(0)
+        return self.agent
+
+    async def pass_time(self, seconds):
+        await trio.testing.wait_all_tasks_blocked()
+        self._clock.jump(seconds)
+        await trio.testing.wait_all_tasks_blocked()
+
+    async def changes_at(self, seconds, observe):
+        """What `observe` gives 1 ms before that much time has passed, and when it has."""
+        await self.pass_time(0)
+        due = trio.current_time() + seconds
+        await self.pass_time(seconds - MILLISECOND)
+        before = observe()
+        await self.pass_time(due - trio.current_time())
+        return before, observe()
+
+    def state(self):
+        return self.agent.ledger.state
+
+    def status(self, number=1):
+        return self.agent.turn(number).status

@@ -1,0 +1,79 @@
+"""A state folder on a small file system of its own, filled to the last block."""
+
+import errno
+from pathlib import Path
+
+import pytest
+
+from tests.support.machine import Machine
+from tests.support.namespaces import Namespace
+from tests.support.needs import lacks
+from tests.support.waiting import is_alive, pid_in, until
+
+pytestmark = pytest.mark.slow
+
+
+class SmallDisk(Machine):
+    """The mount exists only in the namespace, so everything goes through the command line."""
+
+    def __init__(self, root):
+        (root / "state").mkdir()
+        try:
+            self.namespace = Namespace(
+                "--mount", setup=f"mount -t tmpfs -o size=4m none {root}/state"
+            )
+        except OSError:
+            lacks("a mount namespace")
+        super().__init__(root, [*self.namespace.enter, f"--wdns={root}/work"])
+        self._filler = Path(f"/proc/{self.namespace.holder.pid}/root{root}/state/filler")
+
+    def fill(self):
+        with self._filler.open("wb", buffering=0) as file, pytest.raises(OSError) as full:
+            while True:
+                file.write(b"x" * 4096)
+        assert full.value.errno == errno.ENOSPC
+
+    def free(self):
+        self._filler.unlink()
+
+
+@pytest.fixture
+def disk(root):
+    machine = SmallDisk(root)
+    yield machine
+    machine.close()
+    machine.namespace.close()
+
+
+def test_a_prompt_is_refused_clearly_and_nothing_accepted_is_lost(disk):
+    script = "echo $$ > held; until [ -e go ]; do sleep 0.02; done; seq 100000; echo $$ > printed"
+    disk.swarm("run", "-d", "-e", "shell", "-n", "a", script)
+    disk.swarm("send", "a", "echo accepted")
+    pid_in(disk.work / "held")
+    disk.fill()
+
+    refused = disk.swarm("send", "a", "touch refused #" + "." * 9000, status=1)
+    assert "is full, so this was not stored" in refused.stderr
+    assert "is full" in disk.swarm("run", "-d", "-e", "shell", "true", status=1).stderr
+    (disk.work / "go").touch()
+    disk.swarm("daemon", "restart")
+    assert [agent["name"] for agent in disk.json("ls")["agents"]] == ["a"]
+    disk.swarm("wait", "--timeout", "0.5", "a", status=124)
+    assert not (disk.work / "printed").exists()  # The engine is made to wait.
+
+    disk.free()
+    disk.swarm("wait", "a")
+    results = [turn["result"] for turn in disk.json("turns", "a")["turns"]]
+    assert results == ["".join(f"{number}\n" for number in range(1, 100001)), "accepted\n"]
+    assert not (disk.work / "refused").exists()
+    assert disk.json("daemon", "status")["problems"] == []
+
+
+def test_an_agent_that_fills_the_disk_is_reported_and_can_be_removed(disk):
+    disk.swarm("run", "-d", "-e", "shell", "-n", "a", "echo $$ > flood; exec yes")
+    flood = pid_in(disk.work / "flood")
+    until(lambda: "is full" in disk.swarm("ls").stderr)
+    disk.swarm("rm", "--force", "a")
+    assert not is_alive(flood)
+    assert disk.agent_processes() == []
+    assert disk.swarm("run", "-e", "shell", "echo room").stdout == "room\n"
