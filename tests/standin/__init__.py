@@ -7,6 +7,7 @@ OpenAI Responses, OpenAI chat completions and Gemini. The newest user message is
 
     RUN: <command>        call the engine's shell tool, then answer "RESULT: <output>"
     TOOL: <name> <json>   call any tool with these arguments, then answer likewise
+                          (in Responses, the name may be <namespace>.<name>)
     SLOW: <seconds>       stream "tick 0 tick 1 ... done" for that long
     GATE: <path>          stream "before the gate", wait for that file, stream " and after it"
     RECALL                answer "RECALL: " and every earlier user message

@@ -108,7 +108,9 @@ class Responses:
             item |= {"name": reply.name, "input": reply.arguments}
         else:
             item = {"type": "function_call", "id": new_id("fc"), "call_id": new_id("call")}
-            item |= {"name": reply.name, "arguments": json.dumps(reply.arguments)}
+            namespace, _, name = reply.name.rpartition(".")
+            item |= {"name": name, "arguments": json.dumps(reply.arguments)}
+            item |= {"namespace": namespace} if namespace else {}
         tokens = {"input_tokens": INPUT_TOKENS, "output_tokens": OUTPUT_TOKENS}
         return {
             "id": new_id("resp"),
