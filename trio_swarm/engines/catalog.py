@@ -3,12 +3,12 @@
 import dataclasses
 
 from trio_swarm.config import Settings
-from trio_swarm.engines import claude, codex, shell
+from trio_swarm.engines import claude, codex, pi, shell
 from trio_swarm.engines.base import Engine
 from trio_swarm.protocol.errors import Code, SwarmError, suggestion
 
 # In the order in which one is chosen when none is named.
-CODING = (claude.ENGINE, codex.ENGINE)
+CODING = (claude.ENGINE, codex.ENGINE, pi.ENGINE)
 BUILT_IN = {engine.name: engine for engine in (*CODING, shell.ENGINE)}
 DIALOGUES = {engine.dialogue.protocol: engine.dialogue for engine in BUILT_IN.values()}
 

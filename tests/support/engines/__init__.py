@@ -7,4 +7,4 @@ GATEWAY_PATH           what follows the stand-in's URL in a profile's base_url
 OTHER_MODEL            a model that is not the default: as given to us, and as the stand-in sees it
 """
 
-NAMES = ("claude", "codex")
+NAMES = ("claude", "codex", "pi")
