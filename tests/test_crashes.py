@@ -16,6 +16,7 @@ import pytest
 
 from tests.support.machine import CHECKOUT
 from tests.support.mortal_daemon import STEPS
+from tests.support.waiting import until
 from trio_swarm.client import BlockingClient, SwarmError
 
 CRASHES = int(os.environ.get("CRASHES", 2 * len(STEPS)))
@@ -46,8 +47,9 @@ class Sender(threading.Thread):
             turn = self._call("agent.send", prompt=script(self.name, number), key=f"k{number}")
             assert turn["id"] == f"t{number}"
             self.accepted = number
-            if number % 3 == 0:  # Letting the queue run dry lets the engine sleep.
+            if number % 4 == 0:  # So that falling asleep and waking are crashed into as well.
                 self._call("turn.wait", turn=turn["id"])
+                until(lambda: self._call("agent.get")["state"] == "asleep", seconds=300)
 
     def _call(self, method, **params):
         for _ in range(20000):

@@ -201,18 +201,26 @@ class Machine:
 
     def cut_power(self):
         """Nothing gets to react to another's death."""
-        self._end([p for p in self.processes() if p.pid not in {own.pid for own in self._started}])
+        self._end(spared={own.pid for own in self._started})
 
     def close(self):
-        while left := self.processes():
-            self._end(left)
+        self._end(spared=())
         for process in self._started:
             with process:
                 process.kill()
 
-    def _end(self, processes):
-        for number in (signal.SIGSTOP, signal.SIGKILL):
-            for process in processes:
-                with contextlib.suppress(psutil.NoSuchProcess):
-                    process.send_signal(number)
-        until(lambda: not any(is_alive(process.pid) for process in processes))
+    def _end(self, spared):
+        frozen, quiet_looks = set(), 0
+        while quiet_looks < 2:  # A process in the middle of an exec shows no environment.
+            found = {process for process in self.processes() if process.pid not in spared} - frozen
+            _signal(found, signal.SIGSTOP)
+            frozen |= found
+            quiet_looks = 0 if found else quiet_looks + 1
+        _signal(frozen, signal.SIGKILL)
+        until(lambda: not any(is_alive(process.pid) for process in frozen))
+
+
+def _signal(processes, number):
+    for process in processes:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process.send_signal(number)

@@ -76,6 +76,8 @@ class Screen:
             self._has_status = False
 
     def _write(self, stream: TextIO, text: str, style: str | None) -> None:
+        if not text:
+            return
         self._clear_status()
         if self._unfinished not in (None, (stream, style)):
             self.end_line()
