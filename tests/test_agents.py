@@ -291,3 +291,7 @@ def test_several_open_requests_need_an_id_and_all_allows_them_at_once(machine, p
     assert machine.wait()["status"] == "done"
     closed = [(e["request"], e["outcome"]) for e in machine.events(type="request.closed")]
     assert closed == [("r2", "denied"), ("r1", "allowed"), ("r3", "allowed")]
+    seen = machine.agent()["last_seq"]
+    assert machine.ask("ask('4', 'four'); hear(); done()")["status"] == "done"
+    later = machine.events()[seen:]
+    assert "blocked" not in [event.get("changes", {}).get("phase") for event in later]

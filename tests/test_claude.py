@@ -97,7 +97,7 @@ def test_a_profile_beats_the_account_in_the_persons_own_settings(machine, model,
 
 
 def test_a_background_task_keeps_it_awake_and_the_turn_it_starts_is_logged(machine, claude):
-    machine.configure("[lifecycle]\nidle_linger = 0")
+    machine.configure("[lifecycle]\nidle_linger = 0\norphan_grace = 0")
     task = {"command": "until [ -e go ]; do sleep 0.05; done", "run_in_background": True}
     machine.spawn("TOOL: Bash " + json.dumps(task), engine="claude", permissions="all")
     assert machine.wait()["status"] == "done"
@@ -125,6 +125,11 @@ def test_the_result_of_its_own_turn_does_not_end_ours(machine, puppet):
         "done(result='ours', user_message_uuids=[message['uuid']])"
     )
     assert (machine.wait()["status"], machine.wait()["result"]) == ("done", "ours")
+
+
+@pytest.mark.parametrize("words", [("--", "--continue"), ("--conversation", "a title")])
+def test_no_other_way_leads_into_a_conversation_that_may_be_shared(machine, puppet, words):
+    assert "The claude engine has no" in machine.swarm("run", "task", *words, status=1).stderr
 
 
 def test_doctor_starts_it_and_leaves_nothing_behind(machine, model, claude):

@@ -253,6 +253,13 @@ def test_a_profiles_key_is_hidden_from_tools_and_stored_nowhere(machine, model, 
     assert [path for path in stored if GATEWAY_KEY.encode() in path.read_bytes()] == []
 
 
+def test_a_sandbox_that_the_person_chose_is_kept(machine, spawn):
+    spawn("RUN: touch free", permissions="all")
+    spawn("RUN: touch confined", name="b", permissions="all", args=["-c", "sandbox_mode=read-only"])
+    assert [machine.wait(name=name)["status"] for name in "ab"] == ["done", "done"]
+    assert [path.name for path in machine.work.iterdir()] == ["free"]
+
+
 def launch(**given):
     return Setup(command=["codex"], args=[], cwd="/w", folder="/f", env={}, **given)
 

@@ -64,6 +64,17 @@ async def test_background_work_keeps_the_engine_and_repeated_updates_change_noth
     assert await sim.changes_at(LINGER - 100, sim.state) == SLEEPS
 
 
+async def test_even_with_no_linger_an_engine_may_react_to_the_end_of_its_background_work(
+    sim, mock_clock
+):
+    (sim.root / "config.toml").write_text("[lifecycle]\nidle_linger = 0")
+    await sim.spawn()
+    for tasks in (["build"], []):
+        await sim.pass_time(0)
+        sim.keeper.say(type="background", tasks=tasks)
+    assert await sim.changes_at(2, sim.state) == SLEEPS
+
+
 async def test_each_attachment_counts_until_it_is_released(sim, mock_clock):
     agent, client = await sim.spawn(), Presence(sim.context)
     first, second = await client.attach(agent), await client.attach(agent)

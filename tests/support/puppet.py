@@ -35,7 +35,7 @@ while True:
     elif subtype == "interrupt":
         done(terminal_reason="aborted_streaming")
     elif message["type"] == "user":
-        emit(type="system", subtype="init", session_id=os.environ["TRIO_SWARM_AGENT"])
+        emit(type="system", subtype="init", session_id="00000000-0000-4000-8000-000000000000")
         exec(message["message"]["content"])
 """
 

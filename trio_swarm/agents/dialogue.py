@@ -37,6 +37,7 @@ def read(change: Change, lines: Sequence[bytes | None]) -> None:
                 _read_line(line, dialogue, report)
             except SwarmError as error:
                 _give_up_turn(change, Reason(error.code, error.message), dialogue, report)
+    approve_what_is_permitted(change)  # In the same commit, so that nobody sees it as blocked.
 
 
 def start_next_turn(change: Change) -> None:

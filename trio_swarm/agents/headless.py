@@ -77,6 +77,8 @@ class Headless:
             return
         settings, folder = context.settings.current(), agent.store.folder
         self._keeper.discard()
+        # A spool that came back after a power cut would be read as the new launch's.
+        await trio.to_thread.run_sync(files.sync, folder)
         key: str | SwarmError | None
         try:
             key = await launching.read_key(agent.spec, agent.store.env(), settings)

@@ -92,10 +92,10 @@ def plan(
     return Plan(engine, setup, engine.invoke(setup))
 
 
-def check(spec: Spec, env: Mapping[str, str], settings: Settings) -> None:
+def check(spec: Spec, conversation: str | None, env: Mapping[str, str], settings: Settings) -> None:
     """Refuse now what a launch would refuse later. A key command waits for the launch."""
     profile = profile_of(spec, settings)
-    plan(spec, None, env, settings, "", "unread" if profile.has_key else None)
+    plan(spec, conversation, env, settings, "", "unread" if profile.has_key else None)
     if profile.key_file:
         _read_key_file(spec, profile.key_file, env)
 

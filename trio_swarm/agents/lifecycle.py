@@ -20,6 +20,8 @@ import math
 from trio_swarm import config
 from trio_swarm.protocol.errors import Code, SwarmError
 
+REACTION_SECONDS = 2
+
 
 class Stage(enum.Enum):
     DOWN = enum.auto()
@@ -46,7 +48,7 @@ class Lifecycle:
         self._is_active = False
         self._can_sleep = False
         self._ready_at = 0.0
-        self._needed_until = -math.inf
+        self._needed_until = self._reacts_by = -math.inf
 
     def ready(self, now: float, *, can_sleep: bool) -> None:
         if self.stage is Stage.DOWN:
@@ -71,6 +73,10 @@ class Lifecycle:
         elif self._is_active:
             self._need_until(now)
         self._is_active = is_active
+
+    def background_ended(self, now: float) -> None:
+        """An engine often answers that with a turn of its own, which no linger may cut off."""
+        self._reacts_by = now + REACTION_SECONDS
 
     def attach(self, generation: Generation, attachment: str) -> None:
         if generation.is_stale:
@@ -114,7 +120,8 @@ class Lifecycle:
         if self.stage is Stage.FRESH:
             return self._ready_at + graces.initial_grace
         if self.stage is Stage.WANTED:
-            return max(self._needed_until, self._ready_at) + graces.idle_linger
+            idle_since = max(self._needed_until, self._ready_at)
+            return max(idle_since + graces.idle_linger, self._reacts_by)
         return math.inf
 
     def retire_if_due(self, now: float, graces: config.Lifecycle) -> bool:

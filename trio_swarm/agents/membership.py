@@ -53,7 +53,8 @@ async def update(roster: Roster, agent: Agent, asked: methods.Update) -> None:
                 change.update(permissions=asked.permissions)
             if asked.model is not UNSET:
                 change.update(model=asked.model)
-                launching.check(change.spec, agent.store.env(), roster.context.settings.current())
+                settings = roster.context.settings.current()
+                launching.check(change.spec, None, agent.store.env(), settings)
         roster.names.pop(old_name, None)
         roster.names[agent.spec.name] = agent
     await agent.checkpoint()
@@ -120,7 +121,7 @@ def _specify(roster: Roster, asked: methods.Spawn, env: dict[str, str]) -> Spec:
         position=last.spec.position + 1 if last else 1,
         created_at=clock.now(),
     )
-    launching.check(spec, env, settings)
+    launching.check(spec, asked.conversation, env, settings)
     return spec
 
 

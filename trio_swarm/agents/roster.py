@@ -54,7 +54,8 @@ class Roster:
 
     def forget(self, agent: Agent) -> None:
         del self.agents[agent.id]
-        self.names.pop(agent.spec.name, None)
+        if self.names.get(agent.spec.name) is agent:  # A repaired record may bring a namesake.
+            del self.names[agent.spec.name]
 
     def find(self, word: str) -> Agent:
         if agent := self.agents.get(word) or self.names.get(word):

@@ -88,11 +88,13 @@ class Session:
             await trio.lowlevel.checkpoint()
             return
         async with agent.change() as change:
-            was_running = change.ledger.running
+            before = agent.ledger
             dialogue.read(change, lines)
             change.ledger.offset = self._position - self._lines.unfinished
-        if was_running and not agent.ledger.running:
+        if before.running and not agent.ledger.running:
             agent.setbacks = 0
+        if before.background and not agent.ledger.background:
+            agent.lifecycle.background_ended(trio.current_time())
 
     async def _meet(self, link: Link) -> None:
         agent = self._agent

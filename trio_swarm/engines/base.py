@@ -11,6 +11,9 @@ from trio_swarm.protocol.records import Outcome, Permissions, Reason, RequestKin
 
 Json = dict[str, Any]
 
+# The variable that carries a profile's key, for engines that can be told where to look.
+GATEWAY_KEY = "TRIO_SWARM_GATEWAY_KEY"
+
 
 @dataclass(frozen=True, kw_only=True)
 class Setup:
@@ -147,6 +150,11 @@ class Engine:
     """Raises SwarmError for what the engine cannot honour."""
     credentials: Sequence[str] = ()
     """Variables that would compete with a profile's account."""
+
+
+def as_object(value: object) -> Json:
+    """For messages that end a turn, where an exception would leave it running for ever."""
+    return value if isinstance(value, dict) else {}
 
 
 def unsupported(engine: str, option: str, cure: str = "Leave it out.") -> SwarmError:

@@ -1,11 +1,13 @@
 """Claude Code, headless, over its stream-json protocol."""
 
 import json
+import re
 import uuid
 from typing import Self
 
 from trio_swarm.engines import titles
 from trio_swarm.engines.base import (
+    GATEWAY_KEY,
     Answer,
     Dialogue,
     Engine,
@@ -33,6 +35,8 @@ _PERMISSIONS = {
     "edits": ("--permission-mode=manual", "--allowedTools=Edit(./**)"),
     "all": ("--permission-mode=acceptEdits", f"--allowedTools={_ALL_TOOLS}"),
 }
+_SESSION_FLAGS = ("--continue", "-c", "--resume", "-r", "--session-id", "--no-session-persistence")
+_UUID = re.compile(r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
 _PROVIDERS = {
     "bedrock": "CLAUDE_CODE_USE_BEDROCK",
     "vertex": "CLAUDE_CODE_USE_VERTEX",
@@ -44,11 +48,11 @@ _CREDENTIALS = (
 )
 # Set when the submitting shell is itself a tool of Claude Code's.
 _OF_A_PARENT = ("CLAUDECODE", "CLAUDE_CODE_ENTRYPOINT", "CLAUDE_CODE_SSE_PORT")
-_KEY = "TRIO_SWARM_GATEWAY_KEY"
 _QUIET = {"keep_alive", "tool_progress", "tool_use_summary", "auth_status", "conversation_reset"}
 
 
 def invoke(setup: Setup) -> Invocation:
+    _check(setup)
     env = {name: value for name, value in setup.env.items() if name not in _OF_A_PARENT}
     argv = [*setup.command, *_FLAGS, *_PERMISSIONS[setup.permissions]]
     if setup.model:
@@ -62,8 +66,18 @@ def invoke(setup: Setup) -> Invocation:
             raise unsupported("claude", "room for --settings beside a key or a provider")
         argv.append(f"--settings={json.dumps(settings)}")
     if setup.key:
-        env[_KEY] = setup.key
+        env[GATEWAY_KEY] = setup.key
     return Invocation([*argv, *setup.args], env)
+
+
+def _check(setup: Setup) -> None:
+    """Claude lets two processes share a conversation, and then loses the turns of one."""
+    for flag in (arg.partition("=")[0] for arg in setup.args):
+        if flag in _SESSION_FLAGS:
+            raise unsupported("claude", f"room for {flag}", "Use --conversation ID instead.")
+    if setup.conversation and not _UUID.fullmatch(setup.conversation):
+        cure = "Give its UUID, which `/status` shows in Claude Code."
+        raise unsupported("claude", f"conversation {setup.conversation!r}", cure)
 
 
 def _account(setup: Setup) -> Json:
@@ -75,7 +89,7 @@ def _account(setup: Setup) -> Json:
         if setup.provider in _PROVIDERS:
             raise unsupported_profile("claude", f"key with the provider {setup.provider}")
         env = dict.fromkeys(_CREDENTIALS, "") | {"ANTHROPIC_BASE_URL": setup.base_url or ""}
-        return {"env": env, "apiKeyHelper": f'printf %s "${_KEY}"'}
+        return {"env": env, "apiKeyHelper": f'printf %s "${GATEWAY_KEY}"'}
     if setup.provider:
         chosen = _PROVIDERS.get(setup.provider)
         return {"env": {name: "1" if name == chosen else "" for name in _PROVIDERS.values()}}

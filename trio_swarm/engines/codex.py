@@ -7,6 +7,7 @@ import msgspec
 
 from trio_swarm import __version__
 from trio_swarm.engines.base import (
+    GATEWAY_KEY,
     Answer,
     Dialogue,
     Engine,
@@ -14,13 +15,13 @@ from trio_swarm.engines.base import (
     Json,
     Report,
     Setup,
+    as_object,
     unsupported_profile,
 )
 from trio_swarm.engines.codex_tools import Tools
 from trio_swarm.protocol.errors import Code
 from trio_swarm.protocol.records import Reason, Usage
 
-_KEY = "TRIO_SWARM_GATEWAY_KEY"
 _GATEWAY = "trio_swarm"
 _VENDOR_URL = "https://api.openai.com/v1"
 _CREDENTIALS = ("OPENAI_API_KEY", "CODEX_API_KEY", "CODEX_ACCESS_TOKEN", "OPENAI_BASE_URL")
@@ -31,7 +32,7 @@ _QUIET = (  # Beginnings of method names.
     *("item/commandExecution/", "item/fileChange/", "item/mcpToolCall/", "item/plan/"),
     "deprecationNotice",
 )
-# Said at every launch: of a sandbox that is not used, and of any model that is not OpenAI's.
+# Said at every launch: of a sandbox that it brings along, and of any model that is not OpenAI's.
 _ROUTINE_WARNINGS = ("Codex could not find bubblewrap", "Model metadata for")
 
 
@@ -42,12 +43,12 @@ def invoke(setup: Setup) -> Invocation:
     if setup.key:
         if setup.provider not in (None, "openai"):
             raise unsupported_profile("codex", f"key with the provider {setup.provider}")
-        env[_KEY] = setup.key
+        env[GATEWAY_KEY] = setup.key
         url = json.dumps(setup.base_url or _VENDOR_URL, ensure_ascii=False)
-        gateway = f'name="{_GATEWAY}",base_url={url},env_key="{_KEY}",wire_api="responses"'
+        gateway = f'name="{_GATEWAY}",base_url={url},env_key="{GATEWAY_KEY}",wire_api="responses"'
         argv += ["-c", f"model_providers.{_GATEWAY}={{{gateway}}}"]
         # Blanked for tools, since an `exclude` list would replace the person's own.
-        argv += ["-c", f'shell_environment_policy.set.{_KEY}=""']
+        argv += ["-c", f'shell_environment_policy.set.{GATEWAY_KEY}=""']
     return Invocation([*argv, *setup.args], env)
 
 
@@ -56,8 +57,6 @@ def _opening(setup: Setup) -> Json:
         # Under any other policy, whatever the sandbox permits is done unasked, `rm` included.
         "approvalPolicy": "never" if setup.permissions == "all" else "untrusted",
         "approvalsReviewer": "user",
-        # What has been allowed works as it does on other engines, with the network and all.
-        "sandbox": "danger-full-access",
         "model": setup.model,
         "modelProvider": _GATEWAY if setup.key else setup.provider,
     }
@@ -75,6 +74,7 @@ class Codex(Dialogue):
     exits_zero_on_sigterm = True
 
     opening: Json = {}
+    cwd: str = ""
     thread: str = ""
     turn: str = ""
     """The latest one."""
@@ -103,7 +103,9 @@ class Codex(Dialogue):
         params = {"clientInfo": client, "capabilities": capabilities}
         report.send({"id": "initialize", "method": "initialize", "params": params})
         tools = Tools(editable=[setup.cwd] if setup.permissions == "edits" else [])
-        return cls(opening=_opening(setup), thread=setup.conversation or "", tools=tools)
+        return cls(
+            opening=_opening(setup), cwd=setup.cwd, thread=setup.conversation or "", tools=tools
+        )
 
     def prompt(self, turn: str, text: str, report: Report) -> None:
         self.turn, self.is_unanswered, self.cancelling = turn, True, False
@@ -130,7 +132,7 @@ class Codex(Dialogue):
         elif "id" in message:
             self.tools.read_request(message, report)
         else:
-            self._read_notification(message["method"], _table(message.get("params")), report)
+            self._read_notification(message["method"], as_object(message.get("params")), report)
 
     def _call(self, method: str, thread: str, report: Report, **params: Any) -> None:
         ref = f"{method} {thread} {self.turn} {params.get('processId', '')}".strip()
@@ -142,14 +144,16 @@ class Codex(Dialogue):
             self._call("turn/interrupt", thread, report, turnId=run)
 
     def _read_reply(self, reply: Json, report: Report) -> None:
-        result = _table(reply.get("result"))
+        result = as_object(reply.get("result"))
         problem = _message_of(reply["error"]) if reply.get("error") else None
         match str(reply.get("id")).split():
             case ["initialize" | "open"] if problem:
                 report.refuse(_refusal(problem), problem)
             case ["initialize"]:
                 report.send({"method": "initialized"})
-                report.send(self.opening)
+                report.send({"id": "config", "method": "config/read", "params": {"cwd": self.cwd}})
+            case ["config"]:
+                self._open(as_object(result.get("config")), report)
             case ["open"]:
                 self.thread, self.opening = result["thread"]["id"], {}
                 if self.tools.editable and "cwd" in result:  # With its links resolved.
@@ -157,7 +161,7 @@ class Codex(Dialogue):
                 report.conversation(result["thread"]["id"])
                 report.ready()
             case ["turn/start", _, self.turn]:
-                self._read_acceptance(_table(result.get("turn")).get("id"), problem, report)
+                self._read_acceptance(as_object(result.get("turn")).get("id"), problem, report)
             case ["links", *_, ref]:
                 self.tools.read_link_check(ref, result, report)
             case ["turn/interrupt" | "turn/steer", *_]:
@@ -172,6 +176,12 @@ class Codex(Dialogue):
             case ["thread/backgroundTerminals/clean", thread, *_]:
                 self.tools.end_background(thread, report)
                 self._show_background(report)
+
+    def _open(self, config: Json, report: Report) -> None:
+        """What is allowed works as on other engines, unless the person has chosen a sandbox."""
+        if config and not (config.get("sandbox_mode") or config.get("default_permissions")):
+            self.opening["params"]["sandbox"] = "danger-full-access"
+        report.send(self.opening)
 
     def _read_acceptance(self, run: object, problem: str | None, report: Report) -> None:
         ended, self.early_end, self.is_unanswered = self.early_end, None, False
@@ -191,7 +201,7 @@ class Codex(Dialogue):
             case "turn/started":
                 self._read_start(thread, params["turn"]["id"], report)
             case "turn/completed":
-                self._read_end(thread, _table(params.get("turn")), report)
+                self._read_end(thread, as_object(params.get("turn")), report)
             case "thread/closed" if thread in self.runs:
                 self._read_end(thread, {"status": "interrupted"}, report)
             case "thread/tokenUsage/updated":
@@ -324,8 +334,8 @@ def _refusal(problem: str) -> Code:
 
 
 def _failure(error: object) -> Reason:
-    problem, cause = _message_of(error), _table(error).get("codexErrorInfo")
-    statuses = [_table(facts).get("httpStatusCode") for facts in _table(cause).values()]
+    problem, cause = _message_of(error), as_object(error).get("codexErrorInfo")
+    statuses = [as_object(facts).get("httpStatusCode") for facts in as_object(cause).values()]
     if cause == "unauthorized" or 401 in statuses:
         cure = "Log in with `codex login`, or check the key, then send the prompt again."
         return Reason(Code.CREDENTIAL_REQUIRED, f"{problem}\n{cure}")
@@ -334,7 +344,7 @@ def _failure(error: object) -> Reason:
 
 
 def _message_of(error: object) -> str:
-    parts = (_table(error).get("message") or error, _table(error).get("additionalDetails"))
+    parts = (as_object(error).get("message") or error, as_object(error).get("additionalDetails"))
     return "\n".join(str(part) for part in parts if part)
 
 
@@ -343,10 +353,6 @@ def _last_words(ended: Json) -> str | None:
         case [*_, {"type": "agentMessage", "text": str(text)}]:
             return text
     return None
-
-
-def _table(value: object) -> Json:
-    return value if isinstance(value, dict) else {}
 
 
 ENGINE = Engine(

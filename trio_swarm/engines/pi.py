@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from trio_swarm.engines import pi_extension, titles
 from trio_swarm.engines.base import (
+    GATEWAY_KEY,
     Answer,
     Dialogue,
     Engine,
@@ -13,6 +14,7 @@ from trio_swarm.engines.base import (
     Json,
     Report,
     Setup,
+    as_object,
     unsupported,
     unsupported_profile,
 )
@@ -71,7 +73,7 @@ def invoke(setup: Setup) -> Invocation:
     if setup.config_dir:
         env["PI_CODING_AGENT_DIR"] = setup.config_dir
     if setup.key:
-        env[pi_extension.KEY] = setup.key
+        env[GATEWAY_KEY] = setup.key
     return Invocation([*argv, *setup.args], env, {_EXTENSION: pi_extension.source(setup)})
 
 
@@ -166,7 +168,7 @@ class Pi(Dialogue):
                 _pass_on(message, report)
 
     def _read_response(self, response: Json, report: Report) -> None:
-        ref, data = response.get("id"), _object(response.get("data"))
+        ref, data = response.get("id"), as_object(response.get("data"))
         if ref == "handshake":
             if self._check_guard(report):
                 report.ready()
@@ -327,7 +329,7 @@ def _pass_on(message: Json, report: Report) -> None:
             call, name, arguments = message["toolCallId"], message["toolName"], message.get("args")
             report.tool_started(call, name, titles.title(name, arguments), arguments)
         case "tool_execution_end":
-            output = titles.text_of(_object(message.get("result")).get("content"))
+            output = titles.text_of(as_object(message.get("result")).get("content"))
             report.tool_ended(message["toolCallId"], not message.get("isError"), output)
         case "auto_retry_start" | "summarization_retry_scheduled":
             attempt = f"{message.get('attempt')} of {message.get('maxAttempts')}"
@@ -347,10 +349,10 @@ def _pass_on(message: Json, report: Report) -> None:
 
 
 def _count(holder: Json, report: Report) -> None:
-    used = _object(holder.get("usage"))
+    used = as_object(holder.get("usage"))
     written = (used.get("input") or 0) + (used.get("cacheWrite") or 0)
     # pi gives zero for a model whose prices it does not know.
-    cost = _object(used.get("cost")).get("total") or None
+    cost = as_object(used.get("cost")).get("total") or None
     if written or cost or used.get("output") or used.get("cacheRead"):
         report.usage(Usage(written, used.get("output"), used.get("cacheRead"), cost))
 
@@ -366,10 +368,6 @@ def _failure(problem: str) -> Reason:
 
 def _joined(blocks: list[Json], kind: str) -> str:
     return "".join(block[kind] for block in blocks if block["type"] == kind)
-
-
-def _object(value: Any) -> Json:
-    return value if isinstance(value, dict) else {}
 
 
 def _respond(ref: str, report: Report, **fields: Any) -> None:

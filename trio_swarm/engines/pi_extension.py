@@ -10,12 +10,11 @@ It speaks through pi's dialogs, under the name CHANNEL, in JSON:
 
 import json
 
-from trio_swarm.engines.base import Setup
+from trio_swarm.engines.base import GATEWAY_KEY, Setup
 
 CHANNEL = "trio-swarm"
 # A name of its own, because a stored login beats a key given to a provider that pi knows.
 PROVIDER = "trio-swarm"
-KEY = "TRIO_SWARM_GATEWAY_KEY"
 
 _SOURCE = r"""
 import { existsSync, lstatSync, realpathSync } from "node:fs";
@@ -108,7 +107,12 @@ export default async function (pi) {
 
 def source(setup: Setup) -> str:
     """It names the variable that holds the key, and never the key."""
-    account = {"name": PROVIDER, "key": KEY, "provider": setup.provider, "model": setup.model}
+    account = {
+        "name": PROVIDER,
+        "key": GATEWAY_KEY,
+        "provider": setup.provider,
+        "model": setup.model,
+    }
     values = {
         "channel": CHANNEL,
         "cwd": setup.cwd,

@@ -32,6 +32,9 @@ async def subscribe(call: Call, asked: methods.Subscribe) -> methods.Subscribed:
     else:
         agent = await call.agent(asked.agent)
         agents, after = [agent], agent.ledger.seq if asked.after is None else asked.after
+        if after > agent.ledger.seq:
+            ahead = f"`after` is {after}, but the last seq is {agent.ledger.seq}."
+            raise SwarmError(Code.INVALID_PARAMS, ahead)
     name, begin = call.subscriptions.add(agent, after, asked.types)
     call.after_reply.append(begin)
     return methods.Subscribed(name, [agent.describe() for agent in agents])
