@@ -82,10 +82,19 @@ def test_edits_covers_files_in_the_folder_and_nothing_else(machine, engine, spaw
     assert machine.ask(engine.write_file(machine.work / "free.txt"))["status"] == "done"
     assert "written" in (machine.work / "free.txt").read_text()
     assert not (machine.work / "asked.txt").exists()
-    for prompt in ("RUN: rm free.txt", engine.write_file(machine.home / "outside.txt")):
-        machine.send(prompt)
+    machine.send("RUN: rm free.txt")
+    machine.reaches(phase="blocked")
+    machine.swarm("cancel", "a")
+    machine.send(engine.write_file(machine.home / "outside.txt"))
+    if refusal := getattr(engine, "REFUSES_OUTSIDE_EDITS", None):
+        machine.wait()
+        ended = machine.events(type="tool.ended")[-1]
+        assert not ended["ok"]
+        assert refusal in ended["output"]
+    else:
         machine.reaches(phase="blocked")
         machine.swarm("cancel", "a")
+    assert not (machine.home / "outside.txt").exists()
 
 
 def test_with_all_the_engine_does_not_ask_so_it_needs_no_daemon(machine, spawn):

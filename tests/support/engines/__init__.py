@@ -5,6 +5,8 @@ write_file(path)       a prompt that has the engine write a file with its editin
 forget(machine)        delete its stored conversations
 GATEWAY_PATH           what follows the stand-in's URL in a profile's base_url
 OTHER_MODEL            a model that is not the default: as given to us, and as the stand-in sees it
+
+One that never edits outside its folder, and so does not ask, has REFUSES_OUTSIDE_EDITS: its words.
 """
 
 NAMES = ("claude", "codex", "pi")
