@@ -127,9 +127,16 @@ def _convert(table: Any, kind: type[_T], where: str) -> _T:
     except msgspec.ValidationError as error:
         cause, _, path = str(error).partition(" - at `$.")
         key = re.split(r"[`\[]", path)[0]
-        choices = get_args(fields[key]) if cause.startswith("Invalid enum") else ()
+        choices = _choices(fields[key]) if cause.startswith("Invalid enum") else ()
         hint = f" Choose from: {', '.join(choices)}." if choices else ""
         raise ValueError(f"{(where + key).rstrip('.')}: {cause}.{hint}") from None
+
+
+def _choices(kind: Any) -> list[str]:
+    """The words of a Literal, which may be optional."""
+    if isinstance(kind, str):
+        return [kind]
+    return [word for inner in get_args(kind) for word in _choices(inner)]
 
 
 def _is_table(kind: Any) -> bool:
