@@ -3,7 +3,7 @@
 import codecs
 import re
 import tomllib
-from typing import Annotated, Any, TypeVar, get_args
+from typing import Annotated, Any, Literal, TypeVar, get_args
 
 import msgspec
 from msgspec import Meta, Struct
@@ -37,6 +37,8 @@ class Restore(Table, frozen=True):
 
 class EngineSettings(Table, frozen=True):
     command: Command
+    protocol: Literal["acp"] | None = None
+    """Only for an engine that is not built in."""
 
 
 class Profile(Table, frozen=True):

@@ -9,4 +9,4 @@ OTHER_MODEL            a model that is not the default: as given to us, and as t
 One that never edits outside its folder, and so does not ask, has REFUSES_OUTSIDE_EDITS: its words.
 """
 
-NAMES = ("claude", "codex", "pi")
+NAMES = ("claude", "codex", "pi", "opencode", "gemini")

@@ -1,0 +1,33 @@
+import json
+import shutil
+
+from tests.support.model import KEY
+
+GATEWAY_PATH = ""
+OTHER_MODEL = ("other-model", "other-model")
+REFUSES_OUTSIDE_EDITS = "Path not in workspace"
+
+
+def settings_file(machine):
+    return machine.home / ".gemini" / "settings.json"
+
+
+def log_in(machine, url):
+    settings = {
+        "security": {"auth": {"selectedType": "gemini-api-key"}},
+        "model": {"name": "usual-model"},  # `auto` would first ask a model which model to use.
+        "general": {"enableAutoUpdate": False, "maxAttempts": 1},
+        "privacy": {"usageStatisticsEnabled": False},
+        "telemetry": {"enabled": False},
+    }
+    settings_file(machine).parent.mkdir()
+    settings_file(machine).write_text(json.dumps(settings))
+    machine.env |= {"GOOGLE_GEMINI_BASE_URL": url, "GEMINI_API_KEY": KEY}
+
+
+def write_file(path):
+    return "TOOL: write_file " + json.dumps({"file_path": str(path), "content": "written"})
+
+
+def forget(machine):
+    shutil.rmtree(machine.home / ".gemini" / "tmp")

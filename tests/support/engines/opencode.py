@@ -1,0 +1,41 @@
+import json
+import shutil
+
+from tests.support.model import KEY
+
+GATEWAY_PATH = "/v1"
+OTHER_MODEL = ("other-model", "other-model")
+
+
+def settings_file(machine):
+    return machine.home / ".config" / "opencode" / "opencode.json"
+
+
+def log_in(machine, url):
+    limit = {"context": 200_000, "output": 4000}
+    models = {name: {"limit": limit} for name in ("usual-model", "other-model")}
+    # A dollar for each reply of the stand-in's.
+    models["priced-model"] = {"limit": limit, "cost": {"input": 5000, "output": 50_000}}
+    provider = {
+        "npm": "@ai-sdk/openai-compatible",
+        "options": {"baseURL": url + GATEWAY_PATH, "apiKey": KEY},
+        "models": models,
+    }
+    settings = {
+        "$schema": "https://opencode.ai/config.json",  # Or OpenCode adds it to the file.
+        "model": "standin/usual-model",
+        "provider": {"standin": provider},
+    }
+    settings_file(machine).parent.mkdir(parents=True)
+    settings_file(machine).write_text(json.dumps(settings))
+    for feature in ("AUTOUPDATE", "MODELS_FETCH", "LSP_DOWNLOAD", "DEFAULT_PLUGINS"):
+        machine.env[f"OPENCODE_DISABLE_{feature}"] = "1"
+    machine.env["OPENCODE_PURE"] = "1"
+
+
+def write_file(path):
+    return "TOOL: write " + json.dumps({"filePath": str(path), "content": "written"})
+
+
+def forget(machine):
+    shutil.rmtree(machine.home / ".local" / "share" / "opencode")

@@ -1,0 +1,395 @@
+"""The client's side of the Agent Client Protocol, version 1, and agents named in the settings.
+
+initialize ──> session/new ────────────────┬──> set provider, set model ──> ready
+           ├─> session/resume ─────────────┤
+           └─> session/load ──> drain ... ─┘
+"""
+
+import json
+import re
+from collections.abc import Sequence
+from typing import Any, ClassVar, Self
+
+from trio_swarm import __version__
+from trio_swarm.engines import titles
+from trio_swarm.engines.acp_calls import Call
+from trio_swarm.engines.base import (
+    Answer,
+    Dialogue,
+    Engine,
+    Invocation,
+    Json,
+    Report,
+    Setup,
+    unsupported_profile,
+)
+from trio_swarm.protocol.errors import Code, SwarmError, suggestion
+from trio_swarm.protocol.records import Reason, Usage
+
+_VERSION = 1
+_AUTH_REQUIRED, _METHOD_NOT_FOUND, _INVALID_PARAMS = -32000, -32601, -32602
+# No agent has this method. Its refusal shows that what was printed before it has been read.
+_DRAIN = "_trio_swarm/drain"
+_REOPENINGS = ("session/resume", "session/load")
+_OF_A_TURN = ("agent_message_chunk", "agent_thought_chunk", "tool_call", "tool_call_update")
+_QUIET = {
+    *("user_message_chunk", "plan", "available_commands_update", "current_mode_update"),
+    *("config_option_update", "session_info_update"),
+}
+_ENDED_CALLS_KEPT = 32
+# Many agents pass on the words of the model's error, but not its status.
+_UNAUTHORISED = re.compile(
+    r"\b401\b|unauthori[sz]ed|(invalid|incorrect|missing) (x-)?api.key|api.key (is )?(not v|inv)"
+    r"|authentication (failed|required)",
+    re.IGNORECASE,
+)
+_LIMITED = re.compile(
+    r"\b429\b|too many requests|(rate|usage).limit|exceeded your.* quota|quota exceeded",
+    re.IGNORECASE,
+)
+
+
+class Acp(Dialogue):
+    protocol = "acp"
+    how_to_log_in: ClassVar[str] = "Log in with the agent's own command, or check the key."
+
+    cwd: str = ""
+    allows_edits: bool = False
+    session: str | None = None
+    wanted: dict[str, str] = {}
+    """The provider and the model, until they are set."""
+    resumable: bool = False
+    step: str | None = "initialize"
+    """The handshake's open request. Its id is `steps`."""
+    steps: int = 0
+    is_replaying: bool = False
+    """Whether history has come since the last drain was sent."""
+    was_prompted: bool = False
+    total_cost: float | None = None
+
+    turn: str | None = None
+    """The id of our prompt, until its response."""
+    has_begun: bool = False
+    cancelling: bool = False
+    is_replying: bool = False
+    """Whether the latest of its work was words for the person."""
+    calls: dict[str, Call] = {}
+    ended: list[str] = []
+    """The latest calls that are over. Word of them may still come."""
+    asked: dict[str, tuple[str, dict[str, Any]]] = {}
+    """By a request's id as JSON: its call, and its options' ids by kind."""
+
+    @classmethod
+    def open(cls, setup: Setup, report: Report) -> Self:
+        dialogue = cls(
+            cwd=setup.cwd,
+            allows_edits=setup.permissions == "edits",
+            session=setup.conversation,
+            wanted=cls.options_for(setup),
+            total_cost=None if setup.conversation else 0.0,
+        )
+        client = {"name": "trio-swarm", "version": __version__}
+        hello = {"protocolVersion": _VERSION, "clientCapabilities": {}, "clientInfo": client}
+        dialogue._take_step("initialize", hello, report)
+        return dialogue
+
+    @classmethod
+    def options_for(cls, setup: Setup) -> dict[str, str]:
+        given = {"provider": setup.provider, "model": setup.model}
+        return {name: value for name, value in given.items() if value}
+
+    def prompt(self, turn: str, text: str, report: Report) -> None:
+        self.turn, self.was_prompted, self.ended = turn, True, []
+        self.has_begun = self.cancelling = self.is_replying = False
+        params = {"sessionId": self.session, "prompt": [{"type": "text", "text": text}]}
+        _send(report, id=turn, method="session/prompt", params=params)
+
+    def cancel(self, report: Report) -> None:
+        self.cancelling = self.turn is not None
+        _send(report, method="session/cancel", params={"sessionId": self.session})
+        self._withdraw(list(self.asked), report)
+
+    def answer(self, ref: str, answer: Answer, report: Report) -> None:
+        """Only ever once: the daemon remembers `always`, for the very request that was shown.
+
+        An agent's own "always" can cover every file, or be written to the person's settings.
+        """
+        _, options = self.asked.pop(ref)
+        option = options.get("allow_once" if answer.allow else "reject_once")
+        if answer.allow and option is None:
+            report.notice("The agent offered no way to allow this only once, so it was declined.")
+        elif answer.text and not answer.allow:
+            report.notice("The agent was told no, but ACP cannot tell it why. Send it a prompt.")
+        _choose(ref, option, report)
+
+    def read(self, message: Json, report: Report) -> None:
+        # The agent numbers its own requests, so only `method` tells one from a response.
+        method, ref = message.get("method"), message.get("id")
+        if method == "session/update":
+            self._read_update(message["params"], report)
+        elif method == "session/request_permission":
+            self._read_request(json.dumps(ref), _table(message.get("params")), report)
+        elif method is not None and "id" in message:
+            _send(report, id=ref, error={"code": _METHOD_NOT_FOUND, "message": "Method not found"})
+        elif method is not None:
+            if not method.startswith(("_", "$/")):  # The protocol lets a client ignore these.
+                report.unknown(method)
+        elif self.step and ref == self.steps:
+            try:
+                self._read_step(self.step, message, report)
+            except SwarmError as error:
+                self.step = None
+                report.refuse(Code(error.code), error.message)
+        elif self.turn and ref == self.turn:
+            self._read_end(message, report)
+        elif message.get("error"):
+            report.notice(f"The agent reported an error: {_problem(message['error'])}")
+
+    # The handshake.
+
+    def _take_step(self, method: str, params: Json, report: Report) -> None:
+        self.step, self.steps = method, self.steps + 1
+        _send(report, id=self.steps, method=method, params=params)
+
+    def _read_step(self, step: str, response: Json, report: Report) -> None:
+        result = _table(response.get("result"))
+        if response.get("error") and step != _DRAIN:
+            raise self._refusal(step, response["error"])
+        if step == "initialize":
+            return self._open_session(result, report)
+        if step == "session/new":
+            self.session = result.get("sessionId")
+            if not isinstance(self.session, str):
+                raise SwarmError(Code.ENGINE_DID_NOT_START, "The agent's session has no id.")
+        self.is_replaying |= step == "session/load"  # A replay can outlast the reply.
+        if self.wanted:
+            offered = result.get("configOptions")
+            return self._set_option(offered if isinstance(offered, list) else [], report)
+        if self.is_replaying:
+            self.is_replaying = False
+            return self._take_step(_DRAIN, {}, report)
+        self.step = None
+        report.conversation(str(self.session))
+        return report.ready(resumable=self.resumable)
+
+    def _open_session(self, greeting: Json, report: Report) -> None:
+        if (version := greeting.get("protocolVersion")) != _VERSION:
+            mismatch = f"The agent speaks ACP version {version}, and trio-swarm only {_VERSION}."
+            raise SwarmError(Code.ENGINE_DID_NOT_START, mismatch)
+        abilities = _table(greeting.get("agentCapabilities"))
+        resumes = _table(abilities.get("sessionCapabilities")).get("resume") not in (None, False)
+        self.resumable = resumes or bool(abilities.get("loadSession"))
+        params = {"cwd": self.cwd, "mcpServers": []}
+        if self.session is None:
+            self._take_step("session/new", params, report)
+        elif self.resumable:
+            method = "session/resume" if resumes else "session/load"
+            self._take_step(method, params | {"sessionId": self.session}, report)
+        else:
+            raise SwarmError(Code.CONVERSATION_LOST, "This agent cannot resume a conversation.")
+
+    def _set_option(self, offered: list[Any], report: Report) -> None:
+        options = {o.get(key): o for key in ("category", "id") for o in map(_table, offered)}
+        if "provider" in self.wanted and "provider" not in options and "model" in self.wanted:
+            self.wanted = {"model": f"{self.wanted['provider']}/{self.wanted['model']}"}
+        name = "provider" if "provider" in self.wanted else "model"
+        if name not in options:
+            raise SwarmError(Code.OPTION_UNSUPPORTED, f"This agent offers no choice of {name}.")
+        value = _value_for(name, self.wanted.pop(name), options[name])
+        params = {"sessionId": self.session, "configId": options[name].get("id"), "value": value}
+        self._take_step("session/set_config_option", params, report)
+
+    def _refusal(self, step: str, error: Any) -> SwarmError:
+        problem = _problem(error)
+        if _table(error).get("code") in (_AUTH_REQUIRED, 401):
+            return SwarmError(Code.CREDENTIAL_REQUIRED, f"{problem}\n{self.how_to_log_in}")
+        if step in _REOPENINGS:  # Agents have no one error for a session that is gone.
+            lost = f"The conversation {self.session} could not be loaded: {problem}"
+            return SwarmError(Code.CONVERSATION_LOST, lost)
+        return SwarmError(Code.ENGINE_DID_NOT_START, f"The agent refused {step}: {problem}")
+
+    # A turn.
+
+    def _read_update(self, params: Json, report: Report) -> None:
+        update = params["update"]
+        kind = update["sessionUpdate"]
+        if params.get("sessionId") != self.session:
+            return
+        if kind == "usage_update":
+            self._read_cost(_table(update.get("cost")), report)
+        elif kind not in _OF_A_TURN and kind not in _QUIET:
+            report.unknown(kind)
+        elif not self.was_prompted:
+            self.is_replaying |= kind in (*_OF_A_TURN, "user_message_chunk")
+        elif kind in _OF_A_TURN:
+            self._note_work(report, is_reply=kind == "agent_message_chunk")
+            if kind == "agent_message_chunk":
+                report.text(titles.text_of(update["content"]))
+            elif kind == "agent_thought_chunk":
+                report.thought(titles.text_of(update["content"]))
+            else:
+                self.read_call(update, report)
+
+    def _note_work(self, report: Report, *, is_reply: bool) -> None:
+        if self.cancelling and not self.has_begun:
+            self.cancel(report)  # The first may have overtaken the prompt, and found nothing.
+        self.has_begun, self.is_replying = True, is_reply
+
+    def read_call(self, update: Json, report: Report) -> None:
+        name, status = update["toolCallId"], update.get("status")
+        if name in self.ended:
+            if update["sessionUpdate"] != "tool_call":
+                return
+            self.ended.remove(name)  # Some models use an id again.
+        call = self.calls.setdefault(name, Call())
+        call.revise(update)
+        if status not in (None, "pending"):  # Until then its arguments may be incomplete.
+            self._announce(name, report)
+        if status in ("completed", "failed"):
+            raw = update.get("rawOutput")
+            output = call.content or ("" if raw is None else titles.detail(raw))
+            # Agents call a tool that a cancel has killed `completed`.
+            self._end_call(name, status == "completed" and not self.cancelling, output, report)
+
+    def _announce(self, name: str, report: Report) -> None:
+        if not (call := self.calls[name]).is_announced:
+            call.is_announced = True
+            report.tool_started(name, call.kind, call.title(), call.arguments)
+
+    def _end_call(self, name: str, ok: bool, output: str, report: Report) -> None:
+        self._announce(name, report)
+        self._withdraw([ref for ref, (call, _) in self.asked.items() if call == name], report)
+        del self.calls[name]
+        self.ended = [*self.ended, name][-_ENDED_CALLS_KEPT:]
+        report.tool_ended(name, ok, output)
+
+    def _read_request(self, ref: str, params: Json, report: Report) -> None:
+        described, offered = _table(params.get("toolCall")), params.get("options")
+        name = described.get("toolCallId")
+        if not (isinstance(name, str) and isinstance(offered, list)):
+            report.notice("The agent asked for permission in a way that could not be read.")
+            error = {"code": _INVALID_PARAMS, "message": "Invalid params"}
+            return _send(report, id=json.loads(ref), error=error)
+        self._note_work(report, is_reply=False)
+        if self.cancelling or name in self.ended:
+            return _choose(ref, None, report)
+        options = {str(o.get("kind")): o.get("optionId") for o in map(_table, reversed(offered))}
+        call = self.calls.setdefault(name, Call())
+        call.revise(described)
+        self._announce(name, report)
+        is_edit = (described.get("kind") or call.kind) == "edit" and "allow_once" in options
+        if is_edit and self.allows_edits and call.stays_inside(self.cwd):
+            _choose(ref, options["allow_once"], report)
+        else:
+            self.asked[ref] = (name, options)
+            report.ask(ref, "approval", call.title(), call.detail())
+        call.content = ""  # It was a preview, and is not the output.
+        return None
+
+    def _withdraw(self, refs: Sequence[str], report: Report) -> None:
+        for ref in refs:
+            del self.asked[ref]
+            report.withdraw(ref)
+            _choose(ref, None, report)
+
+    def _read_cost(self, cost: Json, report: Report) -> None:
+        total = cost.get("amount")
+        if cost.get("currency") != "USD" or not isinstance(total, int | float):
+            return
+        before, self.total_cost = self.total_cost, total
+        # A total of nothing is also what a model of unknown price gets.
+        if self.was_prompted and before is not None and total:
+            report.usage(Usage(cost_usd=total - before if total >= before else total))
+
+    def _read_end(self, response: Json, report: Report) -> None:
+        """Nothing here may raise, whatever the response holds, or the turn would never end."""
+        result = _table(response.get("result"))
+        for name in list(self.calls):
+            self._end_call(name, False, self.calls[name].content, report)
+        counts = {name: n for name, n in _table(result.get("usage")).items() if type(n) is int}
+        # Cancelled between two steps, an agent may end the turn as if it had finished, and give
+        # the tokens of an earlier reply.
+        was_cut = self.cancelling and not self.is_replying
+        if counts and (self.has_begun or not was_cut) and (usage := self.tokens(counts)):
+            report.usage(usage)
+        self.turn, self.cancelling = None, False
+        if was_cut or result.get("stopReason") == "cancelled":
+            report.end_turn("cancelled")
+        elif failure := self.failure(response):
+            report.end_turn("failed", failure)
+        else:
+            report.end_turn("done")
+
+    def tokens(self, counts: dict[str, int]) -> Usage | None:
+        """Agents differ on what input and output include. The total shows which kind this is."""
+        given, made = counts.get("inputTokens"), counts.get("outputTokens")
+        read, written = counts.get("cachedReadTokens", 0), counts.get("cachedWriteTokens", 0)
+        if given is not None and made is not None:
+            beyond = counts.get("totalTokens", given + made + read + written) - given - made
+            if beyond >= read + written:
+                given, beyond = given + written, beyond - read - written
+            else:
+                given = max(given - read, 0)
+            made += max(min(counts.get("thoughtTokens", 0), beyond), 0)
+        return Usage(given, made, counts.get("cachedReadTokens"))
+
+    def failure(self, response: Json) -> Reason | None:
+        if not (error := response.get("error")):
+            reason = _table(response.get("result")).get("stopReason")
+            stopped = f"The agent stopped before it had finished: {reason or 'no reason given'}."
+            return None if reason == "end_turn" else Reason(Code.ENGINE_ERROR, stopped)
+        code, problem = _table(error).get("code"), _problem(error)
+        if code in (_AUTH_REQUIRED, 401) or (code != 429 and _UNAUTHORISED.search(problem)):
+            cure = f"{self.how_to_log_in} Then send the prompt again."
+            return Reason(Code.CREDENTIAL_REQUIRED, f"{problem}\n{cure}")
+        is_limited = code == 429 or _LIMITED.search(problem)
+        return Reason(Code.USAGE_LIMIT if is_limited else Code.ENGINE_ERROR, problem)
+
+
+def _value_for(name: str, wanted: str, option: Json) -> str:
+    """A model's name need not begin with its provider if that is the current or the only one."""
+    listed = option.get("options")
+    groups = map(_table, listed if isinstance(listed, list) else ())
+    values = [str(_table(o).get("value")) for g in groups for o in g.get("options") or [g]]
+    current = str(option.get("currentValue")).partition("/")[0]
+    elsewhere = [value for value in values if value.partition("/")[2] == wanted]
+    for value in (wanted, f"{current}/{wanted}", *(elsewhere if len(elsewhere) == 1 else ())):
+        if value in values:
+            return value
+    hint = f" Choose from: {', '.join(elsewhere)}." if elsewhere else suggestion(wanted, values)
+    raise SwarmError(Code.OPTION_UNSUPPORTED, f"This agent offers no {name} {wanted!r}.{hint}")
+
+
+def _problem(error: Any) -> str:
+    if not isinstance(error, dict):
+        return str(error)
+    data = error.get("data")
+    more = (data.get("details") or data.get("message")) if isinstance(data, dict) else data
+    return ": ".join(str(part) for part in (error.get("message"), more) if part) or str(error)
+
+
+def _table(value: Any) -> Json:
+    return value if isinstance(value, dict) else {}
+
+
+def _choose(ref: str, option: Any, report: Report) -> None:
+    selected = {"outcome": "selected", "optionId": option}
+    outcome = {"outcome": "cancelled"} if option is None else selected
+    _send(report, id=json.loads(ref), result={"outcome": outcome})
+
+
+def _send(report: Report, **message: Any) -> None:
+    report.send({"jsonrpc": "2.0", **message})
+
+
+def engine(name: str, command: Sequence[str]) -> Engine:
+    """An agent of which nothing is known but its command."""
+
+    def invoke(setup: Setup) -> Invocation:
+        account = {"base_url": setup.base_url, "key": setup.key, "config_dir": setup.config_dir}
+        if given := next((setting for setting, value in account.items() if value), None):
+            raise unsupported_profile(name, given)
+        return Invocation([*setup.command, *setup.args], dict(setup.env))
+
+    install = f"install it, or correct engines.{name}.command in config.toml"
+    return Engine(name=name, command=command, install=install, dialogue=Acp, invoke=invoke)

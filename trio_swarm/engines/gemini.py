@@ -1,0 +1,89 @@
+"""Gemini CLI, headless, over ACP."""
+
+from urllib.parse import quote
+
+from trio_swarm.engines.acp import Acp
+from trio_swarm.engines.base import Engine, Invocation, Setup, unsupported, unsupported_profile
+from trio_swarm.protocol.records import Usage
+
+# Not auto_edit, which needs a trusted folder and lets web requests through as well.
+_MODES = {"ask": "default", "edits": "default", "all": "yolo"}
+# Gemini's name for each way to log in, and the variable that holds its address.
+_PROVIDERS = {
+    "google": ("oauth-personal", "CODE_ASSIST_ENDPOINT"),
+    "gemini": ("gemini-api-key", "GOOGLE_GEMINI_BASE_URL"),
+    "vertex": ("vertex-ai", "GOOGLE_VERTEX_BASE_URL"),
+}
+_CREDENTIALS = (
+    *("GEMINI_API_KEY", "GOOGLE_API_KEY", "GOOGLE_CLOUD_ACCESS_TOKEN", "GEMINI_CLI_AUTH_OVERRIDE"),
+    *("GOOGLE_GENAI_USE_GCA", "GOOGLE_GENAI_USE_VERTEXAI", "GEMINI_CLI_USE_COMPUTE_ADC"),
+    *(address for _, address in _PROVIDERS.values()),
+)
+# Left to itself on SIGTERM, Gemini kills its tool, goes back to the model, and may end the turn as
+# if it had finished. This runs first, and takes itself out of the environment that tools get.
+_EXIT_AT_ONCE = """
+process.on("SIGTERM", () => process.exit(143));
+process.on("SIGHUP", () => process.exit(129));
+process.env.NODE_OPTIONS = (process.env.NODE_OPTIONS ?? "").replace(/ --import=data:\\S+$/, "");
+"""
+
+
+def invoke(setup: Setup) -> Invocation:
+    # Otherwise the process we watch is only a launcher, and the engine would outlive it.
+    env = {**setup.env, "GEMINI_CLI_NO_RELAUNCH": "true", **_account(setup)}
+    preload = f"--import=data:text/javascript,{quote(_EXIT_AT_ONCE)}"
+    env["NODE_OPTIONS"] = f"{env.get('NODE_OPTIONS', '')} {preload}"
+    argv = [*setup.command, "--acp", f"--approval-mode={_MODES[setup.permissions]}"]
+    if setup.permissions == "all":
+        # It asks in a folder that it does not trust. But trust lets the folder's own settings
+        # run commands, so at the other levels the person's choice stands.
+        env.setdefault("GEMINI_CLI_TRUST_WORKSPACE", "true")
+    if setup.model:
+        argv.append(f"--model={setup.model}")
+    if setup.config_dir:
+        env["GEMINI_CLI_HOME"] = setup.config_dir
+    return Invocation([*argv, *setup.args], env)
+
+
+def _account(setup: Setup) -> dict[str, str]:
+    """In the environment, because ACP's `authenticate` rewrites the person's settings."""
+    provider = setup.provider or ("gemini" if setup.key else None)
+    if provider is None:
+        return {}
+    if provider not in _PROVIDERS:
+        raise unsupported("gemini", f"provider {provider!r}", f"It has: {', '.join(_PROVIDERS)}.")
+    if setup.key and provider != "gemini":
+        raise unsupported_profile("gemini", f"key with the provider {provider}")
+    login, address = _PROVIDERS[provider]
+    # Gemini forgets the override if it takes over 10 s to start. With no address for any other
+    # login it then fails, rather than spend from the wrong account.
+    env = {other: "unused" for _, other in _PROVIDERS.values() if other != address}
+    env["GEMINI_CLI_AUTH_OVERRIDE"] = login
+    if setup.key:  # Even when empty, the address keeps a `.env` file from supplying one.
+        env |= {"GEMINI_API_KEY": setup.key, address: setup.base_url or ""}
+    return env
+
+
+class Gemini(Acp):
+    protocol = "gemini"
+    how_to_log_in = "Run `gemini` and choose a way to log in, or check the key."
+
+    @classmethod
+    def options_for(cls, setup: Setup) -> dict[str, str]:
+        return {}
+
+    def tokens(self, counts: dict[str, int]) -> Usage | None:
+        """It leaves thoughts out of both the output and the total."""
+        made = counts.get("outputTokens", 0) + counts.get("thoughtTokens", 0)
+        read = counts.get("cachedReadTokens")
+        return Usage(counts.get("inputTokens", 0) - (read or 0), made, read)
+
+
+ENGINE = Engine(
+    name="gemini",
+    command=["gemini"],
+    install="npm install -g @google/gemini-cli",
+    dialogue=Gemini,
+    invoke=invoke,
+    credentials=_CREDENTIALS,
+)
