@@ -33,7 +33,7 @@ def connect(places: Places, start: Start, *flags: str) -> socket.socket:
 def daemon_command(places: Places, *flags: str) -> tuple[list[str], dict[str, str]]:
     """Without any agent's markers, since it may be an engine that is starting it."""
     env = places.export(markers.unmarked(os.environ)) | {markers.SERVICE: "daemon"}
-    return [sys.executable, "-P", "-m", "trio_swarm.daemon", *flags], env
+    return [sys.executable, "-P", "-Xutf8", "-m", "trio_swarm.daemon", *flags], env
 
 
 def wait_for_exit(places: Places, pid: int) -> None:

@@ -21,6 +21,7 @@ from trio_swarm.engines.base import (
     Json,
     Report,
     Setup,
+    as_object,
     unsupported_profile,
 )
 from trio_swarm.protocol.errors import Code, SwarmError, suggestion
@@ -128,7 +129,7 @@ class Acp(Dialogue):
         if method == "session/update":
             self._read_update(message["params"], report)
         elif method == "session/request_permission":
-            self._read_request(json.dumps(ref), _table(message.get("params")), report)
+            self._read_request(json.dumps(ref), as_object(message.get("params")), report)
         elif method is not None and "id" in message:
             _send(report, id=ref, error={"code": _METHOD_NOT_FOUND, "message": "Method not found"})
         elif method is not None:
@@ -152,7 +153,7 @@ class Acp(Dialogue):
         _send(report, id=self.steps, method=method, params=params)
 
     def _read_step(self, step: str, response: Json, report: Report) -> None:
-        result = _table(response.get("result"))
+        result = as_object(response.get("result"))
         if response.get("error") and step != _DRAIN:
             raise self._refusal(step, response["error"])
         if step == "initialize":
@@ -176,8 +177,8 @@ class Acp(Dialogue):
         if (version := greeting.get("protocolVersion")) != _VERSION:
             mismatch = f"The agent speaks ACP version {version}, and trio-swarm only {_VERSION}."
             raise SwarmError(Code.ENGINE_DID_NOT_START, mismatch)
-        abilities = _table(greeting.get("agentCapabilities"))
-        resumes = _table(abilities.get("sessionCapabilities")).get("resume") not in (None, False)
+        abilities = as_object(greeting.get("agentCapabilities"))
+        resumes = as_object(abilities.get("sessionCapabilities")).get("resume") not in (None, False)
         self.resumable = resumes or bool(abilities.get("loadSession"))
         params = {"cwd": self.cwd, "mcpServers": []}
         if self.session is None:
@@ -189,7 +190,7 @@ class Acp(Dialogue):
             raise SwarmError(Code.CONVERSATION_LOST, "This agent cannot resume a conversation.")
 
     def _set_option(self, offered: list[Any], report: Report) -> None:
-        options = {o.get(key): o for key in ("category", "id") for o in map(_table, offered)}
+        options = {o.get(key): o for key in ("category", "id") for o in map(as_object, offered)}
         if "provider" in self.wanted and "provider" not in options and "model" in self.wanted:
             self.wanted = {"model": f"{self.wanted['provider']}/{self.wanted['model']}"}
         name = "provider" if "provider" in self.wanted else "model"
@@ -201,7 +202,7 @@ class Acp(Dialogue):
 
     def _refusal(self, step: str, error: Any) -> SwarmError:
         problem = _problem(error)
-        if _table(error).get("code") in (_AUTH_REQUIRED, 401):
+        if as_object(error).get("code") in (_AUTH_REQUIRED, 401):
             return SwarmError(Code.CREDENTIAL_REQUIRED, f"{problem}\n{self.how_to_log_in}")
         if step in _REOPENINGS:  # Agents have no one error for a session that is gone.
             lost = f"The conversation {self.session} could not be loaded: {problem}"
@@ -216,7 +217,7 @@ class Acp(Dialogue):
         if params.get("sessionId") != self.session:
             return
         if kind == "usage_update":
-            self._read_cost(_table(update.get("cost")), report)
+            self._read_cost(as_object(update.get("cost")), report)
         elif kind not in _OF_A_TURN and kind not in _QUIET:
             report.unknown(kind)
         elif not self.was_prompted:
@@ -264,7 +265,7 @@ class Acp(Dialogue):
         report.tool_ended(name, ok, output)
 
     def _read_request(self, ref: str, params: Json, report: Report) -> None:
-        described, offered = _table(params.get("toolCall")), params.get("options")
+        described, offered = as_object(params.get("toolCall")), params.get("options")
         name = described.get("toolCallId")
         if not (isinstance(name, str) and isinstance(offered, list)):
             report.notice("The agent asked for permission in a way that could not be read.")
@@ -273,7 +274,7 @@ class Acp(Dialogue):
         self._note_work(report, is_reply=False)
         if self.cancelling or name in self.ended:
             return _choose(ref, None, report)
-        options = {str(o.get("kind")): o.get("optionId") for o in map(_table, reversed(offered))}
+        options = {str(o.get("kind")): o.get("optionId") for o in map(as_object, reversed(offered))}
         call = self.calls.setdefault(name, Call())
         call.revise(described)
         self._announce(name, report)
@@ -303,10 +304,10 @@ class Acp(Dialogue):
 
     def _read_end(self, response: Json, report: Report) -> None:
         """Nothing here may raise, whatever the response holds, or the turn would never end."""
-        result = _table(response.get("result"))
+        result = as_object(response.get("result"))
         for name in list(self.calls):
             self._end_call(name, False, self.calls[name].content, report)
-        counts = {name: n for name, n in _table(result.get("usage")).items() if type(n) is int}
+        counts = {name: n for name, n in as_object(result.get("usage")).items() if type(n) is int}
         # Cancelled between two steps, an agent may end the turn as if it had finished, and give
         # the tokens of an earlier reply.
         was_cut = self.cancelling and not self.is_replying
@@ -335,10 +336,10 @@ class Acp(Dialogue):
 
     def failure(self, response: Json) -> Reason | None:
         if not (error := response.get("error")):
-            reason = _table(response.get("result")).get("stopReason")
+            reason = as_object(response.get("result")).get("stopReason")
             stopped = f"The agent stopped before it had finished: {reason or 'no reason given'}."
             return None if reason == "end_turn" else Reason(Code.ENGINE_ERROR, stopped)
-        code, problem = _table(error).get("code"), _problem(error)
+        code, problem = as_object(error).get("code"), _problem(error)
         if code in (_AUTH_REQUIRED, 401) or (code != 429 and _UNAUTHORISED.search(problem)):
             cure = f"{self.how_to_log_in} Then send the prompt again."
             return Reason(Code.CREDENTIAL_REQUIRED, f"{problem}\n{cure}")
@@ -349,8 +350,8 @@ class Acp(Dialogue):
 def _value_for(name: str, wanted: str, option: Json) -> str:
     """A model's name need not begin with its provider if that is the current or the only one."""
     listed = option.get("options")
-    groups = map(_table, listed if isinstance(listed, list) else ())
-    values = [str(_table(o).get("value")) for g in groups for o in g.get("options") or [g]]
+    groups = map(as_object, listed if isinstance(listed, list) else ())
+    values = [str(as_object(o).get("value")) for g in groups for o in g.get("options") or [g]]
     current = str(option.get("currentValue")).partition("/")[0]
     elsewhere = [value for value in values if value.partition("/")[2] == wanted]
     for value in (wanted, f"{current}/{wanted}", *(elsewhere if len(elsewhere) == 1 else ())):
@@ -366,10 +367,6 @@ def _problem(error: Any) -> str:
     data = error.get("data")
     more = (data.get("details") or data.get("message")) if isinstance(data, dict) else data
     return ": ".join(str(part) for part in (error.get("message"), more) if part) or str(error)
-
-
-def _table(value: Any) -> Json:
-    return value if isinstance(value, dict) else {}
 
 
 def _choose(ref: str, option: Any, report: Report) -> None:

@@ -6,6 +6,7 @@ import secrets
 from trio_swarm.engines.acp import Acp
 from trio_swarm.engines.acp_calls import Call
 from trio_swarm.engines.base import (
+    GATEWAY_KEY,
     Engine,
     Invocation,
     Json,
@@ -33,7 +34,6 @@ _CREDENTIALS = (
     *("GEMINI_API_KEY", "GOOGLE_API_KEY", "GOOGLE_GENERATIVE_AI_API_KEY"),
 )
 _CONFIG = "OPENCODE_CONFIG_CONTENT"
-_KEY = "TRIO_SWARM_GATEWAY_KEY"
 _GATEWAY = "trio-swarm-gateway"
 
 
@@ -46,7 +46,7 @@ def invoke(setup: Setup) -> Invocation:
         env["XDG_DATA_HOME"] = setup.config_dir
     if setup.key:
         config = _merged(config, _account(setup))
-        env[_KEY] = json.dumps(setup.key)[1:-1]  # It is pasted into the JSON as it stands.
+        env[GATEWAY_KEY] = json.dumps(setup.key)[1:-1]  # It is pasted into the JSON as it stands.
         env["OPENCODE_AUTH_CONTENT"] = "{}"  # A stored login would be used before the key.
     env[_CONFIG] = json.dumps(config)
     return Invocation([*setup.command, *_FLAGS, *setup.args], env)
@@ -80,7 +80,7 @@ def _own_config(setup: Setup) -> Json:
 
 def _account(setup: Setup) -> Json:
     provider, model = _keyed_model(setup)
-    entry: Json = {"options": {"apiKey": f"{{env:{_KEY}}}"}, "models": {model: {}}}
+    entry: Json = {"options": {"apiKey": f"{{env:{GATEWAY_KEY}}}"}, "models": {model: {}}}
     if setup.base_url:
         entry["options"]["baseURL"] = setup.base_url
     if provider == _GATEWAY:
