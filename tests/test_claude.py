@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support.waiting import until
+from tests.support.waiting import is_alive, pid_in, until
 
 
 @pytest.fixture
@@ -130,6 +130,52 @@ def test_the_result_of_its_own_turn_does_not_end_ours(machine, puppet):
 @pytest.mark.parametrize("words", [("--", "--continue"), ("--conversation", "a title")])
 def test_no_other_way_leads_into_a_conversation_that_may_be_shared(machine, puppet, words):
     assert "The claude engine has no" in machine.swarm("run", "task", *words, status=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("hook", "command"),
+    [
+        ("UserPromptSubmit", "echo not today >&2; exit 2"),
+        ("PreToolUse", """echo '{"continue": false, "stopReason": "not today"}'"""),
+    ],
+)
+def test_a_turn_that_a_hook_stopped_is_not_done(machine, claude, hook, command):
+    hooks = {hook: [{"hooks": [{"type": "command", "command": command}]}]}
+    (machine.home / ".claude").mkdir()
+    (machine.home / ".claude" / "settings.json").write_text(json.dumps({"hooks": hooks}))
+    assert "t1 failed" in machine.swarm("run", "--permissions=all", "RUN: true", status=1).stderr
+
+
+def test_cancel_ends_its_background_shell(machine, claude):
+    task = {"command": "echo $$ > pid; exec sleep 300", "run_in_background": True}
+    machine.spawn("TOOL: Bash " + json.dumps(task), engine="claude", permissions="all")
+    machine.wait()
+    shell = pid_in(machine.work / "pid")
+    machine.swarm("cancel", "a")
+    machine.reaches(background=[])
+    until(lambda: not is_alive(shell))
+
+
+def test_a_missing_login_fails_one_turn_and_holds_the_rest_of_the_queue(machine, claude):
+    machine.spawn(engine="claude", env=machine.env | {"ANTHROPIC_AUTH_TOKEN": ""})
+    with machine.client() as client:
+        for prompt in ("one", "two", "three"):
+            client.call("agent.send", agent="a", prompt=prompt)
+    assert machine.reaches(state="held")["reason"]["code"] == "CREDENTIAL_REQUIRED"
+    assert machine.statuses() == ["failed", "queued", "queued"]
+    machine.swarm("resume", "--refresh-env", "a")
+    machine.wait()
+    assert machine.statuses() == ["failed", "done", "done"]
+
+
+def test_setting_permissions_withdraws_what_was_approved_for_always(machine, claude):
+    machine.spawn("RUN: touch x", engine="claude")
+    machine.reaches(phase="blocked")
+    machine.swarm("approve", "--always", "a")
+    machine.wait()
+    machine.swarm("set", "a", "--permissions", "ask")
+    machine.send("RUN: touch x")
+    machine.reaches(phase="blocked")
 
 
 def test_doctor_starts_it_and_leaves_nothing_behind(machine, model, claude):

@@ -47,7 +47,8 @@ def test_json_gives_one_value_for_each_verb(machine):
 
 @pytest.mark.parametrize(
     "words",
-    [(), ("frob",), ("daemon",), ("run", "two", "words"), ("set", "a"), ("call", "x", "{"),
+    [(), ("frob",), ("daemon",), ("run", "two", "words"), ("run", "--", "task"),
+     ("set", "a"), ("call", "x", "{"),
      ("wait", "--timeout", "soon", "a"), ("logs", "-n", "-1", "a")],
 )  # fmt: skip
 def test_wrong_usage_exits_2_and_starts_nothing(machine, words):

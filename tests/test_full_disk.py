@@ -58,7 +58,7 @@ def test_a_prompt_is_refused_clearly_and_nothing_accepted_is_lost(disk):
     (disk.work / "go").touch()
     disk.swarm("daemon", "restart")
     assert [agent["name"] for agent in disk.json("ls")["agents"]] == ["a"]
-    disk.swarm("wait", "--timeout", "0.5", "a", status=124)
+    assert "is full" in disk.start("swarm", "wait", "a").stderr.readline()
     assert not (disk.work / "printed").exists()  # The engine is made to wait.
 
     disk.free()
@@ -67,6 +67,19 @@ def test_a_prompt_is_refused_clearly_and_nothing_accepted_is_lost(disk):
     assert results == ["".join(f"{number}\n" for number in range(1, 100001)), "accepted\n"]
     assert not (disk.work / "refused").exists()
     assert disk.json("daemon", "status")["problems"] == []
+
+
+def test_a_stop_that_the_disk_refuses_ends_the_engine_and_is_recorded_later(disk):
+    disk.swarm("run", "-d", "-e", "shell", "-n", "a", "echo $$ > held; sleep 300")
+    for _ in range(30):  # So that their cancelling needs a new block.
+        disk.swarm("send", "a", "touch ran")
+    script = pid_in(disk.work / "held")
+    disk.fill()
+    assert "Its processes were ended" in disk.swarm("stop", "a", status=1).stderr
+    assert not is_alive(script)
+    disk.free()
+    until(lambda: disk.json("show", "a")["state"] == "stopped")
+    assert {turn["status"] for turn in disk.json("turns", "a")["turns"]} == {"cancelled"}
 
 
 def test_an_agent_that_fills_the_disk_is_reported_and_can_be_removed(disk):

@@ -46,6 +46,28 @@ def test_a_turn_that_failed_while_the_daemon_was_down_gets_its_real_outcome(mach
     assert machine.text() == "before\nafter\n"
 
 
+def test_wait_reports_a_turn_whose_end_is_recorded_by_the_daemon_that_it_starts(machine):
+    machine.spawn("false")
+    machine.wait()
+    machine.send(HOLD)
+    machine.send("true")
+    pid_in(machine.work / "held")
+    machine.cut_power()
+    said = machine.swarm("wait", "a", status=4).stderr
+    assert [line[:9] for line in said.splitlines() if line[0] == "a"] == ["a: t2 int", "a: t3 don"]
+
+
+@pytest.mark.parametrize("words", [("rm", "--force", "a"), ("daemon", "stop", "--agents")])
+def test_the_engine_of_a_damaged_record_can_still_be_ended(machine, words):
+    machine.spawn(HOLD)
+    pid_in(machine.work / "held")
+    folder = machine.folder()
+    machine.kill_daemon()
+    (folder / "meta.json").write_text("{")
+    machine.swarm(*words)
+    assert (machine.agent_processes(), folder.exists()) == ([], words[0] != "rm")
+
+
 def test_a_dead_keepers_spool_and_exit_record_are_read_first(machine):
     machine.configure("[lifecycle]\norphan_grace = 600")
     machine.spawn(f"{HOLD}; echo after")

@@ -81,6 +81,16 @@ def test_a_profile_clears_competing_credentials_and_reads_its_key_at_each_launch
     assert machine.ask(SHOW_ACCOUNT)["result"].startswith("second -")
 
 
+def test_an_agent_started_by_one_with_a_profile_does_not_store_its_key(machine, puppet):
+    machine.configure('[profiles.team]\nkey_file = "~/key"')
+    (machine.home / "key").write_text("a-long-gateway-key")
+    puppet("os.system('swarm run -e shell -n child env >&2'); done()", profile="team")
+    machine.wait()
+    assert "TEST_MACHINE" in machine.text("child")
+    stored = (path.read_bytes() for path in machine.state.rglob("*") if path.is_file())
+    assert not any(b"a-long-gateway-key" in data for data in stored)
+
+
 def test_without_its_key_an_agent_is_refused_or_held_and_never_launched(machine, puppet):
     machine.configure('[profiles.team]\nbase_url = "https://gateway.example"\nkey_file = "~/key"')
     refused = machine.swarm("run", "--profile", "team", "done()", status=1)

@@ -59,6 +59,12 @@ def test_a_script_is_not_run_in_another_folder_when_its_own_has_gone(machine):
     assert machine.ask("pwd")["result"] == f"{machine.work}\n"
 
 
+def test_a_notice_says_when_the_folder_could_not_carry_over(machine):
+    machine.spawn("cd /; exec true")
+    machine.wait()
+    assert "do not carry over" in machine.notices()[0]
+
+
 def test_bytes_that_are_not_text_and_windows_line_ends_do_no_harm(machine):
     machine.spawn("printf 'a\\377b\\0'\r\nprintf '\\303'; sleep 0.05; printf '\\251'\r\n")
     assert machine.wait()["result"] == "a\ufffdb\0é"

@@ -75,6 +75,17 @@ async def test_after_a_death_by_signal_nothing_is_decided_for_three_seconds(
     assert seen == (("working", 1), ("interrupted", 2))
 
 
+async def test_an_engine_that_keeps_dying_by_signal_before_it_is_ready_fails(sim, mock_clock):
+    sim.keeper.answers_handshake = False
+    await sim.spawn("task")
+    for _ in range(3):
+        assert sim.state() == "starting"
+        sim.keeper.die(143)
+        await sim.pass_time(3)
+        await sim.pass_time(10)
+    assert sim.agent.turn(1).error.code == "ENGINE_DID_NOT_START"
+
+
 async def test_a_daemon_that_is_going_down_starts_no_turn_and_no_engine(sim, mock_clock):
     agent = await sim.spawn()
     sim.context.is_closing = True

@@ -57,6 +57,7 @@ BAD_LINES = {
         1,
         "name",
     ),
+    "odd env": (request("agent.spawn", cwd="/", env="\ud800"), -32602, 1, "agent.spawn"),
     "cursor for all": (request("events.subscribe", after=1), -32602, 1, "`after` needs `agent`"),
     "unknown type": (request("events.subscribe", types=["txt"]), -32602, 1, "Did you mean text?"),
     "no such agent": (request("agent.get", agent="\ud800"), -32000, 1, "no agent"),
@@ -189,6 +190,8 @@ def test_history_is_paged_by_count_and_by_bytes_in_both_directions(machine):
     page = machine.call("events.read", agent="a")
     assert page["more"]
     assert 3 * 2**20 < len(json.dumps(page, separators=(",", ":"))) < 4.01 * 2**20
+    (replies,) = exchange(machine, b"[%s]" % b",".join([request("events.read", agent="a")] * 6))
+    assert ["error" in reply for reply in replies] == [False] * 4 + [True] * 2
     first = machine.call("turn.list", agent="a")
     rest = machine.call("turn.list", agent="a", after="t3", limit=5)
     assert [(len(page["turns"]), page["more"]) for page in (first, rest)] == [(3, True), (2, False)]

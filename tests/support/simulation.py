@@ -26,7 +26,7 @@ class FakeKeeper:
         self.frames = []
         self.answers_handshake = self.obeys_end = self.finishes_turns = True
         self.crashes_on_prompt = False
-        self.closed = True
+        self.closed, self.is_stalled = True, False
         self.on_input = lambda: None
         self._spool, self._exit, self._news = b"", None, trio.Event()
 

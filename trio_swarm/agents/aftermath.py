@@ -45,7 +45,9 @@ def came_from_outside(launch: Launch, end: Exit | None) -> bool:
     return -end.status in _SHUTDOWN_SIGNALS or end.status - 128 in _SHUTDOWN_SIGNALS
 
 
-def conclude(change: Change, end: Exit | None, *, continue_interrupted: bool) -> None:
+def conclude(
+    change: Change, end: Exit | None, *, continue_interrupted: bool, is_last_try: bool
+) -> None:
     ledger, launch = change.ledger, change.launch
     by_itself = launch.ending is None and not came_from_outside(launch, end)
     by_itself = by_itself and end is not None and end.cause in ("exited", "crashed")
@@ -69,7 +71,7 @@ def conclude(change: Change, end: Exit | None, *, continue_interrupted: bool) ->
     elif launch.ending == "refused" and launch.failure is not None:
         stderr = _stderr(end) if launch.failure.code == Code.START_TIMEOUT else ""
         cannot_launch(change, Reason(launch.failure.code, launch.failure.detail + stderr))
-    elif by_itself and not launch.ready:
+    elif (by_itself or (is_last_try and not launch.ending)) and not launch.ready:
         cannot_launch(change, Reason(Code.ENGINE_DID_NOT_START, _story(end)))
     else:
         change.set_state("starting" if ledger.queue else "asleep")
@@ -91,7 +93,7 @@ def cannot_launch(change: Change, why: Reason) -> None:
         else:
             turns.set_conversation(change, None)
             change.set_state("starting")
-    elif why.code in RETRIED_HOLDS:
+    elif why.code in (*RETRIED_HOLDS, Code.USAGE_LIMIT):
         change.set_state("held", why)
     else:
         fail(change, why)
@@ -103,7 +105,8 @@ def fail(change: Change, why: Reason) -> None:
 
 
 def _story(end: Exit | None) -> str:
-    assert end is not None
+    if end is None:
+        return "The engine's keeper did not start, or was killed."
     if end.cause == "crashed":
         return f"The engine's keeper crashed.{_stderr(end)}"
     if end.status >= 0:

@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator, Callable
 import trio
 from msgspec.structs import replace
 
+from trio_swarm.agents import aftermath
 from trio_swarm.agents.change import Change
 from trio_swarm.agents.ledger import Ledger, Spec, describe, turn_id
 from trio_swarm.agents.lifecycle import Lifecycle
@@ -32,6 +33,8 @@ class Agent:
         """Whether this daemon knows what became of the engine that the last one left."""
         self.is_surveyed = True
         self.is_removed = False
+        self.owes_stop = False
+        """A stop that the disk refused goes into the next commit that it takes."""
         self.trouble: SwarmError | None = None
         """What its task keeps running into."""
         self.setbacks = 0
@@ -58,9 +61,12 @@ class Agent:
         async with self._lock:
             self.check_exists()
             change = Change(self.spec, self.ledger, self.store, clock.now())
+            if owes_stop := self.owes_stop:
+                aftermath.stop(change)
             yield change
             with trio.CancelScope(shield=True):
                 await self._commit(change)
+            self.owes_stop &= not owes_stop
 
     async def checkpoint(self) -> bool:
         """Spare the next daemon the replay. Afterwards all that the ledger holds is synced."""

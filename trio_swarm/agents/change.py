@@ -90,6 +90,14 @@ class Change:
             if self._told is not None:
                 self._told = replace(self._told, **changes)
 
+    def forget_approvals(self) -> None:
+        """The engine remembers them too, so it is restarted before its next turn."""
+        if self.ledger.allowed:
+            self.ledger.allowed, self.needs_sync = (), True
+            self.notice("What was approved for always will be asked again.")
+            if self.ledger.launch:
+                self.revise_launch(permissions=None)
+
     def revise_launch(self, **fields: Any) -> None:
         self.ledger.launch = replace(self.launch, **fields)
         self.needs_sync |= "ending" in fields
@@ -134,7 +142,7 @@ class Change:
             offset=self.ledger.offset,
             synced=self.needs_sync,
             launch=(self.ledger.launch,) if launch_changed else None,
-            allowed=self.ledger.allowed[len(self._before.allowed) :],
+            allowed=self.ledger.allowed if self.ledger.allowed != self._before.allowed else None,
             frames=tuple(self._frames),
         )
 

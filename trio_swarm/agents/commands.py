@@ -66,7 +66,7 @@ async def stop(agent: Agent, *, unless_busy: bool = False) -> None:
     async with agent.change() as change:
         if unless_busy and change.ledger.is_active:
             busy = f"{change.spec.name} has unfinished work ({change.ledger.phase})."
-            raise SwarmError(Code.AGENT_BUSY, f"{busy} Stop it first, or use --force.")
+            raise SwarmError(Code.AGENT_BUSY, f"{busy} --force removes it anyway.")
         if change.ledger.state not in ("detached", "stopped", "failed"):
             aftermath.stop(change)
 
@@ -95,6 +95,7 @@ async def resume(agent: Agent, asked: methods.Resume) -> None:
                 f"Starting afresh. The old conversation was {change.ledger.conversation}."
             )
             turns.set_conversation(change, None)
+            change.forget_approvals()
         change.set_state("starting")
         agent.setbacks, agent.launch_at = 0, -math.inf
 

@@ -1,10 +1,12 @@
 """What every agent's task needs from the daemon around it."""
 
+import os
 from dataclasses import dataclass
 
 from trio_swarm.agents.agent import Agent
 from trio_swarm.config import SettingsFile
 from trio_swarm.keeper.handle import KeeperHandle
+from trio_swarm.system import processes
 from trio_swarm.system.places import Places
 
 
@@ -17,3 +19,7 @@ class Context:
 
     def keeper(self, agent: Agent) -> KeeperHandle:
         return KeeperHandle(agent.store.folder, self.places.sockets)
+
+    async def end_processes(self, agent: str) -> None:
+        """By the agent's id alone, for when its record cannot be read or written."""
+        await processes.sweep(os.path.join(self.places.agents, agent), None, keeper_too=True)

@@ -21,6 +21,8 @@ from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.protocol.records import Outcome, Reason, Request, RequestKind, Usage
 
 _MOST_UNKNOWN_KINDS = 50
+# Each queued prompt would fail in the same way, and none is ever sent twice.
+_ACCOUNT_TROUBLES = (Code.CREDENTIAL_REQUIRED, Code.USAGE_LIMIT)
 
 
 def open_launch(change: Change, kind: type[Dialogue], setup: Setup) -> None:
@@ -213,4 +215,8 @@ class Recorder:
                 Reason(Code.INTERRUPTED, "The engine broke the turn off."),
             )
         error = error and Reason(error.code, str(error.detail)[: limits.TEXT_CHARACTERS])
-        turns.end_running(self._change, status, error, result if isinstance(result, str) else None)
+        change = self._change
+        turns.end_running(change, status, error, result if isinstance(result, str) else None)
+        if error and error.code in _ACCOUNT_TROUBLES and change.ledger.queue:
+            kept = f"The queue is kept until `swarm resume {change.spec.name}`."
+            self.refuse(Code(error.code), f"{error.detail}\n{kept}")

@@ -5,6 +5,7 @@ and in a new daemon: by looking for the keeper that the ledger speaks of.
 """
 
 import logging
+import math
 
 import trio
 
@@ -22,6 +23,8 @@ logger = logging.getLogger(__name__)
 # A shutdown signals engines and the daemon in any order. This is the daemon's time to get its own.
 SHUTDOWN_SECONDS = 3.0
 _PROBES_BEFORE_COMPLAINT = 6
+# One launch that dies by a signal may be a shutdown. So many in a row are not.
+_LAUNCHES_CUT_SHORT = 3
 
 
 def needs_task(agent: Agent, context: Context) -> bool:
@@ -85,7 +88,7 @@ class Headless:
         except SwarmError as error:
             key = error
         async with agent.change() as change:
-            if not self._wants_launch():
+            if not self._wants_launch() or change.ledger.state == "stopped":
                 return
             try:
                 if isinstance(key, SwarmError):
@@ -146,11 +149,18 @@ class Headless:
         async with agent.change() as change:
             if survivors:
                 change.notice(f"These processes could not be ended: {survivors}.")
-            aftermath.conclude(change, end, continue_interrupted=restore.continue_interrupted)
+            aftermath.conclude(
+                change,
+                end,
+                continue_interrupted=restore.continue_interrupted,
+                is_last_try=agent.setbacks >= _LAUNCHES_CUT_SHORT - 1,
+            )
         logger.info(
             "%s: engine ended (%s), now %s", agent.id, end and end.cause, agent.ledger.state
         )
-        if agent.ledger.state == "held" or (launch.ending is None and agent.is_probed):
+        if agent.ledger.state == "held" and launch.ready:
+            agent.launch_at = math.inf  # Only a prompt could tell whether the account is back.
+        elif agent.ledger.state == "held" or (launch.ending is None and agent.is_probed):
             self._back_off(agent.ledger.state)
         agent.lifecycle.gone()
         agent.is_probed = True

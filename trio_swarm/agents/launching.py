@@ -1,5 +1,6 @@
 """From what was asked for to a command line and an environment, at each launch."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -106,6 +107,11 @@ def write_orders(spec: Spec, launch: Plan, places: Places, folder: str) -> bytes
     for name, text in launch.invocation.files.items():
         files.replace(os.path.join(launch.setup.folder, name), text.encode())
     env = places.export(launch.invocation.env) | {markers.AGENT: spec.id, markers.OWNER: folder}
+    if key := launch.setup.key:
+        added = (name for name, value in env.items() if value != launch.setup.env.get(name))
+        env[markers.SECRETS] = ",".join(
+            name for name in added if env[name] in (key, json.dumps(key)[1:-1])
+        )
     return Orders(
         launch.invocation.argv, spec.cwd, env, spec.umask, launch.setup.key or ""
     ).encode()

@@ -55,7 +55,7 @@ class Launch(Struct, frozen=True, omit_defaults=True):
 
     protocol: str
     model: str | None
-    permissions: Permissions
+    permissions: Permissions | None
     memory: dict[str, Any] = {}
     """The fields of the engine's dialogue."""
     process: tuple[str, int, int] | None = None
@@ -79,7 +79,7 @@ class Commit(Struct, frozen=True, omit_defaults=True, tag_field="type", tag="com
     synced: bool = False
     launch: tuple[Launch | None] | None = None
     """In a tuple, and only if it changed."""
-    allowed: tuple[str, ...] = ()
+    allowed: tuple[str, ...] | None = None
     frames: tuple[tuple[int, str], ...] = ()
 
 
@@ -174,7 +174,8 @@ class Ledger(Struct, kw_only=True, omit_defaults=True):
 
     def close(self, commit: Commit) -> None:
         self.offset = commit.offset
-        self.allowed += commit.allowed
+        if commit.allowed is not None:
+            self.allowed = commit.allowed
         if commit.launch is not None:
             (self.launch,) = commit.launch
 

@@ -51,6 +51,7 @@ async def update(roster: Roster, agent: Agent, asked: methods.Update) -> None:
                 change.update(name=asked.name)
             if asked.permissions:
                 change.update(permissions=asked.permissions)
+                change.forget_approvals()
             if asked.model is not UNSET:
                 change.update(model=asked.model)
                 settings = roster.context.settings.current()
@@ -83,6 +84,18 @@ async def remove(roster: Roster, agent: Agent, *, force: bool) -> None:
                 roster.publish(agent, [event], [codec.encode(event)])
             else:
                 roster.wake(agent)
+
+
+async def remove_damaged(roster: Roster, word: str) -> str:
+    name = roster.find_unreadable(word)
+    assert name is not None
+    with trio.CancelScope(shield=True):
+        await roster.context.end_processes(name)
+        await trio.to_thread.run_sync(
+            shutil.rmtree, os.path.join(roster.context.places.agents, name)
+        )
+    roster.unreadable.pop(name, None)
+    return name
 
 
 def _specify(roster: Roster, asked: methods.Spawn, env: dict[str, str]) -> Spec:

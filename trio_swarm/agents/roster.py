@@ -72,11 +72,18 @@ class Roster:
             names = ", ".join(agent.spec.name for agent in matches[:10])
             more = f" and {len(matches) - 10} more" if len(matches) > 10 else ""
             raise SwarmError(Code.AMBIGUOUS_AGENT, f"{word!r} could be {names}{more}.")
-        for name, problem in self.unreadable.items():
-            if name.startswith(word):
-                raise SwarmError(problem.code, problem.detail)
+        if name := self.find_unreadable(word):
+            raise SwarmError(self.unreadable[name].code, self.unreadable[name].detail)
         hint = suggestion(word, list(self.names)) or " `swarm ls` lists them."
         raise SwarmError(Code.AGENT_NOT_FOUND, f"There is no agent {word!r}.{hint}")
+
+    def find_unreadable(self, word: str) -> str | None:
+        matches = (
+            [word]
+            if word in self.unreadable
+            else [name for name in self.unreadable if name.startswith(word)]
+        )
+        return matches[0] if len(matches) == 1 else None
 
     def problems(self) -> list[Problem]:
         troubles = ((agent.id, agent.trouble) for agent in self.agents.values())

@@ -15,7 +15,7 @@ from trio_swarm.keeper import program
 from trio_swarm.keeper.handle import KeeperHandle
 from trio_swarm.keeper.link import Link
 from trio_swarm.protocol import limits
-from trio_swarm.protocol.errors import Code
+from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.protocol.framing import LineSplitter
 from trio_swarm.protocol.records import Reason
 from trio_swarm.system import processes
@@ -24,6 +24,9 @@ CANCEL_SECONDS = 10.0
 # The keeper's own escalation, for the engine and then for what it left, and some slack.
 END_SECONDS = 3 * program.POLITE_SECONDS + 1
 _CHECKPOINT_BYTES = limits.MIB
+_STALLED = SwarmError(
+    Code.DISK_FULL, "The disk is full, so the engine is waiting. Free some space."
+)
 _CATCH_UP_BYTES = 4 * limits.MIB
 
 
@@ -57,7 +60,7 @@ class Session:
                 has_more = await self.read_output()
                 await self._steer(link)
                 await self._supply(link)
-                agent.trouble = None
+                agent.trouble = _STALLED if link.is_stalled else None
                 # A flood never leaves the spool empty.
                 is_caught_up = not has_more or self._position - start > _CATCH_UP_BYTES
                 if is_caught_up and not (agent.is_probed or link.ending):

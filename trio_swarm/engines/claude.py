@@ -48,6 +48,7 @@ _CREDENTIALS = (
 )
 # Set when the submitting shell is itself a tool of Claude Code's.
 _OF_A_PARENT = ("CLAUDECODE", "CLAUDE_CODE_ENTRYPOINT", "CLAUDE_CODE_SSE_PORT")
+_FINISHED = ("completed", "stop_hook_prevented")
 _QUIET = {"keep_alive", "tool_progress", "tool_use_summary", "auth_status", "conversation_reset"}
 
 
@@ -102,11 +103,15 @@ class Claude(Dialogue):
     is_ready: bool = False
     command: str | None = None
     """The uuid of our prompt, until its result."""
+    is_working: bool = False
     cancelling: bool = False
     streamed: str | None = None
     """The latest message that came in chunks, whose whole text would be a repeat."""
     asked: dict[str, Json] = {}
     total_cost: float | None = None
+    tasks: list[str] = []
+    stopped_by: str | None = None
+    """What a hook said when it blocked the prompt or the rest of the turn."""
 
     @classmethod
     def open(cls, setup: Setup, report: Report) -> Self:
@@ -115,12 +120,15 @@ class Claude(Dialogue):
 
     def prompt(self, turn: str, text: str, report: Report) -> None:
         self.command, self.cancelling = str(uuid.uuid5(uuid.NAMESPACE_OID, turn)), False
+        self.is_working = True
         message = {"role": "user", "content": text}
         report.send({"type": "user", "uuid": self.command, "message": message})
 
     def cancel(self, report: Report) -> None:
         self.cancelling = True
         _control("interrupt", f"interrupt-{self.command}", report)
+        for task in () if self.is_working else self.tasks:  # An interrupt leaves shells running.
+            _control("stop_task", f"stop-{task}", report, task_id=task)
 
     def answer(self, ref: str, answer: Answer, report: Report) -> None:
         request = self.asked.pop(ref)
@@ -204,9 +212,15 @@ class Claude(Dialogue):
             case "init":  # It opens every turn, and carries the new id after /clear.
                 report.conversation(message["session_id"])
                 if self.is_ready and self.command is None:
+                    self.is_working = True
                     report.begin_own_turn()
             case "background_tasks_changed":
                 report.background([task.get("description", "task") for task in message["tasks"]])
+                self.tasks = [task["task_id"] for task in message["tasks"]]
+            case "informational" if message.get("prevent_continuation"):
+                self.stopped_by = str(message.get("content") or "A hook stopped the turn.")
+            case "informational" if message.get("level") in ("warning", "error"):
+                report.notice(message["content"])
             case "api_retry":
                 cause = message.get("error_status") or message.get("error") or "no connection"
                 attempt = f"{message.get('attempt')} of {message.get('max_retries')}"
@@ -239,14 +253,19 @@ class Claude(Dialogue):
             report.refuse(Code.CONVERSATION_LOST if lost else Code.ENGINE_DID_NOT_START, problem)
             return
         report.usage(self._usage(result))
+        stopped_by, self.stopped_by = self.stopped_by, None
         answered = result.get("user_message_uuids") or ()
         if self.command and self.command not in answered and (answered or result.get("origin")):
             return  # A turn of Claude's own got in ahead of our prompt, which is still to run.
-        self.command, self.cancelling = None, False
-        if str(result.get("terminal_reason")).startswith("aborted"):
+        self.command, self.cancelling, self.is_working = None, False, False
+        ending = str(result.get("terminal_reason") or "completed")
+        if ending.startswith("aborted"):
             report.end_turn("cancelled")
         elif result.get("is_error") or result.get("subtype") != "success":
             report.end_turn("failed", _failure(result, problem or str(result.get("subtype"))))
+        elif stopped_by or ending not in _FINISHED:  # It calls these a success as well.
+            why = stopped_by or f"Claude Code ended the turn early ({ending}). {problem}".strip()
+            report.end_turn("failed", Reason(Code.ENGINE_ERROR, why))
         else:
             report.end_turn("done", result=result.get("result"))
 
@@ -306,8 +325,9 @@ def _lasting_rules(request: Json) -> list[Json]:
     return [rule | {"destination": "session"} for rule in rules]
 
 
-def _control(subtype: str, ref: str, report: Report) -> None:
-    report.send({"type": "control_request", "request_id": ref, "request": {"subtype": subtype}})
+def _control(subtype: str, ref: str, report: Report, **fields: str) -> None:
+    request = {"subtype": subtype, **fields}
+    report.send({"type": "control_request", "request_id": ref, "request": request})
 
 
 def _respond(response: Json, report: Report) -> None:

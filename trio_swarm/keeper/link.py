@@ -24,7 +24,7 @@ class Link:
         self.greeting = greeting
         self.delivered = greeting.accepted
         self.ending = greeting.ending
-        self.closed = False
+        self.closed = self.is_stalled = False
         self._stream = stream
         self._unsent = bytearray()
         self._to_send = trio.Event()
@@ -53,6 +53,7 @@ class Link:
                 nursery.start_soon(self._write)
                 while news := await _receive(self._stream):
                     self.ending |= program.ENDING in news
+                    self.is_stalled = news.endswith(program.STALLED)
                     on_news()
                 nursery.cancel_scope.cancel()
         finally:

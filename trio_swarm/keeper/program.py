@@ -4,8 +4,9 @@ It owns one engine's pipes and knows nothing of what they carry. It outlives upg
 imports only the standard library, all at start, and what follows changes only with PROTOCOL.
 
 The daemon hands it a listening socket and the agent's lock, already taken. To each daemon that
-connects it sends one line of JSON, then single bytes: OUTPUT when the spool has grown, ENDING
-when the engine is on its way out. It receives frames: a HEADER, then that many bytes.
+connects it sends one line of JSON, then single bytes: OUTPUT when the spool has grown,
+STALLED when the disk will not take it, ENDING when the engine is on its way out. It receives
+frames: a HEADER, then that many bytes.
 
 Output goes to FOLDER/spool-N, the Nth run of SEGMENT bytes. When the engine and all it started
 have ended, FOLDER/exit gets a line "STATUS CAUSE" and the last of stderr, and the keeper exits.
@@ -30,7 +31,7 @@ RELEASE = b"R"  # The offset below which the spool is no longer needed.
 IDLE = b"Z"  # The offset at which the engine was idle; the orphan grace in seconds, as text.
 END = b"E"  # End the engine.
 
-OUTPUT, ENDING = b".", b"x"
+OUTPUT, STALLED, ENDING = b".", b"!", b"x"
 
 POLITE_SECONDS = 3.0
 _AHEAD = 8 * SEGMENT  # How far a flooding engine may run ahead of an attached daemon.
@@ -280,7 +281,7 @@ class Keeper:
 
     def store(self, data: bytes) -> None:
         self.spool.append(data)
-        self.tell(OUTPUT)
+        self.tell(STALLED if self.spool.unwritten else OUTPUT)
 
     def drain(self) -> None:
         """Take what the engine left in its pipes: a pipe's worth, however long others write."""

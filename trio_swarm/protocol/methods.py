@@ -1,5 +1,6 @@
 """One struct of parameters for each method. `Method[R]` names its result."""
 
+from datetime import datetime
 from typing import Annotated, Any, ClassVar, Generic, TypeVar, get_args
 
 from msgspec import UNSET, Meta, Struct, UnsetType
@@ -226,13 +227,13 @@ class Detach(Method[Attachment]):
 
 
 class ListTurns(Method[TurnPage]):
-    """Read a page of turns, oldest first."""
+    """Read a page of turns, oldest first: all, or those that had not ended by a time."""
 
     method = "turn.list"
     agent: AgentName
     after: Word | None = None
     limit: Count = limits.PAGE_COUNT
-    unfinished: bool = False
+    unfinished_at: Annotated[datetime, Meta(tz=True)] | None = None
 
 
 class GetTurn(Method[Turn]):

@@ -50,7 +50,7 @@ def parse_call(message: dict[str, Any]) -> Method[Any]:
         raise SwarmError(Code.INVALID_PARAMS, fault)
     try:
         asked: Method[Any] = msgspec.convert(params, kind)
-    except msgspec.ValidationError as error:
+    except (msgspec.ValidationError, UnicodeEncodeError) as error:
         raise SwarmError(Code.INVALID_PARAMS, f"{name}: {str(error)[:300]}") from None
     return asked
 

@@ -34,6 +34,7 @@ class Call:
     step_aside: Callable[[], None]
     """A connection's requests take effect in order. Call this before a wait, to let the next go."""
     after_reply: list[Callable[[], None]]
+    wait_for_room: Callable[[], Awaitable[None]]
 
     @property
     def roster(self) -> Roster:

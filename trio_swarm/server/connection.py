@@ -29,7 +29,16 @@ class Exchange:
         self.unanswered = count
         self.is_batch = is_batch
         self.replies: list[bytes] = []
+        self._size = 0
         self.after_reply: list[Callable[[], None]] = []
+
+    def add(self, request: rpc.Id, reply: bytes) -> None:
+        if self.replies and self._size + len(reply) > limits.CLIENT_LINE:
+            most = f"A batch's replies may have {limits.CLIENT_LINE // limits.MIB} MiB."
+            left_out = f"{most} This request was carried out, but its reply is left out."
+            reply = rpc.failure(request, SwarmError(Code.TOO_LARGE, left_out))
+        self._size += len(reply)
+        self.replies.append(reply)
 
     def line(self) -> bytes:
         joined = b",".join(self.replies)
@@ -113,10 +122,17 @@ class Connection:
         self, message: Any, exchange: Exchange, step_aside: Callable[[], None]
     ) -> None:
         services = self._services
-        call = Call(services, self._presence, self._subscriptions, step_aside, exchange.after_reply)
+        call = Call(
+            services,
+            self._presence,
+            self._subscriptions,
+            step_aside,
+            exchange.after_reply,
+            self._outbox.wait_for_room,
+        )
         try:
             if reply := await _dispatch(message, call):
-                exchange.replies.append(reply)
+                exchange.add(rpc.id_of(message), reply)
         finally:
             exchange.unanswered -= 1
             if not exchange.unanswered:

@@ -18,6 +18,7 @@ import time
 from typing import Any
 
 _POLITE_SECONDS = 2.0
+_SHUTDOWN_SECONDS = 3.0
 _CHUNK = 64 * 1024
 _SET_BY_THE_SHELL = {"_", "PWD", "SHLVL"}
 # The trap covers `exit` and `set -e`. The last line covers a script that set a trap of its own.
@@ -68,13 +69,20 @@ class Conversation:
         """Keep only the differences, so that the launch's secrets are not stored twice."""
         cwd, _, listing = os.fsdecode(left).partition("\n")
         if not listing.endswith("\0"):
-            return
+            lost = "Its variables" if cwd else "Its folder and variables"
+            say(
+                "notice",
+                text=f"{lost} could not be read as the script ended, and do not carry over.",
+            )
+            self.cwd = cwd or self.cwd
+            return self._save()
         env = dict(entry.partition("=")[::2] for entry in listing.split("\0")[:-1])
         names = (env.keys() | os.environ.keys()) - _SET_BY_THE_SHELL
         changes = {name: env.get(name) for name in names if env.get(name) != os.environ.get(name)}
         if (cwd, changes) != (self.cwd, self._changes):
             self.cwd, self._changes = cwd, changes
             self._save()
+        return None
 
     def _save(self) -> None:
         write_private(self._path + "~", json.dumps([self.cwd, self._changes]).encode(), sync=True)
@@ -200,12 +208,12 @@ class Runner:
         try:
             with open(self.left_file, "rb") as file:
                 os.unlink(self.left_file)
-                self.conversation.learn(file.read())
+                if (left := file.read()) or status >= 0:
+                    self.conversation.learn(left)
         except OSError as error:
             say("notice", text=f"The folder and variables could not be saved: {error}.")
         if -status in (signal.SIGTERM, signal.SIGHUP) and not script.cancelled:
-            # A shutdown may reach the script first. Going the same way holds the queue back.
-            os.kill(os.getpid(), -status)
+            time.sleep(_SHUTDOWN_SECONDS)  # If this is a shutdown, our own signal is on its way.
         if not script.output.closed:
             self.set_background([*self.background, script])
         if status == 0 and not script.cancelled:

@@ -6,7 +6,8 @@ from typing import TextIO
 from trio_swarm.frontends.cli import output, table
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
-FRAME_SECONDS = 0.1
+_FRAME_SECONDS = 0.1
+QUIET_SECONDS = 5
 _STALL_SECONDS = 3
 
 
@@ -20,7 +21,9 @@ class Screen:
         self._prompt: str | None = None
         self._written_at = 0.0
         self._has_status = False
-        self.can_animate = output.is_terminal(remarks)
+        self._can_animate = output.is_terminal(remarks)
+        self.patience = _FRAME_SECONDS if self._can_animate else QUIET_SECONDS
+        """How long to wait for an event before the status is due again."""
 
     def reply(self, text: str) -> None:
         self._write(self._text, text, None)
@@ -44,13 +47,13 @@ class Screen:
         self._unfinished = self._prompt = None
 
     def status(self, text: str) -> None:
-        if not self.can_animate:
+        if not self._can_animate:
             return
         if self._unfinished and self._unfinished[0].isatty():
             if time.monotonic() - self._written_at < _STALL_SECONDS:
                 return  # The words arriving show well enough that work goes on.
             self.end_line()
-        frame = _SPINNER[int(time.monotonic() / FRAME_SECONDS) % len(_SPINNER)]
+        frame = _SPINNER[int(time.monotonic() / _FRAME_SECONDS) % len(_SPINNER)]
         room = (table.columns(self._remarks.fileno()) or 80) - 1
         line = table.clip(f"{frame} {output.one_line(text)}", room)
         self.flush()

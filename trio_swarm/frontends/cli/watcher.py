@@ -6,8 +6,9 @@ import time
 from trio_swarm.client.blocking import BlockingClient, Feed, Json
 from trio_swarm.frontends.cli import output, wording
 from trio_swarm.frontends.cli.keyboard import Keyboard
-from trio_swarm.frontends.cli.screen import FRAME_SECONDS, Screen
+from trio_swarm.frontends.cli.screen import Screen
 from trio_swarm.frontends.cli.transcript import Transcript
+from trio_swarm.frontends.cli.troubles import Troubles
 from trio_swarm.protocol.errors import Code, SwarmError
 
 _CHOICES: dict[str, Json] = {
@@ -29,6 +30,7 @@ class Watcher:
         self.transcript = Transcript(self.screen)
         self.keyboard = Keyboard()
         self.feed = Feed(client, agent["id"], after)
+        self._troubles = Troubles(client, self.screen)
         self._is_quiet = quiet
         self._known_until = agent["last_seq"]
         self._asking: str | None = None
@@ -41,7 +43,8 @@ class Watcher:
             event = self.feed.next(0)
             if event is None and not self.ask():
                 self.show_status()
-                event = self.feed.next(FRAME_SECONDS if self.screen.can_animate else None)
+                self._troubles.check([self.agent["id"]])
+                event = self.feed.next(self.screen.patience)
             if event is None:
                 continue
             is_ours = event.get("turn") == turn and not self._is_quiet

@@ -2,6 +2,7 @@ import trio
 
 from trio_swarm.agents import commands, membership
 from trio_swarm.agents.agent import Agent
+from trio_swarm.agents.lifecycle import Stage
 from trio_swarm.agents.session import CANCEL_SECONDS
 from trio_swarm.protocol import methods, records
 from trio_swarm.protocol.errors import Code, SwarmError
@@ -77,11 +78,12 @@ async def stop(call: Call, asked: methods.Stop) -> records.Agent:
     try:
         await commands.stop(agent)
     except OSError as error:
+        agent.owes_stop = True
         # It may well be this agent that is filling the disk.
         with trio.CancelScope(shield=True):
             await call.roster.context.keeper(agent).sweep(None)
         cause = files.explain(error, agent.store.folder)
-        ended = "Its processes were ended, but that it is stopped could not be recorded."
+        ended = "Its processes were ended. It is recorded as stopped once that can be written."
         raise SwarmError(cause.code, f"{ended} {cause}") from None
     call.step_aside()
 
@@ -98,13 +100,19 @@ async def stop(call: Call, asked: methods.Stop) -> records.Agent:
 @handler
 async def resume(call: Call, asked: methods.Resume) -> records.Agent:
     agent = await call.agent(asked.agent)
+    _step_aside_if_retiring(call, agent)
     await commands.resume(agent, asked)
     return agent.describe()
 
 
 @handler
 async def remove(call: Call, asked: methods.Remove) -> methods.RemovedAgent:
-    agent = await call.agent(asked.agent)
+    try:
+        agent = await call.agent(asked.agent)
+    except SwarmError as error:
+        if not (asked.force and error.code == Code.DAMAGED_RECORD):
+            raise
+        return methods.RemovedAgent(await membership.remove_damaged(call.roster, asked.agent))
     if agent.ledger.launch is not None:
         call.step_aside()
     await membership.remove(call.roster, agent, force=asked.force)
@@ -113,7 +121,9 @@ async def remove(call: Call, asked: methods.Remove) -> methods.RemovedAgent:
 
 @handler
 async def attach(call: Call, asked: methods.Attach) -> methods.Attachment:
-    return methods.Attachment(await call.presence.attach(await call.agent(asked.agent)))
+    agent = await call.agent(asked.agent)
+    _step_aside_if_retiring(call, agent)
+    return methods.Attachment(await call.presence.attach(agent))
 
 
 @handler
@@ -127,8 +137,14 @@ async def detach(call: Call, asked: methods.Detach) -> methods.Attachment:
 async def _held(call: Call, word: str, attachment: str | None) -> Agent:
     agent = await call.agent(word)
     if attachment is not None:
+        _step_aside_if_retiring(call, agent)
         call.after_reply.append(await call.presence.hold(agent, attachment))
     return agent
+
+
+def _step_aside_if_retiring(call: Call, agent: Agent) -> None:
+    if agent.lifecycle.stage is Stage.RETIRING:
+        call.step_aside()
 
 
 def _not_yet(agent: Agent, what: str) -> SwarmError:

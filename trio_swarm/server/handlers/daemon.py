@@ -55,6 +55,8 @@ async def stop(call: Call, asked: methods.StopDaemon) -> methods.Nothing:
                 for agent in call.roster.agents.values():
                     if agent.ledger.launch is not None:
                         nursery.start_soon(_shut_down, agent, context)
+                for name in call.roster.unreadable:
+                    nursery.start_soon(context.end_processes, name)
     return methods.Nothing()
 
 
@@ -62,4 +64,4 @@ async def _shut_down(agent: Agent, context: Context) -> None:
     with trio.move_on_after(commands.STOP_SECONDS), contextlib.suppress(OSError, SwarmError):
         await commands.shut_down(agent)
     if agent.ledger.launch is not None:
-        await context.keeper(agent).sweep(None, keeper_too=True)
+        await context.end_processes(agent.id)

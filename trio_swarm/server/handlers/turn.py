@@ -1,4 +1,5 @@
 import math
+from datetime import datetime
 
 import trio
 
@@ -14,9 +15,8 @@ async def list_turns(call: Call, asked: methods.ListTurns) -> methods.TurnPage:
     agent = await call.agent(asked.agent)
     ledger, after = agent.ledger, _number(agent, asked.after) if asked.after else 0
     numbers: range | list[int] = range(after + 1, ledger.turns + 1)
-    if asked.unfinished:
-        running = [ledger.running.number] if ledger.running else []
-        numbers = sorted(number for number in (*running, *ledger.queue) if number > after)
+    if asked.unfinished_at:
+        numbers = sorted(n for n in _unfinished_at(agent, asked.unfinished_at) if n > after)
     page: list[records.Turn] = []
     size = 0
     for number in numbers[: min(asked.limit, limits.PAGE_COUNT)]:
@@ -46,11 +46,24 @@ async def wait(call: Call, asked: methods.WaitTurn) -> records.Turn:
 
     with trio.move_on_after(math.inf if asked.timeout is None else asked.timeout):
         await agent.wait_until(is_over)
+    await call.wait_for_room()  # Many waits can end at once, each with a long result.
     turn = agent.turn(number)
     if not is_over():
         late = f"Turn {turn.id} of {agent.spec.name} is still {turn.status}."
         raise SwarmError(Code.TIMEOUT, late)
     return turn
+
+
+def _unfinished_at(agent: Agent, moment: datetime) -> set[int]:
+    ledger = agent.ledger
+    numbers = {*ledger.queue, *([ledger.running.number] if ledger.running else [])}
+    for number in (number for number in range(ledger.turns, 0, -1) if number not in numbers):
+        ended = agent.store.ended(number)
+        if ended.time >= moment:
+            numbers.add(number)
+        elif ended.started_at and agent.store.queued(number).source == "client":
+            break  # It had its turn, so every earlier one had ended too.
+    return numbers
 
 
 def _number(agent: Agent, turn: str | None) -> int:

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from trio_swarm.client.blocking import BlockingClient, Feed, Json
 from trio_swarm.frontends.cli import output
 from trio_swarm.frontends.cli.parsing import PERMISSIONS, Args, Verbs
-from trio_swarm.frontends.cli.screen import FRAME_SECONDS, Screen
-from trio_swarm.protocol.errors import SwarmError
+from trio_swarm.frontends.cli.screen import Screen
+from trio_swarm.protocol.errors import Code, SwarmError
 
 _BUSY = ("queued", "working", "blocked")
 
@@ -35,7 +35,9 @@ def add_verbs(verbs: Verbs) -> None:
     parser = verbs.add_for_agent(
         "rm", remove, "delete agents and their transcripts", "rm login docs", several=True
     )
-    parser.add_argument("-f", "--force", action="store_true", help="even with work unfinished")
+    parser.add_argument(
+        "-f", "--force", action="store_true", help="even with work unfinished, or a damaged record"
+    )
 
     parser = verbs.add("prune", prune, "delete all stopped and failed agents", "prune --dry-run")
     parser.add_argument("--idle", action="store_true", help="and all others with nothing to do")
@@ -68,7 +70,7 @@ def cancel(args: Args) -> None:
 def stop(args: Args) -> int:
     def act(client: BlockingClient, agent: Json) -> tuple[Json, str]:
         after = client.call_until_answered("agent.stop", agent=agent["id"])
-        if after["state"] == agent["state"]:
+        if after["state"] == agent["state"] and agent["pid"] is None:
             return after, f"{agent['name']} has no process ({after['state']})."
         return after, f"Stopped {agent['name']}."
 
@@ -117,6 +119,9 @@ def _for_each(
                 agent = client.call_until_answered("agent.get", agent=word)
                 agents[agent["id"]] = agent
             except SwarmError as error:
+                if error.code == Code.DAMAGED_RECORD and getattr(args, "force", False):
+                    agents[word] = {"id": word, "name": word}
+                    continue
                 output.complain(error.message)
                 status = output.FAILED
         for agent in agents.values():
@@ -142,7 +147,7 @@ def resume(args: Args) -> int:
         feed = Feed(client, agent["id"], agent["last_seq"])
         while agent["state"] == "starting":
             screen.status(f"starting {agent['name']}")
-            event = feed.next(FRAME_SECONDS if screen.can_animate else None)
+            event = feed.next(screen.patience)
             if event and event["type"] in ("agent.state", "agent.removed"):
                 agent = client.call_until_answered("agent.get", agent=agent["id"])
         screen.end_line()

@@ -13,7 +13,7 @@ from trio_swarm.protocol.errors import Code, SwarmError
 _MARKS = {"ok": ("✓", output.GREEN), "absent": ("-", output.DIM), "broken": ("✗", output.RED)}
 _CURES: dict[str, str] = {
     Code.INVALID_SETTINGS: "Correct the file. No restart is needed.",
-    Code.DAMAGED_RECORD: "Restore that file and run `swarm daemon restart`, or delete its folder.",
+    Code.DAMAGED_RECORD: "Restore that file and restart the daemon, or `swarm rm --force` it.",
     Code.ENGINE_DID_NOT_START: "Get it to run in this shell, or install it again: {install}",
     Code.START_TIMEOUT: "Run it by hand, or raise start_timeout under [lifecycle] in the settings.",
     Code.CREDENTIAL_REQUIRED: "Run it by hand and log in.",

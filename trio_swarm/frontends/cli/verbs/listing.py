@@ -123,11 +123,13 @@ def _turn_row(turn: Json) -> list[str]:
     ]
 
 
-def all_turns(client: BlockingClient, agent: str, *, unfinished: bool = False) -> Iterator[Json]:
+def all_turns(
+    client: BlockingClient, agent: str, unfinished_at: str | None = None
+) -> Iterator[Json]:
     page: Json = {"more": True, "turns": [{"id": None}]}
     while page["more"]:
         after = page["turns"][-1]["id"]
         page = client.call_until_answered(
-            "turn.list", agent=agent, after=after, unfinished=unfinished
+            "turn.list", agent=agent, after=after, unfinished_at=unfinished_at
         )
         yield from page["turns"]

@@ -36,6 +36,8 @@ def add_verbs(verbs: Verbs) -> None:
 
 
 def run(args: Args) -> int:
+    if args.prompt is None and args.engine_args and not args.engine_args[0].startswith("-"):
+        args.parser.error("what follows -- goes to the engine: put the prompt before it")
     chosen = ("engine", "name", "model", "provider", "profile", "scope", "conversation")
     params = {name: getattr(args, name) for name in (*chosen, "permissions")}
     os.umask(umask := os.umask(0o077))

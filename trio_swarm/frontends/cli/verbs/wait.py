@@ -3,11 +3,13 @@
 import math
 import sys
 import time
+from datetime import UTC, datetime
 
 from trio_swarm.client.blocking import BlockingClient, Json
 from trio_swarm.frontends.cli import output, wording
 from trio_swarm.frontends.cli.parsing import Args, Verbs, seconds
-from trio_swarm.frontends.cli.screen import FRAME_SECONDS, Screen
+from trio_swarm.frontends.cli.screen import Screen
+from trio_swarm.frontends.cli.troubles import Troubles
 from trio_swarm.frontends.cli.verbs.listing import all_turns
 from trio_swarm.protocol.errors import Code, SwarmError
 
@@ -32,11 +34,12 @@ def add_verbs(verbs: Verbs) -> None:
 class Waiting:
     """Events only say when to look. What is reported is read afresh, so a restart loses nothing."""
 
-    def __init__(self, client: BlockingClient, args: Args) -> None:
+    def __init__(self, client: BlockingClient, args: Args, called_at: str) -> None:
         self.screen = Screen(sys.stdout, sys.stderr)
         self.agents: dict[str, Json] = {}
         self.pending: dict[str, list[str]] = {}
         self.ended: list[Json] = []
+        self.troubles = Troubles(client, self.screen)
         self._client = client
         self._is_json = args.json
         self._told: set[tuple[str, str]] = set()
@@ -45,7 +48,7 @@ class Waiting:
             agent = client.call_until_answered("agent.get", agent=word)
             self.agents[agent["id"]] = agent
         for id_, agent in self.agents.items():
-            unfinished = [turn["id"] for turn in all_turns(client, id_, unfinished=True)]
+            unfinished = [turn["id"] for turn in all_turns(client, id_, called_at)]
             if turns := unfinished or list(filter(None, [agent["turn"]])):
                 self.pending[id_] = turns
             else:
@@ -108,8 +111,10 @@ class Waiting:
 def wait(args: Args) -> int:
     began = time.monotonic()
     deadline = math.inf if args.timeout is None else began + args.timeout
+    # Before a daemon that we start has recorded how the last one's turns ended.
+    called_at = datetime.now(UTC).isoformat()
     with BlockingClient() as client:
-        waiting, status = Waiting(client, args), None
+        waiting, status = Waiting(client, args, called_at), None
         screen = waiting.screen
         try:
             waiting.advance(0)
@@ -125,7 +130,8 @@ def wait(args: Args) -> int:
                     screen.status(
                         f"{wording.duration(time.monotonic() - began)} waiting for {names}"
                     )
-                    waiting.advance(min(left, FRAME_SECONDS if screen.can_animate else 86400))
+                    waiting.advance(min(left, screen.patience))
+                    waiting.troubles.check(waiting.pending)
         finally:
             screen.end_line()
         if args.json:
