@@ -1,4 +1,4 @@
-"""The daemon: `python -m trio_swarm.daemon [--detach] [--no-restore]`."""
+"""The daemon: `python -m trio_swarm.daemon [--detach | --supervised] [--no-restore]`."""
 
 import logging
 import os
@@ -12,7 +12,9 @@ import trio
 from trio_swarm import __version__
 from trio_swarm.agents.context import Context
 from trio_swarm.agents.roster import Roster
+from trio_swarm.client import handover
 from trio_swarm.config import SettingsFile
+from trio_swarm.protocol.errors import SwarmError
 from trio_swarm.restore.survey import survey
 from trio_swarm.server.call import Services
 from trio_swarm.server.listener import serve_clients
@@ -51,20 +53,31 @@ async def _stop_on_signal(signals: AsyncIterator[int], services: Services) -> No
         services.stop_requested.set()
 
 
+def _take_over(places: Places) -> bool:
+    """A client may be quicker than the service manager, but nothing watches its daemon."""
+    try:
+        with handover.vacancy(places):
+            return daemonize.take_lock(places)
+    except SwarmError as error:
+        print(error, file=sys.stderr)
+        return False
+
+
 def main(arguments: list[str]) -> int:
     places, is_detached = Places.find(), "--detach" in arguments
+    is_supervised = "--supervised" in arguments
     try:
         if is_detached:
             daemonize.leave_parent()
         os.chdir("/")
         places.create()
-        if not daemonize.take_lock(places):
-            print(f"A daemon is already running for {places.state}.", file=sys.stderr)
-            return 1
         settings = SettingsFile(places.settings)
         settings.current()
         if settings.error:
             print(settings.error, file=sys.stderr)
+            return os.EX_CONFIG if is_supervised else 1
+        if not (daemonize.take_lock(places) or (is_supervised and _take_over(places))):
+            print(f"A daemon is already running for {places.state}.", file=sys.stderr)
             return 1
         limits.raise_open_files()
         daemonize.open_log(places.log, to_stderr_too=not is_detached)

@@ -15,6 +15,7 @@ from trio_swarm.frontends.cli.verbs import (
     logs,
     requests,
     run,
+    service,
     wait,
 )
 from trio_swarm.protocol.errors import SwarmError
@@ -41,7 +42,7 @@ def build_parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"trio-swarm {__version__}")
     parser.add_argument("--json", action="store_true", help="print results as JSON")
     verbs = Verbs(parser)
-    for module in (run, listing, logs, attach, wait, requests, control, daemon, doctor):
+    for module in (run, listing, logs, attach, wait, requests, control, daemon, service, doctor):
         module.add_verbs(verbs)
     return parser
 

@@ -4,10 +4,11 @@ import json
 import os
 import sys
 
-from trio_swarm.client import reach
+from trio_swarm.client import handover, reach
 from trio_swarm.client.blocking import BlockingClient, Json
 from trio_swarm.frontends.cli import output, wording
 from trio_swarm.frontends.cli.parsing import Args, Verbs, read_prompt
+from trio_swarm.frontends.cli.verbs import service
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.system.places import Places
 
@@ -37,6 +38,11 @@ def run(args: Args) -> None:
 
 
 def start(args: Args) -> None:
+    service.start_if_installed(replace=False)
+    _reach_and_report(args)
+
+
+def _reach_and_report(args: Args) -> None:
     with BlockingClient() as client:
         info = client.call_until_answered("daemon.info")
     if args.json:
@@ -62,11 +68,10 @@ def stop(args: Args) -> None:
 
 def restart(args: Args) -> None:
     with BlockingClient() as client:
-        for problem in client.call_until_answered("daemon.info")["problems"]:
-            if problem["code"] == Code.INVALID_SETTINGS:  # The next daemon would refuse to start.
-                raise SwarmError(problem["code"], f"Not restarted. {problem['detail']}")
-    _stop(restart=True)
-    start(args)
+        handover.check_settings(client, "Not restarted.")
+    if not service.start_if_installed(replace=True):
+        _stop(restart=True)
+    _reach_and_report(args)
 
 
 def _stop(*, agents: bool = False, restart: bool = False) -> list[Json] | None:

@@ -1,0 +1,186 @@
+"""`service`: have systemd or launchd run the daemon."""
+
+import contextlib
+import os
+import time
+from collections.abc import Callable
+
+from trio_swarm.client import handover, reach
+from trio_swarm.client.blocking import BlockingClient
+from trio_swarm.frontends.cli import output, units
+from trio_swarm.frontends.cli.parsing import Args, Verbs
+from trio_swarm.frontends.cli.units import Unit
+from trio_swarm.protocol.errors import Code, SwarmError
+from trio_swarm.system import files, markers
+from trio_swarm.system.places import HOME, Places
+
+_SUPERVISED = "--supervised"
+# launchd may answer before the process exists.
+_SPAWN_SECONDS = 2
+_LINGER_HINT = (
+    "Lingering is off, so the daemon starts only when you log in, and it and your agents end when"
+    " you log out. To start it at boot and keep them going, run: loginctl enable-linger"
+)
+
+
+def add_verbs(verbs: Verbs) -> None:
+    summary = "have systemd or launchd run the daemon"
+    service = Verbs(verbs.add("service", None, summary, "service install"))
+    service.add("install", install, "start it now, at login and after a crash", "service install")
+    service.add("uninstall", uninstall, "undo that, leaving agents running", "service uninstall")
+
+
+def install(args: Args) -> None:
+    places = Places.find()
+    unit = _reachable_unit(places)
+    before, wanted = _read_ours(unit), units.sealed(unit, unit.text(*_launch(places)))
+    with BlockingClient() as client:
+        handover.check_settings(client, "Not installed.")
+    with contextlib.ExitStack() as undo:
+        undo.callback(_quietly, _ensure_daemon)
+        undo.callback(_quietly, unit.reload)
+        os.makedirs(os.path.dirname(unit.path), exist_ok=True)
+        files.replace(unit.path, wanted)
+        if before is None:
+            undo.callback(files.remove, unit.path)
+        else:
+            undo.callback(files.replace, unit.path, before)
+        unit.enable()
+        if before is None:
+            undo.callback(_quietly, unit.disable)
+        unit.reload()
+        pid = unit.pid()
+        if wanted != before or pid is None or pid != handover.daemon_pid():
+            with handover.vacancy(places):
+                pid = _start(unit)
+        undo.pop_all()
+    lingers = unit.lingers()
+    if args.json:
+        output.print_json(_described(unit) | {"pid": pid, "lingering": lingers})
+    else:
+        output.say(f"Installed {unit.path}.\n{unit.manager} is running the daemon, pid {pid}.")
+    if lingers is False:
+        output.hint(_LINGER_HINT, output.YELLOW)
+
+
+def uninstall(args: Args) -> None:
+    places = Places.find()
+    unit = _reachable_unit(places)
+    is_installed = _read_ours(unit) is not None
+    if is_installed:
+        is_managed = unit.pid() is not None
+        if is_managed:
+            with BlockingClient() as client:
+                handover.check_settings(client, "Not uninstalled.")
+        with handover.vacancy(places) if is_managed else contextlib.nullcontext():
+            unit.stop()
+        try:
+            unit.disable()
+            files.remove(unit.path)
+            unit.reload()
+        finally:
+            if is_managed:
+                _ensure_daemon()
+    if args.json:
+        output.print_json(_described(unit) | {"removed": is_installed})
+    else:
+        output.say(f"Removed {unit.path}." if is_installed else "The service is not installed.")
+
+
+def start_if_installed(*, replace: bool) -> bool:
+    """Have the manager start the daemon. False leaves that to the caller."""
+    places = Places.find()
+    for unit in units.candidates(places):
+        try:
+            if _SUPERVISED.encode() not in files.read(unit.path):
+                continue
+        except OSError:
+            continue
+        try:
+            with handover.vacancy(places) if replace else handover.clients_held_back(places):
+                if replace or not files.is_locked(places.daemon_lock):
+                    unit.probe()
+                    _start(unit)
+            return True
+        except SwarmError as error:
+            output.hint(f"Starting the daemon without {unit.manager}. {error}", output.YELLOW)
+    return False
+
+
+def _start(unit: Unit) -> int:
+    try:
+        unit.start()
+        return _wait_until_serving(unit)
+    except SwarmError:
+        unit.stop()  # Or it would go on trying.
+        raise
+
+
+def _wait_until_serving(unit: Unit) -> int:
+    began = time.monotonic()
+    while (pid := handover.daemon_pid()) is None:
+        waited = time.monotonic() - began
+        if waited > handover.PATIENCE_SECONDS or (waited > _SPAWN_SECONDS and not unit.pid()):
+            silent = f"The daemon did not start under {unit.manager}."
+            raise SwarmError(Code.DAEMON_DID_NOT_START, f"{silent} See `{unit.diagnosis}`.")
+        time.sleep(handover.RETRY_SECONDS)
+    return pid
+
+
+def _reachable_unit(places: Places) -> Unit:
+    import shutil  # The other verbs need not pay for it.
+
+    why = "Neither systemctl nor launchctl is on the PATH."
+    for unit in units.candidates(places):
+        if shutil.which(unit.program):
+            try:
+                unit.probe()
+                return unit
+            except SwarmError as error:
+                why = error.message
+    raise SwarmError(
+        Code.SYSTEM_ERROR,
+        f"No service manager answers for this user, so nothing was changed. {why}\n"
+        "Try from a full login. Without a manager, have cron run `swarm daemon start` at @reboot.",
+    )
+
+
+def _launch(places: Places) -> tuple[list[str], dict[str, str]]:
+    """Of this shell's variables only PATH: the rest may be secret, and agents bring their own."""
+    command, _ = reach.daemon_command(places, _SUPERVISED)
+    for path in (command[0], places.state, places.config):
+        if not _is_text(path):
+            raise SwarmError(Code.INVALID_PARAMS, f"A unit cannot hold the path {path!a}.")
+    folders = [path for path in os.get_exec_path() if os.path.isabs(path) and _is_text(path)]
+    search = os.pathsep.join(dict.fromkeys(folders)) or os.defpath
+    # An empty home hides one in the manager's environment, which would outrank the two folders.
+    return command, {HOME: ""} | places.export({"PATH": search, markers.SERVICE: "daemon"})
+
+
+def _is_text(path: str) -> bool:
+    return not any(letter < " " or "\ud800" <= letter <= "\udfff" for letter in path)
+
+
+def _read_ours(unit: Unit) -> bytes | None:
+    if not os.path.lexists(unit.path):
+        return None
+    is_file = os.path.isfile(unit.path) and not os.path.islink(unit.path)
+    if is_file and units.is_sealed(unit, content := files.read(unit.path)):
+        return content
+    foreign = f"{unit.path} was not written by `swarm service install`, or was edited since."
+    raise SwarmError(Code.SYSTEM_ERROR, f"{foreign} Nothing was changed. Move it away first.")
+
+
+def _described(unit: Unit) -> dict[str, object]:
+    return {"manager": unit.manager, "name": unit.name, "path": unit.path}
+
+
+def _ensure_daemon() -> None:
+    """Queued turns need one."""
+    BlockingClient().close()
+
+
+def _quietly(step: Callable[[], None]) -> None:
+    """While undoing, the first error is the one to report."""
+    with contextlib.suppress(SwarmError):
+        step()
