@@ -10,10 +10,11 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
 from trio_swarm import config
-from trio_swarm.agents import commands
+from trio_swarm.agents import commands, membership
 from trio_swarm.agents.lifecycle import Generation, Lifecycle, RetiringError
 from trio_swarm.agents.presence import Presence
 from trio_swarm.engines.shell import Shell
+from trio_swarm.protocol import methods
 from trio_swarm.protocol.errors import SwarmError
 from trio_swarm.system import clock
 
@@ -153,11 +154,21 @@ async def test_whoever_comes_during_retirement_gets_a_newly_woken_engine(
     assert (sim.state(), len(sim.keeper.launches)) == ("live", 2)
 
 
+async def test_a_new_daemon_gives_the_last_ones_clients_the_orphan_grace(sim, mock_clock):
+    agent = await sim.spawn()
+    await Presence(sim.context).attach(agent)
+    await sim.restart_daemon()
+    assert await sim.changes_at(ORPHAN + LINGER, sim.state) == SLEEPS
+    assert len(sim.keeper.launches) == 1
+
+
 async def test_an_engine_that_cannot_resume_is_never_put_to_sleep(sim, mock_clock, monkeypatch):
     monkeypatch.setattr(Shell, "read", lambda self, message, report: report.ready(resumable=False))
     await sim.spawn()
     await sim.pass_time(100 * LINGER)
     assert sim.state() == "live"
+    with pytest.raises(SwarmError, match="cannot resume"):
+        await membership.update(sim.roster, sim.agent, methods.Update("a", permissions="all"))
 
 
 async def test_time_spent_suspended_does_not_count_as_idle(sim, mock_clock, monkeypatch):
@@ -180,6 +191,8 @@ def test_listing_and_subscribing_are_not_demand_and_a_half_close_drops_attachmen
         assert machine.wait(turn["id"])["status"] == "done"
         assert machine.agent()["state"] == "live"
         refusal = machine.refusal("agent.send", agent="a", prompt="true", attachment=attachment)
+        assert refusal.code == "ATTACHMENT_NOT_ACTIVE"
+        refusal = machine.refusal("agent.answer", agent="a", allow=True, attachment=attachment)
         assert refusal.code == "ATTACHMENT_NOT_ACTIVE"
         client.call("agent.detach", agent="a", attachment=attachment)
         machine.reaches(state="asleep")
@@ -253,6 +266,15 @@ class Retirement(RuleBasedStateMachine):
     def work(self, is_active):
         self.is_active = is_active
         self.machine.set_activity(is_active, self.now)
+
+    @rule()
+    def adopt(self):
+        self.machine.adopted(self.now, self.graces)
+        self.orphaned_until = self.now + ORPHAN
+
+    @rule()
+    def end_background_work(self):
+        self.machine.background_ended(self.now)
 
     @precondition(lambda self: self.retirements)
     @rule()

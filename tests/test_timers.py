@@ -6,6 +6,7 @@ import os
 import pytest
 
 from trio_swarm.agents import commands
+from trio_swarm.engines.shell import Shell
 from trio_swarm.protocol import methods
 from trio_swarm.protocol.errors import SwarmError
 from trio_swarm.system import files
@@ -156,6 +157,14 @@ async def test_an_error_in_an_agents_task_is_reported_and_retried(sim, mock_cloc
         assert [problem.code for problem in sim.roster.problems()] == ["INTERNAL_ERROR"]
     await sim.pass_time(5)
     assert (sim.status(), sim.roster.problems()) == ("done", [])
+
+
+async def test_a_bug_in_a_dialogue_fails_the_launch_instead_of_hanging_it(
+    sim, mock_clock, monkeypatch
+):
+    monkeypatch.setattr(Shell, "read", lambda *_: 1 / 0)
+    await sim.spawn("task")
+    assert (sim.state(), sim.agent.turn(1).error.code) == ("failed", "INTERNAL_ERROR")
 
 
 async def test_a_prompt_is_refused_from_the_moment_a_stop_is_recorded(sim, mock_clock):

@@ -13,6 +13,8 @@ from trio_swarm.config import SettingsFile
 from trio_swarm.keeper.exit import Exit
 from trio_swarm.keeper.link import Greeting
 from trio_swarm.protocol import methods
+from trio_swarm.protocol.records import RestoreSummary
+from trio_swarm.restore.survey import survey
 from trio_swarm.system.places import Places
 
 MILLISECOND = 0.001
@@ -97,8 +99,19 @@ class Simulation:
         places = Places.find(root)
         self.context = Context(places, SettingsFile(places.settings))
         self.context.keeper = lambda agent: self.keeper
+        self._nursery = nursery
         self.roster = Roster(self.context, nursery)
         self.roster.load()
+
+    async def restart_daemon(self, may_launch=True):
+        await self.pass_time(0)
+        for agent in self.roster.agents.values():
+            await self.roster.end_task(agent)
+        self.roster, self.summary = Roster(self.context, self._nursery), RestoreSummary()
+        self.roster.load()
+        self.agent = self.roster.agents[self.agent.id]
+        self._nursery.start_soon(survey, self.roster, self.summary, may_launch)
+        await self.pass_time(0)
 
     async def spawn(self, prompt=None, cwd=None):
         env = {"PATH": sys.prefix, "HOME": str(self.root)}

@@ -109,12 +109,19 @@ def _read_line(line: bytes | None, dialogue: Dialogue, report: "Recorder") -> No
         dialogue.read(message, report)
     except (LookupError, TypeError, ValueError, AttributeError) as error:
         report.notice(f"The engine sent a message of unknown shape ({error!r}): {_start_of(line)}")
+    except (OSError, SwarmError):
+        raise  # The log's, not the dialogue's.
+    except Exception as error:  # The same line would raise it again at every retry.
+        bug = f"trio-swarm failed on a message from the engine ({error!r}): {_start_of(line)}"
+        raise SwarmError(Code.INTERNAL_ERROR, bug) from None
 
 
 def _give_up_turn(change: Change, why: Reason, dialogue: Dialogue, report: "Recorder") -> None:
     """The dropped line may have been a request or the end, which will not come again."""
     report.notice(why.detail)
-    if change.ledger.running and change.launch.failure is None:
+    if not change.launch.ready:
+        report.refuse(Code(why.code), why.detail)
+    elif change.ledger.running and change.launch.failure is None:
         change.revise_launch(failure=why, cancelling=True)
         dialogue.cancel(report)
 
@@ -217,6 +224,11 @@ class Recorder:
         error = error and Reason(error.code, str(error.detail)[: limits.TEXT_CHARACTERS])
         change = self._change
         turns.end_running(change, status, error, result if isinstance(result, str) else None)
-        if error and error.code in _ACCOUNT_TROUBLES and change.ledger.queue:
+        if (
+            error
+            and error.code in _ACCOUNT_TROUBLES
+            and change.ledger.queue
+            and change.launch.resumable
+        ):
             kept = f"The queue is kept until `swarm resume {change.spec.name}`."
             self.refuse(Code(error.code), f"{error.detail}\n{kept}")

@@ -49,6 +49,11 @@ async def update(roster: Roster, agent: Agent, asked: methods.Update) -> None:
             if asked.name not in (None, old_name):
                 naming.check_name(asked.name or "", _is_taken(roster))
                 change.update(name=asked.name)
+            launch = change.ledger.launch
+            needs_restart = asked.permissions or asked.model is not UNSET
+            if needs_restart and launch and launch.ready and not launch.resumable:
+                lost = f"{old_name}'s engine cannot resume, so a restart would lose its history."
+                raise SwarmError(Code.OPTION_UNSUPPORTED, f"{lost} Start another agent instead.")
             if asked.permissions:
                 change.update(permissions=asked.permissions)
                 change.forget_approvals()

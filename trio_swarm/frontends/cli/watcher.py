@@ -96,7 +96,9 @@ class Watcher:
         )
         if (line := self.keyboard.read_line(self.client)) is not None:
             self.screen.line_was_entered()
-            if given := _approval(line) if is_approval else line and {"text": line}:
+            if line == "/cancel":
+                self.client.call("agent.cancel", agent=self.agent["id"])
+            elif given := _approval(line) if is_approval else line and {"text": line}:
                 self._answer(request["id"], given)
         return True
 

@@ -31,9 +31,9 @@ class Chat:
     def run(self) -> None:
         watcher, keyboard = self.watcher, self.watcher.keyboard
         is_person = keyboard.is_person()
-        self._stay_attached()
         while self._seq < self._history_ends:
             self._take(watcher.feed.next())
+        self._stay_attached()
         if is_person:
             watcher.screen.remark(_HELP, output.DIM)
         # From a pipe, the end of input leaves the replies still to be shown.
@@ -60,7 +60,11 @@ class Chat:
         agent = self.watcher.agent["id"]
         try:
             if text.strip() == "/cancel":
-                self._client.call("agent.cancel", agent=agent)
+                if self._client.call("agent.cancel", agent=agent)["last_seq"] == self._seq:
+                    self.watcher.screen.remark("There is nothing to cancel.", output.DIM)
+                return
+            if text.strip() in ("/exit", "/quit"):
+                self.watcher.keyboard.has_ended = True
                 return
             turn = self._client.call_until_answered(
                 "agent.send", agent=agent, prompt=text.strip(), key=os.urandom(16).hex()

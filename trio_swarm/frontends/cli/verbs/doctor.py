@@ -16,7 +16,6 @@ _CURES: dict[str, str] = {
     Code.DAMAGED_RECORD: "Restore that file and restart the daemon, or `swarm rm --force` it.",
     Code.ENGINE_DID_NOT_START: "Get it to run in this shell, or install it again: {install}",
     Code.START_TIMEOUT: "Run it by hand, or raise start_timeout under [lifecycle] in the settings.",
-    Code.CREDENTIAL_REQUIRED: "Run it by hand and log in.",
 }
 
 
@@ -51,7 +50,7 @@ def _everything() -> Iterator[Finding]:
     try:
         with BlockingClient() as client:
             yield from _daemon(client.call_until_answered("daemon.info"))
-            output.hint("Starting each engine, with no prompt…")
+            output.hint("Starting each engine. No prompt is sent, so logins are not tested…")
             checked = client.call_until_answered("engine.check", env=dict(os.environ))
     except SwarmError as error:
         yield Finding(
