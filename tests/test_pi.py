@@ -62,17 +62,21 @@ def test_the_reason_for_a_denial_reaches_the_model(machine, spawn):
     assert machine.wait()["result"] == "RESULT: use the other folder"
 
 
-def test_edits_asks_about_every_spelling_of_a_path_outside_the_folder(machine, spawn):
+def test_edits_asks_about_every_spelling_of_a_guarded_or_outside_path(machine, spawn):
     home, work = machine.home, machine.work
     (home / "kept").write_text("kept")
     (work / "door").symlink_to(home)
     (work / "two words").symlink_to(home)
     (work / "link").symlink_to(home / "kept")
     (work / "dangling").symlink_to(home / "out")
+    for link, target in (("plain", ".git"), (".pi", "shared")):
+        (work / target).mkdir()
+        (work / link).symlink_to(target)
     spawn(permissions="edits")
     for path in (
         *("../home/out", "new/../../home/out", "~/out", "@~/out", f"@{home}/out", f"{work}2/out"),
         *(f"file://{home}/out", "door/new/out", "two\u00a0words/out", "link", "dangling"),
+        *("plain/config", ".pi/settings.json"),
     ):
         machine.send(write_file(path))
         assert open_request(machine)["title"] == f"write: {path}"

@@ -5,11 +5,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from trio_swarm.engines import titles
+from trio_swarm.engines import guards, titles
 from trio_swarm.engines.base import Json
-
-# An edit to one of these can run commands, or lift the need to ask before them.
-_GUARDED = {".git", ".gemini", ".opencode", "opencode.json", "opencode.jsonc"}
 
 
 class Call(Struct, omit_defaults=True):
@@ -53,8 +50,7 @@ class Call(Struct, omit_defaults=True):
     def stays_inside(self, folder: str) -> bool:
         paths = [PurePosixPath(path) for path in self.paths]
         return bool(paths) and all(
-            path.is_relative_to(folder)
-            and {"..", *_GUARDED}.isdisjoint(map(str.lower, path.relative_to(folder).parts))
+            path.is_relative_to(folder) and guards.is_free_to_edit(path.relative_to(folder).parts)
             for path in paths
         )
 

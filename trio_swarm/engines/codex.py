@@ -6,6 +6,7 @@ from typing import Any, Self
 import msgspec
 
 from trio_swarm import __version__
+from trio_swarm.engines import guards
 from trio_swarm.engines.base import (
     GATEWAY_KEY,
     Answer,
@@ -37,6 +38,7 @@ _ROUTINE_WARNINGS = ("Codex could not find bubblewrap", "Model metadata for")
 
 
 def invoke(setup: Setup) -> Invocation:
+    guards.check_conversation("codex", setup, guards.UUID)  # Its server has no flag for one.
     env, argv = dict(setup.env), [*setup.command, "app-server"]
     if setup.config_dir:
         env["CODEX_HOME"] = setup.config_dir

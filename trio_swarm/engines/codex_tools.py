@@ -7,7 +7,7 @@ from typing import ClassVar
 
 from msgspec import Struct
 
-from trio_swarm.engines import titles
+from trio_swarm.engines import guards, titles
 from trio_swarm.engines.base import Answer, Json, Report
 
 _COMMAND = "item/commandExecution/requestApproval"
@@ -15,8 +15,6 @@ _EDIT = "item/fileChange/requestApproval"
 _ACCESS = "item/permissions/requestApproval"
 _QUESTIONS = "item/tool/requestUserInput"
 _MCP = "mcpServer/elicitation/request"
-# Files in these decide what runs, so an edit there is as good as a command.
-_GUARDED = {".git", ".codex", ".agents"}
 _HAS_NO_LINK = 'for path do if [ -L "$path" ]; then exit 1; fi; done'
 _SHOWN = ("command", "cwd", "reason", "networkApprovalContext", "additionalPermissions")
 _UNSHOWN = ("type", "id", "status", "startedAtMs", "completedAtMs", "result", "results")
@@ -116,7 +114,7 @@ class Tools(Struct, omit_defaults=True):
             if folder is None:
                 return []
             parts = path.relative_to(folder).parts
-            if ".." in parts or _GUARDED.intersection(map(str.lower, parts)):
+            if not guards.is_free_to_edit(parts):
                 return []
             steps.update(str(PurePosixPath(folder, *parts[: n + 1])) for n in range(len(parts)))
         return sorted(steps)

@@ -1,13 +1,24 @@
 """Gemini CLI, headless, over ACP."""
 
+import re
 from urllib.parse import quote
 
+from trio_swarm.engines import guards
 from trio_swarm.engines.acp import Acp
 from trio_swarm.engines.base import Engine, Invocation, Setup, unsupported, unsupported_profile
 from trio_swarm.protocol.records import Usage
 
 # Not auto_edit, which needs a trusted folder and lets web requests through as well.
 _MODES = {"ask": "default", "edits": "default", "all": "yolo"}
+_SESSION_FLAGS = (
+    "--resume",
+    "--r",
+    "--session-id",
+    "--sessionId",
+    "--session-file",
+    "--sessionFile",
+)
+_SHORT_RESUME = re.compile(r"-[a-z]*r")  # Short flags can be run together, and into a value.
 # Gemini's name for each way to log in, and the variable that holds its address.
 _PROVIDERS = {
     "google": ("oauth-personal", "CODE_ASSIST_ENDPOINT"),
@@ -29,6 +40,8 @@ process.env.NODE_OPTIONS = (process.env.NODE_OPTIONS ?? "").replace(/ --import=d
 
 
 def invoke(setup: Setup) -> Invocation:
+    short = (arg.partition("=")[0] for arg in setup.args if _SHORT_RESUME.match(arg))
+    guards.check_conversation("gemini", setup, guards.UUID, (*_SESSION_FLAGS, *short))
     # Otherwise the process we watch is only a launcher, and the engine would outlive it.
     env = {**setup.env, "GEMINI_CLI_NO_RELAUNCH": "true", **_account(setup)}
     preload = f"--import=data:text/javascript,{quote(_EXIT_AT_ONCE)}"

@@ -3,6 +3,7 @@
 import json
 import secrets
 
+from trio_swarm.engines import guards
 from trio_swarm.engines.acp import Acp
 from trio_swarm.engines.acp_calls import Call
 from trio_swarm.engines.base import (
@@ -20,6 +21,8 @@ from trio_swarm.protocol.records import Reason, Usage
 
 # It serves HTTP as well, and would do so wherever the person's settings say.
 _FLAGS = ("acp", "--hostname=127.0.0.1", "--port=0", "--mdns=false")
+_SESSION_FLAGS = ("--continue", "-c", "--session", "-s", "--fork")
+_SESSION_ID = r"ses_[0-9A-Za-z]+"
 # A subagent's requests never reach an ACP client, so its turn would wait for ever.
 _ASKING = {"bash": "ask", "edit": "ask", "webfetch": "ask", "task": "deny"}
 _RULES = {
@@ -38,6 +41,7 @@ _GATEWAY = "trio-swarm-gateway"
 
 
 def invoke(setup: Setup) -> Invocation:
+    guards.check_conversation("opencode", setup, _SESSION_ID, _SESSION_FLAGS)
     if setup.provider and not setup.model:
         raise unsupported("opencode", "default model for a provider", "Name a model as well.")
     env = {**setup.env, "OPENCODE_SERVER_PASSWORD": secrets.token_urlsafe()}

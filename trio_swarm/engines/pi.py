@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any, Self
 
-from trio_swarm.engines import pi_extension, titles
+from trio_swarm.engines import guards, pi_extension, titles
 from trio_swarm.engines.base import (
     GATEWAY_KEY,
     Answer,
@@ -29,6 +29,8 @@ _SESSION_FLAGS = (
     *("--session", "--session-id", "--no-session", "--fork"),
     *("--continue", "-c", "--resume", "-r"),
 )
+# Not only a UUID: a person may name a session, and --session-id finds only an exact match.
+_SESSION_ID = r"[A-Za-z0-9]([A-Za-z0-9._-]*[A-Za-z0-9])?"
 _ACCOUNT_FLAGS = ("--provider", "--api-key")
 _KEYED_PROVIDERS = ("anthropic", "openai", "google")
 # Not the general AWS keys or HF_TOKEN, which the agent's commands may need.
@@ -78,9 +80,8 @@ def invoke(setup: Setup) -> Invocation:
 
 
 def _check(setup: Setup) -> None:
+    guards.check_conversation("pi", setup, _SESSION_ID, _SESSION_FLAGS)
     for arg in setup.args:
-        if arg in _SESSION_FLAGS:
-            raise unsupported("pi", f"room for {arg}", "To take one over, use --conversation ID.")
         if setup.key and arg in _ACCOUNT_FLAGS:
             raise unsupported("pi", f"room for {arg} beside a profile's key")
     if (setup.key or setup.provider) and not setup.model:

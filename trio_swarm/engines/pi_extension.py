@@ -11,6 +11,7 @@ It speaks through pi's dialogs, under the name CHANNEL, in JSON:
 import json
 
 from trio_swarm.engines.base import GATEWAY_KEY, Setup
+from trio_swarm.engines.guards import GUARDED
 
 CHANNEL = "trio-swarm"
 # A name of its own, because a stored login beats a key given to a provider that pi knows.
@@ -39,9 +40,13 @@ function real(path) {
   return join(real(dirname(path)), basename(path));
 }
 
-function isInFolder(given, cwd) {
+// A guarded name may be a link, or be where one leads.
+function isFreeToEdit(given, cwd) {
+  const isGuarded = (name) => SETUP.guarded.includes(name.toUpperCase().toLowerCase());
   try {
-    return relative(real(SETUP.cwd), real(target(given, cwd))).split(sep)[0] !== "..";
+    const path = target(given, cwd);
+    const steps = relative(real(SETUP.cwd), real(path)).split(sep);
+    return steps[0] !== ".." && ![...steps, ...relative(cwd, path).split(sep)].some(isGuarded);
   } catch {
     return false;
   }
@@ -54,7 +59,7 @@ function guardTools(pi) {
     // Another extension may have put any tool under a familiar name.
     const source = pi.getAllTools().find(({ name }) => name === tool)?.sourceInfo?.source;
     const isOneOf = (names) => source === "builtin" && names.includes(tool);
-    const isEdit = isOneOf(EDITING) && isInFolder(input.path, ctx.cwd);
+    const isEdit = isOneOf(EDITING) && isFreeToEdit(input.path, ctx.cwd);
     if (isOneOf(READING) || (isEdit && mayEdit)) return undefined;
 
     const request = JSON.stringify({ tool, input });
@@ -116,6 +121,7 @@ def source(setup: Setup) -> str:
     values = {
         "channel": CHANNEL,
         "cwd": setup.cwd,
+        "guarded": GUARDED,
         "permissions": setup.permissions,
         "account": account | {"baseUrl": setup.base_url} if setup.key else None,
     }
