@@ -10,6 +10,8 @@ import pytest
 
 from tests.support.machine import CHECKOUT
 from tests.support.waiting import is_alive, pid_in, until
+from trio_swarm.engines import opencode as opencode_engine
+from trio_swarm.engines.base import Setup
 
 DONE = {"result": {"stopReason": "end_turn"}}
 OK = [{"result": {}}]
@@ -259,6 +261,40 @@ def test_a_cancelled_tool_is_no_success_whatever_the_agent_says(machine, agent):
     assert [event["ok"] for event in machine.events(type="tool.ended")] == [False]
 
 
+@pytest.mark.parametrize("opening", [call(status="in_progress"), permission()])
+def test_a_reply_after_a_cancelled_call_does_not_make_the_turn_done(machine, agent, opening):
+    agent.spawn()
+    cancel, failed = {"until": "session/cancel"}, call("tool_call_update", status="failed")
+    cut = [opening] if "method" in opening else [opening, cancel]
+    agent.send(*cut, failed, say("Going on"), cancel, DONE)
+    until(lambda: machine.events(type="tool.started"))
+    machine.swarm("cancel", "a")
+    assert (machine.statuses(), machine.notices()) == (["cancelled"], [])
+
+
+def test_a_call_outside_a_turn_is_background_work_and_text_is_not(machine, agent):
+    agent.spawn()
+    agent.ask(DONE, call("tool_call_update", title="stray"), say("idle talk"))
+    until(machine.text)
+    assert machine.events(type="background") == []
+    watching = call(title="Watch", status="in_progress")
+    for end in (
+        lambda: agent.ask(call("tool_call_update", status="completed"), DONE),
+        lambda: machine.call("agent.cancel", agent="a"),
+    ):
+        agent.ask(DONE, watching)
+        machine.reaches(background=["Tool: Watch"])
+        agent.ask(DONE)
+        assert machine.agent()["background"] == ["Tool: Watch"]
+        end()
+        machine.reaches(background=[])
+    agent.ask(DONE, permission())
+    until(lambda: machine.agent()["requests"])
+    machine.swarm("deny", "a")
+    machine.reaches(background=[])
+    assert [event["ok"] for event in machine.events(type="tool.ended")] == [True, False, False]
+
+
 # Permissions.
 
 
@@ -415,10 +451,57 @@ def test_a_prompt_that_opencode_drops_as_an_unknown_command_is_not_done(machine,
     assert "no command /etc/hosts" in turn["error"]["detail"]
 
 
-def test_a_429_from_geminis_model_is_a_usage_limit(machine, model):
+def test_opencode_commands_that_would_get_round_asking_fail_and_the_queue_goes_on(machine, model):
+    model.install("opencode")
+    machine.spawn("/init !`touch ran`", engine="opencode")
+    for prompt in ("/init !$'`touch ran`", "/review RUN: touch ran"):
+        machine.send(prompt)
+    assert machine.ask("hello !`there`")["result"] == "ECHO: hello !`there`"
+    for turn, words in zip(machine.turns(), ("shell", "shell", "subagent"), strict=False):
+        assert (turn["status"], words in turn["error"]["detail"]) == ("failed", True)
+    assert not (machine.work / "ran").exists()
+
+
+def test_opencode_is_stopped_when_it_keeps_asking_a_model_that_breaks_off(machine, model):
+    model.install("opencode")
+    machine.spawn("CUT: half a sent", engine="opencode")
+    turn = machine.wait()
+    assert (turn["status"], "finished none" in turn["error"]["detail"]) == ("failed", True)
+    assert machine.ask("hello")["result"] == "ECHO: hello"
+
+
+def test_opencode_is_never_given_a_key_without_its_address():
+    usual = {"command": ["opencode"], "args": [], "cwd": "/w", "folder": "/f", "env": {}}
+    env = opencode_engine.invoke(Setup(**usual, permissions="ask", key="k", model="openai/m")).env
+    options = json.loads(env["OPENCODE_CONFIG_CONTENT"])["provider"]["openai"]["options"]
+    assert options["baseURL"] == "https://api.openai.com/v1"
+
+
+def test_gemini_has_a_conversation_only_once_it_has_stored_one(machine, model):
+    model.install("gemini")
+    machine.spawn("SLOW: 100", engine="gemini")
+    until(machine.text)
+    machine.swarm("cancel", "a")
+    assert machine.ask("/about")["status"] == "done"
+    assert machine.agent()["conversation"] is None
+    machine.send("RUN: touch one")
+    assert machine.reaches(phase="blocked")["conversation"] is not None
+    machine.swarm("stop", "a")
+    machine.swarm("resume", "a")
+    assert "RUN: touch one" in machine.ask("RECALL")["result"]
+    machine.spawn(name="b", engine="gemini", conversation="00000000-0000-4000-8000-000000000000")
+    detail = machine.reaches("b", state="held")["reason"]["detail"]
+    assert "Invalid session" in detail
+    assert "--list-sessions" not in detail
+
+
+def test_gemini_fails_a_turn_on_a_429_and_on_a_stream_that_closes_early(machine, model):
     model.install("gemini")
     machine.spawn("FAIL: 429", engine="gemini")
     assert machine.wait()["error"]["code"] == "USAGE_LIMIT"
+    assert machine.ask("hello")["status"] == "done"
+    assert "broke off" in machine.ask("CUT: half a sent")["error"]["detail"]
+    assert machine.ask("/about")["status"] == "done"
 
 
 @pytest.mark.parametrize(
@@ -427,6 +510,7 @@ def test_a_429_from_geminis_model_is_a_usage_limit(machine, model):
         ({"engine": "opencode", "provider": "standin"}, "OPTION_UNSUPPORTED"),
         ({"engine": "opencode", "profile": "team"}, "PROFILE_UNSUPPORTED"),
         ({"engine": "opencode", "profile": "team", "model": "bare"}, "PROFILE_UNSUPPORTED"),
+        ({"engine": "opencode", "profile": "team", "model": "acme/m"}, "PROFILE_UNSUPPORTED"),
         ({"engine": "gemini", "provider": "acme"}, "OPTION_UNSUPPORTED"),
         ({"engine": "gemini", "profile": "team", "provider": "vertex"}, "PROFILE_UNSUPPORTED"),
     ],

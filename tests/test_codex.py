@@ -355,6 +355,18 @@ def test_a_command_that_starts_as_the_interrupt_lands_is_killed(talk):
     assert talk.sent()["params"]["processId"] == "7"
 
 
+def test_a_command_that_codex_no_longer_lists_is_not_background_work(talk):
+    items = {n: {"type": "commandExecution", "id": n, "command": n} for n in ("on", "late", "lost")}
+    for item in items.values():
+        talk.notify("item/started", item=item)
+    talk.finish()
+    talk.hear(id=talk.sent()["id"], result={"data": [{"itemId": "on", "processId": "7"}]})
+    assert talk.said("background")[-1] == (["Shell: on"],)
+    talk.notify("item/completed", item=items["late"])
+    talk.finish(id="next")
+    assert [ended[:2] for ended in talk.said("tool_ended")] == [("late", True), ("lost", False)]
+
+
 @pytest.mark.parametrize(
     ("turn", "code"),
     [

@@ -447,6 +447,13 @@ def test_a_prompt_queued_behind_an_aborted_run_is_not_left_for_the_next():
     assert calls["send"][-1] == ({"id": "a/t1/clear_queue", "type": "clear_queue"},)
 
 
+def test_a_reply_cut_at_the_output_limit_fails_its_turn_unless_a_whole_one_follows():
+    cut = (accepted(), STARTED, reply("half a sent", "length"))
+    ((status, reason),) = after_prompt(*cut, SETTLED)["end_turn"]
+    assert (status, "output limit" in reason.detail) == ("failed", True)
+    assert after_prompt(*cut, reply("whole"), SETTLED)["end_turn"] == [("done", "whole")]
+
+
 def test_a_run_with_no_reply_is_not_called_done():
     failure = Reason(Code.ENGINE_ERROR, "pi ended without a reply.")
     assert after_prompt(accepted(), STARTED, SETTLED)["end_turn"] == [("failed", failure)]

@@ -12,5 +12,6 @@ OpenAI Responses, OpenAI chat completions and Gemini. The newest user message is
     GATE: <path>          stream "before the gate", wait for that file, stream " and after it"
     RECALL                answer "RECALL: " and every earlier user message
     FAIL: <status>        answer with that HTTP error
+    CUT: <text>           stream that text, and close with no finish reason (chat and Gemini)
     anything else         answer "ECHO: <message>"
 """

@@ -161,6 +161,8 @@ class Chat:
         kind, is_text = "chat.completion.chunk", isinstance(reply, Say)
         for part in reply.chunks if is_text else [reply]:
             yield _event(self._response(kind, delta=self._part(part)))
+        if is_text and reply.is_cut:
+            return
         reason = "stop" if is_text else "tool_calls"
         yield _event(self._response(kind, delta={}, finish_reason=reason))
         yield "data: [DONE]\n\n"
@@ -199,7 +201,8 @@ class Gemini:
     def stream(self, model, reply):
         for part in reply.chunks if isinstance(reply, Say) else [reply]:
             yield _event(self._response(part, last=False))
-        yield _event(self._response("", last=True))
+        if not (isinstance(reply, Say) and reply.is_cut):
+            yield _event(self._response("", last=True))
 
     def _response(self, part, *, last):
         if isinstance(part, Call):

@@ -28,6 +28,7 @@ class Message:
 @dataclass(frozen=True)
 class Say:
     chunks: Iterable[str]
+    is_cut: bool = False
 
 
 @dataclass(frozen=True)
@@ -62,9 +63,12 @@ def decide(history, tools, shell):
     """`shell` makes the call that runs a command. A malformed directive raises ValueError."""
     if history and history[-1].role == "tool":
         return _words(f"RESULT: {history[-1].text}")
+    said = [message.text for message in history if message.role == "user"]
+    if said and said[-1].startswith("CUT: ") and tools:  # Also when the engine asks again.
+        return Say([said[-1].removeprefix("CUT: ")], is_cut=True)
     if history and history[-1].role == "assistant":
         return _words("NOTED")  # The engine woke itself: the script must not run again.
-    *earlier, prompt = [message.text for message in history if message.role == "user"] or [""]
+    *earlier, prompt = said or [""]
     found = _DIRECTIVE.search(prompt)
     if found is None or not tools:  # A side request, such as for a title, only quotes the prompt.
         return _words(f"ECHO: {prompt}")

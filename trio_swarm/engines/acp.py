@@ -53,6 +53,8 @@ _LIMITED = re.compile(
 class Acp(Dialogue):
     protocol = "acp"
     how_to_log_in: ClassVar[str] = "Log in with the agent's own command, or check the key."
+    stores_at_once: ClassVar[bool] = True
+    """Whether a new session can be resumed. If not, the subclass reports it when it can."""
 
     cwd: str = ""
     allows_edits: bool = False
@@ -72,6 +74,12 @@ class Acp(Dialogue):
     """The id of our prompt, until its response."""
     has_begun: bool = False
     cancelling: bool = False
+    has_cut_a_call: bool = False
+    """Whether the cancel met a call or a request. Then no reply makes the turn whole."""
+    may_go_on: bool = False
+    """Whether the cancel may have been spent on a call, and left the turn running."""
+    objection: str | None = None
+    """Why we are cancelling the turn unasked."""
     is_replying: bool = False
     """Whether the latest of its work was words for the person."""
     calls: dict[str, Call] = {}
@@ -102,6 +110,7 @@ class Acp(Dialogue):
     def prompt(self, turn: str, text: str, report: Report) -> None:
         self.turn, self.was_prompted, self.ended = turn, True, []
         self.has_begun = self.cancelling = self.is_replying = False
+        self.has_cut_a_call, self.may_go_on, self.objection = False, False, None
         params = {"sessionId": self.session, "prompt": [{"type": "text", "text": text}]}
         _send(report, id=turn, method="session/prompt", params=params)
 
@@ -109,19 +118,32 @@ class Acp(Dialogue):
         self.cancelling = self.turn is not None
         _send(report, method="session/cancel", params={"sessionId": self.session})
         self._withdraw(list(self.asked), report)
+        if self.turn is None:  # ACP has no reply to this cancel, so there is none to wait for.
+            for name in list(self.calls):
+                self._end_call(name, False, self.calls[name].content, report)
+            self._show_background(report)
+
+    def give_up(self, why: str, report: Report) -> None:
+        """Stop the turn, and have it fail."""
+        if self.turn and not self.cancelling:
+            self.objection = why
+            self.cancel(report)
 
     def answer(self, ref: str, answer: Answer, report: Report) -> None:
         """Only ever once: the daemon remembers `always`, for the very request that was shown.
 
         An agent's own "always" can cover every file, or be written to the person's settings.
         """
-        _, options = self.asked.pop(ref)
+        name, options = self.asked.pop(ref)
         option = options.get("allow_once" if answer.allow else "reject_once")
         if answer.allow and option is None:
             report.notice("The agent offered no way to allow this only once, so it was declined.")
         elif answer.text and not answer.allow:
             report.notice("The agent was told no, but ACP cannot tell it why. Send it a prompt.")
         _choose(ref, option, report)
+        if self.calls[name].is_background and not (answer.allow and option is not None):
+            self._end_call(name, False, "It was not allowed.", report)  # No turn's end will.
+            self._show_background(report)
 
     def read(self, message: Json, report: Report) -> None:
         # The agent numbers its own requests, so only `method` tells one from a response.
@@ -155,7 +177,7 @@ class Acp(Dialogue):
     def _read_step(self, step: str, response: Json, report: Report) -> None:
         result = as_object(response.get("result"))
         if response.get("error") and step != _DRAIN:
-            raise self._refusal(step, response["error"])
+            raise self.refusal(step, response["error"])
         if step == "initialize":
             return self._open_session(result, report)
         if step == "session/new":
@@ -170,7 +192,8 @@ class Acp(Dialogue):
             self.is_replaying = False
             return self._take_step(_DRAIN, {}, report)
         self.step = None
-        report.conversation(str(self.session))
+        if self.stores_at_once:
+            report.conversation(str(self.session))
         return report.ready(resumable=self.resumable)
 
     def _open_session(self, greeting: Json, report: Report) -> None:
@@ -200,7 +223,7 @@ class Acp(Dialogue):
         params = {"sessionId": self.session, "configId": options[name].get("id"), "value": value}
         self._take_step("session/set_config_option", params, report)
 
-    def _refusal(self, step: str, error: Any) -> SwarmError:
+    def refusal(self, step: str, error: Any) -> SwarmError:
         problem = _problem(error)
         if as_object(error).get("code") in (_AUTH_REQUIRED, 401):
             return SwarmError(Code.CREDENTIAL_REQUIRED, f"{problem}\n{self.how_to_log_in}")
@@ -220,9 +243,12 @@ class Acp(Dialogue):
             self._read_cost(as_object(update.get("cost")), report)
         elif kind not in _OF_A_TURN and kind not in _QUIET:
             report.unknown(kind)
-        elif not self.was_prompted:
+        elif not self.was_prompted and update.get("toolCallId") not in self.calls:
             self.is_replaying |= kind in (*_OF_A_TURN, "user_message_chunk")
         elif kind in _OF_A_TURN:
+            if self.may_go_on and kind != "tool_call_update":
+                self.may_go_on = False
+                self.cancel(report)
             self._note_work(report, is_reply=kind == "agent_message_chunk")
             if kind == "agent_message_chunk":
                 report.text(titles.text_of(update["content"]))
@@ -230,6 +256,10 @@ class Acp(Dialogue):
                 report.thought(titles.text_of(update["content"]))
             else:
                 self.read_call(update, report)
+                self._show_background(report)
+
+    def _show_background(self, report: Report) -> None:
+        report.background([call.title() for call in self.calls.values() if call.is_background])
 
     def _note_work(self, report: Report, *, is_reply: bool) -> None:
         if self.cancelling and not self.has_begun:
@@ -242,7 +272,11 @@ class Acp(Dialogue):
             if update["sessionUpdate"] != "tool_call":
                 return
             self.ended.remove(name)  # Some models use an id again.
-        call = self.calls.setdefault(name, Call())
+        if not (
+            self.turn or status or name in self.calls or update["sessionUpdate"] == "tool_call"
+        ):
+            return  # Late word of a forgotten call, which nothing would ever end.
+        call = self.calls.setdefault(name, Call(is_background=self.turn is None))
         call.revise(update)
         if status not in (None, "pending"):  # Until then its arguments may be incomplete.
             self._announce(name, report)
@@ -260,7 +294,8 @@ class Acp(Dialogue):
     def _end_call(self, name: str, ok: bool, output: str, report: Report) -> None:
         self._announce(name, report)
         self._withdraw([ref for ref, (call, _) in self.asked.items() if call == name], report)
-        del self.calls[name]
+        if not self.calls.pop(name).is_background and self.cancelling:
+            self.has_cut_a_call = self.may_go_on = True
         self.ended = [*self.ended, name][-_ENDED_CALLS_KEPT:]
         report.tool_ended(name, ok, output)
 
@@ -273,11 +308,13 @@ class Acp(Dialogue):
             return _send(report, id=json.loads(ref), error=error)
         self._note_work(report, is_reply=False)
         if self.cancelling or name in self.ended:
+            self.has_cut_a_call |= self.cancelling
             return _choose(ref, None, report)
         options = {str(o.get("kind")): o.get("optionId") for o in map(as_object, reversed(offered))}
-        call = self.calls.setdefault(name, Call())
+        call = self.calls.setdefault(name, Call(is_background=self.turn is None))
         call.revise(described)
         self._announce(name, report)
+        self._show_background(report)
         is_edit = (described.get("kind") or call.kind) == "edit" and "allow_once" in options
         if is_edit and self.allows_edits and call.stays_inside(self.cwd):
             _choose(ref, options["allow_once"], report)
@@ -305,21 +342,26 @@ class Acp(Dialogue):
     def _read_end(self, response: Json, report: Report) -> None:
         """Nothing here may raise, whatever the response holds, or the turn would never end."""
         result = as_object(response.get("result"))
-        for name in list(self.calls):
+        for name in [name for name, call in self.calls.items() if not call.is_background]:
             self._end_call(name, False, self.calls[name].content, report)
         counts = {name: n for name, n in as_object(result.get("usage")).items() if type(n) is int}
         # Cancelled between two steps, an agent may end the turn as if it had finished, and give
         # the tokens of an earlier reply.
-        was_cut = self.cancelling and not self.is_replying
+        was_cut = self.cancelling and (self.has_cut_a_call or not self.is_replying)
         if counts and (self.has_begun or not was_cut) and (usage := self.tokens(counts)):
             report.usage(usage)
-        self.turn, self.cancelling = None, False
-        if was_cut or result.get("stopReason") == "cancelled":
+        self.turn, self.cancelling, self.may_go_on = None, False, False
+        if self.objection:
+            report.end_turn("failed", Reason(Code.ENGINE_ERROR, self.objection))
+        elif was_cut or result.get("stopReason") == "cancelled":
             report.end_turn("cancelled")
         elif failure := self.failure(response):
             report.end_turn("failed", failure)
         else:
-            report.end_turn("done")
+            self.finish(report)
+
+    def finish(self, report: Report) -> None:
+        report.end_turn("done")
 
     def tokens(self, counts: dict[str, int]) -> Usage | None:
         """Agents differ on what input and output include. The total shows which kind this is."""

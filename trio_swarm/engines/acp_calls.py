@@ -16,6 +16,8 @@ class Call(Struct, omit_defaults=True):
     paths: list[str] = []
     content: str = ""
     is_announced: bool = False
+    is_background: bool = False
+    """Whether it began outside a turn."""
 
     def revise(self, update: Json) -> None:
         """A field that is left out keeps its value."""

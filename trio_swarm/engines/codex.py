@@ -166,15 +166,23 @@ class Codex(Dialogue):
                 self._read_acceptance(as_object(result.get("turn")).get("id"), problem, report)
             case ["links", *_, ref]:
                 self.tools.read_link_check(ref, result, report)
-            case ["turn/interrupt" | "turn/steer", *_]:
-                pass  # Refused when the run has just ended.
+            case ["turn/interrupt" | "turn/steer" | "reconcile", *_] if problem:
+                pass  # Refused when the run or the thread has just ended.
             case _ if problem:
                 report.notice(f"Codex refused a request: {problem}")
+            case words:
+                self._read_terminals(words, result, report)
+
+    def _read_terminals(self, ref: list[str], result: Json, report: Report) -> None:
+        match ref:
             case ["thread/backgroundTerminals/list", thread, *_]:
                 for terminal in result["data"]:
                     if terminal["itemId"] not in self.tools.calls:
                         method = "thread/backgroundTerminals/terminate"
                         self._call(method, thread, report, processId=terminal["processId"])
+            case ["reconcile", thread, *_] if not result.get("nextCursor"):
+                self.tools.reconcile(thread, [terminal["itemId"] for terminal in result["data"]])
+                self._show_background(report)
             case ["thread/backgroundTerminals/clean", thread, *_]:
                 self.tools.end_background(thread, report)
                 self._show_background(report)
@@ -238,6 +246,9 @@ class Codex(Dialogue):
         if is_cut:
             self.cut[thread] = run
             self._kill_abandoned(thread, report)
+        if thread in self.tools.threads():  # A lost item/completed would keep it awake for ever.
+            ref, method = f"reconcile {thread} {run}", "thread/backgroundTerminals/list"
+            report.send({"id": ref, "method": method, "params": {"threadId": thread}})
         self._show_background(report)
         if thread != self.thread:
             if ended.get("error"):

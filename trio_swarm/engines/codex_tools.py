@@ -25,6 +25,8 @@ class Call(Struct, omit_defaults=True):
     title: str
     is_command: bool = False
     is_background: bool = False
+    has_exited: bool = False
+    """Codex no longer lists it. Its outcome may still come."""
     changes: list[Json] = []
     """The request to approve an edit does not repeat them."""
 
@@ -44,7 +46,7 @@ class Tools(Struct, omit_defaults=True):
         name, title, arguments = _describe(item)
         report.tool_started(item["id"], name, title, arguments)
         is_command, changes = item["type"] == "commandExecution", list(item.get("changes", ()))
-        self.calls[item["id"]] = Call(thread, title, is_command, is_late, changes)
+        self.calls[item["id"]] = Call(thread, title, is_command, is_late, changes=changes)
 
     def end(self, item: Json, report: Report) -> None:
         if self.calls.pop(item["id"], None):
@@ -58,18 +60,26 @@ class Tools(Struct, omit_defaults=True):
                 call.is_background = call.is_command and not is_cut
                 if not call.is_background:
                     self._abandon(ref, report)
+            elif call.thread == thread and call.has_exited:
+                self._abandon(ref, report, "It ended, and Codex did not say how.")
+
+    def reconcile(self, thread: str, running: list[str]) -> None:
+        waiting = [request["params"].get("itemId") for request in self.asked.values()]
+        for ref, call in self.calls.items():
+            if call.thread == thread and call.is_background and call.is_command:
+                call.has_exited = ref not in (*running, *waiting)
 
     def end_background(self, thread: str, report: Report) -> None:
         for ref, call in list(self.calls.items()):
             if call.thread == thread and call.is_background:
                 self._abandon(ref, report)
 
-    def _abandon(self, ref: str, report: Report) -> None:
+    def _abandon(self, ref: str, report: Report, why: str = "It was cut short.") -> None:
         del self.calls[ref]
-        report.tool_ended(ref, False, "It was cut short.")
+        report.tool_ended(ref, False, why)
 
     def background(self) -> list[str]:
-        return [call.title for call in self.calls.values() if call.is_background]
+        return [c.title for c in self.calls.values() if c.is_background and not c.has_exited]
 
     def threads(self) -> list[str]:
         return sorted({call.thread for call in self.calls.values()})

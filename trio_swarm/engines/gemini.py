@@ -1,12 +1,22 @@
 """Gemini CLI, headless, over ACP."""
 
 import re
+from typing import Any
 from urllib.parse import quote
 
 from trio_swarm.engines import guards
 from trio_swarm.engines.acp import Acp
-from trio_swarm.engines.base import Engine, Invocation, Setup, unsupported, unsupported_profile
-from trio_swarm.protocol.records import Usage
+from trio_swarm.engines.base import (
+    Engine,
+    Invocation,
+    Json,
+    Report,
+    Setup,
+    unsupported,
+    unsupported_profile,
+)
+from trio_swarm.protocol.errors import Code, SwarmError
+from trio_swarm.protocol.records import Reason, Usage
 
 # Not auto_edit, which needs a trusted folder and lets web requests through as well.
 _MODES = {"ask": "default", "edits": "default", "all": "yolo"}
@@ -19,6 +29,7 @@ _SESSION_FLAGS = (
     "--sessionFile",
 )
 _SHORT_RESUME = re.compile(r"-[a-z]*r")  # Short flags can be run together, and into a value.
+_ADVICE = re.compile(r"\s*Use --(list-sessions|resume)\b.*")
 # Gemini's name for each way to log in, and the variable that holds its address.
 _PROVIDERS = {
     "google": ("oauth-personal", "CODE_ASSIST_ENDPOINT"),
@@ -80,10 +91,49 @@ def _account(setup: Setup) -> dict[str, str]:
 class Gemini(Acp):
     protocol = "gemini"
     how_to_log_in = "Run `gemini` and choose a way to log in, or check the key."
+    # It stores no command, and takes back a prompt whose reply is cancelled or fails.
+    stores_at_once = False
+
+    may_be_command: bool = False
+    counts_replies: bool = False
+    """Whether it has given the tokens of a finished reply. Some gateways never do."""
+    is_counted: bool = False
+    """Whether it has done so since the latest of its work."""
 
     @classmethod
     def options_for(cls, setup: Setup) -> dict[str, str]:
         return {}
+
+    def prompt(self, turn: str, text: str, report: Report) -> None:
+        self.may_be_command, self.is_counted = text.lstrip().startswith(("/", "$")), False
+        super().prompt(turn, text, report)
+
+    def read(self, message: Json, report: Report) -> None:
+        match message:
+            case {"params": {"update": {"sessionUpdate": "usage_update"}}}:
+                self.counts_replies = self.is_counted = True
+            case {"params": {"update": {"sessionUpdate": "agent_message_chunk"}}}:
+                self.is_counted = False
+            case {"params": {"update": {"toolCallId": _}} | {"toolCall": _}} if self.turn:
+                self.is_counted = self.may_be_command = False
+                report.conversation(str(self.session))  # It has stored the reply that calls.
+        super().read(message, report)
+
+    def failure(self, response: Json) -> Reason | None:
+        """It ends a turn as usual when the model's stream closes early."""
+        is_cut = self.counts_replies and not (self.is_counted or self.may_be_command)
+        cut = Reason(Code.ENGINE_ERROR, "The model's reply broke off before its end.")
+        return super().failure(response) or (cut if is_cut else None)
+
+    def finish(self, report: Report) -> None:
+        if self.is_counted or not self.may_be_command:
+            report.conversation(str(self.session))
+        super().finish(report)
+
+    def refusal(self, step: str, error: Any) -> SwarmError:
+        """Without its advice to use flags that we refuse."""
+        refusal = super().refusal(step, error)
+        return SwarmError(Code(refusal.code), _ADVICE.sub("", refusal.message))
 
     def tokens(self, counts: dict[str, int]) -> Usage | None:
         """It leaves thoughts out of both the output and the total."""

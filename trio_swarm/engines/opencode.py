@@ -1,7 +1,9 @@
 """OpenCode, headless, over ACP."""
 
 import json
+import re
 import secrets
+from typing import Self
 
 from trio_swarm.engines import guards
 from trio_swarm.engines.acp import Acp
@@ -38,6 +40,22 @@ _CREDENTIALS = (
 )
 _CONFIG = "OPENCODE_CONFIG_CONTENT"
 _GATEWAY = "trio-swarm-gateway"
+# A key always goes with an address, or a repository's opencode.json could supply one.
+_VENDOR_URLS = {
+    "anthropic": "https://api.anthropic.com/v1",
+    "google": "https://generativelanguage.googleapis.com/v1beta",
+    "openai": "https://api.openai.com/v1",
+    "openrouter": "https://openrouter.ai/api/v1",
+}
+_COMMAND = re.compile(r"[\s\ufeff]*(/\S{0,199})")
+# `$` too: the words are put into the template by a replace that expands it, perhaps to nothing.
+_SHELL_TEXT = re.compile(r"![`$]")
+_RUNS_SHELL = (
+    "OpenCode runs what follows !` or !$ in a /command as shell, without asking, so the prompt "
+    "was not sent. Reword it, or use --permissions all."
+)
+# A reply that calls no tool ends the turn, unless a compaction or a broken stream follows it.
+_MOST_REPLIES_IN_A_ROW = 10
 
 
 def invoke(setup: Setup) -> Invocation:
@@ -84,9 +102,10 @@ def _own_config(setup: Setup) -> Json:
 
 def _account(setup: Setup) -> Json:
     provider, model = _keyed_model(setup)
-    entry: Json = {"options": {"apiKey": f"{{env:{GATEWAY_KEY}}}"}, "models": {model: {}}}
-    if setup.base_url:
-        entry["options"]["baseURL"] = setup.base_url
+    if not (url := setup.base_url or _VENDOR_URLS.get(provider)):
+        raise unsupported_profile("opencode", f"key for the provider {provider} without a base_url")
+    options = {"apiKey": f"{{env:{GATEWAY_KEY}}}", "baseURL": url}
+    entry: Json = {"options": options, "models": {model: {}}}
     if provider == _GATEWAY:
         entry["npm"] = "@ai-sdk/openai-compatible"
     # With another provider enabled, titles and subagents could go to the person's own account.
@@ -117,18 +136,32 @@ class OpenCode(Acp):
     protocol = "opencode"
     how_to_log_in = "Log in with `opencode auth login`, or check the key."
 
+    must_ask: bool = False
+    reply: str | None = None
+    """The id of the latest."""
+    replies: int = 0
+    """How many have come since the prompt or the last tool call."""
     command: str | None = None
     """The prompt's first word, if OpenCode will take it for a command."""
     early: Json | None = None
     """A request to run a command, held until its call says in which folder. One comes at a time."""
 
     @classmethod
+    def open(cls, setup: Setup, report: Report) -> Self:
+        dialogue = super().open(setup, report)
+        dialogue.must_ask = setup.permissions != "all"
+        return dialogue
+
+    @classmethod
     def options_for(cls, setup: Setup) -> dict[str, str]:
         return {"model": "/".join(_keyed_model(setup))} if setup.key else super().options_for(setup)
 
     def prompt(self, turn: str, text: str, report: Report) -> None:
-        self.command = text.split(maxsplit=1)[0][:200] if text.lstrip().startswith("/") else None
-        super().prompt(turn, text, report)
+        self.command, self.replies = found[1] if (found := _COMMAND.match(text)) else None, 0
+        if self.must_ask and self.command and _SHELL_TEXT.search(text):
+            report.end_turn("failed", Reason(Code.OPTION_UNSUPPORTED, _RUNS_SHELL))
+        else:
+            super().prompt(turn, text, report)
 
     def cancel(self, report: Report) -> None:
         super().cancel(report)
@@ -138,9 +171,18 @@ class OpenCode(Acp):
         match message:
             case {"params": {"toolCall": {"kind": "execute", "toolCallId": str()}}}:
                 self.early = message
+            case {"params": {"update": {"sessionUpdate": "agent_message_chunk"} as chunk}}:
+                super().read(message, report)
+                self._count_reply(str(chunk.get("messageId")), report)
             case _:
                 super().read(message, report)
         self._release(report)
+
+    def _count_reply(self, reply: str, report: Report) -> None:
+        """It asks again, at once and for ever, when a stream closes with no finish reason."""
+        self.reply, self.replies = reply, self.replies + (reply != self.reply)
+        if self.replies >= _MOST_REPLIES_IN_A_ROW:
+            self.give_up(f"The model began {self.replies} replies and finished none.", report)
 
     def _release(self, report: Report) -> None:
         if (request := self.early) is None:
@@ -157,6 +199,12 @@ class OpenCode(Acp):
         elif update.get("status") == "in_progress":
             update.pop("content", None)  # All the output so far, each time. The end has it too.
         super().read_call(update, report)
+        self.replies = 0
+        match update.get("rawInput"):
+            # A command's subtask is not subject to `task: deny`, and is not known beforehand.
+            case {"subagent_type": _, "command": _} if self.must_ask and self.command:
+                unasked = f"{self.command} runs in a subagent, whose requests OpenCode never shows."
+                self.give_up(f"{unasked} Use a plain prompt, or --permissions all.", report)
 
     def tokens(self, counts: dict[str, int]) -> Usage | None:
         """It counts only the model's last reply, which after a tool is not the whole turn."""

@@ -240,7 +240,7 @@ class Pi(Dialogue):
         if stop == "error":
             self.problem = str(message.get("errorMessage") or "The model request failed.")
         elif stop == "length":
-            report.notice("The reply was cut off at the model's output limit.")
+            self.problem = "The reply was cut off at the model's output limit."
         _count(message, report)
         text = _joined(message["content"], "text")
         if not self.streamed:
