@@ -112,7 +112,7 @@ async def test_a_missing_folder_is_retried_with_backoff_and_resume_tries_now(sim
             assert await sim.changes_at(pauses[1], sim.state) == ("held", "live")
         else:
             folder.mkdir()
-            await commands.resume(agent, methods.Resume(agent.id))
+            await commands.resume(agent, methods.Resume(agent.id), sim.context)
             await sim.pass_time(0)
         assert sim.status(number) == "done"
 

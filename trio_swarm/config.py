@@ -32,13 +32,20 @@ class Lifecycle(Table, frozen=True):
 
 
 class Restore(Table, frozen=True):
+    settle: Seconds = 10
+    budget: Annotated[float, Meta(gt=0)] = 600
     continue_interrupted: bool = False
 
 
 class EngineSettings(Table, frozen=True):
     command: Command
-    protocol: Literal["acp"] | None = None
+    protocol: Literal["acp", "terminal"] | None = None
     """Only for an engine that is not built in."""
+    resume: Command | None = None
+
+    def __post_init__(self) -> None:
+        if self.resume and self.protocol != "terminal":
+            raise ValueError('resume is only for protocol = "terminal"')
 
 
 class Profile(Table, frozen=True):

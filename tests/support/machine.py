@@ -178,6 +178,33 @@ class Machine:
     def keeper_pid(self, name="a"):
         return psutil.Process(self.agent(name)["pid"]).ppid()
 
+    # Panes.
+
+    def tmux(self, *words, name="a", **options):
+        socket_path = until(lambda: self.agent(name)["tmux_socket"])
+        return self.run("tmux", "-u", "-S", socket_path, *words, **options).stdout
+
+    def screen(self, name="a"):
+        pane = until(lambda: self.agent(name)["pane"])
+        return self.tmux("capture-pane", "-p", "-J", "-t", pane, name=name)
+
+    def shows(self, text, name="a"):
+        try:
+            until(lambda: text in self.screen(name))
+        except AssertionError:
+            raise AssertionError(f"no {text!r} in:\n{self.screen(name).strip()}") from None
+
+    def press(self, *keys, name="a"):
+        self.tmux("send-keys", "-t", self.agent(name)["pane"], *keys, name=name)
+
+    def type(self, text, name="a", enter=True):
+        """As a person who pastes would."""
+        paste = ("paste-buffer", "-p", "-d", "-b", "t", "-t", self.agent(name)["pane"])
+        self.tmux("load-buffer", "-b", "t", "-", ";", *paste, name=name, input=text)
+        if enter:
+            self.shows(text[-20:], name)
+            self.press("Enter", name=name)
+
     # Processes.
 
     def processes(self):

@@ -24,7 +24,7 @@ from trio_swarm.keeper.exit import Exit
 from trio_swarm.protocol.errors import Code
 from trio_swarm.protocol.records import Reason
 
-RETRIED_HOLDS = (Code.CWD_NOT_FOUND, Code.CREDENTIAL_REQUIRED)
+RETRIED_HOLDS = (Code.CWD_NOT_FOUND, Code.CREDENTIAL_REQUIRED, Code.NETWORK_UNAVAILABLE)
 
 _SHUTDOWN_SIGNALS = (signal.SIGTERM, signal.SIGHUP)
 _STDERR_LINES = 12
@@ -74,7 +74,7 @@ def conclude(
     elif (by_itself or (is_last_try and not launch.ending)) and not launch.ready:
         cannot_launch(change, Reason(Code.ENGINE_DID_NOT_START, _story(end)))
     else:
-        change.set_state("starting" if ledger.queue else "asleep")
+        change.set_state("starting" if ledger.queue or change.spec.terminal else "asleep")
 
 
 def stop(change: Change) -> None:

@@ -13,7 +13,7 @@ from trio_swarm.agents.change import Change
 from trio_swarm.agents.ledger import Ledger, Spec, describe, turn_id
 from trio_swarm.agents.lifecycle import Lifecycle
 from trio_swarm.agents.store import Store
-from trio_swarm.protocol import events, records
+from trio_swarm.protocol import events, limits, records
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.system import clock, files
 
@@ -78,6 +78,10 @@ class Agent:
                 logger.warning("%s: no checkpoint: %s", self.id, error)
                 return False
             return True
+
+    async def checkpoint_if_due(self) -> None:
+        if self.store.log.size - self.store.checkpointed >= limits.MIB:
+            await self.checkpoint()
 
     async def close(self) -> None:
         """Let a commit under way finish, and allow no other."""

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 from msgspec.structs import replace
 
-from trio_swarm.agents.ledger import Commit, Launch, Ledger, Spec, describe, revise, turn_id
+from trio_swarm.agents.ledger import Commit, Launch, Ledger, Seat, Spec, describe, revise, turn_id
 from trio_swarm.protocol import events, limits
 from trio_swarm.protocol.records import Agent, Reason, State
 
@@ -51,6 +51,14 @@ class Change:
     def running_turn(self) -> str | None:
         return turn_id(self.ledger.running.number) if self.ledger.running else None
 
+    @property
+    def seat(self) -> Seat:
+        return self.ledger.seat
+
+    @property
+    def is_plain_terminal(self) -> bool:
+        return self.ledger.is_plain_terminal(self.spec)
+
     def head(self, turn: str | None) -> tuple[str, int, datetime, str | None]:
         """The fields that the next event begins with."""
         self._flush_words()
@@ -83,7 +91,7 @@ class Change:
         if self._told is not None:
             self._told = replace(self._told, state="starting")
 
-    def update(self, **fields: str | None) -> None:
+    def update(self, **fields: str | bool | None) -> None:
         changes = {name: new for name, new in fields.items() if new != getattr(self.spec, name)}
         if changes:
             self.add(events.Updated(*self.head(None), changes=changes))
@@ -101,6 +109,9 @@ class Change:
     def revise_launch(self, **fields: Any) -> None:
         self.ledger.launch = replace(self.launch, **fields)
         self.needs_sync |= "ending" in fields
+
+    def revise_seat(self, **fields: Any) -> None:
+        self.ledger.seat = replace(self.seat, **fields)
 
     def send(self, frame: str) -> None:
         self.revise_launch(frames=self.launch.frames + 1)
@@ -135,7 +146,8 @@ class Change:
         """No commit if nothing came of it: reading those engine lines again would be harmless."""
         self.announce()
         launch_changed = self.ledger.launch != self._before.launch
-        if not (self._events or launch_changed):
+        seat = self.seat if self.seat != self._before.seat else None
+        if not (self._events or launch_changed or seat):
             return [], None
         return self._events, Commit(
             seq=self.ledger.seq,
@@ -143,6 +155,7 @@ class Change:
             synced=self.needs_sync,
             launch=(self.ledger.launch,) if launch_changed else None,
             allowed=self.ledger.allowed if self.ledger.allowed != self._before.allowed else None,
+            seat=seat,
             frames=tuple(self._frames),
         )
 

@@ -7,12 +7,14 @@ import trio
 from trio_swarm.agents import aftermath, dialogue, launching, turns
 from trio_swarm.agents.agent import Agent
 from trio_swarm.agents.change import Change
+from trio_swarm.agents.context import Context
 from trio_swarm.agents.lifecycle import Stage
 from trio_swarm.agents.session import END_SECONDS
-from trio_swarm.engines.base import Answer
+from trio_swarm.engines.base import Answer, unsupported
 from trio_swarm.protocol import methods
 from trio_swarm.protocol.errors import Code, SwarmError, no_single_request
 from trio_swarm.protocol.records import Request
+from trio_swarm.system import tmux
 
 STOP_SECONDS = END_SECONDS + 10
 
@@ -45,6 +47,9 @@ async def answer(agent: Agent, asked: methods.Answer) -> None:
         raise SwarmError(Code.INVALID_PARAMS, "agent.answer needs `allow` or `text`.")
     async with agent.change() as change:
         request = _open_request(change, asked.request)
+        if change.launch.token is not None:
+            name = change.spec.name
+            raise SwarmError(Code.WRONG_ANSWER, f"Answer in its terminal: swarm attach {name}")
         if change.launch.ending or agent.lifecycle.stage is Stage.RETIRING:
             gone = f"The engine that asked {request.id} is ending, and would not get the answer."
             raise SwarmError(Code.REQUEST_NOT_FOUND, gone)
@@ -79,25 +84,60 @@ async def shut_down(agent: Agent) -> None:
     await agent.wait_until(lambda: agent.ledger.launch is None)
 
 
-async def resume(agent: Agent, asked: methods.Resume) -> None:
+async def resume(agent: Agent, asked: methods.Resume, context: Context) -> None:
     env = None if asked.env is None else launching.capture(asked.env)
+    if asked.fresh and asked.previous:
+        raise SwarmError(Code.INVALID_PARAMS, "Choose either a fresh start or the previous one.")
+    if asked.terminal:
+        await context.tmux.check(tmux.find_program((env or agent.store.env()).get("PATH")))
     with trio.move_on_after(STOP_SECONDS):  # An engine that is falling asleep is as good as asleep.
         await agent.wait_until(lambda: agent.lifecycle.stage is not Stage.RETIRING)
     async with agent.change() as change:
-        if change.ledger.state in ("starting", "live"):
-            name = change.spec.name
-            running = f"{name} is already running. To restart it, `swarm stop {name}` first."
-            raise SwarmError(Code.ALREADY_RUNNING, running)
+        was_demoted = change.spec.terminal and change.seat.is_demoted
+        is_move = asked.terminal not in (None, change.spec.terminal)
+        _check_resting(
+            change, is_move or asked.previous or (was_demoted and asked.terminal is not None)
+        )
+        if is_move:
+            if change.spec.engine == "shell":
+                raise unsupported("shell", "conversation that could move", "Start another agent.")
+            change.update(terminal=asked.terminal)
+            stored = env or agent.store.env()
+            launching.check(change.spec, None, stored, context.settings.current())
+        _choose_conversation(change, asked, was_demoted)
         if env is not None:
             agent.store.save_env(env)
-        if asked.fresh and change.ledger.conversation:
-            change.notice(
-                f"Starting afresh. The old conversation was {change.ledger.conversation}."
-            )
-            turns.set_conversation(change, None)
-            change.forget_approvals()
+        change.revise_seat(is_demoted=False, is_watched=False, is_last_try=False)
+        if change.ledger.launch:
+            change.revise_launch(ending="retire")
         change.set_state("starting")
         agent.setbacks, agent.launch_at = 0, -math.inf
+
+
+def _check_resting(change: Change, replaces_engine: bool) -> None:
+    ledger, name = change.ledger, change.spec.name
+    if ledger.state not in ("starting", "live"):
+        return
+    if not replaces_engine or ledger.state == "starting" or change.launch.ending:
+        running = f"{name} is already running. To restart it, `swarm stop {name}` first."
+        raise SwarmError(Code.ALREADY_RUNNING, running)
+    if ledger.is_active or ledger.seat.guest:
+        doing = f"running {ledger.seat.guest}" if ledger.seat.guest else ledger.phase
+        raise SwarmError(Code.AGENT_BUSY, f"{name} is {doing}. Only a resting agent can be moved.")
+
+
+def _choose_conversation(change: Change, asked: methods.Resume, was_demoted: bool) -> None:
+    current, previous = change.ledger.conversation, change.seat.previous
+    if asked.previous and previous is None:
+        raise SwarmError(Code.CONVERSATION_LOST, f"{change.spec.name} has left no conversation.")
+    if asked.fresh and current:
+        change.notice(f"Starting afresh. The old conversation was {current}.")
+        change.revise_seat(previous=current)
+        turns.set_conversation(change, None)
+        change.forget_approvals()
+    elif asked.previous or (was_demoted and not asked.fresh):
+        change.revise_seat(previous=current)
+        turns.set_conversation(change, previous, has_history=change.ledger.turns > 0)
 
 
 def _open_request(change: Change, wanted: str | None) -> Request:

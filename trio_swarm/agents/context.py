@@ -1,13 +1,17 @@
 """What every agent's task needs from the daemon around it."""
 
+import functools
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from trio_swarm.agents.agent import Agent
+from trio_swarm.agents.terminal.handle import PaneHandle
+from trio_swarm.agents.terminal.stagger import Stagger
 from trio_swarm.config import SettingsFile
 from trio_swarm.keeper.handle import KeeperHandle
 from trio_swarm.system import processes
 from trio_swarm.system.places import Places
+from trio_swarm.system.tmux import Tmux
 
 
 @dataclass
@@ -17,9 +21,18 @@ class Context:
     is_closing: bool = False
     """A daemon that is going down launches nothing and starts no turn."""
 
+    stagger: Stagger = field(default_factory=Stagger)
+
+    @functools.cached_property
+    def tmux(self) -> Tmux:
+        return Tmux(self.places)
+
+    def pane(self, agent: Agent) -> PaneHandle:
+        return PaneHandle(self.tmux, agent.store)
+
     def keeper(self, agent: Agent) -> KeeperHandle:
         return KeeperHandle(agent.store.folder, self.places.sockets)
 
     async def end_processes(self, agent: str) -> None:
         """By the agent's id alone, for when its record cannot be read or written."""
-        await processes.sweep(os.path.join(self.places.agents, agent), None, keeper_too=True)
+        await processes.sweep(os.path.join(self.places.agents, agent), keeper_too=True)

@@ -20,6 +20,7 @@ from trio_swarm.protocol import codec, events, limits
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.protocol.records import Outcome, Reason, Request, RequestKind, Usage
 
+MISREADINGS = (LookupError, TypeError, ValueError, AttributeError)
 _MOST_UNKNOWN_KINDS = 50
 # Each queued prompt would fail in the same way, and none is ever sent twice.
 _ACCOUNT_TROUBLES = (Code.CREDENTIAL_REQUIRED, Code.USAGE_LIMIT)
@@ -28,7 +29,7 @@ _ACCOUNT_TROUBLES = (Code.CREDENTIAL_REQUIRED, Code.USAGE_LIMIT)
 def open_launch(change: Change, kind: type[Dialogue], setup: Setup) -> None:
     change.ledger.launch = Launch(kind.protocol, setup.model, setup.permissions)
     change.ledger.offset = 0
-    change.revise_launch(memory=_copy(kind.open(setup, Recorder(change)), Json))
+    change.revise_launch(memory=recast(kind.open(setup, Recorder(change)), Json))
 
 
 def read(change: Change, lines: Sequence[bytes | None]) -> None:
@@ -52,8 +53,9 @@ def start_next_turn(change: Change) -> None:
 
 def cancel(change: Change) -> None:
     change.revise_launch(cancelling=change.ledger.running is not None)
-    with _resumed(change) as (dialogue, report):
-        dialogue.cancel(report)
+    if change.launch.token is None:  # In a pane, the agent's task presses the key.
+        with _resumed(change) as (dialogue, report):
+            dialogue.cancel(report)
 
 
 def answer(change: Change, request: Request, given: Answer) -> None:
@@ -80,12 +82,12 @@ def _digest(request: Request) -> str:
 
 @contextlib.contextmanager
 def _resumed(change: Change) -> Iterator[tuple[Dialogue, "Recorder"]]:
-    dialogue = _copy(change.launch.memory, DIALOGUES[change.launch.protocol])
+    dialogue = recast(change.launch.memory, DIALOGUES[change.launch.protocol])
     yield dialogue, Recorder(change)
-    change.revise_launch(memory=_copy(dialogue, Json))
+    change.revise_launch(memory=recast(dialogue, Json))
 
 
-def _copy(value: object, kind: Any) -> Any:
+def recast(value: object, kind: Any) -> Any:
     return msgspec.json.decode(codec.encode(value), type=kind)
 
 
@@ -107,7 +109,7 @@ def _read_line(line: bytes | None, dialogue: Dialogue, report: "Recorder") -> No
         return
     try:
         dialogue.read(message, report)
-    except (LookupError, TypeError, ValueError, AttributeError) as error:
+    except MISREADINGS as error:
         report.notice(f"The engine sent a message of unknown shape ({error!r}): {_start_of(line)}")
     except (OSError, SwarmError):
         raise  # The log's, not the dialogue's.

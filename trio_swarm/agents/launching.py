@@ -4,15 +4,19 @@ import json
 import os
 import shutil
 import subprocess
+import uuid
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+import msgspec
 import trio
 
-from trio_swarm.agents.ledger import Spec
+from trio_swarm.agents.ledger import Ledger, Spec
+from trio_swarm.agents.terminal.handle import hook_command
 from trio_swarm.config import Profile, Settings
 from trio_swarm.engines import catalog
-from trio_swarm.engines.base import Engine, Invocation, Setup
+from trio_swarm.engines.base import Engine, Invocation, Setup, unsupported
+from trio_swarm.engines.tui.base import Tui
 from trio_swarm.keeper.handle import Orders
 from trio_swarm.protocol.errors import Code, SwarmError, suggestion
 from trio_swarm.system import files, markers
@@ -26,6 +30,7 @@ class Plan:
     engine: Engine
     setup: Setup
     invocation: Invocation
+    tui: type[Tui] | None
 
 
 def capture(env: Mapping[str, str] | None) -> dict[str, str]:
@@ -59,6 +64,15 @@ def find_command(engine: Engine, env: Mapping[str, str], cwd: str) -> list[str] 
     return None
 
 
+def as_launched(spec: Spec, ledger: Ledger) -> Spec:
+    """The shell that an engine leaves gets nothing that was meant for the engine."""
+    if not (spec.terminal and ledger.seat.is_demoted):
+        return spec
+    return msgspec.structs.replace(
+        spec, engine="shell", args=(), model=None, provider=None, profile=None
+    )
+
+
 def plan(
     spec: Spec,
     conversation: str | None,
@@ -70,6 +84,12 @@ def plan(
     """Raises for anything that would stop the launch. Changes nothing."""
     check_folder(spec.cwd)
     engine, profile = catalog.engine_named(spec.engine, settings), profile_of(spec, settings)
+    if engine.dialogue is None and not spec.terminal:
+        raise unsupported(engine.name, "headless mode")
+    if engine.dialogue is None and conversation:
+        if not engine.resume:
+            raise unsupported(engine.name, "`resume` command in the settings")
+        engine = replace(engine, command=engine.resume)
     if profile.has_key or profile.config_dir:
         env = {name: value for name, value in env.items() if name not in engine.credentials}
     env = {**env, **profile.env, "PWD": spec.cwd}
@@ -86,11 +106,16 @@ def plan(
         model=spec.model,
         provider=spec.provider,
         conversation=conversation,
+        can_resume=bool(engine.dialogue or engine.resume),
+        unused_id=str(uuid.uuid4()),
+        hook=hook_command(folder),
+        signals=os.path.join(folder, "pane", "signals"),
         config_dir=profile.config_dir and _expand(profile.config_dir, env),
         base_url=profile.base_url,
         key=key,
     )
-    return Plan(engine, setup, engine.invoke(setup))
+    tui = catalog.tui_of(engine) if spec.terminal else None
+    return Plan(engine, setup, (tui.invoke if tui else engine.invoke)(setup), tui)
 
 
 def check(spec: Spec, conversation: str | None, env: Mapping[str, str], settings: Settings) -> None:

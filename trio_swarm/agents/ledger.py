@@ -23,7 +23,8 @@ from trio_swarm.protocol.records import (
     Usage,
 )
 
-CHANGEABLE = ("name", "task", "model", "permissions")
+CHANGEABLE = ("name", "task", "model", "permissions", "terminal")
+TMUX = "tmux"
 # The source of the prompt that asks an interrupted agent to go on. It goes ahead of the queue.
 RESTORE = "restore"
 
@@ -44,6 +45,7 @@ class Spec(Struct, frozen=True, kw_only=True):
     profile: str | None = None
     scope: str | None = None
     permissions: Permissions = "ask"
+    terminal: bool = False
     umask: int | None = None
     key: str | None = None
     position: int
@@ -60,6 +62,11 @@ class Launch(Struct, frozen=True, omit_defaults=True):
     """The fields of the engine's dialogue."""
     process: tuple[str, int, int] | None = None
     keeper: tuple[str, int, int] | None = None
+    """Or, for a pane, the tmux server."""
+    token: str | None = None
+    """What its pane is known by. A headless launch has none."""
+    is_unconfirmed: bool = False
+    """The running turn's prompt was typed, and the engine has yet to say that it got it."""
     frames: int = 0
     ready: bool = False
     resumable: bool = False
@@ -72,6 +79,25 @@ class Launch(Struct, frozen=True, omit_defaults=True):
     """Why the handshake was refused, or why the running turn is being given up."""
 
 
+class Seat(Struct, frozen=True, omit_defaults=True):
+    """A terminal agent's place, which outlasts its launches."""
+
+    backend: str = TMUX
+    token: str | None = None
+    pane: str | None = None
+    socket: str | None = None
+    is_watched: bool = False
+    """It is being restored, so it must stay up for a while to count as started."""
+    was_resumed: bool = False
+    is_last_try: bool = False
+    is_demoted: bool = False
+    """Its engine exited, and left a shell."""
+    guest: str | None = None
+    """The engine that was typed into that shell."""
+    previous: str | None = None
+    """A conversation that was unbound, and can be gone back to."""
+
+
 class Commit(Struct, frozen=True, omit_defaults=True, tag_field="type", tag="commit"):
     seq: int
     offset: int
@@ -80,6 +106,7 @@ class Commit(Struct, frozen=True, omit_defaults=True, tag_field="type", tag="com
     launch: tuple[Launch | None] | None = None
     """In a tuple, and only if it changed."""
     allowed: tuple[str, ...] | None = None
+    seat: Seat | None = None
     frames: tuple[tuple[int, str], ...] = ()
 
 
@@ -110,6 +137,7 @@ class Ledger(Struct, kw_only=True, omit_defaults=True):
     usage: Usage = Usage()
     offset: int = 0
     launch: Launch | None = None
+    seat: Seat = Seat()
     allowed: tuple[str, ...] = ()
     """Digests of the requests that were approved for always."""
 
@@ -125,6 +153,9 @@ class Ledger(Struct, kw_only=True, omit_defaults=True):
     def is_active(self) -> bool:
         return bool(self.running or self.queue or self.requests or self.background)
 
+    def is_plain_terminal(self, spec: Spec) -> bool:
+        return spec.terminal and (spec.engine == "shell" or self.seat.is_demoted)
+
     def is_unfinished(self, number: int) -> bool:
         return number in self.queue or (self.running is not None and self.running.number == number)
 
@@ -136,7 +167,7 @@ class Ledger(Struct, kw_only=True, omit_defaults=True):
             case events.StateChanged():
                 self.state, self.reason, self.pid = event.state, event.reason, event.pid
             case events.Conversation():
-                self.conversation, self.has_history = event.conversation, event.taken_over
+                self.conversation, self.has_history = event.conversation, event.has_history
             case events.ToolStarted() | events.ToolEnded():
                 self.has_history = True
                 if self.running:
@@ -176,6 +207,7 @@ class Ledger(Struct, kw_only=True, omit_defaults=True):
         self.offset = commit.offset
         if commit.allowed is not None:
             self.allowed = commit.allowed
+        self.seat = commit.seat or self.seat
         if commit.launch is not None:
             (self.launch,) = commit.launch
 
@@ -189,11 +221,12 @@ def revise(spec: Spec, event: events.Event) -> Spec:
 
 
 def describe(spec: Spec, ledger: Ledger) -> Agent:
+    seat = ledger.seat if spec.terminal else Seat()
     return Agent(
         id=spec.id,
         name=spec.name,
         task=spec.task,
-        engine=spec.engine,
+        engine=seat.guest or ("shell" if seat.is_demoted else spec.engine),
         cwd=spec.cwd,
         model=spec.model,
         provider=spec.provider,
@@ -213,6 +246,9 @@ def describe(spec: Spec, ledger: Ledger) -> Agent:
         created_at=spec.created_at,
         active_at=ledger.active_at,
         last_seq=ledger.seq,
+        terminal=spec.terminal,
+        pane=seat.pane,
+        tmux_socket=seat.socket,
     )
 
 

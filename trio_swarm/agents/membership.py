@@ -14,9 +14,10 @@ from trio_swarm.agents.change import Change
 from trio_swarm.agents.ledger import Ledger, Spec
 from trio_swarm.agents.roster import Roster
 from trio_swarm.agents.store import Store
+from trio_swarm.engines import catalog
 from trio_swarm.protocol import codec, events, methods
 from trio_swarm.protocol.errors import Code, SwarmError
-from trio_swarm.system import clock, files
+from trio_swarm.system import clock, files, tmux
 
 
 async def spawn(roster: Roster, asked: methods.Spawn) -> Agent:
@@ -26,13 +27,13 @@ async def spawn(roster: Roster, asked: methods.Spawn) -> Agent:
                 return agent
         env = launching.capture(asked.env)
         spec = _specify(roster, asked, env)
+        if spec.terminal:
+            await roster.context.tmux.check(tmux.find_program(env.get("PATH")))
         store = Store(os.path.join(roster.context.places.agents, spec.id))
         change = Change(spec, Ledger(active_at=spec.created_at), store, spec.created_at)
         change.announce()
         change.repeat_state()
-        if asked.conversation:
-            head = change.head(None)
-            change.add(events.Conversation(*head, conversation=asked.conversation, taken_over=True))
+        turns.set_conversation(change, asked.conversation, has_history=True)
         if asked.prompt is not None:
             turns.queue(change, asked.prompt, "client")
         with trio.CancelScope(shield=True):
@@ -51,7 +52,7 @@ async def update(roster: Roster, agent: Agent, asked: methods.Update) -> None:
                 change.update(name=asked.name)
             launch = change.ledger.launch
             needs_restart = asked.permissions or asked.model is not UNSET
-            if needs_restart and launch and launch.ready and not launch.resumable:
+            if needs_restart and launch and launch.ready and not (launch.resumable or launch.token):
                 lost = f"{old_name}'s engine cannot resume, so a restart would lose its history."
                 raise SwarmError(Code.OPTION_UNSUPPORTED, f"{lost} Start another agent instead.")
             if asked.permissions:
@@ -78,6 +79,8 @@ async def remove(roster: Roster, agent: Agent, *, force: bool) -> None:
         keeper = roster.context.keeper(agent)
         if agent.ledger.launch is not None:
             await keeper.sweep(None, keeper_too=True)
+        if (pane := roster.context.pane(agent)).has_files():
+            await pane.close(agent.ledger.seat.token)
         try:
             keeper.discard()
             await trio.to_thread.run_sync(agent.store.delete)
@@ -113,7 +116,8 @@ def _specify(roster: Roster, asked: methods.Spawn, env: dict[str, str]) -> Spec:
     if any("\0" in word for word in (*asked.args, asked.model or "", asked.conversation or "")):
         raise SwarmError(Code.INVALID_PARAMS, "An engine's arguments cannot hold a NUL character.")
     for agent in roster.agents.values() if asked.conversation else ():
-        if (agent.ledger.conversation or "").lower() == (asked.conversation or "").lower():
+        kept = (agent.ledger.conversation, agent.ledger.seat.previous)
+        if (asked.conversation or "").lower() in map(str.lower, filter(None, kept)):
             cure = f"Use `swarm send {agent.spec.name} PROMPT`, or remove that agent."
             in_use = f"That conversation belongs to {agent.spec.name}. {cure}"
             raise SwarmError(Code.CONVERSATION_IN_USE, in_use)
@@ -134,6 +138,7 @@ def _specify(roster: Roster, asked: methods.Spawn, env: dict[str, str]) -> Spec:
         profile=asked.profile,
         scope=asked.scope,
         permissions=asked.permissions or settings.defaults.permissions,
+        terminal=asked.terminal or catalog.engine_named(engine, settings).dialogue is None,
         umask=asked.umask,
         key=asked.key,
         position=last.spec.position + 1 if last else 1,

@@ -8,9 +8,9 @@ import trio
 
 from trio_swarm.agents.agent import Agent, Listener
 from trio_swarm.agents.context import Context
-from trio_swarm.agents.headless import Headless, needs_task
 from trio_swarm.agents.ledger import Ledger, Spec
 from trio_swarm.agents.store import Store
+from trio_swarm.agents.task import AgentTask, needs_task
 from trio_swarm.protocol import events
 from trio_swarm.protocol.errors import Code, SwarmError, suggestion
 from trio_swarm.protocol.records import Problem
@@ -45,7 +45,9 @@ class Roster:
         for spec, ledger, store in sorted(loaded, key=lambda found: found[0].position):
             agent = self.add(spec, ledger, store)
             agent.is_probed = ledger.launch is None
-            agent.is_surveyed = ledger.state in ("asleep", "stopped", "failed")
+            agent.is_surveyed = (
+                ledger.state in ("asleep", "stopped", "failed") and not spec.terminal
+            )
 
     def add(self, spec: Spec, ledger: Ledger, store: Store) -> Agent:
         agent = self.agents[spec.id] = Agent(spec, ledger, store, self.publish)
@@ -119,7 +121,7 @@ class Roster:
     async def _run(self, agent: Agent) -> None:
         try:
             with self._tasks[agent.id]:
-                await Headless(agent, self.context).run()
+                await AgentTask(agent, self.context).run()
         finally:
             del self._tasks[agent.id]
             agent.poke()

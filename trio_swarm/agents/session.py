@@ -23,7 +23,6 @@ from trio_swarm.system import processes
 CANCEL_SECONDS = 10.0
 # The keeper's own escalation, for the engine and then for what it left, and some slack.
 END_SECONDS = 3 * program.POLITE_SECONDS + 1
-_CHECKPOINT_BYTES = limits.MIB
 _STALLED = SwarmError(
     Code.DISK_FULL, "The disk is full, so the engine is waiting. Free some space."
 )
@@ -167,11 +166,10 @@ class Session:
             self._graces = self._context.settings.current().lifecycle
             link.idle(self._position, self._graces.orphan_grace)
         offset = agent.ledger.offset
-        is_due = offset - self._released >= program.SEGMENT
-        is_due |= store.log.size - store.checkpointed >= _CHECKPOINT_BYTES
-        if is_due and await agent.checkpoint():
+        if offset - self._released >= program.SEGMENT and await agent.checkpoint():
             self._released = offset
             link.release(offset)
+        await agent.checkpoint_if_due()
 
     def _deadline(self) -> float:
         if self._agent.lifecycle.stage is Stage.RETIRING:

@@ -55,6 +55,8 @@ async def _check(roster: Roster, name: str, env: Mapping[str, str]) -> EngineChe
         if (command := launching.find_command(engine, env, cwd)) is not None:
             found.path = command[0]
             found.version = await _version(command, env) if name in catalog.BUILT_IN else None
+            if engine.dialogue is None:  # A program for a pane has no handshake to try.
+                return found
         agent = await membership.spawn(roster, methods.Spawn(cwd, name, env=dict(env)))
     except SwarmError as error:
         found.problem = Reason(error.code, error.message)

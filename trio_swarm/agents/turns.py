@@ -59,7 +59,7 @@ def end_running(
             started_at=running.started_at,
         )
     )
-    change.revise_launch(cancelling=False, failure=None)
+    change.revise_launch(cancelling=False, failure=None, is_unconfirmed=False)
 
 
 def end_queued(
@@ -109,9 +109,15 @@ def set_background(change: Change, tasks: Sequence[str]) -> None:
         change.add(events.Background(*change.head(change.running_turn), tasks=tuple(tasks)))
 
 
-def set_conversation(change: Change, conversation: str | None) -> None:
+def set_conversation(
+    change: Change, conversation: str | None, *, has_history: bool = False
+) -> None:
     if conversation != change.ledger.conversation:
-        change.add(events.Conversation(*change.head(None), conversation=conversation))
+        change.add(
+            events.Conversation(
+                *change.head(None), conversation=conversation, has_history=has_history
+            )
+        )
 
 
 def _reply(change: Change, after: int) -> str | None:

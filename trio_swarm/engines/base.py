@@ -31,6 +31,13 @@ class Setup:
     provider: str | None = None
     conversation: str | None = None
     """The one to resume."""
+    can_resume: bool = True
+    unused_id: str = ""
+    """A new UUID, for an engine whose conversations we name."""
+    hook: str = ""
+    """In a pane: a shell command that stores the JSON on its stdin as a signal."""
+    signals: str = ""
+    """In a pane: the file of signals, for an extension that appends whole JSON lines itself."""
     config_dir: str | None = None
     base_url: str | None = None
     key: str | None = field(default=None, repr=False)
@@ -145,7 +152,10 @@ class Engine:
     fallback: Sequence[str] = ()
     """The command to use if the first is not installed."""
     install: str
-    dialogue: type[Dialogue]
+    resume: Sequence[str] = ()
+    """Of a terminal program: its command for going on with a conversation."""
+    dialogue: type[Dialogue] | None
+    """None for a program that runs only in a pane."""
     invoke: Callable[[Setup], Invocation]
     """Raises SwarmError for what the engine cannot honour."""
     credentials: Sequence[str] = ()

@@ -4,14 +4,29 @@ import dataclasses
 
 from trio_swarm.config import Settings
 from trio_swarm.engines import acp, claude, codex, gemini, opencode, pi, shell
-from trio_swarm.engines.base import Engine
+from trio_swarm.engines.base import Engine, unsupported
+from trio_swarm.engines.tui.base import Tui
+from trio_swarm.engines.tui.claude import ClaudeTui
+from trio_swarm.engines.tui.plain import Program, Shell
 from trio_swarm.protocol.errors import Code, SwarmError, suggestion
 
 # In the order in which one is chosen when none is named.
 CODING = (claude.ENGINE, codex.ENGINE, pi.ENGINE, opencode.ENGINE, gemini.ENGINE)
 BUILT_IN = {engine.name: engine for engine in (*CODING, shell.ENGINE)}
-DIALOGUES = {engine.dialogue.protocol: engine.dialogue for engine in BUILT_IN.values()}
+DIALOGUES = {
+    engine.dialogue.protocol: engine.dialogue for engine in BUILT_IN.values() if engine.dialogue
+}
 DIALOGUES[acp.Acp.protocol] = acp.Acp
+_TUIS: tuple[type[Tui], ...] = (ClaudeTui, Shell, Program)
+TUIS = {tui.name: tui for tui in _TUIS}
+
+
+def tui_of(engine: Engine) -> type[Tui]:
+    if engine.dialogue is None:
+        return Program
+    if engine.name not in BUILT_IN or engine.name not in TUIS:
+        raise unsupported(engine.name, "terminal interface", "Run it headless.")
+    return TUIS[engine.name]
 
 
 def engine_named(name: str, settings: Settings) -> Engine:
@@ -29,7 +44,16 @@ def engine_named(name: str, settings: Settings) -> Engine:
             raise SwarmError(Code.INVALID_SETTINGS, f"{key} is set on a built-in engine. {cure}")
         return dataclasses.replace(built_in, command=entry.command, fallback=())
     if entry.protocol is None:
-        cure = f'For an ACP agent, add protocol = "acp".{suggestion(name, list(BUILT_IN))}'
+        cure = f'Add protocol = "acp" or "terminal".{suggestion(name, list(BUILT_IN))}'
         missing = f"{key} is missing, and no built-in engine has that name. {cure}"
         raise SwarmError(Code.INVALID_SETTINGS, missing)
+    if entry.protocol == "terminal":
+        return Engine(
+            name=name,
+            command=entry.command,
+            resume=entry.resume or (),
+            install=f"check engines.{name}.command in the settings",
+            dialogue=None,
+            invoke=Program.invoke,
+        )
     return acp.engine(name, entry.command)

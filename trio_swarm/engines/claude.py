@@ -3,6 +3,7 @@
 import json
 import re
 import uuid
+from collections.abc import Sequence
 from typing import Self
 
 from trio_swarm.engines import titles
@@ -53,18 +54,22 @@ _QUIET = {"keep_alive", "tool_progress", "tool_use_summary", "auth_status", "con
 
 
 def invoke(setup: Setup) -> Invocation:
+    return launch(setup, _FLAGS, {})
+
+
+def launch(setup: Setup, flags: Sequence[str], settings: Json) -> Invocation:
     _check(setup)
     env = {name: value for name, value in setup.env.items() if name not in _OF_A_PARENT}
-    argv = [*setup.command, *_FLAGS, *_PERMISSIONS[setup.permissions]]
+    argv = [*setup.command, *flags, *_PERMISSIONS[setup.permissions]]
     if setup.model:
         argv.append(f"--model={setup.model}")
     if setup.conversation:
         argv.append(f"--resume={setup.conversation}")
     if setup.config_dir:
         env["CLAUDE_CONFIG_DIR"] = setup.config_dir
-    if settings := _account(setup):
+    if settings := settings | _account(setup):
         if any(arg.partition("=")[0] == "--settings" for arg in setup.args):
-            raise unsupported("claude", "room for --settings beside a key or a provider")
+            raise unsupported("claude", "room for --settings beside a key, a provider or a pane")
         argv.append(f"--settings={json.dumps(settings)}")
     if setup.key:
         env[GATEWAY_KEY] = setup.key

@@ -39,7 +39,7 @@ class Conversation(BaseEvent, frozen=True, kw_only=True, tag="conversation"):
     """The engine's id for its history changed. Null means that the next launch starts afresh."""
 
     conversation: str | None
-    taken_over: bool = False
+    has_history: bool = False
 
 
 class TurnQueued(BaseEvent, frozen=True, kw_only=True, tag="turn.queued"):

@@ -127,6 +127,7 @@ class Spawn(Method[Agent]):
     provider: Word | None = None
     profile: Word | None = None
     permissions: Permissions | None = None
+    terminal: bool = False
     scope: Word | None = None
     conversation: Annotated[Word, Meta(description="One begun elsewhere, to take over")] | None = (
         None
@@ -200,6 +201,8 @@ class Resume(Method[Agent]):
     method = "agent.resume"
     agent: AgentName
     fresh: bool = False
+    previous: Annotated[bool, Meta(description="Go back to the conversation it left")] = False
+    terminal: Annotated[bool, Meta(description="Move into a pane, or out of one")] | None = None
     env: dict[str, str] | None = None
 
 

@@ -82,7 +82,9 @@ class Agent(Struct, frozen=True, kw_only=True):
     created_at: datetime
     active_at: datetime
     last_seq: int
-    terminal: bool = False
+    terminal: bool
+    pane: str | None
+    tmux_socket: str | None
     threading: Literal["single", "multi"] = "single"
     parent: str | None = None
     branch: str | None = None

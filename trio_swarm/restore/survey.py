@@ -8,7 +8,7 @@ from trio_swarm.agents.agent import Agent
 from trio_swarm.agents.roster import Roster
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.protocol.records import Reason, RestoreSummary, Unrestored
-from trio_swarm.restore.verdict import verdict
+from trio_swarm.restore.verdict import lacks_credential, verdict, why_skipped
 
 logger = logging.getLogger(__name__)
 
@@ -21,7 +21,12 @@ async def survey(roster: Roster, summary: RestoreSummary, may_launch: bool) -> N
         summary.failed.append(Unrestored(name, Reason(problem.code, problem.detail)))
     async with trio.open_nursery() as nursery:
         for agent in roster.agents.values():
-            if not agent.is_surveyed:
+            if agent.is_surveyed:
+                continue
+            if why := why_skipped(agent.spec, agent.ledger):
+                agent.is_surveyed = True
+                summary.skipped.append(Unrestored(agent.id, why))
+            else:
                 nursery.start_soon(_restore, roster, agent, summary, may_launch)
     summary.done = True
     counts = len(summary.restored), len(summary.skipped), len(summary.failed)
@@ -52,8 +57,10 @@ async def _settle(roster: Roster, agent: Agent, may_launch: bool) -> None:
     while not agent.is_surveyed:
         try:
             async with agent.change() as change:
-                if state := verdict(change.ledger, may_launch=may_launch):
+                if state := verdict(change.spec, change.ledger, may_launch=may_launch):
                     change.set_state(state)
+                    is_engine = change.spec.terminal and not change.is_plain_terminal
+                    change.revise_seat(is_watched=is_engine)
                 change.repeat_state()
             agent.is_surveyed = True
         except OSError:  # A full disk.
@@ -69,6 +76,8 @@ def _count(agent: Agent, summary: RestoreSummary) -> None:
     elif state == "detached":
         summary.skipped.append(Unrestored(agent.id, _NOT_RESTORED))
     elif reason is not None:
-        (summary.failed if state == "failed" else summary.skipped).append(
-            Unrestored(agent.id, reason)
-        )
+        (
+            summary.failed
+            if state == "failed" and not lacks_credential(agent.spec, agent.ledger)
+            else summary.skipped
+        ).append(Unrestored(agent.id, reason))

@@ -1,15 +1,37 @@
-"""What state an agent gets once it is known whether its engine survived. Pure."""
+"""What becomes of an agent once it is known whether its engine survived. Pure."""
 
-from trio_swarm.agents.ledger import Ledger
-from trio_swarm.protocol.records import State
+from trio_swarm.agents.ledger import TMUX, Ledger, Spec
+from trio_swarm.protocol.errors import Code
+from trio_swarm.protocol.records import Reason, State
 
 
-def verdict(ledger: Ledger, *, may_launch: bool) -> State | None:
+def why_skipped(spec: Spec, ledger: Ledger) -> Reason | None:
+    """For a terminal agent that is not even looked for."""
+    if ledger.seat.backend != TMUX:
+        unknown = f"It runs in {ledger.seat.backend}, which this version does not know."
+        return Reason(Code.NOT_RESTORED, unknown)
+    if ledger.state == "stopped":
+        return Reason(Code.AGENT_STOPPED, "It was stopped.")
+    return (
+        ledger.reason if ledger.state == "failed" and not lacks_credential(spec, ledger) else None
+    )
+
+
+def lacks_credential(spec: Spec, ledger: Ledger) -> bool:
+    """The one failure that is tried again at each start."""
+    return (
+        spec.terminal
+        and ledger.reason is not None
+        and ledger.reason.code == Code.CREDENTIAL_REQUIRED
+    )
+
+
+def verdict(spec: Spec, ledger: Ledger, *, may_launch: bool) -> State | None:
     """None leaves it as it is."""
-    if ledger.launch is not None or ledger.state in ("stopped", "failed"):
+    if ledger.launch is not None or why_skipped(spec, ledger):
         return None
-    if ledger.state == "held":  # What it lacked at the last start may be there now.
+    if ledger.state in ("held", "failed"):  # What it lacked at the last start may be there now.
         return "starting" if may_launch else None
     if not may_launch:
         return "detached"
-    return "starting" if ledger.queue else "asleep"
+    return "starting" if ledger.queue or spec.terminal else "asleep"

@@ -46,9 +46,35 @@ def is_running(process: Identity) -> bool:
     return identify(process.pid) == process
 
 
-async def sweep(owner: str, engine: Identity | None, *, keeper_too: bool = False) -> list[int]:
+async def wait_for_exit(process: Identity) -> None:
+    if sys.platform != "linux":
+        while is_running(process):  # noqa: ASYNC110 (there is no pidfd)
+            await trio.sleep(1)
+        return
+    with contextlib.suppress(ProcessLookupError), os.fdopen(os.pidfd_open(process.pid)) as pidfd:
+        if is_running(process):  # Checked after opening, so that it is that process's.
+            await trio.lowlevel.wait_readable(pidfd)
+
+
+def foreground(pid: int) -> tuple[int, list[str]]:
+    """The pid and arguments of the job that has the terminal which `pid` is on."""
+    try:
+        if sys.platform == "linux":
+            leader = int(files.read(f"/proc/{pid}/stat").rpartition(b")")[2].split()[5])
+        else:
+            leader = max((child.pid for child in psutil.Process(pid).children()), default=pid)
+        return leader, psutil.Process(leader).cmdline()
+    except (OSError, ValueError, psutil.Error):
+        return pid, []
+
+
+async def belonging_to(owner: str, engine: Identity | None) -> set[Identity]:
+    return await trio.to_thread.run_sync(_find, owner, {engine} if engine else set(), False)
+
+
+async def sweep(owner: str, *known: Identity | None, keeper_too: bool = False) -> list[int]:
     """End an agent's processes: politely, then by force. Returns the pids that would not end."""
-    left: set[Identity] = set() if engine is None else {engine}
+    left = {process for process in known if process}
     asked: set[Identity] = set()
     polite_until = trio.current_time() + POLITE_SECONDS
     while left := await trio.to_thread.run_sync(_find, owner, left, keeper_too):

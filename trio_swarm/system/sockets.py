@@ -17,15 +17,19 @@ _CANNOT_HOLD_SOCKETS = (errno.EOPNOTSUPP, errno.EPERM, errno.EINVAL, errno.ENOSY
 _HANGUP_CHECK_SECONDS = 5
 
 
+def make_folder(folder: str) -> None:
+    os.makedirs(folder, 0o700, exist_ok=True)
+    check_private(folder)
+    os.chmod(folder, 0o700)
+
+
 def listen(path: str) -> socket.socket:
     """Listen at `path`, for which the caller holds a lock.
 
     The socket is moved into place: clients take a missing one to mean a deliberate stop.
     """
-    folder, draft = os.path.dirname(path), path + "~"
-    os.makedirs(folder, 0o700, exist_ok=True)
-    check_private(folder)
-    os.chmod(folder, 0o700)
+    draft = path + "~"
+    make_folder(os.path.dirname(path))
     files.remove(draft)
     listener = socket.socket(socket.AF_UNIX)
     try:

@@ -2,7 +2,13 @@
 
 log_in(machine, url)   make the stand-in the default account of the machine's user
 write_file(path)       a prompt that has the engine write a file with its editing tool
+accept_dialogs(machine, config_dir=None)
+                       answer in advance what its terminal interface asks at a first start
 forget(machine)        delete its stored conversations
+has_stored(machine, text)
+                       whether that reply would survive a power cut
+APPROVE, ESCAPE        the keys with which a person allows a tool, and breaks a turn off
+NEW_CONVERSATION, EXIT its commands for those
 GATEWAY_PATH           what follows the stand-in's URL in a profile's base_url
 OTHER_MODEL            a model that is not the default: as given to us, and as the stand-in sees it
 
@@ -10,3 +16,4 @@ One that never edits outside its folder, and so does not ask, has REFUSES_OUTSID
 """
 
 NAMES = ("claude", "codex", "pi", "opencode", "gemini")
+TERMINAL_NAMES = ("claude",)

@@ -5,6 +5,8 @@ from tests.support.model import KEY
 
 GATEWAY_PATH = ""
 OTHER_MODEL = ("other-model", "other-model")
+APPROVE, ESCAPE = ["Enter"], ["Escape"]
+NEW_CONVERSATION, EXIT = "/clear", "/exit"
 
 
 def log_in(machine, url):
@@ -18,8 +20,18 @@ def log_in(machine, url):
     }
 
 
+def accept_dialogs(machine, config_dir=None):
+    answers = {"hasCompletedOnboarding": True}
+    answers["projects"] = {str(machine.work): {"hasTrustDialogAccepted": True}}
+    ((config_dir or machine.home) / ".claude.json").write_text(json.dumps(answers))
+
+
 def write_file(path):
     return "TOOL: Write " + json.dumps({"file_path": str(path), "content": "written"})
+
+
+def has_stored(machine, text):
+    return any(text.encode() in path.read_bytes() for path in machine.home.rglob("*.jsonl"))
 
 
 def forget(machine):

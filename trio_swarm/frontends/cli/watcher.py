@@ -81,11 +81,9 @@ class Watcher:
             return False
         request = waiting[0]
         self.transcript.show_request(request)
-        if self.keyboard.has_ended or not self.keyboard.is_person():
+        if self.agent["terminal"] or self.keyboard.has_ended or not self.keyboard.is_person():
             self._dealt_with.add(request["id"])
-            self.screen.remark(
-                f"  {wording.how_to_answer(self.agent['name'], request)}", output.DIM
-            )
+            self.screen.remark(f"  {wording.how_to_answer(self.agent, request)}", output.DIM)
             return True
         if self._asking != request["id"]:
             self._asking = request["id"]

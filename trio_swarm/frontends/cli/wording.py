@@ -69,8 +69,10 @@ def particulars(request: Json) -> str:
     return "" if len(lines) == 1 and lines[0].partition(": ")[2] == subject else request["detail"]
 
 
-def how_to_answer(name: str, request: Json) -> str:
-    which = f"{name} --request {request['id']}"
+def how_to_answer(agent: Json, request: Json) -> str:
+    if agent["terminal"]:
+        return f"swarm attach {agent['name']}"
+    which = f"{agent['name']} --request {request['id']}"
     if request["kind"] == "question":
         return f"swarm answer {which} TEXT"
     return f"swarm approve {which}  or  swarm deny {which}"

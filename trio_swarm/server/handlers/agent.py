@@ -101,7 +101,7 @@ async def stop(call: Call, asked: methods.Stop) -> records.Agent:
 async def resume(call: Call, asked: methods.Resume) -> records.Agent:
     agent = await call.agent(asked.agent)
     _step_aside_if_retiring(call, agent)
-    await commands.resume(agent, asked)
+    await commands.resume(agent, asked, call.roster.context)
     return agent.describe()
 
 

@@ -3,7 +3,7 @@
 import os
 
 from trio_swarm.client.blocking import BlockingClient, Json
-from trio_swarm.frontends.cli import output
+from trio_swarm.frontends.cli import output, pane
 from trio_swarm.frontends.cli.parsing import Args, Verbs
 from trio_swarm.frontends.cli.watcher import Watcher
 from trio_swarm.protocol.errors import Code, SwarmError
@@ -13,7 +13,9 @@ _HELP = "Type a prompt and press Enter. /cancel ends a turn. Ctrl-C or Ctrl-D de
 
 
 def add_verbs(verbs: Verbs) -> None:
-    verbs.add_for_agent("attach", attach, "chat with an agent, keeping it awake", "attach login")
+    verbs.add_for_agent(
+        "attach", attach, "chat with an agent, or enter its terminal", "attach login"
+    )
 
 
 class Chat:
@@ -99,7 +101,10 @@ def attach(args: Args) -> None:
     if args.json:
         args.parser.error("a chat has no JSON form: use `swarm logs -f --json`")
     with BlockingClient() as client:
-        chat = Chat(client, client.call_until_answered("agent.get", agent=args.agent))
+        agent = client.call_until_answered("agent.get", agent=args.agent)
+        if agent["terminal"]:
+            pane.enter(client, agent)
+        chat = Chat(client, agent)
         try:
             chat.run()
         except KeyboardInterrupt:

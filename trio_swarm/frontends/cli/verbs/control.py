@@ -22,7 +22,15 @@ def add_verbs(verbs: Verbs) -> None:
     )
 
     parser = verbs.add_for_agent("resume", resume, "start an agent's engine again", "resume login")
-    parser.add_argument("--fresh", action="store_true", help="in a new conversation")
+    which, where = parser.add_mutually_exclusive_group(), parser.add_mutually_exclusive_group()
+    which.add_argument("--fresh", action="store_true", help="in a new conversation")
+    which.add_argument("--previous", action="store_true", help="in the one it had before that")
+    where.add_argument(
+        "-t", "--terminal", action="store_true", default=None, help="move it into a terminal"
+    )
+    where.add_argument(
+        "--headless", action="store_false", default=None, dest="terminal", help="move it out of one"
+    )
     parser.add_argument("--refresh-env", action="store_true", help="with this shell's environment")
 
     parser = verbs.add_for_agent(
@@ -143,12 +151,14 @@ def resume(args: Args) -> int:
     env = dict(os.environ) if args.refresh_env else None
     screen = Screen(sys.stdout, sys.stderr)
     with BlockingClient() as client:
-        agent = client.call("agent.resume", agent=args.agent, fresh=args.fresh, env=env)
+        how = {name: getattr(args, name) for name in ("fresh", "previous", "terminal")}
+        agent = client.call("agent.resume", agent=args.agent, env=env, **how)
+        before = agent["conversation"]
         feed = Feed(client, agent["id"], agent["last_seq"])
-        while agent["state"] == "starting":
+        while agent["state"] == "starting" and not agent["requests"]:
             screen.status(f"starting {agent['name']}")
             event = feed.next(screen.patience)
-            if event and event["type"] in ("agent.state", "agent.removed"):
+            if event and event["type"] in ("agent.state", "agent.removed", "request.opened"):
                 agent = client.call_until_answered("agent.get", agent=agent["id"])
         screen.end_line()
     if args.json:
@@ -157,7 +167,10 @@ def resume(args: Args) -> int:
         output.complain(f"{agent['name']} did not start: {agent['reason']['detail']}")
         return output.FAILED
     if not args.json:
-        output.say(f"Resumed {agent['name']}{' in a new conversation' if args.fresh else ''}.")
+        is_new = args.fresh or (before and before != agent["conversation"])
+        output.say(f"Resumed {agent['name']}{' in a new conversation' if is_new else ''}.")
+        if agent["terminal"]:
+            output.hint(f"`swarm attach {agent['name']}` enters its terminal.")
     return output.DONE
 
 

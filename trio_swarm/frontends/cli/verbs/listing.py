@@ -32,7 +32,7 @@ def ls(args: Args) -> None:
             header, [_row(agent) for agent in agents], ("FOLDER", "COST", "SINCE", "ENGINE")
         )
         if agents[0]["requests"]:
-            output.hint(wording.how_to_answer(agents[0]["name"], agents[0]["requests"][0]))
+            output.hint(wording.how_to_answer(agents[0], agents[0]["requests"][0]))
     else:
         output.hint('No agents. Start one with: swarm run "Fix the failing test"')
     for problem in problems:
@@ -58,7 +58,10 @@ def _row(agent: Json) -> list[str]:
         doing = agent["reason"]["detail"]
     folder = wording.folder(agent["cwd"])
     return [
-        *(agent[field] for field in ("name", "engine", "state", "phase")),
+        agent["name"],
+        agent["engine"] + " -t" * agent["terminal"],
+        agent["state"],
+        agent["phase"],
         wording.between(agent["active_at"]),
         wording.cost(agent["usage"]),
         folder if len(folder) <= 28 else "…" + folder[-27:],
@@ -81,6 +84,9 @@ def show(args: Args) -> None:
         "reason": agent["reason"] and f"{agent['reason']['code']}: {agent['reason']['detail']}",
         "phase": wording.joined(agent["phase"], agent["queued"] and f"{agent['queued']} queued"),
         "background": "\n".join(agent["background"]),
+        "terminal": agent["pid"]
+        and agent["pane"]
+        and f"pane {agent['pane']} on {agent['tmux_socket']}",
         "folder": wording.folder(agent["cwd"]),
         **{field: agent[field] for field in same},
         "usage": wording.spending(agent["usage"]),
@@ -95,7 +101,7 @@ def show(args: Args) -> None:
         output.say(f"\n{request['id']} {wording.asking(request)}", output.YELLOW)
         if particulars := wording.particulars(request):
             output.say(wording.indented(particulars, "    "))
-        output.say(f"  {wording.how_to_answer(agent['name'], request)}", output.DIM)
+        output.say(f"  {wording.how_to_answer(agent, request)}", output.DIM)
     return None
 
 

@@ -1,9 +1,9 @@
-"""`run` and `send`."""
+"""`run`, `term` and `send`."""
 
 import os
 
 from trio_swarm.client.blocking import BlockingClient, Json
-from trio_swarm.frontends.cli import output, wording
+from trio_swarm.frontends.cli import output, pane, wording
 from trio_swarm.frontends.cli.parsing import PERMISSIONS, Args, Verbs, read_prompt
 from trio_swarm.frontends.cli.watcher import Watcher
 from trio_swarm.protocol.errors import Code, SwarmError
@@ -27,6 +27,16 @@ def add_verbs(verbs: Verbs) -> None:
     parser.add_argument("--scope", help="a label that narrows listings")
     parser.add_argument("--conversation", metavar="ID", help="take over one begun elsewhere")
     parser.add_argument("--permissions", choices=PERMISSIONS, help="what needs no approval")
+    parser.add_argument(
+        "-t", "--terminal", action="store_true", help="in its own interface, in tmux"
+    )
+
+    parser = verbs.add("term", run, "start a shell that comes back after a reboot", "term -n build")
+    parser.add_argument("-d", "--detach", action="store_true", help="print its name and return")
+    parser.add_argument("-n", "--name", help="default: shell")
+    parser.add_argument("-C", "--cwd", metavar="DIR", default=".", help="the folder to start in")
+    parser.add_argument("--scope", help="a label that narrows listings")
+    parser.set_defaults(engine="shell", terminal=True, prompt=None)
 
     parser = verbs.add_for_agent(
         "send", send, "queue a prompt for an agent", 'send --wait login "Now add a test"'
@@ -39,7 +49,7 @@ def run(args: Args) -> int:
     if args.prompt is None and args.engine_args and not args.engine_args[0].startswith("-"):
         args.parser.error("what follows -- goes to the engine: put the prompt before it")
     chosen = ("engine", "name", "model", "provider", "profile", "scope", "conversation")
-    params = {name: getattr(args, name) for name in (*chosen, "permissions")}
+    params = {name: getattr(args, name, None) for name in (*chosen, "permissions", "terminal")}
     os.umask(umask := os.umask(0o077))
     params |= {"cwd": _folder(args.cwd), "env": dict(os.environ), "umask": umask}
     params |= {"prompt": args.prompt and read_prompt(args.prompt), "args": args.engine_args}
@@ -49,6 +59,8 @@ def run(args: Args) -> int:
                 output.hint(f"warning: {problem['detail']}", output.YELLOW)
         agent = _submit(client, "agent.spawn", params)
         name, where = agent["name"], wording.folder(agent["cwd"])
+        if agent["terminal"] and pane.can_enter() and not (args.detach or args.json):
+            pane.enter(client, agent)
         if args.prompt is not None and not args.detach:
             if not args.json:
                 output.hint(f"{name}: {agent['engine']} in {where}")
@@ -59,6 +71,7 @@ def run(args: Args) -> int:
     output.say(name)
     then = f"`swarm logs -f {name}` follows it"
     then = then if args.prompt else f"`swarm send {name} PROMPT` gives it work"
+    then = f"`swarm attach {name}` enters its terminal" if agent["terminal"] else then
     output.hint(f"Started {agent['engine']} in {where}. {then}.")
     return output.DONE
 

@@ -87,7 +87,7 @@ class Waiting:
             del self.pending[id_]
             return
         for request in agent["requests"]:
-            how = wording.how_to_answer(agent["name"], request)
+            how = wording.how_to_answer(agent, request)
             self._tell_once(agent, f"{request['id']} {wording.asking(request)}\n  {how}")
         if agent["state"] == "held":
             self._tell_once(agent, f"held: {agent['reason']['detail']}")

@@ -1,0 +1,87 @@
+"""What the headless and the terminal way of running an engine have in common."""
+
+from collections.abc import Awaitable, Callable
+
+import trio
+
+from trio_swarm.agents import aftermath, launching
+from trio_swarm.agents.agent import Agent
+from trio_swarm.agents.change import Change
+from trio_swarm.agents.context import Context
+from trio_swarm.protocol.errors import SwarmError
+from trio_swarm.protocol.records import Reason, State
+from trio_swarm.system import clock
+
+# A shutdown signals engines and the daemon in any order. This is the daemon's time to get its own.
+SHUTDOWN_SECONDS = 3.0
+
+
+class Backend:
+    def __init__(self, agent: Agent, context: Context) -> None:
+        self.agent = agent
+        self.context = context
+
+    async def launch(self) -> None:
+        """Record a launch and start it, or record why not."""
+        raise NotImplementedError
+
+    async def follow(self) -> None:
+        """Find the ledger's launch, and stay with it. Called again for as long as there is one."""
+        raise NotImplementedError
+
+    async def tidy(self) -> None:
+        """The agent is at rest, or has moved to the other backend."""
+
+    def wants_launch(self) -> bool:
+        agent, reason = self.agent, self.agent.ledger.reason
+        if not agent.is_surveyed or self.context.is_closing:
+            return False
+        if agent.ledger.state == "held":
+            return reason is not None and reason.code in aftermath.RETRIED_HOLDS
+        return agent.ledger.state == "starting"
+
+    async def commit_launch(
+        self,
+        prepare: Callable[[], Awaitable[None]],
+        record: Callable[[Change, launching.Plan], None],
+        cannot_launch: Callable[[Change, Reason], None],
+    ) -> bytes | None:
+        """Returns the orders to start it with, once the launch is on disk."""
+        agent, settings, before = self.agent, self.context.settings.current(), self.agent.spec
+        folder, refusal, key = agent.store.folder, None, None
+        try:
+            await prepare()
+            spec = launching.as_launched(before, agent.ledger)
+            key = await launching.read_key(spec, agent.store.env(), settings)
+        except SwarmError as error:
+            refusal = error
+        async with agent.change() as change:
+            if not self.wants_launch() or change.ledger.state == "stopped" or change.spec != before:
+                return None
+            try:
+                if refusal is not None:
+                    raise refusal
+                conversation, env = change.ledger.conversation, agent.store.env()
+                plan = launching.plan(spec, conversation, env, settings, folder, key)
+                orders = launching.write_orders(spec, plan, self.context.places, folder)
+            except SwarmError as error:
+                cannot_launch(change, Reason(error.code, error.message))
+                self.back_off(change.ledger.state)
+                return None
+            change.set_state("starting")
+            record(change, plan)
+        return orders
+
+    async def wait_out_shutdown(self) -> None:
+        agent = self.agent
+        with trio.move_on_after(SHUTDOWN_SECONDS):
+            await agent.wait_until(lambda: agent.ledger.launch and agent.ledger.launch.ending)
+
+    def back_off(self, state: State) -> None:
+        """A first crash is retried at once, then after 1 s, doubling. A hold starts at 5 s."""
+        agent = self.agent
+        agent.setbacks += 1
+        if state == "held":
+            agent.launch_at = trio.current_time() + clock.backoff(agent.setbacks, 5, 300)
+        elif agent.setbacks > 1:
+            agent.launch_at = trio.current_time() + clock.backoff(agent.setbacks - 1, 1, 60)

@@ -1,0 +1,83 @@
+"""The task of an awake agent: launch an engine, follow it, account for its end.
+
+It keeps nothing that the log does not. So it begins the same way after a launch, after an error
+and in a new daemon: by looking for the keeper or the pane that the ledger speaks of.
+"""
+
+import logging
+
+import trio
+
+from trio_swarm.agents.agent import Agent
+from trio_swarm.agents.context import Context
+from trio_swarm.agents.headless import Headless
+from trio_swarm.agents.ledger import TMUX
+from trio_swarm.agents.terminal.backend import Terminal
+from trio_swarm.protocol.errors import Code, SwarmError
+from trio_swarm.system import clock, files
+from trio_swarm.system.tmux import NoAnswerError
+
+logger = logging.getLogger(__name__)
+
+
+def needs_task(agent: Agent, context: Context) -> bool:
+    if agent.is_removed or agent.ledger.seat.backend != TMUX:
+        return False
+    may_launch = agent.is_surveyed and not context.is_closing
+    return agent.ledger.launch is not None or (may_launch and agent.ledger.state == "starting")
+
+
+class AgentTask:
+    def __init__(self, agent: Agent, context: Context) -> None:
+        self._agent = agent
+        self._context = context
+        self._headless, self._terminal = Headless(agent, context), Terminal(agent, context)
+
+    async def run(self) -> None:
+        """Returns when the agent is at rest. No error leaves it."""
+        agent, errors = self._agent, 0
+        while not agent.is_removed:
+            try:
+                if not await self._step():
+                    return
+                agent.trouble, errors = None, 0
+            except Exception as error:
+                errors += 1
+                self._note(error)
+                with trio.move_on_after(clock.backoff(errors, 0.25, 5)):
+                    await agent.next_news().wait()
+
+    async def _step(self) -> bool:
+        agent, launch = self._agent, self._agent.ledger.launch
+        in_pane = launch.token is not None if launch else agent.spec.terminal
+        backend = self._terminal if in_pane else self._headless
+        if launch is not None:
+            await backend.follow()
+        elif not backend.wants_launch():
+            if agent.is_surveyed:
+                await backend.tidy()
+            if agent.store.checkpointed < agent.store.log.size:
+                await agent.checkpoint()
+            return needs_task(agent, self._context)
+        elif trio.current_time() < agent.launch_at:
+            with trio.move_on_at(agent.launch_at):
+                await agent.next_news().wait()
+        else:
+            await backend.launch()
+        return True
+
+    def _note(self, error: Exception) -> None:
+        while isinstance(error, ExceptionGroup):
+            error = error.exceptions[0]
+        if isinstance(error, OSError):
+            trouble = files.explain(error, self._agent.store.folder)
+        elif isinstance(error, NoAnswerError):
+            trouble = SwarmError(Code.TMUX_UNAVAILABLE, f"{error} It is being asked again.")
+        elif isinstance(error, SwarmError):
+            trouble = error
+        else:
+            trouble = SwarmError(Code.INTERNAL_ERROR, f"{error!r}. See {self._context.places.log}.")
+        if self._agent.trouble is None or self._agent.trouble.code != trouble.code:
+            is_bug = trouble.code == Code.INTERNAL_ERROR
+            logger.error("%s: %s", self._agent.id, trouble, exc_info=error if is_bug else None)
+        self._agent.trouble = trouble

@@ -1,0 +1,1 @@
+"""Agents that run an engine's own interface, or a plain shell, in a tmux pane."""

@@ -1,0 +1,150 @@
+"""A terminal agent's launches: open a pane, follow it, account for its end."""
+
+import logging
+import secrets
+
+from trio_swarm.agents import launching
+from trio_swarm.agents.agent import Agent
+from trio_swarm.agents.backend import Backend
+from trio_swarm.agents.change import Change
+from trio_swarm.agents.context import Context
+from trio_swarm.agents.terminal import ending, signals
+from trio_swarm.agents.terminal.session import PaneSession
+from trio_swarm.protocol.errors import Code, SwarmError
+from trio_swarm.protocol.records import Reason
+from trio_swarm.system.processes import Identity
+from trio_swarm.system.tmux import NoAnswerError, Pane
+
+logger = logging.getLogger(__name__)
+
+_FALSE_STARTS = 2
+_HALTED = Reason(
+    Code.CREDENTIAL_REQUIRED, "Not launched yet: the engines restored before it could not log in."
+)
+
+
+class Terminal(Backend):
+    def __init__(self, agent: Agent, context: Context) -> None:
+        super().__init__(agent, context)
+        self._handle = context.pane(agent)
+        self._has_slot = False
+
+    async def launch(self) -> None:
+        agent, stagger, seat = self.agent, self.context.stagger, self.agent.ledger.seat
+        is_first_try = seat.is_watched and agent.ledger.state == "starting" and not agent.setbacks
+        if is_first_try and not self._has_slot:
+            self._has_slot, agent.launch_at = True, stagger.take_slot()
+            return
+        self._has_slot = False
+        if is_first_try and stagger.is_halted:
+            async with agent.change() as change:
+                if self.wants_launch():
+                    change.set_state("held", _HALTED)
+            self.back_off("held")
+            return
+        token, dead = secrets.token_hex(8), None
+
+        async def prepare() -> None:
+            nonlocal dead
+            await self._handle.check()
+            dead = await self._old_pane()
+            await self._handle.prepare()
+
+        def record(change: Change, plan: launching.Plan) -> None:
+            assert plan.tui is not None
+            change.revise_seat(token=token, was_resumed=plan.setup.conversation is not None)
+            signals.open_launch(change, plan.tui, plan.setup, token)
+
+        orders = await self.commit_launch(prepare, record, ending.cannot_launch)
+        if orders is None:
+            return
+        try:
+            await self._handle.start(token, orders, dead)
+        except NoAnswerError as error:
+            async with agent.change() as change:
+                if change.launch.ending is None:
+                    why = Reason(Code.TMUX_UNAVAILABLE, f"No pane could be opened. {error}")
+                    change.revise_launch(ending="refused", failure=why)
+
+    async def follow(self) -> None:
+        session = PaneSession(self.agent, self.context, self._handle)
+        if (pane := await self._look(session)) and not pane.is_dead:
+            await session.converse(pane)
+        await session.read_signals()
+        if end := await self._find_end(session):
+            await self._conclude(end)
+
+    async def _old_pane(self) -> Pane | None:
+        token = self.agent.ledger.seat.token
+        try:
+            pane = await self._handle.look(token, None) if token else None
+        except NoAnswerError as error:
+            raise SwarmError(Code.TMUX_UNAVAILABLE, str(error)) from None
+        return pane if pane and pane.is_dead else None
+
+    async def _look(self, session: PaneSession) -> Pane | None:
+        """What is to be ended needs no finding, so `stop` works when tmux does not."""
+        launch = self.agent.ledger.launch
+        return None if launch is None or launch.ending else await session.look()
+
+    async def _find_end(self, session: PaneSession) -> ending.End | None:
+        """None if the pane turns out to be alive."""
+        agent, handle, pane = self.agent, self._handle, await self._look(session)
+        status = pane.status if pane else None
+        is_own_doing = status is not None and status > 0 and status not in (129, 143)
+        is_own_doing |= status == 0 and agent.ledger.is_plain_terminal(agent.spec)
+        if agent.is_probed and not is_own_doing:
+            # An engine may exit with 0 on SIGTERM, and tmux closes its panes before it goes.
+            await self.wait_out_shutdown()
+            pane = await self._look(session)
+        if self.context.is_closing:
+            await agent.wait_until(lambda: agent.ledger.launch and agent.ledger.launch.ending)
+        launch = agent.ledger.launch
+        assert launch is not None
+        if launch.ending:
+            return ending.End("lost")
+        if not handle.has_started():
+            return ending.End("closed" if agent.setbacks >= _FALSE_STARTS else "lost")
+        if pane is not None:
+            is_alive = not pane.is_dead and handle.identify(pane.pid)
+            return (
+                None
+                if is_alive
+                else ending.End("exited", pane.status, await handle.last_lines(pane))
+            )
+        server = launch.keeper and Identity(*launch.keeper)
+        server_stayed = server and (
+            handle.is_running(server) or server.pid in handle.server.ended_by_us
+        )
+        is_closed = agent.is_probed and (server_stayed or server is None)
+        return ending.End("closed" if is_closed else "lost", lines=session.last_screen.strip())
+
+    async def _conclude(self, end: ending.End) -> None:
+        agent, launch = self.agent, self.agent.ledger.launch
+        assert launch is not None
+        survivors: list[int] = []
+        if end.how != "exited":
+            # A copy of the state folder has no pane either, and must not end the original's.
+            is_orphaned = not (launch.keeper and self._handle.is_running(Identity(*launch.keeper)))
+            is_ours = launch.process and (is_orphaned or agent.is_probed)
+            engine = Identity(*launch.process) if launch.process and is_ours else None
+            survivors = await self._handle.close(launch.token, engine)
+        never_started = not (launch.ending or self._handle.has_started())
+        async with agent.change() as change:
+            if survivors:
+                change.notice(f"These processes could not be ended: {survivors}.")
+            ending.conclude(change, end)
+        state, reason = agent.ledger.state, agent.ledger.reason
+        logger.info("%s: pane %s, now %s", agent.id, end.how, state)
+        if reason and reason.code == Code.CREDENTIAL_REQUIRED:
+            self.context.stagger.login_failures += 1
+        if state == "held" or never_started:
+            self.back_off(state)
+        agent.is_probed = True
+        agent.poke()
+
+    async def tidy(self) -> None:
+        """At rest an agent has no pane, not even the dead one that a launch would have reused."""
+        if self._handle.has_files():
+            await self._handle.close(self.agent.ledger.seat.token)
+            self._handle.discard()

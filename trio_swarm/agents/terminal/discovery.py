@@ -1,0 +1,44 @@
+"""An engine typed into a plain terminal is adopted while it runs, under that agent's id. Pure."""
+
+import shlex
+from collections.abc import Sequence
+
+from trio_swarm.agents import turns
+from trio_swarm.agents.change import Change
+from trio_swarm.agents.terminal import signals
+from trio_swarm.engines.catalog import TUIS
+from trio_swarm.engines.tui.plain import Shell
+from trio_swarm.protocol.errors import Code
+from trio_swarm.protocol.records import Reason
+
+
+def notice_foreground(change: Change, shell: int, pid: int, argv: Sequence[str]) -> None:
+    """Only in a plain terminal, so an engine that we launched never gets a twin."""
+    if not (change.is_plain_terminal and change.launch.ready):
+        return
+    kind = next((kind for kind in TUIS.values() if kind.recognises(argv)), None)
+    if change.seat.guest and (kind is None or pid != change.ledger.pid):
+        release(change, "left the terminal")
+        signals.become(change, Shell())
+        change.set_state("live", pid=shell)
+    if kind is not None and not change.seat.guest:
+        change.revise_seat(guest=kind.name)
+        signals.become(change, kind(is_guest=True))
+        change.set_state("live", pid=pid)
+        change.notice(f"{kind.name} was started in the terminal, and is now followed.")
+
+
+def release(change: Change, how: str) -> None:
+    guest, conversation = change.seat.guest, change.ledger.conversation
+    if guest is None:
+        return
+    turns.withdraw_requests(change)
+    change.revise_launch(is_unconfirmed=False)
+    turns.end_running(change, "interrupted", Reason(Code.INTERRUPTED, f"{guest} {how}."))
+    # A prompt that was meant for the engine must not be run by the shell.
+    meant = Reason(Code.CONVERSATION_LOST, f"{guest} {how} before this turn.")
+    turns.end_queued(change, change.ledger.queue, "failed", meant)
+    again = conversation and shlex.join(TUIS[guest].resume_command(conversation))
+    change.notice(f"{guest} {how}." + (f" To resume it: {again}" if again else ""))
+    turns.set_conversation(change, None)
+    change.revise_seat(guest=None)

@@ -1,0 +1,121 @@
+"""What becomes of a terminal agent when the program in its pane has ended. Pure.
+
+First match wins:
+
+    we ended it                              stopped, failed or starting, as was meant
+    the server is gone, or the pane went
+      while no daemon ran                    restored in a new pane, and watched
+    it ended before it was ready:
+      for want of a login or the network     held
+      resuming a conversation                one fresh launch; the conversation is kept
+      otherwise                              failed
+    the pane was closed, or its shell left   stopped
+    the engine exited                        a plain terminal in the same pane
+"""
+
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+from trio_swarm.agents import aftermath, turns
+from trio_swarm.agents.change import Change
+from trio_swarm.agents.terminal import discovery
+from trio_swarm.protocol.errors import Code
+from trio_swarm.protocol.records import Reason
+
+_LAST_LINES = 12
+_PASSING_TROUBLES = {
+    Code.CREDENTIAL_REQUIRED: re.compile(
+        r"(?i)not logged in|/login\b|\blog ?in again|unauthori[sz]ed|\b401\b|authentication"
+    ),
+    Code.NETWORK_UNAVAILABLE: re.compile(
+        r"(?i)ENOTFOUND|EAI_AGAIN|ECONNREFUSED|ENETUNREACH|ETIMEDOUT|unable to connect"
+        r"|network is unreachable|could not resolve|failed to connect"
+    ),
+}
+
+
+@dataclass(frozen=True)
+class End:
+    how: Literal["exited", "closed", "lost"]
+    """Its pane is dead, was closed by hand, or went with the server or unobserved."""
+    status: int | None = None
+    lines: str = ""
+
+
+def conclude(change: Change, end: End) -> None:
+    ledger, launch, was_plain = change.ledger, change.launch, change.is_plain_terminal
+    if launch.ending == "stop":
+        turns.end_running(change, "cancelled")
+    discovery.release(change, "went with its pane")
+    turns.set_background(change, ())
+    turns.withdraw_requests(change)
+    if end.how == "exited" and end.status not in (None, 0, -1, -15, 129, 143) and not launch.ending:
+        turns.end_running(change, "failed", Reason(Code.ENGINE_EXITED, _story(end)))
+    cut = "The engine ended during the turn, which may be partly done and was not sent again."
+    turns.end_running(change, "interrupted", Reason(Code.INTERRUPTED, cut))
+    ledger.launch = None
+
+    if launch.ending == "stop":
+        aftermath.stop(change)
+    elif launch.ending == "refused" and launch.failure:
+        aftermath.fail(change, launch.failure)
+    elif launch.ending or end.how == "lost":
+        is_restore = launch.ending != "retire" and not change.is_plain_terminal
+        change.revise_seat(is_watched=is_restore)
+        change.set_state("starting")
+    elif not launch.ready:
+        _did_not_start(change, end)
+    elif was_plain or end.how == "closed":
+        aftermath.stop(change)
+    else:
+        _become_plain(change)
+
+
+def cannot_launch(change: Change, why: Reason) -> None:
+    """No key, no pane: on the default login it would look the same and bill the wrong account."""
+    if why.code == Code.CREDENTIAL_REQUIRED:
+        aftermath.fail(change, why)
+    else:
+        aftermath.cannot_launch(change, why)
+
+
+def _did_not_start(change: Change, end: End) -> None:
+    conversation = change.ledger.conversation
+    for code, pattern in _PASSING_TROUBLES.items():
+        if pattern.search(_last_lines(end)):
+            return change.set_state("held", Reason(code, _story(end)))
+    if end.how == "closed" or not change.seat.was_resumed or change.seat.is_last_try:
+        return aftermath.fail(change, Reason(Code.ENGINE_DID_NOT_START, _story(end)))
+    if change.ledger.has_history:
+        back = f"`swarm resume --previous {change.spec.name}` goes back to it."
+        lost = f"Conversation {conversation} could not be resumed, so the agent started fresh."
+        change.notice(f"{lost} {back} {_story(end)}")
+        turns.end_queued(
+            change, change.ledger.queue, "failed", Reason(Code.CONVERSATION_LOST, lost)
+        )
+    change.revise_seat(is_last_try=True, is_watched=True, previous=conversation)
+    turns.set_conversation(change, None)
+    return change.set_state("starting")
+
+
+def _become_plain(change: Change) -> None:
+    name, engine = change.spec.name, change.spec.engine
+    # A prompt that was meant for the engine must not be run by the shell.
+    meant = Reason(Code.CONVERSATION_LOST, f"{engine} exited before this turn.")
+    turns.end_queued(change, change.ledger.queue, "failed", meant)
+    change.notice(f"{engine} exited, leaving a shell. `swarm resume -t {name}` brings it back.")
+    change.revise_seat(is_demoted=True, previous=change.ledger.conversation)
+    turns.set_conversation(change, None)
+    change.set_state("starting")
+
+
+def _last_lines(end: End) -> str:
+    return "\n".join(end.lines.splitlines()[-_LAST_LINES:])
+
+
+def _story(end: End) -> str:
+    if end.how == "closed":
+        return f"Its pane was closed.\n{_last_lines(end)}".strip()
+    status = "" if end.status is None else f" with status {end.status}"
+    return f"The engine exited{status}.\n{_last_lines(end)}".strip()

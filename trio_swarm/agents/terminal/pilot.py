@@ -1,0 +1,169 @@
+"""What each look at a pane means for its agent, and what to type. Pure: time is an argument.
+
+A launch is `starting` until the engine takes prompts and, if it is being restored, has stayed up
+for `settle`. Only then is the pane typed into, and only at a look that shows it idle.
+"""
+
+import math
+import re
+from dataclasses import dataclass
+
+from trio_swarm import config
+from trio_swarm.agents import turns
+from trio_swarm.agents.change import Change
+from trio_swarm.agents.dialogue import MISREADINGS
+from trio_swarm.agents.terminal import signals
+from trio_swarm.engines.tui.base import Sight, Tui, TuiReport, View
+from trio_swarm.protocol.errors import Code
+from trio_swarm.protocol.records import Reason, RequestKind
+
+# A view can lag behind a signal, or run ahead of one. It counts once it has held for this long.
+STEADY_SECONDS = 2.0
+CONFIRM_SECONDS = 20.0
+DIALOG_SECONDS = 15.0
+CANCEL_SECONDS = 10.0
+_SHOWN_LINES = 20
+# They would be keys and not text: an escape could end the paste early.
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+@dataclass(frozen=True)
+class Type:
+    text: str
+    ends_turn: bool
+
+
+@dataclass(frozen=True)
+class Press:
+    keys: str
+
+
+class Pilot:
+    def __init__(self, restore: config.Restore, now: float) -> None:
+        self.deadline = math.inf
+        """When to look again, though nothing has happened."""
+        self._restore = restore
+        self._now = self._began = self._steady_since = self._typed_at = now
+        self._appeared_at = self._cancelled_at = math.inf
+        self._sight: Sight | None = None
+
+    def heard(self, now: float) -> None:
+        self._steady_since = now
+
+    def look(
+        self, change: Change, view: View, now: float, *, may_type: bool
+    ) -> Type | Press | None:
+        self._now, self.deadline = now, math.inf
+        with signals.resumed(change) as (tui, report):
+            try:
+                sight = tui.see(view, report)
+            except MISREADINGS as error:
+                report.unknown(f"screen ({error!r})")
+                sight = "blocked"  # The one sight that leads to nothing being typed or concluded.
+            if sight != self._sight:
+                self._sight, self._steady_since = sight, now
+            if not change.launch.ready:
+                self._watch(change, view, sight)
+            self._show_need(change, tui, view, sight)
+            if change.ledger.running:
+                if press := self._follow_turn(change, tui, report, view, sight):
+                    return press
+            elif sight == "busy" and change.launch.ready and self._is_steady():
+                report.begin_own_turn()
+            is_free = change.launch.ready and sight == "idle" and not change.ledger.running
+            if is_free and may_type and change.ledger.queue and not change.launch.ending:
+                return self._start_turn(change, tui)
+        return None
+
+    def _has_passed(self, since: float, seconds: float) -> bool:
+        if self._now < since + seconds:
+            self.deadline = min(self.deadline, since + seconds)
+        return self._now >= since + seconds
+
+    def _is_steady(self) -> bool:
+        return self._has_passed(self._steady_since, STEADY_SECONDS)
+
+    def _watch(self, change: Change, view: View, sight: Sight) -> None:
+        if sight != "starting" or view.screen.strip():
+            self._appeared_at = min(self._appeared_at, self._now)
+        if self._appeared_at == math.inf:
+            if self._has_passed(self._began, self._restore.budget):
+                blank = f"The engine showed nothing within {self._restore.budget:g} s."
+                change.revise_launch(ending="refused", failure=Reason(Code.START_TIMEOUT, blank))
+            return
+        settle = self._restore.settle if change.seat.is_watched else 0
+        if sight not in ("starting", "blocked") and self._has_passed(self._appeared_at, settle):
+            change.revise_launch(ready=True)
+            change.revise_seat(is_watched=False, is_last_try=False)
+            change.set_state("live", pid=change.ledger.pid)
+
+    def _show_need(self, change: Change, tui: Tui, view: View, sight: Sight) -> None:
+        ledger, kind, title = change.ledger, "question", None
+        if sight == "blocked":
+            approval = tui.asking(view)
+            kind, title = ("approval", approval) if approval else (kind, "A dialog is open")
+        elif sight == "starting" and self._has_passed(self._appeared_at, DIALOG_SECONDS):
+            title = "It has not finished starting, and may be at a dialog"
+        elif sight == "drafting" and ledger.queue and not ledger.running and self._is_steady():
+            title = "Unsent text in its input is holding up the queue"
+        if [request.title for request in ledger.requests] == [title] * bool(title):
+            return
+        turns.withdraw_requests(change)
+        if title:
+            lines = [line.rstrip() for line in view.screen.split("\n") if line.strip()]
+            wanted: RequestKind = "approval" if kind == "approval" else "question"
+            turns.open_request(change, "", wanted, title, "\n".join(lines[-_SHOWN_LINES:]), ())
+
+    def _follow_turn(
+        self, change: Change, tui: Tui, report: TuiReport, view: View, sight: Sight
+    ) -> Press | None:
+        assert change.ledger.running is not None
+        if change.launch.is_unconfirmed:
+            self._await_confirmation(change, tui, sight)
+        elif sight in ("idle", "drafting"):
+            if self._is_steady():
+                tui.went_idle(view, report)
+        elif change.launch.cancelling and self._cancelled_at == math.inf:
+            self._cancelled_at = self._now
+            self._has_passed(self._now, CANCEL_SECONDS)
+            return Press(tui.cancel_keys)
+        elif change.launch.cancelling and self._has_passed(self._cancelled_at, CANCEL_SECONDS):
+            change.notice("The engine did not react to the cancel. Attach to it, or stop it.")
+            change.revise_launch(cancelling=False)
+        if not change.launch.cancelling:
+            self._cancelled_at = math.inf
+        return None
+
+    def _await_confirmation(self, change: Change, tui: Tui, sight: Sight) -> None:
+        assert change.ledger.running is not None
+        is_command = change.prompt_of(change.ledger.running.number).startswith("/")
+        was_typed = self._typed_at > self._began
+        if sight == "busy" and tui.is_guest:
+            change.revise_launch(is_unconfirmed=False)
+        elif is_command and was_typed and sight in ("idle", "blocked") and self._is_steady():
+            change.revise_launch(is_unconfirmed=False)
+            turns.end_running(change, "done")  # The interface took it, and no model will.
+        elif self._has_passed(self._typed_at, CONFIRM_SECONDS):
+            change.revise_launch(is_unconfirmed=False, cancelling=False)
+            turns.end_running(change, "interrupted", signals.UNCONFIRMED)
+
+    def _start_turn(self, change: Change, tui: Tui) -> Type | None:
+        launch, spec = change.launch, change.spec
+        is_outdated = (launch.model, launch.permissions) != (spec.model, spec.permissions)
+        if is_outdated and not change.is_plain_terminal:
+            change.notice("Restarting the engine with its new settings.")
+            change.revise_launch(ending="retire")
+            return None
+        number = change.ledger.queue[0]
+        text = _CONTROLS.sub("\ufffd", change.prompt_of(number).replace("\r\n", "\n").strip())
+        turns.start(change, number)
+        change.revise_launch(is_unconfirmed=True)
+        self._typed_at = self._steady_since = math.nextafter(self._now, math.inf)
+        self._cancelled_at = math.inf
+        self._is_steady()
+        return Type(tui.as_typed(text), ends_turn=not tui.confirms_prompts)
+
+
+def delivered(change: Change) -> None:
+    change.revise_launch(is_unconfirmed=False)
+    turns.end_running(change, "done")

@@ -1,0 +1,145 @@
+"""One daemon's time with one living pane. It looks when the pane, a hook or a client stirs."""
+
+import math
+
+import trio
+from msgspec.structs import astuple
+
+from trio_swarm.agents.agent import Agent
+from trio_swarm.agents.change import Change
+from trio_swarm.agents.context import Context
+from trio_swarm.agents.ledger import Launch
+from trio_swarm.agents.terminal import discovery, pilot, signals
+from trio_swarm.agents.terminal.handle import PaneHandle
+from trio_swarm.engines.tui.base import unstyled
+from trio_swarm.protocol import limits
+from trio_swarm.protocol.framing import LineSplitter
+from trio_swarm.system.processes import Identity
+from trio_swarm.system.tmux import NoAnswerError, Pane
+
+# Each look runs tmux, and a spinner never stops printing.
+LOOK_SECONDS = 0.4
+# An engine's own files can lag behind its screen.
+_LAST_LOOK_SECONDS = 1.0
+
+
+class PaneSession:
+    def __init__(self, agent: Agent, context: Context, handle: PaneHandle) -> None:
+        self._agent = agent
+        self._context = context
+        self._handle = handle
+        self._pilot = pilot.Pilot(context.settings.current().restore, trio.current_time())
+        self._lines = LineSplitter(limits.ENGINE_LINE)
+        self._position = agent.ledger.offset
+        self._stirred = trio.Event()
+        self._stirred_at = -math.inf
+        self.last_screen = ""
+
+    @property
+    def _launch(self) -> Launch:
+        assert self._agent.ledger.launch is not None
+        return self._agent.ledger.launch
+
+    async def look(self) -> Pane | None:
+        """None only if it is gone. Raises NoAnswerError if that is unknown."""
+        launch, seat = self._launch, self._agent.ledger.seat
+        pane = await self._handle.look(launch.token or "", seat.pane)
+        server = launch.keeper and Identity(*launch.keeper)
+        if pane is None and server and self._handle.is_unreachable(server):
+            raise NoAnswerError("The tmux server is running, but its socket is gone.")
+        return pane
+
+    async def converse(self, pane: Pane) -> None:
+        """Returns when the pane is dead or gone, or is to be ended."""
+        if (process := self._handle.identify(pane.pid)) is None:
+            return
+        await self._meet(pane, process)
+        async with trio.open_nursery() as nursery:
+            await nursery.start(self._handle.hear_nudges, self._stir)
+            nursery.start_soon(self._stir_at_exit, process)
+            await self._handle.pipe(self._launch.token or "", pane)
+            while self._handle.is_running(process) and not self._launch.ending:
+                news, self._stirred = self._agent.next_news(), trio.Event()
+                found = await self.look()
+                if found is None or found.is_dead:
+                    break
+                await self._attend(found)
+                await self._wait(news)
+            nursery.cancel_scope.cancel()
+
+    async def read_signals(self) -> bool:
+        has_heard = False
+        while data := self._handle.read_signals(self._position):
+            self._position += len(data)
+            async with self._agent.change() as change:
+                signals.hear(change, self._lines.feed(data))
+                change.ledger.offset = self._position - self._lines.unfinished
+            self._pilot.heard(trio.current_time())
+            has_heard = True
+        return has_heard
+
+    async def _meet(self, pane: Pane, process: Identity) -> None:
+        if self._launch.process is not None:
+            return
+        server = self._handle.identify(pane.server)
+        async with self._agent.change() as change:
+            change.revise_launch(process=astuple(process), keeper=server and astuple(server))
+            change.revise_seat(pane=pane.id, socket=self._handle.server.socket)
+            change.set_state(change.ledger.state, pid=pane.pid)
+
+    async def _attend(self, pane: Pane) -> None:
+        agent, token = self._agent, self._launch.token or ""
+        self.last_screen = unstyled(pane.styled)
+        # A signal may be of something that the screen did not yet show.
+        is_fresh = not await self.read_signals()
+        if not is_fresh:
+            self._stir()
+        was_watched = agent.ledger.seat.is_watched
+        async with agent.change() as change:
+            action = self._decide(change, pane, may_type=is_fresh and not self._context.is_closing)
+        if was_watched and self._launch.ready:
+            self._context.stagger.login_failures = agent.setbacks = 0
+        if isinstance(action, pilot.Press):
+            await self._handle.press(token, pane, action.keys)
+        elif action and await self._handle.type(token, pane, action.text) and action.ends_turn:
+            async with agent.change() as change:
+                pilot.delivered(change)
+        if not pane.is_piped:
+            await self._handle.pipe(token, pane)
+        agent.trouble = None
+        if not agent.is_probed:
+            agent.is_probed = True
+            agent.poke()
+        await agent.checkpoint_if_due()
+
+    def _decide(
+        self, change: Change, pane: Pane, *, may_type: bool
+    ) -> pilot.Type | pilot.Press | None:
+        if change.is_plain_terminal:
+            discovery.notice_foreground(change, pane.pid, *self._handle.foreground(pane.pid))
+        view = self._handle.view(pane, change.ledger.pid or pane.pid)
+        return self._pilot.look(change, view, trio.current_time(), may_type=may_type)
+
+    async def _wait(self, news: trio.Event) -> None:
+        looked_at = trio.current_time()
+        last_look = self._stirred_at + _LAST_LOOK_SECONDS
+        deadline = min(self._pilot.deadline, last_look if last_look > looked_at else math.inf)
+        with trio.move_on_at(deadline):
+            async with trio.open_nursery() as nursery:
+
+                async def on_stir() -> None:
+                    await self._stirred.wait()
+                    await trio.sleep_until(looked_at + LOOK_SECONDS)
+                    nursery.cancel_scope.cancel()
+
+                nursery.start_soon(on_stir)
+                await news.wait()
+                nursery.cancel_scope.cancel()
+
+    def _stir(self) -> None:
+        self._stirred_at = trio.current_time()
+        self._stirred.set()
+
+    async def _stir_at_exit(self, process: Identity) -> None:
+        await self._handle.wait_for_exit(process)
+        self._agent.poke()

@@ -1,0 +1,83 @@
+"""Run a terminal engine's translation inside a commit. Pure."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+
+from msgspec.structs import replace
+
+from trio_swarm.agents import turns
+from trio_swarm.agents.change import Change
+from trio_swarm.agents.dialogue import MISREADINGS, Recorder, recast
+from trio_swarm.agents.ledger import Launch
+from trio_swarm.engines.base import Json, Setup
+from trio_swarm.engines.catalog import TUIS
+from trio_swarm.engines.tui.base import Tui
+from trio_swarm.protocol import codec
+from trio_swarm.protocol.errors import Code, SwarmError
+from trio_swarm.protocol.records import Outcome, Reason
+
+UNCONFIRMED = Reason(
+    Code.INTERRUPTED,
+    "The prompt may have been typed, but the engine never confirmed it. It was not typed again.",
+)
+_MATCHED_CHARACTERS = 20
+
+
+def open_launch(change: Change, kind: type[Tui], setup: Setup, token: str) -> None:
+    change.ledger.launch = Launch(kind.name, setup.model, setup.permissions, token=token)
+    change.ledger.offset = 0
+    change.revise_launch(memory=recast(kind.open(setup, TuiRecorder(change)), Json))
+    change.needs_sync = True
+
+
+def become(change: Change, tui: Tui) -> None:
+    """Another program has come to the foreground."""
+    change.revise_launch(protocol=tui.name, memory=recast(tui, Json))
+
+
+@contextlib.contextmanager
+def resumed(change: Change) -> Iterator[tuple[Tui, "TuiRecorder"]]:
+    tui = recast(change.launch.memory, TUIS[change.launch.protocol])
+    yield tui, TuiRecorder(change)
+    change.revise_launch(memory=recast(tui, Json))
+
+
+def hear(change: Change, lines: Sequence[bytes | None]) -> None:
+    with resumed(change) as (tui, report):
+        for line in lines:
+            try:
+                tui.hear(codec.decode(line or b"{}"), report)
+            except (SwarmError, *MISREADINGS) as error:
+                report.notice(f"A signal from the engine was not understood ({error!r}).")
+
+
+class TuiRecorder(Recorder):
+    def conversation(self, conversation: str) -> None:
+        change = self._change
+        # What a person does in a program with no signals is never seen, and may all be in there.
+        is_unseen = change.launch.protocol == "terminal"
+        turns.set_conversation(change, recast(conversation, str), has_history=is_unseen)
+
+    def prompted(self, text: str | None) -> None:
+        change, running = self._change, self._change.ledger.running
+        if running and change.launch.is_unconfirmed:
+            ours = "".join(change.prompt_of(running.number).split())[:_MATCHED_CHARACTERS]
+            change.revise_launch(is_unconfirmed=False)
+            if text is None or ours in "".join(str(text).split()):
+                return
+            turns.end_running(change, "interrupted", UNCONFIRMED)
+        if change.ledger.running is None:
+            turns.start(change, turns.queue(change, str(text or ""), "terminal"))
+        elif text:
+            self.notice(f"Typed during the turn: {text}")
+
+    def end_turn(
+        self, status: Outcome, error: Reason | None = None, result: str | None = None
+    ) -> None:
+        """Here `cancelled` stands, since it was a person who pressed Esc."""
+        if self._change.launch.is_unconfirmed:
+            return  # The end of something else.
+        if status == "interrupted" and error is None:
+            error = Reason(Code.INTERRUPTED, "The engine went idle without saying how it ended.")
+        error = error and replace(error, detail=str(error.detail))
+        turns.end_running(self._change, status, error, result if isinstance(result, str) else None)

@@ -1,0 +1,1 @@
+"""Each engine's own terminal interface: how to launch it, and how to tell what it is doing."""

@@ -1,0 +1,114 @@
+"""What a terminal engine's file provides.
+
+There are two sources of truth. Signals, from hooks or an extension, are stored and come in order,
+also after the daemon was down: they say when a turn begins and ends. A view is the pane as it is
+now: it says whether the engine is blocked, and catches what sends no signal.
+"""
+
+import functools
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import ClassVar, Literal, Protocol, Self
+
+from msgspec import Struct
+
+from trio_swarm.engines.base import Invocation, Json, Report, Setup
+
+Sight = Literal["starting", "idle", "drafting", "busy", "blocked"]
+"""`starting` until it takes prompts, in the conversation that it was asked to resume. `drafting`
+is idle with unsent text in its input, which a prompt typed there would send along."""
+
+_ESCAPE = re.compile(r"\x1b\[[0-9;:]*m|\x1b\].*?(?:\x07|\x1b\\)")
+
+
+@dataclass(frozen=True)
+class View:
+    title: str
+    styled: str
+    """The screen with its escapes, which is how a dim placeholder is told from typed text."""
+    cursor: tuple[int, int]
+    pid: int
+    argv: Sequence[str]
+    env: Mapping[str, str] = field(repr=False)
+    read: Callable[[str], str | None]
+    """The start of a file, or None."""
+    open_files: Callable[[], list[str]]
+    """Of the process and its children. It is slow."""
+
+    @functools.cached_property
+    def screen(self) -> str:
+        return unstyled(self.styled)
+
+
+def unstyled(text: str) -> str:
+    return _ESCAPE.sub("", text)
+
+
+class TuiReport(Report, Protocol):
+    """Requests are not reported: they follow from the sight `blocked`. Nor is readiness."""
+
+    def prompted(self, text: str | None) -> None:
+        """A prompt was submitted: the one we typed, or a person's. None if its text is unknown."""
+
+
+class Tui(Struct, omit_defaults=True):
+    """One process's state, stored like a `Dialogue`'s."""
+
+    name: ClassVar[str]
+    cancel_keys: ClassVar[str] = "Escape"
+    """As tmux names them, with spaces between."""
+
+    is_guest: bool = False
+    """It was typed into a plain terminal, so it has none of our hooks."""
+
+    @classmethod
+    def invoke(cls, setup: Setup) -> Invocation:
+        raise NotImplementedError
+
+    @classmethod
+    def open(cls, setup: Setup, report: TuiReport) -> Self:
+        return cls()
+
+    @classmethod
+    def recognises(cls, argv: Sequence[str]) -> bool:
+        """Whether a terminal's foreground process is this engine's interface."""
+        return False
+
+    @classmethod
+    def resume_command(cls, conversation: str) -> list[str]:
+        """What a person would type."""
+        raise NotImplementedError
+
+    @property
+    def confirms_prompts(self) -> bool:
+        """If not, a turn is done once its text is delivered."""
+        return True
+
+    def hear(self, signal: Json, report: TuiReport) -> None:
+        """An exception becomes a notice."""
+
+    def see(self, view: View, report: TuiReport) -> Sight:
+        """Called when the pane changes, after the signals. `busy` begins a turn if none has."""
+        raise NotImplementedError
+
+    def went_idle(self, view: View, report: TuiReport) -> None:
+        """It has been idle for a while, and no signal has ended the turn. End it, truthfully."""
+        report.end_turn("interrupted")
+
+    def asking(self, view: View) -> str | None:
+        """While blocked, a title for the approval that it wants. None for anything else."""
+        return None
+
+    def as_typed(self, prompt: str) -> str:
+        """The prompt, made safe from any meaning but that of a prompt or a /command."""
+        return prompt
+
+
+def program_of(argv: Sequence[str]) -> tuple[str, list[str]]:
+    """A process's name and arguments, looking past `node` and its flags."""
+    words = [word for word in argv if word]
+    if words and os.path.basename(words[0]) in ("node", "bun"):
+        words = words[next((at for at, w in enumerate(words) if at and w[0] != "-"), 0) :]
+    return (os.path.basename(words[0]), words[1:]) if words else ("", [])
