@@ -1,11 +1,11 @@
 """A roster on MockClock: the real agent task and store, with a keeper that lives in memory."""
 
 import json
-import sys
 
 import trio
 import trio.testing
 
+from tests.support.fake_tmux import FakePaneHandle, FakeTmux
 from trio_swarm.agents import membership
 from trio_swarm.agents.context import Context
 from trio_swarm.agents.roster import Roster
@@ -99,23 +99,26 @@ class Simulation:
         places = Places.find(root)
         self.context = Context(places, SettingsFile(places.settings))
         self.context.keeper = lambda agent: self.keeper
+        self.tmux = self.context.tmux = FakeTmux()
+        self.context.pane = lambda agent: FakePaneHandle(self.tmux, agent)
         self._nursery = nursery
         self.roster = Roster(self.context, nursery)
         self.roster.load()
 
-    async def restart_daemon(self, may_launch=True):
+    async def restart_daemon(self, may_launch=True, meanwhile=lambda: None):
         await self.pass_time(0)
         for agent in self.roster.agents.values():
             await self.roster.end_task(agent)
+        meanwhile()
         self.roster, self.summary = Roster(self.context, self._nursery), RestoreSummary()
         self.roster.load()
         self.agent = self.roster.agents[self.agent.id]
         self._nursery.start_soon(survey, self.roster, self.summary, may_launch)
         await self.pass_time(0)
 
-    async def spawn(self, prompt=None, cwd=None):
-        env = {"PATH": sys.prefix, "HOME": str(self.root)}
-        asked = methods.Spawn(str(cwd or self.root), "shell", prompt, env=env)
+    async def spawn(self, prompt=None, cwd=None, engine="shell", **params):
+        env = {"PATH": str(self.root), "HOME": str(self.root), "X": "1"}
+        asked = methods.Spawn(str(cwd or self.root), engine, prompt, env=env, **params)
         self.agent = await membership.spawn(self.roster, asked)
         await self.pass_time(0)
         return self.agent
@@ -124,6 +127,11 @@ class Simulation:
         await trio.testing.wait_all_tasks_blocked()
         self._clock.jump(seconds)
         await trio.testing.wait_all_tasks_blocked()
+
+    async def run_for(self, seconds):
+        """In small steps, so that each timer can set the next."""
+        for _ in range(round(seconds * 4)):
+            await self.pass_time(0.25)
 
     async def changes_at(self, seconds, observe):
         """What `observe` gives 1 ms before that much time has passed, and when it has."""

@@ -63,6 +63,8 @@ class AgentTask:
             with trio.move_on_at(agent.launch_at):
                 await agent.next_news().wait()
         else:
+            if not in_pane:
+                await self._terminal.tidy()
             await backend.launch()
         return True
 

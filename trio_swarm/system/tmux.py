@@ -15,10 +15,9 @@ from dataclasses import dataclass
 import trio
 
 from trio_swarm.protocol.errors import Code, SwarmError
-from trio_swarm.system import files, markers, scopes, sockets
+from trio_swarm.system import files, markers, scopes, sockets, tmux_version
 from trio_swarm.system.places import Places
 
-OLDEST = (3, 2)
 _SECONDS = 10
 _NO_SERVER = re.compile(r"no server running|error connecting .*\(No such file|server exited")
 _FIELDS = (
@@ -81,10 +80,8 @@ class Tmux:
             said = (await self._call([program, "-V"])).stdout.decode(errors="replace").strip()
         except NoAnswerError as error:
             raise SwarmError(Code.TMUX_UNAVAILABLE, str(error)) from None
-        found = re.search(r"(\d+)\.(\d+)", said)
-        if found and (int(found[1]), int(found[2])) < OLDEST:
-            old = f"{said} is too old. Terminal agents need {OLDEST[0]}.{OLDEST[1]} or newer."
-            raise SwarmError(Code.TMUX_UNAVAILABLE, old)
+        if complaint := tmux_version.too_old(said):
+            raise SwarmError(Code.TMUX_UNAVAILABLE, complaint)
 
     async def open_pane(self, program: str, session: str, command: Sequence[str]) -> None:
         settings = os.path.join(self._places.state, "tmux.conf")

@@ -88,7 +88,7 @@ class ClaudeTui(Tui):
         if self.is_guest and session:
             self.has_started = True
             report.conversation(session["sessionId"])
-            if session.get("promptedAt") != self.prompted_at:
+            if session.get("promptedAt") not in (None, self.prompted_at):
                 self.prompted_at = session["promptedAt"]
                 report.prompted(None)
         if session.get("status") == "waiting":

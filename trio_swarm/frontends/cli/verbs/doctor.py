@@ -9,6 +9,7 @@ from trio_swarm.client.blocking import BlockingClient, Json
 from trio_swarm.frontends.cli import output, wording
 from trio_swarm.frontends.cli.parsing import Args, Verbs
 from trio_swarm.protocol.errors import Code, SwarmError
+from trio_swarm.system import tmux_version
 
 _MARKS = {"ok": ("✓", output.GREEN), "absent": ("-", output.DIM), "broken": ("✗", output.RED)}
 _CURES: dict[str, str] = {
@@ -105,4 +106,6 @@ def _program(command: str) -> Finding:
         return Finding(name, "broken", str(error), cure)
     if ran.returncode:
         return Finding(name, "broken", ran.stderr.strip(), cure)
+    if name == "tmux" and (complaint := tmux_version.too_old(ran.stdout.strip())):
+        return Finding(name, "broken", complaint, "Upgrade it. Headless agents do not need it.")
     return Finding(name, "ok", ran.stdout.strip())

@@ -88,7 +88,8 @@ def send(args: Args) -> int:
     if args.json:
         output.print_json(turn)
     else:
-        output.say(f"Queued {turn['id']} for {agent['name']}.")
+        how = ", to be typed into its shell" * (agent["terminal"] and agent["engine"] == "shell")
+        output.say(f"Queued {turn['id']} for {agent['name']}{how}.")
     return output.DONE
 
 

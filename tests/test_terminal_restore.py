@@ -1,0 +1,375 @@
+"""Restoring and watching terminal agents, on MockClock with a tmux in memory."""
+
+import json
+
+import pytest
+
+from trio_swarm.agents import commands, membership
+from trio_swarm.protocol import events, methods
+
+SETTLE, BUDGET, SHUTDOWN = 10, 600, 3
+SETTINGS = """
+[engines.tui]
+protocol = "terminal"
+command = ["tui", "--new", "{conversation}"]
+resume = ["tui", "--resume", "{conversation}"]
+[profiles.team]
+key_file = "~/key"
+config_dir = "~/team"
+"""
+RULE = "─" * 20
+CLAUDE_IDLE = f"{RULE}\n❯ \n{RULE}"
+UUID = "00000000-0000-4000-8000-000000000001"
+
+
+@pytest.fixture(autouse=True)
+def programs(root):
+    (root / "config.toml").write_text(SETTINGS)
+    (root / "key").write_text("dummy")
+    for name in ("tui", "claude", "tmux"):
+        (root / name).touch(0o755)
+
+
+async def running(sim, engine="tui", **params):
+    await sim.spawn(engine=engine, terminal=True, **params)
+    if engine == "claude":
+        await start_claude(sim)
+    assert sim.state() == "live"
+    return sim.tmux.launches[-1]
+
+
+async def start_claude(sim):
+    pane = sim.tmux.launches[-1]
+    pane.signal(hook_event_name="SessionStart", session_id=UUID)
+    pane.show(CLAUDE_IDLE)
+    await sim.run_for(1)
+
+
+async def reboot(sim, also=lambda: None, **options):
+    await sim.restart_daemon(meanwhile=lambda: (sim.tmux.crash(), also()), **options)
+    return sim.tmux.launches[-1]
+
+
+def notices(sim):
+    return [e.text for e in sim.agent.store.log.oldest_first() if isinstance(e, events.Notice)]
+
+
+def reasons(entries):
+    return [entry.reason.code for entry in entries]
+
+
+async def test_stopped_failed_and_unknown_backend_agents_are_skipped(sim, mock_clock):
+    await running(sim)
+    await commands.stop(sim.agent)
+    sim.tmux.first_screen = ""
+    await sim.spawn(engine="tui")
+    sim.tmux.launches[-1].exit()
+    await sim.run_for(1)
+    sim.tmux.first_screen = "ready"
+    await running(sim)
+    async with sim.agent.change() as change:
+        change.revise_seat(backend="zellij")
+    await reboot(sim)
+    await sim.run_for(SETTLE)
+    assert reasons(sim.summary.skipped) == ["AGENT_STOPPED", "ENGINE_DID_NOT_START", "NOT_RESTORED"]
+    assert (len(sim.tmux.launches), sim.summary.done) == (3, True)
+
+
+async def test_a_living_pane_is_left_alone_and_its_identity_is_written_only_if_missing(
+    sim, mock_clock
+):
+    pane = await running(sim)
+    identity = sim.agent.ledger.launch.process
+
+    def identities():
+        commits = (getattr(line, "launch", None) for line in sim.agent.store.log.oldest_first())
+        return [launch[0].process for launch in commits if launch]
+
+    before = identities()
+    await sim.restart_daemon()
+    assert (identities(), sim.state(), sim.summary.restored) == (before, "live", [])
+    async with sim.agent.change() as change:
+        change.revise_launch(process=None)
+    await sim.restart_daemon()
+    assert (sim.agent.ledger.launch.process, sim.tmux.launches) == (identity, [pane])
+
+
+async def test_a_pane_that_cannot_be_probed_is_asked_again_and_never_taken_for_gone(
+    sim, mock_clock
+):
+    pane = await running(sim)
+    await sim.restart_daemon(meanwhile=lambda: setattr(sim.tmux, "is_silent", True))
+    await sim.run_for(60)
+    assert (sim.agent.describe().state, sim.summary.done) == ("starting", False)
+    assert [problem.code for problem in sim.roster.problems()] == ["TMUX_UNAVAILABLE"]
+    sim.tmux.is_silent = False
+    await sim.run_for(5)
+    assert (sim.agent.describe().state, sim.tmux.launches) == ("live", [pane])
+
+
+async def test_an_engine_that_exits_leaves_a_shell_in_its_pane_after_three_seconds(sim, mock_clock):
+    pane = await running(sim)
+    conversation = sim.agent.ledger.conversation
+    await sim.run_for(2)
+    pane.exit(0)
+    assert await sim.changes_at(SHUTDOWN, lambda: sim.agent.describe().engine) == ("tui", "shell")
+    (shell,) = sim.tmux.panes
+    assert (shell.id, shell.argv, sim.state()) == (pane.id, ["/bin/sh"], "live")
+    await commands.resume(sim.agent, methods.Resume("a", terminal=True), sim.context)
+    await sim.run_for(1)
+    assert sim.tmux.panes[0].argv[1:] == ["--resume", conversation]
+
+
+async def test_an_engine_that_exited_with_no_daemon_becomes_a_shell_in_the_same_pane(
+    sim, mock_clock
+):
+    pane = await running(sim)
+    await sim.restart_daemon(meanwhile=pane.exit)
+    assert [(each.id, each.argv) for each in sim.tmux.panes] == [(pane.id, ["/bin/sh"])]
+
+
+async def test_a_prompt_meant_for_the_engine_is_never_run_by_the_shell(sim, mock_clock):
+    pane = await running(sim)
+    await sim.run_for(2)
+    pane.exit(0)
+    await sim.pass_time(1)
+    await commands.send(sim.agent, "remove the build folder", None)
+    await sim.run_for(5)
+    assert (sim.status(), sim.tmux.panes[0].typed) == ("failed", [])
+
+
+async def test_a_pane_closed_by_hand_is_a_stop_and_a_dead_server_is_a_restore(sim, mock_clock):
+    closed, first = await running(sim), sim.agent
+    await running(sim)
+    sim.tmux.kill_pane(closed)
+    await sim.run_for(SHUTDOWN + 1)
+    assert first.ledger.state == "stopped"
+    sim.tmux.crash()
+    assert await sim.changes_at(SHUTDOWN, lambda: len(sim.tmux.panes)) == (0, 1)
+    assert await sim.changes_at(SETTLE, sim.state) == ("starting", "live")
+
+
+async def test_a_daemon_that_is_terminating_demotes_and_launches_nothing(sim, mock_clock):
+    pane = await running(sim)
+    pane.exit(143)
+    await sim.run_for(1)
+    sim.context.is_closing = True
+    await sim.run_for(10)
+    assert (sim.agent.describe().engine, sim.tmux.launches) == ("tui", [pane])
+
+
+async def test_a_plain_terminal_is_left_alone_or_returns_at_once_as_a_shell(sim, mock_clock):
+    pane = await running(sim, "shell")
+    await sim.restart_daemon()
+    assert sim.tmux.launches == [pane]
+    assert (await reboot(sim)).argv == pane.argv
+    assert (sim.state(), sim.summary.restored) == ("live", [sim.agent.id])
+
+
+async def test_after_a_reboot_a_typed_in_engine_returns_as_a_shell_with_a_notice(sim, mock_clock):
+    pane = await running(sim, "shell")
+    pane.job = (7, ["claude"])
+    pane.files["/h/.claude/sessions/7.json"] = json.dumps({"sessionId": UUID, "status": "idle"})
+    pane.show(CLAUDE_IDLE)
+    await sim.run_for(1)
+    adopted = sim.agent.describe()
+    assert (adopted.engine, adopted.pid, adopted.conversation) == ("claude", 7, UUID)
+    assert (await reboot(sim)).argv == pane.argv
+    assert sim.agent.describe().engine == "shell"
+    assert notices(sim)[-1].endswith(f"To resume it: claude --resume {UUID}")
+
+
+async def test_with_its_key_gone_it_gets_no_pane_and_is_tried_at_each_start(sim, mock_clock):
+    await running(sim, "claude", profile="team")
+    await reboot(sim, (sim.root / "key").unlink)
+    await sim.run_for(600)
+    assert (sim.state(), reasons(sim.summary.skipped)) == ("failed", ["CREDENTIAL_REQUIRED"])
+    assert sim.tmux.panes == []
+    pane = await reboot(sim, lambda: (sim.root / "key").write_text("back"))
+    assert pane.env["TRIO_SWARM_GATEWAY_KEY"] == "back"
+
+
+async def test_a_launch_that_cannot_be_built_fails_and_a_missing_folder_is_held(sim, mock_clock):
+    await running(sim, "claude")
+    (project := sim.root / "project").mkdir()
+    await running(sim, cwd=project)
+    await reboot(sim, lambda: (project.rmdir(), (sim.root / "claude").unlink()))
+    await sim.run_for(2)
+    assert reasons(sim.summary.failed) == ["ENGINE_NOT_FOUND"]
+    assert (reasons(sim.summary.skipped), sim.state()) == (["CWD_NOT_FOUND"], "held")
+    assert sim.tmux.panes == []
+
+
+async def test_it_gets_a_new_pane_as_it_was_launched_in_its_conversation(sim, mock_clock):
+    old = await running(sim, "claude", profile="team", args=("--x",), permissions="edits")
+    new = await reboot(sim)
+    assert (new.cwd, new.env) == (old.cwd, old.env)
+    assert (new.env["X"], new.env["CLAUDE_CONFIG_DIR"]) == ("1", f"{sim.root}/team")
+    assert set(new.argv) == {*old.argv, f"--resume={UUID}"}
+
+
+async def test_a_pane_that_cannot_be_opened_is_reported_and_the_old_one_stays_on_record(
+    sim, mock_clock
+):
+    await running(sim)
+    old = await running(sim)
+    await reboot(sim, lambda: setattr(sim.tmux, "refuses_panes", True))
+    await sim.run_for(2)
+    assert reasons(sim.summary.failed) == ["TMUX_UNAVAILABLE"] * 2
+    assert sim.agent.describe().pane == old.id == "%1"
+
+
+async def test_a_stale_pane_id_neither_adopts_nor_types_into_anothers_pane(sim, mock_clock):
+    old, stale = await running(sim), sim.agent.id
+    await reboot(sim, may_launch=False)
+    assert sim.state() == "detached"
+    newcomer = await running(sim)
+    assert newcomer.id == old.id == sim.roster.agents[stale].describe().pane
+    await commands.send(sim.roster.agents[stale], "for the first", None)
+    await sim.run_for(SETTLE + 1)
+    assert [pane.typed for pane in sim.tmux.panes] == [[], ["for the first"]]
+
+
+async def test_launches_are_staggered_and_halt_after_repeated_login_failures(sim, mock_clock):
+    for _ in range(5):
+        await running(sim)
+    await reboot(sim)
+    for count in (1, 2):
+        sim.tmux.launches[-1].exit(1, "Not logged in")
+        assert await sim.changes_at(1, lambda: len(sim.tmux.launches) - 5) == (count, count + 1)
+    sim.tmux.launches[-1].exit(1, "Not logged in")
+    await sim.run_for(2)
+    assert len(sim.tmux.launches) == 8
+    assert reasons(sim.summary.skipped) == ["CREDENTIAL_REQUIRED"] * 5
+
+
+async def test_a_restored_engine_is_starting_and_untouched_until_it_has_settled(sim, mock_clock):
+    await running(sim)
+    pane = await reboot(sim)
+    pane.job = (7, ["claude"])  # Discovery would make a twin of this.
+    await commands.send(sim.agent, "hello", None)
+    seen = await sim.changes_at(SETTLE, lambda: (sim.state(), list(pane.typed), sim.summary.done))
+    assert seen == (("starting", [], False), ("live", ["hello"], True))
+    assert (sim.agent.describe().engine, sim.status()) == ("tui", "done")
+
+
+async def test_an_engine_that_shows_nothing_within_the_budget_times_out(sim, mock_clock):
+    await running(sim)
+    sim.tmux.first_screen = ""
+    await reboot(sim)
+    assert await sim.changes_at(BUDGET, sim.state) == ("starting", "failed")
+    assert (reasons(sim.summary.failed), sim.tmux.panes) == (["START_TIMEOUT"], [])
+
+
+async def test_being_up_is_not_enough_where_the_engine_can_confirm_its_conversation(
+    sim, mock_clock
+):
+    await running(sim, "claude")
+    pane = await reboot(sim)
+    assert await sim.changes_at(15, lambda: sim.agent.ledger.phase) == ("idle", "blocked")
+    await sim.pass_time(10 * BUDGET)
+    assert (sim.state(), sim.tmux.panes) == ("starting", [pane])
+    await start_claude(sim)
+    assert (sim.state(), sim.agent.ledger.phase) == ("live", "idle")
+
+
+async def test_a_resumed_engine_that_exits_starts_fresh_once_and_can_go_back(sim, mock_clock):
+    await running(sim)
+    old, name = sim.agent.ledger.conversation, sim.agent.spec.name
+    resumed = await reboot(sim)
+    await commands.send(sim.agent, "meant for the old one", None)
+    await sim.run_for(SETTLE - 1)
+    resumed.exit(1, "No such conversation")
+    await sim.run_for(SETTLE + 2)
+    (fresh,) = sim.tmux.panes
+    assert (fresh.argv[1], fresh.env, fresh.id, fresh.typed) == (
+        "--new",
+        resumed.env,
+        resumed.id,
+        [],
+    )
+    assert (sim.state(), sim.agent.spec.name, sim.status()) == ("live", name, "failed")
+    assert sim.agent.ledger.conversation != old
+    assert "started fresh" in notices(sim)[0]
+    await commands.resume(sim.agent, methods.Resume("a", previous=True), sim.context)
+    await sim.run_for(1)
+    assert sim.tmux.panes[0].argv[1:] == ["--resume", old]
+
+
+async def test_a_conversation_that_never_had_a_turn_is_begun_again_without_remark(sim, mock_clock):
+    await running(sim, "claude")
+    (await reboot(sim)).exit(1, "No conversation found")
+    await commands.send(sim.agent, "first", None)
+    await sim.run_for(2)
+    assert (notices(sim), sim.status(), len(sim.tmux.launches)) == ([], "queued", 3)
+
+
+@pytest.mark.parametrize(
+    ("screen", "code"),
+    [
+        ("Please run /login", "CREDENTIAL_REQUIRED"),
+        ("getaddrinfo EAI_AGAIN", "NETWORK_UNAVAILABLE"),
+    ],
+)
+async def test_a_login_or_network_failure_is_held_and_retried_in_its_conversation(
+    sim, mock_clock, screen, code
+):
+    await running(sim)
+    conversation = sim.agent.ledger.conversation
+    pane = await reboot(sim)
+    await sim.run_for(2)
+    pane.exit(1, screen)
+    await sim.pass_time(0)
+    assert sim.agent.ledger.reason.code == code
+    assert await sim.changes_at(5, sim.state) == ("held", "starting")
+    assert sim.tmux.panes[0].argv[1:] == ["--resume", conversation]
+
+
+@pytest.mark.parametrize("how", ["exits twice", "vanishes"])
+async def test_a_fresh_launch_that_exits_or_a_pane_that_vanishes_is_not_retried(
+    sim, mock_clock, how
+):
+    await running(sim)
+    sim.tmux.first_screen = "last words"
+    pane = await reboot(sim)
+    if how == "vanishes":
+        sim.tmux.kill_pane(pane)
+    else:
+        pane.exit()
+        await sim.run_for(2)
+        sim.tmux.launches[-1].exit()
+    await sim.run_for(60)
+    reason = sim.agent.ledger.reason
+    assert (reason.code, reason.detail[-10:]) == ("ENGINE_DID_NOT_START", "last words")
+    assert (len(sim.tmux.launches), sim.tmux.panes) == (2 if how == "vanishes" else 3, [])
+
+
+@pytest.mark.parametrize("how", ["stop", "remove"])
+async def test_an_agent_ended_while_watched_ends_its_watcher_silently(sim, mock_clock, how):
+    await running(sim)
+    await reboot(sim)
+    if how == "stop":
+        await commands.stop(sim.agent)
+    else:
+        await membership.remove(sim.roster, sim.agent, force=False)
+    await sim.run_for(2 * SETTLE)
+    assert (sim.summary.done, sim.summary.failed, sim.summary.restored) == (True, [], [])
+    assert (sim.tmux.panes, len(sim.tmux.launches)) == ([], 2)
+
+
+async def test_a_prompt_that_is_never_confirmed_is_interrupted_and_not_typed_again(sim, mock_clock):
+    pane = await running(sim, "claude")
+    await commands.send(sim.agent, "once\x1b[201~", None)
+    await sim.pass_time(0)
+    pane.signal(hook_event_name="Stop", last_assistant_message="of something else")
+    await sim.restart_daemon()
+    assert await sim.changes_at(20, sim.status) == ("working", "interrupted")
+    assert pane.typed == ["once\ufffd[201~"]
+
+
+async def test_an_idle_pane_is_not_looked_at(sim, mock_clock):
+    await running(sim)
+    await sim.run_for(5)
+    sim.tmux.is_silent = True
+    await sim.pass_time(86400)
+    assert sim.roster.problems() == []
