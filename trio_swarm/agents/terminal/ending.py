@@ -24,6 +24,7 @@ from trio_swarm.protocol.errors import Code
 from trio_swarm.protocol.records import Reason
 
 _LAST_LINES = 12
+_EXITS = ("/exit", "/quit")
 _PASSING_TROUBLES = {
     Code.CREDENTIAL_REQUIRED: re.compile(
         r"(?i)not logged in|/login\b|\blog ?in again|unauthori[sz]ed|\b401\b|authentication"
@@ -47,6 +48,8 @@ def conclude(change: Change, end: End) -> None:
     ledger, launch, was_plain = change.ledger, change.launch, change.is_plain_terminal
     if launch.ending == "stop":
         turns.end_running(change, "cancelled")
+    if end.status == 0 and ledger.running and change.prompt_of(ledger.running.number) in _EXITS:
+        turns.end_running(change, "done")
     discovery.release(change, "went with its pane")
     turns.set_background(change, ())
     turns.withdraw_requests(change)

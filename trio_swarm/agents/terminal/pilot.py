@@ -98,10 +98,10 @@ class Pilot:
             change.set_state("live", pid=change.ledger.pid)
 
     def _show_need(self, change: Change, tui: Tui, view: View, sight: Sight) -> None:
-        ledger, kind, title = change.ledger, "question", None
+        ledger, approval, title = change.ledger, None, None
         if sight == "blocked":
             approval = tui.asking(view)
-            kind, title = ("approval", approval) if approval else (kind, "A dialog is open")
+            title = approval or "A dialog is open"
         elif sight == "starting" and self._has_passed(self._appeared_at, DIALOG_SECONDS):
             title = "It has not finished starting, and may be at a dialog"
         elif sight == "drafting" and ledger.queue and not ledger.running and self._is_steady():
@@ -110,9 +110,9 @@ class Pilot:
             return
         turns.withdraw_requests(change)
         if title:
-            lines = [line.rstrip() for line in view.screen.split("\n") if line.strip()]
-            wanted: RequestKind = "approval" if kind == "approval" else "question"
-            turns.open_request(change, "", wanted, title, "\n".join(lines[-_SHOWN_LINES:]), ())
+            lines = [line.rstrip() for line in view.screen.split("\n") if re.search(r"\w", line)]
+            kind: RequestKind = "approval" if approval else "question"
+            turns.open_request(change, "", kind, title, "\n".join(lines[-_SHOWN_LINES:]), ())
 
     def _follow_turn(
         self, change: Change, tui: Tui, report: TuiReport, view: View, sight: Sight

@@ -32,6 +32,7 @@ class ClaudeTui(Tui):
 
     has_started: bool = False
     approval: str | None = None
+    tasks: list[str] = []
     prompted_at: int | None = None
 
     @classmethod
@@ -59,6 +60,8 @@ class ClaudeTui(Tui):
             case "SessionStart":
                 self.has_started = True
                 report.conversation(signal["session_id"])
+            case "UserPromptSubmit" if str(signal.get("prompt")).startswith("<task-notification>"):
+                report.begin_own_turn()
             case "UserPromptSubmit":
                 report.prompted(signal.get("prompt"))
             case "PermissionRequest":
@@ -76,7 +79,8 @@ class ClaudeTui(Tui):
                 report.begin_own_turn()
                 report.text(str(said or ""))
                 tasks = map(as_object, signal.get("background_tasks") or ())
-                report.background([str(task.get("description", "task")) for task in tasks])
+                self.tasks = [str(task.get("description", "task")) for task in tasks]
+                report.background(self.tasks)
                 report.end_turn("done")
             case "StopFailure":
                 code = _FAILURES.get(str(signal.get("error")), Code.ENGINE_ERROR)
@@ -91,6 +95,9 @@ class ClaudeTui(Tui):
             if session.get("promptedAt") not in (None, self.prompted_at):
                 self.prompted_at = session["promptedAt"]
                 report.prompted(None)
+        if session.get("status") in ("idle", "shell"):  # A task that is killed runs no hook.
+            has_shell = session["status"] == "shell"
+            report.background((self.tasks or ["A shell command"]) if has_shell else [])
         if session.get("status") == "waiting":
             if session.get("waitingFor") != "permission prompt":
                 self.approval = None
