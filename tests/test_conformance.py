@@ -82,9 +82,12 @@ def test_edits_covers_files_in_the_folder_and_nothing_else(machine, engine, spaw
     assert machine.ask(engine.write_file(machine.work / "free.txt"))["status"] == "done"
     assert "written" in (machine.work / "free.txt").read_text()
     assert not (machine.work / "asked.txt").exists()
-    # Claude Code keeps its own list, which lacks the other engines' settings.
-    others = [] if engine.name == "claude" else ["deep/OpenCode.json", ".pi/settings.json"]
-    for guarded in (".CLAUDE/settings.json", ".mcp.json", *others):
+    for guarded in (
+        ".CLAUDE/settings.json",
+        ".mcp.json",
+        "deep/OpenCode.json",
+        ".pi/settings.json",
+    ):
         machine.send(engine.write_file(machine.work / guarded))
         machine.reaches(phase="blocked")
         machine.call("agent.cancel", agent="a")

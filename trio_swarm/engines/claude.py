@@ -1,12 +1,11 @@
 """Claude Code, headless, over its stream-json protocol."""
 
 import json
-import re
 import uuid
 from collections.abc import Sequence
 from typing import Self
 
-from trio_swarm.engines import titles
+from trio_swarm.engines import guards, titles
 from trio_swarm.engines.base import (
     GATEWAY_KEY,
     Answer,
@@ -37,7 +36,6 @@ _PERMISSIONS = {
     "all": ("--permission-mode=acceptEdits", f"--allowedTools={_ALL_TOOLS}"),
 }
 _SESSION_FLAGS = ("--continue", "-c", "--resume", "-r", "--session-id", "--no-session-persistence")
-_UUID = re.compile(r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
 _PROVIDERS = {
     "bedrock": "CLAUDE_CODE_USE_BEDROCK",
     "vertex": "CLAUDE_CODE_USE_VERTEX",
@@ -58,7 +56,10 @@ def invoke(setup: Setup) -> Invocation:
 
 
 def launch(setup: Setup, flags: Sequence[str], settings: Json) -> Invocation:
-    _check(setup)
+    guards.check_conversation("claude", setup, guards.UUID, _SESSION_FLAGS)
+    if setup.permissions == "edits":
+        paths = (f"./**/{name}{below}" for name in guards.GUARDED for below in ("", "/**"))
+        settings = settings | {"permissions": {"ask": [f"Edit({path})" for path in paths]}}
     env = {name: value for name, value in setup.env.items() if name not in _OF_A_PARENT}
     argv = [*setup.command, *flags, *_PERMISSIONS[setup.permissions]]
     if setup.model:
@@ -69,21 +70,11 @@ def launch(setup: Setup, flags: Sequence[str], settings: Json) -> Invocation:
         env["CLAUDE_CONFIG_DIR"] = setup.config_dir
     if settings := settings | _account(setup):
         if any(arg.partition("=")[0] == "--settings" for arg in setup.args):
-            raise unsupported("claude", "room for --settings beside a key, a provider or a pane")
+            raise unsupported("claude", "room for --settings here", "Use its own settings file.")
         argv.append(f"--settings={json.dumps(settings)}")
     if setup.key:
         env[GATEWAY_KEY] = setup.key
     return Invocation([*argv, *setup.args], env)
-
-
-def _check(setup: Setup) -> None:
-    """Claude lets two processes share a conversation, and then loses the turns of one."""
-    for flag in (arg.partition("=")[0] for arg in setup.args):
-        if flag in _SESSION_FLAGS:
-            raise unsupported("claude", f"room for {flag}", "Use --conversation ID instead.")
-    if setup.conversation and not _UUID.fullmatch(setup.conversation):
-        cure = "Give its UUID, which `/status` shows in Claude Code."
-        raise unsupported("claude", f"conversation {setup.conversation!r}", cure)
 
 
 def _account(setup: Setup) -> Json:
