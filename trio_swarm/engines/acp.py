@@ -1,21 +1,15 @@
-"""The client's side of the Agent Client Protocol, version 1, and agents named in the settings.
-
-initialize ──> session/new ────────────────┬──> set provider, set model ──> ready
-           ├─> session/resume ─────────────┤
-           └─> session/load ──> drain ... ─┘
-"""
+"""The client's side of the Agent Client Protocol, version 1, and agents named in the settings."""
 
 import json
 import re
 from collections.abc import Sequence
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
-from trio_swarm import __version__
 from trio_swarm.engines import titles
 from trio_swarm.engines.acp_calls import Call
+from trio_swarm.engines.acp_handshake import AUTH_REQUIRED, Handshake, problem_of, send
 from trio_swarm.engines.base import (
     Answer,
-    Dialogue,
     Engine,
     Invocation,
     Json,
@@ -24,14 +18,10 @@ from trio_swarm.engines.base import (
     as_object,
     unsupported_profile,
 )
-from trio_swarm.protocol.errors import Code, SwarmError, suggestion
+from trio_swarm.protocol.errors import Code
 from trio_swarm.protocol.records import Reason, Usage
 
-_VERSION = 1
-_AUTH_REQUIRED, _METHOD_NOT_FOUND, _INVALID_PARAMS = -32000, -32601, -32602
-# No agent has this method. Its refusal shows that what was printed before it has been read.
-_DRAIN = "_trio_swarm/drain"
-_REOPENINGS = ("session/resume", "session/load")
+_METHOD_NOT_FOUND, _INVALID_PARAMS = -32601, -32602
 _OF_A_TURN = ("agent_message_chunk", "agent_thought_chunk", "tool_call", "tool_call_update")
 _QUIET = {
     *("user_message_chunk", "plan", "available_commands_update", "current_mode_update"),
@@ -50,23 +40,9 @@ _LIMITED = re.compile(
 )
 
 
-class Acp(Dialogue):
+class Acp(Handshake):
     protocol = "acp"
-    how_to_log_in: ClassVar[str] = "Log in with the agent's own command, or check the key."
-    stores_at_once: ClassVar[bool] = True
-    """Whether a new session can be resumed. If not, the subclass reports it when it can."""
-
-    cwd: str = ""
     allows_edits: bool = False
-    session: str | None = None
-    wanted: dict[str, str] = {}
-    """The provider and the model, until they are set."""
-    resumable: bool = False
-    step: str | None = "initialize"
-    """The handshake's open request. Its id is `steps`."""
-    steps: int = 0
-    is_replaying: bool = False
-    """Whether history has come since the last drain was sent."""
     was_prompted: bool = False
     total_cost: float | None = None
 
@@ -97,26 +73,19 @@ class Acp(Dialogue):
             wanted=cls.options_for(setup),
             total_cost=None if setup.conversation else 0.0,
         )
-        client = {"name": "trio-swarm", "version": __version__}
-        hello = {"protocolVersion": _VERSION, "clientCapabilities": {}, "clientInfo": client}
-        dialogue._take_step("initialize", hello, report)
+        dialogue._greet(report)
         return dialogue
-
-    @classmethod
-    def options_for(cls, setup: Setup) -> dict[str, str]:
-        given = {"provider": setup.provider, "model": setup.model}
-        return {name: value for name, value in given.items() if value}
 
     def prompt(self, turn: str, text: str, report: Report) -> None:
         self.turn, self.was_prompted, self.ended = turn, True, []
         self.has_begun = self.cancelling = self.is_replying = False
         self.has_cut_a_call, self.may_go_on, self.objection = False, False, None
         params = {"sessionId": self.session, "prompt": [{"type": "text", "text": text}]}
-        _send(report, id=turn, method="session/prompt", params=params)
+        send(report, id=turn, method="session/prompt", params=params)
 
     def cancel(self, report: Report) -> None:
         self.cancelling = self.turn is not None
-        _send(report, method="session/cancel", params={"sessionId": self.session})
+        send(report, method="session/cancel", params={"sessionId": self.session})
         self._withdraw(list(self.asked), report)
         if self.turn is None:  # ACP has no reply to this cancel, so there is none to wait for.
             for name in list(self.calls):
@@ -153,86 +122,16 @@ class Acp(Dialogue):
         elif method == "session/request_permission":
             self._read_request(json.dumps(ref), as_object(message.get("params")), report)
         elif method is not None and "id" in message:
-            _send(report, id=ref, error={"code": _METHOD_NOT_FOUND, "message": "Method not found"})
+            send(report, id=ref, error={"code": _METHOD_NOT_FOUND, "message": "Method not found"})
         elif method is not None:
             if not method.startswith(("_", "$/")):  # The protocol lets a client ignore these.
                 report.unknown(method)
         elif self.step and ref == self.steps:
-            try:
-                self._read_step(self.step, message, report)
-            except SwarmError as error:
-                self.step = None
-                report.refuse(Code(error.code), error.message)
+            self._go_on(self.step, message, report)
         elif self.turn and ref == self.turn:
             self._read_end(message, report)
         elif message.get("error"):
-            report.notice(f"The agent reported an error: {_problem(message['error'])}")
-
-    # The handshake.
-
-    def _take_step(self, method: str, params: Json, report: Report) -> None:
-        self.step, self.steps = method, self.steps + 1
-        _send(report, id=self.steps, method=method, params=params)
-
-    def _read_step(self, step: str, response: Json, report: Report) -> None:
-        result = as_object(response.get("result"))
-        if response.get("error") and step != _DRAIN:
-            raise self.refusal(step, response["error"])
-        if step == "initialize":
-            return self._open_session(result, report)
-        if step == "session/new":
-            self.session = result.get("sessionId")
-            if not isinstance(self.session, str):
-                raise SwarmError(Code.ENGINE_DID_NOT_START, "The agent's session has no id.")
-        self.is_replaying |= step == "session/load"  # A replay can outlast the reply.
-        if self.wanted:
-            offered = result.get("configOptions")
-            return self._set_option(offered if isinstance(offered, list) else [], report)
-        if self.is_replaying:
-            self.is_replaying = False
-            return self._take_step(_DRAIN, {}, report)
-        self.step = None
-        if self.stores_at_once:
-            report.conversation(str(self.session))
-        return report.ready(resumable=self.resumable)
-
-    def _open_session(self, greeting: Json, report: Report) -> None:
-        if (version := greeting.get("protocolVersion")) != _VERSION:
-            mismatch = f"The agent speaks ACP version {version}, and trio-swarm only {_VERSION}."
-            raise SwarmError(Code.ENGINE_DID_NOT_START, mismatch)
-        abilities = as_object(greeting.get("agentCapabilities"))
-        resumes = as_object(abilities.get("sessionCapabilities")).get("resume") not in (None, False)
-        self.resumable = resumes or bool(abilities.get("loadSession"))
-        params = {"cwd": self.cwd, "mcpServers": []}
-        if self.session is None:
-            self._take_step("session/new", params, report)
-        elif self.resumable:
-            method = "session/resume" if resumes else "session/load"
-            self._take_step(method, params | {"sessionId": self.session}, report)
-        else:
-            raise SwarmError(Code.CONVERSATION_LOST, "This agent cannot resume a conversation.")
-
-    def _set_option(self, offered: list[Any], report: Report) -> None:
-        options = {o.get(key): o for key in ("category", "id") for o in map(as_object, offered)}
-        if "provider" in self.wanted and "provider" not in options and "model" in self.wanted:
-            self.wanted = {"model": f"{self.wanted['provider']}/{self.wanted['model']}"}
-        name = "provider" if "provider" in self.wanted else "model"
-        if name not in options:
-            raise SwarmError(Code.OPTION_UNSUPPORTED, f"This agent offers no choice of {name}.")
-        value = _value_for(name, self.wanted.pop(name), options[name])
-        params = {"sessionId": self.session, "configId": options[name].get("id"), "value": value}
-        self._take_step("session/set_config_option", params, report)
-
-    def refusal(self, step: str, error: Any) -> SwarmError:
-        problem = _problem(error)
-        if as_object(error).get("code") in (_AUTH_REQUIRED, 401):
-            return SwarmError(Code.CREDENTIAL_REQUIRED, f"{problem}\n{self.how_to_log_in}")
-        if step in _REOPENINGS:  # Agents have no one error for a session that is gone.
-            lost = f"The conversation {self.session} could not be loaded: {problem}"
-            return SwarmError(Code.CONVERSATION_LOST, lost)
-        return SwarmError(Code.ENGINE_DID_NOT_START, f"The agent refused {step}: {problem}")
-
-    # A turn.
+            report.notice(f"The agent reported an error: {problem_of(message['error'])}")
 
     def _read_update(self, params: Json, report: Report) -> None:
         update = params["update"]
@@ -305,7 +204,7 @@ class Acp(Dialogue):
         if not (isinstance(name, str) and isinstance(offered, list)):
             report.notice("The agent asked for permission in a way that could not be read.")
             error = {"code": _INVALID_PARAMS, "message": "Invalid params"}
-            return _send(report, id=json.loads(ref), error=error)
+            return send(report, id=json.loads(ref), error=error)
         self._note_work(report, is_reply=False)
         if self.cancelling or name in self.ended:
             self.has_cut_a_call |= self.cancelling
@@ -381,44 +280,18 @@ class Acp(Dialogue):
             reason = as_object(response.get("result")).get("stopReason")
             stopped = f"The agent stopped before it had finished: {reason or 'no reason given'}."
             return None if reason == "end_turn" else Reason(Code.ENGINE_ERROR, stopped)
-        code, problem = as_object(error).get("code"), _problem(error)
-        if code in (_AUTH_REQUIRED, 401) or (code != 429 and _UNAUTHORISED.search(problem)):
+        code, problem = as_object(error).get("code"), problem_of(error)
+        if code in (AUTH_REQUIRED, 401) or (code != 429 and _UNAUTHORISED.search(problem)):
             cure = f"{self.how_to_log_in} Then send the prompt again."
             return Reason(Code.CREDENTIAL_REQUIRED, f"{problem}\n{cure}")
         is_limited = code == 429 or _LIMITED.search(problem)
         return Reason(Code.USAGE_LIMIT if is_limited else Code.ENGINE_ERROR, problem)
 
 
-def _value_for(name: str, wanted: str, option: Json) -> str:
-    """A model's name need not begin with its provider if that is the current or the only one."""
-    listed = option.get("options")
-    groups = map(as_object, listed if isinstance(listed, list) else ())
-    values = [str(as_object(o).get("value")) for g in groups for o in g.get("options") or [g]]
-    current = str(option.get("currentValue")).partition("/")[0]
-    elsewhere = [value for value in values if value.partition("/")[2] == wanted]
-    for value in (wanted, f"{current}/{wanted}", *(elsewhere if len(elsewhere) == 1 else ())):
-        if value in values:
-            return value
-    hint = f" Choose from: {', '.join(elsewhere)}." if elsewhere else suggestion(wanted, values)
-    raise SwarmError(Code.OPTION_UNSUPPORTED, f"This agent offers no {name} {wanted!r}.{hint}")
-
-
-def _problem(error: Any) -> str:
-    if not isinstance(error, dict):
-        return str(error)
-    data = error.get("data")
-    more = (data.get("details") or data.get("message")) if isinstance(data, dict) else data
-    return ": ".join(str(part) for part in (error.get("message"), more) if part) or str(error)
-
-
 def _choose(ref: str, option: Any, report: Report) -> None:
     selected = {"outcome": "selected", "optionId": option}
     outcome = {"outcome": "cancelled"} if option is None else selected
-    _send(report, id=json.loads(ref), result={"outcome": outcome})
-
-
-def _send(report: Report, **message: Any) -> None:
-    report.send({"jsonrpc": "2.0", **message})
+    send(report, id=json.loads(ref), result={"outcome": outcome})
 
 
 def engine(name: str, command: Sequence[str]) -> Engine:
