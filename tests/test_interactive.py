@@ -47,7 +47,7 @@ def test_what_was_typed_ahead_approves_nothing_and_an_answer_from_elsewhere_is_s
     terminal.type('swarm run -n a "$(cat prompt)"')
     terminal.shows("working")
     terminal.type("y")
-    terminal.shows("y\n")
+    terminal.shows(r"working.*\n.*working")  # The Enter was echoed.
     (machine.work / "go").touch()
     terminal.shows(r"Allow\?")
     machine.kill_daemon()
