@@ -119,10 +119,15 @@ def test_attach_enters_the_pane_from_inside_another_tmux_and_leaves_it_running(m
     terminal.press("C-\\")
     terminal.shows("back-0")
     machine.swarm("run", "-d", "-e", "mine", "-n", "b")
+    machine.tmux("rename-session", "-t", machine.agent()["pane"], "renamed")
     terminal.type("swarm attach a")
     terminal.shows("in-a-")
     terminal.type("swarm attach b")
     terminal.shows("started with --new")
+    terminal.press("C-z")
+    terminal.type("still here")
+    terminal.shows("got <still here>")
+    assert "^Z" not in terminal.screen()
 
 
 def test_a_dialog_at_start_is_blocked_and_nothing_is_typed_into_it(machine, model):

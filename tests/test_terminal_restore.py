@@ -6,6 +6,7 @@ import pytest
 
 from trio_swarm.agents import commands, membership
 from trio_swarm.protocol import events, methods
+from trio_swarm.protocol.errors import SwarmError
 
 SETTLE, BUDGET, SHUTDOWN = 10, 600, 3
 SETTINGS = """
@@ -64,7 +65,7 @@ async def test_stopped_failed_and_unknown_backend_agents_are_skipped(sim, mock_c
     sim.tmux.first_screen = ""
     await sim.spawn(engine="tui")
     sim.tmux.launches[-1].exit()
-    await sim.run_for(1)
+    await sim.run_for(1 + SHUTDOWN)
     sim.tmux.first_screen = "ready"
     await running(sim)
     async with sim.agent.change() as change:
@@ -136,22 +137,30 @@ async def test_a_prompt_meant_for_the_engine_is_never_run_by_the_shell(sim, mock
     await commands.send(sim.agent, "remove the build folder", None)
     await sim.run_for(5)
     assert (sim.status(), sim.tmux.panes[0].typed) == ("failed", [])
+    with pytest.raises(SwarmError, match="a shell would run this"):
+        await commands.send(sim.agent, "and the logs", None)
+    await commands.send(sim.agent, "ls", None, to_shell=True)
+    await sim.run_for(1)
+    assert sim.tmux.panes[0].typed == ["ls"]
 
 
 async def test_a_pane_closed_by_hand_is_a_stop_and_a_dead_server_is_a_restore(sim, mock_clock):
     closed, first = await running(sim), sim.agent
     await running(sim)
+    await sim.restart_daemon()
+    first = sim.roster.agents[first.id]
     sim.tmux.kill_pane(closed)
     await sim.run_for(SHUTDOWN + 1)
     assert first.ledger.state == "stopped"
     sim.tmux.crash()
     assert await sim.changes_at(SHUTDOWN, lambda: len(sim.tmux.panes)) == (0, 1)
     assert await sim.changes_at(SETTLE, sim.state) == ("starting", "live")
+    assert sim.summary.restored == [sim.agent.id]
 
 
 async def test_a_daemon_that_is_terminating_demotes_and_launches_nothing(sim, mock_clock):
     pane = await running(sim)
-    pane.exit(143)
+    pane.exit(1)  # Some programs do, on SIGTERM.
     await sim.run_for(1)
     sim.context.is_closing = True
     await sim.run_for(10)
@@ -231,16 +240,17 @@ async def test_a_stale_pane_id_neither_adopts_nor_types_into_anothers_pane(sim, 
 
 
 async def test_launches_are_staggered_and_halt_after_repeated_login_failures(sim, mock_clock):
-    for _ in range(5):
+    for _ in range(10):
         await running(sim)
     await reboot(sim)
-    for count in (1, 2):
-        sim.tmux.launches[-1].exit(1, "Not logged in")
-        assert await sim.changes_at(1, lambda: len(sim.tmux.launches) - 5) == (count, count + 1)
-    sim.tmux.launches[-1].exit(1, "Not logged in")
-    await sim.run_for(2)
-    assert len(sim.tmux.launches) == 8
-    assert reasons(sim.summary.skipped) == ["CREDENTIAL_REQUIRED"] * 5
+    for count in (1, 2, 3):
+        assert await sim.changes_at(1, lambda: len(sim.tmux.launches) - 10) == (count, count + 1)
+    await sim.run_for(0.5)
+    for pane in sim.tmux.launches[10:13]:
+        pane.exit(1, "Not logged in")
+    await sim.run_for(6)
+    assert len(sim.tmux.launches) - 10 == 7  # Three more began before those exits were certain.
+    assert reasons(sim.summary.skipped) == ["CREDENTIAL_REQUIRED"] * 6
 
 
 async def test_a_restored_engine_is_starting_and_untouched_until_it_has_settled(sim, mock_clock):
@@ -280,7 +290,7 @@ async def test_a_resumed_engine_that_exits_starts_fresh_once_and_can_go_back(sim
     await commands.send(sim.agent, "meant for the old one", None)
     await sim.run_for(SETTLE - 1)
     resumed.exit(1, "No such conversation")
-    await sim.run_for(SETTLE + 2)
+    await sim.run_for(SHUTDOWN + SETTLE + 2)
     (fresh,) = sim.tmux.panes
     assert (fresh.argv[1], fresh.env, fresh.id, fresh.typed) == (
         "--new",
@@ -300,7 +310,7 @@ async def test_a_conversation_that_never_had_a_turn_is_begun_again_without_remar
     await running(sim, "claude")
     (await reboot(sim)).exit(1, "No conversation found")
     await commands.send(sim.agent, "first", None)
-    await sim.run_for(2)
+    await sim.run_for(SHUTDOWN + 2)
     assert (notices(sim), sim.status(), len(sim.tmux.launches)) == ([], "queued", 3)
 
 
@@ -319,7 +329,7 @@ async def test_a_login_or_network_failure_is_held_and_retried_in_its_conversatio
     pane = await reboot(sim)
     await sim.run_for(2)
     pane.exit(1, screen)
-    await sim.pass_time(0)
+    await sim.pass_time(SHUTDOWN)
     assert sim.agent.ledger.reason.code == code
     assert await sim.changes_at(5, sim.state) == ("held", "starting")
     assert sim.tmux.panes[0].argv[1:] == ["--resume", conversation]
@@ -336,7 +346,7 @@ async def test_a_fresh_launch_that_exits_or_a_pane_that_vanishes_is_not_retried(
         sim.tmux.kill_pane(pane)
     else:
         pane.exit()
-        await sim.run_for(2)
+        await sim.run_for(SHUTDOWN + 2)
         sim.tmux.launches[-1].exit()
     await sim.run_for(60)
     reason = sim.agent.ledger.reason
@@ -365,6 +375,26 @@ async def test_a_prompt_that_is_never_confirmed_is_interrupted_and_not_typed_aga
     await sim.restart_daemon()
     assert await sim.changes_at(20, sim.status) == ("working", "interrupted")
     assert pane.typed == ["once\ufffd[201~"]
+
+
+async def test_a_kept_conversation_outlasts_later_restores_of_an_empty_one(sim, mock_clock):
+    pane = await running(sim, "claude")
+    pane.signal(hook_event_name="Stop", last_assistant_message="worth keeping")
+    await sim.run_for(1)
+    for count in (2, 3):  # The second reboot comes while the fresh launch is still settling.
+        (await reboot(sim)).exit(1, "No conversation found")
+        await sim.run_for(SHUTDOWN + 2)
+        empty = UUID.replace("1", str(count))
+        sim.tmux.launches[-1].signal(hook_event_name="SessionStart", session_id=empty)
+        await sim.run_for(1)
+    assert (sim.state(), sim.agent.ledger.seat.previous) == ("starting", UUID)
+
+
+async def test_a_line_that_a_terminal_would_cut_is_not_typed(sim, mock_clock):
+    pane = await running(sim, "shell")
+    await commands.send(sim.agent, "rm -r " + "é" * 2000, None)
+    await sim.run_for(1)
+    assert (sim.agent.turn(1).error.code, pane.typed) == ("TOO_LARGE", [])
 
 
 async def test_an_idle_pane_is_not_looked_at(sim, mock_clock):

@@ -92,7 +92,7 @@ class FakePaneHandle:
         token = self._agent.ledger.seat.token
         return next((pane for pane in self.server.launches if pane.token == token), None)
 
-    async def start(self, token, orders, dead):
+    async def start(self, token, orders, dead, *, has_shell):
         self.server.open(token, orders, dead)
 
     async def look(self, token, likely):

@@ -113,6 +113,11 @@ class Change:
     def revise_seat(self, **fields: Any) -> None:
         self.ledger.seat = replace(self.seat, **fields)
 
+    @property
+    def worth_keeping(self) -> str | None:
+        """The conversation, unless nothing has happened in it."""
+        return self.ledger.conversation if self.ledger.has_history else None
+
     def send(self, frame: str) -> None:
         self.revise_launch(frames=self.launch.frames + 1)
         self._frames.append((self.launch.frames, frame))

@@ -24,13 +24,23 @@ def check_prompt(prompt: str) -> None:
         raise SwarmError(Code.INVALID_PARAMS, "The prompt is empty.")
 
 
-async def send(agent: Agent, prompt: str, key: str | None, source: str = "client") -> int:
+async def send(agent: Agent, prompt: str, key: str | None, *, to_shell: bool = False) -> int:
     check_prompt(prompt)
     async with agent.change() as change:
         if key and (known := agent.store.index.find(key, change.ledger.turns)):
             return known
         wake(change)
-        return turns.queue(change, prompt, source, key)
+        if change.seat.has_lost_engine and not to_shell:
+            name = change.spec.name
+            back = (
+                f"`swarm resume -t {name}` brings it back"
+                if change.seat.is_demoted
+                else "Start it again"
+            )
+            gone = f"The engine in {name} has exited, so a shell would run this prompt."
+            raise SwarmError(Code.ENGINE_EXITED, f"{gone} {back}, or send with --shell.")
+        change.revise_seat(has_lost_engine=False)
+        return turns.queue(change, prompt, "client", key)
 
 
 def wake(change: Change) -> None:
@@ -107,7 +117,13 @@ async def resume(agent: Agent, asked: methods.Resume, context: Context) -> None:
         _choose_conversation(change, asked, was_demoted)
         if env is not None:
             agent.store.save_env(env)
-        change.revise_seat(is_demoted=False, is_watched=False, is_last_try=False)
+        change.revise_seat(
+            is_demoted=False,
+            has_lost_engine=False,
+            parked=None,
+            is_watched=False,
+            is_last_try=False,
+        )
         if change.ledger.launch:
             change.revise_launch(ending="retire")
         change.set_state("starting")
@@ -130,14 +146,15 @@ def _choose_conversation(change: Change, asked: methods.Resume, was_demoted: boo
     current, previous = change.ledger.conversation, change.seat.previous
     if asked.previous and previous is None:
         raise SwarmError(Code.CONVERSATION_LOST, f"{change.spec.name} has left no conversation.")
+    kept = change.seat.parked if was_demoted else change.worth_keeping
+    if asked.fresh or asked.previous:
+        change.revise_seat(previous=kept or (previous if asked.fresh else None))
     if asked.fresh and current:
         change.notice(f"Starting afresh. The old conversation was {current}.")
-        change.revise_seat(previous=current)
         turns.set_conversation(change, None)
         change.forget_approvals()
-    elif asked.previous or (was_demoted and not asked.fresh):
-        change.revise_seat(previous=current)
-        turns.set_conversation(change, previous, has_history=change.ledger.turns > 0)
+    elif not asked.fresh and (back := previous if asked.previous else was_demoted and kept):
+        turns.set_conversation(change, back, has_history=True)
 
 
 def _open_request(change: Change, wanted: str | None) -> Request:

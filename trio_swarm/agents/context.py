@@ -2,6 +2,7 @@
 
 import functools
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from trio_swarm.agents.agent import Agent
@@ -21,6 +22,7 @@ class Context:
     is_closing: bool = False
     """A daemon that is going down launches nothing and starts no turn."""
 
+    on_restoring: Callable[[Agent], None] = lambda agent: None
     stagger: Stagger = field(default_factory=Stagger)
 
     @functools.cached_property

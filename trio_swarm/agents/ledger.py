@@ -94,8 +94,12 @@ class Seat(Struct, frozen=True, omit_defaults=True):
     """Its engine exited, and left a shell."""
     guest: str | None = None
     """The engine that was typed into that shell."""
+    has_lost_engine: bool = False
+    """A sender may not know that its prompt would now be run by a shell."""
+    parked: str | None = None
+    """The conversation of the engine that exited, if it had any history."""
     previous: str | None = None
-    """A conversation that was unbound, and can be gone back to."""
+    """A conversation with history that was left for a fresh one, and can be gone back to."""
 
 
 class Commit(Struct, frozen=True, omit_defaults=True, tag_field="type", tag="commit"):

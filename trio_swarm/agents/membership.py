@@ -116,7 +116,7 @@ def _specify(roster: Roster, asked: methods.Spawn, env: dict[str, str]) -> Spec:
     if any("\0" in word for word in (*asked.args, asked.model or "", asked.conversation or "")):
         raise SwarmError(Code.INVALID_PARAMS, "An engine's arguments cannot hold a NUL character.")
     for agent in roster.agents.values() if asked.conversation else ():
-        kept = (agent.ledger.conversation, agent.ledger.seat.previous)
+        kept = (agent.ledger.conversation, agent.ledger.seat.previous, agent.ledger.seat.parked)
         if (asked.conversation or "").lower() in map(str.lower, filter(None, kept)):
             cure = f"Use `swarm send {agent.spec.name} PROMPT`, or remove that agent."
             in_use = f"That conversation belongs to {agent.spec.name}. {cure}"

@@ -166,6 +166,7 @@ class Send(Method[Turn]):
     agent: AgentName
     prompt: str
     key: Key | None = None
+    shell: Annotated[bool, Meta(description="It is meant for the shell an engine left")] = False
     attachment: Word | None = None
 
 

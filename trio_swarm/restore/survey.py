@@ -1,5 +1,6 @@
 """The survey at start: a task for each agent that the last daemon did not leave at rest."""
 
+import contextlib
 import logging
 
 import trio
@@ -13,24 +14,34 @@ from trio_swarm.restore.verdict import lacks_credential, verdict, why_skipped
 logger = logging.getLogger(__name__)
 
 _NOT_RESTORED = Reason(Code.NOT_RESTORED, "The daemon was started with --no-restore.")
+_AT_A_DIALOG = Reason(Code.NOT_RESTORED, "It is waiting for you in its terminal.")
 _RETRY_SECONDS = 1
 
 
 async def survey(roster: Roster, summary: RestoreSummary, may_launch: bool) -> None:
+    """Never returns, since the summary also follows agents whose tmux server dies later."""
     for name, problem in roster.unreadable.items():
         summary.failed.append(Unrestored(name, Reason(problem.code, problem.detail)))
-    async with trio.open_nursery() as nursery:
-        for agent in roster.agents.values():
-            if agent.is_surveyed:
-                continue
-            if why := why_skipped(agent.spec, agent.ledger):
-                agent.is_surveyed = True
-                summary.skipped.append(Unrestored(agent.id, why))
-            else:
-                nursery.start_soon(_restore, roster, agent, summary, may_launch)
-    summary.done = True
-    counts = len(summary.restored), len(summary.skipped), len(summary.failed)
-    logger.info("survey: %d restored, %d skipped, %d failed", *counts)
+    async with trio.open_nursery() as later:
+
+        def follow(agent: Agent) -> None:
+            later.start_soon(_count_once_started, agent, summary)
+
+        roster.context.on_restoring = follow
+        try:
+            async with trio.open_nursery() as nursery:
+                for agent in (agent for agent in roster.agents.values() if not agent.is_surveyed):
+                    if why := why_skipped(agent.spec, agent.ledger):
+                        agent.is_surveyed = True
+                        summary.skipped.append(Unrestored(agent.id, why))
+                    else:
+                        nursery.start_soon(_restore, roster, agent, summary, may_launch)
+            summary.done = True
+            counts = len(summary.restored), len(summary.skipped), len(summary.failed)
+            logger.info("survey: %d restored, %d skipped, %d failed", *counts)
+            await trio.sleep_forever()
+        finally:
+            roster.context.on_restoring = lambda agent: None
 
 
 async def _restore(roster: Roster, agent: Agent, summary: RestoreSummary, may_launch: bool) -> None:
@@ -41,8 +52,12 @@ async def _restore(roster: Roster, agent: Agent, summary: RestoreSummary, may_la
         survived = agent.ledger.launch is not None
         await _settle(roster, agent, may_launch)
         if not survived:
-            await agent.wait_until(lambda: agent.ledger.state != "starting")
+            await agent.wait_until(
+                lambda: agent.ledger.state != "starting" or agent.ledger.requests
+            )
             _count(agent, summary)
+            if agent.ledger.state == "starting":
+                roster.context.on_restoring(agent)
     except Exception as error:
         if not agent.is_removed:
             logger.exception("%s was not restored", agent.id)
@@ -51,6 +66,15 @@ async def _restore(roster: Roster, agent: Agent, summary: RestoreSummary, may_la
     finally:
         agent.lifecycle.release(hold, trio.current_time())
         agent.poke()
+
+
+async def _count_once_started(agent: Agent, summary: RestoreSummary) -> None:
+    with contextlib.suppress(SwarmError):  # It was removed.
+        await agent.wait_until(lambda: agent.ledger.state != "starting")
+        summary.restored = [other for other in summary.restored if other != agent.id]
+        summary.skipped = [entry for entry in summary.skipped if entry.agent != agent.id]
+        summary.failed = [entry for entry in summary.failed if entry.agent != agent.id]
+        _count(agent, summary)
 
 
 async def _settle(roster: Roster, agent: Agent, may_launch: bool) -> None:
@@ -75,6 +99,8 @@ def _count(agent: Agent, summary: RestoreSummary) -> None:
         summary.restored.append(agent.id)
     elif state == "detached":
         summary.skipped.append(Unrestored(agent.id, _NOT_RESTORED))
+    elif state == "starting":
+        summary.skipped.append(Unrestored(agent.id, _AT_A_DIALOG))
     elif reason is not None:
         (
             summary.failed

@@ -11,11 +11,13 @@ AGENT = "TRIO_SWARM_AGENT"
 OWNER = "TRIO_SWARM_OWNER"
 # On the daemon and on keepers. An engine may have started them, but they are not its to end.
 SERVICE = "TRIO_SWARM_SERVICE"
+# In one of our panes: what tmux would have put in TMUX.
+TMUX = "TRIO_SWARM_TMUX"
 # The names of the variables that hold a profile's key, with commas between.
 SECRETS = "TRIO_SWARM_SECRETS"
 
 
 def unmarked(env: Mapping[str, str]) -> dict[str, str]:
     """Without what an agent that ran `swarm` was given for itself alone."""
-    own = (AGENT, OWNER, SERVICE, SECRETS, *env.get(SECRETS, "").split(","))
+    own = (AGENT, OWNER, SERVICE, TMUX, SECRETS, *env.get(SECRETS, "").split(","))
     return {name: value for name, value in env.items() if name not in own}

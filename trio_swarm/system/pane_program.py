@@ -14,7 +14,7 @@ import resource
 import signal
 import sys
 
-_FROM_TMUX = (b"TERM", b"TERM_PROGRAM", b"TERM_PROGRAM_VERSION", b"TMUX", b"TMUX_PANE")
+_FROM_TMUX = (b"TERM", b"TERM_PROGRAM", b"TERM_PROGRAM_VERSION")
 _SHORTEST_SECRET = 12
 
 
@@ -29,6 +29,9 @@ def start(folder: str) -> None:
     umask, open_files, _, cwd, count, *words = orders.split(b"\0")
     argv, env = words[: int(count)], dict(word.partition(b"=")[::2] for word in words[int(count) :])
     env |= {name: os.environb[name] for name in _FROM_TMUX if name in os.environb}
+    # A `tmux` that is run in here must not reach our server, which holds every agent's pane.
+    env = {name: value for name, value in env.items() if name not in (b"TMUX", b"TMUX_PANE")}
+    env[b"TRIO_SWARM_TMUX"] = os.environb[b"TMUX"]
     os.close(os.open(f"{folder}/started", os.O_WRONLY | os.O_CREAT, 0o600))
     if umask:
         os.umask(int(umask))

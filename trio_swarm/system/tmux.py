@@ -36,6 +36,8 @@ set -g mouse on
 set -g status-left-length 40
 set -g status-right 'Ctrl-\ detaches '
 bind -n 'C-\' detach-client
+# With no shell under it, nothing could bring a suspended engine back.
+bind -n C-z if -F '#{@no_shell}' '' 'send-keys C-z'
 """
 
 
@@ -83,21 +85,28 @@ class Tmux:
         if complaint := tmux_version.too_old(said):
             raise SwarmError(Code.TMUX_UNAVAILABLE, complaint)
 
-    async def open_pane(self, program: str, session: str, command: Sequence[str]) -> None:
+    async def open_pane(
+        self, program: str, session: str, command: Sequence[str], has_shell: bool
+    ) -> None:
         settings = os.path.join(self._places.state, "tmux.conf")
         sockets.make_folder(self._places.sockets)
         async with self._lock:
             files.replace(settings, _SETTINGS.encode())
             scope = await trio.to_thread.run_sync(scopes.own_scope)
             new = ("-f", settings, "new-session", "-d", "-s", session, "-x", "160", "-y", "48")
-            keep = ("set", "-p", "-t", f"={session}:", "remain-on-exit", "on")
+            keep: tuple[str, ...] = ("set", "-p", "-t", f"={session}:", "remain-on-exit", "on")
+            keep += _note_shell(f"={session}:", has_shell)
             said = await self._run(program, *new, "--", *command, ";", *keep, scope=scope)
         if said is None:
             raise NoAnswerError("The tmux server did not start.")
 
-    async def respawn(self, program: str, pane: Pane, command: Sequence[str]) -> None:
+    async def respawn(
+        self, program: str, pane: Pane, command: Sequence[str], has_shell: bool
+    ) -> None:
         """Without -k, so that tmux refuses a pane that is alive."""
-        await self._run(program, "respawn-pane", "-t", pane.id, "--", *command)
+        await self._run(
+            program, "respawn-pane", "-t", pane.id, "--", *command, *_note_shell(pane.id, has_shell)
+        )
 
     async def look(self, program: str, token: str, likely: str | None) -> Pane | None:
         """None if it is gone. With the `likely` id it takes one command instead of two."""
@@ -200,6 +209,10 @@ class Tmux:
             raise NoAnswerError(f"tmux did not answer within {_SECONDS} s.") from None
         except (FileNotFoundError, PermissionError) as error:
             raise NoAnswerError(f"{command[0]} could not be run: {error.strerror}.") from None
+
+
+def _note_shell(target: str, has_shell: bool) -> tuple[str, ...]:
+    return ";", "set", "-p", "-t", target, "@no_shell", str(int(not has_shell))
 
 
 def _has(token: str) -> str:

@@ -59,7 +59,9 @@ class Terminal(Backend):
         if orders is None:
             return
         try:
-            await self._handle.start(token, orders, dead)
+            await self._handle.start(
+                token, orders, dead, has_shell=agent.ledger.is_plain_terminal(agent.spec)
+            )
         except NoAnswerError as error:
             async with agent.change() as change:
                 if change.launch.ending is None:
@@ -90,11 +92,9 @@ class Terminal(Backend):
     async def _find_end(self, session: PaneSession) -> ending.End | None:
         """None if the pane turns out to be alive."""
         agent, handle, pane = self.agent, self._handle, await self._look(session)
-        status = pane.status if pane else None
-        is_own_doing = status is not None and status > 0 and status not in (129, 143)
-        is_own_doing |= status == 0 and agent.ledger.is_plain_terminal(agent.spec)
-        if agent.is_probed and not is_own_doing:
-            # An engine may exit with 0 on SIGTERM, and tmux closes its panes before it goes.
+        has_left_shell = pane and pane.status == 0 and agent.ledger.is_plain_terminal(agent.spec)
+        if agent.is_probed and not has_left_shell:
+            # An engine may exit with any status on SIGTERM, and tmux closes its panes as it goes.
             await self.wait_out_shutdown()
             pane = await self._look(session)
         if self.context.is_closing:
@@ -140,6 +140,8 @@ class Terminal(Backend):
             self.context.stagger.login_failures += 1
         if state == "held" or never_started:
             self.back_off(state)
+        if agent.is_probed and end.how == "lost" and not launch.ending:
+            self.context.on_restoring(agent)
         agent.is_probed = True
         agent.poke()
 

@@ -11,6 +11,8 @@ from trio_swarm.engines.tui.plain import Shell
 from trio_swarm.protocol.errors import Code
 from trio_swarm.protocol.records import Reason
 
+_EXITS = ("/exit", "/quit", "exit", "quit")
+
 
 def notice_foreground(change: Change, shell: int, pid: int, argv: Sequence[str]) -> None:
     """Only in a plain terminal, so an engine that we launched never gets a twin."""
@@ -18,14 +20,21 @@ def notice_foreground(change: Change, shell: int, pid: int, argv: Sequence[str])
         return
     kind = next((kind for kind in TUIS.values() if kind.recognises(argv)), None)
     if change.seat.guest and (kind is None or pid != change.ledger.pid):
+        finish_exit_command(change)
         release(change, "left the terminal")
         signals.become(change, Shell())
         change.set_state("live", pid=shell)
     if kind is not None and not change.seat.guest:
-        change.revise_seat(guest=kind.name)
+        change.revise_seat(guest=kind.name, has_lost_engine=False)
         signals.become(change, kind(is_guest=True))
         change.set_state("live", pid=pid)
         change.notice(f"{kind.name} was started in the terminal, and is now followed.")
+
+
+def finish_exit_command(change: Change) -> None:
+    running = change.ledger.running
+    if running and change.prompt_of(running.number).strip() in _EXITS:
+        turns.end_running(change, "done")
 
 
 def release(change: Change, how: str) -> None:
@@ -41,4 +50,4 @@ def release(change: Change, how: str) -> None:
     again = conversation and shlex.join(TUIS[guest].resume_command(conversation))
     change.notice(f"{guest} {how}." + (f" To resume it: {again}" if again else ""))
     turns.set_conversation(change, None)
-    change.revise_seat(guest=None)
+    change.revise_seat(guest=None, has_lost_engine=True)

@@ -24,10 +24,12 @@ from trio_swarm.protocol.errors import Code
 from trio_swarm.protocol.records import Reason
 
 _LAST_LINES = 12
-_EXITS = ("/exit", "/quit")
+# An engine says why it gives up last. Further up may be a transcript, about anything.
+_TELLING_LINES = 4
 _PASSING_TROUBLES = {
     Code.CREDENTIAL_REQUIRED: re.compile(
-        r"(?i)not logged in|/login\b|\blog ?in again|unauthori[sz]ed|\b401\b|authentication"
+        r"(?i)not logged in|run /login|\b(log|sign) ?in again|401 unauthori[sz]ed"
+        r"|authentication (failed|required)"
     ),
     Code.NETWORK_UNAVAILABLE: re.compile(
         r"(?i)ENOTFOUND|EAI_AGAIN|ECONNREFUSED|ENETUNREACH|ETIMEDOUT|unable to connect"
@@ -48,8 +50,8 @@ def conclude(change: Change, end: End) -> None:
     ledger, launch, was_plain = change.ledger, change.launch, change.is_plain_terminal
     if launch.ending == "stop":
         turns.end_running(change, "cancelled")
-    if end.status == 0 and ledger.running and change.prompt_of(ledger.running.number) in _EXITS:
-        turns.end_running(change, "done")
+    if end.how == "exited" and not end.status:
+        discovery.finish_exit_command(change)
     discovery.release(change, "went with its pane")
     turns.set_background(change, ())
     turns.withdraw_requests(change)
@@ -65,7 +67,7 @@ def conclude(change: Change, end: End) -> None:
         aftermath.fail(change, launch.failure)
     elif launch.ending or end.how == "lost":
         is_restore = launch.ending != "retire" and not change.is_plain_terminal
-        change.revise_seat(is_watched=is_restore)
+        change.revise_seat(is_watched=is_restore, is_last_try=False)
         change.set_state("starting")
     elif not launch.ready:
         _did_not_start(change, end)
@@ -86,7 +88,7 @@ def cannot_launch(change: Change, why: Reason) -> None:
 def _did_not_start(change: Change, end: End) -> None:
     conversation = change.ledger.conversation
     for code, pattern in _PASSING_TROUBLES.items():
-        if pattern.search(_last_lines(end)):
+        if pattern.search(_last_lines(end, _TELLING_LINES)):
             return change.set_state("held", Reason(code, _story(end)))
     if end.how == "closed" or not change.seat.was_resumed or change.seat.is_last_try:
         return aftermath.fail(change, Reason(Code.ENGINE_DID_NOT_START, _story(end)))
@@ -97,7 +99,9 @@ def _did_not_start(change: Change, end: End) -> None:
         turns.end_queued(
             change, change.ledger.queue, "failed", Reason(Code.CONVERSATION_LOST, lost)
         )
-    change.revise_seat(is_last_try=True, is_watched=True, previous=conversation)
+    change.revise_seat(
+        is_last_try=True, is_watched=True, previous=change.worth_keeping or change.seat.previous
+    )
     turns.set_conversation(change, None)
     return change.set_state("starting")
 
@@ -108,13 +112,13 @@ def _become_plain(change: Change) -> None:
     meant = Reason(Code.CONVERSATION_LOST, f"{engine} exited before this turn.")
     turns.end_queued(change, change.ledger.queue, "failed", meant)
     change.notice(f"{engine} exited, leaving a shell. `swarm resume -t {name}` brings it back.")
-    change.revise_seat(is_demoted=True, previous=change.ledger.conversation)
+    change.revise_seat(is_demoted=True, has_lost_engine=True, parked=change.worth_keeping)
     turns.set_conversation(change, None)
     change.set_state("starting")
 
 
-def _last_lines(end: End) -> str:
-    return "\n".join(end.lines.splitlines()[-_LAST_LINES:])
+def _last_lines(end: End, count: int = _LAST_LINES) -> str:
+    return "\n".join(end.lines.splitlines()[-count:])
 
 
 def _story(end: End) -> str:

@@ -7,6 +7,7 @@ pane/nudge     a FIFO that wakes the daemon: the pane's output, its end, and eac
 """
 
 import contextlib
+import functools
 import os
 import shlex
 import shutil
@@ -61,14 +62,16 @@ class PaneHandle:
         os.close(files.open_private(f"{self._folder}/signals", os.O_WRONLY | os.O_CREAT))
         await trio.to_thread.run_sync(files.sync, self._store.folder)
 
-    async def start(self, token: str, orders: bytes, dead: Pane | None) -> None:
+    async def start(self, token: str, orders: bytes, dead: Pane | None, *, has_shell: bool) -> None:
         """In the `dead` pane if there is one, since a person may be looking at it."""
         command = [*_PYTHON, "start", self._folder, token]
         async with trio.lowlevel.FdStream(os.open(f"{self._folder}/orders", os.O_RDWR)) as fifo:
             if dead is None:
-                await self.server.open_pane(self._program, f"{self._agent}-{token[:4]}", command)
+                await self.server.open_pane(
+                    self._program, f"{self._agent}-{token[:4]}", command, has_shell
+                )
             else:
-                await self.server.respawn(self._program, dead, command)
+                await self.server.respawn(self._program, dead, command, has_shell)
             with trio.move_on_after(_START_SECONDS):
                 await fifo.send_all(orders)
                 while not self.has_started():  # noqa: ASYNC110 (a file has no event)
@@ -135,7 +138,15 @@ class PaneHandle:
             process = psutil.Process(pid)
             argv, env = process.cmdline(), process.environ()
         return View(
-            pane.title, pane.styled, pane.cursor, pid, argv, env, _read, lambda: _open_files(pid)
+            pane.title,
+            pane.styled,
+            pane.cursor,
+            pid,
+            argv,
+            env,
+            _read,
+            lambda: _open_files(pid),
+            functools.partial(_read, from_end=True),
         )
 
     def discard(self) -> None:
@@ -143,9 +154,11 @@ class PaneHandle:
             shutil.rmtree(self._folder)
 
 
-def _read(path: str) -> str | None:
+def _read(path: str, *, from_end: bool = False) -> str | None:
     try:
         with files.opened(path, os.O_RDONLY | os.O_NONBLOCK) as file:
+            if from_end:
+                os.lseek(file, max(os.fstat(file).st_size - _READ_BYTES, 0), os.SEEK_SET)
             return os.read(file, _READ_BYTES).decode(errors="replace")
     except (OSError, ValueError):
         return None

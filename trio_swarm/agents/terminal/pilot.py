@@ -6,6 +6,7 @@ for `settle`. Only then is the pane typed into, and only at a look that shows it
 
 import math
 import re
+from collections import Counter
 from dataclasses import dataclass
 
 from trio_swarm import config
@@ -23,6 +24,8 @@ CONFIRM_SECONDS = 20.0
 DIALOG_SECONDS = 15.0
 CANCEL_SECONDS = 10.0
 _SHOWN_LINES = 20
+_LONGEST_LINE = 4000
+_REJECTION = re.compile(r"(?i)\b(unknown|unrecogni[sz]ed) (slash )?(command|skill)|^\W*error\b")
 # They would be keys and not text: an escape could end the paste early.
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -46,6 +49,9 @@ class Pilot:
         self._now = self._began = self._steady_since = self._typed_at = now
         self._appeared_at = self._cancelled_at = math.inf
         self._sight: Sight | None = None
+        self._typed = self._screen_before = ""
+        self._may_be_left_over = False
+        """Whether a prompt that we cancelled, or that was never taken, may be in the input."""
 
     def heard(self, now: float) -> None:
         self._steady_since = now
@@ -62,17 +68,23 @@ class Pilot:
                 sight = "blocked"  # The one sight that leads to nothing being typed or concluded.
             if sight != self._sight:
                 self._sight, self._steady_since = sight, now
+            if sight != "starting" or view.screen.strip():
+                self._appeared_at = min(self._appeared_at, now)
             if not change.launch.ready:
-                self._watch(change, view, sight)
+                self._watch(change, sight)
             self._show_need(change, tui, view, sight)
             if change.ledger.running:
                 if press := self._follow_turn(change, tui, report, view, sight):
                     return press
             elif sight == "busy" and change.launch.ready and self._is_steady():
                 report.begin_own_turn()
+            if self._may_be_left_over and sight == "drafting" and not change.ledger.running:
+                self._may_be_left_over = False
+                if keys := tui.keys_to_clear(view, self._typed):
+                    return Press(keys)
             is_free = change.launch.ready and sight == "idle" and not change.ledger.running
             if is_free and may_type and change.ledger.queue and not change.launch.ending:
-                return self._start_turn(change, tui)
+                return self._start_turn(change, tui, view)
         return None
 
     def _has_passed(self, since: float, seconds: float) -> bool:
@@ -83,9 +95,7 @@ class Pilot:
     def _is_steady(self) -> bool:
         return self._has_passed(self._steady_since, STEADY_SECONDS)
 
-    def _watch(self, change: Change, view: View, sight: Sight) -> None:
-        if sight != "starting" or view.screen.strip():
-            self._appeared_at = min(self._appeared_at, self._now)
+    def _watch(self, change: Change, sight: Sight) -> None:
         if self._appeared_at == math.inf:
             if self._has_passed(self._began, self._restore.budget):
                 blank = f"The engine showed nothing within {self._restore.budget:g} s."
@@ -102,8 +112,10 @@ class Pilot:
         if sight == "blocked":
             approval = tui.asking(view)
             title = approval or "A dialog is open"
-        elif sight == "starting" and self._has_passed(self._appeared_at, DIALOG_SECONDS):
-            title = "It has not finished starting, and may be at a dialog"
+        elif sight == "starting" and self._has_passed(
+            max(self._appeared_at, self._steady_since), DIALOG_SECONDS
+        ):
+            title = "It is not taking prompts, and may be at a dialog"
         elif sight == "drafting" and ledger.queue and not ledger.running and self._is_steady():
             title = "Unsent text in its input is holding up the queue"
         if [request.title for request in ledger.requests] == [title] * bool(title):
@@ -119,12 +131,12 @@ class Pilot:
     ) -> Press | None:
         assert change.ledger.running is not None
         if change.launch.is_unconfirmed:
-            self._await_confirmation(change, tui, sight)
+            self._await_confirmation(change, tui, view, sight)
         elif sight in ("idle", "drafting"):
             if self._is_steady():
                 tui.went_idle(view, report)
         elif change.launch.cancelling and self._cancelled_at == math.inf:
-            self._cancelled_at = self._now
+            self._cancelled_at, self._may_be_left_over = self._now, True
             self._has_passed(self._now, CANCEL_SECONDS)
             return Press(tui.cancel_keys)
         elif change.launch.cancelling and self._has_passed(self._cancelled_at, CANCEL_SECONDS):
@@ -134,20 +146,30 @@ class Pilot:
             self._cancelled_at = math.inf
         return None
 
-    def _await_confirmation(self, change: Change, tui: Tui, sight: Sight) -> None:
+    def _await_confirmation(self, change: Change, tui: Tui, view: View, sight: Sight) -> None:
         assert change.ledger.running is not None
         is_command = change.prompt_of(change.ledger.running.number).startswith("/")
         was_typed = self._typed_at > self._began
-        if sight == "busy" and tui.is_guest:
+        if sight == "busy" and is_command and was_typed:
+            self._typed_at = self._now  # Compacting, say. No signal confirms that.
+        elif sight == "busy" and tui.is_guest:
             change.revise_launch(is_unconfirmed=False)
         elif is_command and was_typed and sight in ("idle", "blocked") and self._is_steady():
-            change.revise_launch(is_unconfirmed=False)
-            turns.end_running(change, "done")  # The interface took it, and no model will.
+            self._end_command(change, view)
         elif self._has_passed(self._typed_at, CONFIRM_SECONDS):
             change.revise_launch(is_unconfirmed=False, cancelling=False)
             turns.end_running(change, "interrupted", signals.UNCONFIRMED)
+            self._may_be_left_over = True
 
-    def _start_turn(self, change: Change, tui: Tui) -> Type | None:
+    def _end_command(self, change: Change, view: View) -> None:
+        """The interface took it, and only the screen says what it made of it."""
+        new = Counter(view.screen.split("\n")) - Counter(self._screen_before.split("\n"))
+        if rejection := next(filter(_REJECTION.search, new), None):
+            turns.end_running(change, "failed", Reason(Code.ENGINE_ERROR, rejection.strip()))
+        else:
+            turns.end_running(change, "done")
+
+    def _start_turn(self, change: Change, tui: Tui, view: View) -> Type | None:
         launch, spec = change.launch, change.spec
         is_outdated = (launch.model, launch.permissions) != (spec.model, spec.permissions)
         if is_outdated and not change.is_plain_terminal:
@@ -156,7 +178,12 @@ class Pilot:
             return None
         number = change.ledger.queue[0]
         text = _CONTROLS.sub("\ufffd", change.prompt_of(number).replace("\r\n", "\n").strip())
+        if not tui.confirms_prompts and max(map(len, text.encode().split(b"\n"))) > _LONGEST_LINE:
+            cut = f"A terminal would cut a line of over {_LONGEST_LINE} bytes. It was not typed."
+            turns.end_queued(change, [number], "failed", Reason(Code.TOO_LARGE, cut))
+            return None
         turns.start(change, number)
+        self._typed, self._screen_before, self._may_be_left_over = text, view.screen, False
         change.revise_launch(is_unconfirmed=True)
         self._typed_at = self._steady_since = math.nextafter(self._now, math.inf)
         self._cancelled_at = math.inf

@@ -36,6 +36,7 @@ class View:
     """The start of a file, or None."""
     open_files: Callable[[], list[str]]
     """Of the process and its children. It is slow."""
+    read_end: Callable[[str], str | None] = lambda path: None
 
     @functools.cached_property
     def screen(self) -> str:
@@ -99,6 +100,10 @@ class Tui(Struct, omit_defaults=True):
 
     def asking(self, view: View) -> str | None:
         """While blocked, a title for the approval that it wants. None for anything else."""
+        return None
+
+    def keys_to_clear(self, view: View, typed: str) -> str | None:
+        """If the input holds just the prompt that we `typed`, the keys that empty it."""
         return None
 
     def as_typed(self, prompt: str) -> str:

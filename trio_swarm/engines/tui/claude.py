@@ -17,11 +17,12 @@ from trio_swarm.protocol.records import Reason
 
 _HOOKS = (
     *("SessionStart", "UserPromptSubmit", "PermissionRequest", "Stop", "StopFailure"),
-    *("PreToolUse", "PostToolUse", "PostToolUseFailure"),
+    *("PreToolUse", "PostToolUse", "PostToolUseFailure", "SessionEnd"),
 )
 _FAILURES = {"authentication_failed": Code.CREDENTIAL_REQUIRED, "rate_limit": Code.USAGE_LIMIT}
 _NOT_INTERACTIVE = {"-p", "--print", "--version", "-v", "--help", "-h"}
 _SUBCOMMANDS = {"agents", "auth", "doctor", "install", "mcp", "plugin", "setup-token", "update"}
+_PASTE = re.compile(r"\[Pasted text #\d+[^\]]*\]")
 _DIALOG = re.compile(r"(?i)esc to cancel|enter to confirm")
 # Dim text is a suggestion, and the cursor is drawn in reverse over its first letter.
 _SUGGESTION = re.compile(r"(\x1b\[7m.)?(\x1b\[[0-9;]*m)*\x1b\[(0;)?2m.*")
@@ -32,6 +33,8 @@ class ClaudeTui(Tui):
 
     has_started: bool = False
     approval: str | None = None
+    reply: str | None = None
+    """That of a Stop. A hook of the person's may yet refuse it and send Claude back to work."""
     tasks: list[str] = []
     prompted_at: int | None = None
 
@@ -51,12 +54,22 @@ class ClaudeTui(Tui):
         return ["claude", "--resume", conversation]
 
     def as_typed(self, prompt: str) -> str:
-        """With `!` first it would run as a command, unasked."""
-        return f" {prompt}" if prompt.startswith("!") else prompt
+        """A first `!` would run it unasked. After a last `\\` or a bare command, Enter does other
+        things: it breaks the line, or takes the menu's first suggestion."""
+        needs_space = prompt.endswith("\\") or (prompt.startswith("/") and " " not in prompt)
+        return " " * prompt.startswith("!") + prompt + " " * needs_space
+
+    def keys_to_clear(self, view: View, typed: str) -> str | None:
+        draft = _input(view) or ""
+        is_ours = "".join(draft.split()) == "".join(typed.split()) or _PASTE.fullmatch(draft)
+        return "C-c" if is_ours else None
 
     def hear(self, signal: Json, report: TuiReport) -> None:
-        said = signal.get("last_assistant_message")
-        match signal["hook_event_name"]:
+        hook, said = signal["hook_event_name"], signal.get("last_assistant_message")
+        if hook in ("SessionStart", "SessionEnd", "UserPromptSubmit"):
+            self._finish(report)
+        self.reply = None
+        match hook:
             case "SessionStart":
                 self.has_started = True
                 report.conversation(signal["session_id"])
@@ -72,74 +85,99 @@ class ClaudeTui(Tui):
                 name, arguments = signal["tool_name"], signal["tool_input"]
                 title = titles.title(name, arguments)
                 report.tool_started(signal["tool_use_id"], name, title, arguments)
-            case "PostToolUse" | "PostToolUseFailure" as hook:
+            case "PostToolUse" | "PostToolUseFailure":
                 output = _output(signal.get("tool_response") or signal.get("error"))
                 report.tool_ended(signal["tool_use_id"], hook == "PostToolUse", output)
             case "Stop":
-                report.begin_own_turn()
-                report.text(str(said or ""))
-                tasks = map(as_object, signal.get("background_tasks") or ())
-                self.tasks = [str(task.get("description", "task")) for task in tasks]
-                report.background(self.tasks)
-                report.end_turn("done")
+                self._hear_stop(str(said or ""), signal.get("background_tasks") or [], report)
             case "StopFailure":
                 code = _FAILURES.get(str(signal.get("error")), Code.ENGINE_ERROR)
                 report.begin_own_turn()
                 report.end_turn("failed", Reason(code, str(said or signal.get("error"))))
 
+    def _hear_stop(self, reply: str, tasks: list[object], report: TuiReport) -> None:
+        report.begin_own_turn()
+        report.text(reply)
+        self.reply = reply
+        self.tasks = [str(as_object(task).get("description", "task")) for task in tasks]
+        report.background(self.tasks)
+        if self.tasks:  # It stays busy for as long as a subagent runs.
+            self._finish(report)
+
+    def _finish(self, report: TuiReport) -> None:
+        if self.reply is not None:
+            report.end_turn("done", result=self.reply)
+        self.reply = None
+
     def see(self, view: View, report: TuiReport) -> Sight:
         session = _session(view)
+        self.is_guest |= not self.has_started and _has_hooks_off(view)
         if self.is_guest and session:
             self.has_started = True
             report.conversation(session["sessionId"])
             if session.get("promptedAt") not in (None, self.prompted_at):
                 self.prompted_at = session["promptedAt"]
                 report.prompted(None)
-        if session.get("status") in ("idle", "shell"):  # A task that is killed runs no hook.
-            has_shell = session["status"] == "shell"
-            report.background((self.tasks or ["A shell command"]) if has_shell else [])
-        if session.get("status") == "waiting":
-            if session.get("waitingFor") != "permission prompt":
-                self.approval = None
-            return "blocked"
-        if session.get("status") == "busy":
+        status = session.get("status")
+        if status == "busy" or (status is None and "esc to interrupt" in view.screen):
             return "busy"
+        if status in ("idle", "shell"):  # A task that is killed runs no hook.
+            report.background((self.tasks or ["A shell command"]) if status == "shell" else [])
+        if status == "waiting" and session.get("waitingFor") == "permission prompt":
+            return "blocked"
+        if status == "waiting":
+            self.approval = None
+        self._finish(report)
         # The file may lag, or change in another version. Nothing is typed on its word alone.
         typed = _input(view)
-        if typed is None and _DIALOG.search(view.screen):
+        if status == "waiting" or (typed is None and _DIALOG.search(view.screen)):
             return "blocked"
-        if not self.has_started:
+        if typed is None or not self.has_started:
             return "starting"
-        if typed is None or not session:
-            return (
-                "busy"
-                if "esc to interrupt" in view.screen
-                else "idle"
-                if typed == ""
-                else "drafting"
-            )
         return "drafting" if typed else "idle"
 
     def went_idle(self, view: View, report: TuiReport) -> None:
-        if not self.is_guest:
+        if not self.is_guest or _input(view):  # An early Esc puts the prompt back.
             return report.end_turn("cancelled")
-        latest = view.screen.rpartition("\n❯")[0].rpartition("\n❯")[2]
-        if "Interrupted ·" in latest or _input(view):  # An early Esc puts the prompt back.
-            return report.end_turn("cancelled")
-        if found := re.search(r"(?m)^\W*(.*(?:API Error|Please run /login).*)", latest):
-            return report.end_turn("failed", Reason(Code.ENGINE_ERROR, found[1]))
-        return report.end_turn("done")
+        last = _last_stored_message(view)
+        message = as_object(last.get("message"))
+        said = titles.text_of(message.get("content"))
+        if last.get("isApiErrorMessage"):
+            return report.end_turn("failed", Reason(Code.ENGINE_ERROR, said))
+        if last.get("type") == "assistant" and message.get("stop_reason") == "end_turn":
+            report.text(said)
+            return report.end_turn("done")
+        return report.end_turn("cancelled" if "[Request interrupted" in said else "interrupted")
 
     def asking(self, view: View) -> str | None:
         return self.approval
 
 
-def _session(view: View) -> Json:
-    folder = view.env.get("CLAUDE_CONFIG_DIR") or os.path.join(view.env.get("HOME", ""), ".claude")
+def _folder(view: View) -> str:
+    return view.env.get("CLAUDE_CONFIG_DIR") or os.path.join(view.env.get("HOME", ""), ".claude")
+
+
+def _parsed(text: str | None) -> Json:
     try:
-        session = as_object(json.loads(view.read(f"{folder}/sessions/{view.pid}.json") or "{}"))
+        return as_object(json.loads(text or "{}"))
     except ValueError:  # It is being written.
         return {}
+
+
+def _has_hooks_off(view: View) -> bool:
+    return _parsed(view.read(f"{_folder(view)}/settings.json")).get("disableAllHooks") is True
+
+
+def _last_stored_message(view: View) -> Json:
+    session = _session(view)
+    project = re.sub(r"[^A-Za-z0-9]", "-", str(session.get("cwd")))
+    stored = view.read_end(f"{_folder(view)}/projects/{project}/{session.get('sessionId')}.jsonl")
+    entries = map(_parsed, reversed((stored or "").split("\n")))
+    return next((entry for entry in entries if entry.get("type") in ("user", "assistant")), {})
+
+
+def _session(view: View) -> Json:
+    session = _parsed(view.read(f"{_folder(view)}/sessions/{view.pid}.json"))
     # A killed process leaves its file behind, for the next one with that pid.
     started = (view.read(f"/proc/{view.pid}/stat") or "").rpartition(")")[2].split()[19:20]
     return session if started in ([], [session.get("procStart")]) else {}

@@ -50,7 +50,7 @@ async def update(call: Call, asked: methods.Update) -> records.Agent:
 @handler
 async def send(call: Call, asked: methods.Send) -> records.Turn:
     agent = await _held(call, asked.agent, asked.attachment)
-    return agent.turn(await commands.send(agent, asked.prompt, asked.key))
+    return agent.turn(await commands.send(agent, asked.prompt, asked.key, to_shell=asked.shell))
 
 
 @handler

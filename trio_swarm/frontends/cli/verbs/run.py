@@ -43,6 +43,7 @@ def add_verbs(verbs: Verbs) -> None:
     )
     parser.add_argument("prompt", metavar="PROMPT", help="the text, or - to read it")
     parser.add_argument("--wait", action="store_true", help="follow the turn to its end")
+    parser.add_argument("--shell", action="store_true", help="for the shell that an engine left")
 
 
 def run(args: Args) -> int:
@@ -77,7 +78,7 @@ def run(args: Args) -> int:
 
 
 def send(args: Args) -> int:
-    params = {"agent": args.agent, "prompt": read_prompt(args.prompt)}
+    params = {"agent": args.agent, "prompt": read_prompt(args.prompt), "shell": args.shell}
     with BlockingClient() as client:
         turn = _submit(client, "agent.send", params)
         agent = client.call_until_answered("agent.get", agent=turn["agent"])
@@ -88,8 +89,7 @@ def send(args: Args) -> int:
     if args.json:
         output.print_json(turn)
     else:
-        how = ", to be typed into its shell" * (agent["terminal"] and agent["engine"] == "shell")
-        output.say(f"Queued {turn['id']} for {agent['name']}{how}.")
+        output.say(f"Queued {turn['id']} for {agent['name']}.")
     return output.DONE
 
 
