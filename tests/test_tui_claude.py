@@ -26,7 +26,7 @@ def hooks(**commands):
 def test_odd_endings_are_submitted_and_an_unknown_command_is_not_done(machine, model):
     machine.spawn("the path is C:\\", engine="claude", terminal=True)
     assert machine.wait()["result"] == "ECHO: the path is C:\\"
-    assert machine.ask("/c")["status"] == "failed"
+    assert machine.ask("/nosuch fix it")["status"] == "failed"
     assert machine.ask("/exit")["status"] == "done"
     machine.reaches(engine="shell", state="live")
     assert "--shell" in machine.swarm("send", "a", "explain `touch ran`", status=1).stderr

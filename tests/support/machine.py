@@ -7,6 +7,7 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import psutil
@@ -203,6 +204,7 @@ class Machine:
         self.tmux("load-buffer", "-b", "t", "-", ";", *paste, name=name, input=text)
         if enter:
             self.shows(text[-20:], name)
+            time.sleep(0.3)  # A person's pace. Gemini takes a quicker Enter for part of the paste.
             self.press("Enter", name=name)
 
     # Processes.

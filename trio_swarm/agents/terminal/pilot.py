@@ -23,6 +23,7 @@ STEADY_SECONDS = 2.0
 CONFIRM_SECONDS = 20.0
 DIALOG_SECONDS = 15.0
 CANCEL_SECONDS = 10.0
+PASTE_SECONDS = 0.3
 _SHOWN_LINES = 20
 _LONGEST_LINE = 4000
 _REJECTION = re.compile(r"(?i)\b(unknown|unrecogni[sz]ed) (slash )?(command|skill)|^\W*error\b")
@@ -48,6 +49,7 @@ class Pilot:
         self._restore = restore
         self._now = self._began = self._steady_since = self._typed_at = now
         self._appeared_at = self._cancelled_at = math.inf
+        self._entered_at = -math.inf
         self._sight: Sight | None = None
         self._typed = self._screen_before = ""
         self._may_be_left_over = False
@@ -132,6 +134,8 @@ class Pilot:
         assert change.ledger.running is not None
         if change.launch.is_unconfirmed:
             self._await_confirmation(change, tui, view, sight)
+            if change.launch.is_unconfirmed and sight == "drafting":
+                return self._enter_again(tui, view)
         elif sight in ("idle", "drafting"):
             if self._is_steady():
                 tui.went_idle(view, report)
@@ -161,13 +165,25 @@ class Pilot:
             turns.end_running(change, "interrupted", signals.UNCONFIRMED)
             self._may_be_left_over = True
 
+    def _enter_again(self, tui: Tui, view: View) -> Press | None:
+        if (
+            self._typed
+            and tui.awaits_enter(view, self._typed)
+            and self._has_passed(self._steady_since, PASTE_SECONDS)
+            and self._has_passed(self._entered_at, 2 * STEADY_SECONDS)
+        ):
+            self._entered_at = self._now
+            self._has_passed(self._now, 2 * STEADY_SECONDS)
+            return Press("Enter")
+        return None
+
     def _end_command(self, change: Change, view: View) -> None:
         """The interface took it, and only the screen says what it made of it."""
         new = Counter(view.screen.split("\n")) - Counter(self._screen_before.split("\n"))
         if rejection := next(filter(_REJECTION.search, new), None):
             turns.end_running(change, "failed", Reason(Code.ENGINE_ERROR, rejection.strip()))
-        else:
-            turns.end_running(change, "done")
+        else:  # An empty result says that it added nothing to the history.
+            turns.end_running(change, "done", result="")
 
     def _start_turn(self, change: Change, tui: Tui, view: View) -> Type | None:
         launch, spec = change.launch, change.spec
@@ -186,7 +202,7 @@ class Pilot:
         self._typed, self._screen_before, self._may_be_left_over = text, view.screen, False
         change.revise_launch(is_unconfirmed=True)
         self._typed_at = self._steady_since = math.nextafter(self._now, math.inf)
-        self._cancelled_at = math.inf
+        self._cancelled_at, self._entered_at = math.inf, -math.inf
         self._is_steady()
         return Type(tui.as_typed(text), ends_turn=not tui.confirms_prompts)
 

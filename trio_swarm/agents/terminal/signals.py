@@ -58,6 +58,9 @@ class TuiRecorder(Recorder):
         is_unseen = change.launch.protocol == "terminal"
         turns.set_conversation(change, recast(conversation, str), has_history=is_unseen)
 
+    def left_conversation(self) -> None:
+        turns.set_conversation(self._change, None)
+
     def prompted(self, text: str | None) -> None:
         change, running = self._change, self._change.ledger.running
         if running and change.launch.is_unconfirmed:

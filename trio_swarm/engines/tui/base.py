@@ -53,6 +53,9 @@ class TuiReport(Report, Protocol):
     def prompted(self, text: str | None) -> None:
         """A prompt was submitted: the one we typed, or a person's. None if its text is unknown."""
 
+    def left_conversation(self) -> None:
+        """It is in a new one that has no id yet, or in one whose id is unknown."""
+
 
 class Tui(Struct, omit_defaults=True):
     """One process's state, stored like a `Dialogue`'s."""
@@ -101,6 +104,10 @@ class Tui(Struct, omit_defaults=True):
     def asking(self, view: View) -> str | None:
         """While blocked, a title for the approval that it wants. None for anything else."""
         return None
+
+    def awaits_enter(self, view: View, prompt: str) -> bool:
+        """Whether the draft is just this prompt of ours, which another Enter would submit."""
+        return False
 
     def keys_to_clear(self, view: View, typed: str) -> str | None:
         """If the input holds just the prompt that we `typed`, the keys that empty it."""

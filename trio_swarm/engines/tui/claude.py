@@ -54,10 +54,8 @@ class ClaudeTui(Tui):
         return ["claude", "--resume", conversation]
 
     def as_typed(self, prompt: str) -> str:
-        """A first `!` would run it unasked. After a last `\\` or a bare command, Enter does other
-        things: it breaks the line, or takes the menu's first suggestion."""
-        needs_space = prompt.endswith("\\") or (prompt.startswith("/") and " " not in prompt)
-        return " " * prompt.startswith("!") + prompt + " " * needs_space
+        """A first `!` would run it unasked, and after a last backslash Enter breaks the line."""
+        return " " * prompt.startswith("!") + prompt + " " * prompt.endswith("\\")
 
     def keys_to_clear(self, view: View, typed: str) -> str | None:
         draft = _input(view) or ""
