@@ -12,7 +12,7 @@ import msgspec
 import trio
 
 from trio_swarm.agents.ledger import Ledger, Spec
-from trio_swarm.agents.terminal.handle import hook_command
+from trio_swarm.agents.terminal.handle import hook_command, read_some
 from trio_swarm.config import Profile, Settings
 from trio_swarm.engines import catalog
 from trio_swarm.engines.base import Engine, Invocation, Setup, unsupported
@@ -113,6 +113,7 @@ def plan(
         config_dir=profile.config_dir and _expand(profile.config_dir, env),
         base_url=profile.base_url,
         key=key,
+        read=read_some,
     )
     tui = catalog.tui_of(engine) if spec.terminal else None
     return Plan(engine, setup, (tui.invoke if tui else engine.invoke)(setup), tui)

@@ -42,6 +42,8 @@ class Setup:
     base_url: str | None = None
     key: str | None = field(default=None, repr=False)
     """It may go in the environment only. Arguments are public, and frames and files are stored."""
+    read: Callable[[str], str | None] = lambda path: None
+    """The start of a file, or None: for settings of the person's that a flag would override."""
 
 
 @dataclass(frozen=True)

@@ -144,9 +144,9 @@ class PaneHandle:
             pid,
             argv,
             env,
-            _read,
+            read_some,
             lambda: _open_files(pid),
-            functools.partial(_read, from_end=True),
+            functools.partial(read_some, from_end=True),
         )
 
     def discard(self) -> None:
@@ -154,7 +154,7 @@ class PaneHandle:
             shutil.rmtree(self._folder)
 
 
-def _read(path: str, *, from_end: bool = False) -> str | None:
+def read_some(path: str, *, from_end: bool = False) -> str | None:
     try:
         with files.opened(path, os.O_RDONLY | os.O_NONBLOCK) as file:
             if from_end:
