@@ -60,6 +60,7 @@ async def update(roster: Roster, agent: Agent, asked: methods.Update) -> None:
                 change.forget_approvals()
             if asked.model is not UNSET:
                 change.update(model=asked.model)
+            if needs_restart:
                 settings = roster.context.settings.current()
                 launching.check(change.spec, None, agent.store.env(), settings)
         roster.names.pop(old_name, None)
