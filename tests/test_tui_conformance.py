@@ -55,7 +55,7 @@ def test_turns_are_typed_once_and_end_as_they_really_did(machine, model, engine,
 
 
 def test_nothing_is_typed_into_a_blocked_pane_or_on_top_of_a_draft(machine, model, engine, spawn):
-    spawn("RUN: touch made")
+    spawn(getattr(engine, "run_with_approval", "RUN: {}".format)("touch made"))
     machine.reaches(state="live", phase="blocked")
     machine.send("queued behind it")
     assert "swarm attach a" in machine.swarm("wait", "--or-blocked", "a", status=3).stderr

@@ -10,6 +10,8 @@ from tests.support.needs import lacks
 
 PINNED = CHECKOUT / ".engines" / "bin"
 KEY = "dummy-login-key"
+# Its interface asks this in a hidden conversation, which has tools and quotes the first prompt.
+_CODEX_WANTS_A_TITLE = "Generate a concise, single-line task title"
 
 
 class Model:
@@ -36,7 +38,11 @@ class Model:
     def requests(self):
         """Those of turns. Requests with no tools are for titles and the like."""
         logged = map(json.loads, self._log.read_text().split("\n")[:-1])
-        return [request for request in logged if request["tools"]]
+        return [
+            request
+            for request in logged
+            if request["tools"] and _CODEX_WANTS_A_TITLE not in str(request["messages"])
+        ]
 
     def prompts(self):
         """Each prompt as often as the model was asked to act on it."""
