@@ -7,6 +7,7 @@ from trio_swarm.engines import acp, claude, codex, gemini, opencode, pi, shell
 from trio_swarm.engines.base import Engine, unsupported
 from trio_swarm.engines.tui.base import Tui
 from trio_swarm.engines.tui.claude import ClaudeTui
+from trio_swarm.engines.tui.codex import CodexTui
 from trio_swarm.engines.tui.plain import Program, Shell
 from trio_swarm.protocol.errors import Code, SwarmError, suggestion
 
@@ -17,7 +18,7 @@ DIALOGUES = {
     engine.dialogue.protocol: engine.dialogue for engine in BUILT_IN.values() if engine.dialogue
 }
 DIALOGUES[acp.Acp.protocol] = acp.Acp
-_TUIS: tuple[type[Tui], ...] = (ClaudeTui, Shell, Program)
+_TUIS: tuple[type[Tui], ...] = (ClaudeTui, CodexTui, Shell, Program)
 TUIS = {tui.name: tui for tui in _TUIS}
 
 

@@ -38,8 +38,13 @@ _ROUTINE_WARNINGS = ("Codex could not find bubblewrap", "Model metadata for")
 
 
 def invoke(setup: Setup) -> Invocation:
+    return launch(setup, ["app-server"])
+
+
+def launch(setup: Setup, words: list[str]) -> Invocation:
+    """With the account that the profile names."""
     guards.check_conversation("codex", setup, guards.UUID)  # Its server has no flag for one.
-    env, argv = dict(setup.env), [*setup.command, "app-server"]
+    env, argv = dict(setup.env), [*setup.command, *words]
     if setup.config_dir:
         env["CODEX_HOME"] = setup.config_dir
     if setup.key:
@@ -54,13 +59,17 @@ def invoke(setup: Setup) -> Invocation:
     return Invocation([*argv, *setup.args], env)
 
 
+def provider_of(setup: Setup) -> str | None:
+    return _GATEWAY if setup.key else setup.provider
+
+
 def _opening(setup: Setup) -> Json:
     params: Json = {
         # Under any other policy, whatever the sandbox permits is done unasked, `rm` included.
         "approvalPolicy": "never" if setup.permissions == "all" else "untrusted",
         "approvalsReviewer": "user",
         "model": setup.model,
-        "modelProvider": _GATEWAY if setup.key else setup.provider,
+        "modelProvider": provider_of(setup),
     }
     if setup.conversation is None:
         # Given a `cwd` here, Codex marks that folder as trusted in the person's config.toml.

@@ -13,7 +13,9 @@ GATEWAY_PATH           what follows the stand-in's URL in a profile's base_url
 OTHER_MODEL            a model that is not the default: as given to us, and as the stand-in sees it
 
 One that never edits outside its folder, and so does not ask, has REFUSES_OUTSIDE_EDITS: its words.
+One whose interface tries a command in a sandbox unasked has run_with_approval(command): a prompt
+that has it ask to run the command outside.
 """
 
 NAMES = ("claude", "codex", "pi", "opencode", "gemini")
-TERMINAL_NAMES = ("claude",)
+TERMINAL_NAMES = ("claude", "codex")

@@ -5,6 +5,8 @@ from tests.support.model import KEY
 
 GATEWAY_PATH = "/v1"
 OTHER_MODEL = ("other-model", "other-model")
+APPROVE, ESCAPE = ["Enter"], ["Escape"]
+NEW_CONVERSATION, EXIT = "/clear", "/exit"
 
 
 def log_in(machine, url):
@@ -24,9 +26,30 @@ stream_max_retries = 0
 """)
 
 
+def accept_dialogs(machine, config_dir=None):
+    """Typed bare, it would also copy 400 MB and start a daemon with files outside the machine."""
+    with ((config_dir or machine.home / ".codex") / "config.toml").open("a") as config:
+        config.write(f"""
+[features]
+daemon_auto_start = false
+
+[projects."{machine.work}"]
+trust_level = "trusted"
+""")
+
+
+def run_with_approval(command):
+    call = {"cmd": command, "sandbox_permissions": "require_escalated", "justification": "May I?"}
+    return "TOOL: exec " + json.dumps(f"text(await tools.exec_command({json.dumps(call)}))")
+
+
 def write_file(path):
     patch = f"*** Begin Patch\n*** Add File: {path}\n+written\n*** End Patch"
     return "TOOL: exec " + json.dumps(f"text(await tools.apply_patch({json.dumps(patch)}))")
+
+
+def has_stored(machine, text):
+    return any(text.encode() in path.read_bytes() for path in machine.home.rglob("rollout-*.jsonl"))
 
 
 def forget(machine):

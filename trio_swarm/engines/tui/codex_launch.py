@@ -1,0 +1,107 @@
+"""The command line of Codex's own interface. Every setting is for this one process."""
+
+import hashlib
+import json
+import os
+import re
+import tomllib
+from pathlib import PurePosixPath
+
+from trio_swarm.engines import codex
+from trio_swarm.engines.base import Invocation, Json, Setup, unsupported
+from trio_swarm.protocol.errors import Code, SwarmError
+
+ID = "[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+# The seconds that each may take. Codex cuts Interrupt's to 3, and hashes what is left.
+_HOOKS = {
+    **dict.fromkeys(("UserPromptSubmit", "Stop"), 60),
+    **dict.fromkeys(("PreToolUse", "PermissionRequest", "PostToolUse"), 60),
+    "Interrupt": 3,
+}
+_TITLE = ["activity", "run-state", "thread-id"]
+
+
+def invoke(setup: Setup) -> Invocation:
+    settings = {
+        **_permissions(setup),
+        "model": setup.model,
+        "model_provider": codex.provider_of(setup),
+        "tui.terminal_title": _TITLE,
+        **_hooks(setup.hook),
+    }
+    # Under its shared daemon, tools outlive the pane. Without --cd, a resume may ask for a folder.
+    words = [*_resumption(setup.conversation), "--no-daemon", "--cd", setup.cwd]
+    for name, value in settings.items():
+        if value is not None:
+            words += ["-c", f"{name}={_toml(value)}"]
+    return codex.launch(setup, words)
+
+
+def _resumption(conversation: str | None) -> list[str]:
+    if conversation is None:
+        return []
+    if not re.fullmatch(ID, conversation):  # It would be read as a flag or a session's name.
+        raise SwarmError(Code.CONVERSATION_LOST, f"{conversation!r} is no id of Codex's.")
+    return ["resume", conversation]
+
+
+def _permissions(setup: Setup) -> Json:
+    """The interface refuses the policy `untrusted`, so only a sandbox can make it ask."""
+    if setup.permissions == "edits":
+        # The sandbox that lets edits through does the same for commands, `rm` included.
+        raise unsupported("codex", "`edits` level in a terminal", "Use `ask`, or run it headless.")
+    own = _own_settings(setup)
+    if setup.permissions == "all":
+        has_sandbox = any("sandbox_mode" in each or "default_permissions" in each for each in own)
+        sandbox = None if has_sandbox else "danger-full-access"
+        return {"approval_policy": "never", "sandbox_mode": sandbox}
+    # Built-in permission profiles begin with a colon. The person's own may hide files.
+    if any(not str(each.get("default_permissions", ":")).startswith(":") for each in own):
+        lacking = "`ask` level in a terminal that keeps your default_permissions"
+        raise unsupported("codex", lacking, "Run it headless.")
+    return {
+        "approval_policy": "on-request",
+        "approvals_reviewer": "user",
+        "sandbox_mode": "read-only",
+    }
+
+
+def _own_settings(setup: Setup) -> list[Json]:
+    usual = os.path.join(setup.env.get("HOME", ""), ".codex")
+    home = os.path.join(setup.cwd, setup.config_dir or setup.env.get("CODEX_HOME") or usual)
+    cwd, words = PurePosixPath(setup.cwd), " ".join([*setup.command, *setup.args])
+    projects = {f"{folder}/.codex" for folder in (cwd, *cwd.parents)} - {usual}
+    profiles = re.findall(r" (?:-p ?|--profile[ =])([\w-]+)", words)
+    paths = [f"{folder}/config.toml" for folder in ("/etc/codex", home, *projects)]
+    paths += [f"{home}/{profile}.config.toml" for profile in profiles]
+    return [_parsed(setup.read(path) or "") for path in paths]
+
+
+def _parsed(text: str) -> Json:
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError:  # What it chooses is unknown, so it is not widened.
+        return {"sandbox_mode": None}
+
+
+def _hooks(command: str) -> Json:
+    """Ours are trusted by their hashes, so that everyone else's still need the person's review."""
+    settings: Json = {}
+    trusted: Json = {}
+    for event, timeout in _HOOKS.items():
+        hook = {"type": "command", "command": command, "timeout": timeout, "async": False}
+        settings[f"hooks.{event}"] = [{"hooks": [hook]}]
+        name = re.sub("(?<=.)(?=[A-Z])", "_", event).lower()
+        identity = {"event_name": name, "hooks": [hook]}
+        hashed = json.dumps(identity, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
+        digest = hashlib.sha256(os.fsencode(hashed)).hexdigest()
+        trusted[f"/<session-flags>/config.toml:{name}:0:0"] = {"trusted_hash": f"sha256:{digest}"}
+    return settings | {"hooks.state": trusted}
+
+
+def _toml(value: object) -> str:
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{_toml(key)}={_toml(each)}" for key, each in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ",".join(map(_toml, value)) + "]"
+    return json.dumps(value, ensure_ascii=False)
