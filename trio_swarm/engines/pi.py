@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Sequence
 from typing import Any, Self
 
 from trio_swarm.engines import guards, pi_extension, titles
@@ -61,9 +62,13 @@ _NO_LOGIN = re.compile(r"No API key|(?<![\w/])/login\b")
 
 
 def invoke(setup: Setup) -> Invocation:
+    return launch(setup, ("--mode", "rpc"), pi_extension.source(setup))
+
+
+def launch(setup: Setup, flags: Sequence[str], extension: str) -> Invocation:
     _check(setup)
     env = dict(setup.env)
-    argv = [*setup.command, "--mode", "rpc", "--extension", f"{setup.folder}/{_EXTENSION}"]
+    argv = [*setup.command, *flags, "--extension", f"{setup.folder}/{_EXTENSION}"]
     if provider := pi_extension.PROVIDER if setup.key else setup.provider:
         argv += ["--provider", provider]
     if setup.model:
@@ -76,7 +81,7 @@ def invoke(setup: Setup) -> Invocation:
         env["PI_CODING_AGENT_DIR"] = setup.config_dir
     if setup.key:
         env[GATEWAY_KEY] = setup.key
-    return Invocation([*argv, *setup.args], env, {_EXTENSION: pi_extension.source(setup)})
+    return Invocation([*argv, *setup.args], env, {_EXTENSION: extension})
 
 
 def _check(setup: Setup) -> None:
@@ -166,7 +171,7 @@ class Pi(Dialogue):
             case "extension_error":
                 self._read_extension_error(message, report)
             case _:
-                _pass_on(message, report)
+                pass_on(message, report)
 
     def _read_response(self, response: Json, report: Report) -> None:
         ref, data = response.get("id"), as_object(response.get("data"))
@@ -215,7 +220,7 @@ class Pi(Dialogue):
         if self.aborted or (self.cancelling and self.result == ""):
             report.end_turn("cancelled")
         elif self.problem is not None:
-            report.end_turn("failed", _failure(self.problem))
+            report.end_turn("failed", failure(self.problem))
         else:
             report.end_turn("done", result=self.result)
         self._forget_turn()
@@ -233,7 +238,7 @@ class Pi(Dialogue):
 
     def _read_message(self, message: Json, report: Report) -> None:
         if message["role"] != "assistant":
-            _count(message, report)  # A tool may have used a model.
+            count(message, report)  # A tool may have used a model.
             return
         stop = message.get("stopReason")
         self.result, self.problem, self.aborted = None, None, stop == "aborted"
@@ -241,10 +246,10 @@ class Pi(Dialogue):
             self.problem = str(message.get("errorMessage") or "The model request failed.")
         elif stop == "length":
             self.problem = "The reply was cut off at the model's output limit."
-        _count(message, report)
-        text = _joined(message["content"], "text")
+        count(message, report)
+        text = joined(message["content"], "text")
         if not self.streamed:
-            if thinking := _joined(message["content"], "thinking"):
+            if thinking := joined(message["content"], "thinking"):
                 report.thought(thinking)
             if text:
                 report.text(text)
@@ -299,11 +304,8 @@ class Pi(Dialogue):
                 self._dismiss_dialogs(report)
 
     def _read_session(self, news: Json, report: Report) -> None:
-        version = str(news.get("version") or "")
-        if tuple(map(int, re.findall(r"\d+", version))) < _OLDEST:
-            found, needed = f"pi {version}" if version else "This pi", ".".join(map(str, _OLDEST))
-            too_old = f"{found} is too old to say how a turn ends. Get {needed} or newer"
-            report.refuse(Code.ENGINE_DID_NOT_START, f"{too_old}: {_INSTALL}")
+        if complaint := too_old(str(news.get("version") or "")):
+            report.refuse(Code.ENGINE_DID_NOT_START, complaint)
         elif self.resuming and not (news["stored"] and news["session"] == self.resuming):
             # pi has begun an empty conversation under the same id.
             lost = f"pi has no conversation {self.resuming} for this folder."
@@ -323,7 +325,14 @@ class Pi(Dialogue):
         report.send({"id": f"{self.turn or 'own'}/{kind}", "type": kind})
 
 
-def _pass_on(message: Json, report: Report) -> None:
+def too_old(version: str) -> str | None:
+    if tuple(map(int, re.findall(r"\d+", version))) >= _OLDEST:
+        return None
+    found, needed = f"pi {version}" if version else "This pi", ".".join(map(str, _OLDEST))
+    return f"{found} is too old to say how a turn ends. Get {needed} or newer: {_INSTALL}"
+
+
+def pass_on(message: Json, report: Report) -> None:
     """Messages that change nothing in the dialogue."""
     match message["type"]:
         case "tool_execution_start":
@@ -339,17 +348,17 @@ def _pass_on(message: Json, report: Report) -> None:
         case "compaction_end":
             if message.get("result"):
                 report.notice("The conversation was compacted.")
-                _count(message["result"], report)
+                count(message["result"], report)
             elif message.get("errorMessage"):
                 report.notice(message["errorMessage"])
         case "entry_appended":
             if message["entry"]["type"] == "usage":
-                _count(message["entry"], report)
+                count(message["entry"], report)
         case kind if kind not in _QUIET:
             report.unknown(kind)
 
 
-def _count(holder: Json, report: Report) -> None:
+def count(holder: Json, report: Report) -> None:
     used = as_object(holder.get("usage"))
     written = (used.get("input") or 0) + (used.get("cacheWrite") or 0)
     # pi gives zero for a model whose prices it does not know.
@@ -358,7 +367,7 @@ def _count(holder: Json, report: Report) -> None:
         report.usage(Usage(written, used.get("output"), used.get("cacheRead"), cost))
 
 
-def _failure(problem: str) -> Reason:
+def failure(problem: str) -> Reason:
     status = found[1] if (found := _STATUS.search(problem)) else None
     if status == "401" or (status is None and _NO_LOGIN.search(problem)):
         cure = "Log in by running `pi`, or check the key, then send the prompt again."
@@ -367,7 +376,7 @@ def _failure(problem: str) -> Reason:
     return Reason(Code.USAGE_LIMIT if is_limit else Code.ENGINE_ERROR, problem)
 
 
-def _joined(blocks: list[Json], kind: str) -> str:
+def joined(blocks: list[Json], kind: str) -> str:
     return "".join(block[kind] for block in blocks if block["type"] == kind)
 
 

@@ -1,6 +1,6 @@
 """The extension that gives pi what it lacks: approvals, and an account for one launch.
 
-It speaks through pi's dialogs, under the name CHANNEL, in JSON:
+Headless, it speaks through pi's dialogs, under the name CHANNEL, in JSON:
 
     status  {"event": "loaded", "version", "session", "stored"}   at each session's start
             {"event": "unloaded"}                                 at its end
@@ -62,9 +62,7 @@ function guardTools(pi) {
     const isEdit = isOneOf(EDITING) && isFreeToEdit(input.path, ctx.cwd);
     if (isOneOf(READING) || (isEdit && mayEdit)) return undefined;
 
-    const request = JSON.stringify({ tool, input });
-    const reply = await ctx.ui.input(SETUP.channel, request, { signal: ctx.signal });
-    const answer = JSON.parse(reply ?? "{}");
+    const answer = await askApproval(ctx, { tool, input }, isEdit);
     if (answer.allow !== true) return { block: true, reason: answer.reason ?? "Not approved." };
     mayEdit ||= isEdit && answer.always;
     return undefined;
@@ -97,7 +95,17 @@ export default async function (pi) {
   const { VERSION: version } = await import("@earendil-works/pi-coding-agent").catch(() => ({}));
   if (SETUP.permissions !== "all") guardTools(pi);
   if (SETUP.account) await addAccount(pi, SETUP.account);
+  reportEvents(pi, version);
+}
+"""
 
+_HEADLESS = r"""
+async function askApproval(ctx, call) {
+  const reply = await ctx.ui.input(SETUP.channel, JSON.stringify(call), { signal: ctx.signal });
+  return JSON.parse(reply ?? "{}");
+}
+
+function reportEvents(pi, version) {
   const tell = (ctx, news) => ctx.ui.setStatus(SETUP.channel, JSON.stringify(news));
   pi.on("session_start", (_, ctx) => {
     const session = ctx.sessionManager.getSessionId();
@@ -110,8 +118,11 @@ export default async function (pi) {
 """
 
 
-def source(setup: Setup) -> str:
-    """It names the variable that holds the key, and never the key."""
+def source(setup: Setup, voice: str = _HEADLESS) -> str:
+    """It names the variable that holds the key, and never the key.
+
+    `voice` defines `askApproval` and `reportEvents`.
+    """
     account = {
         "name": PROVIDER,
         "key": GATEWAY_KEY,
@@ -125,4 +136,4 @@ def source(setup: Setup) -> str:
         "permissions": setup.permissions,
         "account": account | {"baseUrl": setup.base_url} if setup.key else None,
     }
-    return f"const SETUP = {json.dumps(values)};\n{_SOURCE}"
+    return f"const SETUP = {json.dumps(values)};\n{_SOURCE}{voice}"

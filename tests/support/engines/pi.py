@@ -5,6 +5,8 @@ from tests.support.model import KEY
 
 GATEWAY_PATH = "/v1"
 OTHER_MODEL = ("other-model", "other-model")
+APPROVE, ESCAPE = ["Enter"], ["Escape"]
+NEW_CONVERSATION, EXIT = "/new", "/quit"
 
 
 def folder(machine):
@@ -21,8 +23,16 @@ def log_in(machine, url):
     (folder(machine) / "settings.json").write_text(json.dumps(settings))
 
 
+def accept_dialogs(machine, config_dir=None):
+    """It asks only about a folder that has settings of its own."""
+
+
 def write_file(path):
     return "TOOL: write " + json.dumps({"path": str(path), "content": "written"})
+
+
+def has_stored(machine, text):
+    return any(text.encode() in path.read_bytes() for path in machine.home.rglob("*.jsonl"))
 
 
 def forget(machine):
