@@ -167,7 +167,8 @@ def test_real_interfaces_come_back_after_a_reboot(machine, model, how):
     agents = {name: (name, name) for name in engines}
     agents |= {"keyless": ("claude", "keyless"), "forgotten": ("claude", None)}
     for name, (engine, profile) in agents.items():
-        machine.spawn(f"I am {name}", name, engine, terminal=True, profile=profile)
+        chosen = engines[engine].OTHER_MODEL[0]
+        machine.spawn(f"I am {name}", name, engine, terminal=True, profile=profile, model=chosen)
         assert machine.wait(name=name)["result"] == f"ECHO: I am {name}"
         until(lambda e=engines[engine], n=name: e.has_stored(machine, f"ECHO: I am {n}"))
     before = {name: machine.agent(name) for name in agents}
