@@ -51,17 +51,23 @@ process.env.NODE_OPTIONS = (process.env.NODE_OPTIONS ?? "").replace(/ --import=d
 
 
 def invoke(setup: Setup) -> Invocation:
+    invocation = launch(setup, ["--acp"])
+    if setup.permissions == "all":
+        # It asks in a folder that it does not trust. But trust lets the folder's own settings
+        # run commands, so at the other levels the person's choice stands.
+        invocation.env.setdefault("GEMINI_CLI_TRUST_WORKSPACE", "true")
+    return invocation
+
+
+def launch(setup: Setup, flags: list[str], script: str = "") -> Invocation:
+    """`script` is JavaScript to run in its process before it starts."""
     short = (arg.partition("=")[0] for arg in setup.args if _SHORT_RESUME.match(arg))
     guards.check_conversation("gemini", setup, guards.UUID, (*_SESSION_FLAGS, *short))
     # Otherwise the process we watch is only a launcher, and the engine would outlive it.
     env = {**setup.env, "GEMINI_CLI_NO_RELAUNCH": "true", **_account(setup)}
-    preload = f"--import=data:text/javascript,{quote(_EXIT_AT_ONCE)}"
+    preload = f"--import=data:text/javascript,{quote(_EXIT_AT_ONCE + script)}"
     env["NODE_OPTIONS"] = f"{env.get('NODE_OPTIONS', '')} {preload}"
-    argv = [*setup.command, "--acp", f"--approval-mode={_MODES[setup.permissions]}"]
-    if setup.permissions == "all":
-        # It asks in a folder that it does not trust. But trust lets the folder's own settings
-        # run commands, so at the other levels the person's choice stands.
-        env.setdefault("GEMINI_CLI_TRUST_WORKSPACE", "true")
+    argv = [*setup.command, *flags, f"--approval-mode={_MODES[setup.permissions]}"]
     if setup.model:
         argv.append(f"--model={setup.model}")
     if setup.config_dir:

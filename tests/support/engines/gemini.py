@@ -6,6 +6,8 @@ from tests.support.model import KEY
 GATEWAY_PATH = ""
 OTHER_MODEL = ("other-model", "other-model")
 REFUSES_OUTSIDE_EDITS = "Path not in workspace"
+APPROVE, ESCAPE = ["Enter"], ["Escape"]
+NEW_CONVERSATION, EXIT = "/clear", "/quit"
 
 
 def settings_file(machine):
@@ -23,6 +25,16 @@ def log_in(machine, url):
     settings_file(machine).parent.mkdir()
     settings_file(machine).write_text(json.dumps(settings))
     machine.env |= {"GOOGLE_GEMINI_BASE_URL": url, "GEMINI_API_KEY": KEY}
+
+
+def accept_dialogs(machine, config_dir=None):
+    folder = (config_dir or machine.home) / ".gemini"
+    folder.mkdir(exist_ok=True)
+    (folder / "trustedFolders.json").write_text(json.dumps({str(machine.work): "TRUST_FOLDER"}))
+
+
+def has_stored(machine, text):
+    return any(text.encode() in path.read_bytes() for path in machine.home.rglob("chats/*.jsonl"))
 
 
 def write_file(path):

@@ -1,0 +1,268 @@
+"""Gemini CLI's own interface.
+
+It cannot be given hooks for one launch: it skips a system settings file that root does not own,
+and its other settings files are the person's. So a script in its process passes on, as signals,
+what it adds to its transcript and what it sets the title to. One that was typed into a terminal
+has only its title and screen.
+"""
+
+import dataclasses
+import json
+import re
+import zlib
+from collections.abc import Sequence
+
+from msgspec import field
+
+from trio_swarm.engines import gemini, titles
+from trio_swarm.engines.base import Invocation, Json, Setup, as_object, unsupported
+from trio_swarm.engines.tui.base import Sight, Tui, TuiReport, View, program_of
+from trio_swarm.protocol.errors import Code
+from trio_swarm.protocol.records import Outcome, Reason
+
+# It only watches, and nothing that goes wrong in it reaches Gemini.
+_WATCH = r"""
+import fs from "node:fs";
+import { syncBuiltinESMExports } from "node:module";
+const append = fs.appendFileSync, key = process.env.GEMINI_API_KEY ?? "";
+const tell = (signal) => {
+  const line = JSON.stringify(signal) + "\n";
+  append(SIGNALS, key.length < 12 ? line : line.replaceAll(key, "[redacted]"));
+};
+const watch = (owner, name, watcher) => {
+  const real = owner[name];
+  owner[name] = function (...args) {
+    const result = real.apply(this, args);
+    try { watcher(...args); } catch {}
+    return result;
+  };
+};
+watch(fs, "appendFileSync", (path, line) => {
+  if (!/\/chats\/session-[^/]*\.jsonl$/.test(path)) return;
+  const record = JSON.parse(line), conversation = (record.$set ?? record).sessionId;
+  // Resuming and compressing write old messages again.
+  const isOld = /\.(updateMessagesFromHistory|doInitialize) \(/.test(new Error().stack);
+  if (conversation) tell({ conversation });
+  else if (record.type && !isOld) tell(record);
+});
+watch(process.stdout, "write", (text) => {
+  const title = /^\x1b\]0;(.+?) *\x07/.exec(text)?.[1];
+  if (title) tell({ title });
+});
+syncBuiltinESMExports();
+"""
+# With this status it asks to be started again, as it does once a folder has been trusted. Its own
+# launcher would drop the choice of account on the way.
+_RESTARTER = 'while :; do "$@"; status=$?; [ $status = 199 ] || exit $status; done'
+_READY, _WORKING, _WAITING = "◇", ("✦", "⏲"), "✋"
+_NOT_INTERACTIVE = {
+    *("-p", "--prompt", "--acp", "--experimental-acp", "-v", "--version", "-h", "--help"),
+    *("-l", "--list-extensions", "--list-models", "--list-sessions", "--delete-session"),
+}
+_SUBCOMMANDS = {"mcp", "extensions", "extension", "skills", "skill", "hooks", "hook", "gemma"}
+_NOT_PROMPTS = ("<session_context>", "I ran the following shell command:")
+_CANCELLED = re.compile(r"Request cancelled|User cancelled the request")
+_CUT_SHORT = re.compile(
+    r"Response (truncated|stopped)|potential loop|Agent execution (stopped|blocked)"
+    r"|maximum number of turns"
+)
+_EMPTY_INPUT = re.compile(r" [>*]   Type your message or @path")
+_INPUT = re.compile(r" ([>*!]|\(r:\))( |$)")
+_NOT_BELOW_INPUT = re.compile(r" ?[╭│╰✦✕]")
+_ECHO = re.compile(r"(?m)^ > ")
+_SPINNER = re.compile(r"(?m)^ ?[⠀-⣿] .*\(esc to cancel, ")
+_CHOICE = re.compile(r"(?m)^ ?│ +● +\d+\. ")
+
+
+class GeminiTui(Tui):
+    name = "gemini"
+    swallows_enter = True
+
+    has_started: bool = False
+    is_working: bool = False
+    """By the last title that was signalled."""
+    in_turn: bool = False
+    outcome: Outcome | None = None
+    """How the turn would have ended, if nothing more came."""
+    error: str | None = None
+    message: str | None = None
+    """The model's latest, which is recorded again whenever one of its calls moves on."""
+    calls: dict[str, str | None] = field(default_factory=dict)
+    """Of that message, with the titles of those that have not ended."""
+    drafted_after: int | None = None
+    """Of a guest: a checksum of the last exchange on the screen, while there is a draft."""
+
+    @classmethod
+    def invoke(cls, setup: Setup) -> Invocation:
+        if setup.permissions == "edits":
+            cure = "Its auto_edit mode allows web requests too. Use ask, or run it headless."
+            raise unsupported(cls.name, "`edits` permissions in a terminal", cure)
+        flags = [f"--resume={setup.conversation}"] if setup.conversation else []
+        script = f"const SIGNALS = {json.dumps(setup.signals)};{_WATCH}"
+        invocation = gemini.launch(setup, flags, script)
+        argv = ["/bin/sh", "-c", _RESTARTER, cls.name, *invocation.argv]
+        return dataclasses.replace(invocation, argv=argv)
+
+    @classmethod
+    def recognises(cls, argv: Sequence[str]) -> bool:
+        name, args = program_of(argv)
+        flags = {arg.partition("=")[0] for arg in args}
+        is_interactive = not (_NOT_INTERACTIVE & flags or _SUBCOMMANDS & set(args[:1]))
+        return name in ("gemini", "gemini.js") and is_interactive
+
+    @classmethod
+    def resume_command(cls, conversation: str) -> list[str]:
+        return ["gemini", "--resume", conversation]
+
+    def as_typed(self, prompt: str) -> str:
+        """`!` alone would switch it to running commands."""
+        return f" {prompt}" if prompt.startswith("!") else prompt
+
+    def hear(self, signal: Json, report: TuiReport) -> None:
+        match signal:
+            case {"conversation": conversation}:
+                self.has_started = True
+                report.conversation(conversation)
+            case {"title": title}:
+                self.is_working = title.startswith((*_WORKING, _WAITING))
+                if title.startswith(_READY) and self.outcome:
+                    self._end_turn(report)
+            case {"type": "user"}:
+                self._hear_user(_text(signal.get("displayContent") or signal["content"]), report)
+            case {"type": "gemini"} if self.in_turn:
+                self._hear_model(signal, report)
+            case {"type": "error" | "warning" | "info" as kind} if self.in_turn:
+                said = _text(signal["content"])
+                if _CANCELLED.match(said):
+                    self.outcome, self.error = "cancelled", None
+                elif self.outcome != "cancelled" and (kind == "error" or _CUT_SHORT.search(said)):
+                    self.outcome, self.error = "failed", said
+
+    def _hear_user(self, text: str, report: TuiReport) -> None:
+        if not text or text.startswith(_NOT_PROMPTS):
+            return
+        if self.in_turn and self.is_working:  # Gemini or a hook has sent the model back to work.
+            self.outcome = self.error = None
+            return
+        if self.in_turn:
+            self._end_turn(report)
+        self.in_turn = True
+        report.prompted(text)
+
+    def _hear_model(self, message: Json, report: TuiReport) -> None:
+        calls = message.get("toolCalls") or ()
+        if message["id"] != self.message:
+            self.message, self.calls = message["id"], {}
+            if said := _text(message["content"]):
+                report.text(said)
+            if self.outcome != "cancelled":
+                self.outcome, self.error = "done", None
+        if calls and self.outcome == "done":
+            self.outcome = None
+        for call in calls:
+            if call["id"] not in self.calls:
+                title = self.calls[call["id"]] = titles.title(call["name"], call["args"])
+                report.tool_started(call["id"], call["name"], title, call["args"])
+            if self.calls[call["id"]] and call["status"] in ("success", "error", "cancelled"):
+                self.calls[call["id"]] = None
+                report.tool_ended(call["id"], call["status"] == "success", _output(call))
+
+    def _end_turn(self, report: TuiReport) -> None:
+        reason = Reason(Code.ENGINE_ERROR, self.error) if self.error else None
+        report.end_turn(self.outcome or "interrupted", reason)
+        self.in_turn, self.outcome, self.error, self.calls = False, None, None, {}
+
+    def see(self, view: View, report: TuiReport) -> Sight:
+        sight = self._sight(view)
+        if self.is_guest:
+            self._follow_draft(view, sight, report)
+        return sight
+
+    def _sight(self, view: View) -> Sight:
+        """The title says `Ready` at most dialogs too, and the person can switch it off."""
+        has_draft = _has_draft(view)
+        if view.title.startswith(_WAITING) or (has_draft is None and _CHOICE.search(view.screen)):
+            return "blocked"
+        if view.title.startswith(_WORKING) or _SPINNER.search(_near_input(view)):
+            return "busy"
+        if has_draft is None:
+            return "blocked" if self.has_started or "╰─" in view.screen else "starting"
+        self.has_started |= self.is_guest
+        return "starting" if not self.has_started else "drafting" if has_draft else "idle"
+
+    def _follow_draft(self, view: View, sight: Sight, report: TuiReport) -> None:
+        """A quick turn is over between two looks, but it leaves a new exchange behind."""
+        exchange = _last_exchange(view)
+        checksum = zlib.crc32(exchange.encode())
+        is_new = self.drafted_after not in (None, checksum)
+        if sight == "idle" and is_new and re.match(r" > [^/]", exchange):
+            report.prompted(None)
+        self.drafted_after = checksum if sight == "drafting" else None
+
+    def went_idle(self, view: View, report: TuiReport) -> None:
+        if self.is_guest:
+            self.outcome, self.error = _shown_outcome(_last_exchange(view))
+        self._end_turn(report)
+
+    def asking(self, view: View) -> str | None:
+        waiting = [title for title in self.calls.values() if title]
+        if "Allow once" not in view.screen:
+            return None
+        return waiting[0] if len(waiting) == 1 else "A tool call"
+
+
+def _text(content: object) -> str:
+    parts = content if isinstance(content, list) else [content]
+    return "".join(p if isinstance(p, str) else as_object(p).get("text", "") for p in parts)
+
+
+def _output(call: Json) -> str:
+    parts = map(as_object, call.get("result") or ())
+    responses = (as_object(part.get("functionResponse")).get("response") for part in parts)
+    return "\n".join(str(r.get("output", r.get("error", ""))) for r in map(as_object, responses))
+
+
+def _input_row(view: View) -> int | None:
+    """Where the input begins. Sent prompts look the same, but a reply or a dialog follows them.
+
+    The cursor is no guide: it is put in the input only while the terminal has the focus.
+    """
+    lines = view.screen.split("\n")
+    for at in range(len(lines) - 1, 0, -1):
+        if _INPUT.match(lines[at]) and lines[at - 1].startswith(("▄▄", "──")):
+            return at
+        if _NOT_BELOW_INPUT.match(lines[at]):
+            break
+    return None
+
+
+def _has_draft(view: View) -> bool | None:
+    """None if there is no input."""
+    row = _input_row(view)
+    return None if row is None else not _EMPTY_INPUT.match(view.screen.split("\n")[row])
+
+
+def _near_input(view: View) -> str:
+    row = _input_row(view) or 0
+    return "\n".join(view.screen.split("\n")[max(row - 6, 0) : row])
+
+
+def _last_exchange(view: View) -> str:
+    """From the last prompt, or from the top if that has scrolled away, to the status lines."""
+    above = "\n".join(view.screen.split("\n")[: _input_row(view)])
+    above = above.rpartition("\n" + "─" * 10)[0] or above
+    start = max((echo.start() for echo in _ECHO.finditer(above)), default=0)
+    return above[start:].replace("? for shortcuts", "").rstrip()
+
+
+def _shown_outcome(exchange: str) -> tuple[Outcome | None, str | None]:
+    for mark, said in reversed(re.findall(r"(?m)^([✦✕ℹ⚠╰])(.*(?:\n  .*)*)", exchange)):  # noqa: RUF001
+        said = " ".join(said.split())
+        if mark in "✦╰":  # A reply, or a tool call that none followed.
+            return "done" if mark == "✦" else None, None
+        if _CANCELLED.match(said):
+            return "cancelled", None
+        if mark == "✕" or _CUT_SHORT.search(said):
+            return "failed", said
+    is_long_reply = exchange.lstrip("\n").startswith("  ")
+    return "done" if is_long_reply else None, None
