@@ -8,7 +8,7 @@ import signal
 import psutil
 import pytest
 
-from tests.support.engines import TERMINAL_NAMES
+from tests.support.engines import NAMES
 from tests.support.needs import need
 from tests.support.terminal import Terminal
 from tests.support.waiting import is_alive, pid_in, until
@@ -153,7 +153,7 @@ def shut_down(machine, seed):
 @pytest.mark.timeout(400)
 @pytest.mark.parametrize("how", ["SIGKILL", "SIGTERM"])
 def test_real_interfaces_come_back_after_a_reboot(machine, model, how):
-    engines = {name: model.install(name) for name in TERMINAL_NAMES[:2]}
+    engines = {name: model.install(name) for name in NAMES[:2]}
     settings = "[restore]\nsettle = 2\n"
     for profile, name in (*zip(engines, engines, strict=True), ("keyless", "claude")):
         (machine.home / profile).mkdir()

@@ -5,14 +5,14 @@ An interface takes seconds to start, so each test follows one through several th
 
 import pytest
 
-from tests.support.engines import TERMINAL_NAMES
+from tests.support.engines import NAMES
 from tests.support.needs import need
 from tests.support.waiting import until
 
 GATEWAY_KEY = "dummy-gateway-key-7c1f0e"
 
 
-@pytest.fixture(params=TERMINAL_NAMES)
+@pytest.fixture(params=NAMES)
 def engine(request, machine, model):
     need("tmux")
     engine = model.install(request.param)

@@ -8,6 +8,9 @@ from trio_swarm.engines.base import Engine, unsupported
 from trio_swarm.engines.tui.base import Tui
 from trio_swarm.engines.tui.claude import ClaudeTui
 from trio_swarm.engines.tui.codex import CodexTui
+from trio_swarm.engines.tui.gemini import GeminiTui
+from trio_swarm.engines.tui.opencode import OpenCodeTui
+from trio_swarm.engines.tui.pi import PiTui
 from trio_swarm.engines.tui.plain import Program, Shell
 from trio_swarm.protocol.errors import Code, SwarmError, suggestion
 
@@ -18,14 +21,14 @@ DIALOGUES = {
     engine.dialogue.protocol: engine.dialogue for engine in BUILT_IN.values() if engine.dialogue
 }
 DIALOGUES[acp.Acp.protocol] = acp.Acp
-_TUIS: tuple[type[Tui], ...] = (ClaudeTui, CodexTui, Shell, Program)
+_TUIS: tuple[type[Tui], ...] = (ClaudeTui, CodexTui, PiTui, OpenCodeTui, GeminiTui, Shell, Program)
 TUIS = {tui.name: tui for tui in _TUIS}
 
 
 def tui_of(engine: Engine) -> type[Tui]:
     if engine.dialogue is None:
         return Program
-    if engine.name not in BUILT_IN or engine.name not in TUIS:
+    if engine.name not in BUILT_IN:
         raise unsupported(engine.name, "terminal interface", "Run it headless.")
     return TUIS[engine.name]
 

@@ -59,6 +59,10 @@ _MOST_REPLIES_IN_A_ROW = 10
 
 
 def invoke(setup: Setup) -> Invocation:
+    return Invocation([*setup.command, *_FLAGS, *setup.args], environment(setup))
+
+
+def environment(setup: Setup) -> dict[str, str]:
     guards.check_conversation("opencode", setup, _SESSION_ID, _SESSION_FLAGS)
     if setup.provider and not setup.model:
         raise unsupported("opencode", "default model for a provider", "Name a model as well.")
@@ -71,7 +75,7 @@ def invoke(setup: Setup) -> Invocation:
         env[GATEWAY_KEY] = json.dumps(setup.key)[1:-1]  # It is pasted into the JSON as it stands.
         env["OPENCODE_AUTH_CONTENT"] = "{}"  # A stored login would be used before the key.
     env[_CONFIG] = json.dumps(config)
-    return Invocation([*setup.command, *_FLAGS, *setup.args], env)
+    return env
 
 
 def _permissions(setup: Setup) -> Json:

@@ -18,4 +18,3 @@ that has it ask to run the command outside.
 """
 
 NAMES = ("claude", "codex", "pi", "opencode", "gemini")
-TERMINAL_NAMES = ("claude", "codex")

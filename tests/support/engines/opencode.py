@@ -5,6 +5,10 @@ from tests.support.model import KEY
 
 GATEWAY_PATH = "/v1"
 OTHER_MODEL = ("other-model", "other-model")
+APPROVE = ["Enter"]
+# Esc twice, spelled out as in the kitty protocol. Two bare ones at once are read as Alt+Esc.
+ESCAPE = ["Escape", "[27u", "Escape", "[27u"]
+NEW_CONVERSATION, EXIT = "/new", "/exit"
 
 
 def settings_file(machine):
@@ -31,6 +35,15 @@ def log_in(machine, url):
     for feature in ("AUTOUPDATE", "MODELS_FETCH", "LSP_DOWNLOAD", "DEFAULT_PLUGINS"):
         machine.env[f"OPENCODE_DISABLE_{feature}"] = "1"
     machine.env["OPENCODE_PURE"] = "1"
+
+
+def accept_dialogs(machine, config_dir=None):
+    """It has none, but its interface is followed through a plug-in."""
+    del machine.env["OPENCODE_PURE"]
+
+
+def has_stored(machine, text):
+    return any(text.encode() in path.read_bytes() for path in machine.home.rglob("opencode.db*"))
 
 
 def write_file(path):

@@ -76,7 +76,6 @@ _CHOICE = re.compile(r"(?m)^ ?│ +● +\d+\. ")
 
 class GeminiTui(Tui):
     name = "gemini"
-    swallows_enter = True
 
     has_started: bool = False
     is_working: bool = False
@@ -117,6 +116,10 @@ class GeminiTui(Tui):
     def as_typed(self, prompt: str) -> str:
         """`!` alone would switch it to running commands."""
         return f" {prompt}" if prompt.startswith("!") else prompt
+
+    def awaits_enter(self, view: View, prompt: str) -> bool:
+        """It takes an Enter right after a paste for a new line. The input was empty before."""
+        return True
 
     def hear(self, signal: Json, report: TuiReport) -> None:
         match signal:
