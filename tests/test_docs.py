@@ -14,7 +14,7 @@ from tests.support.machine import CHECKOUT
 from tests.support.needs import need
 from trio_swarm import config
 from trio_swarm.frontends.cli.main import build_parser
-from trio_swarm.protocol import events, records
+from trio_swarm.protocol import events, news, records
 from trio_swarm.protocol.errors import Code
 from trio_swarm.protocol.methods import METHODS
 from trio_swarm.protocol.schema import openrpc
@@ -58,7 +58,7 @@ def test_the_protocol_page_has_every_method_event_field_and_error():
     for name, method in METHODS.items():
         assert cell(name, "Methods") == documented(method), name
     common = events.BaseEvent.__struct_fields__
-    for name, event in events.TYPES.items():
+    for name, event in (events.TYPES | news.TYPES).items():
         assert cell(name, "Events") == documented(event, leave_out=common), name
     kinds = (records.Agent, records.Turn, records.Request, records.Usage)
     names = [*Code, *(field for kind in kinds for field in kind.__struct_fields__)]

@@ -150,6 +150,6 @@ class Feed:
                 continue
             if event is None:
                 return None
-            if event["agent"] == self._agent and event["seq"] > self._after:
+            if event.get("agent") == self._agent and event["seq"] > self._after:
                 self._after = event["seq"]
                 return event

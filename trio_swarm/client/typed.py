@@ -5,14 +5,14 @@ import itertools
 import math
 import os
 from collections.abc import AsyncIterator, Sequence
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, cast
 
 import msgspec
 import trio
 
 from trio_swarm.client import reach
 from trio_swarm.client.encoding import request_line
-from trio_swarm.protocol import events, methods
+from trio_swarm.protocol import events, methods, news
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.protocol.framing import LineSplitter
 from trio_swarm.protocol.records import Agent
@@ -105,6 +105,8 @@ class Subscription:
     def __init__(self, places: Places, start: reach.Start, asked: methods.Subscribe) -> None:
         self.agents: list[Agent] = []
         """As they were at the instant of subscribing."""
+        self.snapshot = methods.Subscribed("", [])
+        """The whole reply, which has the jobs and the like as well."""
         self._places, self._start, self._asked = places, start, asked
         self._connection: _Connection | None = None
         self._has_ended = False
@@ -112,7 +114,7 @@ class Subscription:
     def __aiter__(self) -> Self:
         return self
 
-    async def __anext__(self) -> events.Event:
+    async def __anext__(self) -> events.Event | news.News:
         failures = 0
         while not self._has_ended:
             try:
@@ -130,8 +132,8 @@ class Subscription:
             if self._asked.agent is not None:
                 self._asked.after = found["seq"]
                 self._has_ended = found["type"] == "agent.removed"
-            if found["type"] in events.TYPES:
-                event: events.Event = msgspec.convert(found, events.Event)
+            if kind := events.TYPES.get(found["type"]) or news.TYPES.get(found["type"]):
+                event: events.Event | news.News = msgspec.convert(found, cast(Any, kind))
                 return event
         raise StopAsyncIteration
 
@@ -142,7 +144,8 @@ class Subscription:
     async def _open(self) -> None:
         connection = await _Connection.open(self._places, self._start)
         try:
-            self.agents = (await connection.call(self._asked)).agents
+            self.snapshot = await connection.call(self._asked)
+            self.agents = self.snapshot.agents
         except BaseException:
             await connection.aclose()
             raise

@@ -11,6 +11,7 @@ Status = Literal["queued", "working", "blocked", Outcome]
 Phase = Literal["idle", Status]
 Permissions = Literal["ask", "edits", "all"]
 RequestKind = Literal["approval", "question"]
+OnMiss = Literal["once", "skip"]
 
 _Amount = TypeVar("_Amount", int, float)
 
@@ -107,6 +108,34 @@ class Turn(Struct, frozen=True, kw_only=True):
     started_at: datetime | None = None
     ended_at: datetime | None = None
     first_seq: int
+
+
+class Run(Struct, frozen=True, kw_only=True):
+    """What came of one of a job's slots, or of running it by hand."""
+
+    job: str
+    agent: str
+    due_at: datetime
+    status: Literal[Status, "skipped"]
+    started_at: datetime | None = None
+    ended_at: datetime | None = None
+    turn: str | None = None
+    error: Reason | None = None
+
+
+class Job(Struct, frozen=True, kw_only=True):
+    """A prompt that is sent to an agent on a schedule."""
+
+    name: str
+    agent: str
+    cron: str
+    prompt: str
+    tz: str
+    on_miss: OnMiss
+    timeout: float | None
+    paused: bool
+    next_at: datetime | None
+    last_run: Run | None
 
 
 class Problem(Struct, frozen=True):

@@ -8,12 +8,13 @@ from trio_swarm.protocol import VERSION
 from trio_swarm.protocol.errors import Code
 from trio_swarm.protocol.events import Event
 from trio_swarm.protocol.methods import METHODS
+from trio_swarm.protocol.news import News
 
 
 def openrpc() -> dict[str, Any]:
-    kinds = list(METHODS.values())
-    (event, *references), schemas = msgspec.json.schema_components(
-        [Event, *(kind.result_type() for kind in kinds), *kinds],
+    kinds = [METHODS[name] for name in sorted(METHODS)]
+    (event, news, *references), schemas = msgspec.json.schema_components(
+        [Event, News, *(kind.result_type() for kind in kinds), *kinds],
         ref_template="#/components/schemas/{name}",
     )
     results = references[: len(kinds)]
@@ -25,7 +26,7 @@ def openrpc() -> dict[str, Any]:
         "openrpc": "1.3.2",
         "info": {"title": "trio-swarm", "version": str(VERSION)},
         "methods": methods,
-        "components": {"schemas": dict(sorted({**schemas, "Event": event}.items()))},
+        "components": {"schemas": dict(sorted({**schemas, "Event": event, "News": news}.items()))},
         "x-error-codes": [code.value for code in Code],
     }
 

@@ -11,6 +11,7 @@ from trio_swarm.agents.presence import Presence
 from trio_swarm.agents.roster import Roster
 from trio_swarm.protocol.methods import Method
 from trio_swarm.protocol.records import RestoreSummary
+from trio_swarm.server.bulletin import Bulletin
 from trio_swarm.server.subscriptions import Subscriptions
 
 # The command that started the daemon usually wants an agent that is being surveyed just then.
@@ -20,6 +21,7 @@ SURVEY_SECONDS = 2
 @dataclass
 class Services:
     roster: Roster
+    bulletin: Bulletin = field(default_factory=Bulletin)
     restore: RestoreSummary = field(default_factory=RestoreSummary)
     stop_requested: trio.Event = field(default_factory=trio.Event)
     checking_engines: trio.Lock = field(default_factory=trio.Lock)

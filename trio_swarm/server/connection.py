@@ -60,7 +60,9 @@ class Connection:
         self._nursery = nursery
         self._outbox = Outbox(stream)
         self._presence = Presence(services.roster.context)
-        self._subscriptions = Subscriptions(services.roster, self._outbox, nursery)
+        self._subscriptions = Subscriptions(
+            services.roster, services.bulletin, self._outbox, nursery
+        )
         self._slots = trio.Semaphore(limits.WAITING_REQUESTS)
         self._all_answered = trio.Event()
         self._unanswered = 0

@@ -10,6 +10,7 @@ from trio_swarm.agents.agent import Agent
 from trio_swarm.agents.roster import Roster
 from trio_swarm.protocol import events, limits, rpc
 from trio_swarm.protocol.errors import Code, SwarmError
+from trio_swarm.server.bulletin import Bulletin
 from trio_swarm.server.outbox import Outbox
 
 logger = logging.getLogger(__name__)
@@ -38,9 +39,13 @@ class Subscription:
         """What came before it was live and cannot be read back from the one agent's log."""
 
     def hear(self, agent: Agent, logged: list[events.Event], lines: list[bytes]) -> None:
+        if self._is_live or self._agent is None or agent.is_removed:
+            self.pass_on(lines)
+
+    def pass_on(self, lines: list[bytes]) -> None:
         if self._is_live:
             self._send(lines)
-        elif self._agent is None or agent.is_removed:
+        else:
             self._early += lines
             if sum(map(len, self._early)) > limits.UNREAD_BYTES:
                 self._early.clear()
@@ -77,9 +82,12 @@ class Subscription:
 
 
 class Subscriptions:
-    def __init__(self, roster: Roster, outbox: Outbox, nursery: trio.Nursery) -> None:
+    def __init__(
+        self, roster: Roster, bulletin: Bulletin, outbox: Outbox, nursery: trio.Nursery
+    ) -> None:
         self.open: dict[str, Subscription] = {}
         self._roster = roster
+        self._bulletin = bulletin
         self._outbox = outbox
         self._nursery = nursery
         self._numbers = itertools.count(1)
@@ -94,6 +102,8 @@ class Subscriptions:
         subscription = Subscription(f"s{next(self._numbers)}", self._outbox, agent, after, types)
         self.open[subscription.name] = subscription
         self._roster.listen(subscription.topic, subscription.hear)
+        if agent is None:
+            self._bulletin.readers.add(subscription.pass_on)
         return subscription.name, lambda: self._nursery.start_soon(subscription.catch_up)
 
     def remove(self, name: str) -> None:
@@ -102,6 +112,7 @@ class Subscriptions:
             raise SwarmError(Code.SUBSCRIPTION_NOT_FOUND, missing)
         subscription.scope.cancel()
         self._roster.stop_listening(subscription.topic, subscription.hear)
+        self._bulletin.readers.discard(subscription.pass_on)
 
     def clear(self) -> None:
         for name in list(self.open):

@@ -2,7 +2,7 @@ from typing import cast
 
 import msgspec
 
-from trio_swarm.protocol import events, methods
+from trio_swarm.protocol import events, methods, news
 from trio_swarm.protocol.errors import Code, SwarmError, suggestion
 from trio_swarm.server.call import Call, handler
 
@@ -22,8 +22,9 @@ async def read(call: Call, asked: methods.ReadEvents) -> methods.EventPage:
 
 @handler
 async def subscribe(call: Call, asked: methods.Subscribe) -> methods.Subscribed:
-    for name in set(asked.types or ()) - events.TYPES.keys():
-        hint = suggestion(name, list(events.TYPES))
+    known = [*events.TYPES, *news.TYPES]
+    for name in set(asked.types or ()).difference(known):
+        hint = suggestion(name, known)
         raise SwarmError(Code.INVALID_PARAMS, f"There is no event type {name[:100]!r}.{hint}")
     if asked.agent is None:
         if asked.after is not None:

@@ -1,0 +1,136 @@
+from typing import Annotated
+
+from msgspec import UNSET, Meta, Struct, UnsetType
+
+from trio_swarm.protocol.methods.base import AgentName, Key, Method, Word
+from trio_swarm.protocol.records import Agent, Permissions, Turn
+
+
+class AgentList(Struct):
+    agents: list[Agent]
+
+
+class RemovedAgent(Struct):
+    id: str
+
+
+class Attachment(Struct):
+    attachment: str
+
+
+class Spawn(Method[Agent]):
+    """Store a new agent and start its engine."""
+
+    method = "agent.spawn"
+    cwd: str
+    engine: Word | None = None
+    prompt: str | None = None
+    name: str | None = None
+    env: dict[str, str] | None = None
+    umask: Annotated[int, Meta(ge=0, le=0o777)] | None = None
+    args: tuple[str, ...] = ()
+    model: Word | None = None
+    provider: Word | None = None
+    profile: Word | None = None
+    permissions: Permissions | None = None
+    terminal: bool = False
+    scope: Word | None = None
+    conversation: Annotated[Word, Meta(description="One begun elsewhere, to take over")] | None = (
+        None
+    )
+    key: Key | None = None
+
+
+class ListAgents(Method[AgentList]):
+    """List agents, oldest first: all, or those of one scope and those with none."""
+
+    method = "agent.list"
+    scope: Word | None = None
+
+
+class GetAgent(Method[Agent]):
+    """Describe one agent."""
+
+    method = "agent.get"
+    agent: AgentName
+
+
+class Update(Method[Agent]):
+    """Change an agent's name, model or permissions. A null model is the engine's default."""
+
+    method = "agent.update"
+    agent: AgentName
+    name: str | None = None
+    model: Word | UnsetType | None = UNSET
+    permissions: Permissions | None = None
+
+
+class Send(Method[Turn]):
+    """Queue a prompt. It is on disk when this answers."""
+
+    method = "agent.send"
+    agent: AgentName
+    prompt: str
+    key: Key | None = None
+    shell: Annotated[bool, Meta(description="It is meant for the shell an engine left")] = False
+    attachment: Word | None = None
+
+
+class Answer(Method[Agent]):
+    """Allow or deny an approval, or answer a question."""
+
+    method = "agent.answer"
+    agent: AgentName
+    allow: bool | None = None
+    text: str | None = None
+    request: Word | None = None
+    always: bool = False
+    attachment: Word | None = None
+
+
+class Cancel(Method[Agent]):
+    """End the current turn and keep the engine."""
+
+    method = "agent.cancel"
+    agent: AgentName
+
+
+class Stop(Method[Agent]):
+    """Cancel every unfinished turn and end the engine with all that it started."""
+
+    method = "agent.stop"
+    agent: AgentName
+
+
+class Resume(Method[Agent]):
+    """Start the engine again, in its conversation unless `fresh`. `env` replaces the stored one."""
+
+    method = "agent.resume"
+    agent: AgentName
+    fresh: bool = False
+    previous: Annotated[bool, Meta(description="Go back to the conversation it left")] = False
+    terminal: Annotated[bool, Meta(description="Move into a pane, or out of one")] | None = None
+    env: dict[str, str] | None = None
+
+
+class Remove(Method[RemovedAgent]):
+    """End an agent's processes and delete its state."""
+
+    method = "agent.remove"
+    agent: AgentName
+    force: bool = False
+
+
+class Attach(Method[Attachment]):
+    """Wake the agent, and keep it awake while this connection holds the attachment."""
+
+    method = "agent.attach"
+    agent: AgentName
+
+
+class Detach(Method[Attachment]):
+    """Release an attachment."""
+
+    method = "agent.detach"
+    agent: AgentName
+    attachment: Word

@@ -1,0 +1,23 @@
+from typing import Annotated, Any, ClassVar, Generic, TypeVar, get_args
+
+from msgspec import Meta, Struct
+
+Result = TypeVar("Result")
+
+Word = Annotated[str, Meta(min_length=1, max_length=1024)]
+AgentName = Annotated[Word, Meta(description="A name, an id, or a unique prefix of either")]
+Key = Annotated[Word, Meta(description="Makes the call safe to repeat while the agent exists")]
+Seq = Annotated[int, Meta(ge=0)]
+Count = Annotated[int, Meta(ge=1)]
+
+
+class Method(Struct, Generic[Result], forbid_unknown_fields=True, omit_defaults=True):
+    method: ClassVar[str]
+
+    @classmethod
+    def result_type(cls) -> Any:
+        return get_args(vars(cls)["__orig_bases__"][0])[0]
+
+
+class Nothing(Struct):
+    """An empty result."""

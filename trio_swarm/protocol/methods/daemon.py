@@ -1,0 +1,54 @@
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct
+
+from trio_swarm.protocol.methods.base import Method, Nothing
+from trio_swarm.protocol.records import EngineCheck, Problem, RestoreSummary
+
+
+class DaemonInfo(Struct):
+    pid: int
+    version: str
+    protocol: int
+    host: str
+    socket: str
+    log: str
+    problems: list[Problem]
+    restore: RestoreSummary
+
+
+class EngineChecks(Struct):
+    engines: list[EngineCheck]
+
+
+class Ping(Method[Nothing]):
+    """Check that the daemon answers."""
+
+    method = "daemon.ping"
+
+
+class Info(Method[DaemonInfo]):
+    """Describe the daemon, what is wrong, and what it restored."""
+
+    method = "daemon.info"
+
+
+class StopDaemon(Method[Nothing]):
+    """End the daemon. Engines run on, unless `agents` is true."""
+
+    method = "daemon.stop"
+    agents: bool = False
+    restart: Annotated[bool, Meta(description="Let waiting clients start the next one")] = False
+
+
+class Discover(Method[dict[str, Any]]):
+    """Return this document."""
+
+    method = "rpc.discover"
+
+
+class CheckEngines(Method[EngineChecks]):
+    """Start each engine in `env` with no prompt, and end it again."""
+
+    method = "engine.check"
+    env: dict[str, str] | None = None

@@ -1,0 +1,43 @@
+from datetime import datetime
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from trio_swarm.protocol import limits
+from trio_swarm.protocol.methods.base import AgentName, Count, Method, Word
+from trio_swarm.protocol.records import (
+    Turn,
+)
+
+
+class TurnPage(Struct):
+    turns: list[Turn]
+    more: bool
+
+
+class ListTurns(Method[TurnPage]):
+    """Read a page of turns, oldest first: all, or those that had not ended by a time."""
+
+    method = "turn.list"
+    agent: AgentName
+    after: Word | None = None
+    limit: Count = limits.PAGE_COUNT
+    unfinished_at: Annotated[datetime, Meta(tz=True)] | None = None
+
+
+class GetTurn(Method[Turn]):
+    """Describe one turn, by default the latest."""
+
+    method = "turn.get"
+    agent: AgentName
+    turn: Word | None = None
+
+
+class WaitTurn(Method[Turn]):
+    """Wait until a turn, by default the latest, has ended."""
+
+    method = "turn.wait"
+    agent: AgentName
+    turn: Word | None = None
+    timeout: Annotated[float, Meta(ge=0)] | None = None
+    or_blocked: bool = False
