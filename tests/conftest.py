@@ -13,6 +13,7 @@ from tests.support.machine import Machine
 from tests.support.model import Model
 from tests.support.namespaces import Namespace, system_program
 from tests.support.simulation import Simulation
+from trio_swarm.system import clock
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -76,4 +77,6 @@ async def sim(root, mock_clock, nursery, monkeypatch):
         return function(*args)
 
     monkeypatch.setattr(trio.to_thread, "run_sync", without_a_thread)
-    return Simulation(root, mock_clock, nursery)
+    simulation = Simulation(root, mock_clock, nursery)
+    monkeypatch.setattr(clock, "now", simulation.now)
+    return simulation

@@ -60,7 +60,8 @@ def test_the_protocol_page_has_every_method_event_field_and_error():
     common = events.BaseEvent.__struct_fields__
     for name, event in (events.TYPES | news.TYPES).items():
         assert cell(name, "Events") == documented(event, leave_out=common), name
-    kinds = (records.Agent, records.Turn, records.Request, records.Usage)
+    kinds = (records.Agent, records.Turn, records.Request, records.Usage, records.Reason)
+    kinds += (records.Thread, records.Job, records.Run)
     names = [*Code, *(field for kind in kinds for field in kind.__struct_fields__)]
     assert [name for name in names if f"`{name}`" not in PROTOCOL] == []
 
@@ -87,6 +88,8 @@ def test_the_settings_example_is_valid_and_shows_the_defaults():
     (example,) = examples("docs/settings.md", "toml")
     settings = config.parse(example.encode())
     assert (settings.lifecycle, settings.restore) == (config.Lifecycle(), config.Restore())
+    assert settings.limits == config.Limits()
+    assert config.parse(example.replace("\n# ", "\n").encode()).limits.request_timeout == 600
 
 
 def test_the_commands_page_has_every_verb():

@@ -9,6 +9,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from trio_swarm.protocol.errors import Code, SwarmError, suggestion
+from trio_swarm.protocol.methods.base import Amount, Count
 from trio_swarm.protocol.records import Permissions
 
 Seconds = Annotated[float, Meta(ge=0)]
@@ -35,6 +36,17 @@ class Restore(Table, frozen=True):
     settle: Seconds = 10
     budget: Annotated[float, Meta(gt=0)] = 600
     continue_interrupted: bool = False
+
+
+class Limits(Table, frozen=True):
+    max_working: Count = 8
+    max_agent_usd: Amount | None = None
+    max_agent_tokens: Count | None = None
+    max_daily_usd: Amount | None = None
+    max_daily_tokens: Count | None = None
+    request_timeout: Amount | None = None
+    max_depth: Annotated[int, Meta(ge=0)] = 3
+    max_children: Annotated[int, Meta(ge=0)] = 32
 
 
 class EngineSettings(Table, frozen=True):
@@ -70,6 +82,7 @@ class Settings(Table, frozen=True):
     defaults: Defaults = Defaults()
     lifecycle: Lifecycle = Lifecycle()
     restore: Restore = Restore()
+    limits: Limits = Limits()
     engines: dict[str, EngineSettings] = {}
     profiles: dict[str, Profile] = {}
 

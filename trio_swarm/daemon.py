@@ -14,8 +14,11 @@ from trio_swarm.agents.context import Context
 from trio_swarm.agents.roster import Roster
 from trio_swarm.client import handover
 from trio_swarm.config import SettingsFile
+from trio_swarm.jobs.runner import Runner
 from trio_swarm.protocol.errors import SwarmError
+from trio_swarm.rationing.warden import Warden
 from trio_swarm.restore.survey import survey
+from trio_swarm.server.bulletin import Bulletin
 from trio_swarm.server.call import Services
 from trio_swarm.server.listener import serve_clients
 from trio_swarm.system import daemonize, files, limits, sockets
@@ -32,8 +35,11 @@ async def serve(
     """The whole nursery tree. Cancelling it ends no engine."""
     with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
         async with trio.open_nursery() as agents, trio.open_nursery() as parts:
-            services = Services(Roster(context, agents))
-            services.roster.load()
+            roster, bulletin = Roster(context, agents), Bulletin()
+            roster.load()
+            services = Services(roster, Warden(roster), Runner(roster, bulletin.post), bulletin)
+            parts.start_soon(services.warden.run)
+            parts.start_soon(services.jobs.run)
             parts.start_soon(survey, services.roster, services.restore, may_launch)
             parts.start_soon(serve_clients, listener, services)
             parts.start_soon(_stop_on_signal, signals, services)

@@ -1,6 +1,7 @@
 """A roster on MockClock: the real agent task and store, with a keeper that lives in memory."""
 
 import json
+from datetime import UTC, datetime, timedelta
 
 import trio
 import trio.testing
@@ -10,10 +11,12 @@ from trio_swarm.agents import membership
 from trio_swarm.agents.context import Context
 from trio_swarm.agents.roster import Roster
 from trio_swarm.config import SettingsFile
+from trio_swarm.jobs.runner import Runner
 from trio_swarm.keeper.exit import Exit
 from trio_swarm.keeper.link import Greeting
 from trio_swarm.protocol import methods
 from trio_swarm.protocol.records import RestoreSummary
+from trio_swarm.rationing.warden import Warden
 from trio_swarm.restore.survey import survey
 from trio_swarm.system.places import Places
 
@@ -96,22 +99,46 @@ class FakeKeeper:
 class Simulation:
     def __init__(self, root, clock, nursery):
         self.root, self.keeper, self._clock = root, FakeKeeper(), clock
+        self.epoch = datetime(2027, 1, 5, 9, tzinfo=UTC)
+        """Add to it to step the wall clock, or to suspend the machine."""
         places = Places.find(root)
         self.context = Context(places, SettingsFile(places.settings))
         self.context.keeper = lambda agent: self.keeper
         self.tmux = self.context.tmux = FakeTmux()
         self.context.pane = lambda agent: FakePaneHandle(self.tmux, agent)
         self._nursery = nursery
-        self.roster = Roster(self.context, nursery)
+        self._load()
+
+    def _load(self):
+        self.roster, self.news = Roster(self.context, self._nursery), []
         self.roster.load()
+        self.warden, self.jobs = (
+            Warden(self.roster),
+            Runner(self.roster, self.news.append, self.now),
+        )
+        self._parts = trio.CancelScope()
+        self._nursery.start_soon(self._run_parts, self._parts, self.warden, self.jobs)
+
+    async def _run_parts(self, scope, *parts):
+        with scope:
+            async with trio.open_nursery() as nursery:
+                for part in parts:
+                    nursery.start_soon(part.run)
+
+    def now(self):
+        return self.epoch + timedelta(seconds=self._clock.current_time())
+
+    def configure(self, text):
+        (self.root / "config.toml").write_text(text)
 
     async def restart_daemon(self, may_launch=True, meanwhile=lambda: None):
         await self.pass_time(0)
+        self._parts.cancel()
         for agent in self.roster.agents.values():
             await self.roster.end_task(agent)
         meanwhile()
-        self.roster, self.summary = Roster(self.context, self._nursery), RestoreSummary()
-        self.roster.load()
+        self.summary = RestoreSummary()
+        self._load()
         self.agent = self.roster.agents[self.agent.id]
         self._nursery.start_soon(survey, self.roster, self.summary, may_launch)
         await self.pass_time(0)

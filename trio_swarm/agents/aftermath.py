@@ -73,6 +73,8 @@ def conclude(
         cannot_launch(change, Reason(launch.failure.code, launch.failure.detail + stderr))
     elif (by_itself or (is_last_try and not launch.ending)) and not launch.ready:
         cannot_launch(change, Reason(Code.ENGINE_DID_NOT_START, _story(end)))
+    elif ledger.is_rationed:
+        change.set_state("held", ledger.reason)
     else:
         change.set_state("starting" if ledger.queue or change.spec.terminal else "asleep")
 
@@ -93,7 +95,7 @@ def cannot_launch(change: Change, why: Reason) -> None:
         else:
             turns.set_conversation(change, None)
             change.set_state("starting")
-    elif why.code in (*RETRIED_HOLDS, Code.USAGE_LIMIT):
+    elif why.code in RETRIED_HOLDS:
         change.set_state("held", why)
     else:
         fail(change, why)

@@ -4,13 +4,14 @@ import contextlib
 import logging
 import math
 from collections.abc import AsyncIterator, Callable
+from datetime import datetime
 
 import trio
 from msgspec.structs import replace
 
 from trio_swarm.agents import aftermath
 from trio_swarm.agents.change import Change
-from trio_swarm.agents.ledger import Ledger, Spec, describe, turn_id
+from trio_swarm.agents.ledger import CONTINUATIONS, Ledger, Spec, describe, turn_id
 from trio_swarm.agents.lifecycle import Lifecycle
 from trio_swarm.agents.store import Store
 from trio_swarm.protocol import events, limits, records
@@ -18,6 +19,8 @@ from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.system import clock, files
 
 logger = logging.getLogger(__name__)
+
+_OUT_OF_TURN = (*CONTINUATIONS, "engine", "terminal")
 
 Listener = Callable[["Agent", list[events.Event], list[bytes]], None]
 """Hears each commit's events, and the same events encoded."""
@@ -127,6 +130,7 @@ class Agent:
                 conversation=self.ledger.conversation,
                 usage=running.usage,
                 started_at=running.started_at,
+                unanswered=running.unanswered,
             )
         if number in self.ledger.queue:
             return turn
@@ -141,7 +145,20 @@ class Agent:
             usage=ended.usage,
             started_at=ended.started_at,
             ended_at=ended.time,
+            unanswered=ended.unanswered,
         )
+
+    def unfinished_at(self, moment: datetime) -> set[int]:
+        """The numbers of the turns that had not ended by then."""
+        ledger = self.ledger
+        numbers = {*ledger.queue, *([ledger.running.number] if ledger.running else [])}
+        for number in (number for number in range(ledger.turns, 0, -1) if number not in numbers):
+            ended = self.store.ended(number)
+            if ended.time >= moment:
+                numbers.add(number)
+            elif ended.started_at and self.store.queued(number).source not in _OUT_OF_TURN:
+                break  # It had its turn, so every earlier one had ended too.
+        return numbers
 
     async def _commit(self, change: Change) -> None:
         logged, commit = change.finish()

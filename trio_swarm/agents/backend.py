@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 
 import trio
 
-from trio_swarm.agents import aftermath, launching
+from trio_swarm.agents import aftermath, launching, turns
 from trio_swarm.agents.agent import Agent
 from trio_swarm.agents.change import Change
 from trio_swarm.agents.context import Context
@@ -38,7 +38,7 @@ class Backend:
             return False
         if agent.ledger.state == "held":
             return reason is not None and reason.code in aftermath.RETRIED_HOLDS
-        return agent.ledger.state == "starting"
+        return self.context.may_launch(agent)
 
     async def commit_launch(
         self,
@@ -61,6 +61,8 @@ class Backend:
             try:
                 if refusal is not None:
                     raise refusal
+                if change.ledger.needs_fresh_start(spec):
+                    turns.set_conversation(change, None)
                 conversation, env = change.ledger.conversation, agent.store.env()
                 plan = launching.plan(spec, conversation, env, settings, folder, key)
                 orders = launching.write_orders(spec, plan, self.context.places, folder)

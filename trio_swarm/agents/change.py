@@ -91,7 +91,7 @@ class Change:
         if self._told is not None:
             self._told = replace(self._told, state="starting")
 
-    def update(self, **fields: str | bool | None) -> None:
+    def update(self, **fields: str | float | None) -> None:
         changes = {name: new for name, new in fields.items() if new != getattr(self.spec, name)}
         if changes:
             self.add(events.Updated(*self.head(None), changes=changes))
@@ -124,10 +124,13 @@ class Change:
         self.needs_sync = True
 
     def prompt_of(self, number: int) -> str:
+        return self.queued(number).prompt
+
+    def queued(self, number: int) -> events.TurnQueued:
         for event in self._events:
             if isinstance(event, events.TurnQueued) and event.turn == turn_id(number):
-                return event.prompt
-        return self.history.queued(number).prompt
+                return event
+        return self.history.queued(number)
 
     def newest_first(self) -> Iterator[events.Event]:
         self._flush_words()
@@ -152,7 +155,8 @@ class Change:
         self.announce()
         launch_changed = self.ledger.launch != self._before.launch
         seat = self.seat if self.seat != self._before.seat else None
-        if not (self._events or launch_changed or seat):
+        limit = (self.ledger.limit,) if self.ledger.limit != self._before.limit else None
+        if not (self._events or launch_changed or seat or limit):
             return [], None
         return self._events, Commit(
             seq=self.ledger.seq,
@@ -161,6 +165,7 @@ class Change:
             launch=(self.ledger.launch,) if launch_changed else None,
             allowed=self.ledger.allowed if self.ledger.allowed != self._before.allowed else None,
             seat=seat,
+            limit=limit,
             frames=tuple(self._frames),
         )
 

@@ -24,7 +24,9 @@ def check_prompt(prompt: str) -> None:
         raise SwarmError(Code.INVALID_PARAMS, "The prompt is empty.")
 
 
-async def send(agent: Agent, prompt: str, key: str | None, *, to_shell: bool = False) -> int:
+async def send(
+    agent: Agent, prompt: str, key: str | None, *, source: str = "client", to_shell: bool = False
+) -> int:
     check_prompt(prompt)
     async with agent.change() as change:
         if key and (known := agent.store.index.find(key, change.ledger.turns)):
@@ -40,7 +42,7 @@ async def send(agent: Agent, prompt: str, key: str | None, *, to_shell: bool = F
             gone = f"The engine in {name} has exited, so a shell would run this prompt."
             raise SwarmError(Code.ENGINE_EXITED, f"{gone} {back}, or send with --shell.")
         change.revise_seat(has_lost_engine=False)
-        return turns.queue(change, prompt, "client", key)
+        return turns.queue(change, prompt, source, key)
 
 
 def wake(change: Change) -> None:
@@ -48,7 +50,8 @@ def wake(change: Change) -> None:
     if ledger.state in ("stopped", "failed") or (ledger.launch and ledger.launch.ending == "stop"):
         state = "failed to start" if ledger.state == "failed" else "is stopped"
         raise SwarmError(Code.AGENT_STOPPED, f"{name} {state}. `swarm resume {name}` starts it.")
-    if ledger.state in ("asleep", "detached"):
+    # One that is asleep with a queue is waiting for a place, and is woken when it has one.
+    if ledger.state == "detached" or (ledger.state == "asleep" and not ledger.queue):
         change.set_state("starting")
 
 
@@ -71,10 +74,19 @@ async def cancel(agent: Agent) -> int | None:
     async with agent.change() as change:
         ledger = change.ledger
         if ledger.queue and not ledger.running:
-            turns.end_queued(change, ledger.queue[:1], "cancelled")
+            # Whatever was left would start by itself at the reset.
+            is_limited = ledger.reason is not None and ledger.reason.code == Code.USAGE_LIMIT
+            turns.end_queued(change, ledger.queue if is_limited else ledger.queue[:1], "cancelled")
         elif ledger.is_active and not change.launch.cancelling:
             dialogue.cancel(change)
         return ledger.running.number if ledger.running else None
+
+
+async def cancel_if_running(agent: Agent, number: int) -> None:
+    async with agent.change() as change:
+        running = change.ledger.running
+        if running and running.number == number and not change.launch.cancelling:
+            dialogue.cancel(change)
 
 
 async def stop(agent: Agent, *, unless_busy: bool = False) -> None:

@@ -22,12 +22,20 @@ class Context:
     is_closing: bool = False
     """A daemon that is going down launches nothing and starts no turn."""
 
+    may_start: Callable[[Agent], bool] = lambda agent: True
+    """Whether the limits let its first queued turn start now."""
     on_restoring: Callable[[Agent], None] = lambda agent: None
     stagger: Stagger = field(default_factory=Stagger)
 
     @functools.cached_property
     def tmux(self) -> Tmux:
         return Tmux(self.places)
+
+    def may_launch(self, agent: Agent) -> bool:
+        """No engine is started only to wait: it holds hundreds of megabytes."""
+        if agent.ledger.state != "starting":
+            return False
+        return agent.spec.terminal or not agent.ledger.queue or self.may_start(agent)
 
     def pane(self, agent: Agent) -> PaneHandle:
         return PaneHandle(self.tmux, agent.store)

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from trio_swarm.agents import turns
 from trio_swarm.agents.change import Change, chunks
@@ -22,12 +23,11 @@ from trio_swarm.protocol.records import Outcome, Reason, Request, RequestKind, U
 
 MISREADINGS = (LookupError, TypeError, ValueError, AttributeError)
 _MOST_UNKNOWN_KINDS = 50
-# Each queued prompt would fail in the same way, and none is ever sent twice.
-_ACCOUNT_TROUBLES = (Code.CREDENTIAL_REQUIRED, Code.USAGE_LIMIT)
 
 
 def open_launch(change: Change, kind: type[Dialogue], setup: Setup) -> None:
-    change.ledger.launch = Launch(kind.protocol, setup.model, setup.permissions)
+    is_fresh = setup.conversation is None
+    change.ledger.launch = Launch(kind.protocol, setup.model, setup.permissions, is_fresh=is_fresh)
     change.ledger.offset = 0
     change.revise_launch(memory=recast(kind.open(setup, Recorder(change)), Json))
 
@@ -58,9 +58,10 @@ def cancel(change: Change) -> None:
             dialogue.cancel(report)
 
 
-def answer(change: Change, request: Request, given: Answer) -> None:
+def answer(change: Change, request: Request, given: Answer, *, timed_out: bool = False) -> None:
     outcome: events.Closure = "allowed" if request.kind == "approval" else "answered"
-    ref = turns.close_request(change, request.id, outcome if given.allow else "denied", given.text)
+    outcome = outcome if given.allow else "denied"
+    ref = turns.close_request(change, request.id, outcome, given.text, timed_out=timed_out)
     if given.always and _digest(request) not in change.ledger.allowed:
         change.ledger.allowed += (_digest(request),)
     with _resumed(change) as (dialogue, report):
@@ -223,14 +224,11 @@ class Recorder:
                 "interrupted",
                 Reason(Code.INTERRUPTED, "The engine broke the turn off."),
             )
-        error = error and Reason(error.code, str(error.detail)[: limits.TEXT_CHARACTERS])
+        error = error and replace(error, detail=str(error.detail)[: limits.TEXT_CHARACTERS])
         change = self._change
         turns.end_running(change, status, error, result if isinstance(result, str) else None)
-        if (
-            error
-            and error.code in _ACCOUNT_TROUBLES
-            and change.ledger.queue
-            and change.launch.resumable
-        ):
+        lacks_login = error is not None and error.code == Code.CREDENTIAL_REQUIRED
+        # Each queued prompt would fail in the same way, and none is ever sent twice.
+        if error and lacks_login and change.ledger.queue and change.launch.resumable:
             kept = f"The queue is kept until `swarm resume {change.spec.name}`."
             self.refuse(Code(error.code), f"{error.detail}\n{kept}")

@@ -93,9 +93,10 @@ class Headless(Backend):
         logger.info(
             "%s: engine ended (%s), now %s", agent.id, end and end.cause, agent.ledger.state
         )
-        if agent.ledger.state == "held" and launch.ready:
+        is_held = agent.ledger.state == "held" and not agent.ledger.is_rationed
+        if is_held and launch.ready:
             agent.launch_at = math.inf  # Only a prompt could tell whether the account is back.
-        elif agent.ledger.state == "held" or (launch.ending is None and agent.is_probed):
+        elif is_held or (launch.ending is None and agent.is_probed):
             self.back_off(agent.ledger.state)
         agent.lifecycle.gone()
         agent.is_probed = True

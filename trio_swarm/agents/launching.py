@@ -86,6 +86,8 @@ def plan(
     engine, profile = catalog.engine_named(spec.engine, settings), profile_of(spec, settings)
     if engine.dialogue is None and not spec.terminal:
         raise unsupported(engine.name, "headless mode")
+    if spec.terminal and spec.threading == "multi":
+        raise unsupported(engine.name, "threading `multi` in a terminal", "Run it headless.")
     if engine.dialogue is None and conversation:
         if not engine.resume:
             raise unsupported(engine.name, "`resume` command in the settings")

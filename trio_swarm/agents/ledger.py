@@ -5,13 +5,14 @@ line, which they do not. A ledger is those folded in order. Its values are immut
 copy is a draft that can be thrown away if the disk refuses the commit.
 """
 
-from datetime import datetime
+from datetime import date, datetime
 from typing import Any, Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from trio_swarm.protocol import events
+from trio_swarm.protocol.errors import Code
 from trio_swarm.protocol.records import (
     Agent,
     Outcome,
@@ -20,13 +21,16 @@ from trio_swarm.protocol.records import (
     Reason,
     Request,
     State,
+    Threading,
     Usage,
 )
 
-CHANGEABLE = ("name", "task", "model", "permissions", "terminal")
+OWN_LIMITS = ("max_usd", "max_tokens", "request_timeout")
+CHANGEABLE = ("name", "task", "model", "permissions", "terminal", *OWN_LIMITS)
 TMUX = "tmux"
-# The source of the prompt that asks an interrupted agent to go on. It goes ahead of the queue.
-RESTORE = "restore"
+# The sources of prompts that ask an agent to go on with a turn. They go ahead of the queue.
+RESTORE, LIMIT = CONTINUATIONS = ("restore", "limit")
+_RATIONS = (Code.USAGE_LIMIT, Code.SPEND_CAP)
 
 Ending = Literal["stop", "retire", "shutdown", "refused", "unresponsive"]
 
@@ -46,6 +50,12 @@ class Spec(Struct, frozen=True, kw_only=True):
     scope: str | None = None
     permissions: Permissions = "ask"
     terminal: bool = False
+    threading: Threading = "single"
+    parent: str | None = None
+    depth: int = 0
+    max_usd: float | None = None
+    max_tokens: int | None = None
+    request_timeout: float | None = None
     umask: int | None = None
     key: str | None = None
     position: int
@@ -67,6 +77,8 @@ class Launch(Struct, frozen=True, omit_defaults=True):
     """What its pane is known by. A headless launch has none."""
     is_unconfirmed: bool = False
     """The running turn's prompt was typed, and the engine has yet to say that it got it."""
+    is_fresh: bool = False
+    """It began a new conversation, and has had no turn."""
     frames: int = 0
     ready: bool = False
     resumable: bool = False
@@ -102,6 +114,15 @@ class Seat(Struct, frozen=True, omit_defaults=True):
     """A conversation with history that was left for a fresh one, and can be gone back to."""
 
 
+class UsageLimit(Struct, frozen=True):
+    """The engine said that its account is out of quota, and has finished no turn since."""
+
+    detail: str
+    until: datetime
+    is_guess: bool
+    times: int
+
+
 class Commit(Struct, frozen=True, omit_defaults=True, tag_field="type", tag="commit"):
     seq: int
     offset: int
@@ -111,6 +132,7 @@ class Commit(Struct, frozen=True, omit_defaults=True, tag_field="type", tag="com
     """In a tuple, and only if it changed."""
     allowed: tuple[str, ...] | None = None
     seat: Seat | None = None
+    limit: tuple[UsageLimit | None] | None = None
     frames: tuple[tuple[int, str], ...] = ()
 
 
@@ -120,6 +142,7 @@ class Running(Struct, frozen=True):
     reply_after: int
     """The seq after which text counts as the final reply."""
     usage: Usage = Usage()
+    unanswered: int = 0
 
 
 class Ledger(Struct, kw_only=True, omit_defaults=True):
@@ -132,13 +155,23 @@ class Ledger(Struct, kw_only=True, omit_defaults=True):
     has_history: bool = False
     """Whether anything would be lost with the conversation."""
     turns: int = 0
+    started: int = 0
+    """How many of the turns reached the engine."""
     queue: tuple[int, ...] = ()
+    continuation: int = 0
+    """The latest turn to go ahead of the queue."""
+    waiting_since: datetime | None = None
+    """Since when the first queued turn has had nothing of this agent's ahead of it."""
     running: Running | None = None
     outcome: Outcome | None = None
     asked: int = 0
     requests: tuple[Request, ...] = ()
+    asked_at: dict[str, datetime] = {}
     background: tuple[str, ...] = ()
     usage: Usage = Usage()
+    day: date | None = None
+    days_usage: Usage = Usage()
+    limit: UsageLimit | None = None
     offset: int = 0
     launch: Launch | None = None
     seat: Seat = Seat()
@@ -157,11 +190,23 @@ class Ledger(Struct, kw_only=True, omit_defaults=True):
     def is_active(self) -> bool:
         return bool(self.running or self.queue or self.requests or self.background)
 
+    @property
+    def is_rationed(self) -> bool:
+        """Whether it is held by a limit, which leaves its engine and its intent as they were."""
+        return self.state == "held" and self.reason is not None and self.reason.code in _RATIONS
+
+    def needs_fresh_start(self, spec: Spec) -> bool:
+        """Whether the next turn is to have a conversation of its own."""
+        return spec.threading == "multi" and self.queue[:1] not in ((), (self.continuation,))
+
     def is_plain_terminal(self, spec: Spec) -> bool:
         return spec.terminal and (spec.engine == "shell" or self.seat.is_demoted)
 
     def is_unfinished(self, number: int) -> bool:
         return number in self.queue or (self.running is not None and self.running.number == number)
+
+    def usage_on(self, day: date) -> Usage:
+        return self.days_usage if day == self.day else Usage()
 
     def apply(self, event: events.Event) -> None:
         self.seq = event.seq
@@ -176,34 +221,53 @@ class Ledger(Struct, kw_only=True, omit_defaults=True):
                 self.has_history = True
                 if self.running:
                     self.running = replace(self.running, reply_after=event.seq)
-            case events.RequestOpened():
-                self.asked += 1
-                self.requests += (event.request,)
-                self.active_at = event.time
-            case events.RequestClosed():
-                self.requests = tuple(open_ for open_ in self.requests if open_.id != event.request)
+            case events.RequestOpened() | events.RequestClosed():
+                self._apply_request(event)
             case events.Background():
                 self.background = event.tasks
             case events.Used():
-                self.usage += event.usage
-                if self.running:
-                    self.running = replace(self.running, usage=self.running.usage + event.usage)
+                self._apply_usage(event)
             case events.TurnQueued() | events.TurnStarted() | events.TurnEnded():
                 self._apply_turn(event)
+
+    def _apply_request(self, event: events.RequestOpened | events.RequestClosed) -> None:
+        if isinstance(event, events.RequestOpened):
+            self.asked += 1
+            self.requests += (event.request,)
+            self.asked_at = self.asked_at | {event.request.id: event.time}
+            self.active_at = event.time
+            return
+        self.requests = tuple(open_ for open_ in self.requests if open_.id != event.request)
+        self.asked_at = {open_: at for open_, at in self.asked_at.items() if open_ != event.request}
+        if event.timed_out and self.running:
+            self.running = replace(self.running, unanswered=self.running.unanswered + 1)
+
+    def _apply_usage(self, event: events.Used) -> None:
+        day = event.time.astimezone().date()
+        self.usage += event.usage
+        self.day, self.days_usage = day, event.usage + self.usage_on(day)
+        if self.running:
+            self.running = replace(self.running, usage=self.running.usage + event.usage)
 
     def _apply_turn(self, event: events.TurnQueued | events.TurnStarted | events.TurnEnded) -> None:
         number, self.active_at = turn_number(event.turn), event.time
         if isinstance(event, events.TurnQueued):
             self.turns = number
-            self.queue = (number, *self.queue) if event.source == RESTORE else (*self.queue, number)
+            if not self.queue:
+                self.waiting_since = event.time
+            if event.source in CONTINUATIONS:
+                self.queue, self.continuation = (number, *self.queue), number
+            else:
+                self.queue += (number,)
             return
         self.queue = tuple(waiting for waiting in self.queue if waiting != number)
         if isinstance(event, events.TurnStarted):
             self.running = Running(number, event.time, event.seq)
+            self.started += 1
             return
         self.outcome = event.status
         if self.running and self.running.number == number:
-            self.running = None
+            self.running, self.waiting_since = None, event.time
             # An empty result is what a command that clears the conversation leaves.
             self.has_history |= event.status == "done" and event.result != ""
 
@@ -212,6 +276,8 @@ class Ledger(Struct, kw_only=True, omit_defaults=True):
         if commit.allowed is not None:
             self.allowed = commit.allowed
         self.seat = commit.seat or self.seat
+        if commit.limit is not None:
+            (self.limit,) = commit.limit
         if commit.launch is not None:
             (self.launch,) = commit.launch
 
@@ -253,6 +319,11 @@ def describe(spec: Spec, ledger: Ledger) -> Agent:
         terminal=spec.terminal,
         pane=seat.pane,
         tmux_socket=seat.socket,
+        threading=spec.threading,
+        max_usd=spec.max_usd,
+        max_tokens=spec.max_tokens,
+        request_timeout=spec.request_timeout,
+        parent=spec.parent,
     )
 
 

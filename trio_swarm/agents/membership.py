@@ -8,10 +8,10 @@ from collections.abc import Callable
 import trio
 from msgspec import UNSET
 
-from trio_swarm.agents import commands, launching, naming, turns
+from trio_swarm.agents import commands, family, launching, naming, turns
 from trio_swarm.agents.agent import Agent
 from trio_swarm.agents.change import Change
-from trio_swarm.agents.ledger import Ledger, Spec
+from trio_swarm.agents.ledger import OWN_LIMITS, Ledger, Spec
 from trio_swarm.agents.roster import Roster
 from trio_swarm.agents.store import Store
 from trio_swarm.engines import catalog
@@ -20,13 +20,15 @@ from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.system import clock, files, tmux
 
 
-async def spawn(roster: Roster, asked: methods.Spawn) -> Agent:
+async def spawn(roster: Roster, asked: methods.Spawn, parent: Agent | None = None) -> Agent:
     async with roster.naming:
         for agent in roster.agents.values() if asked.key else ():
             if agent.spec.key == asked.key and not agent.is_removed:
                 return agent
         env = launching.capture(asked.env)
         spec = _specify(roster, asked, env)
+        if parent is not None:
+            spec = family.adopt(roster, parent, spec, asked.permissions)
         if spec.terminal:
             await roster.context.tmux.check(tmux.find_program(env.get("PATH")))
         store = Store(os.path.join(roster.context.places.agents, spec.id))
@@ -35,7 +37,7 @@ async def spawn(roster: Roster, asked: methods.Spawn) -> Agent:
         change.repeat_state()
         turns.set_conversation(change, asked.conversation, has_history=True)
         if asked.prompt is not None:
-            turns.queue(change, asked.prompt, "client")
+            turns.queue(change, asked.prompt, family.source(parent))
         with trio.CancelScope(shield=True):
             logged, lines = await trio.to_thread.run_sync(_create, store, change, env)
         agent = roster.add(change.spec, change.ledger, store)
@@ -60,6 +62,8 @@ async def update(roster: Roster, agent: Agent, asked: methods.Update) -> None:
                 change.forget_approvals()
             if asked.model is not UNSET:
                 change.update(model=asked.model)
+            own_limits = {name: getattr(asked, name) for name in OWN_LIMITS}
+            change.update(**{name: new for name, new in own_limits.items() if new is not UNSET})
             if needs_restart:
                 settings = roster.context.settings.current()
                 launching.check(change.spec, None, agent.store.env(), settings)
@@ -140,6 +144,8 @@ def _specify(roster: Roster, asked: methods.Spawn, env: dict[str, str]) -> Spec:
         scope=asked.scope,
         permissions=asked.permissions or settings.defaults.permissions,
         terminal=asked.terminal or catalog.engine_named(engine, settings).dialogue is None,
+        threading=asked.threading,
+        **{name: getattr(asked, name) for name in OWN_LIMITS},
         umask=asked.umask,
         key=asked.key,
         position=last.spec.position + 1 if last else 1,

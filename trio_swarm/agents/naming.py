@@ -13,10 +13,14 @@ _FILLER = {"a", "an", "the", "please", "to", "of", "in", "and"}
 _WORDS, _LONGEST = 3, 24
 
 
-def check_name(name: str, is_taken: Callable[[str], bool]) -> None:
+def check_form(name: str) -> None:
     if not _NAME.fullmatch(name):
         rule = "Use up to 64 letters, digits, '.', '_' and '-', and do not begin with '-'."
         raise SwarmError(Code.INVALID_PARAMS, f"{name[:100]!r} cannot be a name. {rule}")
+
+
+def check_name(name: str, is_taken: Callable[[str], bool]) -> None:
+    check_form(name)
     if is_taken(name):
         cure = f"Choose another name, or `swarm send {name} PROMPT` to give it more work."
         raise SwarmError(Code.NAME_TAKEN, f"There is already an agent called {name}. {cure}")

@@ -45,9 +45,8 @@ class Roster:
         for spec, ledger, store in sorted(loaded, key=lambda found: found[0].position):
             agent = self.add(spec, ledger, store)
             agent.is_probed = ledger.launch is None
-            agent.is_surveyed = (
-                ledger.state in ("asleep", "stopped", "failed") and not spec.terminal
-            )
+            is_at_rest = ledger.state in ("asleep", "stopped", "failed") and not ledger.queue
+            agent.is_surveyed = is_at_rest and not spec.terminal
 
     def add(self, spec: Spec, ledger: Ledger, store: Store) -> Agent:
         agent = self.agents[spec.id] = Agent(spec, ledger, store, self.publish)

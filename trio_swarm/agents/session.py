@@ -143,11 +143,10 @@ class Session:
                 change.notice(f"The engine ignored the cancel for {CANCEL_SECONDS:g} s. Ending it.")
                 change.revise_launch(ending="unresponsive")
         elif ledger.queue and not ledger.running and not self._context.is_closing:
-            if (launch.model, launch.permissions) == (change.spec.model, change.spec.permissions):
-                dialogue.start_next_turn(change)
-            else:
-                change.notice("Restarting the engine with its new settings.")
-                change.revise_launch(ending="retire")
+            if self._context.may_start(self._agent):
+                _take_next_turn(change)
+            elif ledger.is_rationed and launch.resumable and not ledger.background:
+                change.revise_launch(ending="retire")  # It may be hours.
         elif lifecycle.retire_if_due(now, self._graces):
             change.revise_launch(ending="retire")
 
@@ -179,3 +178,14 @@ class Session:
         if self._launch.cancelling:
             return self._cancelled_by
         return self._agent.lifecycle.deadline(self._graces)
+
+
+def _take_next_turn(change: Change) -> None:
+    launch, spec = change.launch, change.spec
+    if change.ledger.needs_fresh_start(spec) and not launch.is_fresh:
+        change.revise_launch(ending="retire")
+    elif (launch.model, launch.permissions) != (spec.model, spec.permissions):
+        change.notice("Restarting the engine with its new settings.")
+        change.revise_launch(ending="retire")
+    else:
+        dialogue.start_next_turn(change)

@@ -23,8 +23,8 @@ logger = logging.getLogger(__name__)
 def needs_task(agent: Agent, context: Context) -> bool:
     if agent.is_removed or agent.ledger.seat.backend != TMUX:
         return False
-    may_launch = agent.is_surveyed and not context.is_closing
-    return agent.ledger.launch is not None or (may_launch and agent.ledger.state == "starting")
+    is_open = agent.is_surveyed and not context.is_closing
+    return agent.ledger.launch is not None or (is_open and context.may_launch(agent))
 
 
 class AgentTask:

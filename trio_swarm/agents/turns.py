@@ -7,9 +7,11 @@ queued ──> working <──> blocked
 
 from collections.abc import Sequence
 
+from trio_swarm.agents import quota
 from trio_swarm.agents.change import Change
-from trio_swarm.agents.ledger import turn_id
+from trio_swarm.agents.ledger import LIMIT, turn_id
 from trio_swarm.protocol import events, limits
+from trio_swarm.protocol.errors import Code
 from trio_swarm.protocol.records import Outcome, Reason, Request, RequestKind, Usage
 
 _TASK_CHARACTERS = 120
@@ -31,6 +33,7 @@ def task_of(prompt: str) -> str:
 
 def start(change: Change, number: int) -> None:
     change.add(events.TurnStarted(*change.head(turn_id(number))))
+    change.revise_launch(is_fresh=False)
 
 
 def end_running(
@@ -57,8 +60,15 @@ def end_running(
             usage=running.usage,
             conversation=change.ledger.conversation,
             started_at=running.started_at,
+            unanswered=running.unanswered,
         )
     )
+    if status == "done":
+        change.ledger.limit = None
+    elif error and error.code == Code.USAGE_LIMIT:
+        change.ledger.limit = quota.limit_reached(change, error)
+        if prompt := quota.continuation(change, running.number):
+            queue(change, prompt, LIMIT)
     change.revise_launch(cancelling=False, failure=None, is_unconfirmed=False)
 
 
@@ -88,14 +98,23 @@ def open_request(
 
 
 def close_request(
-    change: Change, request: str, outcome: events.Closure, text: str | None = None
+    change: Change,
+    request: str,
+    outcome: events.Closure,
+    text: str | None = None,
+    *,
+    timed_out: bool = False,
 ) -> str:
     """Returns the engine's name for it."""
     refs = dict(change.launch.refs)
     ref = refs.pop(request)
     change.revise_launch(refs=refs)
     head = change.head(change.running_turn)
-    change.add(events.RequestClosed(*head, request=request, outcome=outcome, text=text))
+    change.add(
+        events.RequestClosed(
+            *head, request=request, outcome=outcome, text=text, timed_out=timed_out
+        )
+    )
     return ref
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from typing import Any, ClassVar, Protocol, Self
 
 from msgspec import Struct
@@ -125,6 +126,8 @@ class Dialogue(Struct, omit_defaults=True):
     protocol: ClassVar[str]
     takes_prose: ClassVar[bool] = True
     """Whether a sentence asking it to continue would be understood."""
+    keeps_failed_prompts: ClassVar[bool] = False
+    """Whether a prompt that the model never answered is known to stay in the conversation."""
     exits_zero_on_sigterm: ClassVar[bool] = False
 
     @classmethod
@@ -167,6 +170,13 @@ class Engine:
 def as_object(value: object) -> Json:
     """For messages that end a turn, where an exception would leave it running for ever."""
     return value if isinstance(value, dict) else {}
+
+
+def moment_of(epoch_seconds: object) -> datetime | None:
+    """None for anything that is not a plausible time."""
+    if isinstance(epoch_seconds, int | float) and 0 < epoch_seconds < 1e10:
+        return datetime.fromtimestamp(epoch_seconds, UTC)
+    return None
 
 
 def unsupported(engine: str, option: str, cure: str = "Leave it out.") -> SwarmError:

@@ -15,6 +15,7 @@ from trio_swarm.engines.base import (
     Json,
     Report,
     Setup,
+    moment_of,
     unsupported,
     unsupported_profile,
 )
@@ -95,6 +96,7 @@ def _account(setup: Setup) -> Json:
 
 class Claude(Dialogue):
     protocol = "claude"
+    keeps_failed_prompts = True
 
     is_ready: bool = False
     command: str | None = None
@@ -108,6 +110,8 @@ class Claude(Dialogue):
     tasks: list[str] = []
     stopped_by: str | None = None
     """What a hook said when it blocked the prompt or the rest of the turn."""
+    rejection: Json | None = None
+    """What it last said of the account's limits, if that was a refusal."""
 
     @classmethod
     def open(cls, setup: Setup, report: Report) -> Self:
@@ -163,8 +167,8 @@ class Claude(Dialogue):
                 if ours and self.cancelling and message["state"] == "started":
                     self.cancel(report)
             case "rate_limit_event":
-                if message["rate_limit_info"]["status"] == "rejected":
-                    report.notice("The account has reached its usage limit.")
+                limits = message["rate_limit_info"]
+                self.rejection = limits if limits["status"] == "rejected" else None
             case kind if kind not in _QUIET:
                 report.unknown(kind)
 
@@ -258,7 +262,8 @@ class Claude(Dialogue):
         if ending.startswith("aborted"):
             report.end_turn("cancelled")
         elif result.get("is_error") or result.get("subtype") != "success":
-            report.end_turn("failed", _failure(result, problem or str(result.get("subtype"))))
+            problem = problem or str(result.get("subtype"))
+            report.end_turn("failed", _failure(result, problem, self.rejection))
         elif stopped_by or ending not in _FINISHED:  # It calls these a success as well.
             why = stopped_by or f"Claude Code ended the turn early ({ending}). {problem}".strip()
             report.end_turn("failed", Reason(Code.ENGINE_ERROR, why))
@@ -285,12 +290,15 @@ def _model_usage(used: Json) -> Usage:
     return Usage(written, used.get("outputTokens"), read, used.get("costUSD"))
 
 
-def _failure(result: Json, problem: str) -> Reason:
+def _failure(result: Json, problem: str, rejection: Json | None) -> Reason:
     status = result.get("api_error_status")
     if status == 401 or "/login" in problem:
         cure = "Log in by running `claude`, or check the key, then send the prompt again."
         return Reason(Code.CREDENTIAL_REQUIRED, f"{problem}\n{cure}")
-    return Reason(Code.USAGE_LIMIT if status == 429 else Code.ENGINE_ERROR, problem)
+    # Paid extra usage goes on past a rejection, so that does not explain another status.
+    if status == 429 or (status is None and rejection):
+        return Reason(Code.USAGE_LIMIT, problem, moment_of((rejection or {}).get("resetsAt")))
+    return Reason(Code.ENGINE_ERROR, problem)
 
 
 def _say(block: Json, report: Report) -> None:

@@ -32,6 +32,14 @@ class Code(StrEnum):
     ATTACHMENT_NOT_ACTIVE = "ATTACHMENT_NOT_ACTIVE"
     CONVERSATION_IN_USE = "CONVERSATION_IN_USE"
     SUBSCRIPTION_NOT_FOUND = "SUBSCRIPTION_NOT_FOUND"
+    NOT_PERMITTED = "NOT_PERMITTED"
+    CHILD_LIMIT = "CHILD_LIMIT"
+
+    JOB_NOT_FOUND = "JOB_NOT_FOUND"
+    AMBIGUOUS_JOB = "AMBIGUOUS_JOB"
+    INVALID_SCHEDULE = "INVALID_SCHEDULE"
+    STILL_RUNNING = "STILL_RUNNING"
+    SLOT_MISSED = "SLOT_MISSED"
 
     ENGINE_NOT_FOUND = "ENGINE_NOT_FOUND"
     ENGINE_DID_NOT_START = "ENGINE_DID_NOT_START"
@@ -51,6 +59,7 @@ class Code(StrEnum):
     ENGINE_ERROR = "ENGINE_ERROR"
     SCRIPT_FAILED = "SCRIPT_FAILED"
     USAGE_LIMIT = "USAGE_LIMIT"
+    SPEND_CAP = "SPEND_CAP"
     INTERRUPTED = "INTERRUPTED"
 
     # Raised by the clients themselves.
@@ -103,9 +112,13 @@ def no_single_request(name: str, wanted: str | None, open_: list[tuple[str, str]
     return SwarmError(Code.AMBIGUOUS_REQUEST, several)
 
 
-def suggestion(word: str, known: list[str]) -> str:
-    """A sentence, with its leading space, that offers the nearest known word. Empty if none is."""
+def suggestion(word: str, known: list[str] | dict[str, str]) -> str:
+    """A sentence, with its leading space, that offers the nearest known word. Empty if none is.
+
+    A dict maps each word to what is offered for it.
+    """
     from difflib import get_close_matches  # Only a failing command pays for this import.
 
-    nearest = get_close_matches(word[:100], known, n=1)
-    return f" Did you mean {nearest[0]}?" if nearest else ""
+    for nearest in get_close_matches(word[:100], known, n=1):
+        return f" Did you mean {known[nearest] if isinstance(known, dict) else nearest}?"
+    return ""

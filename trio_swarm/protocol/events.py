@@ -102,6 +102,7 @@ class RequestClosed(BaseEvent, frozen=True, kw_only=True, tag="request.closed"):
     request: str
     outcome: Closure
     text: str | None = None
+    timed_out: bool = False
 
 
 class Background(BaseEvent, frozen=True, kw_only=True, tag="background"):
@@ -132,6 +133,7 @@ class TurnEnded(BaseEvent, frozen=True, kw_only=True, tag="turn.ended"):
     conversation: str | None
     started_at: datetime | None
     result_truncated: bool = False
+    unanswered: int = 0
 
 
 Event = (

@@ -11,16 +11,18 @@ Status = Literal["queued", "working", "blocked", Outcome]
 Phase = Literal["idle", Status]
 Permissions = Literal["ask", "edits", "all"]
 RequestKind = Literal["approval", "question"]
+Threading = Literal["single", "multi"]
 OnMiss = Literal["once", "skip"]
 
 _Amount = TypeVar("_Amount", int, float)
 
 
-class Reason(Struct, frozen=True):
+class Reason(Struct, frozen=True, omit_defaults=True):
     """Why something is as it is: a stable code, and words for a person."""
 
     code: str
     detail: str
+    resets_at: datetime | None = None
 
 
 class Usage(Struct, frozen=True):
@@ -86,7 +88,10 @@ class Agent(Struct, frozen=True, kw_only=True):
     terminal: bool
     pane: str | None
     tmux_socket: str | None
-    threading: Literal["single", "multi"] = "single"
+    threading: Threading = "single"
+    max_usd: float | None = None
+    max_tokens: int | None = None
+    request_timeout: float | None = None
     parent: str | None = None
     branch: str | None = None
 
@@ -108,6 +113,21 @@ class Turn(Struct, frozen=True, kw_only=True):
     started_at: datetime | None = None
     ended_at: datetime | None = None
     first_seq: int
+    unanswered: int = 0
+
+
+class Thread(Struct, frozen=True, kw_only=True):
+    """A conversation as the person sees it: all of an agent's turns, or with `multi` one task's."""
+
+    conversation: str | None
+    agent: str
+    threading: Threading
+    status: Status
+    input: str
+    summary: str | None
+    turns: int
+    first_turn: str
+    started_at: datetime
 
 
 class Run(Struct, frozen=True, kw_only=True):

@@ -9,23 +9,36 @@ import trio
 from trio_swarm.agents.agent import Agent
 from trio_swarm.agents.presence import Presence
 from trio_swarm.agents.roster import Roster
+from trio_swarm.jobs.runner import Runner
 from trio_swarm.protocol.methods import Method
-from trio_swarm.protocol.records import RestoreSummary
+from trio_swarm.protocol.records import Problem, RestoreSummary
+from trio_swarm.rationing.warden import Warden
 from trio_swarm.server.bulletin import Bulletin
 from trio_swarm.server.subscriptions import Subscriptions
 
 # The command that started the daemon usually wants an agent that is being surveyed just then.
 SURVEY_SECONDS = 2
+# A listing is worth a moment's delay to show what the survey finds, and no more.
+_LISTING_SECONDS = 0.5
 
 
 @dataclass
 class Services:
     roster: Roster
-    bulletin: Bulletin = field(default_factory=Bulletin)
+    warden: Warden
+    jobs: Runner
+    bulletin: Bulletin
     restore: RestoreSummary = field(default_factory=RestoreSummary)
     stop_requested: trio.Event = field(default_factory=trio.Event)
     checking_engines: trio.Lock = field(default_factory=trio.Lock)
     expects_successor: bool = False
+
+    def problems(self) -> list[Problem]:
+        settings, problems = self.roster.context.settings, self.roster.problems()
+        settings.current()
+        if error := settings.error:
+            problems.insert(0, Problem(error.code, f"{error} The last good settings still apply."))
+        return problems + self.jobs.problems()
 
 
 @dataclass
@@ -37,6 +50,8 @@ class Call:
     """A connection's requests take effect in order. Call this before a wait, to let the next go."""
     after_reply: list[Callable[[], None]]
     wait_for_room: Callable[[], Awaitable[None]]
+    caller: Callable[[], Agent | None]
+    """The agent that the client runs under, if it does."""
 
     @property
     def roster(self) -> Roster:
@@ -48,6 +63,16 @@ class Call:
             with trio.move_on_after(SURVEY_SECONDS):
                 await agent.wait_until(lambda: agent.is_surveyed)
         return agent
+
+    async def agents(self, scope: str | None) -> list[Agent]:
+        """All, or those of one scope and those with none."""
+        agents = self.roster.agents
+        if not self.services.restore.done:
+            with trio.move_on_after(_LISTING_SECONDS):
+                for agent in list(agents.values()):
+                    while not (agent.is_surveyed or agent.is_removed or agent.trouble):
+                        await agent.next_news().wait()
+        return [a for a in agents.values() if scope is None or a.spec.scope in (None, scope)]
 
 
 Handler = Callable[[Call, Any], Awaitable[Any]]

@@ -1,12 +1,15 @@
 """One client: lines in, replies and events out."""
 
 import codecs
+import functools
 import logging
 from collections.abc import Callable
 from typing import Any
 
 import trio
 
+from trio_swarm.agents import family
+from trio_swarm.agents.agent import Agent
 from trio_swarm.agents.presence import Presence
 from trio_swarm.protocol import codec, limits, rpc
 from trio_swarm.protocol.errors import Code, SwarmError, line_too_long
@@ -15,7 +18,7 @@ from trio_swarm.server.call import Call, Services
 from trio_swarm.server.handlers import HANDLERS
 from trio_swarm.server.outbox import Outbox
 from trio_swarm.server.subscriptions import Subscriptions
-from trio_swarm.system import files, sockets
+from trio_swarm.system import files, processes, sockets
 
 logger = logging.getLogger(__name__)
 
@@ -83,6 +86,13 @@ class Connection:
             self._presence.drop()
             self._subscriptions.clear()
 
+    def _caller(self) -> Agent | None:
+        return family.owner_of(self._services.roster, self._owner)
+
+    @functools.cached_property
+    def _owner(self) -> str | None:
+        return processes.owner_of(sockets.peer_pid(self._stream))
+
     async def _write(self) -> None:
         await self._outbox.run()
         # Reading goes on to the end of what has arrived, so that a request is carried out even
@@ -131,6 +141,7 @@ class Connection:
             step_aside,
             exchange.after_reply,
             self._outbox.wait_for_room,
+            self._caller,
         )
         try:
             if reply := await _dispatch(message, call):

@@ -1,5 +1,6 @@
 """One connection's subscriptions: history from the log at the client's pace, then live events."""
 
+import contextlib
 import itertools
 import logging
 from collections.abc import Callable, Collection
@@ -28,6 +29,7 @@ class Subscription:
         self.name = name
         self.topic = agent.id if agent else None
         self.scope = trio.CancelScope()
+        self.at_end = contextlib.ExitStack()
         self._outbox = outbox
         self._agent = agent
         self._after = after
@@ -111,6 +113,7 @@ class Subscriptions:
             missing = f"This connection has no subscription {name!r}."
             raise SwarmError(Code.SUBSCRIPTION_NOT_FOUND, missing)
         subscription.scope.cancel()
+        subscription.at_end.close()
         self._roster.stop_listening(subscription.topic, subscription.hear)
         self._bulletin.readers.discard(subscription.pass_on)
 

@@ -19,6 +19,8 @@ class Places:
         self.state = os.path.realpath(state)
         self.config = os.path.realpath(config)
         self.agents = os.path.join(self.state, "agents")
+        self.jobs = os.path.join(self.state, "jobs")
+        self.spent = os.path.join(self.state, "spent.json")
         self.settings = os.path.join(self.config, "config.toml")
         self.log = os.path.join(self.state, "daemon.log")
         self.daemon_lock = os.path.join(self.state, "daemon.lock")

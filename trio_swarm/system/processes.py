@@ -68,6 +68,18 @@ def foreground(pid: int) -> tuple[int, list[str]]:
         return pid, []
 
 
+def owner_of(pid: int) -> str | None:
+    """Its marker, or the nearest ancestor's: an engine may filter what its tools inherit."""
+    with contextlib.suppress(psutil.Error, OSError):
+        while pid > 1:
+            process = psutil.Process(pid)
+            env = process.environ()
+            if owner := env.get(markers.OWNER) or env.get(markers.SERVICE):
+                return owner
+            pid = process.ppid()
+    return None
+
+
 async def belonging_to(owner: str, engine: Identity | None) -> set[Identity]:
     return await trio.to_thread.run_sync(_find, owner, {engine} if engine else set(), False)
 

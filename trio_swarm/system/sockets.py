@@ -15,6 +15,7 @@ from trio_swarm.system.places import Places, check_private
 
 _CANNOT_HOLD_SOCKETS = (errno.EOPNOTSUPP, errno.EPERM, errno.EINVAL, errno.ENOSYS)
 _HANGUP_CHECK_SECONDS = 5
+_SOL_LOCAL, _LOCAL_PEERPID = 0, 2  # macOS
 
 
 def make_folder(folder: str) -> None:
@@ -57,11 +58,19 @@ def listen_for_clients(places: Places) -> socket.socket:
 def is_own_user(stream: trio.SocketStream) -> bool:
     if sys.platform != "linux":
         return True  # The folder's mode has kept everyone else out.
+    return _credentials(stream)[1] == os.geteuid()
+
+
+def peer_pid(stream: trio.SocketStream) -> int:
+    """0 for one in another PID namespace."""
+    if sys.platform != "linux":
+        return stream.getsockopt(_SOL_LOCAL, _LOCAL_PEERPID)
+    return _credentials(stream)[0]
+
+
+def _credentials(stream: trio.SocketStream) -> tuple[int, ...]:
     layout = struct.Struct("iII")
-    _, user, _ = layout.unpack(
-        stream.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, layout.size)
-    )
-    return bool(user == os.geteuid())
+    return layout.unpack(stream.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, layout.size))
 
 
 async def wait_for_hangup(stream: trio.SocketStream) -> None:

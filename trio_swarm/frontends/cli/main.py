@@ -10,16 +10,24 @@ from trio_swarm.frontends.cli.verbs import (
     attach,
     control,
     daemon,
+    digest,
     doctor,
+    job,
     listing,
     logs,
     requests,
     run,
+    search,
     service,
     wait,
 )
 from trio_swarm.protocol.errors import SwarmError
 
+_MODULES = (
+    *(run, listing, logs, attach, wait, requests, control),
+    *(job, digest, search),
+    *(daemon, service, doctor),
+)
 _EPILOG = """\
 AGENT is a name, an id, or a unique prefix of either. PROMPT may be - for standard input.
 
@@ -42,7 +50,7 @@ def build_parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"trio-swarm {__version__}")
     parser.add_argument("--json", action="store_true", help="print results as JSON")
     verbs = Verbs(parser)
-    for module in (run, listing, logs, attach, wait, requests, control, daemon, service, doctor):
+    for module in _MODULES:
         module.add_verbs(verbs)
     return parser
 

@@ -5,12 +5,14 @@ import math
 import sys
 from collections.abc import Callable
 
+from trio_swarm.frontends.cli.times import seconds
 from trio_swarm.protocol.errors import Code, SwarmError
 
 Args = argparse.Namespace
 Act = Callable[[Args], int | None]
 
 PERMISSIONS = ("ask", "edits", "all")
+LIMITS = ("max_usd", "max_tokens", "request_timeout")
 
 
 class Verbs:
@@ -50,13 +52,41 @@ class Verbs:
         return parser
 
 
-def seconds(text: str) -> float:
+def add_limits(parser: argparse.ArgumentParser) -> None:
+    for flag, unit, kind, meaning in (
+        ("--max-usd", "N", _dollars, "hold it once it has cost this much"),
+        ("--max-tokens", "N", count, "hold it once it has used this many"),
+        ("--request-timeout", "S", seconds, "deny what nobody answers in time, such as 10m"),
+    ):
+        parser.add_argument(
+            flag, metavar=unit, type=optional(kind), default=argparse.SUPPRESS, help=meaning
+        )
+
+
+def limits_given(args: Args) -> dict[str, float | None]:
+    return {name: getattr(args, name) for name in LIMITS if name in args}
+
+
+def optional(kind: Callable[[str], float]) -> Callable[[str], float | None]:
+    """A positive amount, or `none`."""
+
+    def parse(text: str) -> float | None:
+        if text in ("", "none"):
+            return None
+        if amount := kind(text):
+            return amount
+        raise argparse.ArgumentTypeError("it must be more than 0, or none")
+
+    return parse
+
+
+def _dollars(text: str) -> float:
     try:
-        if 0 <= (value := float(text)) < math.inf:
+        if 0 <= (value := float(text.removeprefix("$"))) < math.inf:
             return value
     except ValueError:
         pass
-    raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds")
+    raise argparse.ArgumentTypeError(f"{text!r} is not an amount, such as 2.50")
 
 
 def count(text: str) -> int:

@@ -8,6 +8,8 @@ from trio_swarm.protocol.methods.base import Method as Method
 from trio_swarm.protocol.methods.base import Nothing as Nothing
 from trio_swarm.protocol.methods.daemon import *
 from trio_swarm.protocol.methods.events import *
+from trio_swarm.protocol.methods.job import *
+from trio_swarm.protocol.methods.report import *
 from trio_swarm.protocol.methods.turn import *
 
 METHODS: dict[str, type[Method[Any]]] = {kind.method: kind for kind in Method.__subclasses__()}

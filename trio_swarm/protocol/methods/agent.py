@@ -2,8 +2,8 @@ from typing import Annotated
 
 from msgspec import UNSET, Meta, Struct, UnsetType
 
-from trio_swarm.protocol.methods.base import AgentName, Key, Method, Word
-from trio_swarm.protocol.records import Agent, Permissions, Turn
+from trio_swarm.protocol.methods.base import AgentName, Amount, Count, Key, Method, Word
+from trio_swarm.protocol.records import Agent, Permissions, Threading, Turn
 
 
 class AgentList(Struct):
@@ -34,6 +34,10 @@ class Spawn(Method[Agent]):
     profile: Word | None = None
     permissions: Permissions | None = None
     terminal: bool = False
+    threading: Threading = "single"
+    max_usd: Amount | None = None
+    max_tokens: Count | None = None
+    request_timeout: Amount | None = None
     scope: Word | None = None
     conversation: Annotated[Word, Meta(description="One begun elsewhere, to take over")] | None = (
         None
@@ -56,13 +60,16 @@ class GetAgent(Method[Agent]):
 
 
 class Update(Method[Agent]):
-    """Change an agent's name, model or permissions. A null model is the engine's default."""
+    """Change an agent's name, model, permissions or limits. Null goes back to the default."""
 
     method = "agent.update"
     agent: AgentName
     name: str | None = None
     model: Word | UnsetType | None = UNSET
     permissions: Permissions | None = None
+    max_usd: Amount | UnsetType | None = UNSET
+    max_tokens: Count | UnsetType | None = UNSET
+    request_timeout: Amount | UnsetType | None = UNSET
 
 
 class Send(Method[Turn]):

@@ -1,3 +1,4 @@
+from datetime import datetime
 from typing import Annotated, Any, ClassVar, Generic, TypeVar, get_args
 
 from msgspec import Meta, Struct
@@ -9,6 +10,9 @@ AgentName = Annotated[Word, Meta(description="A name, an id, or a unique prefix 
 Key = Annotated[Word, Meta(description="Makes the call safe to repeat while the agent exists")]
 Seq = Annotated[int, Meta(ge=0)]
 Count = Annotated[int, Meta(ge=1)]
+Moment = Annotated[datetime, Meta(tz=True)]
+# JSON has no infinity, and a deadline must fit in a date.
+Amount = Annotated[float, Meta(gt=0, le=1e9)]
 
 
 class Method(Struct, Generic[Result], forbid_unknown_fields=True, omit_defaults=True):

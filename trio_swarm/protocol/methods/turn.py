@@ -1,17 +1,19 @@
-from datetime import datetime
 from typing import Annotated
 
 from msgspec import Meta, Struct
 
 from trio_swarm.protocol import limits
-from trio_swarm.protocol.methods.base import AgentName, Count, Method, Word
-from trio_swarm.protocol.records import (
-    Turn,
-)
+from trio_swarm.protocol.methods.base import AgentName, Count, Method, Moment, Word
+from trio_swarm.protocol.records import Thread, Turn
 
 
 class TurnPage(Struct):
     turns: list[Turn]
+    more: bool
+
+
+class ThreadPage(Struct):
+    threads: list[Thread]
     more: bool
 
 
@@ -22,7 +24,7 @@ class ListTurns(Method[TurnPage]):
     agent: AgentName
     after: Word | None = None
     limit: Count = limits.PAGE_COUNT
-    unfinished_at: Annotated[datetime, Meta(tz=True)] | None = None
+    unfinished_at: Moment | None = None
 
 
 class GetTurn(Method[Turn]):
@@ -41,3 +43,12 @@ class WaitTurn(Method[Turn]):
     turn: Word | None = None
     timeout: Annotated[float, Meta(ge=0)] | None = None
     or_blocked: bool = False
+
+
+class ListThreads(Method[ThreadPage]):
+    """Read a page of threads, oldest first. `after` is the `first_turn` of one."""
+
+    method = "thread.list"
+    agent: AgentName
+    after: Word | None = None
+    limit: Count = limits.PAGE_COUNT

@@ -1,7 +1,9 @@
 import trio
+from msgspec import UNSET
 
-from trio_swarm.agents import commands, membership
+from trio_swarm.agents import commands, family, membership
 from trio_swarm.agents.agent import Agent
+from trio_swarm.agents.ledger import OWN_LIMITS
 from trio_swarm.agents.lifecycle import Stage
 from trio_swarm.agents.session import CANCEL_SECONDS
 from trio_swarm.protocol import methods, records
@@ -9,30 +11,15 @@ from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.server.call import Call, handler
 from trio_swarm.system import files
 
-# A listing is worth a moment's delay to show what the survey finds, and no more.
-_LISTING_SECONDS = 0.5
-
 
 @handler
 async def spawn(call: Call, asked: methods.Spawn) -> records.Agent:
-    return (await membership.spawn(call.roster, asked)).describe()
+    return (await membership.spawn(call.roster, asked, call.caller())).describe()
 
 
 @handler
 async def list_agents(call: Call, asked: methods.ListAgents) -> methods.AgentList:
-    agents = call.roster.agents
-    if not call.services.restore.done:
-        with trio.move_on_after(_LISTING_SECONDS):
-            for agent in list(agents.values()):
-                while not (agent.is_surveyed or agent.is_removed or agent.trouble):
-                    await agent.next_news().wait()
-    return methods.AgentList(
-        [
-            agent.describe()
-            for agent in agents.values()
-            if asked.scope is None or agent.spec.scope in (None, asked.scope)
-        ]
-    )
+    return methods.AgentList([agent.describe() for agent in await call.agents(asked.scope)])
 
 
 @handler
@@ -43,19 +30,31 @@ async def get(call: Call, asked: methods.GetAgent) -> records.Agent:
 @handler
 async def update(call: Call, asked: methods.Update) -> records.Agent:
     agent = await call.agent(asked.agent)
+    family.check_grant(call.caller(), asked.permissions)
+    if any(getattr(asked, name) is not UNSET for name in OWN_LIMITS):
+        family.check_grant(call.caller(), "all", "change limits")
     await membership.update(call.roster, agent, asked)
+    await call.services.warden.review(agent)
     return agent.describe()
 
 
 @handler
 async def send(call: Call, asked: methods.Send) -> records.Turn:
     agent = await _held(call, asked.agent, asked.attachment)
-    return agent.turn(await commands.send(agent, asked.prompt, asked.key, to_shell=asked.shell))
+    source = family.source(call.caller())
+    number = await commands.send(
+        agent, asked.prompt, asked.key, source=source, to_shell=asked.shell
+    )
+    turn = agent.turn(number)
+    await call.services.warden.review(agent)  # So that the sender finds it held, if it is.
+    return turn
 
 
 @handler
 async def answer(call: Call, asked: methods.Answer) -> records.Agent:
     agent = await _held(call, asked.agent, asked.attachment)
+    if asked.allow:
+        family.check_grant(call.caller(), "all", "approve a request")
     await commands.answer(agent, asked)
     return agent.describe()
 
@@ -69,6 +68,7 @@ async def cancel(call: Call, asked: methods.Cancel) -> records.Agent:
             await agent.wait_until(lambda: not agent.ledger.is_unfinished(number))
         if agent.ledger.is_unfinished(number):
             raise _not_yet(agent, "cancelled")
+    await call.services.warden.review(agent)
     return agent.describe()
 
 
@@ -101,7 +101,11 @@ async def stop(call: Call, asked: methods.Stop) -> records.Agent:
 async def resume(call: Call, asked: methods.Resume) -> records.Agent:
     agent = await call.agent(asked.agent)
     _step_aside_if_retiring(call, agent)
-    await commands.resume(agent, asked, call.roster.context)
+    was_rationed = agent.ledger.is_rationed
+    if not was_rationed or asked != methods.Resume(asked.agent):
+        await commands.resume(agent, asked, call.roster.context)
+    if was_rationed:
+        await call.services.warden.try_now(agent)
     return agent.describe()
 
 

@@ -11,7 +11,6 @@ from trio_swarm.agents.agent import Agent
 from trio_swarm.agents.context import Context
 from trio_swarm.protocol import methods, schema
 from trio_swarm.protocol.errors import SwarmError
-from trio_swarm.protocol.records import Problem
 from trio_swarm.server.call import Call, handler
 
 
@@ -27,10 +26,7 @@ async def discover(call: Call, asked: methods.Discover) -> dict[str, Any]:
 
 @handler
 async def info(call: Call, asked: methods.Info) -> methods.DaemonInfo:
-    context, problems = call.roster.context, call.roster.problems()
-    context.settings.current()
-    if error := context.settings.error:
-        problems.insert(0, Problem(error.code, f"{error} The last good settings still apply."))
+    context = call.roster.context
     return methods.DaemonInfo(
         pid=os.getpid(),
         version=__version__,
@@ -38,7 +34,7 @@ async def info(call: Call, asked: methods.Info) -> methods.DaemonInfo:
         host=socket.gethostname(),
         socket=context.places.socket,
         log=context.places.log,
-        problems=problems,
+        problems=call.services.problems(),
         restore=call.services.restore,
     )
 

@@ -29,16 +29,21 @@ async def subscribe(call: Call, asked: methods.Subscribe) -> methods.Subscribed:
     if asked.agent is None:
         if asked.after is not None:
             raise SwarmError(Code.INVALID_PARAMS, "`after` needs `agent`: each has its own seq.")
-        agent, agents, after = None, list(call.roster.agents.values()), 0
+        agent, after = None, 0
     else:
         agent = await call.agent(asked.agent)
-        agents, after = [agent], agent.ledger.seq if asked.after is None else asked.after
+        after = agent.ledger.seq if asked.after is None else asked.after
         if after > agent.ledger.seq:
             ahead = f"`after` is {after}, but the last seq is {agent.ledger.seq}."
             raise SwarmError(Code.INVALID_PARAMS, ahead)
     name, begin = call.subscriptions.add(agent, after, asked.types)
     call.after_reply.append(begin)
-    return methods.Subscribed(name, [agent.describe() for agent in agents])
+    if agent is not None:
+        waiting = call.services.warden.waiting(call.caller(), agent)
+        call.subscriptions.open[name].at_end.enter_context(waiting)
+        return methods.Subscribed(name, [agent.describe()])
+    described = [agent.describe() for agent in call.roster.agents.values()]
+    return methods.Subscribed(name, described, jobs=call.services.jobs.describe())
 
 
 @handler

@@ -1,8 +1,8 @@
 import math
-from datetime import datetime
 
 import trio
 
+from trio_swarm.agents import threads
 from trio_swarm.agents.agent import Agent
 from trio_swarm.agents.ledger import turn_id, turn_number
 from trio_swarm.protocol import limits, methods, records
@@ -16,7 +16,7 @@ async def list_turns(call: Call, asked: methods.ListTurns) -> methods.TurnPage:
     ledger, after = agent.ledger, _number(agent, asked.after) if asked.after else 0
     numbers: range | list[int] = range(after + 1, ledger.turns + 1)
     if asked.unfinished_at:
-        numbers = sorted(n for n in _unfinished_at(agent, asked.unfinished_at) if n > after)
+        numbers = sorted(n for n in agent.unfinished_at(asked.unfinished_at) if n > after)
     page: list[records.Turn] = []
     size = 0
     for number in numbers[: min(asked.limit, limits.PAGE_COUNT)]:
@@ -44,7 +44,8 @@ async def wait(call: Call, asked: methods.WaitTurn) -> records.Turn:
         is_blocked = bool(agent.ledger.requests) or agent.ledger.state == "held"
         return not agent.ledger.is_unfinished(number) or (asked.or_blocked and is_blocked)
 
-    with trio.move_on_after(math.inf if asked.timeout is None else asked.timeout):
+    patience = math.inf if asked.timeout is None else asked.timeout
+    with trio.move_on_after(patience), call.services.warden.waiting(call.caller(), agent):
         await agent.wait_until(is_over)
     await call.wait_for_room()  # Many waits can end at once, each with a long result.
     turn = agent.turn(number)
@@ -54,16 +55,12 @@ async def wait(call: Call, asked: methods.WaitTurn) -> records.Turn:
     return turn
 
 
-def _unfinished_at(agent: Agent, moment: datetime) -> set[int]:
-    ledger = agent.ledger
-    numbers = {*ledger.queue, *([ledger.running.number] if ledger.running else [])}
-    for number in (number for number in range(ledger.turns, 0, -1) if number not in numbers):
-        ended = agent.store.ended(number)
-        if ended.time >= moment:
-            numbers.add(number)
-        elif ended.started_at and agent.store.queued(number).source == "client":
-            break  # It had its turn, so every earlier one had ended too.
-    return numbers
+@handler
+async def list_threads(call: Call, asked: methods.ListThreads) -> methods.ThreadPage:
+    agent = await call.agent(asked.agent)
+    after = _number(agent, asked.after) if asked.after else 0
+    call.step_aside()
+    return await threads.page(agent, after, min(asked.limit, limits.PAGE_COUNT))
 
 
 def _number(agent: Agent, turn: str | None) -> int:

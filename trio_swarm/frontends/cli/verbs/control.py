@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from trio_swarm.client.blocking import BlockingClient, Feed, Json
 from trio_swarm.frontends.cli import output
-from trio_swarm.frontends.cli.parsing import PERMISSIONS, Args, Verbs
+from trio_swarm.frontends.cli.parsing import PERMISSIONS, Args, Verbs, add_limits, limits_given
 from trio_swarm.frontends.cli.screen import Screen
 from trio_swarm.protocol.errors import Code, SwarmError
 
@@ -34,11 +34,12 @@ def add_verbs(verbs: Verbs) -> None:
     parser.add_argument("--refresh-env", action="store_true", help="with this shell's environment")
 
     parser = verbs.add_for_agent(
-        "set", set_, "change a name, model or permissions", "set login --permissions edits"
+        "set", set_, "change a name, model, permissions or limits", "set login --permissions edits"
     )
     parser.add_argument("-n", "--name", help="the new name")
     parser.add_argument("-m", "--model", help="from the next turn; '' for the engine's default")
     parser.add_argument("--permissions", choices=PERMISSIONS, help="what needs no approval")
+    add_limits(parser)
 
     parser = verbs.add_for_agent(
         "rm", remove, "delete agents and their transcripts", "rm login docs", several=True
@@ -47,7 +48,9 @@ def add_verbs(verbs: Verbs) -> None:
         "-f", "--force", action="store_true", help="even with work unfinished, or a damaged record"
     )
 
-    parser = verbs.add("prune", prune, "delete all stopped and failed agents", "prune --dry-run")
+    parser = verbs.add(
+        "prune", prune, "delete stopped and failed agents that no job names", "prune --dry-run"
+    )
     parser.add_argument("--idle", action="store_true", help="and all others with nothing to do")
     parser.add_argument("--dry-run", action="store_true", help="only say which would go")
 
@@ -64,7 +67,9 @@ def cancel(args: Args) -> None:
         events = client.call_until_answered("events.read", agent=after["id"], **span)["events"]
     name = after["name"]
     ended = next((event for event in events if event["type"] == "turn.ended"), None)
-    if ended and ended["status"] == "cancelled":
+    if ended and before["queued"] > 1 and not after["queued"] and before["state"] == "held":
+        output.say(f"Cancelled all {before['queued']} queued turns of {name}.")
+    elif ended and ended["status"] == "cancelled":
         output.say(f"Cancelled {ended['turn']} of {name}.")
     elif ended:
         output.say(f"Too late: {ended['turn']} of {name} had ended as {ended['status']}.")
@@ -88,6 +93,12 @@ def stop(args: Args) -> int:
 def remove(args: Args) -> int:
     def act(client: BlockingClient, agent: Json) -> tuple[Json, str]:
         removed = client.call("agent.remove", agent=agent["id"], force=args.force)
+        for job in client.call_until_answered("job.list")["jobs"]:
+            if job["agent"] == agent["id"]:
+                cure = f"`swarm job rm {job['name']}` deletes it."
+                output.hint(
+                    f"warning: The job {job['name']} now has no agent. {cure}", output.YELLOW
+                )
         return removed, f"Removed {agent['name']}."
 
     return _for_each(args, args.agents, act, as_list=len(args.agents) > 1)
@@ -101,10 +112,12 @@ def prune(args: Args) -> int:
 
     with BlockingClient() as client:
         agents = client.call_until_answered("agent.list")["agents"]
+        employed = {job["agent"] for job in client.call_until_answered("job.list")["jobs"]}
     chosen = [
         agent["id"]
         for agent in agents
         if agent["state"] in ("stopped", "failed") or (args.idle and agent["phase"] not in _BUSY)
+        if agent["id"] not in employed
     ]
     if not chosen and not args.json:
         others = " --idle takes idle agents too." if agents and not args.idle else ""
@@ -177,8 +190,8 @@ def resume(args: Args) -> int:
 def set_(args: Args) -> None:
     given = {name: getattr(args, name) for name in ("name", "model", "permissions")}
     changes = {name: value for name, value in given.items() if value is not None}
-    if not changes:
-        args.parser.error("give at least one of --name, --model and --permissions")
+    if not (changes := changes | limits_given(args)):
+        args.parser.error("give at least one thing to change")
     if args.model == "":
         changes["model"] = None
     with BlockingClient() as client:

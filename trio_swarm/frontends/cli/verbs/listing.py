@@ -1,11 +1,11 @@
-"""`ls`, `show` and `turns`."""
+"""`ls`, `show`, `turns` and `threads`."""
 
 from collections.abc import Iterator
 
 from trio_swarm.client.blocking import BlockingClient, Json
-from trio_swarm.frontends.cli import output, wording
+from trio_swarm.frontends.cli import output, times, wording
 from trio_swarm.frontends.cli.parsing import Args, Verbs
-from trio_swarm.frontends.cli.table import print_table
+from trio_swarm.frontends.cli.table import clip, print_table
 
 
 def add_verbs(verbs: Verbs) -> None:
@@ -14,6 +14,7 @@ def add_verbs(verbs: Verbs) -> None:
     parser.add_argument("-q", "--quiet", action="store_true", help="print only their names")
     verbs.add_for_agent("show", show, "describe an agent, and what it asks", "show login")
     verbs.add_for_agent("turns", turns, "list an agent's prompts and outcomes", "turns login")
+    verbs.add_for_agent("threads", threads, "list an agent's conversations", "threads nightly")
 
 
 def ls(args: Args) -> None:
@@ -89,7 +90,14 @@ def show(args: Args) -> None:
         and f"pane {agent['pane']} on {agent['tmux_socket']}",
         "folder": wording.folder(agent["cwd"]),
         **{field: agent[field] for field in same},
+        "threading": agent["threading"] == "multi" and "multi",
+        "parent": agent["parent"],
         "usage": wording.spending(agent["usage"]),
+        "limits": wording.joined(
+            agent["max_usd"] and f"${agent['max_usd']:g}",
+            agent["max_tokens"] and f"{agent['max_tokens']:,} tokens",
+            agent["request_timeout"] and f"{agent['request_timeout']:g} s for an answer",
+        ),
         "created": f"{wording.between(agent['created_at'])} ago",
         "latest turn": turn and wording.outcome(turn["id"], turn, turn["ended_at"]),
         "result": result if len(result) <= 1000 else "…" + result[-1000:],
@@ -124,8 +132,36 @@ def _turn_row(turn: Json) -> list[str]:
         turn["status"],
         wording.between(turn["started_at"], turn["ended_at"]),
         wording.cost(turn["usage"]),
-        prompt if len(prompt) <= 30 else prompt[:29] + "…",
+        clip(prompt, 30),
         turn["error"]["detail"] if turn["error"] else turn["result"] or "",
+    ]
+
+
+def threads(args: Args) -> None:
+    found: list[Json] = []
+    page: Json = {"more": True}
+    with BlockingClient() as client:
+        while page["more"]:
+            after = found[-1]["first_turn"] if found else None
+            page = client.call_until_answered("thread.list", agent=args.agent, after=after)
+            found += page["threads"]
+    if args.json:
+        output.print_json({"threads": found, "more": False})
+    elif found:
+        header = ("STARTED", "STATUS", "TURNS", "CONVERSATION", "INPUT", "SUMMARY")
+        print_table(header, [_thread_row(thread) for thread in found], ("CONVERSATION",))
+    else:
+        output.hint(f"No turn has started yet. Queue one with: swarm send {args.agent} PROMPT")
+
+
+def _thread_row(thread: Json) -> list[str]:
+    return [
+        times.local(thread["started_at"]),
+        thread["status"],
+        str(thread["turns"]),
+        thread["conversation"] or "",
+        clip(output.one_line(thread["input"]), 30),
+        thread["summary"] or "",
     ]
 
 

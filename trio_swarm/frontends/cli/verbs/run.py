@@ -4,7 +4,14 @@ import os
 
 from trio_swarm.client.blocking import BlockingClient, Json
 from trio_swarm.frontends.cli import output, pane, wording
-from trio_swarm.frontends.cli.parsing import PERMISSIONS, Args, Verbs, read_prompt
+from trio_swarm.frontends.cli.parsing import (
+    PERMISSIONS,
+    Args,
+    Verbs,
+    add_limits,
+    limits_given,
+    read_prompt,
+)
 from trio_swarm.frontends.cli.watcher import Watcher
 from trio_swarm.protocol.errors import Code, SwarmError
 
@@ -30,13 +37,20 @@ def add_verbs(verbs: Verbs) -> None:
     parser.add_argument(
         "-t", "--terminal", action="store_true", help="in its own interface, in tmux"
     )
+    parser.add_argument(
+        "--threading",
+        choices=("single", "multi"),
+        default="single",
+        help="one conversation (default), or a fresh one for each turn",
+    )
+    add_limits(parser)
 
     parser = verbs.add("term", run, "start a shell that comes back after a reboot", "term -n build")
     parser.add_argument("-d", "--detach", action="store_true", help="print its name and return")
     parser.add_argument("-n", "--name", help="default: shell")
     parser.add_argument("-C", "--cwd", metavar="DIR", default=".", help="the folder to start in")
     parser.add_argument("--scope", help="a label that narrows listings")
-    parser.set_defaults(engine="shell", terminal=True, prompt=None)
+    parser.set_defaults(engine="shell", terminal=True, prompt=None, threading="single")
 
     parser = verbs.add_for_agent(
         "send", send, "queue a prompt for an agent", 'send --wait login "Now add a test"'
@@ -51,6 +65,7 @@ def run(args: Args) -> int:
         args.parser.error("what follows -- goes to the engine: put the prompt before it")
     chosen = ("engine", "name", "model", "provider", "profile", "scope", "conversation")
     params = {name: getattr(args, name, None) for name in (*chosen, "permissions", "terminal")}
+    params |= {"threading": args.threading, **limits_given(args)}
     os.umask(umask := os.umask(0o077))
     params |= {"cwd": _folder(args.cwd), "env": dict(os.environ), "umask": umask}
     params |= {"prompt": args.prompt and read_prompt(args.prompt), "args": args.engine_args}
@@ -65,7 +80,7 @@ def run(args: Args) -> int:
         if args.prompt is not None and not args.detach:
             if not args.json:
                 output.hint(f"{name}: {agent['engine']} in {where}")
-            return _follow(client, agent, "t1", 0, args)
+            return follow(client, agent, "t1", 0, args)
     if args.json:
         output.print_json(agent)
         return output.DONE
@@ -85,7 +100,7 @@ def send(args: Args) -> int:
         if agent["state"] == "held":
             output.hint(f"{agent['name']} is held: {agent['reason']['detail']}", output.YELLOW)
         if args.wait:
-            return _follow(client, agent, turn["id"], turn["first_seq"] - 1, args)
+            return follow(client, agent, turn["id"], turn["first_seq"] - 1, args)
     if args.json:
         output.print_json(turn)
     else:
@@ -105,7 +120,7 @@ def _submit(client: BlockingClient, method: str, params: Json) -> Json:
     return accepted
 
 
-def _follow(client: BlockingClient, agent: Json, turn: str, after: int, args: Args) -> int:
+def follow(client: BlockingClient, agent: Json, turn: str, after: int, args: Args) -> int:
     watcher, name = Watcher(client, agent, after, quiet=args.json), agent["name"]
     try:
         status = watcher.follow_turn(turn)["status"]

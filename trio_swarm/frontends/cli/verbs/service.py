@@ -66,8 +66,8 @@ def install(args: Args) -> None:
 def uninstall(args: Args) -> None:
     places = Places.find()
     unit = _reachable_unit(places)
-    is_installed = _read_ours(unit) is not None
-    if is_installed:
+    was_installed = _read_ours(unit) is not None
+    if was_installed:
         is_managed = unit.pid() is not None
         if is_managed:
             with BlockingClient() as client:
@@ -82,9 +82,13 @@ def uninstall(args: Args) -> None:
             if is_managed:
                 _ensure_daemon()
     if args.json:
-        output.print_json(_described(unit) | {"removed": is_installed})
+        output.print_json(_described(unit) | {"removed": was_installed})
     else:
-        output.say(f"Removed {unit.path}." if is_installed else "The service is not installed.")
+        output.say(f"Removed {unit.path}." if was_installed else "The service is not installed.")
+
+
+def is_installed() -> bool:
+    return any(os.path.exists(unit.path) for unit in units.candidates(Places.find()))
 
 
 def start_if_installed(*, replace: bool) -> bool:

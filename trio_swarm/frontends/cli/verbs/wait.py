@@ -7,8 +7,9 @@ from datetime import UTC, datetime
 
 from trio_swarm.client.blocking import BlockingClient, Json
 from trio_swarm.frontends.cli import output, wording
-from trio_swarm.frontends.cli.parsing import Args, Verbs, seconds
+from trio_swarm.frontends.cli.parsing import Args, Verbs
 from trio_swarm.frontends.cli.screen import Screen
+from trio_swarm.frontends.cli.times import seconds
 from trio_swarm.frontends.cli.troubles import Troubles
 from trio_swarm.frontends.cli.verbs.listing import all_turns
 from trio_swarm.protocol.errors import Code, SwarmError

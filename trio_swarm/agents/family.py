@@ -1,0 +1,76 @@
+"""Agents that run agents. These rules stop accidents: an engine runs as the person anyway."""
+
+from typing import get_args
+
+from msgspec.structs import replace
+
+from trio_swarm.agents.agent import Agent
+from trio_swarm.agents.ledger import OWN_LIMITS, Spec
+from trio_swarm.agents.roster import Roster
+from trio_swarm.protocol.errors import Code, SwarmError
+from trio_swarm.protocol.records import Permissions
+
+_NARROWEST_FIRST = get_args(Permissions)
+
+
+def owner_of(roster: Roster, folder: str | None) -> Agent | None:
+    """The agent with that folder, unless it is a shell that a person types into."""
+    parent, _, name = (folder or "").rpartition("/")
+    agent = roster.agents.get(name) if parent == roster.context.places.agents else None
+    if agent and agent.ledger.is_plain_terminal(agent.spec) and not agent.ledger.seat.guest:
+        return None
+    return agent
+
+
+def source(sender: Agent | None) -> str:
+    return f"agent:{sender.id}" if sender else "client"
+
+
+def adopt(roster: Roster, parent: Agent, child: Spec, asked_for: Permissions | None) -> Spec:
+    _check_room(roster, parent)
+    check_grant(parent, asked_for)
+    if child.args:
+        check_grant(parent, "all", "give an engine arguments")
+    if child.engine == "shell":
+        check_grant(parent, "all", "start a shell, which never asks")
+    return replace(
+        child,
+        parent=parent.id,
+        depth=parent.spec.depth + 1,
+        permissions=child.permissions
+        if asked_for or _is_script(parent)
+        else parent.spec.permissions,
+        scope=child.scope or parent.spec.scope,
+        **{name: getattr(child, name) or getattr(parent.spec, name) for name in OWN_LIMITS},
+    )
+
+
+def check_grant(grantor: Agent | None, level: Permissions | None, deed: str | None = None) -> None:
+    """An agent cannot hand out what it would have to ask for itself."""
+    if grantor is None or level is None or _is_script(grantor):
+        return
+    own = grantor.spec.permissions
+    if _NARROWEST_FIRST.index(level) > _NARROWEST_FIRST.index(own):
+        deed = deed or f"grant `{level}`"
+        refusal = f"{grantor.spec.name} has the permissions `{own}`, so it cannot {deed}."
+        raise SwarmError(Code.NOT_PERMITTED, f"{refusal} That is for a person to do.")
+
+
+def _is_script(agent: Agent) -> bool:
+    """A person wrote it, and it asks for nothing."""
+    return agent.spec.engine == "shell" and not agent.spec.terminal
+
+
+def _check_room(roster: Roster, parent: Agent) -> None:
+    limits, name = roster.context.settings.current().limits, parent.spec.name
+    if parent.spec.depth >= limits.max_depth:
+        deep = f"{name} cannot start agents: limits.max_depth is {limits.max_depth}."
+        raise SwarmError(Code.CHILD_LIMIT, deep)
+    busy = sum(
+        agent.spec.parent == parent.id and (agent.ledger.is_active or not agent.ledger.turns)
+        for agent in roster.agents.values()
+        if agent.ledger.state not in ("stopped", "failed")
+    )
+    if busy >= limits.max_children:
+        many = f"{name} has {busy} unfinished children, and limits.max_children is"
+        raise SwarmError(Code.CHILD_LIMIT, f"{many} {limits.max_children}. Wait for one to finish.")

@@ -1,0 +1,144 @@
+"""`digest`: what happened while the person was away."""
+
+import sys
+from collections import Counter
+
+from trio_swarm.client.blocking import BlockingClient, Json
+from trio_swarm.frontends.cli import output, table, times, wording
+from trio_swarm.frontends.cli.parsing import Args, Verbs
+
+Item = tuple[str, str, str]
+"""Who, the facts, and a line or more about it."""
+
+_SECTIONS = (
+    ("Needs you", output.YELLOW),
+    ("Failed", output.RED),
+    ("Interrupted", output.YELLOW),
+    ("Cancelled", output.DIM),
+    ("Skipped", output.YELLOW),
+    ("Done", output.GREEN),
+    ("Unfinished", output.CYAN),
+)
+
+
+def add_verbs(verbs: Verbs) -> None:
+    summary = "sum up what finished, failed, was skipped or needs you"
+    parser = verbs.add("digest", digest, summary, "digest --since 22:00")
+    parser.add_argument(
+        "--since",
+        metavar="T",
+        type=times.past,
+        help="12h, 22:00, yesterday or a date; default: 24h",
+    )
+    parser.add_argument("--scope", help="only that scope's agents and those with none")
+
+
+def digest(args: Args) -> None:
+    since = args.since and args.since.isoformat()
+    with BlockingClient() as client:
+        found = client.call_until_answered("digest.read", since=since, scope=args.scope)
+    if args.json:
+        output.print_json(found)
+    else:
+        print_digest(found)
+
+
+def print_digest(found: Json) -> None:
+    sections = _sections(found)
+    for title, style in _SECTIONS:
+        if items := sections[title]:
+            output.say(title, style)
+            _print_items(items)
+            print()
+    output.say(f"Since {times.local(found['since'])}: {_totals(found, sections)}", output.BOLD)
+    if continued := sum(turn["continued"] for turn in found["turns"]):
+        output.say(f"A usage limit paused the work {wording.counted(continued, 'time')}.")
+    if found["more"]:
+        output.hint("Not all are listed, but all turns are counted. Try a later --since.")
+    for problem in found["problems"]:
+        output.hint(f"warning: {wording.problem(problem)}", output.YELLOW)
+
+
+def _sections(found: Json) -> dict[str, list[Item]]:
+    sections: dict[str, list[Item]] = {title: [] for title, _ in _SECTIONS}
+    overruns = {(run["agent"], run["turn"]): run["error"] for run in found["runs"] if run["turn"]}
+    for turn in found["turns"]:
+        if not turn["continued"]:
+            error = turn["error"] or overruns.get((turn["agent"], turn["turn"]))
+            sections[turn["status"].capitalize()].append(_turn_item(turn, error))
+    unsent = [run for run in found["runs"] if run["turn"] is None]
+    kinds = [(run["status"], run["job"], run["error"]["detail"]) for run in unsent]
+    latest = dict(zip(kinds, unsent, strict=True))
+    for (status, job, why), number in Counter(kinds).items():
+        due = times.local(latest[status, job, why]["due_at"])
+        facts = due if number == 1 else f"{number} times, last at {due}"
+        sections[status.capitalize()].append((f"job {job}", facts, why))
+    for agent in found["agents"]:
+        _add_agent(sections, agent)
+    return sections
+
+
+def _turn_item(turn: Json, error: Json | None) -> Item:
+    source, unanswered = turn["source"], turn["unanswered"]
+    asked = "picked up again" if source in ("limit", "restore") else turn["prompt"]
+    facts = wording.joined(
+        times.local(turn["ended_at"]),
+        wording.between(turn["started_at"], turn["ended_at"]),
+        wording.cost(turn["usage"]),
+        source.replace(":", " ") if source.startswith("job:") else asked,
+    )
+    lines = [error["detail"] if error else turn["result"]]
+    if unanswered:
+        lines.append(f"! {wording.counted(unanswered, 'request')} denied because nobody answered")
+    return f"{turn['name']} {turn['turn']}", facts, "\n".join(filter(None, lines))
+
+
+def _add_agent(sections: dict[str, list[Item]], agent: Json) -> None:
+    name, since = agent["name"], f"since {times.local(agent['active_at'])}"
+    queued = agent["queued"] and f"{agent['queued']} queued"
+    for request in agent["requests"]:
+        what = (
+            f"{output.one_line(wording.asking(request))}\n{wording.how_to_answer(agent, request)}"
+        )
+        sections["Needs you"].append((name, wording.joined("blocked", since, queued), what))
+    if reason := agent["reason"]:
+        title = "Unfinished" if reason.get("resets_at") else "Needs you"
+        why = reason["detail"].partition("\n")[0]
+        sections[title].append((name, wording.joined(agent["state"], queued), why))
+    elif agent["state"] == "detached" and queued:
+        sections["Needs you"].append((name, f"detached · {queued}", f"swarm resume {name}"))
+    elif agent["phase"] in ("working", "queued"):
+        facts = wording.joined(agent["phase"], since, queued)
+        sections["Unfinished"].append((name, facts, "\n".join(agent["background"])))
+
+
+def _print_items(items: list[Item]) -> None:
+    room, widest = table.columns() or 1000, max(len(who) for who, _, _ in items)
+    for who, facts, about in items:
+        facts = table.clip(output.one_line(facts), max(room - widest - 4, 10))
+        print(f"  {output.plain(who):<{widest}}  {output.paint(facts, output.DIM, sys.stdout)}")
+        for line in filter(None, map(output.one_line, about.split("\n"))):
+            print(f"    {table.clip(line, room - 4)}")
+
+
+def _totals(found: Json, sections: dict[str, list[Item]]) -> str:
+    counts: Counter[str] = Counter(found["counts"])
+    counts.update(run["status"] for run in found["runs"] if run["turn"] is None)
+    counts["waiting for you"] = len({who for who, _, _ in sections["Needs you"]})
+    counts["unfinished"] = len(sections["Unfinished"])
+    order = (
+        "done",
+        "failed",
+        "interrupted",
+        "cancelled",
+        "skipped",
+        "waiting for you",
+        "unfinished",
+    )
+    words = ", ".join(f"{counts[word]} {word}" for word in order if counts[word])
+    unpriced = sum(
+        turn["usage"]["cost_usd"] is None and turn["usage"]["output_tokens"] is not None
+        for turn in found["turns"]
+    )
+    gap = f"no cost was reported for {wording.counted(unpriced, 'turn')}" if unpriced else ""
+    return wording.joined(words or "nothing has happened", wording.spending(found["usage"]), gap)

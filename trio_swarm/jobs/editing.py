@@ -1,0 +1,74 @@
+"""Adding, changing and removing jobs."""
+
+import secrets
+
+import trio
+from msgspec import UNSET
+from msgspec.structs import replace
+
+from trio_swarm.agents import commands, naming
+from trio_swarm.jobs import slots
+from trio_swarm.jobs.runner import Runner
+from trio_swarm.jobs.schedule import Schedule
+from trio_swarm.protocol import methods
+from trio_swarm.protocol.errors import Code, SwarmError
+from trio_swarm.protocol.records import Job
+
+
+async def add(runner: Runner, asked: methods.AddJob) -> Job:
+    runner.book.refresh()
+    async with runner.book.naming:
+        _check_name(runner, asked.name)
+        commands.check_prompt(asked.prompt)
+        record = slots.Record(
+            id=f"{asked.name}-{secrets.token_hex(4)}",
+            name=asked.name,
+            agent=runner.roster.find(asked.agent).id,
+            cron=asked.cron,
+            prompt=asked.prompt,
+            tz=Schedule(asked.cron, asked.tz).zone.key,
+            on_miss=asked.on_miss,
+            timeout=asked.timeout,
+            planned_at=runner.now(),
+        )
+        await runner.book.add(record := slots.planned(record, runner.now()))
+    return record.describe()
+
+
+async def update(runner: Runner, asked: methods.UpdateJob) -> Job:
+    entry = runner.book.find(asked.job)
+    given = {name: getattr(asked, name) for name in ("cron", "prompt", "tz", "on_miss", "paused")}
+    changes = {name: value for name, value in given.items() if value is not None}
+    if asked.agent is not None:
+        changes["agent"] = runner.roster.find(asked.agent).id
+    if asked.timeout is not UNSET:
+        changes["timeout"] = asked.timeout
+    async with runner.book.naming, runner.book.change(entry) as draft:
+        record = replace(draft.record, **changes)
+        commands.check_prompt(record.prompt)
+        if asked.name is not None and asked.name != record.name:
+            _check_name(runner, asked.name)
+            record = slots.renamed(record, asked.name)
+        if record != draft.record:
+            draft.record = slots.planned(record, runner.now())
+    return entry.record.describe()
+
+
+async def remove(runner: Runner, word: str) -> str:
+    try:
+        entry = runner.book.find(word)
+    except SwarmError as error:
+        damaged = runner.book.find_damaged(word)
+        if damaged is None or error.code != Code.DAMAGED_RECORD:
+            raise
+        await trio.to_thread.run_sync(runner.book.store.delete, damaged)
+        return word
+    await runner.book.remove(entry)
+    return entry.record.name
+
+
+def _check_name(runner: Runner, name: str) -> None:
+    naming.check_form(name)
+    if any(entry.record.name == name for entry in runner.book.entries.values()):
+        cure = f"Choose another name, or change it with `swarm job edit {name}`."
+        raise SwarmError(Code.NAME_TAKEN, f"There is already a job called {name}. {cure}")

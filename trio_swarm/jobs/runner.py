@@ -1,0 +1,133 @@
+"""The runner loop, and a task for each job that is firing or in flight."""
+
+import contextlib
+import logging
+import math
+from collections.abc import Awaitable, Callable
+from datetime import datetime
+
+import trio
+
+from trio_swarm.agents.roster import Roster
+from trio_swarm.jobs import slots
+from trio_swarm.jobs.book import Book, Entry
+from trio_swarm.jobs.flight import Flights
+from trio_swarm.jobs.store import JobStore
+from trio_swarm.protocol.errors import Code, SwarmError
+from trio_swarm.protocol.news import News
+from trio_swarm.protocol.records import Job, Problem, Run
+from trio_swarm.system import clock, files
+
+logger = logging.getLogger(__name__)
+
+# Trio's clock stops during a suspend, and the wall clock can be stepped.
+LOOK_SECONDS = 30
+_RETRY_SECONDS = 5
+_CATCH_UP_SECONDS = 2
+
+Step = Callable[[Entry], Awaitable[None]]
+
+
+class Runner:
+    def __init__(
+        self, roster: Roster, post: Callable[[News], None], now: Callable[[], datetime] = clock.now
+    ) -> None:
+        self.roster, self.now = roster, now
+        self.book = Book(JobStore(roster.context.places.jobs), post, now)
+        self._flights = Flights(self.book, roster, now)
+        self._tasks: set[tuple[Entry, Step]] = set()
+        self._is_running = False
+        self.book.refresh()
+
+    def describe(self) -> list[Job]:
+        jobs = (entry.record.describe() for entry in self.book.entries.values())
+        return sorted(jobs, key=lambda job: job.name)
+
+    def problems(self) -> list[Problem]:
+        self.book.refresh()
+        errors = [self.book.trouble, *self.book.damaged.values()]
+        errors += [entry.trouble for entry in self.book.entries.values()]
+        return [Problem(error.code, error.message) for error in errors if error]
+
+    async def run(self) -> None:
+        """Returns at once if it is running already."""
+        if self._is_running:
+            return
+        self._is_running = True
+        try:
+            async with trio.open_nursery() as nursery:
+                read_at = -math.inf
+                while True:
+                    # News comes from our own writes, which need no second reading.
+                    if self.book.trouble or trio.current_time() >= read_at + 1:
+                        read_at = trio.current_time()
+                        self.book.refresh()
+                    with trio.move_on_after(self._pass(nursery)):
+                        await self.book.next_news().wait()
+        finally:
+            self._is_running = False
+
+    async def catch_up(self, entry: Entry) -> None:
+        """So that a client which has seen a turn end does not find its run unfinished."""
+        with trio.move_on_after(_CATCH_UP_SECONDS), contextlib.suppress(OSError):
+            await self._flights.update(entry)
+
+    async def fire_now(self, entry: Entry) -> Run:
+        await self._flights.update(entry)
+        async with self.book.change(entry) as draft:
+            now = self.now()
+            draft.record = slots.fired(draft.record, now, now)
+        await self._flights.update(entry)
+        return next(run for run in reversed(entry.record.history) if run.due_at == now)
+
+    def _pass(self, nursery: trio.Nursery) -> float:
+        """Start what is due. Returns how long until the next pass."""
+        if self.book.trouble:
+            return LOOK_SECONDS
+        now, patience = self.now(), LOOK_SECONDS if self.book.damaged else math.inf
+        for entry in self.book.entries.values():
+            record = entry.record
+            if record.flight is not None:
+                self._start(nursery, entry, self._flights.follow)
+            if slots.needs_attention(record, now):
+                self._start(nursery, entry, self._advance)
+            if record.next_at is not None:
+                left = (record.next_at - now).total_seconds()
+                patience = min(patience, LOOK_SECONDS, left if left > 0 else LOOK_SECONDS)
+        return patience
+
+    async def _advance(self, entry: Entry) -> None:
+        await self._flights.update(entry)  # Its turn may have ended while no daemon ran.
+        async with self.book.change(entry) as draft:
+            draft.record = slots.advanced(draft.record, self.now())
+
+    def _start(self, nursery: trio.Nursery, entry: Entry, step: Step) -> None:
+        if (entry, step) not in self._tasks and not self.roster.context.is_closing:
+            self._tasks.add((entry, step))
+            nursery.start_soon(self._guarded, entry, step, name=f"job {entry.record.name}")
+
+    async def _guarded(self, entry: Entry, step: Step) -> None:
+        try:
+            await step(entry)
+            entry.trouble = None
+        except Exception as error:
+            if self.book.is_current(entry):
+                self._note(entry, error)
+                await trio.sleep(_RETRY_SECONDS)
+        finally:
+            self._tasks.discard((entry, step))
+            self.book.stir()
+
+    def _note(self, entry: Entry, error: Exception) -> None:
+        if isinstance(error, OSError):
+            cause = files.explain(error, self.book.store.folder)
+        elif isinstance(error, SwarmError):
+            cause = error
+        else:
+            cause = SwarmError(
+                Code.INTERNAL_ERROR, f"{error!r}. See {self.roster.context.places.log}."
+            )
+        if entry.trouble is None or entry.trouble.code != cause.code:
+            is_bug = cause.code == Code.INTERNAL_ERROR
+            logger.error("job %s: %s", entry.record.name, cause, exc_info=error if is_bug else None)
+        entry.trouble = SwarmError(cause.code, f"The job {entry.record.name} is held up: {cause}")

@@ -1,0 +1,153 @@
+"""A job's record, and what the passing of time does to it. Pure: time is an argument.
+
+The wall clock can be set back, so a next time alone would not keep a slot from firing twice. The
+record also keeps the stretches of time whose slots have been dealt with.
+"""
+
+from datetime import datetime, timedelta
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from trio_swarm.jobs.schedule import Schedule
+from trio_swarm.protocol.errors import Code
+from trio_swarm.protocol.records import Job, OnMiss, Reason, Run
+
+HISTORY = 100
+# A slot that is noticed any later than this was missed.
+GRACE = timedelta(seconds=60)
+_MOST_STRETCHES = 20
+
+Stretch = tuple[datetime, datetime]
+
+
+class Record(Struct, frozen=True, kw_only=True):
+    format: int = 1
+    id: str
+    """Unlike the name, it never changes and is never used again."""
+    name: str
+    agent: str
+    cron: str
+    prompt: str
+    tz: str
+    on_miss: OnMiss = "once"
+    timeout: float | None = None
+    paused: bool = False
+    next_at: datetime | None = None
+    planned_at: datetime
+    covered: tuple[Stretch, ...] = ()
+    fires: int = 0
+    flight: Run | None = None
+    """The run that has not ended. It is stored before its prompt is queued."""
+    runs: tuple[Run, ...] = ()
+
+    @property
+    def key(self) -> str:
+        """Of the flight's prompt, so that queueing it again after a crash queues nothing."""
+        return f"job:{self.id}:{self.fires}"
+
+    @property
+    def history(self) -> list[Run]:
+        """A run in flight keeps its place, ahead of the slots that were skipped for it."""
+        if self.flight is None:
+            return list(self.runs)
+        at = len(self.runs)
+        while at and _was_skipped_for(self.runs[at - 1], self.flight):
+            at -= 1
+        return [*self.runs[:at], self.flight, *self.runs[at:]]
+
+    def describe(self) -> Job:
+        return Job(
+            name=self.name,
+            agent=self.agent,
+            cron=self.cron,
+            prompt=self.prompt,
+            tz=self.tz,
+            on_miss=self.on_miss,
+            timeout=self.timeout,
+            paused=self.paused,
+            next_at=self.next_at,
+            last_run=next(reversed(self.history), None),
+        )
+
+
+def needs_attention(record: Record, now: datetime) -> bool:
+    return record.next_at is not None and not record.planned_at <= now < record.next_at
+
+
+def planned(record: Record, now: datetime) -> Record:
+    """With its next time counted from now."""
+    schedule = Schedule(record.cron, record.tz)
+    slot = schedule.next_after(now)
+    for start, end in sorted(record.covered):
+        if start <= slot <= end:
+            slot = schedule.next_after(end)
+    return replace(record, next_at=None if record.paused else slot, planned_at=now)
+
+
+def advanced(record: Record, now: datetime) -> Record:
+    """With one run for however many slots have come, and its next time after them."""
+    due = record.next_at
+    if due is None or now < due:
+        return planned(record, now) if needs_attention(record, now) else record
+    if record.on_miss == "once" or now - due <= GRACE:
+        record = fired(record, due, now)
+    else:
+        missed = Reason(Code.SLOT_MISSED, "The daemon was not running, or the machine was asleep.")
+        record = _skipped(record, due, now, missed)
+        latest = planned(record, now - GRACE).next_at
+        if latest is not None and due < latest <= now:
+            record = _covering(fired(record, latest, now), latest)
+    return planned(_covering(record, due), now)
+
+
+def fired(record: Record, due: datetime, now: datetime) -> Record:
+    if record.flight is not None:
+        busy = Reason(Code.STILL_RUNNING, f"The run before it was still {record.flight.status}.")
+        return _skipped(record, due, now, busy)
+    flight = Run(job=record.name, agent=record.agent, due_at=due, status="queued")
+    return replace(record, flight=flight, fires=record.fires + 1)
+
+
+def followed(record: Record, flight: Run) -> Record:
+    """With the news of its run in flight."""
+    record = replace(record, flight=replace(flight, job=record.name))
+    if flight.ended_at is None:
+        return record
+    return replace(record, flight=None, runs=_bounded(record.history))
+
+
+def renamed(record: Record, name: str) -> Record:
+    runs = tuple(replace(run, job=name) for run in record.runs)
+    flight = record.flight and replace(record.flight, job=name)
+    return replace(record, name=name, runs=runs, flight=flight)
+
+
+def _skipped(record: Record, due: datetime, now: datetime, why: Reason) -> Record:
+    run = Run(
+        job=record.name, agent=record.agent, due_at=due, status="skipped", ended_at=now, error=why
+    )
+    return replace(record, runs=_bounded([*record.runs, run]))
+
+
+def _bounded(runs: list[Run]) -> tuple[Run, ...]:
+    """The skips of one long turn do not push out every run that happened."""
+    skips = [at for at, run in enumerate(runs) if run.status == "skipped"]
+    if len(runs) > HISTORY:
+        del runs[skips[0] if len(skips) > HISTORY // 2 else 0]
+    return tuple(runs)
+
+
+def _was_skipped_for(run: Run, flight: Run) -> bool:
+    is_later = run.ended_at is not None and run.ended_at >= flight.due_at
+    return run.status == "skipped" and is_later and run.due_at >= flight.due_at
+
+
+def _covering(record: Record, slot: datetime) -> Record:
+    schedule = Schedule(record.cron, record.tz)
+    *earlier, (start, end) = covered = sorted([*record.covered, (slot, slot)])
+    if earlier and start == slot == schedule.next_after(earlier[-1][1]):
+        covered[-2:] = [(earlier[-1][0], end)]
+    if len(covered) > _MOST_STRETCHES:  # Covering a gap can only lose a slot that has passed.
+        covered[:2] = [(covered[0][0], max(covered[0][1], covered[1][1]))]
+    return replace(record, covered=tuple(covered))

@@ -1,0 +1,83 @@
+"""`jobs/<id>.json`: a file for each job, with its history. It is replaced whole at each change."""
+
+import os
+
+import msgspec
+
+from trio_swarm.jobs.schedule import Schedule
+from trio_swarm.jobs.slots import Record
+from trio_swarm.protocol import codec
+from trio_swarm.protocol.errors import Code, SwarmError
+from trio_swarm.system import files
+
+FORMAT = 1
+_SUFFIX = ".json"
+
+Stamp = tuple[int, int]
+
+
+class _Format(msgspec.Struct):
+    format: int
+
+
+class JobStore:
+    def __init__(self, folder: str) -> None:
+        self.folder = folder
+
+    def stamps(self) -> dict[str, Stamp | None]:
+        """By id, a value that changes when the file does."""
+        try:
+            names = os.listdir(self.folder)
+        except FileNotFoundError:
+            return {}
+        ids = (name.removesuffix(_SUFFIX) for name in names if name.endswith(_SUFFIX))
+        return {id_: self.stamp(id_) for id_ in ids}
+
+    def stamp(self, id_: str) -> Stamp | None:
+        try:
+            found = os.stat(self.path(id_))
+        except OSError:
+            return None
+        return found.st_ctime_ns, found.st_size
+
+    def path(self, id_: str) -> str:
+        return f"{self.folder}/{id_}{_SUFFIX}"
+
+    def read(self, id_: str) -> Record:
+        path = self.path(id_)
+        try:
+            data = files.read(path)
+            if (found := msgspec.json.decode(data, type=_Format).format) > FORMAT:
+                newer = f"{path} has format {found}, and this version reads up to {FORMAT}."
+                raise SwarmError(Code.NEWER_FORMAT, f"{newer} Upgrade trio-swarm.")
+            record = msgspec.json.decode(data, type=Record)
+            _check(record, id_)
+        except (OSError, ValueError, RecursionError) as error:
+            cause = str(error.strerror if isinstance(error, OSError) else error).rstrip(".")
+            cure = f"It does not fire. Repair it, or delete it with `swarm job rm {id_}`."
+            raise SwarmError(Code.DAMAGED_RECORD, f"{path} is damaged: {cause}. {cure}") from None
+        return record
+
+    def write(self, record: Record) -> Stamp | None:
+        if not os.path.isdir(self.folder):
+            os.makedirs(self.folder, 0o700, exist_ok=True)
+            files.sync(os.path.dirname(self.folder))
+        files.replace(self.path(record.id), codec.encode(record) + b"\n")
+        return self.stamp(record.id)
+
+    def delete(self, id_: str) -> None:
+        files.remove(self.path(id_))
+        files.sync(self.folder)
+
+
+def _check(record: Record, id_: str) -> None:
+    if record.id != id_:
+        raise ValueError(f"it belongs in a file named {record.id}{_SUFFIX}")
+    times = [record.next_at, record.planned_at, *sum(record.covered, ())]
+    times += [at for run in record.history for at in (run.due_at, run.started_at, run.ended_at)]
+    if any(moment and moment.tzinfo is None for moment in times):
+        raise ValueError("a time lacks its zone")
+    try:
+        Schedule(record.cron, record.tz)
+    except SwarmError as error:
+        raise ValueError(error.message) from None

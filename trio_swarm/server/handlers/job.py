@@ -1,0 +1,49 @@
+import trio
+
+from trio_swarm.jobs import editing
+from trio_swarm.jobs.schedule import Schedule
+from trio_swarm.protocol import methods, records
+from trio_swarm.server.call import Call, handler
+
+
+@handler
+async def add(call: Call, asked: methods.AddJob) -> records.Job:
+    return await editing.add(call.services.jobs, asked)
+
+
+@handler
+async def list_jobs(call: Call, asked: methods.ListJobs) -> methods.JobList:
+    call.services.jobs.book.refresh()
+    return methods.JobList(call.services.jobs.describe())
+
+
+@handler
+async def update(call: Call, asked: methods.UpdateJob) -> records.Job:
+    return await editing.update(call.services.jobs, asked)
+
+
+@handler
+async def remove(call: Call, asked: methods.RemoveJob) -> methods.RemovedJob:
+    return methods.RemovedJob(await editing.remove(call.services.jobs, asked.job))
+
+
+@handler
+async def run(call: Call, asked: methods.RunJob) -> records.Run:
+    return await call.services.jobs.fire_now(call.services.jobs.book.find(asked.job))
+
+
+@handler
+async def history(call: Call, asked: methods.JobHistory) -> methods.RunPage:
+    entry = call.services.jobs.book.find(asked.job)
+    await call.services.jobs.catch_up(entry)
+    runs = entry.record.history
+    return methods.RunPage(runs[-asked.limit :], more=len(runs) > asked.limit)
+
+
+@handler
+async def next_times(call: Call, asked: methods.NextTimes) -> methods.Times:
+    schedule, times = Schedule(asked.cron, asked.tz), [asked.after or call.services.jobs.now()]
+    for _ in range(asked.count):
+        times.append(schedule.next_after(times[-1]))
+        await trio.lowlevel.checkpoint()
+    return methods.Times(times[1:], schedule.zone.key)

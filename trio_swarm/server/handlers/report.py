@@ -1,0 +1,135 @@
+import itertools
+from collections import Counter
+from collections.abc import AsyncIterator
+from datetime import datetime, timedelta
+
+import trio
+from msgspec.structs import replace
+
+from trio_swarm.agents import search
+from trio_swarm.agents.agent import Agent
+from trio_swarm.agents.ledger import LIMIT
+from trio_swarm.protocol import events, limits, methods
+from trio_swarm.protocol.errors import Code, SwarmError
+from trio_swarm.protocol.records import Problem, Turn, Usage
+from trio_swarm.server.call import Call, handler
+from trio_swarm.system import clock
+
+_LINE_CHARACTERS = 200
+
+
+@handler
+async def digest(call: Call, asked: methods.ReadDigest) -> methods.Digest:
+    since, jobs = asked.since or clock.now() - timedelta(days=1), call.services.jobs
+    call.step_aside()
+    agents = await call.agents(asked.scope)
+    briefs: list[methods.Brief] = []
+    problems = call.services.problems()
+    for agent in (agent for agent in agents if agent.ledger.active_at >= since):
+        try:
+            briefs += [brief async for brief in _briefs(agent, since)]
+        except (SwarmError, OSError) as error:
+            problems += _unread(agent, error)
+    # If some must be left out, it is those that went well.
+    kept = sorted(briefs, key=lambda brief: (brief.status != "done", brief.ended_at))
+    ids = {agent.id for agent in agents}
+    runs = [
+        run
+        for entry in jobs.book.entries.values()
+        for run in entry.record.runs
+        if run.ended_at and run.ended_at >= since and (asked.scope is None or run.agent in ids)
+        if run.turn is None or (run.error and run.error.code == Code.TIMEOUT)
+    ]
+    return methods.Digest(
+        since=since,
+        turns=sorted(kept[-limits.PAGE_COUNT :], key=lambda brief: brief.ended_at),
+        more=max(len(briefs), len(runs)) > limits.PAGE_COUNT,
+        counts=Counter(brief.status for brief in briefs if not brief.continued),
+        usage=sum((brief.usage for brief in briefs), Usage()),
+        runs=sorted(runs, key=lambda run: run.due_at)[-limits.PAGE_COUNT :],
+        agents=[agent.describe() for agent in agents if _is_news(agent, since)],
+        problems=problems,
+    )
+
+
+@handler
+async def find(call: Call, asked: methods.Search) -> methods.Matches:
+    agents = [await call.agent(asked.agent)] if asked.agent else await call.agents(asked.scope)
+    call.step_aside()
+    found: list[methods.Match] = []
+    problems = [] if asked.agent else list(call.roster.unreadable.values())
+
+    def read_logs() -> None:
+        for agent in sorted(agents, key=lambda agent: agent.ledger.active_at, reverse=True):
+            log = agent.store.log.oldest_first()
+            hits = search.matches(log, asked.text, trio.from_thread.check_cancelled)
+            try:
+                for event, line in itertools.islice(hits, asked.limit + 1 - len(found)):
+                    found.append(_match(agent, event, line))
+            except (SwarmError, OSError) as error:
+                problems.extend(_unread(agent, error))
+
+    await trio.to_thread.run_sync(read_logs)
+    return methods.Matches(found[: asked.limit], len(found) > asked.limit, problems)
+
+
+def _is_news(agent: Agent, since: datetime) -> bool:
+    ledger = agent.ledger
+    needs_person = ledger.state in ("held", "failed")
+    return not agent.is_removed and (ledger.is_active or needs_person or ledger.active_at >= since)
+
+
+async def _briefs(agent: Agent, since: datetime) -> AsyncIterator[methods.Brief]:
+    turns = []
+    for number in agent.unfinished_at(since):
+        await trio.lowlevel.checkpoint()
+        turns.append(_shortened(agent.turn(number)))
+    # A continuation is queued in the commit that ends the turn which it picks up.
+    picked_up = {turn.queued_at for turn in turns if turn.source == LIMIT}
+    for turn in turns:
+        if turn.ended_at and turn.status not in ("queued", "working", "blocked"):
+            yield methods.Brief(
+                agent=agent.id,
+                name=agent.spec.name,
+                turn=turn.id,
+                source=turn.source,
+                status=turn.status,
+                prompt=turn.prompt,
+                result=turn.result,
+                error=turn.error,
+                usage=turn.usage,
+                started_at=turn.started_at,
+                ended_at=turn.ended_at,
+                unanswered=turn.unanswered,
+                continued=turn.status == "failed" and turn.ended_at in picked_up,
+            )
+
+
+def _shortened(turn: Turn) -> Turn:
+    return replace(
+        turn,
+        prompt=_first_line(turn.prompt),
+        result=turn.result and _first_line(turn.result),
+        error=turn.error and replace(turn.error, detail=_first_line(turn.error.detail)),
+    )
+
+
+def _first_line(text: str) -> str:
+    return text.lstrip()[:_LINE_CHARACTERS].partition("\n")[0].rstrip()
+
+
+def _match(agent: Agent, event: events.Event, line: str) -> methods.Match:
+    return methods.Match(
+        agent=agent.id,
+        name=agent.spec.name,
+        turn=event.turn,
+        seq=event.seq,
+        time=event.time,
+        type=events.type_of(event),
+        line=line,
+    )
+
+
+def _unread(agent: Agent, error: Exception) -> list[Problem]:
+    left_out = Problem(Code.DAMAGED_RECORD, f"Its log was not read to the end: {error}", agent.id)
+    return [] if agent.is_removed else [left_out]
