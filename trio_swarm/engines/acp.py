@@ -17,6 +17,7 @@ from trio_swarm.engines.base import (
     Setup,
     as_object,
     unsupported_profile,
+    usage_limit,
 )
 from trio_swarm.protocol.errors import Code
 from trio_swarm.protocol.records import Reason, Usage
@@ -285,7 +286,7 @@ class Acp(Handshake):
             cure = f"{self.how_to_log_in} Then send the prompt again."
             return Reason(Code.CREDENTIAL_REQUIRED, f"{problem}\n{cure}")
         is_limited = code == 429 or _LIMITED.search(problem)
-        return Reason(Code.USAGE_LIMIT if is_limited else Code.ENGINE_ERROR, problem)
+        return usage_limit(problem) if is_limited else Reason(Code.ENGINE_ERROR, problem)
 
 
 def _choose(ref: str, option: Any, report: Report) -> None:

@@ -1,9 +1,10 @@
 """What an engine's file provides, and what it may say to the rest of the daemon."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Any, ClassVar, Protocol, Self
+from typing import Any, ClassVar, Protocol, Self, cast
 
 from msgspec import Struct
 
@@ -14,6 +15,7 @@ Json = dict[str, Any]
 
 # The variable that carries a profile's key, for engines that can be told where to look.
 GATEWAY_KEY = "TRIO_SWARM_GATEWAY_KEY"
+_RESETS_AT = re.compile(r'"resets_at": ?([0-9]{10})\b')
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -172,11 +174,13 @@ def as_object(value: object) -> Json:
     return value if isinstance(value, dict) else {}
 
 
-def moment_of(epoch_seconds: object) -> datetime | None:
-    """None for anything that is not a plausible time."""
-    if isinstance(epoch_seconds, int | float) and 0 < epoch_seconds < 1e10:
-        return datetime.fromtimestamp(epoch_seconds, UTC)
-    return None
+def usage_limit(problem: str, resets_at: object = None) -> Reason:
+    """Some engines pass on the service's own reply, which may hold the time."""
+    quoted = _RESETS_AT.search(problem)
+    seconds = int(quoted[1]) if quoted else resets_at
+    is_time = isinstance(seconds, int | float) and 0 < seconds < 1e10
+    moment = datetime.fromtimestamp(cast(float, seconds), UTC) if is_time else None
+    return Reason(Code.USAGE_LIMIT, problem, moment)
 
 
 def unsupported(engine: str, option: str, cure: str = "Leave it out.") -> SwarmError:

@@ -15,9 +15,9 @@ from trio_swarm.engines.base import (
     Json,
     Report,
     Setup,
-    moment_of,
     unsupported,
     unsupported_profile,
+    usage_limit,
 )
 from trio_swarm.protocol.errors import Code
 from trio_swarm.protocol.records import Reason, Usage
@@ -297,7 +297,7 @@ def _failure(result: Json, problem: str, rejection: Json | None) -> Reason:
         return Reason(Code.CREDENTIAL_REQUIRED, f"{problem}\n{cure}")
     # Paid extra usage goes on past a rejection, so that does not explain another status.
     if status == 429 or (status is None and rejection):
-        return Reason(Code.USAGE_LIMIT, problem, moment_of((rejection or {}).get("resetsAt")))
+        return usage_limit(problem, (rejection or {}).get("resetsAt"))
     return Reason(Code.ENGINE_ERROR, problem)
 
 

@@ -19,6 +19,7 @@ from trio_swarm.engines.base import (
     as_object,
     unsupported_profile,
 )
+from trio_swarm.engines.codex_errors import failure, message_of, refusal, reset_of
 from trio_swarm.engines.codex_tools import Tools
 from trio_swarm.protocol.errors import Code
 from trio_swarm.protocol.records import Reason, Usage
@@ -82,7 +83,7 @@ class Codex(Dialogue):
     """`turn` is the daemon's name for a turn. Codex's own id for one is called a run here."""
 
     protocol = "codex"
-    exits_zero_on_sigterm = True
+    exits_zero_on_sigterm = keeps_failed_prompts = True
 
     opening: Json = {}
     cwd: str = ""
@@ -103,6 +104,7 @@ class Codex(Dialogue):
     """Open items that came in chunks, whose whole text would be a repeat."""
     has_spoken: bool = False
     was_retried: bool = False
+    resets_at: int | None = None
     totals: dict[str, int] = {}
     tools: Tools = msgspec.field(default_factory=Tools)
 
@@ -156,10 +158,10 @@ class Codex(Dialogue):
 
     def _read_reply(self, reply: Json, report: Report) -> None:
         result = as_object(reply.get("result"))
-        problem = _message_of(reply["error"]) if reply.get("error") else None
+        problem = message_of(reply["error"]) if reply.get("error") else None
         match str(reply.get("id")).split():
             case ["initialize" | "open"] if problem:
-                report.refuse(_refusal(problem), problem)
+                report.refuse(refusal(problem), problem)
             case ["initialize"]:
                 report.send({"method": "initialized"})
                 report.send({"id": "config", "method": "config/read", "params": {"cwd": self.cwd}})
@@ -229,10 +231,12 @@ class Codex(Dialogue):
                 self._read_item(thread, params, report, has_ended=method == "item/completed")
             case "serverRequest/resolved":
                 self.tools.withdraw(params["requestId"], report)
+            case "account/rateLimits/updated":
+                self.resets_at = reset_of(params.get("rateLimits"))
             case "error":  # A final one comes again in turn/completed.
                 if params.get("willRetry"):
                     self.was_retried |= thread == self.thread
-                    report.notice(f"The model request failed. {_message_of(params['error'])}")
+                    report.notice(f"The model request failed. {message_of(params['error'])}")
             case _ if method.startswith(("item/agentMessage/delta", "item/reasoning/")):
                 if thread == self.thread:
                     self._read_chunk(method, params, report)
@@ -261,7 +265,7 @@ class Codex(Dialogue):
         self._show_background(report)
         if thread != self.thread:
             if ended.get("error"):
-                report.notice(f"A subagent failed: {_message_of(ended['error'])}")
+                report.notice(f"A subagent failed: {message_of(ended['error'])}")
         elif self.is_unanswered:
             self.early_end = ended
         elif self.accepted is None or ended.get("id") in (self.accepted, None):
@@ -280,7 +284,7 @@ class Codex(Dialogue):
                 report.end_turn("cancelled")
             case status:
                 error = ended.get("error") or f"Codex ended the turn with the status {status!r}."
-                report.end_turn("failed", _failure(error))
+                report.end_turn("failed", failure(error, self.resets_at))
         self.cancelling = self.has_spoken = self.was_retried = False
         self.accepted, self.streamed = None, []
 
@@ -347,27 +351,6 @@ def _read_remark(method: str, params: Json, report: Report) -> None:
         report.notice(params["error"])
     elif not method.startswith(_QUIET):
         report.unknown(method)
-
-
-def _refusal(problem: str) -> Code:
-    if "no rollout found" in problem or "invalid session id" in problem:
-        return Code.CONVERSATION_LOST
-    return Code.CONVERSATION_IN_USE if "active writer" in problem else Code.ENGINE_DID_NOT_START
-
-
-def _failure(error: object) -> Reason:
-    problem, cause = _message_of(error), as_object(error).get("codexErrorInfo")
-    statuses = [as_object(facts).get("httpStatusCode") for facts in as_object(cause).values()]
-    if cause == "unauthorized" or 401 in statuses:
-        cure = "Log in with `codex login`, or check the key, then send the prompt again."
-        return Reason(Code.CREDENTIAL_REQUIRED, f"{problem}\n{cure}")
-    is_limit = str(cause).endswith("LimitExceeded") or 429 in statuses
-    return Reason(Code.USAGE_LIMIT if is_limit else Code.ENGINE_ERROR, problem)
-
-
-def _message_of(error: object) -> str:
-    parts = (as_object(error).get("message") or error, as_object(error).get("additionalDetails"))
-    return "\n".join(str(part) for part in parts if part)
 
 
 def _last_words(ended: Json) -> str | None:

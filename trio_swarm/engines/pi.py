@@ -18,6 +18,7 @@ from trio_swarm.engines.base import (
     as_object,
     unsupported,
     unsupported_profile,
+    usage_limit,
 )
 from trio_swarm.protocol.errors import Code
 from trio_swarm.protocol.records import Reason, Usage
@@ -99,6 +100,7 @@ def _check(setup: Setup) -> None:
 
 class Pi(Dialogue):
     protocol = "pi"
+    keeps_failed_prompts = True
 
     resuming: str | None = None
     """The conversation that pi has yet to show that it found."""
@@ -373,7 +375,7 @@ def failure(problem: str) -> Reason:
         cure = "Log in by running `pi`, or check the key, then send the prompt again."
         return Reason(Code.CREDENTIAL_REQUIRED, f"{problem}\n{cure}")
     is_limit = status == "429" or "usage limit" in problem
-    return Reason(Code.USAGE_LIMIT if is_limit else Code.ENGINE_ERROR, problem)
+    return usage_limit(problem) if is_limit else Reason(Code.ENGINE_ERROR, problem)
 
 
 def joined(blocks: list[Json], kind: str) -> str:
