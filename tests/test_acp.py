@@ -498,8 +498,12 @@ def test_gemini_has_a_conversation_only_once_it_has_stored_one(machine, model):
 def test_gemini_fails_a_turn_on_a_429_and_on_a_stream_that_closes_early(machine, model):
     model.install("gemini")
     machine.spawn("FAIL: 429", engine="gemini")
-    assert machine.wait()["error"]["code"] == "USAGE_LIMIT"
-    assert machine.ask("hello")["status"] == "done"
+    assert machine.wait("t1")["error"]["code"] == "USAGE_LIMIT"
+    machine.reaches(state="held")
+    machine.swarm("cancel", "a")
+    machine.send("hello")
+    machine.swarm("resume", "a")
+    assert machine.wait()["status"] == "done"
     assert "broke off" in machine.ask("CUT: half a sent")["error"]["detail"]
     assert machine.ask("/about")["status"] == "done"
 

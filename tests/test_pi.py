@@ -304,9 +304,9 @@ def test_retries_are_notices_and_the_turn_ends_only_after_the_last(machine, mode
     retry = {"retry": {"maxRetries": 2, "baseDelayMs": 1}}
     path.write_text(json.dumps(json.loads(path.read_text()) | retry))
     spawn("FAIL: 429")
-    assert machine.wait()["error"]["code"] == "USAGE_LIMIT"
+    assert machine.wait("t1")["error"]["code"] == "USAGE_LIMIT"
     assert [notice[-13:] for notice in machine.notices()] == ["Retry 1 of 2.", "Retry 2 of 2."]
-    assert machine.statuses() == ["failed"]
+    assert machine.statuses() == ["failed", "queued"]
     assert len(model.requests()) == 3
 
 

@@ -84,7 +84,11 @@ def test_a_profile_clears_competing_credentials_and_reads_its_key_at_each_launch
 def test_an_agent_started_by_one_with_a_profile_does_not_store_its_key(machine, puppet):
     machine.configure('[profiles.team]\nkey_file = "~/key"')
     (machine.home / "key").write_text("a-long-gateway-key")
-    puppet("os.system('swarm run -e shell -n child env >&2'); done()", profile="team")
+    puppet(
+        "os.system('swarm run -e shell -n child env >&2'); done()",
+        profile="team",
+        permissions="all",
+    )
     machine.wait()
     assert "TEST_MACHINE" in machine.text("child")
     stored = (path.read_bytes() for path in machine.state.rglob("*") if path.is_file())

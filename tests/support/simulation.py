@@ -103,7 +103,9 @@ class Simulation:
         """Add to it to step the wall clock, or to suspend the machine."""
         places = Places.find(root)
         self.context = Context(places, SettingsFile(places.settings))
-        self.context.keeper = lambda agent: self.keeper
+        self.keepers = {}
+        """By agent's name, for those that do not share `keeper`."""
+        self.context.keeper = lambda agent: self.keepers.get(agent.spec.name, self.keeper)
         self.tmux = self.context.tmux = FakeTmux()
         self.context.pane = lambda agent: FakePaneHandle(self.tmux, agent)
         self._nursery = nursery
@@ -116,8 +118,8 @@ class Simulation:
             Warden(self.roster),
             Runner(self.roster, self.news.append, self.now),
         )
-        self._parts = trio.CancelScope()
-        self._nursery.start_soon(self._run_parts, self._parts, self.warden, self.jobs)
+        self.parts = trio.CancelScope()
+        self._nursery.start_soon(self._run_parts, self.parts, self.warden, self.jobs)
 
     async def _run_parts(self, scope, *parts):
         with scope:
@@ -133,7 +135,7 @@ class Simulation:
 
     async def restart_daemon(self, may_launch=True, meanwhile=lambda: None):
         await self.pass_time(0)
-        self._parts.cancel()
+        self.parts.cancel()
         for agent in self.roster.agents.values():
             await self.roster.end_task(agent)
         meanwhile()
@@ -144,7 +146,7 @@ class Simulation:
         await self.pass_time(0)
 
     async def spawn(self, prompt=None, cwd=None, engine="shell", **params):
-        env = {"PATH": str(self.root), "HOME": str(self.root), "X": "1"}
+        env = {"PATH": str(self.root), "HOME": str(self.root), "X": "1"} | params.pop("env", {})
         asked = methods.Spawn(str(cwd or self.root), engine, prompt, env=env, **params)
         self.agent = await membership.spawn(self.roster, asked)
         await self.pass_time(0)

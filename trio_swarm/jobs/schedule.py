@@ -48,6 +48,7 @@ class Schedule:
         else:
             either = ([by_date, by_month, "*"], ["*", by_month, by_weekday])
             self._forms = [" ".join([*times, *dates]) for dates in either]
+        self._minutes, self._hours = minutes, hours
         self._is_fixed_time = not (fields[0].startswith("*") or fields[1].startswith("*"))
 
     def next_after(self, moment: datetime) -> datetime:
@@ -66,11 +67,19 @@ class Schedule:
         try:
             while True:
                 slot = slots.get_next(datetime)
-                # When clocks go back, it gives a fixed time twice.
-                if slot.astimezone(UTC) > moment and not (slot.fold and self._is_fixed_time):
+                if slot.astimezone(UTC) > moment and self._stands(slot):
                     return slot.astimezone(UTC)
         except CroniterBadDateError:
             return None
+
+    def _stands(self, slot: datetime) -> bool:
+        """croniter gives a repeated time twice, and a skipped one at the jump.
+
+        A fixed time runs once either way. One with a * just follows the clock.
+        """
+        if self._is_fixed_time:
+            return not slot.fold
+        return slot.minute in self._minutes and slot.hour in self._hours
 
 
 def _split(cron: str) -> list[str]:
