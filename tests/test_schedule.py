@@ -20,6 +20,13 @@ CRONS = (
     *("*/20 1-3 * * 0", "15 * * mar,apr,oct,nov 0", "0 */2 * * 0", "* 2 1-14,25-31 3,4,10,11 */7"),
     *("0 9 13 * FRI", "0 9 */2 * mon", "0 0 31 * *", "5-5 4 * * mon-fri"),
 )
+# Lord Howe's clocks go back by half an hour, from 02:00 to 01:30. cronsim steps on by a whole
+# hour, and so passes over the 02:00 to 02:29 that the clock then does show.
+_TWO_O_CLOCK = datetime(2027, 4, 4, 2, tzinfo=ZoneInfo(ZONES[2])).astimezone(UTC)
+CRONSIM_MISSES = {
+    (ZONES[2], CRONS[7]): [_TWO_O_CLOCK],
+    (ZONES[2], CRONS[8]): [_TWO_O_CLOCK + timedelta(minutes=minute) for minute in range(30)],
+}
 
 
 def times(cron, after, count, tz="UTC"):
@@ -105,7 +112,8 @@ def test_a_year_with_no_downtime_agrees_with_cronsim(tz):
             if slot >= END:
                 break
             expected.append(slot.astimezone(UTC))
-        assert live_a_year(cron, tz, lambda now, due: due) == expected, cron
+        expected += CRONSIM_MISSES.get((tz, cron), ())
+        assert live_a_year(cron, tz, lambda now, due: due) == sorted(expected), cron
 
 
 @pytest.mark.slow
