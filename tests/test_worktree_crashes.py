@@ -1,0 +1,145 @@
+"""No work is lost, and nothing of the person's is touched, wherever the daemon dies."""
+
+import itertools
+import random
+from pathlib import Path
+
+import pytest
+
+from tests.support.repository import Repository
+from tests.support.waiting import until
+from trio_swarm.client import SwarmError
+
+pytestmark = pytest.mark.slow
+
+CHANGES = " (update-ref|worktree (add|remove)|reset|merge|branch --quiet) "
+REFUSALS = ("MERGE_CONFLICT", "LOCAL_CHANGES")
+
+
+def until_answered(machine, method, **params):
+    """As a person would, who repeats a command that the daemon died on."""
+
+    def answer():
+        try:
+            return machine.call(method, **params)
+        except SwarmError as error:
+            if error.code != "CONNECTION_LOST":
+                raise
+        return None
+
+    return until(answer)
+
+
+def spawn(repo, name):
+    asked = {"cwd": str(repo.top), "env": repo.machine.env, "engine": "shell", "worktree": True}
+    agent = until_answered(repo.machine, "agent.spawn", name=name, key=name, prompt="true", **asked)
+    assert until_answered(repo.machine, "turn.wait", agent=name)["status"] == "done"
+    return Path(agent["cwd"])
+
+
+def test_a_kill_at_each_step_of_spawn_merge_and_remove_is_recovered_from(machine):
+    repo, kills = Repository(machine), 0
+    for step in itertools.count(1):
+        name, before = f"a{step}", kills
+        repo.kill_daemon_at(step, CHANGES)
+        folder = spawn(repo, name)
+        kills += repo.defuse()
+        (folder / name).write_text("merged")
+        repo.kill_daemon_at(step, CHANGES)
+        until_answered(machine, "agent.merge", agent=name, squash=True, check="true")
+        kills += repo.defuse()
+        assert repo.git("log", "--format=", "--name-only").split().count(name) == 1
+        assert repo.git("status", "-s") == repo.git("status", "-s", cwd=folder) == ""
+        (folder / name).write_text("saved")
+        repo.kill_daemon_at(step, CHANGES)
+        removed = until_answered(machine, "agent.remove", agent=name)
+        kills += repo.defuse()
+        assert repo.git("show", f"{removed['saved']['ref']}:{name}") == "saved"
+        assert (repo.worktrees(), repo.branches(), folder.exists()) == (0, ["main"], False)
+        if kills == before:
+            break
+    assert kills == 3 + 5 + 3
+
+
+class Story:
+    """Random work by a person and their agents, and the last content of every file they wrote."""
+
+    def __init__(self, machine, seed):
+        self.machine, self.random = machine, random.Random(seed)
+        self.repo = Repository(machine)
+        self.numbers = itertools.count()
+        self.folders, self.written = {}, {}
+        self.mine = {"mine.txt": "untracked", "mine.log": "ignored", "src/b.txt": "edited"}
+        self.repo.write(self.mine)
+        self.repo.git("branch", "swarm/a0")
+        self.repo.git("worktree", "add", "-q", "../mine", "swarm/a0")
+        self.mine["../mine/a.txt"] = "a\n"
+        self.done = []
+
+    def step(self):
+        agents = (self.edit,) * 5 + (self.commit, self.merge, self.merge, self.remove)
+        chosen = self.random.choice((*agents, self.commit_by_hand))
+        chosen = self.spawn if len(self.folders) < 2 else chosen
+        if chosen in (self.spawn, self.merge, self.remove) and self.random.random() < 0.5:
+            self.repo.kill_daemon_at(self.random.randint(1, 30))
+        chosen(self.random.choice(sorted(self.folders) or [None]))
+        self.repo.defuse()
+        self.done.append(chosen.__name__)
+
+    def spawn(self, _):
+        name = f"a{next(self.numbers)}"
+        self.folders[name] = spawn(self.repo, name)
+        self.edit(name)
+
+    def edit(self, name):
+        path = self.random.choice(("a.txt", "src/b.txt", "x y", "z.log", "mine.txt", *[name] * 5))
+        self.written[name, path] = f"content {next(self.numbers)}\n"
+        (self.folders[name] / path).write_text(self.written[name, path])
+
+    def commit(self, name):
+        if self.random.random() < 0.3:
+            self.repo.git("switch", "-q", "--detach", cwd=self.folders[name])
+        self.repo.git("add", "-A", cwd=self.folders[name])
+        self.repo.git("commit", "-qm", "Work", "--allow-empty", cwd=self.folders[name])
+
+    def commit_by_hand(self, _):
+        self.written["person", "a.txt"] = f"content {next(self.numbers)}\n"
+        self.repo.commit({"a.txt": self.written["person", "a.txt"]})
+
+    def merge(self, name):
+        how = {"squash": self.random.random() < 0.5, "check": self.random.choice((None, "true"))}
+        try:
+            until_answered(self.machine, "agent.merge", agent=name, **how)
+        except SwarmError as error:
+            if error.code not in REFUSALS:
+                raise
+
+    def remove(self, name):
+        until_answered(self.machine, "agent.remove", agent=name)
+        assert not self.folders.pop(name).exists()
+
+    def check(self):
+        for path, text in self.mine.items():
+            assert (self.repo.top / path).read_text() == text, self.done
+        # Only refs count: not reflogs, and not the HEADs of worktrees.
+        in_git = self.repo.git("log", "--glob=refs/*", "-p", "-m") + "\n"
+        aside = [path.read_text() for path in self.machine.state.glob("saved/*/z.log")]
+        for (name, path), text in self.written.items():
+            if name in self.folders:
+                assert (self.folders[name] / path).read_text() == text, self.done
+            else:
+                assert f"+{text}" in in_git or text in aside, (name, path, self.done)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_every_files_last_content_survives_random_work_and_kills(machine, seed):
+    story = Story(machine, seed)
+    for _ in range(30):
+        story.step()
+        story.check()
+    for name in list(story.folders):
+        story.remove(name)
+    story.check()
+    assert story.repo.branches() == ["main", "swarm/a0"]
+    assert story.repo.worktrees() == 1
+    story.repo.git("fsck", "--no-dangling")

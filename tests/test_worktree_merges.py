@@ -1,0 +1,151 @@
+"""`swarm merge`: all of the work lands, or nothing changes."""
+
+import signal
+
+import pytest
+
+from tests.support.repository import Repository
+from tests.support.waiting import is_alive, pid_in, until
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture
+def repo(machine):
+    return Repository(machine)
+
+
+def gated_merge(machine, name="a"):
+    """A merge whose check waits for the file `go`, and that check's pid."""
+    root = machine.root
+    check = f"echo $$ > {root}/{name}.pid; until [ -e {root}/go ]; do sleep 0.02; done"
+    (root / f"{name}.pid").unlink(missing_ok=True)
+    return machine.start("swarm", "merge", "--check", check, name), pid_in(root / f"{name}.pid")
+
+
+def test_whatever_stands_in_the_way_is_named_and_nothing_changes(machine, repo):
+    script = "echo ours > a.txt; git add a.txt; echo n > new; echo e > .env; git add -f .env"
+    folder = repo.agent(script)
+
+    def refused(code, *named, **params):
+        before = repo.picture(folder)
+        error = machine.refusal("agent.merge", agent="a", **params)
+        assert error.code == code, error
+        assert [name for name in named if name not in error.message] == []
+        assert repo.picture(folder) == before
+
+    refused("CHECK_FAILED", "status 3", "ours", check="cat a.txt; rm a.txt; exit 3")
+    refused("BASE_NOT_FOUND", "nowhere", into="nowhere")
+    refused("LOCAL_CHANGES", "itself on swarm/a", into="swarm/a")
+    repo.write({"a.txt": "mine\n", "new": "mine\n", ".env": "mine\n"})
+    refused("LOCAL_CHANGES", "\n  .env\n  a.txt\n  new\n")
+    repo.git("checkout", "a.txt")
+    repo.git("clean", "-fxq")
+    repo.write({"new/kept.log": "mine\n"})
+    refused("LOCAL_CHANGES", "new")
+    repo.git("clean", "-fdxq")
+    repo.commit({"a.txt": "theirs\n"})
+    refused("MERGE_CONFLICT", "\n  a.txt\n")
+    repo.git("rebase", "--exec", "false", "HEAD~", status=1)
+    machine.ask("git add -A; git commit -qm Ours; git merge main")
+    refused("MERGE_CONFLICT", "middle of a merge", "a.txt")
+    machine.ask("echo both > a.txt; git commit -qam Both")
+    refused("LOCAL_CHANGES", "being rebased")
+    repo.git("rebase", "--abort")
+    machine.send("sleep 300")
+    refused("AGENT_BUSY", "swarm wait a")
+    machine.swarm("stop", "a")
+
+    repo.write({"src/b.txt": "unrelated edit\n"})
+    machine.swarm("merge", "a")
+    assert (repo.top / "a.txt").read_text() == "both\n"
+    assert repo.git("status", "-s") == "M src/b.txt"
+
+
+def test_the_check_sees_both_sides_after_the_setup_and_leaves_no_process(machine, repo):
+    machine.configure("[worktrees]\nsetup = 'cp .env set-up.log'")
+    repo.write({".env": "secret", ".worktreeinclude": ".env\n"})
+    folder = repo.agent("echo c > c")
+    repo.commit({"d": "d\n"})
+    check = f"cat c d set-up.log && touch litter && (sleep 300 & echo $! > {machine.root}/pid)"
+    merged = machine.json("merge", "--check", check, "a")
+    assert (merged["commit"], merged["files_changed"]) == (repo.git("rev-parse", "main"), 1)
+    assert repo.git("rev-parse", "main^2") == repo.git("rev-parse", "swarm/a")
+    assert not is_alive(pid_in(machine.root / "pid"))
+    assert (repo.git("status", "-s", cwd=folder), repo.worktrees()) == ("", 1)
+    assert not (repo.top / "litter").exists()
+    assert machine.json("merge", "a")["commit"] is None
+
+
+def test_squashing_again_brings_only_what_is_new_even_with_no_identity(machine, repo):
+    repo.agent("echo one > a.txt; git commit -qam One; echo c > c")
+    (machine.home / ".gitconfig").write_text("[user]\nuseConfigOnly = true\n")
+    machine.swarm("merge", "--squash", "-m", "First", "a")
+    assert repo.changed() == []
+    machine.ask("echo two > a.txt")
+    assert repo.changed() == ["a.txt"]
+    machine.swarm("merge", "--squash", "-m", "Second", "a")
+    log = repo.git("log", "--format=%s by %an").split("\n")
+    assert log == ["Second by trio-swarm", "First by trio-swarm", "By hand by Test"]
+    assert (repo.top / "a.txt").read_text() == "two\n"
+    assert machine.json("rm", "a")["saved"] is None
+
+
+def test_a_base_need_not_be_checked_out_or_be_a_branch(machine, repo):
+    repo.git("branch", "release")
+    repo.git("tag", "release")
+    repo.agent("git switch -qc own; echo c > c", base="release")
+    assert machine.json("merge", "a")["into"] == "release"
+    assert repo.git("show", "heads/release:c") == "c"
+    assert not (repo.top / "c").exists()
+    repo.git("switch", "-q", "--detach")
+    repo.agent("echo d > d", "b")
+    assert "--into BRANCH" in machine.swarm("merge", "b", status=1).stderr
+    machine.swarm("merge", "--into", "main", "b")
+    assert repo.git("show", "main:d") == "d"
+    assert machine.swarm("rm", "a", "b").stdout == "Removed a.\nRemoved b.\n"
+    assert "own" in repo.branches()
+
+
+def test_merges_take_turns_and_a_base_that_moved_is_checked_again(machine, repo):
+    repo.agent("echo a > from-a")
+    repo.agent("echo b > from-b", "b")
+    first, _ = gated_merge(machine)
+    second = machine.start("swarm", "merge", "--check", "cat from-a from-b by-hand", "b")
+    assert repo.changed() == ["from-a"]
+    repo.commit({"by-hand": "c\n"})
+    (machine.root / "a.pid").unlink()
+    (machine.root / "go").touch()
+    assert (first.wait(60), second.wait(60)) == (0, 0)
+    assert (machine.root / "a.pid").exists()
+    assert {"from-a", "from-b", "by-hand"} <= set(repo.git("ls-files").split())
+
+
+def test_a_prompt_an_edit_ctrl_c_or_a_kill_during_the_check_calls_the_merge_off(machine, repo):
+    folder, base = repo.agent("echo c > c"), repo.git("rev-parse", "main")
+
+    def is_called_off(check):
+        until(lambda: not is_alive(check) and repo.worktrees() == 1)
+        return repo.git("rev-parse", "main", "swarm/a").split() == [base, base]
+
+    merge, check = gated_merge(machine)
+    assert machine.ask("echo d > d")["status"] == "done"
+    assert (merge.wait(60), is_called_off(check)) == (1, True)
+
+    merge, check = gated_merge(machine)
+    merge.send_signal(signal.SIGINT)
+    assert (merge.wait(60), is_called_off(check)) == (130, True)
+
+    merge, check = gated_merge(machine)
+    machine.kill_daemon()
+    assert "Merging again is safe" in merge.communicate(timeout=60)[1]
+    machine.swarm("daemon", "start")
+    assert is_called_off(check)
+
+    edit = machine.refusal("agent.merge", agent="a", check=f"touch {folder}/e")
+    assert "went on working" in edit.message
+
+    merge, check = gated_merge(machine)
+    saved = machine.json("rm", "a")["saved"]
+    assert (merge.wait(60), is_alive(check), repo.worktrees()) == (1, False, 0)
+    assert {"c", "d", "e"} <= set(repo.git("ls-tree", "--name-only", saved["ref"]).split())

@@ -1,0 +1,178 @@
+"""`diff` and `merge`, and what other verbs say of a worktree."""
+
+import contextlib
+import os
+import sys
+from collections.abc import Iterator
+from typing import IO
+
+from trio_swarm.client.blocking import BlockingClient, Json
+from trio_swarm.frontends.cli import output, wording
+from trio_swarm.frontends.cli.parsing import Args, Verbs
+from trio_swarm.protocol.errors import Code, SwarmError
+
+_STYLES = {"+": output.GREEN, "-": output.RED, "@": output.CYAN}
+_BAR = 30
+
+
+def add_verbs(verbs: Verbs) -> None:
+    parser = verbs.add_for_agent(
+        "diff", diff, "show all that an agent changed in its worktree", "diff --stat login"
+    )
+    parser.add_argument("--stat", action="store_true", help="only the files and their sizes")
+
+    parser = verbs.add_for_agent(
+        "merge", merge, "merge an agent's work into its base", "merge --check 'make test' login"
+    )
+    parser.add_argument("--squash", action="store_true", help="as one commit")
+    parser.add_argument("--check", metavar="CMD", help="only if this passes on the merged result")
+    parser.add_argument("--into", metavar="BRANCH", help="default: the branch it began on")
+    parser.add_argument("-m", "--message", help="for new commits; default: the agent's task")
+
+
+def diff(args: Args) -> None:
+    with BlockingClient() as client:
+        agent = client.call_until_answered("agent.get", agent=args.agent)
+        pages = [client.call_until_answered("agent.diff", agent=agent["id"], stat=args.stat)]
+        while after := pages[-1]["next"]:
+            pages.append(client.call_until_answered("agent.diff", agent=agent["id"], after=after))
+    changes, patch = pages[0], b"".join(map(_bytes_of, pages))
+    if args.json:
+        return output.print_json(changes if len(pages) == 1 else _as_one_page(changes, patch))
+    if not changes["files_changed"]:
+        output.hint(f"{agent['name']} has no changes that its base lacks.")
+    elif args.stat:
+        _page(_stat_lines(changes))
+    elif sys.stdout.isatty():
+        _page(_patch_lines(patch.decode(errors="replace")))
+    else:
+        sys.stdout.buffer.write(patch)
+    for path in changes["left_out"]:
+        output.hint(f"{path} is a repository of its own, and is left out.", output.YELLOW)
+    return None
+
+
+def merge(args: Args) -> int:
+    params = {name: getattr(args, name) for name in ("squash", "check", "into", "message")}
+    with BlockingClient() as client:
+        agent = client.call_until_answered("agent.get", agent=args.agent)
+        name = agent["name"]
+        unsure = f"`swarm diff {name}` shows what is still unmerged. Merging again is safe."
+        if args.check and agent["branch"] and not args.json:
+            output.hint(f"Merging {name}, if this passes on the result: {args.check}")
+        try:
+            merged = client.call("agent.merge", agent=agent["id"], env=dict(os.environ), **params)
+        except KeyboardInterrupt:
+            now = "Called off, unless the check had passed." if args.check else "The merge goes on."
+            output.hint(f"\n{now} {unsure}")
+            return output.DETACHED
+        except SwarmError as error:
+            if error.code != Code.CONNECTION_LOST:
+                raise
+            raise SwarmError(error.code, f"{error} {unsure}") from None
+    if args.json:
+        output.print_json(merged)
+    elif merged["commit"] is None:
+        output.say(f"Nothing to merge: {merged['into']} has all the work of {name}.")
+    else:
+        output.say(
+            f"Merged {name} into {merged['into']} as {merged['commit'][:10]}: {size(merged)}."
+        )
+        output.hint(f"`swarm rm {name}` removes the agent and its worktree.")
+    return output.DONE
+
+
+def size(changes: Json) -> str:
+    if not changes["files_changed"]:
+        return "no changes"
+    files = wording.counted(changes["files_changed"], "file")
+    return f"{files}, +{changes['insertions']} -{changes['deletions']}"
+
+
+def size_for(client: BlockingClient, agent: Json) -> str | None:
+    """For a summary, which a broken worktree must not spoil."""
+    if not agent.get("branch"):
+        return None
+    try:
+        return size(client.call_until_answered("agent.diff", agent=agent["id"], stat=True))
+    except SwarmError as error:
+        return f"unknown: {error}"
+
+
+def removal(name: str, removed: Json) -> str:
+    lines = [f"Removed {name}."]
+    if saved := removed.get("saved"):
+        lines += [f"Its unmerged work is saved as {saved['ref']}. To bring it back:"]
+        lines += [f"  {saved['command']}"]
+    for kept in removed.get("kept", ()):
+        lines += [f"Kept {kept['path']}", wording.indented(kept["detail"])]
+    return "\n".join(lines)
+
+
+def _bytes_of(page: Json) -> bytes:
+    import binascii
+
+    if page["patch_bytes"]:
+        return binascii.a2b_base64(page["patch_bytes"])
+    return str(page["patch"] or "").encode()
+
+
+def _as_one_page(changes: Json, patch: bytes) -> Json:
+    import base64
+
+    text = patch.decode(errors="replace")
+    exact = None if text.encode() == patch else base64.b64encode(patch).decode()
+    return changes | {"patch": text, "patch_bytes": exact, "next": None}
+
+
+def _patch_lines(patch: str) -> Iterator[str]:
+    in_header = False
+    for line in output.plain(patch).removesuffix("\n").split("\n"):
+        in_header = line.startswith("diff ") or (in_header and not line.startswith("@@"))
+        yield output.paint(line, output.BOLD if in_header else _STYLES.get(line[:1]), sys.stdout)
+
+
+def _stat_lines(changes: Json) -> Iterator[str]:
+    files = changes["files"]
+    paths = [" => ".join(filter(None, (file["old_path"], file["path"]))) for file in files]
+    paths = [output.plain(path).replace("\n", "\\n") for path in paths]
+    counts = [(file["insertions"] or 0, file["deletions"] or 0) for file in files]
+    width, most = min(max(map(len, paths)), 60), max(_BAR, *map(sum, counts))
+    for file, path, lines in zip(files, paths, counts, strict=True):
+        bar = "".join(
+            output.paint(sign * -(-count * _BAR // most), _STYLES[sign], sys.stdout)
+            for sign, count in zip("+-", lines, strict=True)
+        )
+        amount = "binary" if file["insertions"] is None else f"{sum(lines):>{len(str(most))}} {bar}"
+        yield f"{path:<{width}} | {amount}".rstrip()
+    if unlisted := changes["files_changed"] - len(files):
+        yield f"and {unlisted} more"
+    yield size(changes)
+
+
+def _page(lines: Iterator[str]) -> None:
+    with _pager() as stream:
+        stream.writelines(f"{line}\n" for line in lines)
+
+
+@contextlib.contextmanager
+def _pager() -> Iterator[IO[str]]:
+    import shutil
+    import signal
+    import subprocess
+
+    command = os.environ.get("GIT_PAGER", os.environ.get("PAGER", shutil.which("less") and "less"))
+    if not (command and output.is_terminal(sys.stdout)):
+        yield sys.stdout
+        return
+    env = {"LESS": "FRX", "LV": "-c", **os.environ}
+    if command == "less":  # Whatever LESS says, it must let the colours through.
+        command = "less -R"
+    pager = subprocess.Popen(
+        command, shell=True, stdin=subprocess.PIPE, env=env, text=True, errors="replace"
+    )
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the pager's now.
+    assert pager.stdin is not None
+    with contextlib.suppress(BrokenPipeError), pager.stdin:
+        yield pager.stdin
+    pager.wait()

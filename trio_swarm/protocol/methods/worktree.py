@@ -1,0 +1,75 @@
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from trio_swarm.protocol.methods.base import AgentName, Method, Word
+
+Argument = Annotated[str, Meta(min_length=1, max_length=65536, pattern=r"^[^\x00]*$")]
+
+
+class ChangedFile(Struct):
+    """`old_path` is set for a rename. A binary file has no counts."""
+
+    path: str
+    old_path: str | None
+    insertions: int | None
+    deletions: int | None
+
+
+class Changes(Struct, kw_only=True):
+    """The size of an agent's change, and a page of its patch."""
+
+    base: str
+    files_changed: int
+    insertions: int
+    deletions: int
+    files: list[ChangedFile]
+    left_out: tuple[str, ...] = ()
+    patch: str | None = None
+    patch_bytes: bytes | None = None
+    next: str | None = None
+
+
+class Merged(Struct):
+    """`commit` is null if the branch already had everything."""
+
+    into: str
+    commit: str | None
+    files_changed: int = 0
+    insertions: int = 0
+    deletions: int = 0
+
+
+class Saved(Struct):
+    """The ref that holds a removed agent's unmerged work, and the command that brings it back."""
+
+    ref: str
+    command: str
+
+
+class Kept(Struct):
+    """A folder that outlasts its agent, and why."""
+
+    path: str
+    detail: str
+
+
+class Diff(Method[Changes]):
+    """Describe all that an agent has changed in its worktree since its base."""
+
+    method = "agent.diff"
+    agent: AgentName
+    stat: Annotated[bool, Meta(description="Leave out the patch")] = False
+    after: Annotated[Word, Meta(description="The `next` of the page before")] | None = None
+
+
+class Merge(Method[Merged]):
+    """Merge an agent's work into its base branch, or change nothing."""
+
+    method = "agent.merge"
+    agent: AgentName
+    squash: bool = False
+    check: Annotated[Argument, Meta(description="Must succeed on the merged result")] | None = None
+    into: Argument | None = None
+    message: Argument | None = None
+    env: dict[str, str] | None = None

@@ -1,0 +1,41 @@
+import functools
+
+import trio
+from msgspec.structs import replace
+
+from trio_swarm.agents import launching, membership
+from trio_swarm.protocol import methods, records
+from trio_swarm.server.call import Call, handler
+from trio_swarm.system import git
+from trio_swarm.worktrees import diffing, merging, origin, preparing
+from trio_swarm.worktrees.site import Site
+
+# A script may go to the agent's folder next. Only a large repository takes longer.
+_CHECKOUT_SECONDS = 10
+
+
+async def spawn(call: Call, asked: methods.Spawn) -> records.Agent:
+    """`agent.spawn` with `worktree`. The agent is stored first, so no worktree is without one."""
+    env = git.undirected(launching.capture(asked.env))
+    place = functools.partial((await origin.find(asked.cwd, asked.base, env)).place, call.roster)
+    agent = await membership.spawn(call.roster, replace(asked, env=env), place)
+    accepted = agent.describe()
+    call.step_aside()
+    with trio.move_on_after(_CHECKOUT_SECONDS):
+        await preparing.wait_for_checkout(agent)
+    return accepted
+
+
+@handler
+async def diff(call: Call, asked: methods.Diff) -> methods.Changes:
+    site = Site.of(await call.agent(asked.agent))
+    call.step_aside()
+    return await diffing.diff(site, stat=asked.stat, after=asked.after)
+
+
+@handler
+async def merge(call: Call, asked: methods.Merge) -> methods.Merged:
+    agent = await call.agent(asked.agent)
+    env = None if asked.env is None else launching.capture(asked.env)
+    call.step_aside()
+    return await merging.merge(agent, asked, env, call.roster.context.settings.current().worktrees)

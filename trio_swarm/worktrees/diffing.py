@@ -1,0 +1,56 @@
+"""What an agent has changed since its base: committed, uncommitted and untracked."""
+
+import re
+
+from trio_swarm.protocol import limits
+from trio_swarm.protocol.errors import Code, SwarmError
+from trio_swarm.protocol.methods.worktree import ChangedFile, Changes
+from trio_swarm.system.git import Git
+from trio_swarm.worktrees import history, snapshot
+from trio_swarm.worktrees.site import Site
+
+PAGE_BYTES = limits.MIB
+LISTED_FILES = 10_000
+
+_DIFF = ("diff-tree", "-r", "--find-renames", "--no-ext-diff", "--no-textconv")
+# It names both ends, so that the pages are of one patch however the agent goes on.
+_CURSOR = re.compile(r"([0-9a-f]{40,64})-([0-9a-f]{40,64})-([0-9]{1,15})")
+
+
+async def diff(site: Site, *, stat: bool, after: str | None) -> Changes:
+    git = site.repository
+    if after is None:
+        now = await snapshot.take(site)
+        base, tree, offset = await history.fork_point(site, now.head), now.tree, 0
+        left_out = now.nested
+    elif cursor := _CURSOR.fullmatch(after):
+        base, tree, offset, left_out = cursor[1], cursor[2], int(cursor[3]), ()
+    else:
+        raise SwarmError(Code.INVALID_PARAMS, "`after` must be the `next` of an earlier page.")
+    changes = await measure(git, base, tree)
+    changes.left_out = left_out
+    if not stat:
+        part = slice(offset, offset + PAGE_BYTES + 1)
+        page = (await git.run(*_DIFF, "--patch", base, tree, part=part)).output
+        if len(page) > PAGE_BYTES:
+            page = page[: page.rfind(b"\n", 0, PAGE_BYTES) + 1 or PAGE_BYTES]
+            changes.next = f"{base}-{tree}-{offset + len(page)}"
+        changes.patch = page.decode(errors="replace")
+        changes.patch_bytes = None if changes.patch.encode() == page else page
+    return changes
+
+
+async def measure(git: Git, base: str, tree: str) -> Changes:
+    fields, found = iter(await git.fields(*_DIFF, "--numstat", "-z", base, tree)), []
+    for field in fields:
+        *counts, path = field.split("\t", 2)
+        old_path, path = (None, path) if path else (next(fields), next(fields))
+        insertions, deletions = (None if count == "-" else int(count) for count in counts)
+        found.append(ChangedFile(path, old_path, insertions, deletions))
+    return Changes(
+        base=base,
+        files_changed=len(found),
+        insertions=sum(file.insertions or 0 for file in found),
+        deletions=sum(file.deletions or 0 for file in found),
+        files=found[:LISTED_FILES],
+    )

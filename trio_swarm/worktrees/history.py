@@ -1,0 +1,79 @@
+"""Commits: making them, merging them, and telling what a branch already has. No ref is moved."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from trio_swarm.system.git import Git
+from trio_swarm.worktrees.site import Site
+from trio_swarm.worktrees.snapshot import Snapshot
+
+_STAND_IN = {"NAME": "trio-swarm", "EMAIL": "trio-swarm@localhost"}
+
+
+@dataclass(frozen=True)
+class Merged:
+    tree: str
+    conflicts: list[str] | None
+
+
+async def commit(
+    git: Git, tree: str, parents: Iterable[str | None], message: str, *, sign: bool = False
+) -> str:
+    """In the person's name, if git knows it."""
+    words = [word for parent in dict.fromkeys(filter(None, parents)) for word in ("-p", parent)]
+    for role in ("AUTHOR", "COMMITTER"):
+        if (await git.run("var", f"GIT_{role}_IDENT", ok=None)).status:
+            git = git.using(**{f"GIT_{role}_{part}": value for part, value in _STAND_IN.items()})
+    text = os.fsencode(message.replace("\0", "").strip() + "\n")
+    return await git.text("commit-tree", *["-S"] * sign, *words, tree, feed=text)
+
+
+async def tip_of(git: Git, snapshot: Snapshot, message: str, *, sign: bool = False) -> str:
+    """HEAD, or a commit on top of it with what is pending."""
+    if snapshot.head and await git.resolve(snapshot.head, "tree") == snapshot.tree:
+        return snapshot.head
+    return await commit(git, snapshot.tree, [snapshot.head], message, sign=sign)
+
+
+async def fork_point(site: Site, head: str | None) -> str:
+    """The last commit of the agent's history that is not news to its base."""
+    git, known = site.repository, [site.worktree.start]
+    if head is None:
+        return site.worktree.start
+    if target := site.target and await git.resolve(f"refs/heads/{site.target}"):
+        known += [target, *await _squashed(site, target, head)]
+    return (await git.run("merge-base", head, *known, ok=(0, 1))).text or site.worktree.start
+
+
+async def merge(site: Site, git: Git, target: str, tip: str) -> Merged:
+    if squashed := await _squashed(site, target, tip):
+        # Without this parent, what was squashed would be merged again and conflict with itself.
+        target = await commit(git, f"{target}^{{tree}}", [target, *squashed], "As if merged")
+    asked = ("merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", target, tip)
+    ran = await git.run(*asked, ok=(0, 1))
+    tree, *conflicts = ran.fields or [""]
+    return Merged(tree, conflicts if ran.status else None)
+
+
+async def has_content(site: Site, target: str, tip: str) -> bool:
+    """Whether merging would change nothing, however the content got there."""
+    git = site.repository
+    if await git.is_ancestor(tip, target):
+        return True
+    if (await git.run("merge-base", tip, target, ok=(0, 1))).status:
+        return False
+    # A driver may settle a file by dropping one side.
+    drivers = ("config", "-z", "--name-only", "--get-regexp", r"^merge\..*\.driver$")
+    git = git.using(*(f"{key}=false" for key in (await git.run(*drivers, ok=(0, 1))).fields))
+    merged = await merge(site, git, target, tip)
+    return merged.conflicts is None and merged.tree == await git.resolve(target, "tree")
+
+
+async def _squashed(site: Site, target: str, tip: str) -> list[str]:
+    """The latest of the agent's commits that `target` has only through a squash, if any."""
+    git = site.repository
+    for squash in reversed(site.record.squashes):
+        if await git.is_ancestor(squash.commit, target) and await git.is_ancestor(squash.tip, tip):
+            return [] if await git.is_ancestor(squash.commit, tip) else [squash.tip]
+    return []

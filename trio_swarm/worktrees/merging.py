@@ -1,0 +1,170 @@
+"""Merging an agent's work. The result is made and checked aside before any ref moves."""
+
+import contextlib
+import functools
+from collections.abc import Mapping
+
+import trio
+
+from trio_swarm import config
+from trio_swarm.agents.agent import Agent
+from trio_swarm.protocol.errors import Code, SwarmError
+from trio_swarm.protocol.methods.worktree import Merge, Merged
+from trio_swarm.worktrees import checking, diffing, history, landing, nesting, scripts, snapshot
+from trio_swarm.worktrees.site import Site, Squash, lock_for
+from trio_swarm.worktrees.snapshot import Snapshot
+
+_ATTEMPTS = 3
+_SQUASHES_KEPT = 20
+_SUBJECT_CHARACTERS = 72
+
+
+async def merge(
+    agent: Agent, asked: Merge, env: Mapping[str, str] | None, settings: config.Worktrees
+) -> Merged:
+    """A check is dropped if the caller leaves. The rest is carried through."""
+    site = Site.of(agent, env)
+    _check_resting(agent)
+    if site.record.stage != "ready" and agent.ledger.state == "starting":
+        raise SwarmError(Code.AGENT_BUSY, f"The worktree of {agent.spec.name} is being set up.")
+    async with contextlib.AsyncExitStack() as locks:
+        with trio.CancelScope(shield=asked.check is None):
+            # One at a time, so that each is checked on top of those before it.
+            await locks.enter_async_context(lock_for("merging", site.worktree.git_dir))
+            _check_resting(agent)
+            await locks.enter_async_context(site.locked())
+            for _ in range(_ATTEMPTS):
+                if merged := await _Attempt(site, agent, asked, settings).run():
+                    return merged
+    restless = f"The base branch moved during each of {_ATTEMPTS} attempts, so nothing was merged."
+    raise SwarmError(Code.LOCAL_CHANGES, f"{restless} Try again when it is quiet.")
+
+
+def _check_resting(agent: Agent) -> None:
+    agent.check_exists()
+    if agent.ledger.is_active:
+        name = agent.spec.name
+        busy = f"{name} has unfinished work ({agent.ledger.phase}), so nothing was merged."
+        raise SwarmError(Code.AGENT_BUSY, f"{busy} `swarm wait {name}` waits for it.")
+
+
+class _Attempt:
+    def __init__(self, site: Site, agent: Agent, asked: Merge, settings: config.Worktrees) -> None:
+        self._site, self._git = site, site.repository
+        self._agent, self._name = agent, agent.spec.name
+        self._asked = asked
+        self._settings = settings
+        self._branch = asked.into or site.target or ""
+        self._ref = f"refs/heads/{self._branch}"
+
+    async def run(self) -> Merged | None:
+        """None if either branch moved meanwhile."""
+        site, git, branch = self._site, self._git, self._branch
+        old, work = await self._target(), await self._finished_work()
+        signing = await git.run("config", "--type=bool", "commit.gpgSign", ok=(0, 1))
+        sign = signing.text == "true"
+        tip = await history.tip_of(git, work, self._asked.message or self._subject(), sign=sign)
+        if (new := await self._result(old, tip, sign)) is None:
+            return Merged(into=branch, commit=None)
+        await landing.check_way(site, branch, old, new)
+        if self._asked.check is not None:
+            await self._check(new, self._asked.check, work)
+        size = await diffing.measure(git, old, new)
+        with trio.CancelScope(shield=True):
+            if await self._has_moved(old, work):
+                return None
+            await self._land(work, tip, old, new)
+        return Merged(branch, new, size.files_changed, size.insertions, size.deletions)
+
+    async def _target(self) -> str:
+        cure = f"Name one: swarm merge --into BRANCH {self._name}"
+        if not self._branch:
+            raise SwarmError(Code.BASE_NOT_FOUND, f"{self._name} began on no local branch. {cure}")
+        found = await self._git.run("show-ref", "--verify", "--hash", self._ref, ok=None)
+        if found.status:
+            raise SwarmError(Code.BASE_NOT_FOUND, f"There is no branch {self._branch!r}. {cure}")
+        return found.text
+
+    async def _finished_work(self) -> Snapshot:
+        _check_resting(self._agent)
+        site, work = self._site, await snapshot.take(self._site)
+        where = f"The worktree of {self._name}"
+        if work.operation or work.unresolved:
+            doing = f"{where} is in the middle of {work.operation or 'a conflict'}."
+            cure = "Have it finished or aborted, then merge again."
+            raise SwarmError(
+                Code.MERGE_CONFLICT, f"{doing}{landing.listing(work.unresolved)}\n{cure}"
+            )
+        if stranded := await nesting.with_own_work(site, work):
+            inner = f"{where} has repositories inside it, with work that no merge can carry:"
+            cure = "Commit and push a submodule's work. Ignore or move any other repository."
+            raise SwarmError(Code.LOCAL_CHANGES, f"{inner}{landing.listing(stranded)}\n{cure}")
+        own = await site.listed(site.worktree.path)
+        if own and own.branch == self._branch:
+            cure = "Choose another with --into, or switch it back."
+            raise SwarmError(Code.LOCAL_CHANGES, f"{where} is itself on {self._branch}. {cure}")
+        return work
+
+    async def _result(self, old: str, tip: str, sign: bool) -> str | None:
+        """The commit for the base branch, unless it has everything."""
+        git, asked = self._git, self._asked
+        merged = await history.merge(self._site, git, old, tip)
+        if merged.conflicts is not None:
+            clash = f"{self._name} conflicts with {self._branch}, so nothing was merged:"
+            prompt = "Commit your work, merge the base branch in, and resolve the conflicts"
+            if self._branch.replace("/", "").replace("-", "").isalnum():
+                prompt = prompt.replace("the base branch", self._branch)
+            cure = f"The agent can resolve that: swarm send {self._name} '{prompt}'"
+            raise SwarmError(
+                Code.MERGE_CONFLICT, f"{clash}{landing.listing(merged.conflicts)}\n{cure}"
+            )
+        if merged.tree == await git.resolve(old, "tree"):
+            return None
+        if asked.squash:
+            message = asked.message or self._subject()
+            return await history.commit(git, merged.tree, [old], message, sign=sign)
+        if await git.is_ancestor(old, tip):
+            return tip
+        message = asked.message or f"Merge {self._site.worktree.branch}\n\n{self._agent.spec.task}"
+        return await history.commit(git, merged.tree, [old, tip], message, sign=sign)
+
+    async def _check(self, result: str, command: str, work: Snapshot) -> None:
+        agent = self._agent
+        check = functools.partial(checking.check, self._site, result, command, self._settings)
+        is_finished = await scripts.unless(agent, lambda: agent.ledger.is_active, check)
+        _check_resting(agent)
+        now = await self._finished_work()
+        if not is_finished or (now.head, now.tree) != (work.head, work.tree):
+            changed = f"{self._name} went on working during the check, so nothing was merged."
+            raise SwarmError(Code.AGENT_BUSY, f"{changed} Merge again.")
+
+    async def _has_moved(self, old: str, work: Snapshot) -> bool:
+        if work.git_dir and await self._site.inside.resolve("HEAD") != work.head:
+            return True
+        return await self._git.resolve(self._ref) != old
+
+    async def _land(self, work: Snapshot, tip: str, old: str, new: str) -> None:
+        """The agent's branch first: were a kill to leave it behind, it would conflict later."""
+        site = self._site
+        holder = await landing.check_way(site, self._branch, old, new)
+        squashes = (*site.record.squashes, *[Squash(tip, new)] * self._asked.squash)
+        await site.note(merged_into=self._branch, squashes=squashes[-_SQUASHES_KEPT:])
+        _check_resting(self._agent)
+        if is_pending := tip != work.head:
+            await site.inside.run("reset", "--quiet", tip)
+        try:
+            await landing.move(site, self._branch, holder, old, new)
+        except SwarmError:
+            if is_pending and work.head and work.staged:
+                await site.inside.run("reset", "--quiet", "--soft", work.head)
+                await site.inside.run("reset", "--quiet", work.staged, "--", ".")
+            raise
+        with contextlib.suppress(SwarmError, OSError):  # It has landed, and must be reported so.
+            async with self._agent.change() as change:
+                change.notice(f"Merged into {self._branch} as {new[:10]}.")
+
+    def _subject(self) -> str:
+        task = self._agent.spec.task or f"Work of {self._name}"
+        if len(task) <= _SUBJECT_CHARACTERS:
+            return task
+        return f"{task[: _SUBJECT_CHARACTERS - 1].rstrip()}…"

@@ -1,0 +1,107 @@
+"""What happens before the launch of an agent that has a worktree: make it, and set it up."""
+
+import contextlib
+import functools
+import os
+
+import trio
+
+from trio_swarm import config
+from trio_swarm.agents import aftermath
+from trio_swarm.agents.agent import Agent
+from trio_swarm.agents.change import chunks
+from trio_swarm.protocol import limits
+from trio_swarm.protocol.errors import Code, SwarmError
+from trio_swarm.protocol.records import Reason
+from trio_swarm.system import files
+from trio_swarm.worktrees import making, scripts
+from trio_swarm.worktrees.site import Site, read_record
+
+_LOGGED_CHARACTERS = limits.MIB
+
+
+async def prepare(settings: config.SettingsFile, agent: Agent) -> bool:
+    """True if it was ready. Otherwise time has passed, and the launch may no longer be wanted."""
+    if agent.spec.worktree is None:
+        return True
+    try:
+        site = Site.of(agent)
+        if site.record.stage == "ready" and os.path.isdir(agent.spec.cwd):
+            return True
+        work = functools.partial(_prepare, site, agent, settings.current().worktrees)
+        await scripts.unless(agent, lambda: agent.ledger.state == "stopped", work)
+    except (SwarmError, OSError) as error:
+        cause = files.explain(error, agent.spec.cwd) if isinstance(error, OSError) else error
+        async with agent.change() as change:
+            why = Reason(cause.code, cause.message)
+            if change.ledger.state == "stopped":
+                return False
+            if cause.code in (Code.SETUP_FAILED, Code.NOT_A_REPOSITORY):
+                change.set_state("held", why)
+            else:
+                aftermath.fail(change, why)
+    return False
+
+
+async def wait_for_checkout(agent: Agent) -> None:
+    def is_over() -> bool:
+        record = read_record(agent.store.folder)
+        return agent.ledger.state != "starting" or bool(record and record.was_used)
+
+    with contextlib.suppress(SwarmError):
+        await agent.wait_until(is_over)
+
+
+async def _prepare(site: Site, agent: Agent, settings: config.Worktrees) -> None:
+    async with site.locked():
+        if site.record.stage == "removing":
+            cure = f"`swarm rm {agent.spec.name}` finishes that, and says where its work is."
+            raise SwarmError(Code.NO_WORKTREE, f"Its worktree was being removed. {cure}")
+        if site.record.stage == "made":
+            await scripts.end_strays(site.folder)
+        if site.record.stage in ("planned", "making") or not site.exists:
+            was_deleted = site.record.was_used
+            await making.make(site)
+            again = "The worktree had been deleted. It was made again from its last commit."
+            os.makedirs(agent.spec.cwd, exist_ok=True)
+            agent.poke()
+            for remark in [again] if was_deleted else await making.remarks(site):
+                await _log(agent, remark)
+        os.makedirs(agent.spec.cwd, exist_ok=True)  # Git has no folder that holds no file.
+        if site.record.stage == "made":
+            if command := scripts.setup_for(site, settings):
+                await _set_up(site, agent, command, settings.setup_timeout)
+            await site.note(stage="ready", ready_ns=_file_time(site))
+
+
+async def _set_up(site: Site, agent: Agent, command: str, seconds: float) -> None:
+    room, unfinished = _LOGGED_CHARACTERS, ""
+
+    async def hear(text: str) -> None:
+        nonlocal room, unfinished
+        if room > 0:
+            room -= len(text)
+            lines, _, unfinished = (unfinished + text).rpartition("\n")
+            await _log(agent, lines)
+            if room <= 0:
+                await _log(agent, "The rest of the setup's output is left out.")
+
+    await _log(agent, f"Setting up: {command}")
+    failure = await scripts.run(site, command, site.worktree.path, seconds, hear)
+    await _log(agent, unfinished)
+    if failure:
+        cure = f"`swarm resume {agent.spec.name}` runs the setup again."
+        raise SwarmError(Code.SETUP_FAILED, f"The setup command {failure}\n{cure}")
+
+
+async def _log(agent: Agent, text: str) -> None:
+    with contextlib.suppress(SwarmError, OSError), trio.CancelScope(shield=True):
+        async with agent.change() as change:
+            for chunk in chunks(text):
+                change.notice(chunk)
+
+
+def _file_time(site: Site) -> int:
+    """Now, by the clock that stamps files, which lags the system's."""
+    os.utime(site.folder)
+    return os.stat(site.folder).st_ctime_ns

@@ -1,0 +1,75 @@
+"""Putting all of a worktree's unmerged work under one ref."""
+
+import contextlib
+import os
+import re
+
+from trio_swarm.system import files
+from trio_swarm.worktrees import history
+from trio_swarm.worktrees.site import Site
+from trio_swarm.worktrees.snapshot import Snapshot
+
+_LEFT_DETACHED = re.compile(rb"\tcheckout: moving from ([0-9a-f]{40,64}) to ")
+_SET_ASIDE = (
+    *("rebase-merge/autostash", "rebase-merge/orig-head"),
+    *("rebase-apply/autostash", "rebase-apply/orig-head", "MERGE_AUTOSTASH"),
+)
+
+
+def ref_of(site: Site) -> str:
+    return f"refs/swarm/saved/{site.id}"
+
+
+async def save(site: Site, work: Snapshot, branch_tip: str | None) -> None:
+    """The ref's files are the worktree's. Other work that would go with it is among its parents."""
+    git, message = site.repository, f"Work of {site.id}, saved when it was removed"
+    tip = await history.tip_of(git, work, message)
+    others = dict.fromkeys(filter(None, [branch_tip, *await _side_commits(site, work)]))
+    unmerged = [
+        commit
+        for commit in others
+        if not await git.is_ancestor(commit, tip) and not await _is_safe(site, commit)
+    ]
+    if not unmerged and await _is_safe(site, tip):
+        return
+    earlier = await git.resolve(ref_of(site))
+    if unmerged or earlier:
+        tip = await history.commit(git, work.tree, [work.head, *unmerged, earlier], message)
+    await git.run("update-ref", ref_of(site), tip, earlier or "")
+
+
+async def _side_commits(site: Site, work: Snapshot) -> list[str | None]:
+    """What only this worktree knows of. A stash is not among it: all checkouts share those."""
+    if work.git_dir is None:
+        return []
+    git, found = site.repository, []
+    with contextlib.suppress(FileNotFoundError):
+        found += _LEFT_DETACHED.findall(files.read(f"{work.git_dir}/logs/HEAD"))
+    for name in _SET_ASIDE:
+        with contextlib.suppress(FileNotFoundError):
+            found.append(files.read(f"{work.git_dir}/{name}").strip())
+    commits = [await git.resolve(os.fsdecode(name)) for name in dict.fromkeys(found)]
+    if work.staged and work.staged != work.tree and await _hides_staged(site, work, work.staged):
+        commits.append(await history.commit(git, work.staged, [work.head], "Staged changes"))
+    return commits
+
+
+async def _hides_staged(site: Site, work: Snapshot, staged: str) -> bool:
+    """Whether a file was staged, and then changed or deleted."""
+    names = ("diff-tree", "-r", "-z", "--name-only", staged)
+    since = set(await site.repository.fields(*names, work.tree))
+    return not (work.head and since.isdisjoint(await site.repository.fields(*names, work.head)))
+
+
+async def _is_safe(site: Site, commit: str) -> bool:
+    git = site.repository
+    for branch in {site.target, site.record.merged_into} - {None}:
+        target = await git.resolve(f"refs/heads/{branch}")
+        if target and await history.has_content(site, target, commit):
+            return True
+    if not await git.is_ancestor(commit, site.worktree.start):
+        return False
+    # None of it is the agent's, but its branch may be the last to hold it.
+    asked = ("for-each-ref", "--format=%(refname)", f"--contains={commit}")
+    holders = (await git.text(*asked, "refs/heads/", "refs/tags/", "refs/remotes/")).split()
+    return bool(set(holders) - {f"refs/heads/{site.worktree.branch}"})

@@ -1,0 +1,190 @@
+"""One agent's worktree as the daemon reaches it: its record, its git, and the locks around them.
+
+In the agent's folder:
+
+worktree.json   how far the worktree has come, and what was merged from it
+worktree.lock   held while the worktree is being changed, also by a git that outlived its daemon
+"""
+
+import contextlib
+import os
+import weakref
+from collections.abc import AsyncIterator, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import msgspec
+import trio
+from msgspec import Struct
+from msgspec.structs import replace
+
+from trio_swarm.agents.agent import Agent
+from trio_swarm.agents.ledger import Worktree
+from trio_swarm.protocol import codec
+from trio_swarm.protocol.errors import Code, SwarmError
+from trio_swarm.system import clock, files
+from trio_swarm.system.git import Git, undirected
+
+FORMAT = 1
+_ORPHAN_SECONDS = 120
+
+Stage = Literal["planned", "making", "made", "ready", "removing"]
+"""Nothing exists; no one has worked in it; it awaits its setup; in use; its work has been saved."""
+
+
+class Squash(Struct, frozen=True):
+    """History does not show that `commit` brought in `tip`."""
+
+    tip: str
+    commit: str
+
+
+class Record(Struct, frozen=True, kw_only=True):
+    format: int
+    worktree: Worktree
+    """A copy, so that the work can be saved even if the agent's own record is damaged."""
+    stage: Stage = "planned"
+    was_used: bool = False
+    ready_ns: int = 0
+    copied: dict[str, str] = {}
+    """A digest of each included file that git does not ignore."""
+    merged_into: str | None = None
+    squashes: tuple[Squash, ...] = ()
+    last_tree: str | None = None
+    """What it held when its removal began."""
+
+
+@dataclass(frozen=True)
+class Checkout:
+    """A line of `git worktree list`."""
+
+    path: str
+    head: str | None
+    branch: str | None
+
+
+_locks: weakref.WeakValueDictionary[tuple[str, str], trio.Lock] = weakref.WeakValueDictionary()
+
+
+def lock_for(purpose: str, folder: str) -> trio.Lock:
+    return _locks.setdefault((purpose, folder), trio.Lock())
+
+
+def read_record(folder: str) -> Record | None:
+    path = os.path.join(folder, "worktree.json")
+    try:
+        record = msgspec.json.decode(files.read(path), type=Record)
+    except FileNotFoundError:
+        return None
+    except ValueError as error:
+        cure = "`swarm rm` removes the agent and leaves its worktree."
+        raise SwarmError(Code.DAMAGED_RECORD, f"{path} is damaged: {error}. {cure}") from None
+    if record.format > FORMAT:
+        raise SwarmError(Code.NEWER_FORMAT, f"{path} is from a later version. Upgrade trio-swarm.")
+    return record
+
+
+class Site:
+    def __init__(
+        self, folder: str, worktree: Worktree, env: Mapping[str, str], umask: int | None
+    ) -> None:
+        self.folder = folder
+        self.id = os.path.basename(folder)
+        self.worktree = worktree
+        self.env = undirected(env)
+        self.umask = umask
+        self.record = self._read()
+        self._lock: int | None = None
+
+    @classmethod
+    def of(cls, agent: Agent, env: Mapping[str, str] | None = None) -> "Site":
+        spec = agent.spec
+        if spec.worktree is None:
+            plain = f"{spec.name} works directly in {spec.cwd}."
+            raise SwarmError(Code.NO_WORKTREE, f"{plain} `swarm run -w` gives an agent a worktree.")
+        return cls(agent.store.folder, spec.worktree, env or agent.store.env(), spec.umask)
+
+    @property
+    def repository(self) -> Git:
+        """The person's checkout may itself be a worktree, and gone by now."""
+        checkout, git_dir = self.worktree.repository, self.worktree.git_dir
+        if not os.path.isdir(git_dir):
+            cure = f"Put it back. The agent's files are in {self.worktree.path}."
+            gone = f"The repository {checkout} has been moved or deleted."
+            raise SwarmError(Code.NOT_A_REPOSITORY, f"{gone} {cure}")
+        return self.git_at(checkout if os.path.lexists(f"{checkout}/.git") else git_dir)
+
+    @property
+    def inside(self) -> Git:
+        return self.git_at(self.worktree.path)
+
+    @property
+    def exists(self) -> bool:
+        return os.path.lexists(self.worktree.path)
+
+    @property
+    def target(self) -> str | None:
+        """The branch that its work is meant for."""
+        return self.worktree.base_branch or self.record.merged_into
+
+    def git_at(self, folder: str) -> Git:
+        return Git(folder, self.env, self.umask, self._lock).at(folder)
+
+    async def note(self, **fields: Any) -> None:
+        record = replace(self.record, **fields)
+        path = os.path.join(self.folder, "worktree.json")
+        await trio.to_thread.run_sync(files.replace, path, codec.encode(record) + b"\n")
+        self.record = record
+
+    @contextlib.asynccontextmanager
+    async def locked(self) -> AsyncIterator[None]:
+        async with lock_for("site", self.folder):
+            self._lock = await self._outwait_orphans()
+            try:
+                self.record = self._read()
+                yield
+            finally:
+                os.close(self._lock)
+                self._lock = None
+
+    async def administer(self, *words: str) -> str:
+        """Git fails on a worktree that another git is just adding, so these go one at a time."""
+        async with lock_for("worktrees", self.worktree.git_dir):
+            with trio.CancelScope(shield=True):
+                said = await self.repository.text(*words)
+        return said
+
+    async def checkouts(self) -> list[Checkout]:
+        found = []
+        listing = await self.administer("worktree", "list", "--porcelain", "-z")
+        for entry in listing.split("\0\0")[:-1]:
+            facts = dict(line.partition(" ")[::2] for line in entry.split("\0"))
+            head = facts.get("HEAD", "")
+            branch = facts.get("branch", "").removeprefix("refs/heads/")
+            found.append(
+                Checkout(facts["worktree"], head if head.strip("0") else None, branch or None)
+            )
+        return found
+
+    async def listed(self, path: str) -> Checkout | None:
+        path = os.path.realpath(path)
+        return next((found for found in await self.checkouts() if found.path == path), None)
+
+    async def discard(self, path: str) -> None:
+        """Only git deletes a checkout, and only one that it lists. If it refuses, that stands."""
+        if await self.listed(path):
+            await self.administer("worktree", "remove", "--force", path)
+
+    def _read(self) -> Record:
+        return read_record(self.folder) or Record(format=FORMAT, worktree=self.worktree)
+
+    async def _outwait_orphans(self) -> int:
+        path, attempts = os.path.join(self.folder, "worktree.lock"), 0
+        deadline = trio.current_time() + _ORPHAN_SECONDS
+        while (lock := files.try_lock(path)) is None:
+            if trio.current_time() >= deadline:
+                busy = f"A git that was started earlier still holds {path}."
+                raise SwarmError(Code.GIT_FAILED, f"{busy} Wait for it or end it, then try again.")
+            attempts += 1
+            await trio.sleep(clock.backoff(attempts, 0.01, 0.5))
+        return lock

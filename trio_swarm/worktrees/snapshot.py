@@ -1,0 +1,114 @@
+"""All that a checkout holds, as a git tree. Its files, index and HEAD are left as they are."""
+
+import contextlib
+import os
+import shutil
+import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import trio
+
+from trio_swarm.protocol.errors import Code, SwarmError
+from trio_swarm.system.git import Git, joined
+from trio_swarm.worktrees import including
+from trio_swarm.worktrees.site import Site
+
+_GITLINK = "160000"
+_OPERATIONS = {
+    "rebase-merge": "a rebase",
+    "rebase-apply": "a rebase",
+    "MERGE_HEAD": "a merge",
+    "CHERRY_PICK_HEAD": "a cherry-pick",
+    "REVERT_HEAD": "a revert",
+    "BISECT_LOG": "a bisection",
+}
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    head: str | None
+    """None on a branch that has no commit yet."""
+    tree: str
+    staged: str | None = None
+    git_dir: str | None = None
+    """None if the folder is gone."""
+    unresolved: tuple[str, ...] = ()
+    nested: tuple[str, ...] = ()
+    """Untracked repositories, which no tree can hold."""
+    submodules: tuple[str, ...] = ()
+    """Those whose folders are not empty."""
+
+    @property
+    def operation(self) -> str | None:
+        names = os.listdir(self.git_dir) if self.git_dir else []
+        return next((_OPERATIONS[name] for name in _OPERATIONS if name in names), None)
+
+
+async def take(site: Site) -> Snapshot:
+    """Of a worktree that is gone or half made, what was committed."""
+    worktree, git = site.worktree, site.repository
+    if site.exists and site.record.stage not in ("planned", "making"):
+        asked = ("rev-parse", "--path-format=absolute", "--git-common-dir")
+        if (await site.inside.run(*asked, ok=None)).text != worktree.git_dir:
+            cut_off = f"{worktree.path} is no longer a worktree of {worktree.repository}."
+            cure = "`git worktree repair`, run in the latter, may mend that."
+            raise SwarmError(Code.NO_WORKTREE, f"{cut_off} {cure}")
+        return await _of_checkout(site.inside, site.record.copied)
+    head = None
+    if site.record.stage != "planned":
+        listed = await site.listed(worktree.path)
+        head = listed.head if listed else await git.resolve(f"refs/heads/{worktree.branch}")
+    head = head or worktree.start
+    return Snapshot(head, await git.text("rev-parse", f"{head}^{{tree}}"))
+
+
+async def _of_checkout(git: Git, copied: Mapping[str, str]) -> Snapshot:
+    git_dir, head = await git.text("rev-parse", "--absolute-git-dir"), await git.resolve("HEAD")
+    with tempfile.TemporaryDirectory(prefix="trio-swarm-") as scratch:
+        with contextlib.suppress(FileNotFoundError):
+            # With its time, by which git knows which entries are too recent to trust.
+            shutil.copy2(f"{git_dir}/index", scratch)
+        git = git.using("core.splitIndex=false", GIT_INDEX_FILE=f"{scratch}/index")
+        listing = await git.fields("ls-files", "-z", "-v", "--stage")
+        hidden, unresolved, submodules = await trio.to_thread.run_sync(_sort, git.folder, listing)
+        staged = None if unresolved else await git.text("write-tree")
+        for flag in ("--no-assume-unchanged", "--no-skip-worktree") if hidden else ():
+            await git.run("update-index", flag, "-z", "--stdin", feed=joined(hidden))
+        if listing:
+            await git.run("add", "--update", "--sparse")
+        others = await git.run("ls-files", "-z", "--others", "--exclude-standard")
+        if "could not open directory" in others.complaint:
+            raise SwarmError(Code.GIT_FAILED, f"In {git.folder}: {others.complaint}")
+        if new := await trio.to_thread.run_sync(_written, git.folder, others.fields, copied):
+            adding = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")
+            await git.run(*adding, feed=joined(new))
+        tree = await git.text("write-tree")
+    nested = tuple(path[:-1] for path in others.fields if path.endswith("/"))
+    return Snapshot(head, tree, staged, git_dir, unresolved, nested, submodules)
+
+
+def _sort(top: str, listing: list[str]) -> tuple[list[str], tuple[str, ...], tuple[str, ...]]:
+    """Files that git was told to overlook, files in conflict, and submodules with content."""
+    hidden, unresolved, submodules = [], set(), set()
+    for entry in listing:
+        facts, _, path = entry.partition("\t")
+        tag, mode, _, stage = facts.split()
+        full = f"{top}/{path}"
+        if stage != "0":
+            unresolved.add(path)
+        elif tag == "h" or (tag in "Ss" and os.path.lexists(full)):
+            hidden.append(path)
+        if mode == _GITLINK and os.path.isdir(full) and os.listdir(full):
+            submodules.add(path)
+    return hidden, tuple(sorted(unresolved)), tuple(sorted(submodules))
+
+
+def _written(top: str, untracked: list[str], copied: Mapping[str, str]) -> list[str]:
+    """An included file is the person's until the agent changes it."""
+    return [
+        path
+        for path in untracked
+        if not path.endswith("/")
+        and not (path in copied and copied[path] == including.digest(f"{top}/{path}"))
+    ]
