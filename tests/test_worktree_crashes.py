@@ -12,7 +12,7 @@ from trio_swarm.client import SwarmError
 
 pytestmark = pytest.mark.slow
 
-CHANGES = " (update-ref|worktree (add|remove)|reset|merge|branch --quiet) "
+CHANGES = "[ ](update-ref|worktree (add|remove)|reset|merge|branch --quiet)[ ]"
 REFUSALS = ("MERGE_CONFLICT", "LOCAL_CHANGES")
 
 
@@ -61,6 +61,15 @@ def test_a_kill_at_each_step_of_spawn_merge_and_remove_is_recovered_from(machine
     assert kills == 3 + 5 + 3
 
 
+def test_a_worktree_that_was_cut_short_is_finished_with_no_prompt_to_ask_for_it(machine):
+    repo = Repository(machine)
+    repo.kill_daemon_at(1, "worktree add")
+    asked = {"cwd": str(repo.top), "env": machine.env, "engine": "shell", "worktree": True}
+    agent = until_answered(machine, "agent.spawn", key="once", **asked)
+    assert repo.defuse()
+    until(Path(agent["cwd"], "a.txt").exists)
+
+
 class Story:
     """Random work by a person and their agents, and the last content of every file they wrote."""
 
@@ -74,16 +83,17 @@ class Story:
         self.repo.git("branch", "swarm/a0")
         self.repo.git("worktree", "add", "-q", "../mine", "swarm/a0")
         self.mine["../mine/a.txt"] = "a\n"
-        self.done = []
+        self.done, self.kills = [], 0
 
     def step(self):
         agents = (self.edit,) * 5 + (self.commit, self.merge, self.merge, self.remove)
         chosen = self.random.choice((*agents, self.commit_by_hand))
         chosen = self.spawn if len(self.folders) < 2 else chosen
-        if chosen in (self.spawn, self.merge, self.remove) and self.random.random() < 0.5:
+        is_risky = chosen in (self.spawn, self.merge, self.remove) and self.random.random() < 0.6
+        if is_risky:
             self.repo.kill_daemon_at(self.random.randint(1, 30))
         chosen(self.random.choice(sorted(self.folders) or [None]))
-        self.repo.defuse()
+        self.kills += is_risky and self.repo.defuse()
         self.done.append(chosen.__name__)
 
     def spawn(self, _):
@@ -134,12 +144,13 @@ class Story:
 @pytest.mark.parametrize("seed", range(2))
 def test_every_files_last_content_survives_random_work_and_kills(machine, seed):
     story = Story(machine, seed)
-    for _ in range(30):
+    for _ in range(24):
         story.step()
         story.check()
     for name in list(story.folders):
         story.remove(name)
     story.check()
+    assert story.kills
     assert story.repo.branches() == ["main", "swarm/a0"]
     assert story.repo.worktrees() == 1
     story.repo.git("fsck", "--no-dangling")

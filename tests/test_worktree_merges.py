@@ -37,6 +37,10 @@ def test_whatever_stands_in_the_way_is_named_and_nothing_changes(machine, repo):
     refused("CHECK_FAILED", "status 3", "ours", check="cat a.txt; rm a.txt; exit 3")
     refused("BASE_NOT_FOUND", "nowhere", into="nowhere")
     refused("LOCAL_CHANGES", "itself on swarm/a", into="swarm/a")
+    signing = {"COUNT": "2", "KEY_0": "commit.gpgSign", "VALUE_0": "true"}
+    signing |= {"KEY_1": "gpg.program", "VALUE_1": "false"}
+    env = machine.env | {f"GIT_CONFIG_{name}": value for name, value in signing.items()}
+    refused("GIT_FAILED", "failed to sign", env=env)
     repo.write({"a.txt": "mine\n", "new": "mine\n", ".env": "mine\n"})
     refused("LOCAL_CHANGES", "\n  .env\n  a.txt\n  new\n")
     repo.git("checkout", "a.txt")
@@ -88,7 +92,7 @@ def test_squashing_again_brings_only_what_is_new_even_with_no_identity(machine, 
     log = repo.git("log", "--format=%s by %an").split("\n")
     assert log == ["Second by trio-swarm", "First by trio-swarm", "By hand by Test"]
     assert (repo.top / "a.txt").read_text() == "two\n"
-    assert machine.json("rm", "a")["saved"] is None
+    assert "saved" not in machine.json("rm", "a")
 
 
 def test_a_base_need_not_be_checked_out_or_be_a_branch(machine, repo):

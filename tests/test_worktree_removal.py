@@ -44,7 +44,7 @@ def test_work_that_only_git_knows_of_is_saved_too(machine, repo):
     for name, script in scripts.items():
         repo.agent(script.format(f"work-{name}"), name)
     removed = machine.json("rm", *scripts)["agents"]
-    assert [it["id"][:7] for it in removed if not it["saved"]] == ["stashed"]
+    assert [it["id"][:7] for it in removed if "saved" not in it] == ["stashed"]
     assert (repo.worktrees(), repo.branches()) == (0, ["main", "other"])
     everything = repo.git("log", "--all", "-p", "-m")
     assert [name for name in scripts if f"+work-{name}" not in everything] == []
@@ -72,7 +72,7 @@ def test_ignored_files_that_the_agent_wrote_are_set_aside_and_caches_are_not(mac
     aside = Path(removed["kept"][0]["path"])
     found = {path.name: path.read_text() for path in aside.rglob("*") if path.is_file()}
     assert found == {".env": "secretmore\n", "plan.log": "plan\n"}
-    assert (removed["saved"], repo.worktrees()) == (None, 0)
+    assert ("saved" in removed, repo.worktrees()) == (False, 0)
 
 
 def test_a_repository_inside_keeps_the_worktree_only_if_it_has_work_of_its_own(machine, repo):

@@ -9,6 +9,7 @@ import pytest
 from tests.support.repository import Repository
 from tests.support.terminal import Terminal
 from tests.support.waiting import is_alive, pid_in, until
+from tests.test_docs import examples
 from trio_swarm.worktrees.origin import free_branch
 
 slow = pytest.mark.slow
@@ -100,7 +101,7 @@ def test_twenty_spawns_at_once_each_get_a_whole_worktree(machine, repo):
     assert (repo.worktrees(), len(repo.branches())) == (20, 21)
     with ThreadPoolExecutor(20) as pool:
         removed = list(pool.map(lambda it: machine.call("agent.remove", agent=it["id"]), agents))
-    assert [it for it in removed if it["saved"] or it["kept"]] == []
+    assert removed == [{"id": agent["id"]} for agent in agents]
     assert (repo.worktrees(), repo.branches()) == (0, ["main"])
 
 
@@ -219,6 +220,20 @@ def test_a_long_patch_arrives_exact_and_a_terminal_gets_it_paged_and_harmless(ma
     terminal.type("PAGER='cat > paged' swarm diff a; echo over-$?")
     terminal.shows("over-0")
     assert "\x1b[32m+caf\ufffd \\x1b]0;title\\x07\x1b[0m" in (machine.work / "paged").read_text()
+
+
+@slow
+def test_the_manuals_examples_work(machine, repo):
+    repo.agent("echo c > c")
+    machine.swarm("rm", "a")
+    tour, tidying = (
+        machine.run("sh", "-ec", example, cwd=repo.top).stdout
+        for example in examples("docs/worktrees.md", "sh")
+    )
+    assert "+fixed" in tour
+    assert (repo.top / "login.txt").read_text() == "fixed\n"
+    assert "refs/swarm/saved/a-" in tidying
+    assert repo.git("for-each-ref", "refs/swarm") == ""
 
 
 def test_two_real_engines_edit_one_repository_at_once_and_both_land(machine, model, repo):

@@ -49,12 +49,12 @@ async def take(site: Site) -> Snapshot:
     """Of a worktree that is gone or half made, what was committed."""
     worktree, git = site.worktree, site.repository
     if site.exists and site.record.stage not in ("planned", "making"):
-        asked = ("rev-parse", "--path-format=absolute", "--git-common-dir")
-        if (await site.inside.run(*asked, ok=None)).text != worktree.git_dir:
+        git_dir = (await site.inside.run("rev-parse", "--absolute-git-dir", ok=None)).text
+        if os.path.dirname(git_dir) != f"{worktree.git_dir}/worktrees":
             cut_off = f"{worktree.path} is no longer a worktree of {worktree.repository}."
             cure = "`git worktree repair`, run in the latter, may mend that."
             raise SwarmError(Code.NO_WORKTREE, f"{cut_off} {cure}")
-        return await _of_checkout(site.inside, site.record.copied)
+        return await _of_checkout(site.inside, git_dir, site.record.copied)
     head = None
     if site.record.stage != "planned":
         listed = await site.listed(worktree.path)
@@ -63,8 +63,8 @@ async def take(site: Site) -> Snapshot:
     return Snapshot(head, await git.text("rev-parse", f"{head}^{{tree}}"))
 
 
-async def _of_checkout(git: Git, copied: Mapping[str, str]) -> Snapshot:
-    git_dir, head = await git.text("rev-parse", "--absolute-git-dir"), await git.resolve("HEAD")
+async def _of_checkout(git: Git, git_dir: str, copied: Mapping[str, str]) -> Snapshot:
+    head = await git.resolve("HEAD")
     with tempfile.TemporaryDirectory(prefix="trio-swarm-") as scratch:
         with contextlib.suppress(FileNotFoundError):
             # With its time, by which git knows which entries are too recent to trust.
