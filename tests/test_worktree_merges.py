@@ -111,6 +111,18 @@ def test_a_base_need_not_be_checked_out_or_be_a_branch(machine, repo):
     assert "own" in repo.branches()
 
 
+def test_an_agent_that_must_ask_cannot_run_a_command_as_a_check(machine, repo, puppet):
+    repo.agent("echo c > c")
+    merge = f"['swarm', 'merge', '--check', 'touch {machine.root}/ran', 'a']"
+    puppet(
+        f"import subprocess; subprocess.run({merge}, stderr=open('said', 'w')); done()",
+        name="asker",
+    )
+    machine.wait(name="asker")
+    assert "cannot run a check" in (machine.work / "said").read_text()
+    assert not (machine.root / "ran").exists()
+
+
 def test_merges_take_turns_and_a_base_that_moved_is_checked_again(machine, repo):
     repo.agent("echo a > from-a")
     repo.agent("echo b > from-b", "b")

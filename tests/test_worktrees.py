@@ -31,6 +31,7 @@ def test_an_agent_works_in_the_same_subfolder_of_its_own_branch_and_lands(machin
     assert (repo.top / "src/b.txt").read_text() == "b\n"
     assert repo.changed() == ["a.txt", "src/b.txt", "src/c"]
     assert "3 files, +2 -1" in machine.swarm("show", "a").stdout
+    assert "Unmerged\n  a  3 files, +2 -1" in machine.swarm("digest").stdout
     assert "src/c     |  1 +\n3 files, +2 -1" in machine.swarm("diff", "--stat", "a").stdout
     assert "Merged a into main" in machine.swarm("merge", "a").stdout
     assert (repo.top / "src/c").read_text() == "c\n"
@@ -103,6 +104,18 @@ def test_twenty_spawns_at_once_each_get_a_whole_worktree(machine, repo):
         removed = list(pool.map(lambda it: machine.call("agent.remove", agent=it["id"]), agents))
     assert removed == [{"id": agent["id"]} for agent in agents]
     assert (repo.worktrees(), repo.branches()) == (0, ["main"])
+
+
+@slow
+def test_an_agent_that_waits_for_a_place_can_be_changed_and_then_gets_its_worktree(machine, repo):
+    machine.configure("[limits]\nmax_working = 1")
+    machine.spawn("sleep 300", "first")
+    machine.reaches("first", phase="working")
+    repo.spawn("cat a.txt")
+    assert repo.changed() == []
+    machine.swarm("set", "a", "--permissions", "all")
+    machine.swarm("stop", "first")
+    assert machine.wait()["result"] == "a\n"
 
 
 @slow

@@ -31,7 +31,7 @@ async def _recover(agent: Agent) -> None:
         if site.record.stage in ("planned", "making", "made"):
             await agent.wait_until(lambda: agent.is_surveyed)
             async with agent.change() as change:
-                if change.ledger.state == "asleep":
+                if change.ledger.state == "asleep" and not change.ledger.queue:
                     change.set_state("starting")
     except (SwarmError, OSError) as error:
         logger.warning("%s: its worktree was not tidied: %s", agent.id, error)

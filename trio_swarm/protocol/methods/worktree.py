@@ -30,6 +30,16 @@ class Changes(Struct, kw_only=True):
     next: str | None = None
 
 
+class Unmerged(Struct):
+    """The size of what an agent's worktree has and its base lacks."""
+
+    agent: str
+    name: str
+    files_changed: int
+    insertions: int
+    deletions: int
+
+
 class Merged(Struct):
     """`commit` is null if the branch already had everything."""
 

@@ -1,10 +1,13 @@
+import contextlib
 import functools
 
 import trio
 from msgspec.structs import replace
 
-from trio_swarm.agents import launching, membership
+from trio_swarm.agents import family, launching, membership
+from trio_swarm.agents.agent import Agent
 from trio_swarm.protocol import methods, records
+from trio_swarm.protocol.errors import SwarmError
 from trio_swarm.server.call import Call, handler
 from trio_swarm.system import git
 from trio_swarm.worktrees import diffing, merging, origin, preparing
@@ -18,12 +21,24 @@ async def spawn(call: Call, asked: methods.Spawn) -> records.Agent:
     """`agent.spawn` with `worktree`. The agent is stored first, so no worktree is without one."""
     env = git.undirected(launching.capture(asked.env))
     place = functools.partial((await origin.find(asked.cwd, asked.base, env)).place, call.roster)
-    agent = await membership.spawn(call.roster, replace(asked, env=env), place)
+    agent = await membership.spawn(call.roster, replace(asked, env=env), call.caller(), place)
     accepted = agent.describe()
     call.step_aside()
     with trio.move_on_after(_CHECKOUT_SECONDS):
         await preparing.wait_for_checkout(agent)
     return accepted
+
+
+async def unmerged(agents: list[Agent]) -> list[methods.Unmerged]:
+    """For a summary, which a broken worktree must not spoil."""
+    found = []
+    for agent in (agent for agent in agents if agent.spec.worktree):
+        with contextlib.suppress(SwarmError, OSError):
+            size = await diffing.diff(Site.of(agent), stat=True, after=None)
+            if size.files_changed:
+                counts = size.files_changed, size.insertions, size.deletions
+                found.append(methods.Unmerged(agent.id, agent.spec.name, *counts))
+    return found
 
 
 @handler
@@ -36,6 +51,8 @@ async def diff(call: Call, asked: methods.Diff) -> methods.Changes:
 @handler
 async def merge(call: Call, asked: methods.Merge) -> methods.Merged:
     agent = await call.agent(asked.agent)
+    if asked.check is not None:
+        family.check_grant(call.caller(), "all", "run a check, which never asks")
     env = None if asked.env is None else launching.capture(asked.env)
     call.step_aside()
     return await merging.merge(agent, asked, env, call.roster.context.settings.current().worktrees)
