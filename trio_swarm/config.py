@@ -14,6 +14,7 @@ from trio_swarm.protocol.records import Permissions
 
 Seconds = Annotated[float, Meta(ge=0)]
 Command = Annotated[tuple[str, ...], Meta(min_length=1)]
+Script = Annotated[str, Meta(pattern=r"^[^\x00]*$")]
 
 
 class Table(Struct, frozen=True):
@@ -78,11 +79,22 @@ class Profile(Table, frozen=True):
         return bool(self.key_file or self.key_command)
 
 
+class Repository(Table, frozen=True):
+    setup: Script
+
+
+class Worktrees(Table, frozen=True):
+    setup: Script | None = None
+    setup_timeout: Annotated[float, Meta(gt=0)] = 1800
+    repositories: dict[str, Repository] = {}
+
+
 class Settings(Table, frozen=True):
     defaults: Defaults = Defaults()
     lifecycle: Lifecycle = Lifecycle()
     restore: Restore = Restore()
     limits: Limits = Limits()
+    worktrees: Worktrees = Worktrees()
     engines: dict[str, EngineSettings] = {}
     profiles: dict[str, Profile] = {}
 

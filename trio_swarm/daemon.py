@@ -1,5 +1,6 @@
 """The daemon: `python -m trio_swarm.daemon [--detach | --supervised] [--no-restore]`."""
 
+import functools
 import logging
 import os
 import signal
@@ -23,6 +24,7 @@ from trio_swarm.server.call import Services
 from trio_swarm.server.listener import serve_clients
 from trio_swarm.system import daemonize, files, limits, sockets
 from trio_swarm.system.places import Places
+from trio_swarm.worktrees import preparing, recovery
 
 logger = logging.getLogger("trio_swarm.daemon")
 
@@ -35,11 +37,13 @@ async def serve(
     """The whole nursery tree. Cancelling it ends no engine."""
     with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
         async with trio.open_nursery() as agents, trio.open_nursery() as parts:
+            context.prepare_folder = functools.partial(preparing.prepare, context.settings)
             roster, bulletin = Roster(context, agents), Bulletin()
             roster.load()
             services = Services(roster, Warden(roster), Runner(roster, bulletin.post), bulletin)
             parts.start_soon(services.warden.run)
             parts.start_soon(services.jobs.run)
+            parts.start_soon(recovery.recover, roster)
             parts.start_soon(survey, services.roster, services.restore, may_launch)
             parts.start_soon(serve_clients, listener, services)
             parts.start_soon(_stop_on_signal, signals, services)

@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
 from trio_swarm.agents.agent import Agent
@@ -25,6 +25,8 @@ class Context:
     may_start: Callable[[Agent], bool] = lambda agent: True
     """Whether the limits let its first queued turn start now."""
     on_restoring: Callable[[Agent], None] = lambda agent: None
+    prepare_folder: Callable[[Agent], Awaitable[bool]] | None = None
+    """Runs before each launch. False means that it had work to do, so the task must look again."""
     stagger: Stagger = field(default_factory=Stagger)
 
     @functools.cached_property

@@ -124,6 +124,8 @@ def plan(
 def check(spec: Spec, conversation: str | None, env: Mapping[str, str], settings: Settings) -> None:
     """Refuse now what a launch would refuse later. A key command waits for the launch."""
     profile = profile_of(spec, settings)
+    if spec.worktree and not os.path.isdir(spec.cwd):  # It is made before the launch.
+        spec = msgspec.structs.replace(spec, cwd=spec.worktree.repository)
     plan(spec, conversation, env, settings, "", "unread" if profile.has_key else None)
     if profile.key_file:
         _read_key_file(spec, profile.key_file, env)

@@ -35,6 +35,19 @@ _RATIONS = (Code.USAGE_LIMIT, Code.SPEND_CAP)
 Ending = Literal["stop", "retire", "shutdown", "refused", "unresponsive"]
 
 
+class Worktree(Struct, frozen=True, kw_only=True):
+    """The git worktree that an agent's folder is in."""
+
+    repository: str
+    """The top of the person's checkout."""
+    git_dir: str
+    path: str
+    branch: str
+    start: str
+    """The commit that the branch began at."""
+    base_branch: str | None
+
+
 class Spec(Struct, frozen=True, kw_only=True):
     """What the person asked for."""
 
@@ -56,6 +69,7 @@ class Spec(Struct, frozen=True, kw_only=True):
     max_usd: float | None = None
     max_tokens: int | None = None
     request_timeout: float | None = None
+    worktree: Worktree | None = None
     umask: int | None = None
     key: str | None = None
     position: int
@@ -324,6 +338,8 @@ def describe(spec: Spec, ledger: Ledger) -> Agent:
         max_tokens=spec.max_tokens,
         request_timeout=spec.request_timeout,
         parent=spec.parent,
+        branch=spec.worktree.branch if spec.worktree else None,
+        repository=spec.worktree.repository if spec.worktree else None,
     )
 
 

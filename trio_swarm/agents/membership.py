@@ -3,7 +3,7 @@
 import contextlib
 import os
 import shutil
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 
 import trio
 from msgspec import UNSET
@@ -19,14 +19,22 @@ from trio_swarm.protocol import codec, events, methods
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.system import clock, files, tmux
 
+Release = Callable[[str], Awaitable[None]]
+"""Gets an agent's id once its processes have ended, and before its folder is deleted."""
 
-async def spawn(roster: Roster, asked: methods.Spawn, parent: Agent | None = None) -> Agent:
+
+async def spawn(
+    roster: Roster,
+    asked: methods.Spawn,
+    parent: Agent | None = None,
+    place: Callable[[Spec], Spec] = lambda spec: spec,
+) -> Agent:
     async with roster.naming:
         for agent in roster.agents.values() if asked.key else ():
             if agent.spec.key == asked.key and not agent.is_removed:
                 return agent
         env = launching.capture(asked.env)
-        spec = _specify(roster, asked, env)
+        spec = place(_specify(roster, asked, env))
         if parent is not None:
             spec = family.adopt(roster, parent, spec, asked.permissions)
         if spec.terminal:
@@ -72,7 +80,9 @@ async def update(roster: Roster, agent: Agent, asked: methods.Update) -> None:
     await agent.checkpoint()
 
 
-async def remove(roster: Roster, agent: Agent, *, force: bool) -> None:
+async def remove(
+    roster: Roster, agent: Agent, *, force: bool, release: Release | None = None
+) -> None:
     """Works on a full disk too, since it is the way to make room."""
     with trio.CancelScope(shield=True):
         with contextlib.suppress(OSError):
@@ -88,6 +98,8 @@ async def remove(roster: Roster, agent: Agent, *, force: bool) -> None:
             await pane.close(agent.ledger.seat.token)
         try:
             keeper.discard()
+            if release:
+                await release(agent.id)
             await trio.to_thread.run_sync(agent.store.delete)
         finally:
             agent.is_removed = not agent.store.exists()
@@ -99,11 +111,12 @@ async def remove(roster: Roster, agent: Agent, *, force: bool) -> None:
                 roster.wake(agent)
 
 
-async def remove_damaged(roster: Roster, word: str) -> str:
+async def remove_damaged(roster: Roster, word: str, release: Release) -> str:
     name = roster.find_unreadable(word)
     assert name is not None
     with trio.CancelScope(shield=True):
         await roster.context.end_processes(name)
+        await release(name)
         await trio.to_thread.run_sync(
             shutil.rmtree, os.path.join(roster.context.places.agents, name)
         )
@@ -129,10 +142,9 @@ def _specify(roster: Roster, asked: methods.Spawn, env: dict[str, str]) -> Spec:
     engine = asked.engine or launching.default_engine(settings, env, asked.cwd)
     task = turns.task_of(asked.prompt or "")
     name = asked.name or naming.name_for(task, engine, is_taken)
-    folder = roster.context.places.agents
     last = next(reversed(roster.agents.values()), None)
     spec = Spec(
-        id=naming.id_for(name, lambda id_: is_taken(id_) or os.path.lexists(f"{folder}/{id_}")),
+        id=naming.id_for(name, lambda id_: is_taken(id_) or _has_folder(roster, id_)),
         name=name,
         task=task,
         cwd=asked.cwd,
@@ -171,6 +183,13 @@ def _create(
         shutil.rmtree(store.folder, ignore_errors=True)
         raise
     return logged, lines
+
+
+def _has_folder(roster: Roster, id_: str) -> bool:
+    places = roster.context.places
+    return any(
+        os.path.lexists(f"{top}/{id_}") for top in (places.agents, places.worktrees, places.saved)
+    )
 
 
 def _is_taken(roster: Roster) -> Callable[[str], bool]:

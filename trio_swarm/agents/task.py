@@ -62,7 +62,7 @@ class AgentTask:
         elif trio.current_time() < agent.launch_at:
             with trio.move_on_at(agent.launch_at):
                 await agent.next_news().wait()
-        else:
+        elif (prepare := self._context.prepare_folder) is None or await prepare(agent):
             if not in_pane:
                 await self._terminal.tidy()
             await backend.launch()

@@ -94,6 +94,7 @@ class Agent(Struct, frozen=True, kw_only=True):
     request_timeout: float | None = None
     parent: str | None = None
     branch: str | None = None
+    repository: str | None = None
 
 
 class Turn(Struct, frozen=True, kw_only=True):

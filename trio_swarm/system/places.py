@@ -21,6 +21,8 @@ class Places:
         self.agents = os.path.join(self.state, "agents")
         self.jobs = os.path.join(self.state, "jobs")
         self.spent = os.path.join(self.state, "spent.json")
+        self.worktrees = os.path.join(self.state, "worktrees")
+        self.saved = os.path.join(self.state, "saved")
         self.settings = os.path.join(self.config, "config.toml")
         self.log = os.path.join(self.state, "daemon.log")
         self.daemon_lock = os.path.join(self.state, "daemon.lock")

@@ -20,12 +20,13 @@ from trio_swarm.frontends.cli.verbs import (
     search,
     service,
     wait,
+    worktree,
 )
 from trio_swarm.protocol.errors import SwarmError
 
 _MODULES = (
     *(run, listing, logs, attach, wait, requests, control),
-    *(job, digest, search),
+    *(worktree, job, digest, search),
     *(daemon, service, doctor),
 )
 _EPILOG = """\

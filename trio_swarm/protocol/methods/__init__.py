@@ -11,5 +11,6 @@ from trio_swarm.protocol.methods.events import *
 from trio_swarm.protocol.methods.job import *
 from trio_swarm.protocol.methods.report import *
 from trio_swarm.protocol.methods.turn import *
+from trio_swarm.protocol.methods.worktree import *
 
 METHODS: dict[str, type[Method[Any]]] = {kind.method: kind for kind in Method.__subclasses__()}

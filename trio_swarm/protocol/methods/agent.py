@@ -3,6 +3,7 @@ from typing import Annotated
 from msgspec import UNSET, Meta, Struct, UnsetType
 
 from trio_swarm.protocol.methods.base import AgentName, Amount, Count, Key, Method, Word
+from trio_swarm.protocol.methods.worktree import Kept, Saved
 from trio_swarm.protocol.records import Agent, Permissions, Threading, Turn
 
 
@@ -10,8 +11,10 @@ class AgentList(Struct):
     agents: list[Agent]
 
 
-class RemovedAgent(Struct):
+class RemovedAgent(Struct, omit_defaults=True):
     id: str
+    saved: Saved | None = None
+    kept: list[Kept] = []
 
 
 class Attachment(Struct):
@@ -38,6 +41,8 @@ class Spawn(Method[Agent]):
     max_usd: Amount | None = None
     max_tokens: Count | None = None
     request_timeout: Amount | None = None
+    worktree: Annotated[bool, Meta(description="Give it a git branch and worktree")] = False
+    base: Annotated[Word, Meta(description="What the worktree starts from")] | None = None
     scope: Word | None = None
     conversation: Annotated[Word, Meta(description="One begun elsewhere, to take over")] | None = (
         None

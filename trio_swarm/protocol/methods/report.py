@@ -5,6 +5,7 @@ from msgspec import Meta, Struct
 
 from trio_swarm.protocol import limits
 from trio_swarm.protocol.methods.base import AgentName, Count, Method, Moment, Word
+from trio_swarm.protocol.methods.worktree import Unmerged
 from trio_swarm.protocol.records import Agent, Outcome, Problem, Reason, Run, Usage
 
 
@@ -34,6 +35,7 @@ class Digest(Struct, kw_only=True):
     usage: Usage
     runs: list[Run]
     agents: list[Agent]
+    unmerged: list[Unmerged] = []
     problems: list[Problem]
 
 

@@ -9,11 +9,17 @@ from trio_swarm.agents.session import CANCEL_SECONDS
 from trio_swarm.protocol import methods, records
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.server.call import Call, handler
+from trio_swarm.server.handlers import worktree
 from trio_swarm.system import files
+from trio_swarm.worktrees.removal import Removal
 
 
 @handler
 async def spawn(call: Call, asked: methods.Spawn) -> records.Agent:
+    if asked.worktree:
+        return await worktree.spawn(call, asked)
+    if asked.base is not None:
+        raise SwarmError(Code.INVALID_PARAMS, "`base` is only for an agent with a `worktree`.")
     return (await membership.spawn(call.roster, asked, call.caller())).describe()
 
 
@@ -111,16 +117,19 @@ async def resume(call: Call, asked: methods.Resume) -> records.Agent:
 
 @handler
 async def remove(call: Call, asked: methods.Remove) -> methods.RemovedAgent:
+    removal = Removal(call.roster)
     try:
         agent = await call.agent(asked.agent)
     except SwarmError as error:
         if not (asked.force and error.code == Code.DAMAGED_RECORD):
             raise
-        return methods.RemovedAgent(await membership.remove_damaged(call.roster, asked.agent))
-    if agent.ledger.launch is not None:
         call.step_aside()
-    await membership.remove(call.roster, agent, force=asked.force)
-    return methods.RemovedAgent(agent.id)
+        id_ = await membership.remove_damaged(call.roster, asked.agent, removal.release)
+        return methods.RemovedAgent(id_, removal.saved, removal.kept)
+    if agent.ledger.launch is not None or agent.spec.worktree:
+        call.step_aside()
+    await membership.remove(call.roster, agent, force=asked.force, release=removal.release)
+    return methods.RemovedAgent(agent.id, removal.saved, removal.kept)
 
 
 @handler

@@ -13,6 +13,7 @@ from trio_swarm.protocol import events, limits, methods
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.protocol.records import Problem, Turn, Usage
 from trio_swarm.server.call import Call, handler
+from trio_swarm.server.handlers import worktree
 from trio_swarm.system import clock
 
 _LINE_CHARACTERS = 200
@@ -40,6 +41,7 @@ async def digest(call: Call, asked: methods.ReadDigest) -> methods.Digest:
         if run.ended_at and run.ended_at >= since and (asked.scope is None or run.agent in ids)
         if run.turn is None or (run.error and run.error.code == Code.TIMEOUT)
     ]
+    news = [agent for agent in agents if _is_news(agent, since)]
     return methods.Digest(
         since=since,
         turns=sorted(kept[-limits.PAGE_COUNT :], key=lambda brief: brief.ended_at),
@@ -47,7 +49,8 @@ async def digest(call: Call, asked: methods.ReadDigest) -> methods.Digest:
         counts=Counter(brief.status for brief in briefs if not brief.continued),
         usage=sum((brief.usage for brief in briefs), Usage()),
         runs=sorted(runs, key=lambda run: run.due_at)[-limits.PAGE_COUNT :],
-        agents=[agent.describe() for agent in agents if _is_news(agent, since)],
+        agents=[agent.describe() for agent in news],
+        unmerged=await worktree.unmerged(news),
         problems=problems,
     )
 

@@ -8,6 +8,7 @@ from trio_swarm.client.blocking import BlockingClient, Feed, Json
 from trio_swarm.frontends.cli import output
 from trio_swarm.frontends.cli.parsing import PERMISSIONS, Args, Verbs, add_limits, limits_given
 from trio_swarm.frontends.cli.screen import Screen
+from trio_swarm.frontends.cli.verbs import worktree
 from trio_swarm.protocol.errors import Code, SwarmError
 
 _BUSY = ("queued", "working", "blocked")
@@ -99,7 +100,7 @@ def remove(args: Args) -> int:
                 output.hint(
                     f"warning: The job {job['name']} now has no agent. {cure}", output.YELLOW
                 )
-        return removed, f"Removed {agent['name']}."
+        return removed, worktree.removal(agent["name"], removed)
 
     return _for_each(args, args.agents, act, as_list=len(args.agents) > 1)
 
@@ -108,7 +109,8 @@ def prune(args: Args) -> int:
     def act(client: BlockingClient, agent: Json) -> tuple[Json, str]:
         if args.dry_run:
             return {"id": agent["id"]}, f"Would remove {agent['name']}."
-        return client.call("agent.remove", agent=agent["id"]), f"Removed {agent['name']}."
+        removed = client.call("agent.remove", agent=agent["id"])
+        return removed, worktree.removal(agent["name"], removed)
 
     with BlockingClient() as client:
         agents = client.call_until_answered("agent.list")["agents"]

@@ -6,6 +6,7 @@ from collections import Counter
 from trio_swarm.client.blocking import BlockingClient, Json
 from trio_swarm.frontends.cli import output, table, times, wording
 from trio_swarm.frontends.cli.parsing import Args, Verbs
+from trio_swarm.frontends.cli.verbs import worktree
 
 Item = tuple[str, str, str]
 """Who, the facts, and a line or more about it."""
@@ -17,6 +18,7 @@ _SECTIONS = (
     ("Cancelled", output.DIM),
     ("Skipped", output.YELLOW),
     ("Done", output.GREEN),
+    ("Unmerged", output.GREEN),
     ("Unfinished", output.CYAN),
 )
 
@@ -75,6 +77,9 @@ def _sections(found: Json) -> dict[str, list[Item]]:
         sections[status.capitalize()].append((f"job {job}", facts, why))
     for agent in found["agents"]:
         _add_agent(sections, agent)
+    for work in found.get("unmerged", ()):
+        facts = wording.joined(worktree.size(work), f"swarm diff {work['name']}")
+        sections["Unmerged"].append((work["name"], facts, ""))
     return sections
 
 

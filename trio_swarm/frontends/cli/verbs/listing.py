@@ -6,6 +6,7 @@ from trio_swarm.client.blocking import BlockingClient, Json
 from trio_swarm.frontends.cli import output, times, wording
 from trio_swarm.frontends.cli.parsing import Args, Verbs
 from trio_swarm.frontends.cli.table import clip, print_table
+from trio_swarm.frontends.cli.verbs import worktree
 
 
 def add_verbs(verbs: Verbs) -> None:
@@ -57,7 +58,7 @@ def _row(agent: Json) -> list[str]:
         doing = f"({len(requests)}) " * (len(requests) > 1) + wording.asking(requests[0])
     elif agent["reason"]:
         doing = agent["reason"]["detail"]
-    folder = wording.folder(agent["cwd"])
+    folder = wording.folder(agent.get("repository") or agent["cwd"]) + " -w" * bool(agent["branch"])
     return [
         agent["name"],
         agent["engine"] + " -t" * agent["terminal"],
@@ -76,6 +77,7 @@ def show(args: Args) -> None:
         if args.json:
             return output.print_json(agent)
         turn = agent["turn"] and client.call_until_answered("turn.get", agent=agent["id"])
+        changes = worktree.size_for(client, agent)
     result = ((turn and turn["result"]) or "").strip()
     same = ("engine", "model", "provider", "profile", "scope", "permissions", "conversation")
     fields = {
@@ -89,6 +91,8 @@ def show(args: Args) -> None:
         and agent["pane"]
         and f"pane {agent['pane']} on {agent['tmux_socket']}",
         "folder": wording.folder(agent["cwd"]),
+        "branch": agent["branch"] and f"{agent['branch']} of {wording.folder(agent['repository'])}",
+        "changes": changes,
         **{field: agent[field] for field in same},
         "threading": agent["threading"] == "multi" and "multi",
         "parent": agent["parent"],

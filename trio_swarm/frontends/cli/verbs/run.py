@@ -44,6 +44,8 @@ def add_verbs(verbs: Verbs) -> None:
         help="one conversation (default), or a fresh one for each turn",
     )
     add_limits(parser)
+    parser.add_argument("-w", "--worktree", action="store_true", help="on a git branch of its own")
+    parser.add_argument("--base", metavar="REF", help="with -w: start there, not at HEAD")
 
     parser = verbs.add("term", run, "start a shell that comes back after a reboot", "term -n build")
     parser.add_argument("-d", "--detach", action="store_true", help="print its name and return")
@@ -66,6 +68,13 @@ def run(args: Args) -> int:
     chosen = ("engine", "name", "model", "provider", "profile", "scope", "conversation")
     params = {name: getattr(args, name, None) for name in (*chosen, "permissions", "terminal")}
     params |= {"threading": args.threading, **limits_given(args)}
+    params |= {
+        name: getattr(args, name)
+        for name in ("worktree", "base")
+        if getattr(args, name, None) not in (None, False)
+    }
+    if "base" in params and "worktree" not in params:
+        args.parser.error("--base needs -w")
     os.umask(umask := os.umask(0o077))
     params |= {"cwd": _folder(args.cwd), "env": dict(os.environ), "umask": umask}
     params |= {"prompt": args.prompt and read_prompt(args.prompt), "args": args.engine_args}
@@ -75,6 +84,7 @@ def run(args: Args) -> int:
                 output.hint(f"warning: {problem['detail']}", output.YELLOW)
         agent = _submit(client, "agent.spawn", params)
         name, where = agent["name"], wording.folder(agent["cwd"])
+        where += f" on {agent['branch']}" if agent["branch"] else ""
         if agent["terminal"] and pane.can_enter() and not (args.detach or args.json):
             pane.enter(client, agent)
         if args.prompt is not None and not args.detach:
