@@ -1,0 +1,19 @@
+import argparse
+import os
+import platform
+
+import psutil
+
+from contrib.benchmarks import load, rivals
+
+parser = argparse.ArgumentParser(prog="contrib/benchmark", description="It prints Markdown tables.")
+parser.add_argument("suite", nargs="?", choices=("peers", "load"), default="peers")
+parser.add_argument("--only", metavar="WORD", default="", help="the measures whose name has it")
+args = parser.parse_args()
+
+memory = psutil.virtual_memory().total / 2**30
+print(
+    f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores, {memory:.0f} GiB, "
+    f"Python {platform.python_version()}, load average {os.getloadavg()[0]:.1f}\n"
+)
+(rivals if args.suite == "peers" else load).main(args.only)

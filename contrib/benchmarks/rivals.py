@@ -1,0 +1,198 @@
+"""trio-swarm beside its peers. A ratio above 1 is in our favour."""
+
+import contextlib
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from contrib.benchmarks import rig, stored
+from contrib.benchmarks.rig import interleaved, timed, wait_for
+from contrib.benchmarks.supervisors import ALL, Pm2, Swarm
+
+CHILDREN, LINES, LINE_BYTES, STORED, IDLE_SECONDS = 100, 200_000, 200, 10_000, 20
+SETTLE_SECONDS = 15  # Trio ends a worker thread once it has been idle for 10 s.
+
+
+def report(measure, found, unit=rig.seconds):
+    ours = found[Swarm.name]
+
+    def cell(name):
+        if name not in found:
+            return ""
+        return unit(found[name]) + (f" ({found[name] / ours:.2g}x)" if ours else "")
+
+    rig.row(measure, unit(ours), *(cell(kind.name) for kind in ALL[1:]))
+
+
+def launch(supervisor, machine):
+    def until_all_run():
+        supervisor.launch()
+        wait_for(lambda: rig.started(machine) == CHILDREN)
+
+    return timed(until_all_run)
+
+
+def launching():
+    def once(kind):
+        with rig.scratch_machine() as machine:
+            supervisor = kind(machine, rig.install_child(machine, "child"), CHILDREN)
+            took = launch(supervisor, machine)
+            supervisor.process.kill()
+            return took
+
+    actions = {kind.name: lambda kind=kind: once(kind) for kind in ALL}
+    report(f"Launching {CHILDREN}", interleaved(actions, 5))
+
+
+def living():
+    with contextlib.ExitStack() as stack:
+        machines = {}
+        for kind in ALL:
+            machine = stack.enter_context(rig.scratch_machine())
+            supervisor = kind(machine, rig.install_child(machine, "child"), CHILDREN)
+            stack.callback(supervisor.process.kill)
+            launch(supervisor, machine)
+            assert len(supervisor.listing()) == CHILDREN
+            machines[supervisor] = machine
+
+        def each(action):
+            return {it.name: lambda it=it: timed(lambda: action(it)) for it in machines}
+
+        def command(supervisor):
+            program, *words = supervisor.listing_command
+            machine = machines[supervisor]
+            argv = [machine.bin / program, *words]
+            if supervisor.name == Pm2.name:  # Its first line looks for node on PATH.
+                argv.insert(0, machine.bin / "node")
+            subprocess.run(argv, env=machine.env, stdout=subprocess.DEVNULL, check=True)
+
+        time.sleep(SETTLE_SECONDS)
+        before = {it: wake_ups(it.process) for it in machines}
+        time.sleep(IDLE_SECONDS)
+        idle = {it.name: wake_ups(it.process) - before[it] for it in machines}
+        memory = {it.name: it.process.memory_info().rss for it in machines}
+        report("Round trip", interleaved(each(lambda it: it.ping()), 20, 100))
+        report(f"Listing {CHILDREN}", interleaved(each(lambda it: it.listing()), 10, 10))
+        report("The listing command", interleaved(each(command), 20))
+        report(f"Wake-ups in {IDLE_SECONDS} idle seconds", idle, str)
+        report("The daemon's RSS", memory, rig.megabytes)
+        swarm = next(iter(machines))
+        keepers = [
+            process.memory_full_info().pss
+            for process in swarm.machine.agent_processes()
+            if "TRIO_SWARM_SERVICE" in process.info["environ"]
+        ]
+        report("A keeper's PSS", {swarm.name: sum(keepers) / len(keepers)}, rig.megabytes)
+        memory[swarm.name] += sum(keepers)
+        report(f"The daemon and {len(keepers)} keepers", memory, rig.megabytes)
+
+
+def wake_ups(process):
+    statuses = (path.read_text() for path in Path(f"/proc/{process.pid}/task").glob("*/status"))
+    return sum(int(text.partition("\nvoluntary_ctxt_switches:")[2].split()[0]) for text in statuses)
+
+
+def logging_lines():
+    def once(kind):
+        with rig.scratch_machine() as machine:
+            line = rig.text_line("x" * (LINE_BYTES - len(rig.text_line(""))))
+            (lines := machine.root / "lines").write_text(line * LINES + rig.DONE + "\n")
+            os.mkfifo(gate := machine.root / "gate")
+            child = rig.install_child(machine, "child", f"cat {gate} {lines}; exec sleep 1d")
+            (supervisor := kind(machine, child, 1)).launch()
+            wait_for(lambda: rig.started(machine))
+            if kind is Swarm:
+                machine.send("go", "child-0")
+                machine.reaches("child-0", phase="working")
+
+            def flood():
+                gate.write_text("")
+                if kind is Swarm:
+                    assert supervisor.line.call("turn.wait", agent="child-0")["status"] == "done"
+                else:
+                    wait_for(lambda: supervisor.log.stat().st_size >= lines.stat().st_size)
+
+            took = timed(flood)
+            supervisor.process.kill()
+            return took
+
+    actions = {kind.name: lambda kind=kind: once(kind) for kind in (Swarm, Pm2)}
+    report(f"Logging {LINES:,} lines of {LINE_BYTES} bytes", interleaved(actions, 5))
+
+
+def against_baseline(measure, found):
+    (_, ours), (baseline, theirs) = found.items()
+    rig.row(
+        measure, rig.seconds(ours), f"{rig.seconds(theirs)} {baseline}", f"{ours / theirs:.2g}x"
+    )
+
+
+def latency():
+    with rig.scratch_machine() as machine, contextlib.ExitStack() as stack:
+        children = {}
+        for name in ("ours", "plain"):
+            os.mkfifo(machine.root / name)
+            children[name] = rig.install_child(machine, name, f"exec cat {machine.root / name}")
+        (swarm := Swarm(machine, children["ours"], 1)).launch()
+        machine.send("go", "child-0")
+        machine.reaches("child-0", phase="working")
+        swarm.line.call("events.subscribe", agent="child-0", types=["text"])
+        program, path = Path(__file__).with_name("plain_pipes.py"), machine.root / "plain.sock"
+        machine.start(sys.executable, program, path, machine.root / "log", children["plain"])
+        wait_for(path.exists)
+        time.sleep(0.1)
+
+        def trip(name, subscriber):
+            pipe = stack.enter_context(open(machine.root / name, "wb", buffering=0))
+            line = rig.text_line("a few words").encode()
+
+            def once():
+                time.sleep(0.001)
+                return timed(lambda: (pipe.write(line), subscriber.read()["event"]["text"]))
+
+            return once
+
+        trips = {"": trip("ours", swarm.line), "on plain pipes": trip("plain", rig.Line(path))}
+        against_baseline("Engine line to subscriber", interleaved(trips, 20, 50))
+
+
+def starting():
+    with rig.scratch_machine() as empty, rig.scratch_machine() as full:
+        stored.store_agents(full, STORED)
+        last = f"a{STORED - 1:07}"
+        starts = {
+            "": lambda: stored.start_up(full, lambda line: line.call("agent.get", agent=last)),
+            "with none": lambda: stored.start_up(empty),
+        }
+        against_baseline(f"Start to first answer, {STORED:,} stored", interleaved(starts, 7))
+
+
+def reattaching():
+    def until_all_are_live(line):
+        wait_for(lambda: line.call("daemon.info")["restore"]["done"])
+        assert {agent["state"] for agent in line.call("agent.list")["agents"]} == {"live"}
+
+    with rig.scratch_machine() as empty, rig.scratch_machine() as full:
+        launch(Swarm(full, rig.install_child(full, "child"), CHILDREN), full)
+        wait_for(lambda: {it["state"] for it in full.call("agent.list")["agents"]} == {"live"})
+        full.swarm("daemon", "stop")
+        starts = {
+            "": lambda: stored.start_up(full, until_all_are_live),
+            "with none": lambda: stored.start_up(empty),
+        }
+        against_baseline(f"Restart and re-attach {CHILDREN}", interleaved(starts, 7))
+        assert rig.started(full) == CHILDREN
+
+
+def main(only):
+    for columns, measures in (
+        ([kind.name for kind in ALL], (living, launching, logging_lines)),
+        ([Swarm.name, "Baseline", "Ours over it"], (latency, starting, reattaching)),
+    ):
+        rig.header("Median", *columns)
+        for measure in measures:
+            if only in measure.__name__:
+                measure()
+        print()

@@ -1,0 +1,40 @@
+"""Stored agents in bulk, and how long a daemon takes to start on them."""
+
+import shutil
+import subprocess
+import sys
+import time
+
+from contrib.benchmarks.rig import Line, wait_for
+from tests.support.waiting import is_alive
+
+
+def store_agents(machine, count):
+    """Copies of one real agent that took a turn and fell asleep. It leaves no daemon running."""
+    machine.configure("lifecycle.idle_linger = 0")
+    machine.spawn("echo hello", name="original")
+    id_ = machine.reaches("original", state="asleep")["id"]
+    wait_for(lambda: '"asleep"' in (machine.state / "agents" / id_ / "meta.json").read_text())
+    machine.swarm("daemon", "stop")
+    original = machine.state / "agents" / id_
+    files = {path.name: path.read_bytes() for path in original.iterdir() if path.is_file()}
+    for number in range(count):
+        name = f"a{number:07}"  # As long as "original", so that the log's offsets hold.
+        (folder := original.with_name(id_.replace("original", name))).mkdir()
+        for file, data in files.items():
+            (folder / file).write_bytes(data.replace(b"original", name.encode()))
+    shutil.rmtree(original)
+
+
+def start_up(machine, then=lambda line: line.call("daemon.ping")):
+    """Seconds from starting the daemon until `then` returns. It is stopped again afterwards."""
+    path, began = machine.state / "run" / "daemon.sock", time.perf_counter()
+    command = (sys.executable, "-P", "-Xutf8", "-m", "trio_swarm.daemon")
+    daemon = machine.start(*command, stderr=subprocess.DEVNULL)
+    wait_for(path.exists)
+    then(line := Line(path))
+    took = time.perf_counter() - began
+    line.call("daemon.stop")
+    line.close()
+    wait_for(lambda: not is_alive(daemon.pid))
+    return took
