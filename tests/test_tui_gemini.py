@@ -38,6 +38,7 @@ def setup(permissions):
         (TRUST, READY, "blocked"),
         (boxed(" > /model") + "╭────\n│ > To use a specific model\n╰────", READY, "blocked"),
         (composer(), READY, "idle"),
+        (composer().replace("▄", "").replace("▀", ""), READY, "idle"),
         (composer(), WORKING, "busy"),
         (" ⠹ Thinking... (esc to cancel, 0s)\n" + composer(), "", "busy"),
         (composer(" > Type your message or @path/to/file"), READY, "drafting"),

@@ -68,6 +68,7 @@ _CUT_SHORT = re.compile(
 )
 _EMPTY_INPUT = re.compile(r" [>*]   Type your message or @path")
 _INPUT = re.compile(r" ([>*!]|\(r:\))( |$)")
+_ABOVE_INPUT = re.compile(r"▄▄|──| *$")  # Without true colour, its padding is a blank line.
 _NOT_BELOW_INPUT = re.compile(r" ?[╭│╰✦✕]")
 _ECHO = re.compile(r"(?m)^ > ")
 _SPINNER = re.compile(r"(?m)^ ?[⠀-⣿] .*\(esc to cancel, ")
@@ -232,7 +233,7 @@ def _input_row(view: View) -> int | None:
     """
     lines = view.screen.split("\n")
     for at in range(len(lines) - 1, 0, -1):
-        if _INPUT.match(lines[at]) and lines[at - 1].startswith(("▄▄", "──")):
+        if _INPUT.match(lines[at]) and _ABOVE_INPUT.match(lines[at - 1]):
             return at
         if _NOT_BELOW_INPUT.match(lines[at]):
             break
