@@ -110,6 +110,15 @@ def test_a_program_that_exits_at_once_fails_with_its_last_lines(machine):
     until(lambda: machine.agent_processes() == [])
 
 
+@pytest.mark.slow
+def test_a_key_that_an_engine_prints_is_not_logged(machine):
+    machine.install("claude", "#!/bin/sh\necho bad key $TRIO_SWARM_GATEWAY_KEY; exit 2\n")
+    (machine.home / "key").write_text("dummy-gateway-key")
+    machine.configure('[profiles.team]\nkey_file = "~/key"')
+    machine.spawn(engine="claude", terminal=True, profile="team")
+    assert "bad key [redacted]" in machine.reaches(state="failed")["reason"]["detail"]
+
+
 def test_attach_enters_the_pane_from_inside_another_tmux_and_leaves_it_running(machine):
     terminal = Terminal(machine)
     terminal.type("swarm term -n a; echo back-$?")

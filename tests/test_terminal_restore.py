@@ -390,11 +390,34 @@ async def test_a_kept_conversation_outlasts_later_restores_of_an_empty_one(sim, 
     assert (sim.state(), sim.agent.ledger.seat.previous) == ("starting", UUID)
 
 
+async def test_a_conversation_that_was_resumed_in_the_interface_is_kept_at_exit(sim, mock_clock):
+    pane, older = await running(sim, "claude"), UUID.replace("1", "2")
+    pane.signal(hook_event_name="SessionStart", session_id=older, source="resume")
+    await sim.run_for(1)
+    pane.exit(0)
+    await sim.run_for(SHUTDOWN + 1)
+    assert sim.agent.ledger.seat.parked == older
+
+
 async def test_a_line_that_a_terminal_would_cut_is_not_typed(sim, mock_clock):
     pane = await running(sim, "shell")
     await commands.send(sim.agent, "rm -r " + "é" * 2000, None)
     await sim.run_for(1)
     assert (sim.agent.turn(1).error.code, pane.typed) == ("TOO_LARGE", [])
+
+
+async def test_background_work_that_ends_without_a_sign_is_noticed_in_ten_seconds(sim, mock_clock):
+    pane = await running(sim, "claude")
+    session = f"/h/.claude/sessions/{pane.pid}.json"
+    pane.files[session] = json.dumps({"status": "shell"})
+    await sim.run_for(5)
+    pane.stir()
+    await sim.run_for(2)  # The last look after a stir is at 1 s.
+    pane.files[session] = json.dumps({"status": "idle"})
+    await sim.run_for(8.999)
+    assert sim.agent.ledger.background
+    await sim.run_for(0.002)
+    assert not sim.agent.ledger.background
 
 
 async def test_an_idle_pane_is_not_looked_at(sim, mock_clock):

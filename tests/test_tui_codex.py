@@ -1,4 +1,4 @@
-"""Codex's interface: screens and signals as it gave them, and one run with a person's own hook."""
+"""Codex's interface: screens, signals and records as it gave them, and one run of the real one."""
 
 import json
 import tomllib
@@ -28,8 +28,17 @@ def view(above="", box=EMPTY, footer=FOOTER, title=READY, column=2, locked=(ID,)
     return View(title, styled, cursor, 1, [], {}, lambda path: None, lambda: files)
 
 
-def prompt_signal(turn):
-    return {"hook_event_name": "UserPromptSubmit", "session_id": ID, "turn_id": turn, "prompt": "p"}
+def hook(event, turn, **more):
+    ids = {"session_id": ID, "turn_id": turn, "transcript_path": "/rollout"}
+    return (
+        {"hook_event_name": event, "prompt": "p", "last_assistant_message": "so far"} | ids | more
+    )
+
+
+def storing(*events):
+    """A report through which a rollout with these events is read."""
+    lines = "\n".join(json.dumps({"payload": event}) for event in events)
+    return Mock(read=lambda path, from_end=False: lines)
 
 
 def settings(permissions, own=""):
@@ -54,6 +63,7 @@ def settings(permissions, own=""):
         (view(TRUST, box=None), "blocked"),
         (view("  This conversation is open in another app   r to retry", box=None), "blocked"),
         (view(footer="  Browsing transcript · esc back"), "blocked"),
+        (view(footer="  ← for agents · Side from main thread · ^/ to switch"), "blocked"),
         (view(title=f"⠦ Working | {ID[:29]}..."), "busy"),
         (view(box=f"{MARK} half a thought"), "drafting"),
         (view(box="!"), "drafting"),
@@ -81,13 +91,60 @@ def test_a_turn_that_no_hook_ended_is_judged_by_what_follows_its_own_prompt(late
         assert report.end_turn.call_args.args[0] == status
 
 
-def test_a_turn_that_failed_unseen_does_not_get_the_next_ones_ending():
-    tui, report = CodexTui(), Mock()
-    for turn in "t1", "t1":
-        tui.hear(prompt_signal(turn), report)
+STARTED, COMPLETE = ({"type": kind, "turn_id": "t1"} for kind in ("task_started", "task_complete"))
+REFUSED = COMPLETE | {"error": {"message": "unexpected status 401"}}
+
+
+@pytest.mark.parametrize(
+    ("has_stopped", "stored", "status"),
+    [
+        (False, [], "interrupted"),
+        (True, [], "done"),
+        (True, [STARTED, REFUSED], "failed"),
+        (False, [STARTED, COMPLETE | {"turn_id": "the review's"}], "done"),
+        (
+            False,
+            [STARTED, STARTED | {"turn_id": "t2"}, COMPLETE | {"turn_id": "t2"}],
+            "interrupted",
+        ),
+    ],
+)
+def test_a_turn_that_ended_unseen_gets_its_own_ending(has_stopped, stored, status):
+    tui, report = CodexTui(), storing(*stored)
+    for event in ["UserPromptSubmit"] * 2 + ["Stop"] * has_stopped:
+        tui.hear(hook(event, "t1"), report)
     report.end_turn.assert_not_called()
-    tui.hear(prompt_signal("t2"), report)
-    assert report.end_turn.mock_calls == [call("interrupted")]
+    tui.hear(hook("UserPromptSubmit", "t2"), report)
+    assert [each.args[0] for each in report.end_turn.mock_calls] == [status]
+
+
+def test_a_stop_that_is_heard_after_the_end_was_read_begins_no_turn():
+    tui, report = CodexTui(), storing(STARTED, COMPLETE | {"last_agent_message": "so far"})
+    tui.hear(hook("UserPromptSubmit", "t1"), report)
+    tui.caught_up(report)
+    tui.hear(hook("Stop", "t1"), report)
+    assert report.mock_calls[2:] == [call.text("so far"), call.end_turn("done", None, "so far")]
+
+
+def test_a_side_chat_is_neither_a_turn_nor_the_conversation():
+    tui, report = CodexTui(), storing({"thread_source": "tui_side_chat"})
+    for event in "UserPromptSubmit", "Stop":
+        tui.hear(hook(event, "t1"), report)
+    assert report.mock_calls == []
+
+
+def test_running_commands_and_subagents_are_background_work_also_until_one_fails():
+    tui, shown = CodexTui(), view("  1 background terminal running · /ps to view\n")
+    tui.hear(hook("UserPromptSubmit", "t1", agent_id="s"), Mock())
+    tui.see(shown, report := storing(STARTED))
+    report.background.assert_called_with(["1 background terminal", "Subagent s"])
+    tui.see(view(), report := storing(STARTED, REFUSED))
+    report.background.assert_called_with([])
+
+
+def test_a_command_has_failed_only_if_an_error_came_last():
+    assert CodexTui().complaint(view("• hi\n■ status 401")) == "■ status 401"
+    assert CodexTui().complaint(view("■ status 401\n• Fork created.")) is None
 
 
 def test_a_guest_is_followed_into_a_new_conversation_but_not_into_a_subagents():
@@ -130,18 +187,29 @@ def test_permissions_are_never_wider_than_asked_or_than_the_persons_own_sandbox(
         assert raised.value.code == Code.OPTION_UNSUPPORTED
 
 
-def test_the_persons_own_hook_waits_for_their_review_and_a_write_is_not_done_unasked(
+def test_the_persons_own_hook_is_reviewed_and_obeyed_and_a_subagent_never_gets_our_prompts(
     machine, model
 ):
     need("tmux")
     model.install("codex").accept_dialogs(machine)
-    theirs = {"Stop": [{"hooks": [{"type": "command", "command": "touch ~/hooked"}]}]}
+    once = "test -e ~/once && exit; touch ~/once; sleep 1; echo keep going >&2; exit 2"
+    theirs = {"Stop": [{"hooks": [{"type": "command", "command": once}]}]}
     (machine.home / ".codex" / "hooks.json").write_text(json.dumps({"hooks": theirs}))
-    machine.spawn("RUN: touch made", engine="codex", terminal=True)
+    machine.spawn("RUN: touch made", engine="codex", terminal=True, model="other-model")
     assert "1 hook is new" in machine.reaches(phase="blocked")["requests"][0]["detail"]
     assert machine.statuses() == ["queued"]
     machine.press("Down", "Enter")
-    assert (machine.wait()["status"], (machine.work / "made").exists()) == ("done", False)
-    until((machine.home / "hooked").exists)
+    first = machine.wait("t1")
+    assert ("keep going" in first["result"], (machine.work / "made").exists()) == (True, False)
+    assert machine.ask("/review look")["result"] == "ECHO: look"
+    assert machine.statuses() == ["done", "done"]
     refusal = machine.swarm("set", "--permissions", "edits", "a", status=1).stderr
     assert ("no `edits` level" in refusal, machine.agent()["permissions"]) == (True, "ask")
+
+    gate = machine.root / "gate"
+    machine.ask("TOOL: multi_agent_v1.spawn_agent " + json.dumps({"message": f"GATE: {gate}"}))
+    until(lambda: machine.agent()["background"])
+    gate.touch()
+    machine.reaches(background=[])
+    machine.press("M-Right")
+    assert machine.reaches(phase="blocked")["conversation"] == first["conversation"]

@@ -10,6 +10,7 @@ from tests.support.needs import need
 from tests.support.waiting import until
 
 GATEWAY_KEY = "dummy-gateway-key-7c1f0e"
+SETTINGS = "[restore]\nsettle = 0.5"
 
 
 @pytest.fixture(params=NAMES)
@@ -17,20 +18,13 @@ def engine(request, machine, model):
     need("tmux")
     engine = model.install(request.param)
     engine.accept_dialogs(machine)
-    machine.configure("[restore]\nsettle = 0.5")
+    machine.configure(SETTINGS)
     return engine
 
 
-@pytest.fixture
-def spawn(machine, engine):
-    return lambda prompt=None, **params: machine.spawn(
-        prompt, engine=engine.name, terminal=True, **params
-    )
-
-
-def test_turns_are_typed_once_and_end_as_they_really_did(machine, model, engine, spawn):
+def test_turns_are_typed_once_when_it_is_free_and_end_as_they_really_did(machine, model, engine):
     awkward = '-x \'it; #{pane_id} $(id) "q"\nsecond line'
-    spawn(awkward)
+    machine.spawn(awkward, engine=engine.name, terminal=True)
     machine.send("!touch ran")
     machine.send("FAIL: 400")
     machine.wait()
@@ -53,34 +47,44 @@ def test_turns_are_typed_once_and_end_as_they_really_did(machine, model, engine,
     assert machine.wait()["status"] == "cancelled"
     assert [turn["source"] for turn in machine.turns()] == ["client"] * 4 + ["terminal"]
 
-
-def test_nothing_is_typed_into_a_blocked_pane_or_on_top_of_a_draft(machine, model, engine, spawn):
-    spawn(getattr(engine, "run_with_approval", "RUN: {}".format)("touch made"))
+    machine.send(getattr(engine, "run_with_approval", "RUN: {}".format)("touch made"))
     machine.reaches(state="live", phase="blocked")
     machine.send("queued behind it")
     assert "swarm attach a" in machine.swarm("wait", "--or-blocked", "a", status=3).stderr
     assert "swarm attach a" in machine.swarm("approve", "a", status=1).stderr
     machine.swarm("wait", "--timeout", "2", "a", status=124)
-    assert (machine.statuses(), (machine.work / "made").exists()) == (["blocked", "queued"], False)
+    assert machine.statuses()[5:] == ["blocked", "queued"]
+    assert not (machine.work / "made").exists()
     machine.press(*engine.APPROVE)
     assert machine.wait()["result"] == "ECHO: queued behind it"
     assert (machine.work / "made").exists()
 
     machine.type("half a thought", enter=False)
     machine.shows("half a thought")
-    machine.send("mine")
+    mine = machine.send("mine")["id"]
     assert "Unsent text" in machine.reaches(phase="blocked")["requests"][0]["title"]
     machine.press("Enter")
-    assert machine.wait("t3")["result"] == "ECHO: mine"
+    assert machine.wait(mine)["result"] == "ECHO: mine"
     assert model.prompts()[-2:] == ["half a thought", "mine"]
 
 
-def test_what_happens_with_no_daemon_is_not_missed_and_a_reboot_resumes_the_newer_conversation(
-    machine, model, engine, spawn
+def test_a_conversation_is_followed_through_hand_overs_a_dead_daemon_and_a_reboot_on_its_profile(
+    machine, model, engine
 ):
+    (machine.home / "key").write_text(GATEWAY_KEY)
+    url = f"{model.url}/team{engine.GATEWAY_PATH}"
+    machine.configure(f'{SETTINGS}\n[profiles.team]\nbase_url = "{url}"\nkey_file = "~/key"')
+    machine.spawn("one", engine=engine.name, profile="team", model=engine.OTHER_MODEL[0])
+    first = machine.wait()["conversation"]
+    machine.swarm("resume", "-t", "a")
+    assert machine.ask("two RECALL")["result"] == "RECALL: one"
+    shown = machine.tmux("show-environment", "-g", ";", "show-environment")
+    argvs = " ".join(word for process in machine.processes() for word in process.cmdline())
+    assert GATEWAY_KEY not in shown + argvs
+
     gate = machine.root / "gate"
-    spawn(f"GATE: {gate}")
-    until(model.prompts)
+    machine.send(f"GATE: {gate}")
+    until(lambda: f"GATE: {gate}" in model.prompts())
     before = machine.reaches(phase="working")
     socket, pane = before["tmux_socket"], before["pane"]
     machine.kill_daemon()
@@ -88,11 +92,11 @@ def test_what_happens_with_no_daemon_is_not_missed_and_a_reboot_resumes_the_newe
     until(lambda: "after it" in machine.run("tmux", "-S", socket, "capturep", "-pt", pane).stdout)
     old = machine.wait()
     assert (old["status"], old["result"]) == ("done", "before the gate and after it")
-    assert machine.agent()["pid"] == before["pid"]
+    assert (machine.agent()["pid"], old["conversation"]) == (before["pid"], first)
 
     assert machine.ask(engine.NEW_CONVERSATION)["status"] == "done"
     new = machine.ask("remember kiwi")
-    assert new["conversation"] not in (None, old["conversation"])
+    assert new["conversation"] not in (None, first)
     until(lambda: engine.has_stored(machine, "ECHO: remember kiwi"))
     machine.cut_power()
     recalled = machine.ask("RECALL")
@@ -100,27 +104,15 @@ def test_what_happens_with_no_daemon_is_not_missed_and_a_reboot_resumes_the_newe
     assert ("remember kiwi" in recalled["result"], "GATE" in recalled["result"]) == (True, False)
     assert machine.notices() == []
 
-
-def test_a_conversation_moves_between_headless_and_the_interface_on_its_profile(
-    machine, model, engine
-):
-    (machine.home / "key").write_text(GATEWAY_KEY)
-    url = f"{model.url}/team{engine.GATEWAY_PATH}"
-    machine.configure(f'[profiles.team]\nbase_url = "{url}"\nkey_file = "~/key"')
-    machine.spawn("one", engine=engine.name, profile="team", model=engine.OTHER_MODEL[0])
-    conversation = machine.wait()["conversation"]
-    machine.swarm("resume", "-t", "a")
-    assert machine.ask("two RECALL")["result"] == "RECALL: one"
-
-    shown = machine.tmux("show-environment", "-g", ";", "show-environment")
-    argvs = " ".join(word for process in machine.processes() for word in process.cmdline())
-    assert GATEWAY_KEY not in shown + argvs
     machine.swarm("resume", "--headless", "a")
     last = machine.ask("RECALL")
-    assert (last["result"], last["conversation"]) == ("RECALL: one | two RECALL", conversation)
+    assert last["result"] == f"{recalled['result']} | RECALL"
+    assert last["conversation"] == new["conversation"]
     assert {tuple(request["keys"]) for request in model.requests()} == {(GATEWAY_KEY,)}
     machine.swarm("stop", "a")
     until(lambda: machine.agent_processes() == [])
+    ours = [path for path in machine.state.rglob("*") if path.is_file()]
+    assert [path for path in ours if GATEWAY_KEY.encode() in path.read_bytes()] == []
 
 
 def test_typed_into_a_terminal_it_is_adopted_and_then_released(machine, model, engine):

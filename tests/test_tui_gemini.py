@@ -49,6 +49,11 @@ def test_it_is_idle_only_at_an_empty_input_for_prompts(screen, title, sight):
     assert GeminiTui(is_guest=True).see(view(screen, title), Mock()) == sight
 
 
+def test_the_command_above_its_list_of_sessions_is_not_taken_for_a_draft():
+    shown = view(boxed(" > /resume") + " Chat Sessions (3 total)\n Navigate: ↑/↓")
+    assert GeminiTui(has_started=True).see(shown, Mock()) == "blocked"
+
+
 def test_it_is_starting_until_it_has_named_its_conversation():
     assert GeminiTui().see(view(composer()), Mock()) == "starting"
 
@@ -94,6 +99,11 @@ def test_a_guests_quick_turn_is_read_from_the_screen(shown, status):
     report.prompted.assert_called_once()
     tui.went_idle(after, report)
     assert report.end_turn.call_args.args[0] == status
+
+
+def test_a_command_has_failed_if_an_error_follows_it():
+    shown = view(boxed(" > /compress") + "✕ Failed to compress\n" + composer())
+    assert GeminiTui().complaint(shown) == "✕ Failed to compress"
 
 
 def test_edits_is_refused_rather_than_widened_and_no_folder_is_trusted_for_the_person():

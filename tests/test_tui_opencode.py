@@ -140,3 +140,4 @@ def test_permissions_and_the_model_hold_in_a_resumed_conversation(machine, model
     assert (last["conversation"], (machine.work / "made").exists()) == (first["conversation"], True)
     assert model.requests()[-1]["model"] == "other-model"
     assert "was changed" not in str(model.requests())
+    assert "cut off" in machine.ask("CUT: half")["error"]["detail"]

@@ -7,6 +7,7 @@ pane/nudge     a FIFO that wakes the daemon: the pane's output, its end, and eac
 """
 
 import contextlib
+import dataclasses
 import functools
 import os
 import shlex
@@ -20,12 +21,13 @@ import trio
 from trio_swarm.agents.store import Store
 from trio_swarm.engines.tui.base import View
 from trio_swarm.protocol.errors import SwarmError
-from trio_swarm.system import files, pane_program, processes, tmux
+from trio_swarm.system import files, markers, pane_program, processes, tmux
 from trio_swarm.system.processes import Identity
 from trio_swarm.system.tmux import NoAnswerError, Pane, Tmux
 
 _START_SECONDS = 20
 _READ_BYTES = 256 * 1024
+_SHORTEST_SECRET = 12
 _PYTHON = (sys.executable, "-I", "-S", pane_program.__file__)
 
 
@@ -40,6 +42,7 @@ class PaneHandle:
         self._folder = os.path.join(store.folder, "pane")
         self._agent = os.path.basename(store.folder)
         self._found: str | None = None
+        self._secrets: set[str] = set()
 
     @property
     def _program(self) -> str:
@@ -65,6 +68,7 @@ class PaneHandle:
     async def start(self, token: str, orders: bytes, dead: Pane | None, *, has_shell: bool) -> None:
         """In the `dead` pane if there is one, since a person may be looking at it."""
         command = [*_PYTHON, "start", self._folder, token]
+        self._secrets = {os.fsdecode(orders.split(b"\0")[2])}
         async with trio.lowlevel.FdStream(os.open(f"{self._folder}/orders", os.O_RDWR)) as fifo:
             if dead is None:
                 await self.server.open_pane(
@@ -88,10 +92,26 @@ class PaneHandle:
         return os.path.exists(f"{self._folder}/started")
 
     async def look(self, token: str, likely: str | None) -> Pane | None:
-        return await self.server.look(self._program, token, likely)
+        if (pane := await self.server.look(self._program, token, likely)) is None:
+            return None
+        if not (self._secrets or pane.is_dead):  # An earlier daemon launched it.
+            env = _process(pane.pid)[1]
+            self._secrets = {env.get(name, "") for name in env.get(markers.SECRETS, "").split(",")}
+        return dataclasses.replace(pane, styled=self._redacted(pane.styled))
 
     async def last_lines(self, pane: Pane) -> str:
-        return await self.server.last_lines(self._program, pane)
+        return self._redacted(await self.server.last_lines(self._program, pane))
+
+    def read(self, path: str, *, from_end: bool = False) -> str | None:
+        text = read_some(path, from_end=from_end)
+        return text and self._redacted(text)
+
+    def _redacted(self, text: str) -> str:
+        """Parts of the screen and of the engine's files go into the log."""
+        for secret in self._secrets:
+            if len(secret) >= _SHORTEST_SECRET:
+                text = text.replace(secret, "[redacted]")
+        return text
 
     async def pipe(self, token: str, pane: Pane) -> None:
         await self.server.pipe(self._program, token, pane, self._agent)
@@ -132,11 +152,7 @@ class PaneHandle:
             return b""
 
     def view(self, pane: Pane, pid: int) -> View:
-        argv: list[str] = []
-        env: dict[str, str] = {}
-        with contextlib.suppress(psutil.Error):
-            process = psutil.Process(pid)
-            argv, env = process.cmdline(), process.environ()
+        argv, env = _process(pid)
         return View(
             pane.title,
             pane.styled,
@@ -144,9 +160,9 @@ class PaneHandle:
             pid,
             argv,
             env,
-            read_some,
+            self.read,
             lambda: _open_files(pid),
-            functools.partial(read_some, from_end=True),
+            functools.partial(self.read, from_end=True),
         )
 
     def discard(self) -> None:
@@ -162,6 +178,14 @@ def read_some(path: str, *, from_end: bool = False) -> str | None:
             return os.read(file, _READ_BYTES).decode(errors="replace")
     except (OSError, ValueError):
         return None
+
+
+def _process(pid: int) -> tuple[list[str], dict[str, str]]:
+    try:
+        process = psutil.Process(pid)
+        return process.cmdline(), process.environ()
+    except psutil.Error:
+        return [], {}
 
 
 def _open_files(pid: int) -> list[str]:

@@ -24,6 +24,8 @@ CONFIRM_SECONDS = 20.0
 DIALOG_SECONDS = 15.0
 CANCEL_SECONDS = 10.0
 PASTE_SECONDS = 0.3
+# Background work may end with no signal and no change to the screen.
+BACKGROUND_SECONDS = 10.0
 _SHOWN_LINES = 20
 _LONGEST_LINE = 4000
 _REJECTION = re.compile(r"(?i)\b(unknown|unrecogni[sz]ed) (slash )?(command|skill)|^\W*error\b")
@@ -43,10 +45,10 @@ class Press:
 
 
 class Pilot:
-    def __init__(self, restore: config.Restore, now: float) -> None:
+    def __init__(self, restore: config.Restore, now: float, read: signals.Reader) -> None:
         self.deadline = math.inf
         """When to look again, though nothing has happened."""
-        self._restore = restore
+        self._restore, self._read = restore, read
         self._now = self._began = self._steady_since = self._typed_at = now
         self._appeared_at = self._cancelled_at = math.inf
         self._entered_at = -math.inf
@@ -62,7 +64,7 @@ class Pilot:
         self, change: Change, view: View, now: float, *, may_type: bool
     ) -> Type | Press | None:
         self._now, self.deadline = now, math.inf
-        with signals.resumed(change) as (tui, report):
+        with signals.resumed(change, self._read) as (tui, report):
             try:
                 sight = tui.see(view, report)
             except MISREADINGS as error:
@@ -80,6 +82,8 @@ class Pilot:
                     return press
             elif sight == "busy" and change.launch.ready and self._is_steady():
                 report.begin_own_turn()
+            if change.ledger.background:
+                self._has_passed(now, BACKGROUND_SECONDS)
             if self._may_be_left_over and sight == "drafting" and not change.ledger.running:
                 self._may_be_left_over = False
                 if keys := tui.keys_to_clear(view, self._typed):
@@ -159,7 +163,7 @@ class Pilot:
         elif sight == "busy" and tui.is_guest:
             change.revise_launch(is_unconfirmed=False)
         elif is_command and was_typed and sight in ("idle", "blocked") and self._is_steady():
-            self._end_command(change, view)
+            self._end_command(change, tui, view)
         elif self._has_passed(self._typed_at, CONFIRM_SECONDS):
             change.revise_launch(is_unconfirmed=False, cancelling=False)
             turns.end_running(change, "interrupted", signals.UNCONFIRMED)
@@ -177,10 +181,12 @@ class Pilot:
             return Press("Enter")
         return None
 
-    def _end_command(self, change: Change, view: View) -> None:
+    def _end_command(self, change: Change, tui: Tui, view: View) -> None:
         """The interface took it, and only the screen says what it made of it."""
         new = Counter(view.screen.split("\n")) - Counter(self._screen_before.split("\n"))
-        if rejection := next(filter(_REJECTION.search, new), None):
+        complaint = tui.complaint(view)
+        rejections = (line for line in new if line == complaint or _REJECTION.search(line))
+        if rejection := next(rejections, None):
             turns.end_running(change, "failed", Reason(Code.ENGINE_ERROR, rejection.strip()))
         else:  # An empty result says that it added nothing to the history.
             turns.end_running(change, "done", result="")

@@ -28,7 +28,8 @@ class PaneSession:
         self._agent = agent
         self._context = context
         self._handle = handle
-        self._pilot = pilot.Pilot(context.settings.current().restore, trio.current_time())
+        restore = context.settings.current().restore
+        self._pilot = pilot.Pilot(restore, trio.current_time(), handle.read)
         self._lines = LineSplitter(limits.ENGINE_LINE)
         self._position = agent.ledger.offset
         self._stirred = trio.Event()
@@ -72,10 +73,13 @@ class PaneSession:
         while data := self._handle.read_signals(self._position):
             self._position += len(data)
             async with self._agent.change() as change:
-                signals.hear(change, self._lines.feed(data))
+                signals.hear(change, self._lines.feed(data), self._handle.read)
                 change.ledger.offset = self._position - self._lines.unfinished
             self._pilot.heard(trio.current_time())
             has_heard = True
+        if has_heard:
+            async with self._agent.change() as change:
+                signals.catch_up(change, self._handle.read)
         return has_heard
 
     async def _meet(self, pane: Pane, process: Identity) -> None:

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator, Sequence
+from typing import Protocol
 
 from msgspec.structs import replace
 
@@ -23,6 +24,10 @@ UNCONFIRMED = Reason(
 _MATCHED_CHARACTERS = 20
 
 
+class Reader(Protocol):
+    def __call__(self, path: str, *, from_end: bool = False) -> str | None: ...
+
+
 def open_launch(change: Change, kind: type[Tui], setup: Setup, token: str) -> None:
     change.ledger.launch = Launch(kind.name, setup.model, setup.permissions, token=token)
     change.ledger.offset = 0
@@ -36,14 +41,14 @@ def become(change: Change, tui: Tui) -> None:
 
 
 @contextlib.contextmanager
-def resumed(change: Change) -> Iterator[tuple[Tui, "TuiRecorder"]]:
+def resumed(change: Change, read: Reader) -> Iterator[tuple[Tui, "TuiRecorder"]]:
     tui = recast(change.launch.memory, TUIS[change.launch.protocol])
-    yield tui, TuiRecorder(change)
+    yield tui, TuiRecorder(change, read)
     change.revise_launch(memory=recast(tui, Json))
 
 
-def hear(change: Change, lines: Sequence[bytes | None]) -> None:
-    with resumed(change) as (tui, report):
+def hear(change: Change, lines: Sequence[bytes | None], read: Reader) -> None:
+    with resumed(change, read) as (tui, report):
         for line in lines:
             try:
                 tui.hear(codec.decode(line or b"{}"), report)
@@ -51,12 +56,27 @@ def hear(change: Change, lines: Sequence[bytes | None]) -> None:
                 report.notice(f"A signal from the engine was not understood ({error!r}).")
 
 
+def catch_up(change: Change, read: Reader) -> None:
+    with resumed(change, read) as (tui, report):
+        tui.caught_up(report)
+
+
 class TuiRecorder(Recorder):
+    def __init__(self, change: Change, read: Reader | None = None) -> None:
+        super().__init__(change)
+        self._read = read
+
+    def read(self, path: str, *, from_end: bool = False) -> str | None:
+        return self._read(path, from_end=from_end) if self._read else None
+
     def conversation(self, conversation: str) -> None:
         change = self._change
         # What a person does in a program with no signals is never seen, and may all be in there.
         is_unseen = change.launch.protocol == "terminal"
         turns.set_conversation(change, recast(conversation, str), has_history=is_unseen)
+
+    def resumed(self, conversation: str) -> None:
+        turns.set_conversation(self._change, recast(conversation, str), has_history=True)
 
     def left_conversation(self) -> None:
         turns.set_conversation(self._change, None)
@@ -64,9 +84,8 @@ class TuiRecorder(Recorder):
     def prompted(self, text: str | None) -> None:
         change, running = self._change, self._change.ledger.running
         if running and change.launch.is_unconfirmed:
-            ours = "".join(change.prompt_of(running.number).split())[:_MATCHED_CHARACTERS]
             change.revise_launch(is_unconfirmed=False)
-            if text is None or ours in "".join(str(text).split()):
+            if text is None or _is_taken_from(change.prompt_of(running.number), str(text)):
                 return
             turns.end_running(change, "interrupted", UNCONFIRMED)
         if change.ledger.running is None:
@@ -84,3 +103,11 @@ class TuiRecorder(Recorder):
             error = Reason(Code.INTERRUPTED, "The engine went idle without saying how it ended.")
         error = error and replace(error, detail=str(error.detail))
         turns.end_running(self._change, status, error, result if isinstance(result, str) else None)
+
+
+def _is_taken_from(prompt: str, submitted: str) -> bool:
+    """A command such as `/plan` submits only the words that follow it."""
+    words = prompt.split()
+    if prompt.startswith("/") and words[1:] == submitted.split():
+        return True
+    return "".join(words)[:_MATCHED_CHARACTERS] in "".join(submitted.split())

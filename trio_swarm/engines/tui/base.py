@@ -53,8 +53,14 @@ class TuiReport(Report, Protocol):
     def prompted(self, text: str | None) -> None:
         """A prompt was submitted: the one we typed, or a person's. None if its text is unknown."""
 
+    def resumed(self, conversation: str) -> None:
+        """As `conversation`, for one that already has messages."""
+
     def left_conversation(self) -> None:
         """It is in a new one that has no id yet, or in one whose id is unknown."""
+
+    def read(self, path: str, *, from_end: bool = False) -> str | None:
+        """The start or the end of a file that a signal has pointed to."""
 
 
 class Tui(Struct, omit_defaults=True):
@@ -93,6 +99,9 @@ class Tui(Struct, omit_defaults=True):
     def hear(self, signal: Json, report: TuiReport) -> None:
         """An exception becomes a notice."""
 
+    def caught_up(self, report: TuiReport) -> None:
+        """The signals so far have been heard. The pane may be gone."""
+
     def see(self, view: View, report: TuiReport) -> Sight:
         """Called when the pane changes, after the signals. `busy` begins a turn if none has."""
         raise NotImplementedError
@@ -103,6 +112,10 @@ class Tui(Struct, omit_defaults=True):
 
     def asking(self, view: View) -> str | None:
         """While blocked, a title for the approval that it wants. None for anything else."""
+        return None
+
+    def complaint(self, view: View) -> str | None:
+        """The first line of the error with which the screen's transcript ends, if it does."""
         return None
 
     def awaits_enter(self, view: View, prompt: str) -> bool:

@@ -70,7 +70,8 @@ class ClaudeTui(Tui):
         match hook:
             case "SessionStart":
                 self.has_started = True
-                report.conversation(signal["session_id"])
+                is_old = signal.get("source") in ("resume", "fork")
+                (report.resumed if is_old else report.conversation)(signal["session_id"])
             case "UserPromptSubmit" if str(signal.get("prompt")).startswith("<task-notification>"):
                 report.begin_own_turn()
             case "UserPromptSubmit":

@@ -1,21 +1,24 @@
 """Codex's own interface.
 
-Hooks say how a turn begins and ends, but none runs before the first prompt or for a failure. The
-pane's title and screen cover those, and are all there is for one that was typed into a terminal.
+Hooks say how a turn begins and goes on. Its end is read from the thread's stored file, since no
+hook runs for a failure or a review, and a hook of the person's may refuse a Stop. The pane's title
+and screen tell the rest, and are all there is for one that was typed into a terminal.
 """
 
 import re
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Self
 
+from msgspec import field
+
 from trio_swarm.engines import titles
-from trio_swarm.engines.base import Invocation, Json, Setup
-from trio_swarm.engines.tui import codex_launch
-from trio_swarm.engines.tui.base import Sight, Tui, TuiReport, View, program_of, unstyled
+from trio_swarm.engines.base import Invocation, Json, Setup, as_object
+from trio_swarm.engines.tui import codex_launch, codex_rollout
+from trio_swarm.engines.tui.base import Sight, Tui, TuiReport, View, program_of
+from trio_swarm.engines.tui.codex_screen import InputBox, input_box
 from trio_swarm.protocol.errors import Code
-from trio_swarm.protocol.records import Reason
+from trio_swarm.protocol.records import Outcome, Reason
 
 _NOT_INTERACTIVE = {"--version", "-V", "--help", "-h"}
 _SUBCOMMANDS = {
@@ -34,11 +37,9 @@ _TITLE = re.compile(r"(\w+) \| ([0-9a-f]{8}-[0-9a-f-]{20,})(?:\.\.\.)?$")
 _SPINNER = re.compile("[\u2800-\u28ff]")
 _WANTS_ACTION = re.compile(r"\[ . \] Action Required")
 _DIALOG = re.compile(r"(?im)^\W*1\. |press enter|to retry")
+_ELSEWHERE = re.compile("Browsing transcript|Side from ")
 _APPROVAL = re.compile(r"(?m)^  (Would you like to .*\?)")
-_PLACEHOLDER = re.compile(r"\x1b\[(0;)?2m.*")
 _LOCK = re.compile(rf"/thread-writer-locks/({codex_launch.ID})\.lock$")
-_PROMPT_MARKS = ("\u203a", "»")
-_MOST_FOOTER_LINES = 4
 _MATCHED_CHARACTERS = 20
 _FAILURES = {
     Code.CREDENTIAL_REQUIRED: re.compile(r"(?i)status:? 401|sign in again"),
@@ -56,7 +57,16 @@ class CodexTui(Tui):
     """The part of an id that the title last showed."""
     run: str | None = None
     """Codex's id for the turn that is under way."""
+    ended: str | None = None
+    """And for the one before, whose hooks may be heard after its end was read."""
+    reply: str | None = None
+    """That of a Stop, which may yet be refused."""
     session: str | None = None
+    rollout: str = ""
+    is_aside: bool = False
+    """Whether it shows a subagent or a side chat, which would get what is typed."""
+    subagents: dict[str, tuple[str, str]] = field(default_factory=dict)
+    """The turn and the rollout of each one that is at work."""
     approval: str | None = None
     locked: list[str] = []
     """The conversations that a guest had open when it was last idle."""
@@ -102,43 +112,76 @@ class CodexTui(Tui):
             tool = signal["tool_name"]
             is_edit = tool == "apply_patch"  # The first line of a patch says nothing.
             self.approval = None if is_edit else titles.title(tool, signal["tool_input"])
-        elif signal.get("agent_id"):
-            return  # A subagent's turns are not the agent's.
+        elif subagent := signal.get("agent_id"):
+            if event == "UserPromptSubmit":
+                self.subagents[subagent] = signal["turn_id"], signal.get("transcript_path") or ""
+            elif event == "SubagentStop":
+                self.subagents.pop(subagent, None)
         elif event == "UserPromptSubmit":
             self._hear_prompt(signal, report)
         elif signal["session_id"] == self.session:
             self._hear_progress(event, signal, report)
 
     def _hear_prompt(self, signal: Json, report: TuiReport) -> None:
-        if self.run not in (None, signal["turn_id"]):  # It failed while nobody was looking.
-            report.end_turn("interrupted")
-        self.has_started, self.run, self.session = True, signal["turn_id"], signal["session_id"]
+        rollout = signal.get("transcript_path") or ""
+        if codex_rollout.source_of(report.read(rollout)) == "tui_side_chat":
+            return
+        self._follow_run(signal, report)
+        self.has_started, self.session, self.reply = True, signal["session_id"], None
         report.conversation(signal["session_id"])
         report.prompted(signal.get("prompt"))
+
+    def _follow_run(self, signal: Json, report: TuiReport) -> None:
+        if self.run != signal["turn_id"]:
+            self.caught_up(report)
+        if self.run not in (None, signal["turn_id"]):
+            self._end_run(report, "interrupted" if self.reply is None else "done")
+        self.run, self.rollout = signal["turn_id"], signal.get("transcript_path") or ""
 
     def _hear_progress(self, event: str, signal: Json, report: TuiReport) -> None:
         match event:
             case "PreToolUse":
+                self.reply = None
                 name, arguments = signal["tool_name"], signal["tool_input"]
                 title = titles.title(name, arguments)
                 report.tool_started(signal["tool_use_id"], name, title, arguments)
             case "PostToolUse":  # It gives no exit status.
                 output = titles.detail(signal.get("tool_response") or "")
                 report.tool_ended(signal["tool_use_id"], True, output)
-            case "Stop":
+            case "Stop" if signal["turn_id"] != self.ended:
+                self._follow_run(signal, report)
                 report.begin_own_turn()
-                report.text(str(signal.get("last_assistant_message") or ""))
-                report.end_turn("done")
-                self.run = self.approval = None
+                self.reply = str(signal.get("last_assistant_message") or "")
+                report.text(self.reply)
             case "Interrupt" if self.run in (None, signal["turn_id"]):
-                report.end_turn("cancelled")
-                self.run = self.approval = None
+                self._end_run(report, "cancelled")
+
+    def caught_up(self, report: TuiReport) -> None:
+        ending = self.run and _ending(self.run, self.rollout, report)
+        if not ending:
+            return
+        if ending["type"] == "turn_aborted":
+            self._end_run(report, "cancelled")
+        elif error := ending.get("error"):
+            self._end_run(report, "failed", str(as_object(error).get("message") or error))
+        else:
+            said = str(ending.get("last_agent_message") or "")
+            if said and said != self.reply:
+                report.text(said)
+                self.reply = said
+            self._end_run(report, "done")
+
+    def _end_run(self, report: TuiReport, status: Outcome, error: str | None = None) -> None:
+        reply = self.reply if status == "done" else None
+        report.end_turn(status, _failure(error) if error else None, reply or None)
+        self.ended, self.run, self.reply, self.approval = self.run, None, None, None
 
     def see(self, view: View, report: TuiReport) -> Sight:
-        box = _input_box(view)
+        self.caught_up(report)
+        box = input_box(view)
         if box is None:
             return "blocked" if self.has_started or _DIALOG.search(view.screen) else "starting"
-        if _WANTS_ACTION.match(view.title) or "Browsing transcript" in box.footer:
+        if _WANTS_ACTION.match(view.title) or _ELSEWHERE.search(box.footer):
             return "blocked"
         found = None if self.is_guest else _TITLE.search(view.title)
         state, titled = found.groups() if found else (None, None)
@@ -150,6 +193,8 @@ class CodexTui(Tui):
             return "starting"
         if titled and titled != self.titled:
             self._follow_title(titled, view, report)
+        if self.is_aside:
+            return "blocked"
         is_working = state != "Ready" if state else _SPINNER.match(view.title)
         if is_working or "to interrupt" in box.footer:
             self.has_worked, self.typed = self.is_guest, None
@@ -157,23 +202,35 @@ class CodexTui(Tui):
         if self.is_guest:
             self._follow_locks(view, report)
             self._confirm_quick_turn(box, report)
+        self._show_background(box, report)
         return "idle" if box.is_empty else "drafting"
 
     def _follow_title(self, titled: str, view: View, report: TuiReport) -> None:
-        for conversation in _locked(view):
+        files = view.open_files()
+        for conversation in _locked(files):
             if conversation.startswith(titled):
-                self.titled, self.session = titled, conversation
-                report.conversation(conversation)
+                rollout = _rollout(conversation, files)
+                self.titled, self.is_aside = titled, _is_aside(rollout, view)
+                if not self.is_aside:
+                    self.session = conversation
+                    (report.resumed if rollout else report.conversation)(conversation)
+
+    def _show_background(self, box: InputBox, report: TuiReport) -> None:
+        at_work = self.subagents.items()
+        self.subagents = {name: work for name, work in at_work if not _ending(*work, report)}
+        report.background([*box.terminals, *(f"Subagent {name}" for name in self.subagents)])
 
     def _follow_locks(self, view: View, report: TuiReport) -> None:
         """Earlier conversations stay open, and those opened during a turn may be subagents'."""
-        locked = _locked(view)
+        files = view.open_files()
+        locked = _locked(files)
         opened = [conversation for conversation in locked if conversation not in self.locked]
+        opened = [each for each in opened if not _is_aside(_rollout(each, files), view)]
         if len(opened) == 1 and (not self.has_worked or opened == locked):
             report.conversation(opened[0])
         self.locked, self.has_worked = locked, False
 
-    def _confirm_quick_turn(self, box: "_InputBox", report: TuiReport) -> None:
+    def _confirm_quick_turn(self, box: InputBox, report: TuiReport) -> None:
         """One that fails at once may never be seen busy."""
         before, self.transcript_digest = self.transcript_digest, zlib.crc32(box.above.encode())
         is_shown = self.typed and "".join(box.latest.split()).startswith(self.typed)
@@ -182,53 +239,43 @@ class CodexTui(Tui):
             report.prompted(None)
 
     def went_idle(self, view: View, report: TuiReport) -> None:
-        box = _input_box(view)
-        latest = box.latest if box else ""
-        errors = re.findall(r"(?m)^■ (.*(?:\n.*\S.*)*)", latest)
-        error = " ".join(errors[-1].split()) if errors else None
-        is_owed_a_hook, self.run, self.approval = self.run is not None, None, None
+        box = input_box(view)
+        latest, error = (box.latest, box.error) if box else ("", None)
         if error is None:
-            has_finished = not is_owed_a_hook and re.search(r"(?m)^[ ▸▾] Worked for ", latest)
-            report.end_turn("done" if has_finished else "interrupted")
+            is_timed = self.run is None and re.search(r"(?m)^[ ▸▾] Worked for ", latest)
+            self._end_run(report, "done" if is_timed or self.reply is not None else "interrupted")
         elif error.startswith("Conversation interrupted"):
-            report.end_turn("cancelled")
+            self._end_run(report, "cancelled")
         else:
-            codes = (code for code, pattern in _FAILURES.items() if pattern.search(error))
-            report.end_turn("failed", Reason(next(codes, Code.ENGINE_ERROR), error))
+            self._end_run(report, "failed", error)
+
+    def complaint(self, view: View) -> str | None:
+        box = input_box(view)
+        return box.complaint if box else None
 
     def asking(self, view: View) -> str | None:
         questions = _APPROVAL.findall(view.screen) if _WANTS_ACTION.match(view.title) else []
         return (self.approval or questions[-1]) if questions else None
 
 
-@dataclass(frozen=True)
-class _InputBox:
-    above: str
-    is_empty: bool
-    """And has the cursor, so that what is typed would go there."""
-    footer: str
-
-    @property
-    def latest(self) -> str:
-        """The last prompt above it, and all that came of that."""
-        return re.split(f"(?m)^[{''.join(_PROMPT_MARKS)}] ", self.above)[-1]
+def _failure(error: str) -> Reason:
+    codes = (code for code, pattern in _FAILURES.items() if pattern.search(error))
+    return Reason(next(codes, Code.ENGINE_ERROR), error)
 
 
-def _input_box(view: View) -> _InputBox | None:
-    """It lies between the last two rules. Dialogs take its place."""
-    lines = view.screen.split("\n")
-    rules = [at for at, line in enumerate(lines) if line.startswith("─" * 10)]
-    if len(rules) < 2:
-        return None
-    first, end = rules[-2] + 1, rules[-1]
-    footer = [line.strip() for line in lines[end + 1 :] if line.strip()]
-    if not lines[first].startswith((*_PROMPT_MARKS, "!")) or len(footer) > _MOST_FOOTER_LINES:
-        return None
-    typed = unstyled(_PLACEHOLDER.sub("", "\n".join(view.styled.split("\n")[first:end]))).strip()
-    is_empty = typed in _PROMPT_MARKS and view.cursor == (2, first)
-    return _InputBox("\n".join(lines[: first - 1]), is_empty, "\n".join(footer))
+def _ending(run: str, rollout: str, report: TuiReport) -> Json | None:
+    return codex_rollout.ending_of(run, report.read(rollout, from_end=True))
 
 
-def _locked(view: View) -> list[str]:
+def _rollout(conversation: str, files: list[str]) -> str | None:
+    """A new conversation has none until its first prompt."""
+    return next((path for path in files if path.endswith(f"-{conversation}.jsonl")), None)
+
+
+def _is_aside(rollout: str | None, view: View) -> bool:
+    return rollout is not None and codex_rollout.source_of(view.read(rollout)) != "user"
+
+
+def _locked(files: list[str]) -> list[str]:
     """The conversations that it has open. Under its shared daemon, there are none."""
-    return sorted({found[1] for path in view.open_files() if (found := _LOCK.search(path))})
+    return sorted({found[1] for path in files if (found := _LOCK.search(path))})

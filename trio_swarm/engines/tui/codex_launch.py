@@ -14,7 +14,7 @@ from trio_swarm.protocol.errors import Code, SwarmError
 ID = "[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 # The seconds that each may take. Codex cuts Interrupt's to 3, and hashes what is left.
 _HOOKS = {
-    **dict.fromkeys(("UserPromptSubmit", "Stop"), 60),
+    **dict.fromkeys(("UserPromptSubmit", "Stop", "SubagentStop"), 60),
     **dict.fromkeys(("PreToolUse", "PermissionRequest", "PostToolUse"), 60),
     "Interrupt": 3,
 }

@@ -42,7 +42,7 @@ watch(fs, "appendFileSync", (path, line) => {
   const record = JSON.parse(line), conversation = (record.$set ?? record).sessionId;
   // Resuming and compressing write old messages again.
   const isOld = /\.(updateMessagesFromHistory|doInitialize) \(/.test(new Error().stack);
-  if (conversation) tell({ conversation });
+  if (conversation) tell({ conversation, isResumed: "$set" in record });
   else if (record.type && !isOld) tell(record);
 });
 watch(process.stdout, "write", (text) => {
@@ -69,7 +69,9 @@ _CUT_SHORT = re.compile(
 _EMPTY_INPUT = re.compile(r" [>*]   Type your message or @path")
 _INPUT = re.compile(r" ([>*!]|\(r:\))( |$)")
 _ABOVE_INPUT = re.compile(r"▄▄|──| *$")  # Without true colour, its padding is a blank line.
-_NOT_BELOW_INPUT = re.compile(r" ?[╭│╰✦✕]")
+_NOT_BELOW_INPUT = re.compile(
+    r" ?([╭│╰✦✕]|Navigate: ↑/↓|Chat Sessions|Press q to |Loading sessions)"
+)
 _ECHO = re.compile(r"(?m)^ > ")
 _SPINNER = re.compile(r"(?m)^ ?[⠀-⣿] .*\(esc to cancel, ")
 _CHOICE = re.compile(r"(?m)^ ?│ +● +\d+\. ")
@@ -126,7 +128,7 @@ class GeminiTui(Tui):
         match signal:
             case {"conversation": conversation}:
                 self.has_started = True
-                report.conversation(conversation)
+                (report.resumed if signal.get("isResumed") else report.conversation)(conversation)
             case {"title": title}:
                 self.is_working = title.startswith((*_WORKING, _WAITING))
                 if title.startswith(_READY) and self.outcome:
@@ -207,6 +209,10 @@ class GeminiTui(Tui):
         if self.is_guest:
             self.outcome, self.error = _shown_outcome(_last_exchange(view))
         self._end_turn(report)
+
+    def complaint(self, view: View) -> str | None:
+        marked = re.findall(r"(?m)^[✦✕].*", _last_exchange(view))
+        return marked[-1] if marked and marked[-1].startswith("✕") else None
 
     def asking(self, view: View) -> str | None:
         waiting = [title for title in self.calls.values() if title]

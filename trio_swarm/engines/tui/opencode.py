@@ -95,7 +95,7 @@ class OpenCodeTui(Tui):
             case "refused":
                 report.refuse(Code.OPTION_UNSUPPORTED, signal["detail"])
             case "conversation" if signal["id"]:
-                report.conversation(signal["id"])
+                report.resumed(signal["id"])  # A new one has no id until its first prompt.
             case "conversation":
                 report.left_conversation()
             case "state":

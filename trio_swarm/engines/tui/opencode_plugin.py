@@ -27,6 +27,7 @@ import { basename, dirname, isAbsolute, join, relative, sep } from "node:path";
 
 const LOOK_MILLISECONDS = 100;
 const SHORTEST_SECRET = 12;
+const MOST_EMPTY_STEPS = 10;
 const KEY = process.env[SETUP.keyVariable] ?? "";
 
 // It never throws, since that would break the interface.
@@ -121,7 +122,7 @@ function watchCalls(api, names) {
 
 function follow(api) {
   const granted = grantPermissions(api);
-  const pending = watchCalls(api, ["create", "prompt", "command", "summarize", "abort"]);
+  const pending = watchCalls(api, ["create", "prompt", "command", "shell", "summarize", "abort"]);
   const [tellConversation, tellState] = ["conversation", "state"].map(onChange);
   const askers = new Set(); // A subagent asks in a conversation of its own.
   api.event.on("permission.asked", ({ properties }) => askers.add(properties.sessionID));
@@ -130,7 +131,7 @@ function follow(api) {
   // One conversation's turn is followed at a time, and never a subagent's.
   function turnIn(session) {
     if (!turn && !api.state.session.get(session)?.parentID)
-      turn = { session, told: new Set(), reply: null, error: null };
+      turn = { session, told: new Set(), reply: null, error: null, emptySteps: 0 };
     return turn?.session === session ? turn : null;
   }
   const isNews = (name) => !turn.told.has(name) && turn.told.add(name);
@@ -142,6 +143,7 @@ function follow(api) {
   }
 
   function tellTool({ id, callID: call, tool, state: { status, input, output, error } }) {
+    turn.emptySteps = 0;
     if (status !== "pending" && isNews(id)) signal("tool", { call, tool, input });
     if (["completed", "error"].includes(status) && isNews(`${id} result`))
       signal("result", { call, ok: status === "completed", output: output ?? error });
@@ -157,11 +159,21 @@ function follow(api) {
     look();
   }
 
+  // After a reply with no finish reason it asks again, at once and without end.
+  function breakLoop() {
+    const message = `The model's reply was cut off ${MOST_EMPTY_STEPS - 1} times in a row.`;
+    turn.loop = { name: "Loop", data: { message } };
+    api.client.session.abort({ sessionID: turn.session }).catch(() => {});
+  }
+
   api.event.on("message.updated", ({ properties: { info } }) => {
     if (info.role === "user") unreadPrompt = info.summary ? unreadPrompt : info.id;
     else if (info.sessionID === turn?.session && info.id >= (turn.reply?.id ?? "")) {
       // It goes on after some errors, such as a full context.
-      if (info.id !== turn.reply?.id) turn.error = null;
+      if (info.id !== turn.reply?.id) {
+        turn.error = null;
+        if (++turn.emptySteps === MOST_EMPTY_STEPS) breakLoop();
+      }
       turn.reply = info;
     }
   });
@@ -178,9 +190,11 @@ function follow(api) {
     if (status.type !== "idle") turnIn(sessionID);
     else if (sessionID === turn?.session) {
       if (turn.reply) api.state.part(turn.reply.id).forEach(tellText);
-      const { name, data } = turn.error ?? turn.reply?.error ?? {};
+      const { name, data } = turn.loop ?? turn.error ?? turn.reply?.error ?? {};
       const error = name && { name, message: data?.message, status: data?.statusCode };
-      signal("end", { finish: turn.reply?.finish, error, wasAborted: pending.abort > 0 });
+      // A person's `!command` asks no model.
+      const finish = pending.shell && !pending.abort ? "stop" : turn.reply?.finish;
+      signal("end", { finish, error, wasAborted: pending.abort > 0 });
       turn = null;
     }
     look();

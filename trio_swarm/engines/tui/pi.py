@@ -94,7 +94,8 @@ class PiTui(Tui):
         if complaint := pi.too_old(str(signal.get("version") or "")):
             return report.refuse(Code.ENGINE_DID_NOT_START, complaint)
         self.is_loaded = True
-        return report.conversation(signal["session"])
+        tell = report.resumed if signal.get("isResumed") else report.conversation
+        return tell(signal["session"])
 
     def _hear_reply(self, message: Json, report: TuiReport) -> None:
         stop = message.get("stopReason")

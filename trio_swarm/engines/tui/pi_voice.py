@@ -80,7 +80,8 @@ function reportEvents(pi, version) {
     const isFound = session === PANE.conversation && existsSync(sessionManager.getSessionFile());
     // pi would go on with an empty conversation under the same id.
     if (reason === "startup" && PANE.conversation && !isFound) exitForWantOfConversation();
-    signal("session_start", { version, session });
+    const isResumed = existsSync(sessionManager.getSessionFile() ?? "");
+    signal("session_start", { version, session, isResumed });
   });
 
   pi.on("input", ({ text: typed, images, source }) => {
