@@ -414,10 +414,7 @@ async def test_background_work_that_ends_without_a_sign_is_noticed_in_ten_second
     pane.stir()
     await sim.run_for(2)  # The last look after a stir is at 1 s.
     pane.files[session] = json.dumps({"status": "idle"})
-    await sim.run_for(8.999)
-    assert sim.agent.ledger.background
-    await sim.run_for(0.002)
-    assert not sim.agent.ledger.background
+    assert await sim.changes_at(9, lambda: bool(sim.agent.ledger.background)) == (True, False)
 
 
 async def test_an_idle_pane_is_not_looked_at(sim, mock_clock):

@@ -40,7 +40,7 @@ def test_a_stop_that_a_hook_refuses_does_not_end_the_turn(machine):
     assert machine.statuses() == ["done"]
 
 
-def test_a_prompt_that_an_early_cancel_puts_back_is_cleared_and_never_runs(machine, model):
+def test_a_prompt_that_is_broken_off_neither_runs_later_nor_gets_the_next_reply(machine, model):
     slow = "test -e ~/once && exit; touch ~/once; sleep 100"
     own_settings(machine, hooks=hooks(UserPromptSubmit=slow))
     machine.spawn("cancelled early", engine="claude", terminal=True)
@@ -48,6 +48,16 @@ def test_a_prompt_that_an_early_cancel_puts_back_is_cleared_and_never_runs(machi
     machine.swarm("cancel", "a")
     assert machine.ask("next")["result"] == "ECHO: next"
     assert (machine.statuses(), model.prompts()) == (["cancelled", "done"], ["next"])
+
+    machine.send("SLOW: 100")
+    machine.shows("tick 1")
+    machine.type("instead", enter=False)
+    machine.shows("instead")
+    machine.press("Escape")
+    machine.shows("Interrupted")
+    machine.press("Enter")
+    until(lambda: machine.statuses()[2:] == ["cancelled", "done"])
+    assert machine.turns()[-1]["result"] == "ECHO: instead"
 
 
 def test_with_no_hooks_the_outcome_comes_from_its_transcript(machine):

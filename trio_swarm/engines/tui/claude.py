@@ -35,6 +35,8 @@ class ClaudeTui(Tui):
     approval: str | None = None
     reply: str | None = None
     """That of a Stop. A hook of the person's may yet refuse it and send Claude back to work."""
+    run: str | None = None
+    """Claude's id for the prompt that it is working on. One typed meanwhile does not change it."""
     tasks: list[str] = []
     prompted_at: int | None = None
 
@@ -66,6 +68,8 @@ class ClaudeTui(Tui):
         hook, said = signal["hook_event_name"], signal.get("last_assistant_message")
         if hook in ("SessionStart", "SessionEnd", "UserPromptSubmit"):
             self._finish(report)
+        if not (hook.startswith("Session") or signal.get("agent_id")):
+            self._follow_run(signal.get("prompt_id"), report)
         self.reply = None
         match hook:
             case "SessionStart":
@@ -93,6 +97,15 @@ class ClaudeTui(Tui):
                 code = _FAILURES.get(str(signal.get("error")), Code.ENGINE_ERROR)
                 report.begin_own_turn()
                 report.end_turn("failed", Reason(code, str(said or signal.get("error"))))
+                self.run = None
+
+    def _follow_run(self, run: str | None, report: TuiReport) -> None:
+        """It may go on to the next prompt before it is ever seen idle."""
+        if run and self.run not in (None, run):
+            if self.reply is None:  # Only Esc ends a turn with no hook.
+                report.end_turn("cancelled")
+            self._finish(report)
+        self.run = run
 
     def _hear_stop(self, reply: str, tasks: list[object], report: TuiReport) -> None:
         report.begin_own_turn()
@@ -106,6 +119,7 @@ class ClaudeTui(Tui):
     def _finish(self, report: TuiReport) -> None:
         if self.reply is not None:
             report.end_turn("done", result=self.reply)
+            self.run = None
         self.reply = None
 
     def see(self, view: View, report: TuiReport) -> Sight:
@@ -136,6 +150,7 @@ class ClaudeTui(Tui):
         return "drafting" if typed else "idle"
 
     def went_idle(self, view: View, report: TuiReport) -> None:
+        self.run = None
         if not self.is_guest or _input(view):  # An early Esc puts the prompt back.
             return report.end_turn("cancelled")
         last = _last_stored_message(view)
