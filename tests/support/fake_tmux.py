@@ -135,6 +135,9 @@ class FakePaneHandle:
     def read_signals(self, offset):
         return self._latest.signals[offset:] if self._latest else b""
 
+    def read(self, path, *, from_end=False):
+        return self._latest.files.get(path)
+
     def view(self, pane, pid):
         return View("", pane.styled, (0, 0), pid, [], {"HOME": "/h"}, self._latest.files.get, list)
 
