@@ -1,0 +1,58 @@
+"""The agents as the relay sees them."""
+
+from datetime import UTC, datetime
+
+from trio_swarm.agents.agent import Agent
+from trio_swarm.agents.ledger import describe, turn_id
+from trio_swarm.agents.roster import Roster
+from trio_swarm.protocol import events
+from trio_swarm.relay.activity import Activity, activity_of, is_same, may_be_news
+
+_NEVER = datetime.min.replace(tzinfo=UTC)
+
+
+class Board:
+    def __init__(self, roster: Roster) -> None:
+        self.roster = roster
+        self._latest: dict[str, tuple[Activity | None, datetime]] = {}
+        """Each agent's last change under this daemon, and its time."""
+        self._stirred_at: dict[str, datetime] = {}
+        """When it last had an outcome that leaves `active_at` as it was."""
+
+    def read(self, id_: str) -> Activity | None:
+        if (agent := self.roster.agents.get(id_)) is None:
+            return None
+        ledger = agent.ledger
+        running = turn_id(ledger.running.number) if ledger.running else None
+        changed_at = self._latest[id_][1] if id_ in self._latest else ledger.active_at
+        return activity_of(describe(agent.spec, ledger), running, changed_at)
+
+    def has_rested_since(self, id_: str, time: datetime) -> bool:
+        """Whether its last turn, background work and failed launch all came before that."""
+        if (agent := self.roster.agents.get(id_)) is None:
+            return True
+        return max(agent.ledger.active_at, self._stirred_at.get(id_, _NEVER)) < time
+
+    def is_known(self, id_: str) -> bool:
+        """Nothing true can be said of a damaged record, or of one that awaits the survey."""
+        agent = self.roster.agents.get(id_)
+        return agent.is_surveyed if agent else id_ not in self.roster.unreadable
+
+    def is_changed_by(self, agent: Agent, logged: list[events.Event]) -> bool:
+        if agent.is_removed:
+            self._latest.pop(agent.id, None)
+            self._stirred_at.pop(agent.id, None)
+            return True
+        if not may_be_news(logged):
+            return False
+        if not agent.is_surveyed:  # The survey's own commit, which is no change, lets it be sent.
+            return True
+        for event in logged:
+            has_failed = isinstance(event, events.StateChanged) and event.state == "failed"
+            if has_failed or isinstance(event, events.Background):
+                self._stirred_at[agent.id] = event.time
+        now = self.read(agent.id)
+        if agent.id in self._latest and is_same(self._latest[agent.id][0], now):
+            return False
+        self._latest[agent.id] = (now, logged[-1].time)
+        return True

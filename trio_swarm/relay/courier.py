@@ -1,0 +1,97 @@
+"""What one destination is owed, and paying it an agent at a time."""
+
+import secrets
+import socket
+from collections.abc import Awaitable, Callable
+
+import trio
+
+from trio_swarm.protocol.errors import SwarmError
+from trio_swarm.relay import receipt
+from trio_swarm.relay.activity import Activity, Message
+from trio_swarm.relay.board import Board
+from trio_swarm.relay.line import Line
+from trio_swarm.relay.schedule import Schedule
+from trio_swarm.relay.store import Store
+from trio_swarm.relay.transports.base import Parcel
+from trio_swarm.system import clock
+
+Deliver = Callable[[Line, Parcel], Awaitable[None]]
+
+
+class Courier:
+    def __init__(self, board: Board, store: Store, deliver: Deliver) -> None:
+        self.schedule = Schedule()
+        self.backlog: set[str] = set()
+        self._board = board
+        self._store = store
+        self._deliver = deliver
+        self._again: set[str] = set()
+
+    def mark(self, agent: str) -> None:
+        """Queue it if it is owed anything, and otherwise call off what was planned."""
+        if debt := self._reckon(agent):
+            self.schedule.add(agent, needs_confirming=debt.needs_confirming)
+
+    def replay(self, *, outcomes_too: bool) -> None:
+        """Queue all that is owed, and the active agents whether or not they have changed."""
+        for agent in {**self._board.roster.agents, **self._store.receipts}:
+            if (now := self._board.read(agent)) and (outcomes_too or now.is_active):
+                self._again.add(agent)
+            self.mark(agent)
+
+    async def attempt(self, agent: str, line: Line) -> None:
+        if not self._board.is_known(agent) or (debt := self._reckon(agent)) is None:
+            return
+        if debt.needs_confirming and not self.schedule.is_confirmed(agent, trio.current_time()):
+            return
+        known = self._store.receipt(agent)
+        sent = receipt.to_send(known, debt, _new_id())
+        message = Message(socket.gethostname(), agent, debt.is_replay, debt.activity)
+        parcel = Parcel(sent.id, message, debt.is_alert)
+        if line.carries(parcel):
+            if not debt.is_replay:
+                self._store.put(agent, receipt.after_sending(known, sent))
+                await self._store.save()
+            try:
+                await self._deliver(line, parcel)
+            except SwarmError:
+                if self._reckon(agent):
+                    self.schedule.failed(agent, trio.current_time())
+                return
+        self._store.put(agent, receipt.after_acknowledgement(known, sent))
+        self._again.discard(agent)
+        self.schedule.succeeded(agent)
+        self._reckon(agent)
+
+    async def send_test(self, line: Line) -> None:
+        activity = Activity(
+            name="test",
+            project="trio-swarm",
+            phase="done",
+            headline="The relay works",
+            state="live",
+            updated_at=clock.now(),
+        )
+        message = Message(socket.gethostname(), "test", False, activity, test=True)
+        await self._deliver(line, Parcel(_new_id(), message, is_alert=True))
+
+    def _reckon(self, agent: str) -> receipt.Debt | None:
+        roster = self._board.roster
+        if agent in roster.unreadable:
+            return None
+        known, now = self._store.receipt(agent), self._board.read(agent)
+        is_old = self._board.has_rested_since(agent, self._store.standing.added_at)
+        if debt := receipt.owed(known, now, is_old=is_old, again=agent in self._again):
+            self.backlog.add(agent)
+            return debt
+        self.backlog.discard(agent)
+        self._again.discard(agent)
+        self.schedule.drop(agent)
+        if agent not in roster.agents:
+            self._store.forget(agent)
+        return None
+
+
+def _new_id() -> str:
+    return f"msg_{secrets.token_hex(12)}"

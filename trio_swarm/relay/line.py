@@ -1,0 +1,81 @@
+"""A transport for as long as its route holds, and the time that an attempt is given."""
+
+import importlib
+import logging
+from collections.abc import Callable
+
+import trio
+
+from trio_swarm.protocol.errors import Code, SwarmError
+from trio_swarm.relay.route import Route
+from trio_swarm.relay.transports import base
+from trio_swarm.system.places import Places
+
+logger = logging.getLogger(__name__)
+
+_CLASSES = {"webhook": "Webhook", "ntfy": "Ntfy", "websocket": "WebSocket", "command": "Command"}
+
+
+class ClosedError(SwarmError):
+    def __init__(self) -> None:
+        super().__init__(Code.RELAY_FAILED, "The destination was changed meanwhile. Try again.")
+
+
+async def load_transport(route: Route, places: Places) -> base.Transport:
+    """In a thread, since importing a network library would hold up every client."""
+    name = f"trio_swarm.relay.transports.{route.kind}"
+    module = await trio.to_thread.run_sync(importlib.import_module, name)
+    kind: type[base.Transport] = getattr(module, _CLASSES[route.kind])
+    return kind(route, places)
+
+
+class Line:
+    def __init__(self, route: Route, places: Places) -> None:
+        self.route = route
+        self.quiet_until = 0.0
+        """What the other end asked for with Retry-After."""
+        self._places = places
+        self._transport: base.Transport | None = None
+        self._is_loaded = trio.Event()
+        self._life, self._attempt = trio.CancelScope(), trio.CancelScope()
+
+    def carries(self, parcel: base.Parcel) -> bool:
+        return parcel.is_alert or self.route.kind != "ntfy"
+
+    async def run(self, on_lost: Callable[[SwarmError], None], on_back: Callable[[], None]) -> None:
+        with self._life:
+            try:
+                self._transport = await load_transport(self.route, self._places)
+                self._is_loaded.set()
+                await self._transport.keep(on_lost, on_back)
+            except Exception:
+                logger.exception("a %s transport failed", self.route.kind)
+                self._transport = None
+                self._is_loaded.set()
+
+    def close(self) -> None:
+        self._life.cancel()
+        self._attempt.cancel()
+
+    async def deliver(self, parcel: base.Parcel) -> None:
+        if self._life.cancel_called:
+            raise ClosedError
+        self._attempt = trio.move_on_after(base.ATTEMPT_SECONDS)
+        with self._attempt:
+            await self._is_loaded.wait()
+            return await self._send(parcel)
+        raise ClosedError if self._life.cancel_called else base.too_slow()
+
+    async def _send(self, parcel: base.Parcel) -> None:
+        try:
+            if self._transport is not None:
+                await self._transport.send(parcel)
+                self.quiet_until = 0
+                return
+        except base.DeliveryError as error:
+            if error.retry_after:
+                self.quiet_until = trio.current_time() + error.retry_after
+            raise
+        except Exception:
+            logger.exception("a %s transport failed", self.route.kind)
+        raise SwarmError(Code.INTERNAL_ERROR, f"The daemon failed. See {self._places.log}.")

@@ -1,0 +1,1 @@
+"""A module for each way to deliver. Each is imported when a destination first needs it."""
