@@ -221,6 +221,15 @@ def test_the_desktop_recipe_in_the_manual_shows_alerts_only(machine, puppet):
     assert phases(lines_of(messages))[-1] == "blocked"
 
 
+def test_an_agent_that_must_ask_cannot_change_destinations(machine, puppet):
+    machine.call("relay.add", name="mine", url="true", kind="command")
+    before = (machine.state / "relays.toml").read_text()
+    verbs = "swarm relay add x true --kind command; swarm relay pause mine; swarm relay rm mine"
+    puppet(f"say(os.popen('({verbs}) 2>&1').read()); done()")
+    assert machine.wait()["result"].count("cannot change the relay's destinations") == 3
+    assert (machine.state / "relays.toml").read_text() == before
+
+
 def test_the_verbs_keep_a_persons_file_and_subscribers_informed(machine):
     machine.state.mkdir()
     mine = machine.home / "dotfiles.toml"

@@ -113,11 +113,9 @@ async def test_done_waits_until_background_work_ends(mock_clock, sim, rig):
     assert rig.end.gists() == ["a working", "a done"]
 
 
-async def test_a_child_publishes_only_that_it_is_blocked_and_the_end_of_that(
-    mock_clock, sim, rig, monkeypatch
-):
-    describe = board.describe
-    monkeypatch.setattr(board, "describe", lambda *both: replace(describe(*both), parent="p"))
+async def test_a_child_publishes_only_that_it_is_blocked_and_the_end_of_that(mock_clock, sim, rig):
+    await rig.spawn()
+    rig.roster.names["a"].spec = replace(rig.roster.names["a"].spec, parent="p")
     await rig.work()
     await rig.finish("cancelled")
     await sim.pass_time(5)

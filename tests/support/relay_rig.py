@@ -149,7 +149,8 @@ class Rig:
 
 
 def start_turn(change):
-    turns.start(change, turns.queue(change, "private prompt", "client"))
+    number = turns.queue(change, "private prompt", "client")
+    change.add(events.TurnStarted(*change.head(f"t{number}")))
 
 
 def end_turn(change, status="done"):

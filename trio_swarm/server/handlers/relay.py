@@ -1,3 +1,4 @@
+from trio_swarm.agents import family
 from trio_swarm.protocol import methods
 from trio_swarm.protocol.records import Relay
 from trio_swarm.relay import editing
@@ -6,6 +7,7 @@ from trio_swarm.server.call import Call, handler
 
 @handler
 async def add(call: Call, asked: methods.AddRelay) -> Relay:
+    _check_caller(call)
     return await editing.add(call.services.relay, asked)
 
 
@@ -17,11 +19,13 @@ async def list_all(call: Call, asked: methods.ListRelays) -> methods.RelayList:
 
 @handler
 async def update(call: Call, asked: methods.UpdateRelay) -> Relay:
+    _check_caller(call)
     return await editing.update(call.services.relay, asked)
 
 
 @handler
 async def remove(call: Call, asked: methods.RemoveRelay) -> Relay:
+    _check_caller(call)
     return await editing.remove(call.services.relay, asked.relay)
 
 
@@ -31,3 +35,8 @@ async def test(call: Call, asked: methods.TryRelay) -> Relay:
     call.step_aside()
     await worker.test()
     return worker.describe()
+
+
+def _check_caller(call: Call) -> None:
+    """A destination can run a program or be sent a file's contents, and a pause hides a request."""
+    family.check_grant(call.caller(), "all", "change the relay's destinations")
