@@ -3,7 +3,7 @@
 import errno
 import json
 import math
-import time
+from datetime import UTC, datetime, timedelta
 
 import pytest
 import pytest_trio
@@ -441,6 +441,7 @@ async def test_outcomes_from_before_it_was_added_are_never_sent(mock_clock, sim,
     await bare.state("failed", "START_TIMEOUT", name="broken")
     await bare.block("waiting")
     await bare.spawn("idle")
+    await sim.pass_time(1)
     await bare.add()
     await bare.restart()
     await bare.state("asleep", name="old")
@@ -455,6 +456,7 @@ async def test_background_work_that_ends_after_it_was_added_is_news(mock_clock, 
     await bare.work()
     await bare.change(lambda change: turns.set_background(change, ["build"]))
     await bare.finish()
+    await sim.pass_time(1)
     await bare.add(token_file=str(token := sim.root / "token"))
     await bare.change(lambda change: turns.set_background(change, []))
     token.write_text("word")
@@ -462,13 +464,13 @@ async def test_background_work_that_ends_after_it_was_added_is_news(mock_clock, 
     assert bare.end.gists() == ["a done"]
 
 
-async def test_a_destination_added_by_hand_gets_the_change_that_reveals_it(mock_clock, bare):
+async def test_a_destination_added_by_hand_gets_the_change_that_reveals_it(mock_clock, sim, bare):
+    sim.epoch = datetime.now(UTC) - timedelta(hours=1)  # The file is dated by the real clock.
     await bare.work("old")
     await bare.finish("failed", "old")
     await bare.work()
-    ended_at = time.time()
-    while not bare.file.exists() or bare.file.stat().st_ctime <= ended_at:  # It is a coarse clock.
-        bare.file.write_text(f'[relays.hook]\nurl = "{URL}"\n')
+    bare.file.write_text(f'[relays.hook]\nurl = "{URL}"\n')
+    await sim.pass_time(7200)
     assert has_no_timer()
     await bare.finish("failed")
     assert bare.end.gists() == ["a failed"]
