@@ -15,7 +15,7 @@ from tests.support.relay_rig import URL, Rig
 from trio_swarm.agents import turns
 from trio_swarm.protocol import codec, events, news
 from trio_swarm.protocol.errors import SwarmError
-from trio_swarm.relay import board, editing
+from trio_swarm.relay import activity, board, editing
 from trio_swarm.system import files
 
 NTFY = "https://ntfy.invalid/topic"
@@ -89,6 +89,12 @@ async def test_each_phase_is_published_with_no_private_text(mock_clock, rig):
     ]
     assert {one.project for one in told} == {rig.sim.root.name}
     assert b"private" not in codec.encode(told)
+
+
+async def test_the_project_of_an_agent_in_a_worktree_is_the_persons_checkout(mock_clock, bare):
+    await bare.spawn()
+    record = bare.roster.names["a"].describe()
+    assert activity.project_of(replace(record, repository="/home/me/shop")) == "shop"
 
 
 async def test_a_hold_and_a_failed_launch_are_published_with_only_their_code(mock_clock, rig):

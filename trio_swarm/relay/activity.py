@@ -90,7 +90,8 @@ def activity_of(agent: Agent, running: str | None, updated_at: datetime) -> Acti
 
 
 def project_of(agent: Agent) -> str:
-    return posixpath.basename(posixpath.normpath(agent.cwd)) or "/"
+    """A worktree's own folder means nothing to a person."""
+    return posixpath.basename(posixpath.normpath(agent.repository or agent.cwd)) or "/"
 
 
 def is_same(one: Activity | None, other: Activity | None) -> bool:
