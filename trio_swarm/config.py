@@ -128,18 +128,25 @@ class SettingsFile:
             return b""
 
 
+_T = TypeVar("_T", bound=Table)
+
+
 def parse(source: bytes) -> Settings:
+    return parse_as(source, Settings)
+
+
+def parse_as(source: bytes, kind: type[_T]) -> _T:
     """Raises ValueError, with the key or the line."""
+    return _convert(tomllib.loads(decode(source)), kind, "")
+
+
+def decode(source: bytes) -> str:
     wide = source.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        text = source.decode("utf-16" if wide else "utf-8-sig")
+        return source.decode("utf-16" if wide else "utf-8-sig")
     except UnicodeDecodeError as error:
         line = source.count(b"\n", 0, error.start) + 1
         raise ValueError(f"line {line} is not UTF-8. Save the file as UTF-8.") from None
-    return _convert(tomllib.loads(text), Settings, "")
-
-
-_T = TypeVar("_T", bound=Table)
 
 
 def _convert(table: Any, kind: type[_T], where: str) -> _T:

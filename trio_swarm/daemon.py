@@ -18,6 +18,7 @@ from trio_swarm.config import SettingsFile
 from trio_swarm.jobs.runner import Runner
 from trio_swarm.protocol.errors import SwarmError
 from trio_swarm.rationing.warden import Warden
+from trio_swarm.relay.hub import Hub
 from trio_swarm.restore.survey import survey
 from trio_swarm.server.bulletin import Bulletin
 from trio_swarm.server.call import Services
@@ -40,7 +41,9 @@ async def serve(
             context.prepare_folder = functools.partial(preparing.prepare, context.settings)
             roster, bulletin = Roster(context, agents), Bulletin()
             roster.load()
-            services = Services(roster, Warden(roster), Runner(roster, bulletin.post), bulletin)
+            jobs, relay = Runner(roster, bulletin.post), Hub(roster, parts, bulletin.post)
+            services = Services(roster, Warden(roster), jobs, relay, bulletin)
+            relay.start()
             parts.start_soon(services.warden.run)
             parts.start_soon(services.jobs.run)
             parts.start_soon(recovery.recover, roster)
@@ -49,6 +52,7 @@ async def serve(
             parts.start_soon(_stop_on_signal, signals, services)
             on_ready()
             await services.stop_requested.wait()
+            await relay.drain()
             await trio.sleep(_LAST_REPLY_SECONDS)
             if not services.expects_successor:
                 # Before any client is dropped: each takes a socket that is left as a crash.

@@ -5,7 +5,7 @@ from typing import get_args
 
 from msgspec import Struct
 
-from trio_swarm.protocol.records import Job
+from trio_swarm.protocol.records import Job, Relay
 
 
 class BaseNews(Struct, frozen=True, tag_field="type"):
@@ -24,7 +24,19 @@ class JobRemoved(BaseNews, frozen=True, tag="job.removed"):
     name: str
 
 
-News = JobUpdated | JobRemoved
+class RelayUpdated(BaseNews, frozen=True, tag="relay.updated"):
+    """A destination is new, or its record changed."""
+
+    relay: Relay
+
+
+class RelayRemoved(BaseNews, frozen=True, tag="relay.removed"):
+    """A destination is gone."""
+
+    name: str
+
+
+News = JobUpdated | JobRemoved | RelayUpdated | RelayRemoved
 
 TYPES: dict[str, type[BaseNews]] = {
     str(kind.__struct_config__.tag): kind for kind in get_args(News)

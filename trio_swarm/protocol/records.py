@@ -12,6 +12,7 @@ Phase = Literal["idle", Status]
 Permissions = Literal["ask", "edits", "all"]
 RequestKind = Literal["approval", "question"]
 Threading = Literal["single", "multi"]
+RelayKind = Literal["webhook", "ntfy", "websocket", "command"]
 OnMiss = Literal["once", "skip"]
 
 _Amount = TypeVar("_Amount", int, float)
@@ -157,6 +158,22 @@ class Job(Struct, frozen=True, kw_only=True):
     paused: bool
     next_at: datetime | None
     last_run: Run | None
+
+
+class Relay(Struct, frozen=True, kw_only=True):
+    """A destination, and how it has fared. `backlog` counts the agents that it is owed news of."""
+
+    name: str
+    kind: RelayKind
+    url: str
+    token_file: str | None
+    secret_file: str | None
+    paused: bool
+    status: Literal["ok", "failing", "paused"]
+    backlog: int
+    last_success_at: datetime | None
+    last_error: Reason | None
+    last_error_at: datetime | None
 
 
 class Problem(Struct, frozen=True):

@@ -13,6 +13,7 @@ from trio_swarm.jobs.runner import Runner
 from trio_swarm.protocol.methods import Method
 from trio_swarm.protocol.records import Problem, RestoreSummary
 from trio_swarm.rationing.warden import Warden
+from trio_swarm.relay.hub import Hub
 from trio_swarm.server.bulletin import Bulletin
 from trio_swarm.server.subscriptions import Subscriptions
 
@@ -27,6 +28,7 @@ class Services:
     roster: Roster
     warden: Warden
     jobs: Runner
+    relay: Hub
     bulletin: Bulletin
     restore: RestoreSummary = field(default_factory=RestoreSummary)
     stop_requested: trio.Event = field(default_factory=trio.Event)
@@ -38,7 +40,7 @@ class Services:
         settings.current()
         if error := settings.error:
             problems.insert(0, Problem(error.code, f"{error} The last good settings still apply."))
-        return problems + self.jobs.problems()
+        return problems + self.jobs.problems() + self.relay.problems()
 
 
 @dataclass

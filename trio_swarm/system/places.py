@@ -64,7 +64,7 @@ class Places:
     def create(self) -> None:
         os.makedirs(self.state, 0o700, exist_ok=True)
         # A folder that holds other things is not ours to close. What we put in it is private.
-        if set(os.listdir(self.state)) <= {"config.toml"}:
+        if set(os.listdir(self.state)) <= {"config.toml", "relays.toml"}:
             os.chmod(self.state, 0o700)
 
 

@@ -15,6 +15,7 @@ from trio_swarm.frontends.cli.verbs import (
     job,
     listing,
     logs,
+    relay,
     requests,
     run,
     search,
@@ -26,7 +27,7 @@ from trio_swarm.protocol.errors import SwarmError
 
 _MODULES = (
     *(run, listing, logs, attach, wait, requests, control),
-    *(worktree, job, digest, search),
+    *(worktree, job, relay, digest, search),
     *(daemon, service, doctor),
 )
 _EPILOG = """\

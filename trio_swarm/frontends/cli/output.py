@@ -15,6 +15,7 @@ COLOURS = {
     "held": YELLOW,
     "interrupted": YELLOW,
     "failed": RED,
+    "failing": RED,
     "working": CYAN,
     "done": GREEN,
     "stopped": DIM,

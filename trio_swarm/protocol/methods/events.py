@@ -3,7 +3,7 @@ from msgspec import Struct
 from trio_swarm.protocol import limits
 from trio_swarm.protocol.events import Event
 from trio_swarm.protocol.methods.base import AgentName, Count, Method, Nothing, Seq, Word
-from trio_swarm.protocol.records import Agent, Job
+from trio_swarm.protocol.records import Agent, Job, Relay
 
 
 class EventPage(Struct):
@@ -15,6 +15,7 @@ class Subscribed(Struct):
     subscription: str
     agents: list[Agent]
     jobs: list[Job] = []
+    relays: list[Relay] = []
 
 
 class ReadEvents(Method[EventPage]):

@@ -1,6 +1,27 @@
 """A module of handlers for each noun. Importing one registers its handlers."""
 
 from trio_swarm.server.call import HANDLERS
-from trio_swarm.server.handlers import agent, daemon, engine, events, job, report, turn, worktree
+from trio_swarm.server.handlers import (
+    agent,
+    daemon,
+    engine,
+    events,
+    job,
+    relay,
+    report,
+    turn,
+    worktree,
+)
 
-__all__ = ["HANDLERS", "agent", "daemon", "engine", "events", "job", "report", "turn", "worktree"]
+__all__ = [
+    "HANDLERS",
+    "agent",
+    "daemon",
+    "engine",
+    "events",
+    "job",
+    "relay",
+    "report",
+    "turn",
+    "worktree",
+]

@@ -36,6 +36,7 @@ async def subscribe(call: Call, asked: methods.Subscribe) -> methods.Subscribed:
         if after > agent.ledger.seq:
             ahead = f"`after` is {after}, but the last seq is {agent.ledger.seq}."
             raise SwarmError(Code.INVALID_PARAMS, ahead)
+    relays = call.services.relay.describe() if agent is None else []
     name, begin = call.subscriptions.add(agent, after, asked.types)
     call.after_reply.append(begin)
     if agent is not None:
@@ -43,7 +44,7 @@ async def subscribe(call: Call, asked: methods.Subscribe) -> methods.Subscribed:
         call.subscriptions.open[name].at_end.enter_context(waiting)
         return methods.Subscribed(name, [agent.describe()])
     described = [agent.describe() for agent in call.roster.agents.values()]
-    return methods.Subscribed(name, described, jobs=call.services.jobs.describe())
+    return methods.Subscribed(name, described, jobs=call.services.jobs.describe(), relays=relays)
 
 
 @handler
