@@ -1,0 +1,56 @@
+// Building elements. Every string becomes a text node, so nothing is ever parsed as HTML.
+
+// Controls, and the characters that reorder a line so that a command reads as another.
+const UNSAFE = /[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g;
+const INVISIBLE = /[\r\p{Cf}\p{Zl}\p{Zp}]/gu;
+
+const escaped = (character) => {
+  const hex = character.codePointAt(0).toString(16);
+  return hex.length <= 2 ? `\\x${hex.padStart(2, "0")}` : `\\u{${hex}}`;
+};
+
+export const plain = (text) => text.replaceAll("\r\n", "\n").replace(UNSAFE, escaped);
+
+/** For what a person approves, where even a character with no width matters. */
+export const exact = (text) => text.replace(INVISIBLE, escaped);
+
+/** `h("p.note", { title }, "words", child)`. Children that are empty or false are left out. */
+export function h(selector, ...children) {
+  const [tag, ...classes] = selector.split(".");
+  const element = document.createElement(tag);
+  element.classList.add(...classes);
+  if (children[0]?.constructor === Object) Object.assign(element, children.shift());
+  return fill(element, ...children);
+}
+
+export function fill(element, ...children) {
+  element.replaceChildren();
+  for (const child of children.flat().filter(Boolean)) {
+    element.append(typeof child === "string" ? plain(child) : child);
+  }
+  return element;
+}
+
+/** Give `parent` these children, moving as few as it can: a moved element loses the focus. */
+export function arrange(parent, children) {
+  const wanted = new Set(children);
+  for (const child of [...parent.children]) if (!wanted.has(child)) child.remove();
+  let next = parent.firstElementChild;
+  for (const child of children) {
+    if (child === next) next = next.nextElementSibling;
+    else parent.insertBefore(child, next);
+  }
+}
+
+/** A function that has `draw` run before the next frame, however often it is called. */
+export function oncePerFrame(draw) {
+  let isDue = false;
+  return () => {
+    if (isDue) return;
+    isDue = true;
+    requestAnimationFrame(() => {
+      isDue = false;
+      draw();
+    });
+  };
+}

@@ -1,0 +1,105 @@
+// Events gathered into the entries that a person reads. It touches no element. The events may
+// begin anywhere in a log, so an end may come without its start.
+
+// A longer entry would be slow to draw again for each chunk.
+const LONGEST_TEXT = 32 * 1024;
+const STATES = { held: "is held", stopped: "was stopped", failed: "failed to start" };
+
+export class Story {
+  entries = [];
+  /** Prompts that wait for their turn, by turn. They are shown last. */
+  queued = new Map();
+  /** The entries that are new or different since the reader last cleared this. */
+  changed = new Set();
+  #tools = new Map();
+  #requests = new Map();
+
+  add(event) {
+    const { type, seq, turn } = event;
+    switch (type) {
+      case "text":
+      case "thought":
+        return this.#addText(event);
+      case "turn.queued":
+        return this.#queue(event);
+      case "turn.started":
+        return this.#begin(turn);
+      case "turn.ended":
+        return this.#end(event);
+      case "tool.started":
+        this.#tools.delete(event.call);
+        return this.#revise(this.#tool(event), { title: event.title, input: event.input });
+      case "tool.output":
+      case "tool.ended":
+        return this.#addOutput(event);
+      case "request.opened":
+        return this.#requests.set(event.request.id, event.request);
+      case "request.closed":
+        return this.#push({ ...event, kind: "answer", asked: this.#requests.get(event.request) });
+      case "notice":
+        return this.#push({ kind: "notice", seq, text: event.text });
+      case "background": {
+        const tasks = event.tasks.join("; ") || "nothing any more";
+        return this.#push({ kind: "remark", seq, text: `In the background: ${tasks}` });
+      }
+      case "agent.state": {
+        const why = event.reason ? `: ${event.reason.detail}` : ".";
+        const text = `The agent ${STATES[event.state]}${why}`;
+        return STATES[event.state] && this.#push({ kind: "remark", seq, text });
+      }
+    }
+  }
+
+  #addText({ type, seq, turn, text }) {
+    const last = this.entries.at(-1);
+    const goesOn = last?.kind === type && last.turn === turn;
+    if (!goesOn || (last.text.length > LONGEST_TEXT && last.text.endsWith("\n"))) {
+      this.#push({ kind: type, seq, turn, text });
+    } else this.#revise(last, { text: last.text + text });
+  }
+
+  #queue({ seq, turn, prompt, source }) {
+    const entry = { kind: "prompt", seq, text: prompt, source, isQueued: true };
+    this.queued.set(turn, entry);
+    this.changed.add(entry);
+  }
+
+  #begin(turn) {
+    const entry = this.queued.get(turn);
+    if (this.queued.delete(turn)) this.#push(Object.assign(entry, { isQueued: false }));
+  }
+
+  #end(event) {
+    this.#begin(event.turn);
+    for (const tool of this.#tools.values()) {
+      if (tool.turn === event.turn) this.#revise(tool, { status: "unfinished" });
+    }
+    this.#push({ ...event, kind: "outcome" });
+  }
+
+  #tool({ seq, turn, call }) {
+    if (!this.#tools.has(call)) {
+      const entry = { kind: "tool", seq, turn, title: "A tool", output: "", status: "working" };
+      this.#tools.set(call, this.#push(entry));
+    }
+    return this.#tools.get(call);
+  }
+
+  #addOutput(event) {
+    const tool = this.#tool(event);
+    this.#revise(tool, { output: tool.output + event.output });
+    if (event.type !== "tool.ended") return;
+    this.#revise(tool, { status: event.ok ? "done" : "failed" });
+    this.#tools.delete(event.call);
+  }
+
+  #push(entry) {
+    this.entries.push(entry);
+    this.changed.add(entry);
+    return entry;
+  }
+
+  #revise(entry, fields) {
+    this.changed.add(Object.assign(entry, fields));
+  }
+}
