@@ -43,7 +43,8 @@ export class AgentView {
     // A press that was meant for one turn does not confirm the end of the next.
     if (agent.active_at !== this.#agent.active_at) this.#stopConfirming();
     this.#agent = agent;
-    const facts = joined(agent.engine, agent.model, project(agent), agent.branch, cost(agent.usage));
+    const queued = agent.queued && `${agent.queued} queued`;
+    const facts = joined(queued, agent.engine, project(agent), agent.model, cost(agent.usage));
     fill(this.#title, h("h2", agent.name), badge(agent), h("p", { title: agent.cwd }, facts));
     fill(this.#back, othersWaiting && h("span", String(othersWaiting)));
     fill(this.#reason, agent.reason?.detail);

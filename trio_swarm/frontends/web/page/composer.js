@@ -5,6 +5,7 @@ import { fill, h } from "./dom.js";
 export class Composer {
   #outbox;
   #agent;
+  #isOnline = false;
   #text = h("textarea", { rows: 1, ariaLabel: "Prompt" });
   #send = h("button.primary");
   #problem = h("p.problem", { role: "alert" });
@@ -20,7 +21,7 @@ export class Composer {
     this.#text.onkeydown = (event) => {
       if (event.key !== "Enter" || !(event.ctrlKey || event.metaKey)) return;
       event.preventDefault();
-      this.#send.click();
+      if (this.#isOnline) this.element.requestSubmit();
     };
     this.element.onsubmit = (event) => {
       event.preventDefault();
@@ -33,6 +34,7 @@ export class Composer {
     const { prompt, key, problem } = this.#outbox.draft(this.#agent);
     const isBusy = ["working", "blocked", "queued"].includes(agent.phase);
     const text = this.#text;
+    this.#isOnline = isOnline;
     if (text.value !== prompt) text.value = prompt;
     text.readOnly = Boolean(key);
     text.placeholder = isBusy ? "Queue a prompt" : "Send a prompt";

@@ -24,10 +24,12 @@ export function h(selector, ...children) {
 }
 
 export function fill(element, ...children) {
+  const shown = children.flat().filter(Boolean);
+  // A screen reader would say the same words again, and a selection would be lost.
+  const isText = !element.firstElementChild && shown.every((child) => typeof child === "string");
+  if (isText && element.textContent === shown.map(plain).join("")) return element;
   element.replaceChildren();
-  for (const child of children.flat().filter(Boolean)) {
-    element.append(typeof child === "string" ? plain(child) : child);
-  }
+  for (const child of shown) element.append(typeof child === "string" ? plain(child) : child);
   return element;
 }
 

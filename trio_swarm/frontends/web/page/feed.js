@@ -3,10 +3,15 @@
 
 const PAGE = 400;
 const MOST = 25 * PAGE;
+const MOST_QUEUED = 50;
+
+const leavesQueue = ({ type }) => type === "turn.started" || type === "turn.ended";
 
 /** Fires "change". */
 export class Feed extends EventTarget {
   events = [];
+  /** The `turn.queued` of each prompt that was still waiting where `events` begins. */
+  queuedEarlier = [];
   hasEarlier = false;
   isLoaded = false;
   problem = "";
@@ -42,6 +47,9 @@ export class Feed extends EventTarget {
   /** For a page that is left open for days. What is let go can be read again. */
   trim() {
     if (this.#isReading || this.events.length <= MOST) return;
+    const dropped = [...this.queuedEarlier, ...this.events.slice(0, -MOST / 2)];
+    const begun = new Set(dropped.filter(leavesQueue).map(({ turn }) => turn));
+    this.queuedEarlier = dropped.filter(({ type, turn }) => type === "turn.queued" && !begun.has(turn));
     this.events = this.events.slice(-MOST / 2);
     this.hasEarlier = true;
   }
@@ -60,11 +68,24 @@ export class Feed extends EventTarget {
 
   async #readBefore(before) {
     const page = await this.#link.call("events.read", { agent: this.#agent, before, limit: PAGE });
+    this.queuedEarlier = page.more ? await this.#queuedAt(page.events[0]) : [];
     this.events = [...page.events, ...this.events];
     this.hasEarlier = page.more;
     this.isLoaded = true;
     this.problem = "";
     this.dispatchEvent(new Event("change"));
+  }
+
+  async #queuedAt({ seq, time }) {
+    const asked = { agent: this.#agent, unfinished_at: time, limit: MOST_QUEUED };
+    const { turns } = await this.#link.call("turn.list", asked);
+    const wasWaiting = (turn) => {
+      const left = turn.started_at ?? turn.ended_at;
+      return turn.first_seq < seq && (!left || new Date(left) > new Date(time));
+    };
+    return turns.filter(wasWaiting).map(({ id, first_seq, prompt, source }) => {
+      return { type: "turn.queued", seq: first_seq, turn: id, prompt, source };
+    });
   }
 
   #hear(event) {

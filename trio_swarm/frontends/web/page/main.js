@@ -22,6 +22,7 @@ const list = new AgentList($("#agents"));
 const drawSoon = oncePerFrame(draw);
 let token = null;
 let view = null;
+let viewNamedAs = null;
 
 function signIn(offered, problem = "") {
   token = offered?.match(TOKEN)?.[1] ?? null;
@@ -44,7 +45,7 @@ function draw() {
   const wanted = fragment().get("agent");
   const agents = [...roster.agents.values()];
   // An agent that was named in the address stays on the screen when it is renamed.
-  const chosen = roster.find(wanted) ?? (view?.word === wanted && roster.agents.get(view.id));
+  const chosen = roster.find(wanted) ?? (viewNamedAs === wanted && roster.agents.get(view?.id));
   $("#sign-in").hidden = Boolean(token);
   $("#app").hidden = !token;
   $("#app").classList.toggle("reading", wanted !== null);
@@ -67,7 +68,7 @@ function drawMain(wanted, chosen) {
     view = chosen ? new AgentView(link, outbox, chosen) : null;
     fill($("main"), view?.element ?? drawNobody(wanted));
   }
-  if (view) view.word = wanted;
+  viewNamedAs = wanted;
 }
 
 function drawNobody(wanted) {

@@ -73,6 +73,7 @@ export class Transcript {
       // The start has moved. What came before can change how the rest reads, so all is retold.
       const fromEnd = scroller.scrollHeight - scroller.scrollTop;
       this.#story = new Story();
+      for (const event of feed.queuedEarlier) this.#story.add(event);
       this.#told = { events: feed.events, count: 0 };
       this.#tell();
       scroller.scrollTop = scroller.scrollHeight - fromEnd;
@@ -97,7 +98,10 @@ export class Transcript {
     const old = this.#elements.get(entry.seq);
     if (!this.#story.changed.has(entry)) return old;
     const element = drawEntry(entry, this.#agent);
-    if (old?.open) element.open = true;
-    return element;
+    if (!old?.matches("details, div.reply") || old.className !== element.className) return element;
+    // The parts that are the same stay, so that text can be opened or selected while it streams.
+    const kept = (part, index) => (part.isEqualNode(old.children[index]) ? old.children[index] : part);
+    arrange(old, [...element.children].map(kept));
+    return old;
   }
 }

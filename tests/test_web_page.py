@@ -1,0 +1,312 @@
+"""The page, used in a real browser."""
+
+import json
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.browser import DESKTOP, PHONE, open_browser, open_page
+from tests.support.waiting import until
+from tests.support.web import WebServer
+
+pytestmark = pytest.mark.slow
+
+HOSTILE = "<img src=x onerror=alert(1)><script>alert(2)</script>[a](javascript:alert(3))"
+
+
+@pytest.fixture(scope="module")
+def browser(network, tmp_path_factory):
+    with open_browser(network, tmp_path_factory.mktemp("browser")) as browser:
+        yield browser
+
+
+@pytest.fixture
+def web(machine):
+    return WebServer(machine, "--allow-host", "laptop.test")
+
+
+@pytest.fixture
+def page(browser):
+    with open_page(browser, **PHONE) as page:
+        yield page
+
+
+class Wire:
+    """Stands between the page and its socket, to see, lose or add messages."""
+
+    def __init__(self, page):
+        self.sent, self.is_deaf = [], False
+        page.route_web_socket(re.compile("/rpc$"), self._join)
+
+    def _join(self, route):
+        server = route.connect_to_server()
+        route.on_message(lambda text: (self.sent.append(json.loads(text)), server.send(text)))
+        server.on_message(lambda text: self.is_deaf or route.send(text))
+        self.to_page = lambda message: route.send(json.dumps(message))
+
+    def calls(self, method):
+        return [sent["params"] for sent in self.sent if sent["method"] == method]
+
+
+def button(page, name):
+    return page.get_by_role("button", name=name, exact=True)
+
+
+def send(page, prompt):
+    page.get_by_label("Prompt").fill(prompt)
+    button(page, "Send").tap()
+
+
+def fits(page):
+    return page.evaluate("""[...document.querySelectorAll("body, .scrolls")]
+        .every((box) => box.scrollWidth <= box.clientWidth)""")
+
+
+def test_real_claude_is_approved_denied_answered_and_cancelled(machine, model, web, page):
+    model.install("claude")
+    machine.spawn("RUN: touch approved", engine="claude")
+    page.goto(web.link)
+    page.get_by_text("Needs approval: Bash: touch approved").tap()
+    request, outcomes = page.get_by_label("Request"), page.locator(".outcome b")
+    expect(request).to_contain_text("command: touch approved")
+    assert not (machine.work / "approved").exists()
+    button(page, "Approve").tap()
+    expect(outcomes).to_have_text(["done"])
+    assert (machine.work / "approved").exists()
+
+    send(page, "RUN: touch denied")
+    page.get_by_label("Reason to deny").fill("Not on a Friday")
+    expect(button(page, "Approve")).to_be_disabled()
+    button(page, "Deny").tap()
+    expect(page.locator(".reply").last).to_contain_text("Not on a Friday")
+    assert not (machine.work / "denied").exists()
+
+    options = [{"label": name, "description": f"about {name}"} for name in ("2", "1")]
+    questions = [
+        {"question": text, "header": "H", "multiSelect": False, "options": options}
+        for text in ("Workers?", "Port?")
+    ]
+    send(page, "TOOL: AskUserQuestion " + json.dumps({"questions": questions}))
+    button(page, "1 about 1").tap()
+    expect(request).to_contain_text("Port?")
+    page.get_by_label("Or in your own words").fill("any free one")
+    button(page, "Answer").tap()
+    expect(page.locator(".reply").last).to_contain_text('"Workers?"="1", "Port?"="any free one"')
+
+    send(page, f"GATE: {machine.work / 'never'}")
+    expect(page.locator(".reply").last).to_have_text("before the gate")
+    button(page, "Cancel turn").tap()
+    button(page, "Really cancel?").tap()
+    expect(outcomes).to_have_text(["done", "done", "done", "cancelled"])
+
+
+def test_a_request_replaced_under_the_finger_is_not_approved(machine, puppet, web, browser):
+    puppet(
+        "ask('old', 'ls')\n"
+        "while not os.path.exists('swap'): time.sleep(0.02)\n"
+        "emit(type='control_cancel_request', request_id='old'); ask('new', 'rm -r .')\n"
+        "hear(); done()"
+    )
+    with open_page(browser, **DESKTOP) as page:
+        wire = Wire(page)
+        page.clock.install(time=0)
+        page.goto(f"{web.link}&agent=a")
+        approve, request = button(page, "Approve"), page.get_by_label("Request")
+        expect(approve).to_be_enabled()
+        approve.hover()
+        page.mouse.down()
+        (machine.work / "swap").touch()
+        expect(request).to_contain_text("rm -r .")
+        page.clock.pause_at(3600)  # However long the press is held.
+        page.mouse.up()
+        page.mouse.down()  # And a second one, already on its way.
+        page.mouse.up()
+        page.clock.run_for(799)
+        assert approve.is_disabled()
+        assert wire.calls("agent.answer") == []
+        page.clock.run_for(1)
+        assert approve.is_enabled()
+
+        page.clock.resume()
+        button(page, "Always").click()
+        expect(request).to_have_count(0)
+        answer = {"agent": machine.agent()["id"], "request": "r2", "allow": True, "always": True}
+        assert wire.calls("agent.answer") == [answer]
+    closed = machine.events(type="request.closed")
+    assert [event["outcome"] for event in closed] == ["withdrawn", "allowed"]
+
+
+def test_the_list_is_live_and_engine_text_stays_text(machine, puppet, web, page):
+    wire, fetched = Wire(page), []
+    page.on("request", lambda request: fetched.append((request.url, request.headers)))
+    page.goto(web.link)
+    expect(page.get_by_text("No agents yet")).to_be_visible()
+    machine.spawn("true", name="fine")
+    machine.spawn("false", name="broke")
+    puppet("pass", name="busy")
+    command = f"echo {HOSTILE} \u202e\u200b\x1b[2J {'w' * 300}" + "\necho" * 60 + "\nlast line"
+    call = {"type": "tool_use", "id": "1", "name": HOSTILE, "input": {"command": HOSTILE}}
+    reply = f"{HOSTILE} **{HOSTILE}** `{HOSTILE}`\n```\n{HOSTILE}\n```"
+    puppet(
+        f"emit(type='assistant', message={{'content': [{call!r}]}})\n"
+        f"say({reply!r}); ask('x', {command!r}); ask('y', 'ls')",
+        name="asks",
+    )
+    expect(page.locator("#agents :is(h2, .name)")).to_have_text(
+        ["Needs you", "asks", "Did not finish", "broke", "Working", "busy", "Resting", "fine"]
+    )
+    expect(page).to_have_title(re.compile(r"^\(1\) "))
+    assert fits(page)
+
+    for event in ({"type": "job.added", "job": {}}, {"type": "relay.updated", "changes": {}}):
+        wire.to_page({"method": "event", "params": {"subscription": "s1", "event": event}})
+    wire.to_page({"method": "something.new"})
+    machine.call("agent.remove", agent="broke")
+    machine.call("agent.update", agent="fine", name="renamed")
+    expect(page.locator(".name")).to_have_text(["asks", "busy", "renamed"])
+
+    page.get_by_role("link", name="asks").tap()
+    request = page.get_by_label("Request")
+    expect(request).to_contain_text("1 of 2")
+    expect(request.locator("pre")).to_contain_text(rf"{HOSTILE} \u{{202e}}\u{{200b}}\x1b[2J")
+    expect(request.locator("pre")).to_contain_text("last line")
+    expect(page.get_by_text("Scroll for the rest")).to_be_visible()
+    expect(button(page, "Approve")).to_be_in_viewport(ratio=1)
+    expect(page.locator(".reply :is(strong, code, pre)")).to_have_text([HOSTILE] * 3)
+    expect(page.locator(".tool summary")).to_contain_text(HOSTILE)
+    assert page.locator(":is(main, #agents) :is(img, script, a:not([href^='#']))").count() == 0
+    assert fits(page)
+    with pytest.raises(Exception, match="TrustedHTML"):
+        page.evaluate("document.body.innerHTML = '<b>a later mistake</b>'")
+    assert all(url.startswith(web.address) for url, _ in fetched)
+    assert web.token not in str(fetched) + page.url
+
+
+def test_restarts_leave_no_gap_and_no_repeat_and_are_shown(machine, web, page):
+    machine.spawn("n=0; while [ ! -e enough ]; do n=$((n+1)); echo $n; sleep 0.02; done")
+    page.goto(f"{web.link}&agent=a")
+    banner, transcript = page.locator("#connection"), page.locator(".reply")
+
+    def catches_up():
+        expect(banner).to_be_hidden()
+        so_far = len(machine.text().split())
+        expect(transcript).to_contain_text(re.compile(rf"\b{so_far + 3}\b"))
+
+    catches_up()
+    machine.kill_daemon()
+    until(lambda: machine.swarm("daemon", "status", status=None).returncode == 0)  # By the page.
+    catches_up()
+    machine.swarm("daemon", "stop")
+    expect(banner).to_have_text("The daemon was stopped. Reconnecting…")
+    machine.swarm("daemon", "start")
+    catches_up()
+    web.kill()
+    expect(banner).to_have_text("The server does not answer. Reconnecting…")
+    page.get_by_label("Prompt").fill("a draft")
+    expect(button(page, "Send")).to_be_disabled()
+    web.start()
+    catches_up()
+    (machine.work / "enough").touch()
+    expect(page.locator(".outcome b")).to_have_text("done")
+    scroll_back(page, until_shown=".prompt")
+    assert transcript.text_content() == machine.text()
+    expect(page.get_by_label("Prompt")).to_have_value("a draft")
+
+
+def test_a_prompt_runs_once_however_often_its_reply_is_lost(machine, web, page):
+    machine.spawn()
+    wire = Wire(page)
+    page.clock.install()
+    page.goto(f"{web.link}&agent=a")
+    expect(page.get_by_text("Nothing yet.")).to_be_visible()
+    wire.is_deaf = True
+    send(page, "echo ran >> runs")
+    until(lambda: page.title() and machine.statuses() == ["done"])
+    expect(button(page, "Sending…")).to_be_disabled()
+    page.reload()
+    expect(page.locator("#connection")).to_have_text("Connecting…")
+    until(lambda: page.title() and len(wire.calls("daemon.ping")) > 1)
+    page.clock.fast_forward(10_000)  # A socket that only looks open is given up.
+    wire.is_deaf = False
+    expect(page.locator(".prompt")).to_have_text("echo ran >> runs")
+    expect(page.get_by_label("Prompt")).to_have_value("")
+    first, second = wire.calls("agent.send")
+    assert first == second
+    assert (machine.statuses(), (machine.work / "runs").read_text()) == (["done"], "ran\n")
+
+    machine.call("agent.stop", agent="a")
+    send(page, "echo refused at first")
+    expect(page.get_by_role("alert")).to_contain_text("is stopped")
+    button(page, "Resume").tap()
+    button(page, "Send").tap()
+    expect(page.locator(".reply")).to_have_text("refused at first")
+
+
+def scroll_back(page, until_shown):
+    def has_arrived():
+        page.locator(".transcript .scrolls").evaluate("(box) => box.scrollTop = 0")
+        return page.locator(until_shown).count() and button(page, "Show earlier").is_hidden()
+
+    until(has_arrived)
+
+
+def test_a_long_transcript_opens_at_its_end_and_is_paged_back(machine, puppet, web, page):
+    puppet(
+        "while not os.path.exists('go'): time.sleep(0.02)\n"
+        "for n in range(700):\n"
+        "    call = {'type': 'tool_use', 'id': str(n), 'name': f'step{n}', 'input': {}}\n"
+        "    emit(type='assistant', message={'content': [call]}); say(f'line {n}')\n"
+        "while not os.path.exists('end'): time.sleep(0.02)\n"
+        "done()"
+    )
+    machine.send("say('the second'); done()")
+    (machine.work / "go").touch()
+    until(lambda: machine.agent()["last_seq"] > 1400)
+    page.goto(f"{web.link}&agent=a")
+    lines = page.locator(".reply")
+    expect(page.get_by_text("line 699", exact=True)).to_be_in_viewport()
+    expect(page.locator(".prompt.queued")).to_contain_text("the second")
+    assert lines.count() <= 200
+
+    top = page.get_by_text(lines.first.text_content(), exact=True)
+    page.locator(".transcript .scrolls").evaluate("(box) => box.scrollTop = 0")
+    expect(lines.nth(300)).to_be_attached()
+    (machine.work / "end").touch()
+    expect(page.locator(".outcome")).to_have_count(2)
+    expect(top).to_be_in_viewport()  # Neither the earlier page nor the news has moved it.
+    scroll_back(page, until_shown=".prompt")
+    assert lines.all_text_contents() == [*(f"line {n}" for n in range(700)), "the second"]
+    expect(page.locator(".prompt")).to_have_count(2)
+    button(page, "↓ Latest").tap()
+    expect(lines.last).to_be_in_viewport()
+
+
+def test_a_bookmark_works_until_the_token_is_replaced(machine, web, page):
+    machine.spawn()
+    bookmark = f"http://laptop.test:{web.port}/"
+    agents, problem = page.locator(".name"), page.get_by_role("alert")
+    page.goto(f"{bookmark}#token={'x' * 43}")
+    expect(problem).to_contain_text("wrong")
+    page.get_by_label("Link or token").fill(web.links[1])
+    button(page, "Sign in").tap()
+    expect(agents).to_have_text("a")
+    assert page.url == bookmark
+
+    web.stop()
+    web.start()
+    for address in (bookmark, f"{bookmark}#token={'x' * 43}"):  # A wrong link signs nobody out.
+        page.goto("about:blank")
+        page.goto(address)
+        expect(agents).to_have_text("a")
+    new_link = machine.json("web", "--new-token")["links"][1]
+    machine.spawn(name="secret")
+    expect(problem).to_contain_text("replaced")
+    assert "secret" not in page.content()
+    page.goto(new_link)
+    expect(agents).to_have_text(["secret", "a"])
+
+    page.on("dialog", lambda dialog: dialog.accept())
+    button(page, "Sign out").tap()
+    expect(button(page, "Sign in")).to_be_visible()
+    assert page.evaluate("localStorage.length") == 0
