@@ -12,7 +12,7 @@ import psutil
 import pytest
 import trio
 import trio.testing
-from trio_websocket import ConnectionClosed, open_websocket, wrap_client_stream
+from trio_websocket import ConnectionClosed, wrap_client_stream
 
 from tests.support.machine import Machine
 from tests.support.web import WebServer
@@ -51,9 +51,13 @@ def fetch(web, path, method="GET", **headers):
         return response
 
 
-def connect(web):
+@contextlib.asynccontextmanager
+async def connect(web):
     bearer = [(b"Authorization", f"Bearer {web.token}".encode())]
-    return open_websocket("127.0.0.1", web.port, "/rpc", use_ssl=False, extra_headers=bearer)
+    stream = await trio.open_tcp_stream("127.0.0.1", web.port)
+    async with stream, trio.open_nursery() as nursery:
+        yield await wrap_client_stream(nursery, stream, "localhost", "/rpc", extra_headers=bearer)
+        nursery.cancel_scope.cancel()
 
 
 async def call(link, method, **params):

@@ -49,7 +49,9 @@ export class Feed extends EventTarget {
     if (this.#isReading || this.events.length <= MOST) return;
     const dropped = [...this.queuedEarlier, ...this.events.slice(0, -MOST / 2)];
     const begun = new Set(dropped.filter(leavesQueue).map(({ turn }) => turn));
-    this.queuedEarlier = dropped.filter(({ type, turn }) => type === "turn.queued" && !begun.has(turn));
+    this.queuedEarlier = dropped.filter(
+      ({ type, turn }) => type === "turn.queued" && !begun.has(turn),
+    );
     this.events = this.events.slice(-MOST / 2);
     this.hasEarlier = true;
   }

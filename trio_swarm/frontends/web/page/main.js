@@ -72,7 +72,7 @@ function drawMain(wanted, chosen) {
 }
 
 function drawNobody(wanted) {
-  if (!roster.isKnown || !roster.agents.size && wanted === null) return null;
+  if (!roster.isKnown || (!roster.agents.size && wanted === null)) return null;
   if (wanted === null) return h("p.empty", "Choose an agent.");
   return h("p.empty", `There is no agent ${wanted}. `, h("a", { href: "#" }, "Show all"));
 }

@@ -5,6 +5,13 @@ import { exact, fill, h } from "./dom.js";
 import { asking } from "./wording.js";
 
 const SETTLE_MS = 800;
+const PRESSES = ["pointerdown", "pointerup", "pointercancel"];
+
+// Known for the whole page, since a press may have begun before the card existed.
+let isPressed = false;
+for (const type of PRESSES) {
+  window.addEventListener(type, () => (isPressed = type === "pointerdown"), { capture: true });
+}
 
 export class RequestCard {
   #link;
@@ -60,16 +67,16 @@ export class RequestCard {
 
   /** The wait starts again at each touch, so a press that was meant for something else is lost. */
   #settle() {
-    const wait = (event) => {
+    const wait = () => {
       clearTimeout(this.#settling);
-      if (event?.type === "pointerdown" || document.hidden) return;
+      if (isPressed || document.hidden) return;
       this.#settling = setTimeout(() => {
         this.#closing.abort();
         this.#isSettled = true;
         this.#enable();
       }, SETTLE_MS);
     };
-    for (const type of ["pointerdown", "pointerup", "pointercancel", "visibilitychange"]) {
+    for (const type of [...PRESSES, "visibilitychange"]) {
       document.addEventListener(type, wait, { capture: true, signal: this.#closing.signal });
     }
     wait();

@@ -100,7 +100,8 @@ export class Transcript {
     const element = drawEntry(entry, this.#agent);
     if (!old?.matches("details, div.reply") || old.className !== element.className) return element;
     // The parts that are the same stay, so that text can be opened or selected while it streams.
-    const kept = (part, index) => (part.isEqualNode(old.children[index]) ? old.children[index] : part);
+    const kept = (part, index) =>
+      part.isEqualNode(old.children[index]) ? old.children[index] : part;
     arrange(old, [...element.children].map(kept));
     return old;
   }
