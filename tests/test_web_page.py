@@ -182,6 +182,13 @@ def test_the_list_is_live_and_engine_text_stays_text(machine, puppet, web, page)
     assert all(url.startswith(web.address) for url, _ in fetched)
     assert web.token not in str(fetched) + page.url
 
+    in_a_pane = {"id": "r9", "kind": "approval", "title": "Bash: ls", "detail": "", "options": []}
+    changes = {"terminal": True, "requests": [in_a_pane], "a_later_field": {}}
+    event = {"type": "agent.updated", "agent": machine.agent("asks")["id"], "changes": changes}
+    wire.to_page({"method": "event", "params": {"subscription": "s1", "event": event}})
+    expect(request).to_contain_text("Answer in its terminal: swarm attach asks")
+    expect(request.get_by_role("button")).to_have_count(0)
+
 
 def test_restarts_leave_no_gap_and_no_repeat_and_are_shown(machine, web, page):
     machine.spawn("n=0; while [ ! -e enough ]; do n=$((n+1)); echo $n; sleep 0.02; done")
@@ -280,6 +287,18 @@ def test_a_long_transcript_opens_at_its_end_and_is_paged_back(machine, puppet, w
     expect(page.locator(".prompt")).to_have_count(2)
     button(page, "↓ Latest").tap()
     expect(lines.last).to_be_in_viewport()
+
+
+def test_of_a_flood_of_output_only_the_end_is_kept_on_the_page(machine, web, page):
+    machine.spawn()
+    page.goto(f"{web.link}&agent=a")
+    expect(page.get_by_text("Nothing yet.")).to_be_visible()
+    machine.ask("seq -f %070.0f 20000")
+    expect(page.locator(".outcome")).to_have_count(1)
+    shown = "".join(page.locator(".reply").all_text_contents())
+    assert 400_000 < len(shown) < 1_100_000 < len(machine.text())
+    assert machine.text().endswith(shown)
+    expect(button(page, "Show earlier")).to_be_visible()
 
 
 def test_a_bookmark_works_until_the_token_is_replaced(machine, web, page):

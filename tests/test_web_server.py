@@ -114,6 +114,7 @@ def test_only_the_token_from_our_own_page_opens_the_socket(machine, web):
     assert fetch(web, f"/rpc?token={web.token}", **UPGRADE).status == 401
     assert status(**bearer, Origin="http://other.test") == status(**bearer, Host="a.test") == 403
     assert "--allow-host other.test" in fetch(web, "/", Host="other.test").text
+    assert fetch(web, "/main.js", Origin="https://not-yet-allowed.test").status == 200
 
     page = fetch(web, "/")
     assert page.headers["Content-Security-Policy"].startswith("default-src 'none';")

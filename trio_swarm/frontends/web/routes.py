@@ -67,10 +67,11 @@ class Routes:
         self._files["/"] = self._files.pop("/index.html")
 
     def answer(self, request: h11.Request, own_ip: str) -> Response | Upgrade:
-        host, origin = _header(request, b"host"), _header(request, b"origin")
-        if objection := self._hosts.objection(host or "", origin, own_ip):
-            return say(403, objection)
         path = request.target.decode("latin-1").partition("?")[0]
+        # Behind a proxy that is not allowed yet, the page must load to say so.
+        origin = _header(request, b"origin") if path == "/rpc" else None
+        if objection := self._hosts.objection(_header(request, b"host") or "", origin, own_ip):
+            return say(403, objection)
         if path == "/rpc":
             return self._guard_socket(request)
         if path not in self._files:

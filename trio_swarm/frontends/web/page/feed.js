@@ -2,9 +2,11 @@
 // at a time, and grows forward by a subscription that goes on from the last `seq`.
 
 const PAGE = 400;
-const MOST = 25 * PAGE;
+const KEPT_WEIGHT = 500_000;
 const MOST_QUEUED = 50;
 
+/** Roughly what it costs to show, in characters. */
+const weight = ({ text }) => 200 + (text?.length ?? 0);
 const leavesQueue = ({ type }) => type === "turn.started" || type === "turn.ended";
 
 /** Fires "change". */
@@ -18,6 +20,7 @@ export class Feed extends EventTarget {
   #link;
   #agent;
   #isReading = false;
+  #newsWeight = 0;
   #closing = new AbortController();
 
   constructor(link, agent) {
@@ -44,16 +47,25 @@ export class Feed extends EventTarget {
     }
   }
 
-  /** For a page that is left open for days. What is let go can be read again. */
+  /** For a flood of output, or a page that is left open for days. What is let go can be read again. */
   trim() {
-    if (this.#isReading || this.events.length <= MOST) return;
-    const dropped = [...this.queuedEarlier, ...this.events.slice(0, -MOST / 2)];
+    // Only news counts, or reading back and trimming could undo each other for ever.
+    if (this.#isReading || this.#newsWeight < 2 * KEPT_WEIGHT) return;
+    this.#newsWeight = KEPT_WEIGHT;
+    const start = this.#tailStart(KEPT_WEIGHT);
+    const dropped = [...this.queuedEarlier, ...this.events.slice(0, start)];
     const begun = new Set(dropped.filter(leavesQueue).map(({ turn }) => turn));
     this.queuedEarlier = dropped.filter(
       ({ type, turn }) => type === "turn.queued" && !begun.has(turn),
     );
-    this.events = this.events.slice(-MOST / 2);
-    this.hasEarlier = true;
+    this.events = this.events.slice(start);
+    this.hasEarlier ||= start > 0;
+  }
+
+  #tailStart(room) {
+    let start = this.events.length;
+    while (start > 0 && room > 0) room -= weight(this.events[--start]);
+    return start;
   }
 
   async #follow() {
@@ -93,6 +105,7 @@ export class Feed extends EventTarget {
   #hear(event) {
     if (!event.seq) return;
     this.events.push(event);
+    this.#newsWeight += weight(event);
     this.dispatchEvent(new Event("change"));
   }
 

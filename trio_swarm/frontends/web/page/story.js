@@ -52,10 +52,11 @@ export class Story {
 
   #addText({ type, seq, turn, text }) {
     const last = this.entries.at(-1);
-    const goesOn = last?.kind === type && last.turn === turn;
-    if (!goesOn || (last.text.length > LONGEST_TEXT && last.text.endsWith("\n"))) {
-      this.#push({ kind: type, seq, turn, text });
-    } else this.#revise(last, { text: last.text + text });
+    const begin = (text) => this.#push({ kind: type, seq, turn, text });
+    if (last?.kind !== type || last.turn !== turn) return begin(text);
+    const cut = last.text.length > LONGEST_TEXT && text.indexOf("\n") + 1;
+    this.#revise(last, { text: last.text + (cut ? text.slice(0, cut) : text) });
+    if (cut) begin(text.slice(cut));
   }
 
   #queue({ seq, turn, prompt, source }) {

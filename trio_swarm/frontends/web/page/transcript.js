@@ -30,7 +30,7 @@ export class Transcript {
     this.#feed = new Feed(link, agent.id);
     const drawSoon = oncePerFrame(() => this.#draw());
     this.#feed.addEventListener("change", () => {
-      if (this.#isFollowing && document.hidden) this.#feed.trim();
+      if (this.#isFollowing) this.#feed.trim();
       drawSoon();
     });
     this.#scroller.onscroll = () => this.#scrolled();
@@ -67,8 +67,6 @@ export class Transcript {
   #draw() {
     const feed = this.#feed;
     const scroller = this.#scroller;
-    // Many events can make little text, and what was trimmed then would be read again at once.
-    if (this.#isFollowing && scroller.scrollTop > 10 * scroller.clientHeight) feed.trim();
     if (feed.events !== this.#told.events) {
       // The start has moved. What came before can change how the rest reads, so all is retold.
       const fromEnd = scroller.scrollHeight - scroller.scrollTop;
