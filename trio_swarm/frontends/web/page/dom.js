@@ -3,6 +3,7 @@
 // Controls, and the characters that reorder a line so that a command reads as another.
 const UNSAFE = /[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g;
 const INVISIBLE = /[\r\p{Cf}\p{Zl}\p{Zp}]/gu;
+const LONGEST_REST_MS = 2000;
 
 const escaped = (character) => {
   const hex = character.codePointAt(0).toString(16);
@@ -44,15 +45,22 @@ export function arrange(parent, children) {
   }
 }
 
-/** A function that has `draw` run before the next frame, however often it is called. */
-export function oncePerFrame(draw) {
+/**
+ * A function that has `draw` run soon, however often it is called. A slow draw is followed by a
+ * longer rest, or under a flood of events the page would draw and hardly read.
+ */
+export function paced(draw) {
   let isDue = false;
+  let restMs = 0;
+  const run = () => {
+    const began = performance.now();
+    isDue = false;
+    draw();
+    restMs = Math.min(4 * (performance.now() - began), LONGEST_REST_MS);
+  };
   return () => {
     if (isDue) return;
     isDue = true;
-    requestAnimationFrame(() => {
-      isDue = false;
-      draw();
-    });
+    setTimeout(() => requestAnimationFrame(run), restMs);
   };
 }

@@ -1,7 +1,7 @@
 // Signing in, the address bar, and which parts are on the screen.
 
 import { AgentView } from "./agent.js";
-import { fill, h, oncePerFrame } from "./dom.js";
+import { fill, h, paced } from "./dom.js";
 import { Link } from "./link.js";
 import { AgentList } from "./list.js";
 import { Outbox } from "./outbox.js";
@@ -19,7 +19,7 @@ const link = new Link();
 const roster = new Roster(link);
 const outbox = new Outbox(link);
 const list = new AgentList($("#agents"));
-const drawSoon = oncePerFrame(draw);
+const drawSoon = paced(draw);
 let token = null;
 let view = null;
 let viewNamedAs = null;

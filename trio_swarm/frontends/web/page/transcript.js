@@ -1,6 +1,6 @@
 // A feed on the screen. It sticks to the end until the person scrolls up, and then holds still.
 
-import { arrange, fill, h, oncePerFrame } from "./dom.js";
+import { arrange, fill, h, paced } from "./dom.js";
 import { drawEntry } from "./entries.js";
 import { Feed } from "./feed.js";
 import { Story } from "./story.js";
@@ -28,7 +28,7 @@ export class Transcript {
   constructor(link, agent) {
     this.#agent = agent;
     this.#feed = new Feed(link, agent.id);
-    const drawSoon = oncePerFrame(() => this.#draw());
+    const drawSoon = paced(() => this.#draw());
     this.#feed.addEventListener("change", () => {
       if (this.#isFollowing) this.#feed.trim();
       drawSoon();
