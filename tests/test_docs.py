@@ -123,6 +123,9 @@ def test_installed_from_a_git_url_it_works_with_the_source_gone(machine, clone):
     pip = [sys.executable, "-m", "pip", "--python", venv / "bin" / "python", "install", "--quiet"]
     subprocess.run([*pip, f"git+file://{clone}"], check=True)
     shutil.rmtree(clone)
+    page = "trio_swarm/frontends/web/page"
+    shipped = {file.name for file in venv.glob(f"lib/*/site-packages/{page}/*")}
+    assert shipped == {file.name for file in (CHECKOUT / page).iterdir()}
     for command in (["swarm"], ["trio-swarm"], ["python", "-m", "trio_swarm"]):
         ran = machine.run(venv / "bin" / command[0], *command[1:], "run", "-e", "shell", "echo hi")
         assert ran.stdout == "hi\n"

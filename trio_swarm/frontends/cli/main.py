@@ -22,12 +22,13 @@ from trio_swarm.frontends.cli.verbs import (
     service,
     wait,
     worktree,
+    web,
 )
 from trio_swarm.protocol.errors import SwarmError
 
 _MODULES = (
     *(run, listing, logs, attach, wait, requests, control),
-    *(worktree, job, relay, digest, search),
+    *(worktree, job, relay, digest, search, web),
     *(daemon, service, doctor),
 )
 _EPILOG = """\
