@@ -1,0 +1,191 @@
+"""The methods that an editor calls."""
+
+import os
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+import msgspec
+import trio
+from msgspec import Struct
+
+from trio_swarm import __version__
+from trio_swarm.client import SwarmError
+from trio_swarm.frontends.acp import prompts, session
+from trio_swarm.frontends.acp.session import Session
+from trio_swarm.frontends.acp.view import Editor
+from trio_swarm.frontends.acp.wire import Json, Wire
+from trio_swarm.frontends.calling import call_daemon
+from trio_swarm.frontends.cli import output
+from trio_swarm.protocol import methods, rpc
+from trio_swarm.protocol.errors import Code
+
+_LAST_WORDS_SECONDS = 5
+_INTRODUCTION = {
+    "protocolVersion": 1,
+    "agentInfo": {"name": "trio-swarm", "version": __version__},
+    "authMethods": [],
+    "agentCapabilities": {
+        "loadSession": True,
+        "promptCapabilities": {"embeddedContext": True},
+        # No `close`: that must cancel the running turn, and closing a tab is to cost nothing.
+        "sessionCapabilities": {"list": {}, "resume": {}},
+    },
+}
+
+
+class Initialize(Struct, rename="camel"):
+    client_capabilities: Json | None = None
+
+
+class McpServer(Struct):
+    name: str
+
+
+class New(Struct, rename="camel"):
+    cwd: str
+    mcp_servers: list[McpServer] | None = None
+
+
+class Load(Struct, rename="camel"):
+    session_id: str
+    mcp_servers: list[McpServer] | None = None
+
+
+class List(Struct):
+    cwd: str | None = None
+
+
+class Prompt(Struct, rename="camel"):
+    session_id: str
+    prompt: list[prompts.Block]
+
+
+class Cancel(Struct, rename="camel"):
+    session_id: str
+
+
+async def serve(spawn: methods.Spawn) -> None:
+    """Until the editor leaves. `spawn` is the pattern for new sessions' agents."""
+    wire = Wire()
+    async with trio.open_nursery() as writing:
+        writing.start_soon(wire.write_for_ever)
+        async with trio.open_nursery() as views:
+            server = Server(Editor(wire, views), spawn)
+            async with trio.open_nursery() as calls:
+                async for message in wire.calls():
+                    await calls.start(server.handle, message)
+                server.detach()  # What it asked for before it left is still carried out.
+            views.cancel_scope.cancel()
+        with trio.move_on_after(_LAST_WORDS_SECONDS):
+            await wire.flushed()
+        writing.cancel_scope.cancel()
+
+
+class Server:
+    def __init__(self, editor: Editor, spawn: methods.Spawn) -> None:
+        self._editor, self._spawn = editor, spawn
+        self._sessions: dict[str, Session] = {}
+        self._methods: dict[str, tuple[type, Callable[[Any], Awaitable[Json]]]] = {
+            "initialize": (Initialize, self._initialize),
+            "session/new": (New, self._new),
+            "session/list": (List, self._list),
+            "session/load": (Load, lambda asked: self._load(asked, replay=True)),
+            "session/resume": (Load, lambda asked: self._load(asked, replay=False)),
+            "session/prompt": (Prompt, self._prompt),
+            "session/cancel": (Cancel, self._cancel),
+        }
+
+    async def handle(self, message: Json, task_status: trio.TaskStatus[None]) -> None:
+        task_status.started()  # The next call waits for our first pause: a cancel finds its prompt.
+        wire, method = self._editor.wire, message["method"]
+        try:
+            result = await self._call(method, message.get("params") or {})
+        except SwarmError as error:
+            if "id" in message:
+                wire.refuse(rpc.id_of(message), error)
+            elif error.code != Code.METHOD_NOT_FOUND:
+                output.complain(error.message)
+        else:
+            if "id" in message:
+                wire.reply(rpc.id_of(message), result)
+
+    def detach(self) -> None:
+        for known in self._sessions.values():
+            known.abandon("The editor has left.")
+
+    async def _call(self, method: str, params: Any) -> Json:
+        if method not in self._methods:
+            raise SwarmError(Code.METHOD_NOT_FOUND, f"There is no method {method[:100]!r}.")
+        kind, act = self._methods[method]
+        try:
+            asked: Any = msgspec.convert(params, kind)
+        except msgspec.ValidationError as error:
+            raise SwarmError(Code.INVALID_PARAMS, f"{method}: {str(error)[:300]}") from None
+        try:
+            return await act(asked)
+        except SwarmError:
+            raise
+        except Exception as error:  # The other sessions carry on.
+            bug = f"trio-swarm failed on {method}: {error!r}"
+            raise SwarmError(Code.INTERNAL_ERROR, bug) from None
+
+    async def _initialize(self, asked: Initialize) -> Json:
+        match asked.client_capabilities:
+            case {"elicitation": {"form": dict()}}:
+                self._editor.has_forms = True
+        return _INTRODUCTION
+
+    async def _new(self, asked: New) -> Json:
+        if not (os.path.isabs(asked.cwd) and os.path.isdir(asked.cwd)):
+            unusable = f"cwd must be the absolute path of a folder, not {asked.cwd[:200]!r}."
+            raise SwarmError(Code.INVALID_PARAMS, unusable)
+        await call_daemon(methods.Ping())  # Better to hear of trouble before typing a prompt.
+        id_ = session.new_id()
+        self._open(id_, os.path.realpath(asked.cwd), asked.mcp_servers)
+        return {"sessionId": id_}
+
+    async def _list(self, asked: List) -> Json:
+        agents = (await call_daemon(methods.ListAgents(self._spawn.scope))).agents
+        folder = asked.cwd and os.path.realpath(asked.cwd)
+        sessions = [
+            {
+                "sessionId": session.id_of(agent),
+                "cwd": agent.cwd,
+                "title": output.one_line(": ".join(filter(None, (agent.name, agent.task)))),
+                "updatedAt": agent.active_at,
+            }
+            for agent in sorted(agents, key=lambda agent: agent.active_at, reverse=True)
+            if not agent.terminal and folder in (None, os.path.realpath(agent.cwd))
+        ]
+        return {"sessions": sessions}
+
+    async def _load(self, asked: Load, *, replay: bool) -> Json:
+        if agent := await session.find_agent(asked.session_id):
+            opened = self._open(asked.session_id, agent.cwd, asked.mcp_servers)
+            await opened.load(agent, replay=replay)
+        elif not (known := self._sessions.get(asked.session_id)) or known.has_begun:
+            why = "It was removed, or never had a prompt. Start a new one."
+            missing = f"There is no session {asked.session_id[:100]!r}. {why}"
+            raise SwarmError(Code.AGENT_NOT_FOUND, missing)
+        return {}
+
+    async def _prompt(self, asked: Prompt) -> Json:
+        known = self._session(asked.session_id)
+        return {"stopReason": await known.prompt(prompts.text_of(asked.prompt))}
+
+    async def _cancel(self, asked: Cancel) -> Json:
+        await self._session(asked.session_id).cancel()
+        return {}
+
+    def _open(self, id_: str, cwd: str, servers: list[McpServer] | None) -> Session:
+        if id_ not in self._sessions:
+            spawn = msgspec.structs.replace(self._spawn, cwd=cwd)
+            self._sessions[id_] = Session(self._editor, id_, spawn)
+        self._sessions[id_].unused_servers = [server.name for server in servers or ()]
+        return self._sessions[id_]
+
+    def _session(self, id_: str) -> Session:
+        if id_ not in self._sessions:
+            closed = f"The session {id_[:100]!r} is not open. Load or resume it first."
+            raise SwarmError(Code.AGENT_NOT_FOUND, closed)
+        return self._sessions[id_]

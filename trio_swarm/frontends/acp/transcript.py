@@ -1,0 +1,99 @@
+"""An agent's events as session updates. Pure, and the same for a replay as for live events."""
+
+from trio_swarm.frontends.acp.cards import Cards
+from trio_swarm.frontends.acp.markdown import chunk, remark
+from trio_swarm.frontends.acp.wire import Json
+from trio_swarm.protocol import events
+from trio_swarm.protocol.records import Reason
+
+_ENDINGS = {
+    "done": "is done",
+    "failed": "failed",
+    "cancelled": "was cancelled",
+    "interrupted": "was interrupted, and may be partly done",
+}
+
+
+def ending(event: events.TurnEnded) -> str:
+    return f"Turn {event.turn} {_ENDINGS[event.status]}."
+
+
+def hold(reason: Reason | None) -> Json:
+    return remark("The agent is held. Its prompts wait.", reason.detail if reason else None)
+
+
+class Transcript:
+    def __init__(self) -> None:
+        self.cards = Cards()
+        self.running: str | None = None
+        self.is_live = False
+        self.typed_here: set[str | None] = set()
+        """Turns whose prompt the editor has shown by itself, and whose end it is told of."""
+        self._queued: dict[str | None, events.TurnQueued] = {}
+
+    def unfinished(self) -> list[str]:
+        return list(filter(None, (self.running, *self._queued)))
+
+    def take(self, event: events.Event) -> list[Json]:
+        match event:
+            case events.Text():
+                return [chunk("agent_message", event.text)]
+            case events.Thought():
+                return [chunk("agent_thought", event.text)]
+            case events.TurnQueued():
+                return self._queue(event)
+            case events.TurnStarted():
+                self.running = event.turn
+                return self._prompt(event.turn)
+            case events.TurnEnded():
+                return self._end(event)
+            case events.Notice():
+                return [remark("A notice.", event.text)]
+            case events.StateChanged(state="held") if self.is_live:
+                return [hold(event.reason)]
+            case events.Removed():
+                return [*self.cards.cut_short(), remark("The agent was removed.")]
+        return self._card(event)
+
+    def _card(self, event: events.Event) -> list[Json]:
+        match event:
+            case events.ToolStarted():
+                return self.cards.start(event)
+            case events.ToolOutput():
+                self.cards.add_output(event.call, event.output)
+            case events.ToolEnded():
+                return self.cards.end(event)
+            case events.RequestOpened():
+                return self.cards.open(event.request)
+            case events.RequestClosed():
+                return self.cards.close(event)
+        return []
+
+    def _queue(self, event: events.TurnQueued) -> list[Json]:
+        ahead = self.unfinished()
+        self._queued[event.turn] = event
+        if ahead and event.turn in self.typed_here:
+            return [remark(f"Your prompt is {event.turn}. It waits for {', '.join(ahead)}.")]
+        return []
+
+    def _prompt(self, turn: str | None) -> list[Json]:
+        """Shown when its turn comes, so that it stands above its own reply."""
+        queued = self._queued.pop(turn, None)
+        if queued is None or turn in self.typed_here:
+            return []
+        if not queued.prompt:
+            return [remark(f"The engine began {turn} by itself.")]
+        return [chunk("user_message", queued.prompt) | {"messageId": f"{queued.agent}/{turn}"}]
+
+    def _end(self, event: events.TurnEnded) -> list[Json]:
+        updates = []
+        if event.turn == self.running:
+            self.running = None
+            updates += self.cards.cut_short() if event.status != "done" else []
+        else:
+            updates += self._prompt(event.turn)
+        is_awaited = event.turn in self.typed_here
+        self.typed_here.discard(event.turn)
+        if event.status != "done" or (self.is_live and not is_awaited):
+            updates.append(remark(ending(event), event.error.detail if event.error else None))
+        return updates
