@@ -1,0 +1,176 @@
+-- A read-only buffer for each agent, which grows as its events come.
+
+local daemon = require("swarm.daemon")
+
+local M = {}
+
+local HISTORY_EVENTS, TOOL_LINES = 5000, 8
+local ENDINGS = { done = "DiagnosticOk", failed = "DiagnosticError" }
+local namespace = vim.api.nvim_create_namespace("swarm")
+local buffers = {}
+
+local function given(value)
+  return value ~= vim.NIL and value or nil
+end
+
+local function indented(text, prefix)
+  return prefix .. vim.trim(text):gsub("\n", "\n" .. prefix)
+end
+
+local Transcript = {}
+Transcript.__index = Transcript
+
+-- Windows whose cursor is on the last line follow the text.
+function Transcript:append(text, highlight)
+  local buffer = self.buffer
+  local row = vim.api.nvim_buf_line_count(buffer) - 1
+  local following = vim.tbl_filter(function(window)
+    return vim.api.nvim_win_get_cursor(window)[1] == row + 1
+  end, vim.fn.win_findbuf(buffer))
+  vim.bo[buffer].modifiable = true
+  vim.api.nvim_buf_set_text(buffer, row, -1, row, -1, vim.split(text, "\n", { plain = true }))
+  vim.bo[buffer].modifiable = false
+  local last = vim.api.nvim_buf_line_count(buffer)
+  if highlight then
+    local reach = { end_row = last - 1, hl_group = highlight }
+    vim.api.nvim_buf_set_extmark(buffer, namespace, row, 0, reach)
+  end
+  for _, window in ipairs(following) do
+    vim.api.nvim_win_set_cursor(window, { last, 0 })
+  end
+  self.is_mid_line = text:sub(-1) ~= "\n"
+end
+
+function Transcript:remark(text, highlight)
+  if self.is_mid_line then
+    self:append("\n")
+  end
+  self:append(text .. "\n", highlight or "Comment")
+end
+
+function Transcript:show_prompt(turn)
+  local prompt = self.queued[turn]
+  self.queued[turn] = nil
+  if prompt then
+    prompt = prompt ~= "" and prompt or "(the engine went on by itself)"
+    self:remark(indented(prompt, "> "), "Title")
+  end
+end
+
+local show = {}
+
+function show:text(event)
+  self:append(event.text)
+end
+
+function show:notice(event)
+  self:remark("! " .. event.text, "DiagnosticWarn")
+end
+
+show["turn.queued"] = function(self, event)
+  self.queued[event.turn] = event.prompt
+end
+
+show["turn.started"] = function(self, event)
+  self:show_prompt(event.turn)
+end
+
+show["turn.ended"] = function(self, event)
+  self:show_prompt(event.turn)
+  local why = given(event.error) and ": " .. event.error.detail or ""
+  local outcome = ("· %s %s%s\n"):format(event.turn, event.status, why)
+  self:remark(outcome, ENDINGS[event.status] or "DiagnosticWarn")
+end
+
+show["tool.started"] = function(self, event)
+  self:remark("● " .. event.title, "Function")
+end
+
+show["tool.output"] = function(self, event)
+  self.outputs[event.call] = self.outputs[event.call] or event.output
+end
+
+show["tool.ended"] = function(self, event)
+  local lines = vim.split(vim.trim(self.outputs[event.call] or event.output), "\n")
+  self.outputs[event.call] = nil
+  local shown = table.concat(lines, "\n", 1, math.min(#lines, TOOL_LINES))
+  shown = shown .. (#lines > TOOL_LINES and "\n…" or "") .. (event.ok and "" or "\nfailed")
+  if shown ~= "" then
+    self:remark(indented(shown, "  │ "), not event.ok and "DiagnosticError" or nil)
+  end
+end
+
+show["request.opened"] = function(self, event)
+  local request = event.request
+  self:remark(("? %s %s  (:SwarmAnswer)"):format(request.id, request.title), "DiagnosticWarn")
+end
+
+show["request.closed"] = function(self, event)
+  local text = given(event.text) and ": " .. event.text or ""
+  self:remark(("  %s %s%s"):format(event.request, event.outcome, text))
+end
+
+show["agent.state"] = function(self, event)
+  if vim.list_contains({ "held", "stopped", "failed" }, event.state) then
+    local why = given(event.reason) and ": " .. event.reason.detail or ""
+    self:remark(("· The agent is now %s%s"):format(event.state, why), "DiagnosticWarn")
+  end
+end
+
+show["agent.removed"] = function(self)
+  self:remark("· The agent was removed.")
+  self.stop()
+end
+
+local function create(agent)
+  local buffer = vim.api.nvim_create_buf(false, true)
+  local self = setmetatable({ buffer = buffer, queued = {}, outputs = {} }, Transcript)
+  vim.api.nvim_buf_set_name(buffer, "swarm://" .. agent.id)
+  vim.b[buffer].swarm_agent = agent.id
+  for option, value in pairs({ bufhidden = "wipe", modifiable = false, undolevels = -1 }) do
+    vim.bo[buffer][option] = value
+  end
+  vim.bo[buffer].filetype = "swarm"
+  local cursor = { agent = agent.id, after = math.max(agent.last_seq - HISTORY_EVENTS, 0) }
+  if cursor.after > 0 then
+    self:remark(("· `swarm logs %s` has what came before."):format(agent.name))
+  end
+  self.stop = daemon.follow(cursor, {
+    event = function(event)
+      cursor.after = event.seq
+      if show[event.type] then
+        show[event.type](self, event)
+      end
+    end,
+    refused = function(why)
+      self:remark("· " .. why, "DiagnosticError")
+    end,
+  })
+  vim.api.nvim_create_autocmd("BufUnload", {
+    buffer = buffer,
+    callback = function()
+      buffers[agent.id] = nil
+      self.stop()
+    end,
+  })
+  return buffer
+end
+
+-- In the window of another transcript if there is one. The cursor stays where it is.
+function M.open(agent)
+  buffers[agent.id] = buffers[agent.id] or create(agent)
+  local buffer, windows = buffers[agent.id], {}
+  for _, window in ipairs(vim.api.nvim_tabpage_list_wins(0)) do
+    windows[vim.b[vim.api.nvim_win_get_buf(window)].swarm_agent or ""] = window
+  end
+  windows[""] = nil
+  local window = windows[agent.id] or select(2, next(windows))
+  if window then
+    vim.api.nvim_win_set_buf(window, buffer)
+  else
+    window = vim.api.nvim_open_win(buffer, false, { split = "right", win = -1 })
+  end
+  vim.api.nvim_win_set_cursor(window, { vim.api.nvim_buf_line_count(buffer), 0 })
+end
+
+return M

@@ -1,0 +1,164 @@
+"""The plug-in, in real headless Neovim."""
+
+import json
+
+import pytest
+
+from tests.support.machine import CHECKOUT
+from tests.support.model import PINNED
+from tests.support.needs import lacks
+from tests.support.waiting import until
+
+pytestmark = pytest.mark.slow
+
+HOLD = "until [ -e go ]; do sleep 0.02; done"
+# These three are how any picker or notifier plugs in. Ours keep what they are given.
+INIT = """
+vim.opt.runtimepath:append(%s)
+vim.o.statusline = "%%{v:lua.require'swarm'.statusline()}"
+told = {}
+vim.notify = function(text) table.insert(told, text) end
+vim.ui.input = function(_, on_text) on_text("typed words") end
+vim.ui.select = function(items, options, on_choice)
+  menu = { prompt = options.prompt, labels = vim.tbl_map(options.format_item, items) }
+  choose = function(number) menu = nil; on_choice(items[number]) end
+end
+"""
+SCREEN = """table.concat(vim.tbl_map(function(window)
+  return table.concat(vim.fn.getbufline(vim.fn.winbufnr(window), 1, "$"), "\\n")
+end, vim.api.nvim_list_wins()), "\\n")"""
+
+
+class Neovim:
+    def __init__(self, machine):
+        if not (PINNED / "nvim").exists():
+            lacks("the pinned Neovim (contrib/install-nvim)")
+        self._machine, self._address = machine, machine.root / "nvim.sock"
+        init = machine.root / "init.lua"
+        init.write_text(INIT % json.dumps(str(CHECKOUT / "contrib" / "nvim")))
+        machine.start(PINNED / "nvim", "--headless", "-n", "-u", init, "--listen", self._address)
+        until(self._address.exists)
+        until(lambda: self.lua("vim.v.vim_did_enter"))
+
+    def lua(self, expression):
+        quoted = f"vim.json.encode({{ {expression} or false }})".replace("'", "''")
+        remote = ("--clean", "--server", self._address, "--remote-expr", f"luaeval('{quoted}')")
+        return json.loads(self._machine.run(PINNED / "nvim", "--headless", *remote).stdout)[0]
+
+    def command(self, line):
+        self.lua(f"vim.cmd([==[{line}]==])")
+
+    def menu(self):
+        return until(lambda: self.lua("menu"))
+
+    def choose(self, start):
+        starts = [label.startswith(start) for label in self.menu()["labels"]]
+        self.lua(f"choose({starts.index(True) + 1})")
+
+    def has(self, words, expression=SCREEN):
+        try:
+            until(lambda: words in self.lua(expression))
+        except AssertionError:
+            raise AssertionError(f"no {words!r} in {self.lua(expression)!r}") from None
+
+    def tells(self, words):
+        self.has(words, 'table.concat(told, "\\n")')
+
+    def status_becomes(self, text):
+        until(lambda: self.lua("vim.api.nvim_eval_statusline(vim.o.statusline, {}).str") == text)
+
+
+@pytest.fixture
+def start_nvim(machine):
+    started = []
+    yield lambda: started.append(Neovim(machine)) or started[-1]
+    for nvim in started:
+        assert (nvim.lua("vim.v.errmsg"), nvim.lua("vim.fn.execute('messages')").strip()) == (
+            "",
+            "",
+        )
+
+
+def test_pick_send_a_selection_approve_and_watch_real_claude(machine, model, start_nvim):
+    model.install("claude")
+    machine.spawn("hello", engine="claude")
+    machine.spawn(HOLD, name="busy")
+    machine.wait()
+    nvim = start_nvim()
+    nvim.status_becomes("swarm: 1 working")
+    nvim.command("Swarm")
+    nvim.choose("a ")
+    nvim.has("> hello\nECHO: hello\n· t1 done")
+    assert nvim.lua("vim.fn.getcompletion('Swarm b', 'cmdline')") == ["busy"]
+
+    (machine.work / "code.py").write_text("one\ntwo = '```'\nthree é\nfour\n")
+    nvim.command("edit code.py")
+    nvim.command(r'execute "normal jVj:SwarmSend Explain | this\<CR>"')
+    nvim.has("· t2 done")
+    selected = f"{machine.work}/code.py:2-3\n````python\ntwo = '```'\nthree é\n````"
+    assert model.prompts()[-1] == f"Explain | this\n\n{selected}"
+
+    nvim.command("SwarmSend RUN: touch made")
+    nvim.status_becomes("swarm: 1 waiting, 1 working")
+    nvim.command("SwarmAnswer")
+    assert nvim.menu()["prompt"] == "a, r1: Bash: touch made"
+    nvim.has("command: touch made")
+    nvim.choose("Allow")
+    nvim.has("  r1 allowed")
+    nvim.has("· t3 done")
+    assert (machine.work / "made").exists()
+
+    nvim.command("SwarmSend FAIL: 500")
+    nvim.has("· t4 failed: API Error: 500")
+    nvim.command("Swarm busy")
+    nvim.has("> until")
+    nvim.command("SwarmCancel")
+    nvim.has("· t1 cancelled")
+    nvim.status_becomes("")
+    assert nvim.lua("#vim.api.nvim_list_wins()") == 2
+
+
+def test_a_late_answer_does_not_go_to_the_next_request(machine, puppet, start_nvim):
+    puppet("ask('1', 'ls'); hear(); ask('2', 'x\\n' * 99); done(result=str(hear()))")
+    machine.reaches(phase="blocked")
+    nvim = start_nvim()
+    nvim.command("SwarmAnswer")
+    nvim.menu()
+    machine.swarm("approve", "a")
+    until(lambda: [request["id"] for request in machine.agent()["requests"]] == ["r2"])
+    nvim.choose("Allow")
+    nvim.tells("Request r1 of a is not open.")
+    nvim.command("SwarmAnswer")
+    assert nvim.menu()["labels"][0].startswith("Read it all first")
+    nvim.choose("Deny, and say why")
+    assert "'behavior': 'deny', 'message': 'typed words'" in machine.wait()["result"]
+
+
+def test_trouble_is_one_line_and_the_transcript_goes_on_where_it_was(machine, start_nvim):
+    nvim = start_nvim()
+    nvim.command("let g:swarm_command = 'nowhere' | let g:swarm_engine = 'shell'")
+    nvim.command("Swarm")
+    nvim.tells("nowhere cannot be run")
+    nvim.command("unlet g:swarm_command")
+    nvim.command(f"SwarmRun printf 'be\\0\\033fore'; {HOLD}; echo ' and after'")
+    nvim.has("\x1bfore")
+    nvim.status_becomes("swarm: 1 working")
+    nvim.command("lua told = {}")
+
+    machine.kill_daemon()
+    (machine.work / "go").touch()
+    nvim.has("\x1bfore and after\n· t1 done")
+    assert (nvim.lua(SCREEN).count("\x1bfore"), nvim.lua("told")) == (1, [])
+
+    machine.swarm("daemon", "stop")
+    nvim.status_becomes("swarm: no daemon")
+    assert nvim.lua("told") == ["swarm: The daemon was stopped."]
+    nvim.command("SwarmSend echo back")
+    nvim.has("> echo back\nback\n· t2 done")
+    nvim.status_becomes("")
+
+    nvim.command(r'call setline(1, "\xff") | %SwarmSend cat')
+    nvim.tells("not valid UTF-8")
+    nvim.command("undo")
+    machine.swarm("rm", "printf")
+    nvim.has("· The agent was removed.")
