@@ -19,7 +19,6 @@ from trio_swarm.frontends.cli import output
 from trio_swarm.protocol import methods, rpc
 from trio_swarm.protocol.errors import Code
 
-_LAST_WORDS_SECONDS = 5
 _INTRODUCTION = {
     "protocolVersion": 1,
     "agentInfo": {"name": "trio-swarm", "version": __version__},
@@ -76,8 +75,7 @@ async def serve(spawn: methods.Spawn) -> None:
                     await calls.start(server.handle, message)
                 server.detach()  # What it asked for before it left is still carried out.
             views.cancel_scope.cancel()
-        with trio.move_on_after(_LAST_WORDS_SECONDS):
-            await wire.flushed()
+        await wire.flushed()
         writing.cancel_scope.cancel()
 
 

@@ -77,9 +77,10 @@ class View:
 
                 if not knows_cards:
                     self.show(*self.transcript.cards.unfinished())
-                if after and self.agent.state == "held":
-                    self.show(transcript.hold(self.agent.reason))
-                self._ask_only(self.agent.requests if after else (), dialogs)
+                if after:  # Otherwise all this is yet to come, as events.
+                    if self.agent.state == "held":
+                        self.show(transcript.hold(self.agent.reason))
+                    self._ask_only(self.agent.requests, dialogs)
                 await follow(self.agent.id, after, take, self._report)
                 dialogs.cancel_scope.cancel()
 

@@ -7,15 +7,15 @@ from typing import Any
 
 import trio
 
+from trio_swarm.frontends import stdin
 from trio_swarm.frontends.cli import output
-from trio_swarm.protocol import codec, limits, rpc
+from trio_swarm.protocol import codec, rpc
 from trio_swarm.protocol.errors import Code, SwarmError, line_too_long
-from trio_swarm.protocol.framing import LineSplitter
 
 Json = dict[str, Any]
 
-_STDIN, _STDOUT = 0, 1
-_CHUNK = 256 * 1024
+_STDOUT = 1
+_BACKLOG_BYTES = 256 * 1024
 # The daemon's -32000 means "log in" to an editor, so no error of ours goes out as that.
 _NUMBERS: dict[str, int] = {
     Code.PARSE_ERROR: -32700,
@@ -28,10 +28,7 @@ _OTHERWISE = -32603
 
 
 class Wire:
-    """Sending never waits, so messages leave in the order in which they were made.
-
-    Threads do the reading and writing, since the two may be files, or a terminal that is shared.
-    """
+    """Sending never waits, so messages leave in the order in which they were made."""
 
     def __init__(self) -> None:
         self._ids = itertools.count(1)
@@ -43,7 +40,7 @@ class Wire:
 
     async def calls(self) -> AsyncIterator[Json]:
         """The editor's requests and notifications, until it leaves."""
-        async for line in _lines():
+        async for line in stdin.lines():
             try:
                 if line is None:
                     raise line_too_long()
@@ -80,7 +77,7 @@ class Wire:
 
     async def keep_pace(self) -> None:
         """Wait for an editor that has fallen behind."""
-        if len(self._unsent) > _CHUNK:
+        if len(self._unsent) > _BACKLOG_BYTES:
             await self.flushed()
 
     async def write_for_ever(self) -> None:
@@ -109,22 +106,6 @@ class Wire:
         self._has_more.set()
         if self._is_flushed.is_set():
             self._is_flushed = trio.Event()
-
-
-async def _lines() -> AsyncIterator[bytes | None]:
-    lines = LineSplitter(limits.CLIENT_LINE)
-    while data := await trio.to_thread.run_sync(_read, abandon_on_cancel=True):
-        for line in lines.feed(data):
-            yield line
-    yield lines.finish()
-
-
-def _read() -> bytes:
-    try:
-        os.set_blocking(_STDIN, True)
-        return os.read(_STDIN, _CHUNK)
-    except OSError:  # A socket that was reset, or a terminal that was closed.
-        return b""
 
 
 def _write(data: bytearray) -> None:

@@ -1,0 +1,30 @@
+"""`mcp`."""
+
+from trio_swarm.frontends.cli import output
+from trio_swarm.frontends.cli.parsing import PERMISSIONS, Args, Verbs
+
+
+def add_verbs(verbs: Verbs) -> None:
+    parser = verbs.add("mcp", mcp, "give an agent tools to run others, over MCP on stdio", "mcp")
+    parser.add_argument(
+        "--permissions",
+        choices=PERMISSIONS,
+        default="ask",
+        help="the most that a caller from outside the daemon may give (default: ask)",
+    )
+
+
+def mcp(args: Args) -> int:
+    import trio
+
+    try:
+        from trio_swarm.frontends.mcp.server import serve
+    except ImportError as error:
+        cure = "Install trio-swarm with its extra: pip install '.[mcp]' in the clone."
+        output.complain(f"This needs the mcp package, 2.4 or newer ({error}). {cure}")
+        return output.FAILED
+    try:
+        trio.run(serve, args.permissions)
+    except* KeyboardInterrupt:
+        raise KeyboardInterrupt from None
+    return output.DONE

@@ -1,0 +1,1 @@
+"""`swarm mcp`: tools with which one agent runs others, over the Model Context Protocol."""

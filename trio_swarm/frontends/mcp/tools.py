@@ -1,0 +1,73 @@
+"""The tools and their arguments, in the words that the model reads. None answers a request."""
+
+from typing import Annotated, ClassVar
+
+from msgspec import Meta, Struct
+
+from trio_swarm.protocol.records import Permissions
+
+AgentName = Annotated[str, Meta(description="Its name or id")]
+TurnId = Annotated[str | None, Meta(description="Such as t2. Default: the latest")]
+
+
+class Tool(Struct, forbid_unknown_fields=True):
+    is_read_only: ClassVar[bool] = False
+
+
+class Spawn(Tool):
+    """Start another coding agent on a task, and return at once. `wait` gets the outcome."""
+
+    prompt: Annotated[str, Meta(description="The whole task. It sees nothing that you have seen")]
+    engine: Annotated[
+        str | None, Meta(description="claude, codex, pi, opencode, gemini, or one of the user's")
+    ] = None
+    name: Annotated[str | None, Meta(description="Default: made from the prompt")] = None
+    cwd: Annotated[str, Meta(description="The folder to work in. Default: yours")] = "."
+    model: str | None = None
+    permissions: Annotated[
+        Permissions | None,
+        Meta(description="What needs no approval. Default: your own level, which is the most"),
+    ] = None
+
+
+class Send(Tool):
+    """Queue another prompt in an agent's conversation, and return at once."""
+
+    agent: AgentName
+    prompt: str
+
+
+class Wait(Tool):
+    """Wait until a turn ends, newly needs a person, or the time is up. Only the status `done`
+    means success. While it is `queued`, `working` or `blocked` the work goes on: wait again."""
+
+    is_read_only = True
+    agent: AgentName
+    turn: TurnId = None
+    # Codex gives up on a tool after 60 s.
+    timeout: Annotated[float, Meta(ge=0, description="Seconds")] = 50
+
+
+class Result(Tool):
+    """Read a turn's status and final reply, without waiting."""
+
+    is_read_only = True
+    agent: AgentName
+    turn: TurnId = None
+    offset: Annotated[int, Meta(ge=0, description="Where to read on in a long reply")] = 0
+
+
+class List(Tool):
+    """List all agents. Those that you started have your id as their `parent`."""
+
+    is_read_only = True
+
+
+class Cancel(Tool):
+    """End a running or queued turn. The agent stays, and can be sent another prompt."""
+
+    agent: AgentName
+    turn: TurnId = None
+
+
+TOOLS = {tool.__name__.lower(): tool for tool in (Spawn, Send, Wait, Result, List, Cancel)}
