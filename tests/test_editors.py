@@ -1,14 +1,18 @@
 """`swarm acp`, message by message."""
 
+import contextlib
 import json
 
 import msgspec
 import pytest
+import trio
+import trio.testing
 
 from tests.support.editor import Editor
 from tests.support.waiting import until
-from trio_swarm.frontends.acp import prompts
+from trio_swarm.frontends.acp import following, prompts
 from trio_swarm.protocol import limits
+from trio_swarm.protocol.errors import Code, SwarmError
 
 HOLD = "until [ -e go ]; do sleep 0.02; done"
 TOOL = """
@@ -51,6 +55,21 @@ def test_mentions_stay_in_their_sentence_and_embedded_text_follows_it():
         "Compare /src/a b.py#L1:2 with zed:///buffer Be brief.\n\nThanks."
         "\n\nzed:///buffer:\n````\n```\nx\n```\n````"
     )
+
+
+async def test_a_missing_daemon_is_mentioned_once_and_not_at_once(mock_clock, nursery, monkeypatch):
+    @contextlib.asynccontextmanager
+    async def subscribe(*_, **__):
+        raise SwarmError(Code.DAEMON_NOT_RUNNING, "The daemon was stopped.")
+        yield
+
+    monkeypatch.setattr(following.Client, "subscribe", subscribe)
+    reports = []
+    nursery.start_soon(following.follow, "a", 0, None, reports.append)
+    for moment, count in ((0, 0), (1, 0), (2, 0), (2.999, 0), (3, 1), (4, 1), (60, 1)):
+        mock_clock.jump(moment - trio.current_time())
+        await trio.testing.wait_all_tasks_blocked()
+        assert len(reports) == count, moment
 
 
 def test_cancel_with_a_turn_ends_that_turn_and_no_other(machine):

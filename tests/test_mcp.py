@@ -66,7 +66,7 @@ def claude_uses(machine, tool, who="parent", **arguments):
 def test_claude_spawns_and_awaits_a_child_within_its_own_bounds(machine, model):
     model.install("claude")
     model.install("pi")
-    machine.configure("[limits]\nmax_working = 1\nmax_children = 2\nmax_depth = 1\n")
+    machine.configure("[limits]\nmax_working = 2\nmax_children = 1\nmax_depth = 1\n")
     machine.run("sh", "-c", documented("sh"))
     allowed = {"permissions": {"allow": ["mcp__swarm"]}}
     (machine.home / ".claude").mkdir(exist_ok=True)
@@ -83,8 +83,10 @@ def test_claude_spawns_and_awaits_a_child_within_its_own_bounds(machine, model):
     assert machine.wait(name="kid")["source"] == f"agent:{parent}"
     assert "is you" in claude_uses(machine, "wait", agent="parent")
 
-    claude_uses(machine, "spawn", prompt="hi", engine="claude", name="second")
-    assert "CHILD_LIMIT" in claude_uses(machine, "spawn", prompt="a third")
+    gated = f"GATE: {machine.work}/go"
+    claude_uses(machine, "spawn", prompt=gated, engine="claude", name="second")
+    assert "CHILD_LIMIT" in claude_uses(machine, "spawn", prompt="one too many")
+    (machine.work / "go").touch()
     assert "CHILD_LIMIT" in claude_uses(machine, "spawn", "second", prompt="a grandchild")
     machine.spawn(name="free")
     assert "NOT_PERMITTED" in claude_uses(machine, "send", agent="free", prompt="touch x")

@@ -73,10 +73,7 @@ def start_nvim(machine):
     started = []
     yield lambda: started.append(Neovim(machine)) or started[-1]
     for nvim in started:
-        assert (nvim.lua("vim.v.errmsg"), nvim.lua("vim.fn.execute('messages')").strip()) == (
-            "",
-            "",
-        )
+        assert nvim.lua("vim.v.errmsg .. vim.fn.execute('messages')").strip() == ""
 
 
 def test_pick_send_a_selection_approve_and_watch_real_claude(machine, model, start_nvim):
@@ -159,6 +156,6 @@ def test_trouble_is_one_line_and_the_transcript_goes_on_where_it_was(machine, st
 
     nvim.command(r'call setline(1, "\xff") | %SwarmSend cat')
     nvim.tells("not valid UTF-8")
-    nvim.command("undo")
+    nvim.command("silent undo")
     machine.swarm("rm", "printf")
     nvim.has("· The agent was removed.")

@@ -1,7 +1,7 @@
 -- The commands. Nothing else is loaded, and nothing connects, until one is used.
 
-if vim.fn.has("nvim-0.10") == 0 then
-  return vim.notify("swarm: The plug-in needs Neovim 0.10 or newer.", vim.log.levels.ERROR)
+if vim.fn.has("nvim-0.11") == 0 then
+  return vim.notify("swarm: The plug-in needs Neovim 0.11 or newer.", vim.log.levels.ERROR)
 end
 
 local function command(name, action, options)

@@ -19,16 +19,16 @@ _LEVELS = get_args(Permissions)
 
 class Delegation:
     def __init__(self, own_agent: str | None, ceiling: Permissions) -> None:
-        """The daemon holds its own agents to their level. `ceiling` is for any other caller."""
+        """`ceiling` is the level of a caller that is not one of the daemon's agents."""
         self._own_agent, self._ceiling = own_agent, ceiling
         self._reported: set[tuple[str, str]] = set()
 
     async def spawn(self, asked: tools.Spawn) -> Json:
         given: Json = msgspec.structs.asdict(asked) | {"cwd": _folder(asked.cwd)}
         spawn = methods.Spawn(**given, key=secrets.token_hex(16))
-        if self._own_agent is None:
+        if await self._own() is None:  # Otherwise the daemon goes by the parent.
             spawn.env, spawn.permissions = dict(os.environ), asked.permissions or self._ceiling
-            self._check_level(asked.engine, spawn.permissions)
+            self._check_level(_level(asked.engine, spawn.permissions), None)
         return reports.of_agent(await submit(spawn)) | {"turn": "t1"}
 
     async def send(self, asked: tools.Send) -> Json:
@@ -68,17 +68,26 @@ class Delegation:
         return agent
 
     async def _directed(self, name: str) -> Agent:
+        """Giving orders to an agent with wider permissions would be a way to borrow them."""
         agent = await self._other(name)
-        if self._own_agent is None:
-            self._check_level(agent.engine, agent.permissions)
+        self._check_level(_level(agent.engine, agent.permissions), await self._own())
         return agent
 
-    def _check_level(self, engine: str | None, permissions: Permissions) -> None:
-        level = "all" if engine == "shell" else permissions  # A shell never asks.
-        if _LEVELS.index(level) > _LEVELS.index(self._ceiling):
-            wider = f"That agent acts at the level `{level}`, and yours is `{self._ceiling}`."
-            cure = f"The user can start this server as `swarm mcp --permissions {level}`."
+    async def _own(self) -> Agent | None:
+        agents = (await call_daemon(methods.ListAgents())).agents if self._own_agent else ()
+        return next((agent for agent in agents if agent.id == self._own_agent), None)
+
+    def _check_level(self, level: Permissions, own: Agent | None) -> None:
+        most = _level(own.engine, own.permissions) if own else self._ceiling
+        if _LEVELS.index(level) > _LEVELS.index(most):
+            wider = f"That agent acts at the level `{level}`, and yours is `{most}`."
+            verb = f"set {own.name}" if own else "mcp"
+            cure = f"The user can raise yours with `swarm {verb} --permissions {level}`."
             raise SwarmError(Code.NOT_PERMITTED, f"{wider} {cure}")
+
+
+def _level(engine: str | None, permissions: Permissions) -> Permissions:
+    return "all" if engine == "shell" else permissions  # A shell never asks.
 
 
 def _obstacles(agent: Agent) -> set[tuple[str, str]]:
