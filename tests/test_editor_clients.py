@@ -10,7 +10,7 @@ import pytest
 
 from tests.support.model import PINNED
 from tests.support.needs import lacks
-from tests.support.waiting import until
+from tests.support.waiting import is_alive, until
 
 
 @pytest.fixture
@@ -18,7 +18,13 @@ def acpx(machine, model):
     model.install("claude")
     if not (PINNED / "acpx").exists():
         lacks("the pinned acpx (contrib/install-engines)")
-    return (PINNED / "acpx", "--agent", "swarm acp -e claude", "--ttl", "1", "--approve-all")
+    # No short --ttl: acpx refuses a prompt that comes while its background process is retiring.
+    return (PINNED / "acpx", "--agent", "swarm acp -e claude", "--approve-all")
+
+
+def is_bridge(process):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return "acp" in process.cmdline()
 
 
 class Client:
@@ -114,12 +120,13 @@ def test_acpx_approves_is_killed_mid_turn_and_comes_back(machine, model, acpx):
     assert "RESULT: 42" in machine.run(*acpx, "prompt", said[0]).stdout
     assert (machine.work / "made").exists()
 
-    machine.start(*acpx, "prompt", said[1])
+    leaving = machine.start(*acpx, "prompt", said[1])
     until(lambda: "before the gate" in machine.text("run"))
-    for process in machine.processes():
-        with contextlib.suppress(psutil.NoSuchProcess):
-            if {"acp", "__queue-owner", "--agent"} & set(process.cmdline()):
-                process.kill()
+    (bridge,) = filter(is_bridge, machine.processes())
+    (its_owner,) = {bridge.parent()} & set(machine.processes())
+    for process in (leaving, its_owner):
+        process.kill()
+    until(lambda: not is_alive(bridge.pid))
     assert machine.statuses("run") == ["done", "working"]
 
     back = machine.start(*acpx, "prompt", said[2])

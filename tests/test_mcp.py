@@ -145,7 +145,7 @@ def test_no_tool_approves_and_a_caller_from_outside_has_a_ceiling(machine, puppe
     (request,) = host.use("wait", agent="a")["requests"]
     assert request["user_runs"].startswith("swarm approve a --request r1")
     host.begin("tools/call", name="wait", arguments={"agent": "a"})
-    host.use("list")  # The second wait does not come back with the same news.
+    assert "agents" in host.use("list")  # The second wait does not come back with the same news.
     machine.swarm("approve", "a")
     assert host.report()["result"] == "deployed"
 

@@ -75,7 +75,9 @@ class Delegation:
 
     async def _own(self) -> Agent | None:
         agents = (await call_daemon(methods.ListAgents())).agents if self._own_agent else ()
-        return next((agent for agent in agents if agent.id == self._own_agent), None)
+        own = next((agent for agent in agents if agent.id == self._own_agent), None)
+        is_a_persons_shell = own and own.terminal and own.engine == "shell"
+        return None if is_a_persons_shell else own
 
     def _check_level(self, level: Permissions, own: Agent | None) -> None:
         most = _level(own.engine, own.permissions) if own else self._ceiling
