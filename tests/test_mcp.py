@@ -149,6 +149,13 @@ def test_no_tool_approves_and_a_caller_from_outside_has_a_ceiling(machine, puppe
     machine.swarm("approve", "a")
     assert host.report()["result"] == "deployed"
 
+    identity = ("-c", "user.name=test", "-c", "user.email=test@example.invalid")
+    machine.run("git", "init", "-q")
+    machine.run("git", *identity, "commit", "-qm", "first", "--allow-empty")
+    apart = host.use("spawn", name="apart", prompt="done(result=os.getcwd())", worktree=True)
+    assert host.use("wait", agent="apart")["result"] == apart["cwd"] != str(machine.work)
+    assert apart["branch"] == machine.agent("apart")["branch"]
+
     puppet(name="trusted", permissions="edits")
     for tool, arguments in (
         ("spawn", {"permissions": "edits"}),
@@ -156,7 +163,7 @@ def test_no_tool_approves_and_a_caller_from_outside_has_a_ceiling(machine, puppe
         ("send", {"agent": "trusted"}),
     ):
         assert "swarm mcp --permissions" in host.refusal(tool, prompt="true", **arguments)
-    assert len(machine.call("agent.list")["agents"]) == 2
+    assert len(machine.call("agent.list")["agents"]) == 3
 
 
 @pytest.mark.slow

@@ -14,7 +14,8 @@ PAGE_CHARACTERS = 20_000
 
 
 def of_agent(agent: Agent) -> Json:
-    fields = ("name", "id", "engine", "permissions", "parent", "cwd", "task", "state", "phase")
+    fields = ["name", "id", "engine", "permissions", "parent", "cwd", "branch"]
+    fields += ["task", "state", "phase"]
     return _present({name: getattr(agent, name) for name in fields} | _needs(agent))
 
 

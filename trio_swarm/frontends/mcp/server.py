@@ -22,7 +22,7 @@ from trio_swarm.protocol.records import Permissions
 
 _INSTRUCTIONS = (
     "Run other coding agents, of any engine. They work at the same time as you, on the same files "
-    "unless given another folder, and go on if you stop. Only a person can approve what they ask."
+    "unless given a worktree, and go on if you stop. Only a person can approve what they ask."
 )
 
 

@@ -23,6 +23,9 @@ class Spawn(Tool):
     ] = None
     name: Annotated[str | None, Meta(description="Default: made from the prompt")] = None
     cwd: Annotated[str, Meta(description="The folder to work in. Default: yours")] = "."
+    worktree: Annotated[
+        bool, Meta(description="Give it a git branch and a copy of the last commit to work in")
+    ] = False
     model: str | None = None
     permissions: Annotated[
         Permissions | None,
