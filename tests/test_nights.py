@@ -167,6 +167,7 @@ def test_an_agent_cannot_hand_out_more_than_it_has_nor_start_children_without_en
     machine.configure("[limits]\nmax_children = 2")
     puppet("ask('1', 'make')", name="blocked")
     machine.reaches("blocked", phase="blocked")
+    machine.spawn(name="script")
     attempts = {
         "run -n heir": "heir",
         "run --permissions all": "cannot grant `all`",
@@ -174,6 +175,8 @@ def test_an_agent_cannot_hand_out_more_than_it_has_nor_start_children_without_en
         "run -e shell": "cannot start a shell",
         "set a --permissions all": "cannot grant `all`",
         "set a --max-usd none": "cannot change limits",
+        "send script true": "cannot give work to script",
+        "job add j --agent a --cron @daily x": "cannot add or change a job",
         "approve blocked": "cannot approve",
         "run -n second --permissions ask": "second",
         "run -n third": "limits.max_children is 2",

@@ -69,10 +69,13 @@ async def answer(agent: Agent, asked: methods.Answer) -> None:
         dialogue.answer(change, request, _fitting_answer(request, asked, change.spec.name))
 
 
-async def cancel(agent: Agent) -> int | None:
+async def cancel(agent: Agent, only: int | None = None) -> int | None:
     """Returns the running turn's number, if the engine has yet to end it."""
     async with agent.change() as change:
         ledger = change.ledger
+        if only is not None and not (ledger.running and ledger.running.number == only):
+            turns.end_queued(change, [only] if only in ledger.queue else [], "cancelled")
+            return None
         if ledger.queue and not ledger.running:
             # Whatever was left would start by itself at the reset.
             is_limited = ledger.reason is not None and ledger.reason.code == Code.USAGE_LIMIT
@@ -80,13 +83,6 @@ async def cancel(agent: Agent) -> int | None:
         elif ledger.is_active and not change.launch.cancelling:
             dialogue.cancel(change)
         return ledger.running.number if ledger.running else None
-
-
-async def cancel_if_running(agent: Agent, number: int) -> None:
-    async with agent.change() as change:
-        running = change.ledger.running
-        if running and running.number == number and not change.launch.cancelling:
-            dialogue.cancel(change)
 
 
 async def stop(agent: Agent, *, unless_busy: bool = False) -> None:

@@ -56,6 +56,13 @@ def check_grant(grantor: Agent | None, level: Permissions | None, deed: str | No
         raise SwarmError(Code.NOT_PERMITTED, f"{refusal} That is for a person to do.")
 
 
+def check_direction(sender: Agent | None, receiver: Agent) -> None:
+    """A prompt borrows the permissions of whoever runs it."""
+    is_shell = receiver.spec.engine == "shell" or receiver.ledger.is_plain_terminal(receiver.spec)
+    level: Permissions = "all" if is_shell else receiver.spec.permissions
+    check_grant(sender, level, f"give work to {receiver.spec.name}, which asks for less")
+
+
 def _is_script(agent: Agent) -> bool:
     """A person wrote it, and it asks for nothing."""
     return agent.spec.engine == "shell" and not agent.spec.terminal

@@ -340,6 +340,7 @@ def describe(spec: Spec, ledger: Ledger) -> Agent:
         parent=spec.parent,
         branch=spec.worktree.branch if spec.worktree else None,
         repository=spec.worktree.repository if spec.worktree else None,
+        key=spec.key,
     )
 
 

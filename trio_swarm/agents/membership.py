@@ -33,7 +33,7 @@ async def spawn(
         for agent in roster.agents.values() if asked.key else ():
             if agent.spec.key == asked.key and not agent.is_removed:
                 return agent
-        env = launching.capture(asked.env)
+        env = launching.capture(parent.store.env() if parent and asked.env is None else asked.env)
         spec = place(_specify(roster, asked, env))
         if parent is not None:
             spec = family.adopt(roster, parent, spec, asked.permissions)

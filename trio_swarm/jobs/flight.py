@@ -65,7 +65,7 @@ class Flights:
                 number = await commands.send(agent, record.prompt, record.key, source=source)
                 run = replace(run, turn=turn_id(number))
             elif run.error is not None:
-                await commands.cancel_if_running(agent, turn_number(run.turn))
+                await commands.cancel(agent, turn_number(run.turn))
             turn = agent.turn(turn_number(run.turn))
         except SwarmError as error:
             run = replace(run, ended_at=self._now(), error=Reason(error.code, error.message))

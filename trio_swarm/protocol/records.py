@@ -96,6 +96,7 @@ class Agent(Struct, frozen=True, kw_only=True):
     parent: str | None = None
     branch: str | None = None
     repository: str | None = None
+    key: str | None = None
 
 
 class Turn(Struct, frozen=True, kw_only=True):

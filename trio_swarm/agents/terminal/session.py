@@ -100,7 +100,8 @@ class PaneSession:
             self._stir()
         was_watched = agent.ledger.seat.is_watched
         async with agent.change() as change:
-            action = self._decide(change, pane, may_type=is_fresh and not self._context.is_closing)
+            may_type = is_fresh and not self._context.is_closing and self._context.may_start(agent)
+            action = self._decide(change, pane, may_type=may_type)
         if was_watched and self._launch.ready:
             self._context.stagger.login_failures = agent.setbacks = 0
         if isinstance(action, pilot.Press):

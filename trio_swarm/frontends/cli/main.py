@@ -7,6 +7,7 @@ from trio_swarm import __version__
 from trio_swarm.frontends.cli import output
 from trio_swarm.frontends.cli.parsing import Verbs
 from trio_swarm.frontends.cli.verbs import (
+    acp,
     attach,
     control,
     daemon,
@@ -15,20 +16,22 @@ from trio_swarm.frontends.cli.verbs import (
     job,
     listing,
     logs,
+    mcp,
     relay,
     requests,
     run,
     search,
     service,
     wait,
-    worktree,
     web,
+    worktree,
 )
 from trio_swarm.protocol.errors import SwarmError
 
 _MODULES = (
     *(run, listing, logs, attach, wait, requests, control),
-    *(worktree, job, relay, digest, search, web),
+    *(worktree, job, relay, digest, search),
+    *(web, acp, mcp),
     *(daemon, service, doctor),
 )
 _EPILOG = """\

@@ -101,10 +101,11 @@ class Answer(Method[Agent]):
 
 
 class Cancel(Method[Agent]):
-    """End the current turn and keep the engine."""
+    """End the current turn, or the one named, and keep the engine."""
 
     method = "agent.cancel"
     agent: AgentName
+    turn: Word | None = None
 
 
 class Stop(Method[Agent]):

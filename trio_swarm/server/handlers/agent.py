@@ -10,6 +10,7 @@ from trio_swarm.protocol import methods, records
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.server.call import Call, handler
 from trio_swarm.server.handlers import worktree
+from trio_swarm.server.handlers.turn import number_of
 from trio_swarm.system import files
 from trio_swarm.worktrees.removal import Removal
 
@@ -47,6 +48,7 @@ async def update(call: Call, asked: methods.Update) -> records.Agent:
 @handler
 async def send(call: Call, asked: methods.Send) -> records.Turn:
     agent = await _held(call, asked.agent, asked.attachment)
+    family.check_direction(call.caller(), agent)
     source = family.source(call.caller())
     number = await commands.send(
         agent, asked.prompt, asked.key, source=source, to_shell=asked.shell
@@ -68,7 +70,8 @@ async def answer(call: Call, asked: methods.Answer) -> records.Agent:
 @handler
 async def cancel(call: Call, asked: methods.Cancel) -> records.Agent:
     agent = await call.agent(asked.agent)
-    if (number := await commands.cancel(agent)) is not None:
+    only = number_of(agent, asked.turn) if asked.turn else None
+    if (number := await commands.cancel(agent, only)) is not None:
         call.step_aside()
         with trio.move_on_after(CANCEL_SECONDS + commands.STOP_SECONDS):
             await agent.wait_until(lambda: not agent.ledger.is_unfinished(number))

@@ -1,5 +1,6 @@
 import trio
 
+from trio_swarm.agents import family
 from trio_swarm.jobs import editing
 from trio_swarm.jobs.schedule import Schedule
 from trio_swarm.protocol import methods, records
@@ -8,6 +9,7 @@ from trio_swarm.server.call import Call, handler
 
 @handler
 async def add(call: Call, asked: methods.AddJob) -> records.Job:
+    _check_caller(call)
     return await editing.add(call.services.jobs, asked)
 
 
@@ -19,6 +21,7 @@ async def list_jobs(call: Call, asked: methods.ListJobs) -> methods.JobList:
 
 @handler
 async def update(call: Call, asked: methods.UpdateJob) -> records.Job:
+    _check_caller(call)
     return await editing.update(call.services.jobs, asked)
 
 
@@ -47,3 +50,7 @@ async def next_times(call: Call, asked: methods.NextTimes) -> methods.Times:
         times.append(schedule.next_after(times[-1]))
         await trio.lowlevel.checkpoint()
     return methods.Times(times[1:], schedule.zone.key)
+
+
+def _check_caller(call: Call) -> None:
+    family.check_grant(call.caller(), "all", "add or change a job")

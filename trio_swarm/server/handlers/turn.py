@@ -13,7 +13,7 @@ from trio_swarm.server.call import Call, handler
 @handler
 async def list_turns(call: Call, asked: methods.ListTurns) -> methods.TurnPage:
     agent = await call.agent(asked.agent)
-    ledger, after = agent.ledger, _number(agent, asked.after) if asked.after else 0
+    ledger, after = agent.ledger, number_of(agent, asked.after) if asked.after else 0
     numbers: range | list[int] = range(after + 1, ledger.turns + 1)
     if asked.unfinished_at:
         numbers = sorted(n for n in agent.unfinished_at(asked.unfinished_at) if n > after)
@@ -31,13 +31,13 @@ async def list_turns(call: Call, asked: methods.ListTurns) -> methods.TurnPage:
 @handler
 async def get(call: Call, asked: methods.GetTurn) -> records.Turn:
     agent = await call.agent(asked.agent)
-    return agent.turn(_number(agent, asked.turn))
+    return agent.turn(number_of(agent, asked.turn))
 
 
 @handler
 async def wait(call: Call, asked: methods.WaitTurn) -> records.Turn:
     agent = await call.agent(asked.agent)
-    number = _number(agent, asked.turn)
+    number = number_of(agent, asked.turn)
     call.step_aside()
 
     def is_over() -> bool:
@@ -58,12 +58,12 @@ async def wait(call: Call, asked: methods.WaitTurn) -> records.Turn:
 @handler
 async def list_threads(call: Call, asked: methods.ListThreads) -> methods.ThreadPage:
     agent = await call.agent(asked.agent)
-    after = _number(agent, asked.after) if asked.after else 0
+    after = number_of(agent, asked.after) if asked.after else 0
     call.step_aside()
     return await threads.page(agent, after, min(asked.limit, limits.PAGE_COUNT))
 
 
-def _number(agent: Agent, turn: str | None) -> int:
+def number_of(agent: Agent, turn: str | None) -> int:
     latest, name = agent.ledger.turns, agent.spec.name
     number = latest if turn is None else turn_number(turn)
     if not latest:
