@@ -93,6 +93,7 @@ async def test_a_job_may_skip_the_slots_that_it_missed(sim, mock_clock, late, ru
     await hourly(sim, on_miss="skip")
     await be_down_for(sim, HOUR + timedelta(seconds=late))
     assert statuses(sim) == runs
+    assert sum(run.slots for run in record(sim).history) == 1 + late // 3600
 
 
 @pytest.mark.parametrize("writes_that_land", [0, 1, 2])
@@ -279,6 +280,46 @@ async def test_the_history_is_bounded_and_skips_do_not_crowd_out_runs(sim, mock_
         if fire < 5:
             await a.finish()
     assert statuses(sim) == ["done", "done", "working", "skipped", "skipped"]
+    assert [run.slots for run in record(sim).history[-2:]] == [5, 1]
+    await sim.pass_time(1)
+    await a.fail()
+    assert record(sim).describe().last_run.status == "failed"
+
+
+async def test_a_run_goes_on_through_a_usage_limit_with_its_time_limit(sim, mock_clock):
+    a = await hourly(sim, timeout=600)
+    await sim.pass_time(3600)
+    await a.hit_limit(sim.now() + 1.5 * HOUR)
+    await sim.pass_time(3600)
+    await sim.pass_time(1800)
+    assert statuses(sim) == ["working", "skipped"]
+    await sim.pass_time(600)
+    run = record(sim).history[0]
+    assert (run.status, run.turn, run.started_at) == ("cancelled", "t2", at(10))
+    assert (a.agent.turn(2).continues, a.agent.turn(2).error.code) == ("t1", "TIMEOUT")
+
+
+async def test_an_older_copy_of_its_file_does_not_pass_an_old_turn_off_as_new(sim, mock_clock):
+    a = await hourly(sim)
+    copy = json.loads(path(sim).read_text())
+    await sim.pass_time(3600)
+    await a.finish()
+    path(sim).write_text(json.dumps(copy | {"next_at": at(11).isoformat()}))
+    await sim.pass_time(3600)
+    assert a.statuses == ["done", "working"]
+
+
+async def test_a_job_that_is_paused_by_hand_does_not_fire(sim, mock_clock):
+    a = await hourly(sim)
+    path(sim).write_text(json.dumps(json.loads(path(sim).read_text()) | {"paused": True}))
+    await sim.pass_time(3600)
+    assert (a.prompts, record(sim).next_at) == ([], None)
+
+
+async def test_only_its_whole_name_removes_a_job(sim, mock_clock):
+    await hourly(sim, "backup-db")
+    with pytest.raises(SwarmError, match="Did you mean backup-db"):
+        await editing.remove(sim.jobs, "backup")
 
 
 async def listed(claude, after=0, limit=100):

@@ -240,3 +240,63 @@ async def test_a_request_has_no_deadline_unless_one_is_set(sim, mock_clock):
     await b.ask()
     await sim.pass_time(365 * 86400)
     assert phases(a, b) == ["blocked", "working"]
+
+
+async def test_the_place_that_a_parent_gives_up_goes_to_its_child(sim, mock_clock):
+    sim.configure("limits.max_working = 1")
+    a, b = await several(sim, "ab")
+    child = sim.keepers["child"] = FakeClaude(sim, "child")
+    asked = methods.Spawn(str(sim.root), "claude", "task", "child")
+    await membership.spawn(sim.roster, asked, a.agent)
+    await sim.pass_time(0)
+    assert phases(a, b, child) == ["working", "queued", "working"]
+
+
+async def test_an_engine_that_waits_for_a_place_sleeps_after_the_idle_linger(sim, mock_clock):
+    sim.configure("limits.max_working = 1")
+    a, b = await several(sim, "ab")
+    await a.send("second")
+    await a.finish()
+    assert await sim.changes_at(300, lambda: a.state) == ("live", "asleep")
+    await b.finish()
+    assert a.statuses == ["done", "working"]
+
+
+async def test_the_agent_that_met_a_limit_tries_first_so_the_pause_doubles(sim, mock_clock):
+    sim.configure("limits.max_working = 1")
+    a, b = await several(sim, "ab")
+    for pause in (60, 120):
+        await a.hit_limit()
+        assert await sim.changes_at(pause, lambda: a.state) == ("held", "live")
+    assert b.prompts == []
+
+
+async def test_an_agent_that_cannot_be_written_is_reported_and_holds_up_no_other(
+    sim, mock_clock, monkeypatch
+):
+    def refuse(*_):
+        raise PermissionError(13, "Permission denied")
+
+    sim.configure("limits.max_working = 1")
+    a, b, c = await several(sim, "abc")
+    with monkeypatch.context() as patch:
+        patch.setattr(b.agent.store, "write", refuse)
+        await a.finish()
+        await sim.pass_time(5)
+        assert phases(b, c) == ["queued", "working"]
+        assert [problem.agent for problem in sim.roster.problems()] == [b.agent.id]
+    await sim.pass_time(5)
+    assert (phases(b), sim.roster.problems()) == (["working"], [])
+
+
+async def test_a_listing_applies_settings_that_were_edited_while_nothing_was_queued(
+    sim, mock_clock
+):
+    sim.configure("limits.max_agent_usd = 1")
+    a, b = await several(sim, "ab")
+    await a.finish(usd=2)
+    await b.ask()
+    await sim.pass_time(3600)
+    sim.configure("limits.request_timeout = 60")
+    await sim.warden.catch_up()
+    assert (reason(a), phases(b)) == (None, ["working"])

@@ -65,7 +65,7 @@ def test_a_real_engines_usage_limit_holds_it_until_the_reset_that_it_names(machi
         "Your last turn",
     ]
     digest = machine.swarm("digest").stdout
-    assert (": 1 done" in digest, "Failed" in digest, "paused the work 1 time" in digest) == (
+    assert (": 1 done" in digest, "Failed" in digest, "paused work 1 time" in digest) == (
         True,
         False,
         True,

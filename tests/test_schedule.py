@@ -81,6 +81,7 @@ def test_a_fixed_time_runs_once_when_clocks_go_back_and_at_the_jump_when_they_go
         ("0 0 30 2 *", "UTC", "never fire"),
         ("@daily", "Europe/Berln", "Did you mean Europe/Berlin?"),
         ("@daily", "new york", "Did you mean America/New_York?"),
+        *(("@daily", tz, "Use a name such as") for tz in ("CEST", "UTC+2")),
         *(("@daily", tz, "no time zone") for tz in ("", "../x", "Europe", "a\0", "zone.tab")),
     ],
 )
@@ -92,7 +93,9 @@ def test_a_wrong_schedule_is_refused_by_naming_what_is_wrong(cron, tz, named):
 
 def live_a_year(cron, tz, mishap):
     """The slots that fire. The record goes through its file at each step, as in a restart."""
-    new = slots.Record(id="j", name="j", agent="a", cron=cron, prompt="p", tz=tz, planned_at=START)
+    new = slots.Record(
+        id="j", name="j", agent="a", engine="shell", cron=cron, prompt="p", tz=tz, planned_at=START
+    )
     record, now, fired = slots.planned(new, START), START, []
     while (now := mishap(now, record.next_at)) < END:
         record = decode(encode(slots.advanced(record, now)), type=slots.Record)

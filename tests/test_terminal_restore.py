@@ -5,6 +5,7 @@ import json
 import pytest
 
 from trio_swarm.agents import commands, membership
+from trio_swarm.jobs import editing
 from trio_swarm.protocol import events, methods
 from trio_swarm.protocol.errors import SwarmError
 
@@ -142,6 +143,29 @@ async def test_a_prompt_meant_for_the_engine_is_never_run_by_the_shell(sim, mock
     await commands.send(sim.agent, "ls", None, to_shell=True)
     await sim.run_for(1)
     assert sim.tmux.panes[0].typed == ["ls"]
+
+
+async def test_a_jobs_prompt_for_the_engine_is_never_run_by_the_shell(sim, mock_clock):
+    pane = await running(sim)
+    await editing.add(sim.jobs, methods.AddJob("j", sim.agent.id, "@hourly", "prose", "UTC"))
+    pane.exit(0)
+    await sim.run_for(SHUTDOWN + 1)
+    await commands.send(sim.agent, "ls", None, to_shell=True)
+    await sim.pass_time(3600)
+    run = sim.jobs.describe()[0].last_run
+    assert (run.status, run.error.code, sim.agent.ledger.turns) == ("skipped", "ENGINE_EXITED", 1)
+
+
+async def test_nothing_is_typed_while_a_usage_limit_holds_it(sim, mock_clock):
+    pane = await running(sim, "claude")
+    await commands.send(sim.agent, "task", None)
+    await sim.run_for(1)
+    pane.signal(hook_event_name="UserPromptSubmit", prompt="task", session_id=UUID)
+    pane.signal(hook_event_name="StopFailure", error="rate_limit", session_id=UUID)
+    await sim.run_for(50)
+    assert (sim.state(), sim.status(), len(pane.typed)) == ("held", "failed", 1)
+    await sim.run_for(15)
+    assert (sim.state(), len(pane.typed), len(sim.tmux.launches)) == ("live", 2, 1)
 
 
 async def test_a_pane_closed_by_hand_is_a_stop_and_a_dead_server_is_a_restore(sim, mock_clock):

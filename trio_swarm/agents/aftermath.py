@@ -18,7 +18,7 @@ import signal
 
 from trio_swarm.agents import turns
 from trio_swarm.agents.change import Change
-from trio_swarm.agents.ledger import RESTORE, Launch
+from trio_swarm.agents.ledger import Launch
 from trio_swarm.engines.catalog import DIALOGUES
 from trio_swarm.keeper.exit import Exit
 from trio_swarm.protocol.errors import Code
@@ -58,10 +58,10 @@ def conclude(
     if ledger.running and by_itself:
         turns.end_running(change, "failed", Reason(Code.ENGINE_EXITED, _story(end)))
     elif ledger.running:
-        turns.end_running(change, "interrupted", Reason(Code.INTERRUPTED, _why_cut(launch, end)))
         understands = DIALOGUES[launch.protocol].takes_prose and ledger.conversation is not None
-        if continue_interrupted and understands and ledger.outcome == "interrupted":
-            turns.queue(change, _CONTINUE, RESTORE)
+        go_on = _CONTINUE if continue_interrupted and understands else None
+        why = Reason(Code.INTERRUPTED, _why_cut(launch, end))
+        turns.end_running(change, "interrupted", why, if_interrupted=go_on)
     elif by_itself and launch.ready:
         change.notice(_story(end))
     ledger.launch = None

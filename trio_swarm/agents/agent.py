@@ -122,6 +122,7 @@ class Agent:
             status="queued",
             queued_at=queued.time,
             first_seq=queued.seq,
+            continues=queued.continues,
         )
         if running and running.number == number:
             return replace(
@@ -146,6 +147,7 @@ class Agent:
             started_at=ended.started_at,
             ended_at=ended.time,
             unanswered=ended.unanswered,
+            continued_by=ended.continued_by,
         )
 
     def unfinished_at(self, moment: datetime) -> set[int]:

@@ -13,7 +13,7 @@ from trio_swarm.agents.session import END_SECONDS
 from trio_swarm.engines.base import Answer, unsupported
 from trio_swarm.protocol import methods
 from trio_swarm.protocol.errors import Code, SwarmError, no_single_request
-from trio_swarm.protocol.records import Request
+from trio_swarm.protocol.records import Reason, Request
 from trio_swarm.system import tmux
 
 STOP_SECONDS = END_SECONDS + 10
@@ -69,7 +69,7 @@ async def answer(agent: Agent, asked: methods.Answer) -> None:
         dialogue.answer(change, request, _fitting_answer(request, asked, change.spec.name))
 
 
-async def cancel(agent: Agent, only: int | None = None) -> int | None:
+async def cancel(agent: Agent, only: int | None = None, why: Reason | None = None) -> int | None:
     """Returns the running turn's number, if the engine has yet to end it."""
     async with agent.change() as change:
         ledger = change.ledger
@@ -81,6 +81,7 @@ async def cancel(agent: Agent, only: int | None = None) -> int | None:
             is_limited = ledger.reason is not None and ledger.reason.code == Code.USAGE_LIMIT
             turns.end_queued(change, ledger.queue if is_limited else ledger.queue[:1], "cancelled")
         elif ledger.is_active and not change.launch.cancelling:
+            change.revise_launch(cancelled_for=why)
             dialogue.cancel(change)
         return ledger.running.number if ledger.running else None
 

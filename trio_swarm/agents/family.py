@@ -29,6 +29,8 @@ def source(sender: Agent | None) -> str:
 def adopt(roster: Roster, parent: Agent, child: Spec, asked_for: Permissions | None) -> Spec:
     _check_room(roster, parent)
     check_grant(parent, asked_for)
+    if any(getattr(child, name) and getattr(parent.spec, name) for name in OWN_LIMITS):
+        check_grant(parent, "all", "give a child other limits than its own")
     if child.args:
         check_grant(parent, "all", "give an engine arguments")
     if child.engine == "shell":

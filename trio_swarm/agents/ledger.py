@@ -100,6 +100,7 @@ class Launch(Struct, frozen=True, omit_defaults=True):
     """The engine's name for each open request."""
     unknown: tuple[str, ...] = ()
     cancelling: bool = False
+    cancelled_for: Reason | None = None
     ending: Ending | None = None
     failure: Reason | None = None
     """Why the handshake was refused, or why the running turn is being given up."""

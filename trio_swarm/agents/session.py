@@ -40,7 +40,7 @@ class Session:
         self._seen = -math.inf
         self._told_idle: tuple[int, int] | None = None
         self._ready_by = trio.current_time() + self._graces.start_timeout
-        self._cancelled_by = self._ended_by = math.inf
+        self._cancelled_by = self._ended_by = self._waits_until = math.inf
         self._cancelled_turn = 0
 
     @property
@@ -126,6 +126,7 @@ class Session:
     def _decide(self, change: Change) -> None:
         ledger, launch, now = change.ledger, change.launch, trio.current_time()
         lifecycle = self._agent.lifecycle
+        waits_until, self._waits_until = self._waits_until, math.inf
         if not launch.ready:
             if now >= self._ready_by:
                 silent = f"The engine did not answer within {self._graces.start_timeout:g} s."
@@ -145,8 +146,10 @@ class Session:
         elif ledger.queue and not ledger.running and not self._context.is_closing:
             if self._context.may_start(self._agent):
                 _take_next_turn(change)
-            elif ledger.is_rationed and launch.resumable and not ledger.background:
-                change.revise_launch(ending="retire")  # It may be hours.
+            elif launch.resumable and not ledger.background:
+                self._waits_until = min(waits_until, now + self._graces.idle_linger)
+                if ledger.is_rationed or now >= self._waits_until:
+                    change.revise_launch(ending="retire")  # It may be hours.
         elif lifecycle.retire_if_due(now, self._graces):
             change.revise_launch(ending="retire")
 
@@ -177,7 +180,7 @@ class Session:
             return self._ready_by
         if self._launch.cancelling:
             return self._cancelled_by
-        return self._agent.lifecycle.deadline(self._graces)
+        return min(self._agent.lifecycle.deadline(self._graces), self._waits_until)
 
 
 def _take_next_turn(change: Change) -> None:

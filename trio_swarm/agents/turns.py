@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from trio_swarm.agents import quota
 from trio_swarm.agents.change import Change
-from trio_swarm.agents.ledger import LIMIT, turn_id
+from trio_swarm.agents.ledger import LIMIT, RESTORE, turn_id
 from trio_swarm.protocol import events, limits
 from trio_swarm.protocol.errors import Code
 from trio_swarm.protocol.records import Outcome, Reason, Request, RequestKind, Usage
@@ -17,12 +17,20 @@ from trio_swarm.protocol.records import Outcome, Reason, Request, RequestKind, U
 _TASK_CHARACTERS = 120
 
 
-def queue(change: Change, prompt: str, source: str, key: str | None = None) -> int:
+def queue(
+    change: Change, prompt: str, source: str, key: str | None = None, continues: str | None = None
+) -> int:
     number = change.ledger.turns + 1
     if number == 1:
         change.update(task=task_of(prompt))
     change.add(
-        events.TurnQueued(*change.head(turn_id(number)), prompt=prompt, source=source, key=key)
+        events.TurnQueued(
+            *change.head(turn_id(number)),
+            prompt=prompt,
+            source=source,
+            key=key,
+            continues=continues,
+        )
     )
     return number
 
@@ -37,19 +45,33 @@ def start(change: Change, number: int) -> None:
 
 
 def end_running(
-    change: Change, status: Outcome, error: Reason | None = None, result: str | None = None
+    change: Change,
+    status: Outcome,
+    error: Reason | None = None,
+    result: str | None = None,
+    *,
+    if_interrupted: str | None = None,
 ) -> None:
-    """Record the end that the engine or its exit gave, in the light of what was asked of it."""
+    """Record the end that the engine or its exit gave, in the light of what was asked of it.
+
+    `if_interrupted` is a prompt with which to pick the turn up again.
+    """
     running, launch = change.ledger.running, change.launch
     if running is None:
         return
     if launch.failure is not None:
         status, error = "failed", launch.failure
     elif status != "done" and (launch.cancelling or launch.ending == "stop"):
-        status, error = "cancelled", None
+        status, error = "cancelled", launch.cancelled_for
     if not change.ledger.background:  # A background subagent may still be waiting for its answer.
         withdraw_requests(change)
     result = _reply(change, running.reply_after) if result is None else result
+    go_on, source = if_interrupted if status == "interrupted" else None, RESTORE
+    if status == "done":
+        change.ledger.limit = None
+    elif error and error.code == Code.USAGE_LIMIT:
+        change.ledger.limit = quota.limit_reached(change, error)
+        go_on, source = quota.continuation(change, running.number), LIMIT
     change.add(
         events.TurnEnded(
             *change.head(turn_id(running.number)),
@@ -61,15 +83,13 @@ def end_running(
             conversation=change.ledger.conversation,
             started_at=running.started_at,
             unanswered=running.unanswered,
+            continued_by=go_on and turn_id(change.ledger.turns + 1),
         )
     )
-    if status == "done":
-        change.ledger.limit = None
-    elif error and error.code == Code.USAGE_LIMIT:
-        change.ledger.limit = quota.limit_reached(change, error)
-        if prompt := quota.continuation(change, running.number):
-            queue(change, prompt, LIMIT)
-    change.revise_launch(cancelling=False, failure=None, is_unconfirmed=False)
+    if go_on:
+        first = change.queued(running.number).continues or turn_id(running.number)
+        queue(change, go_on, source, continues=first)
+    change.revise_launch(cancelling=False, cancelled_for=None, failure=None, is_unconfirmed=False)
 
 
 def end_queued(

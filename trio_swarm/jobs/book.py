@@ -22,6 +22,10 @@ class Entry:
     changed: trio.Event = field(default_factory=trio.Event)
     trouble: SwarmError | None = None
 
+    def stir(self) -> None:
+        self.changed.set()
+        self.changed = trio.Event()
+
 
 @dataclass
 class Draft:
@@ -68,12 +72,13 @@ class Book:
                 self._load(id_, stamps[id_])
         return True
 
-    def find(self, word: str) -> Entry:
+    def find(self, word: str, *, exactly: bool = False) -> Entry:
         if not self.refresh():
             assert self.trouble is not None
             raise self.trouble
         names = {entry.record.name: entry for entry in self.entries.values()}
-        matches = [word] if word in names else [name for name in names if name.startswith(word)]
+        longer = [] if exactly else [name for name in names if name.startswith(word)]
+        matches = [word] if word in names else longer
         damaged = self.find_damaged(word)
         if damaged and word not in names:
             raise self.damaged[damaged]
@@ -147,6 +152,5 @@ class Book:
             self._post(news.JobRemoved(self._now(), before.name))
         if after and (before is None or after.describe() != before.describe()):
             self._post(news.JobUpdated(self._now(), after.describe()))
-        entry.changed.set()
-        entry.changed = trio.Event()
+        entry.stir()
         self.stir()

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from trio_swarm.agents import commands, naming
 from trio_swarm.jobs import slots
+from trio_swarm.jobs.flight import reader
 from trio_swarm.jobs.runner import Runner
 from trio_swarm.jobs.schedule import Schedule
 from trio_swarm.protocol import methods
@@ -20,10 +21,12 @@ async def add(runner: Runner, asked: methods.AddJob) -> Job:
     async with runner.book.naming:
         _check_name(runner, asked.name)
         commands.check_prompt(asked.prompt)
+        agent = runner.roster.find(asked.agent)
         record = slots.Record(
             id=f"{asked.name}-{secrets.token_hex(4)}",
             name=asked.name,
-            agent=runner.roster.find(asked.agent).id,
+            agent=agent.id,
+            engine=reader(agent),
             cron=asked.cron,
             prompt=asked.prompt,
             tz=Schedule(asked.cron, asked.tz).zone.key,
@@ -40,7 +43,8 @@ async def update(runner: Runner, asked: methods.UpdateJob) -> Job:
     given = {name: getattr(asked, name) for name in ("cron", "prompt", "tz", "on_miss", "paused")}
     changes = {name: value for name, value in given.items() if value is not None}
     if asked.agent is not None:
-        changes["agent"] = runner.roster.find(asked.agent).id
+        agent = runner.roster.find(asked.agent)
+        changes |= {"agent": agent.id, "engine": reader(agent)}
     if asked.timeout is not UNSET:
         changes["timeout"] = asked.timeout
     async with runner.book.naming, runner.book.change(entry) as draft:
@@ -56,7 +60,7 @@ async def update(runner: Runner, asked: methods.UpdateJob) -> Job:
 
 async def remove(runner: Runner, word: str) -> str:
     try:
-        entry = runner.book.find(word)
+        entry = runner.book.find(word, exactly=True)
     except SwarmError as error:
         damaged = runner.book.find_damaged(word)
         if damaged is None or error.code != Code.DAMAGED_RECORD:

@@ -4,6 +4,7 @@ Each step starts from the stored record, so a new daemon carries on where the la
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Callable
 from datetime import datetime
 
@@ -16,90 +17,93 @@ from trio_swarm.agents.ledger import turn_id, turn_number
 from trio_swarm.agents.roster import Roster
 from trio_swarm.jobs import slots
 from trio_swarm.jobs.book import Book, Entry
+from trio_swarm.protocol import events
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.protocol.records import Reason, Run
 
 # A keeper that never answers must not silence the job for good.
 _SURVEY_SECONDS = 30
 _ERROR_CHARACTERS = 2000
+_MOVES = (events.TurnStarted, events.TurnEnded, events.RequestOpened, events.RequestClosed)
+_SKIPS = (Code.AGENT_STOPPED, Code.ENGINE_EXITED)
+
+
+def reader(agent: Agent) -> str:
+    """The engine that a prompt for this agent is written for."""
+    return agent.ledger.seat.guest or agent.spec.engine
 
 
 class Flights:
     def __init__(self, book: Book, roster: Roster, now: Callable[[], datetime]) -> None:
         self._book, self._roster, self._now = book, roster, now
+        self._followed: dict[str, dict[str | None, Entry]] = defaultdict(dict)
+        """By agent and turn."""
+        roster.listen(None, self._hear)
 
     async def update(self, entry: Entry) -> Run | None:
         """Queue the prompt if that is still to do, and record how far its turn has got."""
-        if agent := self._agent_of(entry):
+        flight = entry.record.flight
+        if flight and (agent := self._roster.agents.get(flight.agent)):
             with trio.move_on_after(_SURVEY_SECONDS):
                 while not (agent.is_surveyed or agent.is_removed):
                     await agent.next_news().wait()
         async with self._book.change(entry) as draft:
             if draft.record.flight is None:
                 return None
-            run = await self._progress(draft.record, draft.record.flight)
+            run = await self._progress(entry, draft.record.flight)
             draft.record = slots.followed(draft.record, run)
         return run
 
     async def follow(self, entry: Entry) -> None:
         """Returns when the job has no run in flight."""
-        began: tuple[str | None, float] | None = None
-        while (run := await self.update(entry)) and run.ended_at is None:
-            if (agent := self._agent_of(entry)) is None:
-                continue
-            if run.started_at and (began is None or began[0] != run.turn):
+        began: dict[int, float] = {}
+        while True:
+            changed = entry.changed
+            if (run := await self.update(entry)) is None or run.ended_at:
+                return
+            agent, deadline = self._roster.agents.get(run.agent), math.inf
+            running, timeout = agent and agent.ledger.running, entry.record.timeout
+            if agent and running and turn_id(running.number) == run.turn:
                 # From here on Trio's clock, so that time spent suspended does not count.
-                elapsed = max((self._now() - run.started_at).total_seconds(), 0)
-                began = run.turn, trio.current_time() - elapsed
-            timeout = entry.record.timeout if run.started_at and run.error is None else None
-            with trio.move_on_at(began[1] + timeout if began and timeout else math.inf) as limit:
-                await self._wait_for_news(entry, agent, run)
-            if limit.cancelled_caught:
-                await self._record_overrun(entry, run)
+                elapsed = max((self._now() - running.started_at).total_seconds(), 0)
+                start = began.setdefault(running.number, trio.current_time() - elapsed)
+                if timeout and trio.current_time() >= start + timeout:
+                    why = Reason(
+                        Code.TIMEOUT, f"It ran past its job's time limit of {timeout:g} s."
+                    )
+                    await commands.cancel(agent, running.number, why)
+                elif timeout:
+                    deadline = start + timeout
+            with trio.move_on_at(deadline):
+                await changed.wait()
 
-    async def _progress(self, record: slots.Record, run: Run) -> Run:
+    def _hear(self, agent: Agent, logged: list[events.Event], lines: list[bytes]) -> None:
+        if agent.is_removed:
+            for entry in self._followed.pop(agent.id, {}).values():
+                entry.stir()
+        elif followed := self._followed.get(agent.id):
+            for event in logged:
+                if isinstance(event, _MOVES) and event.turn in followed:
+                    followed.pop(event.turn).stir()
+
+    async def _progress(self, entry: Entry, run: Run) -> Run:
         try:
             agent = self._find(run.agent)
             if run.turn is None:
-                source = f"job:{record.name}"
-                number = await commands.send(agent, record.prompt, record.key, source=source)
-                run = replace(run, turn=turn_id(number))
-            elif run.error is not None:
-                await commands.cancel(agent, turn_number(run.turn))
+                run = replace(run, turn=await _queue(agent, entry.record))
             turn = agent.turn(turn_number(run.turn))
+            run = replace(run, started_at=run.started_at or turn.started_at)
+            while turn.continued_by:
+                turn = agent.turn(turn_number(turn.continued_by))
         except SwarmError as error:
             run = replace(run, ended_at=self._now(), error=Reason(error.code, error.message))
             if run.turn and error.code == Code.AGENT_NOT_FOUND:
                 return replace(run, status="cancelled")
-            return replace(run, status="skipped" if error.code == Code.AGENT_STOPPED else "failed")
-        why = run.error if turn.status == "cancelled" or not turn.ended_at else turn.error
-        why = why and replace(why, detail=why.detail[:_ERROR_CHARACTERS])
-        times = {"started_at": turn.started_at, "ended_at": turn.ended_at}
-        return replace(run, status=turn.status, error=why, **times)
-
-    async def _wait_for_news(self, entry: Entry, agent: Agent, run: Run) -> None:
-        async def until_the_turn_moves() -> None:
-            while not agent.is_removed and _status(agent, turn_number(run.turn)) == run.status:
-                await agent.next_news().wait()
-            nursery.cancel_scope.cancel()
-
-        timeout = entry.record.timeout
-        async with trio.open_nursery() as nursery:
-            nursery.start_soon(until_the_turn_moves)
-            while self._book.is_current(entry) and entry.record.timeout == timeout:
-                await entry.changed.wait()
-            nursery.cancel_scope.cancel()
-
-    async def _record_overrun(self, entry: Entry, run: Run) -> None:
-        async with self._book.change(entry) as draft:
-            flight, timeout = draft.record.flight, draft.record.timeout
-            if flight and timeout and flight.turn == run.turn:
-                why = Reason(Code.TIMEOUT, f"It ran past its time limit of {timeout:g} s.")
-                draft.record = slots.followed(draft.record, replace(flight, error=why))
-
-    def _agent_of(self, entry: Entry) -> Agent | None:
-        flight = entry.record.flight
-        return self._roster.agents.get(flight.agent) if flight else None
+            return replace(run, status="skipped" if error.code in _SKIPS else "failed")
+        if turn.ended_at is None:
+            self._followed[agent.id][turn.id] = entry
+        why = turn.error and replace(turn.error, detail=turn.error.detail[:_ERROR_CHARACTERS])
+        return replace(run, turn=turn.id, status=turn.status, error=why, ended_at=turn.ended_at)
 
     def _find(self, agent: str) -> Agent:
         if problem := self._roster.unreadable.get(agent):
@@ -110,10 +114,10 @@ class Flights:
         return self._roster.find(agent)
 
 
-def _status(agent: Agent, number: int) -> str | None:
-    """From the ledger alone, since this is asked at each chunk of text. None once it has ended."""
-    if number in agent.ledger.queue:
-        return "queued"
-    if agent.ledger.is_unfinished(number):
-        return "blocked" if agent.ledger.requests else "working"
-    return None
+async def _queue(agent: Agent, record: slots.Record) -> str:
+    is_queued = agent.store.index.find(record.key, agent.ledger.turns)
+    if not is_queued and (there := agent.describe().engine) != record.engine:
+        other = f"{agent.spec.name} now runs {there}, and the prompt is for {record.engine}."
+        raise SwarmError(Code.ENGINE_EXITED, other)
+    source = f"job:{record.name}"
+    return turn_id(await commands.send(agent, record.prompt, record.key, source=source))

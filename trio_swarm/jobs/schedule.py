@@ -123,9 +123,12 @@ def _zone(name: str | None) -> zoneinfo.ZoneInfo:
         return zoneinfo.ZoneInfo(name)
     except (KeyError, ValueError, OSError):
         zones = sorted(zoneinfo.available_timezones())
+        # The nearest to an abbreviation or an offset, such as CEST or UTC+2, would be hours off.
+        zones = [z for z in zones if z.lower() == name.lower() or ("/" in z and z[:4] != "Etc/")]
         by_word = {zone.rpartition("/")[2].lower(): zone for zone in reversed(zones)}
         by_word |= {zone.lower(): zone for zone in zones}
         nearest = suggestion(name.lower().replace(" ", "_"), by_word)
+        nearest = "" if name.isupper() and len(name) <= 4 else nearest
         hint = nearest or " Use a name such as Europe/Berlin or UTC."
         raise _invalid(f"tz: there is no time zone {name[:100]!r}.{hint}") from None
 

@@ -17,6 +17,7 @@ HISTORY = 100
 # A slot that is noticed any later than this was missed.
 GRACE = timedelta(seconds=60)
 _MOST_STRETCHES = 20
+_MOST_COUNTED = 200
 
 Stretch = tuple[datetime, datetime]
 
@@ -27,6 +28,8 @@ class Record(Struct, frozen=True, kw_only=True):
     """Unlike the name, it never changes and is never used again."""
     name: str
     agent: str
+    engine: str
+    """What runs in a terminal can change, and a shell must not be given prose."""
     cron: str
     prompt: str
     tz: str
@@ -44,7 +47,8 @@ class Record(Struct, frozen=True, kw_only=True):
     @property
     def key(self) -> str:
         """Of the flight's prompt, so that queueing it again after a crash queues nothing."""
-        return f"job:{self.id}:{self.fires}"
+        assert self.flight is not None
+        return f"job:{self.id}:{self.fires}:{self.flight.due_at.timestamp()}"
 
     @property
     def history(self) -> list[Run]:
@@ -67,12 +71,14 @@ class Record(Struct, frozen=True, kw_only=True):
             timeout=self.timeout,
             paused=self.paused,
             next_at=self.next_at,
-            last_run=next(reversed(self.history), None),
+            last_run=max(reversed(self.history), key=_latest_news, default=None),
         )
 
 
 def needs_attention(record: Record, now: datetime) -> bool:
-    return record.next_at is not None and not record.planned_at <= now < record.next_at
+    if record.next_at is None or record.paused:  # The file may have been edited by hand.
+        return (record.next_at is None) != record.paused
+    return not record.planned_at <= now < record.next_at
 
 
 def planned(record: Record, now: datetime) -> Record:
@@ -88,13 +94,13 @@ def planned(record: Record, now: datetime) -> Record:
 def advanced(record: Record, now: datetime) -> Record:
     """With one run for however many slots have come, and its next time after them."""
     due = record.next_at
-    if due is None or now < due:
+    if due is None or now < due or record.paused:
         return planned(record, now) if needs_attention(record, now) else record
     if record.on_miss == "once" or now - due <= GRACE:
         record = fired(record, due, now)
     else:
         missed = Reason(Code.SLOT_MISSED, "The daemon was not running, or the machine was asleep.")
-        record = _skipped(record, due, now, missed)
+        record = _skipped(record, due, now, missed, _count_slots(record, due, now - GRACE))
         latest = planned(record, now - GRACE).next_at
         if latest is not None and due < latest <= now:
             record = _covering(fired(record, latest, now), latest)
@@ -123,9 +129,15 @@ def renamed(record: Record, name: str) -> Record:
     return replace(record, name=name, runs=runs, flight=flight)
 
 
-def _skipped(record: Record, due: datetime, now: datetime, why: Reason) -> Record:
+def _skipped(record: Record, due: datetime, now: datetime, why: Reason, count: int = 1) -> Record:
     run = Run(
-        job=record.name, agent=record.agent, due_at=due, status="skipped", ended_at=now, error=why
+        job=record.name,
+        agent=record.agent,
+        due_at=due,
+        status="skipped",
+        ended_at=now,
+        error=why,
+        slots=count,
     )
     return replace(record, runs=_bounded([*record.runs, run]))
 
@@ -133,9 +145,23 @@ def _skipped(record: Record, due: datetime, now: datetime, why: Reason) -> Recor
 def _bounded(runs: list[Run]) -> tuple[Run, ...]:
     """The skips of one long turn do not push out every run that happened."""
     skips = [at for at, run in enumerate(runs) if run.status == "skipped"]
-    if len(runs) > HISTORY:
-        del runs[skips[0] if len(skips) > HISTORY // 2 else 0]
-    return tuple(runs)
+    if len(runs) > HISTORY and len(skips) > HISTORY // 2:
+        oldest, next_ = runs[skips[0]], runs[skips[1]]
+        if oldest.error and next_.error and oldest.error.code == next_.error.code:
+            runs[skips[1]] = replace(next_, slots=next_.slots + oldest.slots)
+        del runs[skips[0]]
+    return tuple(runs[-HISTORY:])
+
+
+def _count_slots(record: Record, first: datetime, until: datetime) -> int:
+    schedule, count = Schedule(record.cron, record.tz), 1
+    while count < _MOST_COUNTED and (first := schedule.next_after(first)) <= until:
+        count += 1
+    return count
+
+
+def _latest_news(run: Run) -> datetime:
+    return run.ended_at or run.due_at
 
 
 def _was_skipped_for(run: Run, flight: Run) -> bool:

@@ -48,6 +48,7 @@ class TurnQueued(BaseEvent, frozen=True, kw_only=True, tag="turn.queued"):
     prompt: str
     source: str
     key: str | None = None
+    continues: str | None = None
 
 
 class TurnStarted(BaseEvent, frozen=True, tag="turn.started"):
@@ -134,6 +135,7 @@ class TurnEnded(BaseEvent, frozen=True, kw_only=True, tag="turn.ended"):
     started_at: datetime | None
     result_truncated: bool = False
     unanswered: int = 0
+    continued_by: str | None = None
 
 
 Event = (

@@ -117,6 +117,8 @@ class Turn(Struct, frozen=True, kw_only=True):
     ended_at: datetime | None = None
     first_seq: int
     unanswered: int = 0
+    continues: str | None = None
+    continued_by: str | None = None
 
 
 class Thread(Struct, frozen=True, kw_only=True):
@@ -144,6 +146,7 @@ class Run(Struct, frozen=True, kw_only=True):
     ended_at: datetime | None = None
     turn: str | None = None
     error: Reason | None = None
+    slots: int = 1
 
 
 class Job(Struct, frozen=True, kw_only=True):

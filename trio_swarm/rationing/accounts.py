@@ -33,6 +33,10 @@ class Accounts:
         else:
             self._limited.discard(agent)
 
+    def limits_in_force(self, now: datetime) -> set[UsageLimit]:
+        limits = filter(None, (agent.ledger.limit for agent in self._limited))
+        return {limit for limit in limits if limit.until > now}
+
     def limit_on(self, agent: Agent, now: datetime) -> UsageLimit | None:
         """The latest reset that its account waits for. One that an engine gave beats a guess."""
         limits = (witness.ledger.limit for witness in self.witnesses(agent, now))

@@ -61,7 +61,7 @@ def denial_due(spec: Spec, ledger: Ledger, limits: Limits) -> datetime | None:
         return None
     if ledger.launch.token or ledger.launch.ending:
         return None
-    return ledger.asked_at[ledger.requests[0].id] + timedelta(seconds=seconds)
+    return ledger.asked_at.get(ledger.requests[0].id, ledger.active_at) + timedelta(seconds=seconds)
 
 
 def deny_overdue(change: Change, limits: Limits) -> None:

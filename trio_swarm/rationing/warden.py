@@ -7,9 +7,8 @@ What this task adds is the record: it sets and lifts holds, and denies overdue r
 import contextlib
 import logging
 import math
-from collections import Counter
 from collections.abc import Iterator
-from datetime import date, datetime
+from datetime import date
 
 import trio
 
@@ -19,10 +18,11 @@ from trio_swarm.config import Limits
 from trio_swarm.protocol import events
 from trio_swarm.protocol.errors import SwarmError
 from trio_swarm.protocol.records import Reason
-from trio_swarm.rationing import gate, holds
+from trio_swarm.rationing import holds
 from trio_swarm.rationing.accounts import Accounts
+from trio_swarm.rationing.gate import Gate
 from trio_swarm.rationing.spending import Spending
-from trio_swarm.system import clock
+from trio_swarm.system import clock, files
 
 logger = logging.getLogger(__name__)
 
@@ -38,14 +38,15 @@ class Warden:
     def __init__(self, roster: Roster) -> None:
         self._roster = roster
         self._settings = roster.context.settings
+        self._gate = Gate()
         self._accounts = Accounts(self._settings)
         self._spending = Spending(roster.context.places.spent, roster.agents.values(), _today())
         self._busy: set[Agent] = set()
         """Those with work, or under one of our holds."""
-        self._waits: Counter[tuple[Agent, Agent]] = Counter()
-        self._admitted: set[str] = set()
-        self._is_balanced = False
         self._to_review: dict[Agent, None] = {}
+        self._unwritten: set[Agent] = set()
+        self._conditions: object = None
+        self._look_at = math.inf
         self._news = trio.Event()
         for agent in roster.agents.values():
             if agent.ledger.is_active or agent.ledger.is_rationed or agent.ledger.limit:
@@ -56,42 +57,44 @@ class Warden:
     async def run(self) -> None:
         while True:
             self._news = trio.Event()
-            await trio.lowlevel.checkpoint()
-            patience = self._look()
-            while self._to_review:
-                agent = next(iter(self._to_review))
-                if not await self.review(agent):
-                    patience = min(patience, LOOK_SECONDS)
-            with trio.move_on_after(patience):
+            try:
+                await self.catch_up()
+            except Exception:
+                logger.exception("the limits were not applied")
+                await trio.sleep(LOOK_SECONDS)
+            with trio.move_on_at(self._look_at):
                 await self._news.wait()
 
-    def may_start(self, agent: Agent) -> bool:
-        if agent.spec.terminal:
-            return self._why_held(agent, self._settings.current().limits) is None
+    async def catch_up(self) -> None:
+        """Bring every record up to date, also with settings that were edited while we slept."""
         self._balance()
-        return agent.id in self._admitted
+        while self._to_review:
+            await self.review(next(iter(self._to_review)))
 
-    async def review(self, agent: Agent) -> bool:
-        """Bring its record up to date now. False if that could not be stored."""
+    def may_start(self, agent: Agent) -> bool:
+        limits = self._balance()
+        has_place = agent.spec.terminal or agent.id in self._gate.admitted
+        return has_place and self._why_held(agent, limits) is None
+
+    async def review(self, agent: Agent) -> None:
         self._to_review.pop(agent, None)
         try:
             async with agent.change() as change:
                 limits = self._settings.current().limits
+                why = self._classify(agent, limits)
                 if agent.is_probed:
                     holds.deny_overdue(change, limits)
-                    why = self._why_held(agent, limits)
                     holds.settle(change, why, has_place=self.may_start(agent))
         except (OSError, SwarmError) as error:
-            if agent.is_removed:
-                return True
-            logger.warning("%s: the limits were not applied: %s", agent.id, error)
-            return False
-        except Exception:
-            logger.exception("%s: the limits were not applied", agent.id)
+            if not agent.is_removed:
+                self._retry_later(agent, error)
+            return
+        if agent in self._unwritten:
+            self._unwritten.remove(agent)
+            agent.trouble = None
         if agent.ledger.queue and not agent.ledger.running:
             self._roster.wake(agent)
             agent.poke()
-        return True
 
     async def try_now(self, agent: Agent) -> None:
         """Forget its account's usage limit. Raises if a cap would still hold it."""
@@ -109,71 +112,73 @@ class Warden:
         if waiter is None or waiter is awaited:
             yield
             return
-        self._waits[waiter, awaited] += 1
-        self._stir()
+        self._gate.begin_wait(waiter.id, awaited.id)
+        self._news.set()
         try:
             yield
         finally:
-            self._waits -= Counter([(waiter, awaited)])
-            self._stir()
+            self._gate.end_wait(waiter.id, awaited.id)
 
     def _hear(self, agent: Agent, logged: list[events.Event], lines: list[bytes]) -> None:
         if any(isinstance(event, _NEWS) for event in logged):
             self._note(agent)
 
     def _note(self, agent: Agent) -> None:
-        ledger = agent.ledger
         self._spending.note(agent, _today())
         self._accounts.note(agent)
-        if (ledger.is_active or ledger.is_rationed) and not agent.is_removed:
-            self._busy.add(agent)
-        else:
-            self._busy.discard(agent)
-        if ledger.running:
-            self._admitted.discard(agent.id)
-        self._to_review[agent] = None
-        self._stir()
+        self._classify(agent, self._settings.current().limits)
+        self._ask_review(agent)
 
-    def _stir(self) -> None:
-        self._is_balanced = False
+    def _ask_review(self, agent: Agent) -> None:
+        self._to_review[agent] = None
         self._news.set()
 
-    def _look(self) -> float:
-        """Find whom time or the settings have overtaken. Returns how long until the next look."""
-        limits, now, patience = self._settings.current().limits, clock.now(), math.inf
-        self._is_balanced = False
-        self._balance()
-        for agent in self._busy:
-            ledger, why = agent.ledger, self._why_held(agent, limits)
-            denial = holds.denial_due(agent.spec, ledger, limits)
-            if why != (ledger.reason if ledger.is_rationed else None) or (denial and denial <= now):
-                self._to_review[agent] = None
-            if denial or (ledger.queue and not ledger.running and ledger.state != "detached"):
-                patience = min(patience, _seconds_until(why.resets_at if why else denial, now))
-        return patience
+    def _classify(self, agent: Agent, limits: Limits) -> Reason | None:
+        """Tell the gate where it stands, and set a time to look at it again. Returns its hold."""
+        ledger, why = agent.ledger, self._why_held(agent, limits)
+        if agent.is_removed or not (ledger.is_active or ledger.is_rationed):
+            self._busy.discard(agent)
+            self._gate.forget(agent.id)
+            return why
+        self._busy.add(agent)
+        self._gate.note(agent.spec, ledger, is_held=why is not None)
+        denial = holds.denial_due(agent.spec, ledger, limits)
+        if denial or (ledger.queue and not ledger.running and ledger.state != "detached"):
+            due = why.resets_at if why else denial
+            left = (due - clock.now()).total_seconds() if due else 0
+            self._look_within(left if 0 < left < LOOK_SECONDS else LOOK_SECONDS)
+        return why
 
-    def _balance(self) -> None:
-        if self._is_balanced:
-            return
-        self._is_balanced, limits = True, self._settings.current().limits
-        headless = [agent for agent in self._busy if not agent.spec.terminal]
-        lenders = {agent.spec.parent for agent in self._busy if agent.ledger.is_active}
-        lenders |= {waiter.id for waiter, awaited in self._waits if awaited.ledger.is_active}
-        working = sum(
-            bool(agent.ledger.running) and not agent.ledger.requests and agent.id not in lenders
-            for agent in headless
-        )
-        claims = [
-            gate.Claim(agent.ledger.waiting_since, agent.spec.position, agent.id)
-            for agent in headless
-            if agent.ledger.waiting_since and _is_in_line(agent)
-            if self._why_held(agent, limits) is None
-        ]
-        before = self._admitted
-        self._admitted = gate.admit(claims, before, limits.max_working - working)
-        for agent in (self._roster.agents[id_] for id_ in self._admitted - before):
-            self._to_review[agent] = None
+    def _look_within(self, seconds: float) -> None:
+        if trio.current_time() + seconds < self._look_at:
+            self._look_at = trio.current_time() + seconds
             self._news.set()
+
+    def _balance(self) -> Limits:
+        """Everyone is gone through only on the timer, or at a change that may concern them all."""
+        limits, now = self._settings.current().limits, clock.now()
+        daily_cap = holds.daily_cap(self._spending.on(_today()), limits, now)
+        conditions = limits, daily_cap, self._accounts.limits_in_force(now)
+        if conditions != self._conditions or trio.current_time() >= self._look_at:
+            self._conditions, self._look_at = conditions, math.inf
+            for agent in list(self._busy):
+                why, ledger = self._classify(agent, limits), agent.ledger
+                denial = holds.denial_due(agent.spec, ledger, limits)
+                is_stale = why != (ledger.reason if ledger.is_rationed else None)
+                if is_stale or (denial and denial <= now) or agent in self._unwritten:
+                    self._ask_review(agent)
+        agents = self._roster.agents
+        stuck = [id_ for id_ in self._gate.admitted if agents[id_].trouble]
+        for id_ in self._gate.admit(limits.max_working, stuck):
+            self._ask_review(agents[id_])
+        return limits
+
+    def _retry_later(self, agent: Agent, error: OSError | SwarmError) -> None:
+        agent.trouble = (
+            files.explain(error, agent.store.folder) if isinstance(error, OSError) else error
+        )
+        self._unwritten.add(agent)
+        self._look_within(LOOK_SECONDS)
 
     def _why_held(self, agent: Agent, limits: Limits) -> Reason | None:
         """A running turn is never stopped, and an agent with no queue has nothing to hold back."""
@@ -186,18 +191,6 @@ class Warden:
         if limit := self._accounts.limit_on(agent, now):
             return holds.usage_limit(limit)
         return holds.daily_cap(self._spending.on(_today()), limits, now)
-
-
-def _is_in_line(agent: Agent) -> bool:
-    ledger = agent.ledger
-    may_wake = ledger.state in ("starting", "live", "asleep") or ledger.is_rationed
-    return bool(ledger.queue) and not ledger.running and may_wake
-
-
-def _seconds_until(moment: datetime | None, now: datetime) -> float:
-    """One that has passed is being dealt with, and that will be news."""
-    left = (moment - now).total_seconds() if moment else 0
-    return min(left, LOOK_SECONDS) if left > 0 else LOOK_SECONDS
 
 
 def _today() -> date:

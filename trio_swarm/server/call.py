@@ -74,6 +74,7 @@ class Call:
                 for agent in list(agents.values()):
                     while not (agent.is_surveyed or agent.is_removed or agent.trouble):
                         await agent.next_news().wait()
+        await self.services.warden.catch_up()
         return [a for a in agents.values() if scope is None or a.spec.scope in (None, scope)]
 
 

@@ -70,7 +70,7 @@ class Watcher:
 
     def show_status(self) -> None:
         doing = self.agent["phase" if self.agent["state"] == "live" else "state"]
-        doing = "queued" if self.agent["phase"] == "queued" and doing == "asleep" else doing
+        doing = wording.why_queued(self.agent) or doing
         elapsed = wording.duration(time.monotonic() - self._began)
         self.screen.status(wording.joined(f"{doing} {elapsed}", "Ctrl-C detaches"))
         self.screen.flush()

@@ -82,7 +82,15 @@ def outcome(turn: str, ended: Json, ended_at: str) -> str:
     """Of a Turn or of a `turn.ended` event."""
     took = between(ended["started_at"], ended_at)
     line = joined(f"{turn} {ended['status']}", took, spending(ended["usage"]))
-    return f"{line}\n{indented(ended['error']['detail'])}" if ended["error"] else line
+    lines = [ended["error"]["detail"]] if ended["error"] else []
+    if next_ := ended.get("continued_by"):
+        lines.append(f"{next_} is queued to pick it up again, so do not send it a second time.")
+    return "\n".join([line, *map(indented, lines)])
+
+
+def why_queued(agent: Json) -> str | None:
+    is_in_line = agent["state"] == "asleep" and agent["queued"]
+    return "waiting for a place under limits.max_working" if is_in_line else None
 
 
 def problem(found: Json) -> str:

@@ -68,7 +68,7 @@ class RemoveJob(Method[RemovedJob]):
     """Delete a job and its history. A turn that it has queued goes on."""
 
     method = "job.remove"
-    job: JobName
+    job: Word
 
 
 class RunJob(Method[Run]):

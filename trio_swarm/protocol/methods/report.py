@@ -24,7 +24,7 @@ class Brief(Struct, kw_only=True):
     started_at: datetime | None
     ended_at: datetime
     unanswered: int
-    continued: bool
+    continued_by: str | None
 
 
 class Digest(Struct, kw_only=True):

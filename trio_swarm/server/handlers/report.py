@@ -8,10 +8,10 @@ from msgspec.structs import replace
 
 from trio_swarm.agents import search
 from trio_swarm.agents.agent import Agent
-from trio_swarm.agents.ledger import LIMIT
+from trio_swarm.agents.ledger import turn_number
 from trio_swarm.protocol import events, limits, methods
 from trio_swarm.protocol.errors import Code, SwarmError
-from trio_swarm.protocol.records import Problem, Turn, Usage
+from trio_swarm.protocol.records import Problem, Usage
 from trio_swarm.server.call import Call, handler
 from trio_swarm.server.handlers import worktree
 from trio_swarm.system import clock
@@ -39,14 +39,14 @@ async def digest(call: Call, asked: methods.ReadDigest) -> methods.Digest:
         for entry in jobs.book.entries.values()
         for run in entry.record.runs
         if run.ended_at and run.ended_at >= since and (asked.scope is None or run.agent in ids)
-        if run.turn is None or (run.error and run.error.code == Code.TIMEOUT)
+        if run.turn is None or run.agent not in call.roster.agents
     ]
     news = [agent for agent in agents if _is_news(agent, since)]
     return methods.Digest(
         since=since,
         turns=sorted(kept[-limits.PAGE_COUNT :], key=lambda brief: brief.ended_at),
         more=max(len(briefs), len(runs)) > limits.PAGE_COUNT,
-        counts=Counter(brief.status for brief in briefs if not brief.continued),
+        counts=Counter(brief.status for brief in briefs if not brief.continued_by),
         usage=sum((brief.usage for brief in briefs), Usage()),
         runs=sorted(runs, key=lambda run: run.due_at)[-limits.PAGE_COUNT :],
         agents=[agent.describe() for agent in news],
@@ -83,38 +83,26 @@ def _is_news(agent: Agent, since: datetime) -> bool:
 
 
 async def _briefs(agent: Agent, since: datetime) -> AsyncIterator[methods.Brief]:
-    turns = []
     for number in agent.unfinished_at(since):
         await trio.lowlevel.checkpoint()
-        turns.append(_shortened(agent.turn(number)))
-    # A continuation is queued in the commit that ends the turn which it picks up.
-    picked_up = {turn.queued_at for turn in turns if turn.source == LIMIT}
-    for turn in turns:
+        turn = agent.turn(number)
         if turn.ended_at and turn.status not in ("queued", "working", "blocked"):
+            asked = agent.store.queued(turn_number(turn.continues)) if turn.continues else turn
             yield methods.Brief(
                 agent=agent.id,
                 name=agent.spec.name,
                 turn=turn.id,
-                source=turn.source,
+                source=asked.source,
                 status=turn.status,
-                prompt=turn.prompt,
-                result=turn.result,
-                error=turn.error,
+                prompt=_first_line(asked.prompt),
+                result=turn.result and _first_line(turn.result),
+                error=turn.error and replace(turn.error, detail=_first_line(turn.error.detail)),
                 usage=turn.usage,
                 started_at=turn.started_at,
                 ended_at=turn.ended_at,
                 unanswered=turn.unanswered,
-                continued=turn.status == "failed" and turn.ended_at in picked_up,
+                continued_by=turn.continued_by,
             )
-
-
-def _shortened(turn: Turn) -> Turn:
-    return replace(
-        turn,
-        prompt=_first_line(turn.prompt),
-        result=turn.result and _first_line(turn.result),
-        error=turn.error and replace(turn.error, detail=_first_line(turn.error.detail)),
-    )
 
 
 def _first_line(text: str) -> str:

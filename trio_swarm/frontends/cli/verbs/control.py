@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable
 
 from trio_swarm.client.blocking import BlockingClient, Feed, Json
-from trio_swarm.frontends.cli import output
+from trio_swarm.frontends.cli import output, wording
 from trio_swarm.frontends.cli.parsing import PERMISSIONS, Args, Verbs, add_limits, limits_given
 from trio_swarm.frontends.cli.screen import Screen
 from trio_swarm.frontends.cli.verbs import worktree
@@ -184,6 +184,8 @@ def resume(args: Args) -> int:
     if not args.json:
         is_new = args.fresh or (before and before != agent["conversation"])
         output.say(f"Resumed {agent['name']}{' in a new conversation' if is_new else ''}.")
+        if why := wording.why_queued(agent):
+            output.hint(f"It is {why}.")
         if agent["terminal"]:
             output.hint(f"`swarm attach {agent['name']}` enters its terminal.")
     return output.DONE

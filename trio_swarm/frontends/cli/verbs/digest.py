@@ -53,8 +53,8 @@ def print_digest(found: Json) -> None:
             _print_items(items)
             print()
     output.say(f"Since {times.local(found['since'])}: {_totals(found, sections)}", output.BOLD)
-    if continued := sum(turn["continued"] for turn in found["turns"]):
-        output.say(f"A usage limit paused the work {wording.counted(continued, 'time')}.")
+    if continued := sum(bool(turn["continued_by"]) for turn in found["turns"]):
+        output.say(f"A usage limit or a shutdown paused work {wording.counted(continued, 'time')}.")
     if found["more"]:
         output.hint("Not all are listed, but all turns are counted. Try a later --since.")
     for problem in found["problems"]:
@@ -63,17 +63,16 @@ def print_digest(found: Json) -> None:
 
 def _sections(found: Json) -> dict[str, list[Item]]:
     sections: dict[str, list[Item]] = {title: [] for title, _ in _SECTIONS}
-    overruns = {(run["agent"], run["turn"]): run["error"] for run in found["runs"] if run["turn"]}
     for turn in found["turns"]:
-        if not turn["continued"]:
-            error = turn["error"] or overruns.get((turn["agent"], turn["turn"]))
-            sections[turn["status"].capitalize()].append(_turn_item(turn, error))
-    unsent = [run for run in found["runs"] if run["turn"] is None]
-    kinds = [(run["status"], run["job"], run["error"]["detail"]) for run in unsent]
-    latest = dict(zip(kinds, unsent, strict=True))
-    for (status, job, why), number in Counter(kinds).items():
-        due = times.local(latest[status, job, why]["due_at"])
-        facts = due if number == 1 else f"{number} times, last at {due}"
+        if not turn["continued_by"]:
+            sections[turn["status"].capitalize()].append(_turn_item(turn))
+    alike: dict[tuple[str, str, str], list[Json]] = {}
+    for run in found["runs"]:
+        why = run["error"]["detail"] if run["error"] else "Its agent has since been removed."
+        alike.setdefault((run["status"], run["job"], why.partition("\n")[0]), []).append(run)
+    for (status, job, why), runs in alike.items():
+        due, number = times.local(runs[-1]["due_at"]), sum(run["slots"] for run in runs)
+        facts = due if number == 1 else f"{number} times, from {times.local(runs[0]['due_at'])}"
         sections[status.capitalize()].append((f"job {job}", facts, why))
     for agent in found["agents"]:
         _add_agent(sections, agent)
@@ -83,14 +82,13 @@ def _sections(found: Json) -> dict[str, list[Item]]:
     return sections
 
 
-def _turn_item(turn: Json, error: Json | None) -> Item:
-    source, unanswered = turn["source"], turn["unanswered"]
-    asked = "picked up again" if source in ("limit", "restore") else turn["prompt"]
+def _turn_item(turn: Json) -> Item:
+    source, unanswered, error = turn["source"], turn["unanswered"], turn["error"]
     facts = wording.joined(
         times.local(turn["ended_at"]),
         wording.between(turn["started_at"], turn["ended_at"]),
         wording.cost(turn["usage"]),
-        source.replace(":", " ") if source.startswith("job:") else asked,
+        source.replace(":", " ") if source.startswith("job:") else turn["prompt"],
     )
     lines = [error["detail"] if error else turn["result"]]
     if unanswered:
@@ -128,7 +126,8 @@ def _print_items(items: list[Item]) -> None:
 
 def _totals(found: Json, sections: dict[str, list[Item]]) -> str:
     counts: Counter[str] = Counter(found["counts"])
-    counts.update(run["status"] for run in found["runs"] if run["turn"] is None)
+    for run in found["runs"]:
+        counts[run["status"]] += run["slots"]
     counts["waiting for you"] = len({who for who, _, _ in sections["Needs you"]})
     counts["unfinished"] = len(sections["Unfinished"])
     order = (

@@ -18,7 +18,7 @@ def add_verbs(verbs: Verbs) -> None:
 
     def add_for_job(name: str, act: Act, summary: str, flags: str = "") -> argparse.ArgumentParser:
         parser = jobs.add(name, act, summary, f"job {name} nightly {flags}".strip())
-        parser.add_argument("job", metavar="JOB", help="a name, or a unique prefix of one")
+        parser.add_argument("job", metavar="JOB", help="its name")
         return parser
 
     parser = jobs.add("add", add, "store a job, and print its next times", _EXAMPLE)

@@ -85,7 +85,11 @@ def show(args: Args) -> None:
         "task": agent["task"],
         "state": agent["state"] + (f" (pid {agent['pid']})" if agent["pid"] else ""),
         "reason": agent["reason"] and f"{agent['reason']['code']}: {agent['reason']['detail']}",
-        "phase": wording.joined(agent["phase"], agent["queued"] and f"{agent['queued']} queued"),
+        "phase": wording.joined(
+            agent["phase"],
+            agent["queued"] and f"{agent['queued']} queued",
+            wording.why_queued(agent),
+        ),
         "background": "\n".join(agent["background"]),
         "terminal": agent["pid"]
         and agent["pane"]

@@ -30,6 +30,8 @@ def add_verbs(verbs: Verbs) -> None:
 
 def search(args: Args) -> int:
     text = read_prompt(args.text).rstrip("\n")
+    if not text:
+        args.parser.error("TEXT is empty")
     params = {"text": text, "agent": args.agent, "scope": args.scope, "limit": args.limit}
     with BlockingClient() as client:
         found = client.call_until_answered("events.search", **params)
