@@ -1,6 +1,7 @@
 """The daemon: `python -m trio_swarm.daemon [--detach | --supervised] [--no-restore]`."""
 
 import functools
+import gc
 import logging
 import os
 import signal
@@ -50,6 +51,7 @@ async def serve(
             parts.start_soon(survey, services.roster, services.restore, may_launch)
             parts.start_soon(serve_clients, listener, services)
             parts.start_soon(_stop_on_signal, signals, services)
+            gc.freeze()  # Or each full collection would go through every module again.
             on_ready()
             await services.stop_requested.wait()
             await relay.drain()

@@ -6,6 +6,7 @@ import math
 from collections.abc import AsyncIterator, Callable
 from datetime import datetime
 
+import msgspec
 import trio
 from msgspec.structs import replace
 
@@ -14,12 +15,14 @@ from trio_swarm.agents.change import Change
 from trio_swarm.agents.ledger import CONTINUATIONS, Ledger, Spec, describe, turn_id
 from trio_swarm.agents.lifecycle import Lifecycle
 from trio_swarm.agents.store import Store
-from trio_swarm.protocol import events, limits, records
+from trio_swarm.protocol import codec, events, limits, records
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.system import clock, files
 
 logger = logging.getLogger(__name__)
 
+# The most of a log that a new daemon replays, and of a spool that is kept after it is logged.
+CHECKPOINT_BYTES = 8 * limits.MIB
 _OUT_OF_TURN = (*CONTINUATIONS, "engine", "terminal")
 
 Listener = Callable[["Agent", list[events.Event], list[bytes]], None]
@@ -44,6 +47,7 @@ class Agent:
         """Crashes and holds since it last finished a turn."""
         self.launch_at = -math.inf
         self._on_commit = on_commit
+        self._encoded: msgspec.Raw | None = None
         self._lock = trio.Lock()
         self._news = trio.Event()
 
@@ -54,6 +58,14 @@ class Agent:
     def describe(self) -> records.Agent:
         record = describe(self.spec, self.ledger)
         return record if self.is_surveyed else replace(record, state="starting")
+
+    def encoded(self) -> msgspec.Raw:
+        """`describe`, kept until it changes. A listing of a thousand mostly repeats the last."""
+        if self._encoded is not None:
+            return self._encoded
+        record = msgspec.Raw(codec.encode(self.describe()))
+        self._encoded = record if self.is_surveyed else None
+        return record
 
     @contextlib.asynccontextmanager
     async def change(self) -> AsyncIterator[Change]:
@@ -83,7 +95,7 @@ class Agent:
             return True
 
     async def checkpoint_if_due(self) -> None:
-        if self.store.log.size - self.store.checkpointed >= limits.MIB:
+        if self.store.log.size - self.store.checkpointed >= CHECKPOINT_BYTES:
             await self.checkpoint()
 
     async def close(self) -> None:
@@ -175,6 +187,7 @@ class Agent:
             self.store.log.cut()
             raise
         self.spec, self.ledger, self.store.log.size = change.spec, change.ledger, size
+        self._encoded = None
         self.lifecycle.set_activity(self.ledger.is_active, trio.current_time())
         self._on_commit(self, logged, lines)
         self.poke()

@@ -1,6 +1,7 @@
 """A commit in the making: events and frames, applied to a draft of the ledger as they are added."""
 
 import copy
+import functools
 from collections.abc import Iterator
 from datetime import datetime
 from typing import Any, Protocol
@@ -11,11 +12,9 @@ from trio_swarm.agents.ledger import Commit, Launch, Ledger, Seat, Spec, describ
 from trio_swarm.protocol import events, limits
 from trio_swarm.protocol.records import Agent, Reason, State
 
+_OUTPUT = (events.Text, events.Thought, events.ToolStarted, events.ToolOutput, events.ToolEnded)
 # A power cut may lose the latest of these without making anything that was reported untrue.
-_NEED_NO_SYNC = (
-    *(events.Text, events.Thought, events.ToolStarted, events.ToolOutput, events.ToolEnded),
-    *(events.Notice, events.Background, events.Used),
-)
+_NEED_NO_SYNC = (*_OUTPUT, events.Notice, events.Background, events.Used)
 
 Words = type[events.Text] | type[events.Thought]
 
@@ -36,20 +35,23 @@ class Change:
         self.now = now
         self.needs_sync = False
         self._before = ledger
-        self._told = describe(spec, ledger) if ledger.seq else None
+        self._spec_before = spec
+        self.running_turn = _running_turn(ledger)
         self._events: list[events.Event] = []
         self._frames: list[tuple[int, str]] = []
         self._words: list[str] = []
-        self._speaker: tuple[Words, str | None] = (events.Text, None)
+        self._kind: Words = events.Text
+        self._turn: str | None = None
+
+    @functools.cached_property
+    def _told(self) -> Agent | None:
+        """The record that subscribers have."""
+        return describe(self._spec_before, self._before) if self._before.seq else None
 
     @property
     def launch(self) -> Launch:
         assert self.ledger.launch is not None
         return self.ledger.launch
-
-    @property
-    def running_turn(self) -> str | None:
-        return turn_id(self.ledger.running.number) if self.ledger.running else None
 
     @property
     def seat(self) -> Seat:
@@ -67,14 +69,15 @@ class Change:
     def add(self, event: events.Event) -> None:
         self._events.append(event)
         self.ledger.apply(event)
+        self.running_turn = _running_turn(self.ledger)
         self.spec = revise(self.spec, event)
         self.needs_sync |= not isinstance(event, _NEED_NO_SYNC)
 
     def say(self, kind: Words, turn: str | None, text: str) -> None:
         """Chunks that arrive together are joined, so that a flood makes few events."""
-        if (kind, turn) != self._speaker:
+        if kind is not self._kind or turn != self._turn:
             self._flush_words()
-            self._speaker = (kind, turn)
+            self._kind, self._turn = kind, turn
         self._words.append(text)
 
     def notice(self, text: str) -> None:
@@ -152,7 +155,10 @@ class Change:
 
     def finish(self) -> tuple[list[events.Event], Commit | None]:
         """No commit if nothing came of it: reading those engine lines again would be harmless."""
-        self.announce()
+        self._flush_words()
+        is_only_output = all(isinstance(event, _OUTPUT) for event in self._events)
+        if not (is_only_output and self.seat == self._before.seat):
+            self.announce()
         launch_changed = self.ledger.launch != self._before.launch
         seat = self.seat if self.seat != self._before.seat else None
         limit = (self.ledger.limit,) if self.ledger.limit != self._before.limit else None
@@ -172,9 +178,12 @@ class Change:
     def _flush_words(self) -> None:
         if self._words:
             text, self._words = "".join(self._words), []
-            kind, turn = self._speaker
             for chunk in chunks(text):
-                self.add(kind(*self.head(turn), text=chunk))
+                self.add(self._kind(*self.head(self._turn), text=chunk))
+
+
+def _running_turn(ledger: Ledger) -> str | None:
+    return turn_id(ledger.running.number) if ledger.running else None
 
 
 def chunks(text: str) -> list[str]:

@@ -34,6 +34,9 @@ def open_launch(change: Change, kind: type[Dialogue], setup: Setup) -> None:
 
 def read(change: Change, lines: Sequence[bytes | None]) -> None:
     """Take in lines of the engine's output. None stands for one that was over the limit."""
+    if (text := DIALOGUES[change.launch.protocol].skim(lines)) is not None:
+        change.say(events.Text, change.running_turn, text)
+        return
     with _resumed(change) as (dialogue, report):
         for line in lines:
             try:
@@ -161,7 +164,7 @@ class Recorder:
 
     def text(self, text: str, turn: str | None = None) -> None:
         turn = turn.rpartition("/")[2] if turn else self._change.running_turn
-        self._change.say(events.Text, turn, _checked(text, str))
+        self._change.say(events.Text, turn, text if type(text) is str else _checked(text, str))
 
     def thought(self, text: str) -> None:
         self._change.say(events.Thought, self._change.running_turn, _checked(text, str))

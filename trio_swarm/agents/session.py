@@ -6,7 +6,7 @@ import trio
 from msgspec.structs import astuple
 
 from trio_swarm.agents import dialogue
-from trio_swarm.agents.agent import Agent
+from trio_swarm.agents.agent import CHECKPOINT_BYTES, Agent
 from trio_swarm.agents.change import Change
 from trio_swarm.agents.context import Context
 from trio_swarm.agents.ledger import Launch
@@ -168,7 +168,11 @@ class Session:
             self._graces = self._context.settings.current().lifecycle
             link.idle(self._position, self._graces.orphan_grace)
         offset = agent.ledger.offset
-        if offset - self._released >= program.SEGMENT and await agent.checkpoint():
+        unreleased = offset - self._released
+        if (
+            unreleased >= (program.SEGMENT if is_idle else CHECKPOINT_BYTES)
+            and await agent.checkpoint()
+        ):
             self._released = offset
             link.release(offset)
         await agent.checkpoint_if_due()

@@ -140,6 +140,11 @@ class Dialogue(Struct, omit_defaults=True):
         """One line from the engine. An exception becomes a notice."""
         raise NotImplementedError
 
+    @classmethod
+    def skim(cls, lines: Sequence[Any]) -> str | None:
+        """The text, if these lines are only chunks of the reply. A short cut for `read`."""
+        return None
+
     def prompt(self, turn: str, text: str, report: Report) -> None:
         """`turn` is unique across agents. Ids sent to the engine derive from it."""
         raise NotImplementedError

@@ -3,9 +3,9 @@
 import json
 import uuid
 from collections.abc import Sequence
-from typing import Self
+from typing import Any, Self
 
-from trio_swarm.engines import guards, titles
+from trio_swarm.engines import claude_chunks, guards, titles
 from trio_swarm.engines.base import (
     GATEWAY_KEY,
     Answer,
@@ -144,6 +144,10 @@ class Claude(Dialogue):
         _respond({"subtype": "success", "request_id": ref, "response": response}, report)
         return None
 
+    @classmethod
+    def skim(cls, lines: Sequence[Any]) -> str | None:
+        return claude_chunks.text_of(lines)
+
     def read(self, message: Json, report: Report) -> None:
         match message["type"]:
             case "stream_event":
@@ -185,10 +189,10 @@ class Claude(Dialogue):
         event = message["event"]
         if message.get("parent_tool_use_id"):
             return  # A subagent's words come back as its tool's output.
-        if event["type"] == "message_start":
-            self.streamed = event["message"]["id"]
-        elif event["type"] == "content_block_delta":
+        if event["type"] == "content_block_delta":
             _say(event["delta"], report)
+        elif event["type"] == "message_start":
+            self.streamed = event["message"]["id"]
 
     def _read_blocks(self, message: Json, report: Report) -> None:
         content = message["message"]["content"]
@@ -302,7 +306,7 @@ def _failure(result: Json, problem: str, rejection: Json | None) -> Reason:
 
 
 def _say(block: Json, report: Report) -> None:
-    if block["type"] in ("text", "text_delta"):
+    if block["type"] in ("text_delta", "text"):
         report.text(block["text"])
     elif block["type"] in ("thinking", "thinking_delta"):
         report.thought(block["thinking"])

@@ -15,6 +15,11 @@ from trio_swarm.keeper.link import Link, greet
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.system import files, limits, markers, processes, scopes, sockets
 
+# Imported, since a script is compiled at each start and keeps the compiler's memory.
+_RUN_KEEPER = (
+    f"import sys; sys.path.append({os.path.dirname(program.__file__)!a}); "
+    "import program; program.main()"
+)
 _READ_BYTES = 256 * 1024
 _GREETING_SECONDS = 2
 # Replacing a shorter secret wherever it occurs could break the engine's protocol.
@@ -70,7 +75,7 @@ class KeeperHandle:
             trio.CancelScope(shield=True),
         ):
             passed = (listener.fileno(), lock)
-            command = [sys.executable, "-I", "-S", program.__file__, self._folder]
+            command = [sys.executable, "-I", "-S", "-c", _RUN_KEEPER, self._folder]
             await trio.run_process(
                 [*scope, *command, *map(str, passed)],
                 stdin=orders,

@@ -7,6 +7,7 @@ import trio
 
 from trio_swarm.keeper import program
 from trio_swarm.protocol.errors import Code, SwarmError
+from trio_swarm.system import sockets
 
 
 class Greeting(msgspec.Struct):
@@ -20,7 +21,7 @@ class Greeting(msgspec.Struct):
 class Link:
     """Sending never waits, so a keeper that has stopped reading cannot stall its agent's timers."""
 
-    def __init__(self, stream: trio.abc.Stream, greeting: Greeting) -> None:
+    def __init__(self, stream: trio.SocketStream, greeting: Greeting) -> None:
         self.greeting = greeting
         self.delivered = greeting.accepted
         self.ending = greeting.ending
@@ -51,7 +52,7 @@ class Link:
         try:
             async with self._stream, trio.open_nursery() as nursery:
                 nursery.start_soon(self._write)
-                while news := await _receive(self._stream):
+                while news := await sockets.receive(self._stream):
                     self.ending |= program.ENDING in news
                     self.is_stalled = news.endswith(program.STALLED)
                     on_news()
@@ -74,11 +75,11 @@ class Link:
                 return
 
 
-async def greet(stream: trio.abc.Stream) -> Link | None:
+async def greet(stream: trio.SocketStream) -> Link | None:
     """Read the greeting. None if the keeper closed first."""
     received = b""
     while b"\n" not in received:
-        if not (data := await _receive(stream)):
+        if not (data := await sockets.receive(stream)):
             return None
         received += data
     line, _, news = received.partition(b"\n")
@@ -88,10 +89,3 @@ async def greet(stream: trio.abc.Stream) -> Link | None:
         raise SwarmError(Code.NEWER_FORMAT, newer)
     greeting.ending |= program.ENDING in news
     return Link(stream, greeting)
-
-
-async def _receive(stream: trio.abc.Stream) -> bytes:
-    try:
-        return bytes(await stream.receive_some())
-    except trio.BrokenResourceError:
-        return b""

@@ -1,4 +1,4 @@
-"""The keeper. Run as `python -I -S program.py FOLDER LISTENER LOCK`, with its orders on stdin.
+"""The keeper. `main` takes the arguments FOLDER LISTENER LOCK, and its orders on stdin.
 
 It owns one engine's pipes and knows nothing of what they carry. It outlives upgrades, so it
 imports only the standard library, all at start, and what follows changes only with PROTOCOL.
@@ -15,11 +15,17 @@ have ended, FOLDER/exit gets a line "STATUS CAUSE" and the last of stderr, and t
 import os
 import resource
 import select
-import signal
-import socket
 import struct
 import sys
 import time
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import signal
+    import socket
+else:  # The public modules add enums, which would cost each keeper 1 MB and half its start-up.
+    import _signal as signal
+    import _socket as socket
 
 PROTOCOL = 1
 SEGMENT = 1024 * 1024
@@ -205,7 +211,7 @@ class Keeper:
 
     def accept(self) -> None:
         self.hang_up()
-        self.daemon, _ = self.listener.accept()
+        self.daemon = socket.socket(fileno=self.listener._accept()[0])  # type: ignore[attr-defined]
         self.daemon.setblocking(False)
         self.orphan_grace = None
         self.tell(
@@ -395,7 +401,3 @@ def main() -> None:
     keeper.start_engine(cwd, words[: int(count)], env)
     os.umask(0o077)
     keeper.run()
-
-
-if __name__ == "__main__":
-    main()

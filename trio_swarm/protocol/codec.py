@@ -47,7 +47,7 @@ def _decode(line: bytes, verbatim: str | None) -> Any:
         if not _SURROGATE_ESCAPE.search(line):
             raise
         value = _scrub(json.loads(text, parse_constant=_refuse_constant), verbatim)
-    if line.count(b"[") + line.count(b"{") > limits.NESTING:
+    if len(line) > 2 * limits.NESTING and line.count(b"[") + line.count(b"{") > limits.NESTING:
         _check_nesting(value)
     return value
 

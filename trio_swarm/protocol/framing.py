@@ -16,8 +16,12 @@ class LineSplitter:
         if ends:
             self._keep(ends[0])
             lines.append(self.finish())
-            lines += [line if len(line) <= self._limit else None for line in ends[1:]]
-        self._keep(rest)
+            if len(chunk) <= self._limit:
+                lines += ends[1:]
+            else:
+                lines += [line if len(line) <= self._limit else None for line in ends[1:]]
+        if rest:
+            self._keep(rest)
         return lines
 
     def finish(self) -> bytes | None:

@@ -75,7 +75,9 @@ class Call:
                     while not (agent.is_surveyed or agent.is_removed or agent.trouble):
                         await agent.next_news().wait()
         await self.services.warden.catch_up()
-        return [a for a in agents.values() if scope is None or a.spec.scope in (None, scope)]
+        if scope is None:
+            return list(agents.values())
+        return [agent for agent in agents.values() if agent.spec.scope in (None, scope)]
 
 
 Handler = Callable[[Call, Any], Awaitable[Any]]

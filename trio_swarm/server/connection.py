@@ -3,6 +3,7 @@
 import codecs
 import functools
 import logging
+from collections import deque
 from collections.abc import Callable
 from typing import Any
 
@@ -21,8 +22,6 @@ from trio_swarm.server.subscriptions import Subscriptions
 from trio_swarm.system import files, processes, sockets
 
 logger = logging.getLogger(__name__)
-
-_READ_BYTES = 256 * 1024
 
 
 class Exchange:
@@ -66,19 +65,24 @@ class Connection:
         self._subscriptions = Subscriptions(
             services.roster, services.bulletin, self._outbox, nursery
         )
-        self._slots = trio.Semaphore(limits.WAITING_REQUESTS)
-        self._all_answered = trio.Event()
+        self._splitter = LineSplitter(limits.CLIENT_LINE)
+        self._lines: deque[bytes | None] = deque()
+        self._requests: deque[tuple[Any, Exchange]] = deque()
+        self._is_at_end = False
+        self._all_taken = trio.Event()
+        self._answered = trio.lowlevel.ParkingLot()
         self._unanswered = 0
 
     async def serve(self) -> None:
         self._nursery.start_soon(self._write)
+        self._nursery.start_soon(self._lead)
         try:
-            await self._read()
+            await self._all_taken.wait()
             self._presence.drop()
             # The client has only finished writing. It is owed its replies, and its events.
             self._nursery.start_soon(self._end_on_hangup)
             while self._unanswered:
-                await self._all_answered.wait()
+                await self._answered.park()
             if self._subscriptions.open:
                 await trio.sleep_forever()
             await self._outbox.flush()
@@ -103,36 +107,54 @@ class Connection:
         await sockets.wait_for_hangup(self._stream)
         self._nursery.cancel_scope.cancel()
 
-    async def _read(self) -> None:
-        splitter = LineSplitter(limits.CLIENT_LINE)
-        while True:
-            try:
-                data = await self._stream.receive_some(_READ_BYTES)
-            except trio.BrokenResourceError:
-                return
-            for line in splitter.feed(data) if data else [splitter.finish()]:
-                await self._outbox.wait_for_room()
-                await self._take(line)
-            if not data:
-                return
+    async def _lead(self) -> None:
+        """Carry out requests in order. One that must wait keeps this task, and a new one leads."""
+        is_leading = True
 
-    async def _take(self, line: bytes | None) -> None:
+        def step_aside() -> None:
+            nonlocal is_leading
+            if is_leading:
+                is_leading = False
+                self._nursery.start_soon(self._lead)
+
+        while is_leading:
+            if not await self._find_request():
+                return self._all_taken.set()
+            await self._answer(*self._requests.popleft(), step_aside)
+        return None
+
+    async def _find_request(self) -> bool:
+        """False at the end of the input."""
+        if self._lines or self._requests:
+            await trio.lowlevel.checkpoint()  # Other connections get their turn.
+        while not self._requests:
+            if self._lines:
+                await self._outbox.wait_for_room()
+                self._take(self._lines.popleft())
+            elif self._is_at_end:
+                return False
+            elif data := await sockets.receive(self._stream):
+                self._lines += self._splitter.feed(data)
+            else:
+                self._lines.append(self._splitter.finish())
+                self._is_at_end = True
+        while self._unanswered >= limits.WAITING_REQUESTS:
+            await self._answered.park()
+        return True
+
+    def _take(self, line: bytes | None) -> None:
         try:
             messages, is_batch = _parse(line)
         except SwarmError as error:
             self._outbox.put(rpc.failure(None, error) + b"\n")
             return
         exchange = Exchange(len(messages), is_batch)
-        for message in messages:
-            await self._slots.acquire()
-            self._unanswered += 1
-            my_turn_is_over = trio.Event()
-            self._nursery.start_soon(self._answer, message, exchange, my_turn_is_over.set)
-            await my_turn_is_over.wait()
+        self._requests += [(message, exchange) for message in messages]
 
     async def _answer(
         self, message: Any, exchange: Exchange, step_aside: Callable[[], None]
     ) -> None:
+        self._unanswered += 1
         services = self._services
         call = Call(
             services,
@@ -152,12 +174,9 @@ class Connection:
                 self._outbox.put(exchange.line())
                 for action in exchange.after_reply:
                     action()
-            self._slots.release()
             self._unanswered -= 1
-            if not self._unanswered:
-                self._all_answered.set()
-                self._all_answered = trio.Event()
-            step_aside()
+            if self._answered:
+                self._answered.unpark_all()
 
 
 def _parse(line: bytes | None) -> tuple[list[Any], bool]:

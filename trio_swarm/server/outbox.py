@@ -3,12 +3,13 @@
 import trio
 
 from trio_swarm.protocol import limits
+from trio_swarm.system import sockets
 
 
 class Outbox:
     """Replies wait for room. Events cannot, so a client that leaves too many unread is dropped."""
 
-    def __init__(self, stream: trio.abc.SendStream) -> None:
+    def __init__(self, stream: trio.SocketStream) -> None:
         self.closed = trio.Event()
         self._stream = stream
         self._chunks: list[bytes] = []
@@ -20,7 +21,11 @@ class Outbox:
         self._writer = trio.CancelScope()
 
     def put(self, data: bytes) -> None:
-        if not self.closed.is_set():
+        if self.closed.is_set():
+            return
+        if not (self._chunks or self._is_writing):
+            data, self._event_bytes = sockets.send_now(self._stream, data), 0
+        if data:
             self._chunks.append(data)
             self._size += len(data)
             self._filled.set()
@@ -28,8 +33,9 @@ class Outbox:
     def put_events(self, data: bytes) -> None:
         if self._event_bytes > limits.UNREAD_BYTES:
             self.close()
-        self._event_bytes += len(data)
+        size = self._size
         self.put(data)
+        self._event_bytes += self._size - size
 
     async def wait_for_room(self) -> None:
         while self._size > limits.PAGE_BYTES:

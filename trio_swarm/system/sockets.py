@@ -15,6 +15,7 @@ from trio_swarm.system.places import Places, check_private
 
 _CANNOT_HOLD_SOCKETS = (errno.EOPNOTSUPP, errno.EPERM, errno.EINVAL, errno.ENOSYS)
 _HANGUP_CHECK_SECONDS = 5
+_READ_BYTES = 64 * 1024
 _SOL_LOCAL, _LOCAL_PEERPID = 0, 2  # macOS
 
 
@@ -71,6 +72,27 @@ def peer_pid(stream: trio.SocketStream) -> int:
 def _credentials(stream: trio.SocketStream) -> tuple[int, ...]:
     layout = struct.Struct("iII")
     return layout.unpack(stream.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, layout.size))
+
+
+async def receive(stream: trio.SocketStream) -> bytes:
+    """Empty at the end. Waiting first saves a turn of the event loop, as data is seldom there."""
+    descriptor = stream.socket.fileno()
+    while True:
+        await trio.lowlevel.wait_readable(descriptor)
+        try:
+            return os.read(descriptor, _READ_BYTES)
+        except BlockingIOError:
+            continue
+        except OSError:
+            return b""
+
+
+def send_now(stream: trio.SocketStream, data: bytes) -> bytes:
+    """Returns what the socket would not take at once. Any error comes again when that is sent."""
+    try:
+        return data[os.write(stream.socket.fileno(), data) :]
+    except OSError:
+        return data
 
 
 async def wait_for_hangup(stream: trio.SocketStream) -> None:

@@ -1,3 +1,5 @@
+from typing import cast
+
 import trio
 from msgspec import UNSET
 
@@ -26,7 +28,8 @@ async def spawn(call: Call, asked: methods.Spawn) -> records.Agent:
 
 @handler
 async def list_agents(call: Call, asked: methods.ListAgents) -> methods.AgentList:
-    return methods.AgentList([agent.describe() for agent in await call.agents(asked.scope)])
+    encoded = [agent.encoded() for agent in await call.agents(asked.scope)]
+    return methods.AgentList(cast(list[records.Agent], encoded))
 
 
 @handler
