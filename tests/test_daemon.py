@@ -1,5 +1,6 @@
 """The daemon as a process: starting, stopping, its socket and its log."""
 
+import contextlib
 import errno
 import os
 import signal
@@ -10,6 +11,7 @@ import psutil
 import pytest
 
 from tests.support.waiting import is_alive, pid_in, until
+from trio_swarm.client import SwarmError
 from trio_swarm.system import daemonize, scopes, sockets
 from trio_swarm.system.places import Places
 
@@ -163,3 +165,24 @@ def test_under_a_user_manager_programs_get_a_scope_of_their_own(
     monkeypatch.setattr(scopes, "_CGROUP", machine.work / "cgroup")
     monkeypatch.setattr(scopes, "_LINGERING", machine.work)
     assert ("--scope" in scopes.own_scope.__wrapped__()) == is_scoped
+
+
+@pytest.mark.slow
+def test_with_few_descriptors_it_refuses_clearly_and_what_it_accepted_goes_on(machine):
+    machine.configure("limits.max_working = 100")
+    machine.run("sh", "-c", "ulimit -n 56; swarm daemon start")
+    daemon, accepted = machine.daemon_pid(), []
+    for name in map(str, range(56)):
+        words = ("run", "-d", "-e", "shell", "-n", name, "until [ -e go ]; do sleep 0.2; done")
+        if (ran := machine.swarm(*words, status=None)).returncode:
+            break
+        accepted.append(name)
+    assert "too many open files" in ran.stderr
+    with contextlib.ExitStack() as crowd, pytest.raises(SwarmError, match="ulimit -n"):
+        for _ in range(56):
+            crowd.enter_context(machine.client()).call("daemon.ping")
+    (machine.work / "go").touch()
+    machine.swarm("wait", *accepted[:3])
+    machine.swarm("stop", *accepted[:3])
+    machine.swarm("wait", *accepted[3:])
+    assert machine.daemon_pid() == daemon

@@ -115,10 +115,10 @@ async def test_input_or_output_calls_retirement_off(keeper, machine, nursery, wh
 
 
 async def test_a_keeper_of_a_newer_protocol_is_refused_by_name():
-    ours, theirs = trio.testing.memory_stream_pair()
-    await theirs.send_all(b'{"protocol":%d}\n' % (program.PROTOCOL + 1))
-    with pytest.raises(SwarmError, match="newer trio-swarm"):
-        await greet(ours)
+    ours, theirs = trio.socket.socketpair()
+    with ours, theirs, pytest.raises(SwarmError, match="newer trio-swarm"):
+        await theirs.send(b'{"protocol":%d}\n' % (program.PROTOCOL + 1))
+        await greet(trio.SocketStream(ours))
 
 
 @given(st.lists(st.sampled_from([b"sec", b"ret-", b"secret-key", b"key", b"\n", b"x"])))

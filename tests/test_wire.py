@@ -3,6 +3,7 @@
 import json
 import socket
 
+import psutil
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -110,6 +111,9 @@ def test_requests_take_effect_in_order_and_a_slow_one_holds_up_no_other(machine)
 def test_a_subscription_outlasts_a_half_close_and_ends_with_the_hang_up(machine):
     machine.spawn()
     machine.reaches(state="live")
+    with machine.client() as client:
+        daemon = psutil.Process(client.call("daemon.info")["pid"])
+        unconnected = min(client.call("daemon.ping") or daemon.num_fds() for _ in range(20)) - 1
     with machine.socket() as raw, raw.makefile("rb") as lines:
         raw.sendall(request("events.subscribe", types=["text"]) + b"\n")
         raw.shutdown(socket.SHUT_WR)
@@ -117,8 +121,8 @@ def test_a_subscription_outlasts_a_half_close_and_ends_with_the_hang_up(machine)
         machine.send("echo later")
         params = json.loads(lines.readline())["params"]
         assert (params["subscription"], params["event"]["text"]) == (subscription, "later\n")
-    (daemon,) = (process for process in machine.processes() if process.pid == machine.daemon_pid())
-    until(lambda: sum(bool(open_.laddr) for open_ in daemon.net_connections("unix")) == 1)
+        assert daemon.num_fds() > unconnected
+    until(lambda: daemon.num_fds() <= unconnected)
 
 
 def test_a_subscription_alone_keeps_a_true_picture(machine, puppet):

@@ -1,0 +1,180 @@
+"""trio-swarm alone, at size."""
+
+import contextlib
+import os
+import statistics
+import time
+
+import psutil
+
+from contrib.benchmarks import rig, stored
+from contrib.benchmarks.rig import Line, timed, wait_for
+from contrib.benchmarks.supervisors import Swarm
+from tests.support.waiting import is_alive
+
+LIVE, STORED, JOBS, SUBSCRIBERS, TURNS, LOG_BYTES = 1000, 10_000, 1000, 100, 10_000, 10**9
+# It ends each turn at once. Its first line of input is the handshake.
+ANSWERING = f"read _; while read _; do echo '{rig.DONE}'; done"
+
+
+def median(action, times=21):
+    return statistics.median(timed(action) for _ in range(times))
+
+
+def compare(measure, small, large, unit=rig.seconds):
+    rig.row(measure, unit(small), unit(large), f"{large / small:.1f}x" if small else "")
+
+
+def costs_at(share):
+    """Seconds for each operation, with that share of the full load."""
+    live, jobs, subscribers = (round(full * share) for full in (LIVE, JOBS, SUBSCRIBERS))
+    with rig.scratch_machine() as machine, contextlib.ExitStack() as stack:
+        stored.store_agents(machine, round(STORED * share))
+        swarm = Swarm(machine, rig.install_child(machine, "child", ANSWERING), live)
+        call, costs = swarm.line.call, {}
+        began = time.perf_counter()
+        swarm.launch()
+        wait_for(lambda: rig.started(machine) == live)
+        costs["Launch an agent"] = (time.perf_counter() - began) / live
+        names = iter(range(jobs))
+
+        def add_job():
+            number = next(names)
+            call("job.add", name=f"j{number}", agent=f"child-{number}", cron="@yearly", prompt="p")
+
+        for _ in range(jobs - 21):
+            add_job()
+        costs["Add a job"] = median(add_job)
+        readers = [
+            stack.enter_context(contextlib.closing(Line(swarm.socket))) for _ in range(subscribers)
+        ]
+        for reader in readers:
+            reader.call("events.subscribe", types=["turn.ended"])
+
+        def turn(start):
+            start()
+            for reader in readers:
+                assert reader.read()["event"]["status"] == "done"
+
+        costs["Ping"] = median(swarm.ping, 201)
+        costs["Get an agent"] = median(lambda: call("agent.get", agent="child-7"), 201)
+        costs["List the agents"] = median(swarm.listing)
+        costs["List the jobs"] = median(lambda: call("job.list"))
+        send = {"agent": "child-0", "prompt": "p"}
+        costs["A turn, until all subscribers have heard"] = median(
+            lambda: turn(lambda: call("agent.send", **send))
+        )
+        fired = iter(range(jobs))
+        costs["The same from a job"] = median(
+            lambda: turn(lambda: call("job.run", job=f"j{next(fired)}"))
+        )
+        stopped = iter(range(live))
+        costs["Stop an agent"] = median(
+            lambda: call("agent.stop", agent=f"child-{next(stopped)}"), 5
+        )
+        costs["Restart, for each live agent"] = timed(lambda: restart(swarm)) / live
+        costs["Stop them all, for each"] = (
+            timed(lambda: swarm.line.call("daemon.stop", agents=True)) / live
+        )
+        assert machine.agent_processes() == []
+    return costs
+
+
+def restart(swarm):
+    swarm.process.kill()
+    wait_for(lambda: not is_alive(swarm.process.pid))
+    swarm.connect()
+    wait_for(lambda: swarm.line.call("daemon.info")["restore"]["done"])
+
+
+def scale():
+    full = f"{LIVE:,} live, {STORED:,} stored, {JOBS:,} jobs, {SUBSCRIBERS} subscribers"
+    rig.header("Cost", "A tenth of that", full, "Growth")
+    small, large = costs_at(0.1), costs_at(1)
+    for measure in small:
+        compare(measure, small[measure], large[measure])
+
+
+def flood():
+    with rig.scratch_machine() as machine:
+        os.mkfifo(pipe := machine.root / "pipe")
+        line = rig.text_line("x" * 100)
+        then = f"""read _; read prompt
+case $prompt in *flood*) exec yes '{line.strip()}';; *) exec cat {pipe};; esac"""
+        (swarm := Swarm(machine, rig.install_child(machine, "child", then), 2)).launch()
+        machine.send("quiet", "child-0")
+        subscriber = Line(swarm.socket)
+        subscriber.call("events.subscribe", agent="child-0", types=["text"])
+        with open(pipe, "wb", buffering=0) as quiet:
+
+            def p99(action):
+                samples = [time.sleep(0.002) or timed(action) for _ in range(1000)]
+                return statistics.quantiles(samples, n=100)[-1]
+
+            actions = {
+                "Ping": swarm.ping,
+                "Another agent's event": lambda: (quiet.write(line.encode()), subscriber.read()),
+            }
+            calm = {name: p99(action) for name, action in actions.items()}
+            machine.send("flood", "child-1")
+            log, began = machine.folder("child-1") / "events.jsonl", time.perf_counter()
+            flooded = {name: p99(action) for name, action in actions.items()}
+            rate = rig.megabytes(log.stat().st_size / (time.perf_counter() - began))
+    rig.header("p99", "Calm", f"One agent logging {rate} a second", "Growth")
+    for name in actions:
+        compare(name, calm[name], flooded[name])
+
+
+def big_log():
+    def costs(size):
+        with rig.scratch_machine() as machine:
+            line = rig.text_line("x" * 4000).strip()
+            then = f"read _; read _; yes '{line}' | head -n {size // 4000}; echo '{rig.DONE}'; cat"
+            (swarm := Swarm(machine, rig.install_child(machine, "child", then), 1)).launch()
+            machine.send("go", "child-0")
+            assert swarm.line.call("turn.wait", agent="child-0")["status"] == "done"
+            assert (machine.folder("child-0") / "events.jsonl").stat().st_size >= size
+            machine.swarm("daemon", "stop")
+            start = statistics.median(stored.start_up(machine) for _ in range(7))
+            machine.reaches("child-0", state="live")
+            tail = median(lambda: machine.swarm("logs", "-n", "20", "child-0"), 7)
+            return start, tail, psutil.Process(machine.daemon_pid()).memory_info().rss
+
+    rig.header("With one log of", "1 MB", "1 GB", "Growth")
+    small, large = costs(10**6), costs(LOG_BYTES)
+    compare("Start to first answer", small[0], large[0])
+    compare("`swarm logs -n 20`", small[1], large[1])
+    compare("The daemon's RSS", small[2], large[2], rig.megabytes)
+
+
+def many_turns():
+    with rig.scratch_machine() as machine:
+        answering = f"read _; while read _; do echo '{rig.text_line('x' * 500)}{rig.DONE}'; done"
+        (swarm := Swarm(machine, rig.install_child(machine, "child", answering), 1)).launch()
+        spools = machine.folder("child-0") / "keeper"
+
+        def after(turns):
+            peak, samples = 0, []
+            for _ in range(turns):
+                began = time.perf_counter()
+                swarm.line.call("agent.send", agent="child-0", prompt="p", key=os.urandom(8).hex())
+                assert swarm.line.call("turn.wait", agent="child-0")["status"] == "done"
+                samples.append(time.perf_counter() - began)
+                with contextlib.suppress(FileNotFoundError):
+                    peak = max(peak, sum(path.stat().st_size for path in spools.glob("spool-*")))
+            process = swarm.process
+            return statistics.median(samples), process.memory_info().rss, process.num_fds(), peak
+
+        early, late = after(TURNS // 5), after(TURNS - TURNS // 5)
+    rig.header("One agent, after", f"{TURNS // 5:,} turns", f"{TURNS:,} turns", "Growth")
+    compare("A turn", early[0], late[0])
+    compare("The daemon's RSS", early[1], late[1], rig.megabytes)
+    compare("Its descriptors", early[2], late[2], str)
+    compare("The spool at its largest", early[3], late[3], rig.megabytes)
+
+
+def main(only):
+    for measure in (scale, flood, big_log, many_turns):
+        if only in measure.__name__:
+            measure()
+            print()

@@ -10,7 +10,7 @@ from trio_swarm.agents.change import Change
 from trio_swarm.agents.context import Context
 from trio_swarm.protocol.errors import SwarmError
 from trio_swarm.protocol.records import Reason, State
-from trio_swarm.system import clock
+from trio_swarm.system import clock, limits
 
 # A shutdown signals engines and the daemon in any order. This is the daemon's time to get its own.
 SHUTDOWN_SECONDS = 3.0
@@ -48,6 +48,7 @@ class Backend:
     ) -> bytes | None:
         """Returns the orders to start it with, once the launch is on disk."""
         agent, settings, before = self.agent, self.context.settings.current(), self.agent.spec
+        limits.check_spare_files(limits.SPARE_FOR_A_LAUNCH)
         folder, refusal, key = agent.store.folder, None, None
         try:
             await prepare()

@@ -17,7 +17,7 @@ from trio_swarm.agents.store import Store
 from trio_swarm.engines import catalog
 from trio_swarm.protocol import codec, events, methods
 from trio_swarm.protocol.errors import Code, SwarmError
-from trio_swarm.system import clock, files, tmux
+from trio_swarm.system import clock, files, limits, tmux
 
 Release = Callable[[str], Awaitable[None]]
 """Gets an agent's id once its processes have ended, and before its folder is deleted."""
@@ -33,6 +33,7 @@ async def spawn(
         for agent in roster.agents.values() if asked.key else ():
             if agent.spec.key == asked.key and not agent.is_removed:
                 return agent
+        limits.check_spare_files(limits.SPARE_FOR_A_LAUNCH)
         env = launching.capture(parent.store.env() if parent and asked.env is None else asked.env)
         spec = place(_specify(roster, asked, env))
         if parent is not None:

@@ -5,17 +5,20 @@ import socket
 
 import trio
 
+from trio_swarm.protocol import rpc
 from trio_swarm.server.call import Services
 from trio_swarm.server.connection import serve_connection
-from trio_swarm.system import sockets
+from trio_swarm.system import files, limits, sockets
 
 logger = logging.getLogger(__name__)
+
+_REFUSAL_SECONDS = 1
 
 
 async def serve_clients(listener: socket.socket, services: Services) -> None:
     async def serve(stream: trio.SocketStream) -> None:
         try:
-            if sockets.is_own_user(stream):
+            if sockets.is_own_user(stream) and await _has_room(stream):
                 await serve_connection(stream, services)
         except Exception:
             logger.exception("a connection failed")
@@ -23,3 +26,14 @@ async def serve_clients(listener: socket.socket, services: Services) -> None:
     await trio.serve_listeners(
         serve, [trio.SocketListener(trio.socket.from_stdlib_socket(listener))]
     )
+
+
+async def _has_room(stream: trio.SocketStream) -> bool:
+    try:
+        limits.check_spare_files(limits.SPARE_FOR_A_CLIENT)
+    except OSError as error:
+        sockets.send_now(stream, rpc.failure(None, files.explain(error, "")) + b"\n")
+        with trio.move_on_after(_REFUSAL_SECONDS):
+            await sockets.receive(stream)  # A client whose request is not taken reads no reply.
+        return False
+    return True

@@ -92,7 +92,7 @@ def explain(error: OSError, folder: str) -> SwarmError:
         full = f"The disk that holds {folder} is full, so this was not stored."
         return SwarmError(Code.DISK_FULL, f"{full} Free some space, then try again.")
     if error.errno in (errno.EMFILE, errno.ENFILE):
-        cure = "Stop some agents, or raise `ulimit -n` and restart the daemon."
+        cure = "Stop some agents or clients, or raise `ulimit -n` and restart the daemon."
         return SwarmError(Code.SYSTEM_ERROR, f"The daemon has too many open files. {cure}")
     if error.strerror is None:
         return SwarmError(Code.SYSTEM_ERROR, str(error))

@@ -5,13 +5,12 @@ import functools
 import os
 import signal
 import sys
-from collections import defaultdict
 
 import psutil
 import trio
 from msgspec import Struct
 
-from trio_swarm.system import files, markers
+from trio_swarm.system import census, files, markers
 
 POLITE_SECONDS = 2.0
 _FORCE_SECONDS = 5.0
@@ -81,7 +80,7 @@ def owner_of(pid: int) -> str | None:
 
 
 async def belonging_to(owner: str, engine: Identity | None) -> set[Identity]:
-    return await trio.to_thread.run_sync(_find, owner, {engine} if engine else set(), False)
+    return await _find(owner, {engine} if engine else set(), False)
 
 
 async def sweep(owner: str, *known: Identity | None, keeper_too: bool = False) -> list[int]:
@@ -89,7 +88,7 @@ async def sweep(owner: str, *known: Identity | None, keeper_too: bool = False) -
     left = {process for process in known if process}
     asked: set[Identity] = set()
     polite_until = trio.current_time() + POLITE_SECONDS
-    while left := await trio.to_thread.run_sync(_find, owner, left, keeper_too):
+    while left := await _find(owner, left, keeper_too):
         if trio.current_time() > polite_until + _FORCE_SECONDS:
             break
         polite = trio.current_time() < polite_until
@@ -100,27 +99,11 @@ async def sweep(owner: str, *known: Identity | None, keeper_too: bool = False) -
     return sorted(process.pid for process in left)
 
 
-def _find(owner: str, known: set[Identity], keeper_too: bool) -> set[Identity]:
-    """Those known, those marked, and their descendants, which may have cleared the marker."""
-    children: dict[int, list[int]] = defaultdict(list)
-    roots = [process.pid for process in known if is_running(process)]
-    keepers, strangers = set(), {os.getpid()}
-    for process in psutil.process_iter(["ppid", "environ"]):
-        env = process.info["environ"] or {}
-        children[process.info["ppid"]].append(process.pid)
-        if env.get(markers.SERVICE) == owner:
-            keepers.add(process.pid)
-        elif markers.SERVICE in env or env.get(markers.OWNER, owner) != owner:
-            strangers.add(process.pid)
-        elif markers.OWNER in env:
-            roots.append(process.pid)
-    found: set[int] = set()
-    roots += keepers
-    while roots:
-        if (pid := roots.pop()) not in found and pid not in strangers:
-            found.add(pid)
-            roots += children[pid]
-    return {who for pid in (found if keeper_too else found - keepers) if (who := identify(pid))}
+async def _find(owner: str, known: set[Identity], keeper_too: bool) -> set[Identity]:
+    everyone = await census.take()
+    found = everyone.family(owner, (process.pid for process in known if is_running(process)))
+    found -= set() if keeper_too else everyone.keepers[owner]
+    return {who for pid in found if (who := identify(pid))}
 
 
 def _signal(process: Identity, number: int) -> None:
