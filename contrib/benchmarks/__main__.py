@@ -1,4 +1,5 @@
 import argparse
+import gc
 import os
 import platform
 
@@ -10,6 +11,7 @@ parser = argparse.ArgumentParser(prog="contrib/benchmark", description="It print
 parser.add_argument("suite", nargs="?", choices=("peers", "load"), default="peers")
 parser.add_argument("--only", metavar="WORD", default="", help="the measures whose name has it")
 args = parser.parse_args()
+gc.disable()  # Its pauses would be charged to whoever was being timed.
 
 memory = psutil.virtual_memory().total / 2**30
 print(

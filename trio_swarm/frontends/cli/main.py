@@ -9,6 +9,7 @@ from trio_swarm.frontends.cli.parsing import Verbs
 from trio_swarm.frontends.cli.verbs import (
     acp,
     attach,
+    completion,
     control,
     daemon,
     digest,
@@ -32,7 +33,7 @@ _MODULES = (
     *(run, listing, logs, attach, wait, requests, control),
     *(worktree, job, relay, digest, search),
     *(web, acp, mcp),
-    *(daemon, service, doctor),
+    *(daemon, service, doctor, completion),
 )
 _EPILOG = """\
 AGENT is a name, an id, or a unique prefix of either. PROMPT may be - for standard input.
