@@ -85,11 +85,18 @@ def test_a_real_ntfy_server_gets_the_alerts_of_a_real_engine(machine, model):
     machine.swarm("approve", "a")
     machine.wait()
     until(lambda: relays(machine)["phone"]["backlog"] == 0)
+    machine.spawn("until [ -e one ]; do sleep 0.02; done; false", name="b")
+    machine.send("until [ -e two ]; do sleep 0.02; done", name="b")
+    for count, gate in enumerate(("one", "two"), 4):
+        (machine.work / gate).touch()
+        until(lambda count=count: len(alerts()) == count)
     host = machine.call("daemon.info")["host"]
     assert alerts() == [
         ("test: The relay works", 3, f"trio-swarm on {host}"),
         ("a: Needs approval", 5, f"{project.name} on {host}"),
         ("a: Done", 3, f"{project.name} on {host}"),
+        ("b: Working; an earlier turn failed", 4, f"work on {host}"),
+        ("b: Done; an earlier turn failed", 4, f"work on {host}"),
     ]
 
 

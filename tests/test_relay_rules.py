@@ -12,9 +12,11 @@ from msgspec.structs import replace
 
 from tests.support import relay_rig as acts
 from tests.support.relay_rig import URL, Rig
-from trio_swarm.agents import turns
+from trio_swarm.agents import aftermath, turns
+from trio_swarm.agents.ledger import UsageLimit
 from trio_swarm.protocol import codec, events, news
-from trio_swarm.protocol.errors import SwarmError
+from trio_swarm.protocol.errors import Code, SwarmError
+from trio_swarm.protocol.records import Reason
 from trio_swarm.relay import activity, board, editing
 from trio_swarm.system import files
 
@@ -200,6 +202,97 @@ async def test_a_phone_is_alerted_once_to_each_matter(mock_clock, sim, bare):
     headlines = [got.activity.headline for got in bare.ends[NTFY].attempts]
     assert headlines == ["Needs approval", "Done", "Held: needs a login"]
     assert bare.relay().backlog == 0
+
+
+def alerts(rig):
+    return [got.activity.headline for got in rig.end.taken if got.is_alert]
+
+
+def queue(change, source="client"):
+    turns.queue(change, "private prompt", source)
+
+
+async def run_next(rig, status="done"):
+    """The first queued turn."""
+    await rig.change(acts.start_next)
+    await rig.finish(status)
+
+
+async def test_a_failure_with_a_turn_queued_behind_it_is_told_even_after_an_outage(mock_clock, rig):
+    await rig.change(lambda change: [queue(change) for _ in range(4)])
+    await run_next(rig, "failed")
+    await run_next(rig)
+    assert alerts(rig) == ["Working; an earlier turn failed"]
+    rig.end.is_down = True
+    await run_next(rig, "interrupted")
+    await run_next(rig)
+    rig.end.is_down = False
+    await rig.restart()
+    sent = json.loads(codec.encode(rig.end.taken[-1].activity))
+    assert sent["earlier_failure"] == {"turn": "t3", "status": "interrupted"}
+    await rig.work()
+    await rig.finish()
+    assert alerts(rig)[1:] == ["Done; an earlier turn was interrupted", "Done"]
+
+
+async def test_a_failure_does_not_wait_for_background_work_and_alerts_once(mock_clock, rig):
+    await rig.work()
+    await rig.change(lambda change: turns.set_background(change, ["server"]))
+    await rig.finish("failed")
+    await rig.change(lambda change: turns.set_background(change, []))
+    assert rig.end.taken[-1].activity.headline == "Failed"
+    assert alerts(rig) == ["Working; an earlier turn failed"]
+
+
+async def test_the_end_of_a_hold_or_a_failed_launch_alerts_no_old_outcome(mock_clock, sim, bare):
+    await bare.work()
+    await bare.finish("failed")
+    await sim.pass_time(1)
+    await bare.add()
+    await bare.state("held", "CWD_NOT_FOUND")
+    await bare.state("live")
+    await bare.change(lambda change: (queue(change), aftermath.fail(change, Reason("X", ""))))
+    await bare.state("starting")
+    assert alerts(bare) == ["Held: its folder is missing", "Could not start"]
+    assert bare.end.taken[-1].activity.headline == "Failed"
+
+
+async def test_a_hold_alerts_anew_once_a_turn_has_run_and_not_for_each_prompt(mock_clock, rig):
+    await rig.state("held", "SPEND_CAP")
+    for _ in range(3):
+        await rig.change(queue)
+    assert len(alerts(rig)) == 1
+    for _ in range(2):
+        rig.end.is_down = True  # So that the hold is all that it hears of.
+        await rig.state("live")
+        await run_next(rig)
+        rig.end.is_down = False
+        await rig.state("held", "SPEND_CAP")
+    assert alerts(rig) == ["Held: spend cap reached"] * 3
+
+
+@pytest.mark.parametrize(("is_guess", "count"), [(True, 1), (False, 3)])
+async def test_a_usage_limit_that_is_only_tried_again_alerts_once(mock_clock, rig, is_guess, count):
+    def hit_limit(change):
+        acts.end_turn(change, "failed", Code.USAGE_LIMIT)
+        change.ledger.limit = UsageLimit("", change.now, is_guess, times=change.ledger.started)
+        queue(change, "limit")
+
+    await rig.change(queue)
+    for _ in range(3):
+        await rig.state("live")
+        await rig.change(acts.start_next)
+        await rig.change(hit_limit)
+        await rig.state("held", "USAGE_LIMIT")
+    await rig.state("live")
+    await run_next(rig)
+    assert alerts(rig) == ["Held: usage limit reached"] * count + ["Done"]
+
+
+async def test_answering_one_of_the_requests_that_an_alert_covered_is_silent(mock_clock, rig):
+    await rig.change(lambda change: [acts.open_request(change) for _ in range(40)])
+    await rig.change(lambda change: acts.close_requests(change, change.ledger.requests[-1:]))
+    assert (rig.end.taken[-1].activity.request, alerts(rig)) == ("r39", ["Needs approval"])
 
 
 # The queue.

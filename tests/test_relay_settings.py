@@ -56,6 +56,8 @@ def test_a_wrong_destination_is_refused_without_repeating_it(tmp_path, table, co
     [
         'relays = { old = { url = "http://old" } }\n',
         '[relays]\nold = { url = "http://old" }\n',
+        'relays.old.url = "http://old"\nformat = 1\n',
+        '[relays]\nold.url = "http://old"\n',
         '\ufeff[relays.old]\r\nurl = "http://old"',
     ],
 )
@@ -69,10 +71,11 @@ def test_a_file_in_another_style_can_be_edited(tmp_path, text):
     assert list(file.read()) == ["a.b"]
 
 
-def test_an_edit_that_would_garble_the_file_is_refused(tmp_path):
-    file = file_with(tmp_path, 'relays.old.url = "http://old"\nrelays.old.paused = true\n')
+def test_an_edit_that_would_garble_the_file_is_refused(tmp_path, monkeypatch):
+    file = file_with(tmp_path, '[relays.old]\nurl = "http://old"\n')
+    monkeypatch.setattr("tomlkit.dumps", lambda document: '[relays.new]\nurl = "http://new"\n')
     with pytest.raises(SwarmError, match="Edit it by hand"):
-        file.put("new", Destination("http://new"))
+        file.put("old", Destination("http://new"))
     assert list(file.read()) == ["old"]
 
 

@@ -149,18 +149,22 @@ class Rig:
 
 
 def start_turn(change):
-    number = turns.queue(change, "private prompt", "client")
-    change.add(events.TurnStarted(*change.head(f"t{number}")))
+    turns.queue(change, "private prompt", "client")
+    start_next(change)
 
 
-def end_turn(change, status="done"):
+def start_next(change):
+    change.add(events.TurnStarted(*change.head(f"t{change.ledger.queue[0]}")))
+
+
+def end_turn(change, status="done", code=Code.ENGINE_ERROR):
     close_requests(change)
     change.add(
         events.TurnEnded(
             *change.head(change.running_turn),
             status=status,
             result="private result",
-            error=Reason(Code.ENGINE_ERROR, "private error") if status == "failed" else None,
+            error=Reason(code, "private error") if status == "failed" else None,
             usage=Usage(),
             conversation=None,
             started_at=None,
@@ -173,7 +177,7 @@ def open_request(change, kind="approval"):
     change.add(events.RequestOpened(*change.head(change.running_turn), request=request))
 
 
-def close_requests(change):
-    for request in change.ledger.requests:
+def close_requests(change, only=None):
+    for request in only or change.ledger.requests:
         head = change.head(change.running_turn)
         change.add(events.RequestClosed(*head, request=request.id, outcome="allowed"))

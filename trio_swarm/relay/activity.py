@@ -7,14 +7,17 @@ import posixpath
 from collections.abc import Iterable
 from datetime import datetime
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 from msgspec.structs import replace
 
+from trio_swarm.agents.ledger import Ledger, Spec, describe, turn_id
 from trio_swarm.protocol import events
-from trio_swarm.protocol.records import Agent, Phase, State
+from trio_swarm.protocol.errors import Code
+from trio_swarm.protocol.records import Agent, Outcome, Phase, State
 
 _FIELDS = frozenset({"state", "reason", "phase", "turn", "requests", "background", "name", "model"})
 _PHASES = {"working": "Working", "done": "Done", "failed": "Failed", "interrupted": "Interrupted"}
+_FAILURES = {"failed": "an earlier turn failed", "interrupted": "an earlier turn was interrupted"}
 _REQUESTS = {"approval": "Needs approval", "question": "Has a question"}
 _HOLDS = {
     "CREDENTIAL_REQUIRED": "Held: needs a login",
@@ -24,6 +27,11 @@ _HOLDS = {
     "USAGE_LIMIT": "Held: usage limit reached",
     "SPEND_CAP": "Held: spend cap reached",
 }
+
+
+class EarlierFailure(Struct, frozen=True):
+    turn: str
+    status: Outcome
 
 
 class Activity(Struct, frozen=True, kw_only=True):
@@ -37,20 +45,13 @@ class Activity(Struct, frozen=True, kw_only=True):
     request: str | None = None
     model: str | None = None
     updated_at: datetime
+    earlier_failure: EarlierFailure | UnsetType = UNSET
+    """One that the phase hides, because other work followed with no rest between."""
 
     @property
     def is_active(self) -> bool:
         """Otherwise it is an outcome."""
         return self.phase in ("working", "blocked") or self.state == "held"
-
-    @property
-    def matter(self) -> str | None:
-        """What a person would be alerted to. A rename or a stop leaves it the same."""
-        if self.phase == "blocked":
-            return f"blocked {self.request}"
-        if self.state in ("held", "failed"):
-            return f"{self.state} {self.turn} {self.reason}"
-        return None if self.phase == "working" else f"{self.phase} {self.turn}"
 
 
 class Message(Struct, frozen=True, omit_defaults=True):
@@ -65,28 +66,52 @@ class Message(Struct, frozen=True, omit_defaults=True):
 def may_be_news(logged: Iterable[events.Event]) -> bool:
     """Whether a commit is worth a look at its agent."""
     return any(
-        isinstance(event, events.StateChanged | events.TurnStarted)
+        isinstance(event, events.StateChanged | events.TurnStarted | events.TurnEnded)
         or (isinstance(event, events.Updated) and not _FIELDS.isdisjoint(event.changes))
         for event in logged
     )
 
 
-def activity_of(agent: Agent, running: str | None, updated_at: datetime) -> Activity | None:
-    """`running` is the turn under way, which the record's `turn` is not when others are queued."""
+def activity_of(
+    spec: Spec, ledger: Ledger, updated_at: datetime, since: datetime
+) -> Activity | None:
+    """A failure from before `since` is not brought up."""
+    agent = describe(spec, ledger)
     if (headline := _headline(agent)) is None:
         return None
+    earlier = _earlier_failure(agent, ledger, since)
+    current = (ledger.running.number,) if ledger.running else ledger.queue
     return Activity(
         name=agent.name,
         project=project_of(agent),
         phase=agent.phase,
-        headline=headline,
+        headline=f"{headline}; {_FAILURES[earlier.status]}" if earlier else headline,
         state=agent.state,
         reason=agent.reason.code if agent.reason else None,
-        turn=running or agent.turn,
+        turn=turn_id(current[0]) if current else agent.turn,
         request=agent.requests[-1].id if agent.requests else None,
         model=agent.model,
         updated_at=updated_at,
+        earlier_failure=earlier or UNSET,
     )
+
+
+def matters_of(activity: Activity, ledger: Ledger) -> tuple[str, ...]:
+    """A name for each thing in it that a person is to be alerted to once.
+
+    An alert covers them all, so an outcome that comes to light when a hold ends is not news.
+    """
+    matters = [f"blocked {request.id}" for request in ledger.requests]
+    if activity.state in ("held", "failed"):
+        # A hold is a new one if a turn has run since, unless that was only to try the limit again.
+        limit = ledger.limit if activity.reason == Code.USAGE_LIMIT else None
+        tries = limit.times if limit and limit.is_guess else 0
+        matters.append(f"{activity.state} {activity.reason} {ledger.started - tries}")
+    if activity.phase in ("done", *_FAILURES):
+        matters.append(f"{activity.phase} {activity.turn}")
+    if earlier := activity.earlier_failure:
+        matters.append(f"{earlier.status} {earlier.turn}")
+    return tuple(matters)
 
 
 def project_of(agent: Agent) -> str:
@@ -101,6 +126,14 @@ def is_same(one: Activity | None, other: Activity | None) -> bool:
     if {one.state, other.state} <= {"starting", "live", "asleep"}:
         one = replace(one, state=other.state)
     return replace(one, updated_at=other.updated_at) == other
+
+
+def _earlier_failure(agent: Agent, ledger: Ledger, since: datetime) -> EarlierFailure | None:
+    failure = ledger.failure
+    if failure is None or failure.time < since or agent.parent is not None:
+        return None
+    is_the_headline = agent.phase in _FAILURES and agent.state != "held"
+    return None if is_the_headline else EarlierFailure(failure.turn, failure.status)
 
 
 def _headline(agent: Agent) -> str | None:

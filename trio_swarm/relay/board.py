@@ -3,10 +3,9 @@
 from datetime import UTC, datetime
 
 from trio_swarm.agents.agent import Agent
-from trio_swarm.agents.ledger import describe, turn_id
 from trio_swarm.agents.roster import Roster
 from trio_swarm.protocol import events
-from trio_swarm.relay.activity import Activity, activity_of, is_same, may_be_news
+from trio_swarm.relay.activity import Activity, activity_of, is_same, matters_of, may_be_news
 
 _NEVER = datetime.min.replace(tzinfo=UTC)
 
@@ -19,13 +18,14 @@ class Board:
         self._stirred_at: dict[str, datetime] = {}
         """When it last had an outcome that leaves `active_at` as it was."""
 
-    def read(self, id_: str) -> Activity | None:
+    def read(self, id_: str, since: datetime = _NEVER) -> Activity | None:
         if (agent := self.roster.agents.get(id_)) is None:
             return None
-        ledger = agent.ledger
-        running = turn_id(ledger.running.number) if ledger.running else None
-        changed_at = self._latest[id_][1] if id_ in self._latest else ledger.active_at
-        return activity_of(describe(agent.spec, ledger), running, changed_at)
+        changed_at = self._latest[id_][1] if id_ in self._latest else agent.ledger.active_at
+        return activity_of(agent.spec, agent.ledger, changed_at, since)
+
+    def matters(self, id_: str, activity: Activity | None) -> tuple[str, ...]:
+        return matters_of(activity, self.roster.agents[id_].ledger) if activity else ()
 
     def has_rested_since(self, id_: str, time: datetime) -> bool:
         """Whether its last turn, background work and failed launch all came before that."""

@@ -59,7 +59,7 @@ class Courier:
                 if self._reckon(agent):
                     self.schedule.failed(agent, trio.current_time())
                 return
-        self._store.put(agent, receipt.after_acknowledgement(known, sent))
+        self._store.put(agent, receipt.after_acknowledgement(known, sent, debt.matters))
         self._again.discard(agent)
         self.schedule.succeeded(agent)
         self._reckon(agent)
@@ -80,9 +80,11 @@ class Courier:
         roster = self._board.roster
         if agent in roster.unreadable:
             return None
-        known, now = self._store.receipt(agent), self._board.read(agent)
-        is_old = self._board.has_rested_since(agent, self._store.standing.added_at)
-        if debt := receipt.owed(known, now, is_old=is_old, again=agent in self._again):
+        known, added_at = self._store.receipt(agent), self._store.standing.added_at
+        now = self._board.read(agent, added_at)
+        matters = self._board.matters(agent, now)
+        is_old = self._board.has_rested_since(agent, added_at)
+        if debt := receipt.owed(known, now, matters, is_old=is_old, again=agent in self._again):
             self.backlog.add(agent)
             return debt
         self.backlog.discard(agent)

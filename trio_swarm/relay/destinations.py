@@ -130,7 +130,7 @@ class DestinationsFile:
             found = config.parse_as(after, _File).relays
         except ValueError:
             found = None
-        # tomlkit misplaces a new table among dotted keys.
+        # tomlkit can misplace what it adds among dotted keys.
         if found is None or found != {key: value for key, value in wanted.items() if value}:
             cure = "Edit it by hand, or give each destination a [relays.NAME] table."
             raise SwarmError(Code.INVALID_SETTINGS, f"{self.path} could not be changed. {cure}")
@@ -147,18 +147,21 @@ class DestinationsFile:
 def _edited(text: str, name: str, destination: Destination | None) -> str:
     import tomlkit  # Most daemons never need it.
 
-    document = tomlkit.parse(text or _NEW_FILE)
-    if "relays" not in document:
-        document["relays"] = tomlkit.table(is_super_table=True)
-    relays: Any = document["relays"]
+    text = text or _NEW_FILE
+    document = tomlkit.parse(text)
+    relays: Any = document.get("relays", {})
+    fields = asdict(destination) if destination else {}
     if destination is None:
         relays.pop(name, None)
-        return tomlkit.dumps(document)
-    if name not in relays:
-        relays[name] = {}
-    for key, value in asdict(destination).items():
-        if not value:
-            relays[name].pop(key, None)
-        elif relays[name].get(key) != value:
-            relays[name][key] = value
+    elif name in relays or isinstance(relays, tomlkit.items.InlineTable):
+        if name not in relays:
+            relays[name] = {}
+        for key, value in fields.items():
+            if not value:
+                relays[name].pop(key, None)
+            elif relays[name].get(key) != value:
+                relays[name][key] = value
+    else:  # At the end, a table is right whatever style came before it.
+        table = {key: value for key, value in fields.items() if value}
+        return f"{text.rstrip()}\n\n{tomlkit.dumps({'relays': {name: table}})}"
     return tomlkit.dumps(document)

@@ -37,12 +37,15 @@ class Receipt(Struct, frozen=True, omit_defaults=True):
 
 class Debt(Struct, frozen=True):
     activity: Activity | None
+    matters: tuple[str, ...] = ()
     is_replay: bool = False
     needs_confirming: bool = False
     is_alert: bool = False
 
 
-def owed(receipt: Receipt, now: Activity | None, *, is_old: bool, again: bool) -> Debt | None:
+def owed(
+    receipt: Receipt, now: Activity | None, matters: tuple[str, ...], *, is_old: bool, again: bool
+) -> Debt | None:
     """`is_old` if its last work predates the destination. `again` asks for a replay."""
     if receipt.in_doubt is None and is_same(receipt.shown, now):
         return Debt(now, is_replay=True) if again and now else None
@@ -53,8 +56,9 @@ def owed(receipt: Receipt, now: Activity | None, *, is_old: bool, again: bool) -
     is_done = now.phase == "done" and now.state not in ("held", "failed")
     return Debt(
         now,
+        matters,
         needs_confirming=is_done and receipt.acknowledged is None,
-        is_alert=now.matter not in (None, *receipt.alerted),
+        is_alert=not set(matters) <= set(receipt.alerted),
     )
 
 
@@ -68,7 +72,6 @@ def after_sending(receipt: Receipt, sent: Sent) -> Receipt:
     return replace(receipt, in_doubt=sent)
 
 
-def after_acknowledgement(receipt: Receipt, sent: Sent) -> Receipt:
-    matter = sent.activity.matter if sent.activity else None
-    alerted = tuple(other for other in receipt.alerted if other != matter)
-    return Receipt(sent, None, (*alerted, matter)[-_MATTERS_KEPT:] if matter else alerted)
+def after_acknowledgement(receipt: Receipt, sent: Sent, matters: tuple[str, ...]) -> Receipt:
+    older = [other for other in receipt.alerted if other not in matters]
+    return Receipt(sent, None, (*older[-_MATTERS_KEPT:], *matters))

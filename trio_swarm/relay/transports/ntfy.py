@@ -3,6 +3,7 @@
 from urllib.parse import urlsplit
 
 from trio_swarm.protocol import codec
+from trio_swarm.relay.activity import Activity
 from trio_swarm.relay.transports.base import Parcel, Transport
 from trio_swarm.relay.transports.posting import post
 
@@ -21,8 +22,7 @@ class Ntfy(Transport):
         """As JSON to the server's root, where no text has to go in a header."""
         activity = parcel.message.activity
         assert activity is not None
-        is_stuck = activity.state in ("held", "failed") and activity.phase != "blocked"
-        priority, tag = _STYLES[activity.state if is_stuck else activity.phase]
+        priority, tag = _STYLES[_gravest(activity)]
         url = urlsplit(self.route.url)
         root, _, topic = url.path.rstrip("/").rpartition("/")
         alert = {
@@ -35,3 +35,11 @@ class Ntfy(Transport):
         await post(
             url._replace(path=f"{root}/").geturl(), self.route.token, codec.encode(alert), {}
         )
+
+
+def _gravest(activity: Activity) -> str:
+    if activity.phase == "blocked":
+        return activity.phase
+    if activity.state in ("held", "failed"):
+        return activity.state
+    return activity.earlier_failure.status if activity.earlier_failure else activity.phase
