@@ -36,13 +36,14 @@ class Wire:
     """Stands between the page and its socket, to see, lose or add messages."""
 
     def __init__(self, page):
-        self.sent, self.is_deaf = [], False
+        self.sent, self.loses = [], None
+        """What the daemon sends is lost if it holds this text."""
         page.route_web_socket(re.compile("/rpc$"), self._join)
 
     def _join(self, route):
         server = route.connect_to_server()
         route.on_message(lambda text: (self.sent.append(json.loads(text)), server.send(text)))
-        server.on_message(lambda text: self.is_deaf or route.send(text))
+        server.on_message(lambda text: (self.loses and self.loses in text) or route.send(text))
         self.to_page = lambda message: route.send(json.dumps(message))
 
     def calls(self, method):
@@ -145,7 +146,9 @@ def test_the_list_is_live_and_engine_text_stays_text(machine, puppet, web, page)
     machine.spawn("true", name="fine")
     machine.spawn("false", name="broke")
     puppet("pass", name="busy")
-    command = f"echo {HOSTILE} \u202e\u200b\x1b[2J {'w' * 300}" + "\necho" * 60 + "\nlast line"
+    command = (
+        f"echo {HOSTILE} \u202e\u200b\u3164\xa0\x1b[2J {'w' * 300}" + "\necho" * 60 + "\nlast line"
+    )
     call = {"type": "tool_use", "id": "1", "name": HOSTILE, "input": {"command": HOSTILE}}
     reply = f"{HOSTILE} **{HOSTILE}** `{HOSTILE}`\n```\n{HOSTILE}\n```"
     puppet(
@@ -169,7 +172,8 @@ def test_the_list_is_live_and_engine_text_stays_text(machine, puppet, web, page)
     page.get_by_role("link", name="asks").tap()
     request = page.get_by_label("Request")
     expect(request).to_contain_text("1 of 2")
-    expect(request.locator("pre")).to_contain_text(rf"{HOSTILE} \u{{202e}}\u{{200b}}\x1b[2J")
+    escapes = r"\u{202e}\u{200b}\u{3164}\xa0\x1b[2J"
+    expect(request.locator("pre")).to_contain_text(f"{HOSTILE} {escapes}")
     expect(request.locator("pre")).to_contain_text("last line")
     expect(page.get_by_text("Scroll for the rest")).to_be_visible()
     expect(button(page, "Approve")).to_be_in_viewport(ratio=1)
@@ -188,6 +192,63 @@ def test_the_list_is_live_and_engine_text_stays_text(machine, puppet, web, page)
     wire.to_page({"method": "event", "params": {"subscription": "s1", "event": event}})
     expect(request).to_contain_text("Answer in its terminal: swarm attach asks")
     expect(request.get_by_role("button")).to_have_count(0)
+
+
+def test_cancel_ends_the_turn_that_was_shown_and_not_one_that_has_begun_since(machine, web, page):
+    machine.spawn("until [ -e go ]; do sleep 0.02; done")
+    for _ in range(2):
+        machine.send("sleep 300")
+    wire = Wire(page)
+    page.goto(f"{web.link}&agent=a")
+    expect(page.locator(".title")).to_contain_text("2 queued")
+    wire.loses = '"method":"event"'
+    (machine.work / "go").touch()
+    until(lambda: page.title() and machine.statuses() == ["done", "working", "queued"])
+
+    def cancel():
+        button(page, "Cancel turn").dblclick()
+        return until(lambda: page.title() and wire.calls("agent.cancel"))[-1]["turn"]
+
+    assert cancel() == "t1"
+    wire.loses, wire.sent = None, []
+    page.reload()
+    assert cancel() == "t2"
+    expect(page.locator(".outcome b")).to_have_text(["done", "cancelled"])
+    until(lambda: machine.statuses() == ["done", "cancelled", "working"])
+
+
+def test_only_what_will_not_mend_itself_is_said_to_need_a_person(machine, puppet, web, page):
+    machine.configure("[limits]\nmax_working = 1\n")
+    limit = "{'status': 'rejected', 'resetsAt': int(time.time()) + 9000}"
+    puppet("done(total_cost_usd=2)", name="capped", max_usd=1)
+    puppet(
+        f"emit(type='rate_limit_event', rate_limit_info={limit})\n"
+        "done(is_error=True, api_error_status=429, result='Out of quota')",
+        name="limited",
+    )
+    machine.reaches("limited", state="held", pid=None)
+    machine.spawn("sleep 300", name="busy")
+    machine.spawn("true", name="waits")
+    machine.reaches("waits", state="asleep")
+    machine.call("relay.add", name="desk", url="false", kind="command")
+    page.goto(f"{web.link}&agent=limited")
+    expect(page.locator(".remark")).to_have_text([re.compile("is held: Usage limit")])
+    page.get_by_label("All agents").tap()
+    listed = page.locator("#agents :is(h2, .name)")
+    expect(listed).to_have_text(
+        ["Needs you", "capped", "Working", "busy", "Waiting", "waits", "limited"]
+    )
+    expect(page.get_by_role("link", name="waits")).to_contain_text("Waiting for a place")
+    expect(page).to_have_title(re.compile(r"^\(1\) "))
+    expect(page.locator("#problems")).to_contain_text("Relay desk")
+    machine.call("relay.remove", relay="desk")
+    expect(page.locator("#problems")).to_be_empty(timeout=25_000)  # Sooner than it asks by itself.
+
+    machine.swarm("daemon", "stop")
+    machine.start("swarm", "daemon", "run", "--no-restore")
+    page.locator(".urgent").get_by_text("waits", exact=True).tap()
+    expect(page.locator(".title .badge")).to_have_text("detached")
+    expect(button(page, "Resume")).to_be_visible()
 
 
 def test_restarts_leave_no_gap_and_no_repeat_and_are_shown(machine, web, page):
@@ -227,7 +288,7 @@ def test_a_prompt_runs_once_however_often_its_reply_is_lost(machine, web, page):
     page.clock.install()
     page.goto(f"{web.link}&agent=a")
     expect(page.get_by_text("Nothing yet.")).to_be_visible()
-    wire.is_deaf = True
+    wire.loses = "jsonrpc"
     send(page, "echo ran >> runs")
     until(lambda: page.title() and machine.statuses() == ["done"])
     expect(button(page, "Sending…")).to_be_disabled()
@@ -235,7 +296,7 @@ def test_a_prompt_runs_once_however_often_its_reply_is_lost(machine, web, page):
     expect(page.locator("#connection")).to_have_text("Connecting…")
     until(lambda: page.title() and len(wire.calls("daemon.ping")) > 1)
     page.clock.fast_forward(10_000)  # A socket that only looks open is given up.
-    wire.is_deaf = False
+    wire.loses = None
     expect(page.locator(".prompt")).to_have_text("echo ran >> runs")
     expect(page.get_by_label("Prompt")).to_have_value("")
     first, second = wire.calls("agent.send")

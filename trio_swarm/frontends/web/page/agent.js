@@ -5,9 +5,10 @@ import { fill, h } from "./dom.js";
 import { badge } from "./list.js";
 import { RequestCard } from "./request.js";
 import { Transcript } from "./transcript.js";
-import { cost, joined, project } from "./wording.js";
+import { cost, hindrance, joined, project } from "./wording.js";
 
 const CONFIRM_MS = 4000;
+const AHEAD_OF_THE_QUEUE = ["restore", "limit"];
 
 export class AgentView {
   #link;
@@ -19,7 +20,7 @@ export class AgentView {
   #title = h("div.title");
   #back = h("a.back", { href: "#", ariaLabel: "All agents" });
   #cancel = h("button", { onclick: () => this.#cancelOnSecondPress() }, "Cancel turn");
-  #resume = h("button", { onclick: () => this.#call("agent.resume") }, "Resume");
+  #resume = h("button", { onclick: () => this.#try(() => this.#call("agent.resume")) }, "Resume");
   #reason = h("p.notice");
   #problem = h("p.problem", { role: "alert" });
 
@@ -47,9 +48,9 @@ export class AgentView {
     const facts = joined(queued, agent.engine, project(agent), agent.model, cost(agent.usage));
     fill(this.#title, h("h2", agent.name), badge(agent), h("p", { title: agent.cwd }, facts));
     fill(this.#back, othersWaiting && h("span", String(othersWaiting)));
-    fill(this.#reason, agent.reason?.detail);
+    fill(this.#reason, hindrance(agent));
     this.#cancel.hidden = !["working", "blocked", "queued"].includes(agent.phase);
-    this.#resume.hidden = !["stopped", "failed", "held"].includes(agent.state);
+    this.#resume.hidden = !["stopped", "failed", "held", "detached"].includes(agent.state);
     this.#cancel.disabled = this.#resume.disabled = !this.#link.isUp;
     this.#showRequest(agent);
     this.#composer.update(agent, this.#link.isUp);
@@ -77,7 +78,7 @@ export class AgentView {
   #cancelOnSecondPress() {
     if (this.#confirming) {
       this.#stopConfirming();
-      this.#call("agent.cancel");
+      this.#try(() => this.#cancelAsOf(this.#agent));
     } else {
       this.#confirming = setTimeout(() => this.#stopConfirming(), CONFIRM_MS);
       fill(this.#cancel, "Really cancel?").classList.add("danger");
@@ -90,11 +91,28 @@ export class AgentView {
     fill(this.#cancel, "Cancel turn").classList.remove("danger");
   }
 
-  /** Never repeated by itself: a second cancel would end the next turn. */
-  async #call(method) {
+  /** The turn that was running or next when the record was true, whatever has begun since. */
+  async #cancelAsOf({ active_at }) {
+    const { turns } = await this.#call("turn.list", { unfinished_at: active_at });
+    const hadCome = (time) => time && new Date(time) <= new Date(active_at);
+    const open = turns.filter((turn) => hadCome(turn.queued_at) && !hadCome(turn.ended_at));
+    const shown =
+      open.find((turn) => hadCome(turn.started_at)) ??
+      open.findLast((turn) => AHEAD_OF_THE_QUEUE.includes(turn.source)) ??
+      open[0];
+    if (shown) await this.#call("agent.cancel", { turn: shown.id });
+    // Otherwise it was background work, which has no name to cancel it by.
+    else if (turns.every((turn) => turn.ended_at)) await this.#call("agent.cancel");
+  }
+
+  #call(method, params) {
+    return this.#link.call(method, { agent: this.id, ...params });
+  }
+
+  async #try(deed) {
     fill(this.#problem);
     try {
-      await this.#link.call(method, { agent: this.id });
+      await deed();
     } catch (error) {
       fill(this.#problem, error.message, error.isLost && " That may not have been done.");
     }

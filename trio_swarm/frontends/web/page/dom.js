@@ -2,7 +2,7 @@
 
 // Controls, and the characters that reorder a line so that a command reads as another.
 const UNSAFE = /[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g;
-const INVISIBLE = /[\r\p{Cf}\p{Zl}\p{Zp}]/gu;
+const INVISIBLE = /[\r\p{Cf}\p{Default_Ignorable_Code_Point}]|(?! )\p{Z}/gu;
 const LONGEST_REST_MS = 2000;
 
 const escaped = (character) => {
@@ -12,7 +12,7 @@ const escaped = (character) => {
 
 export const plain = (text) => text.replaceAll("\r\n", "\n").replace(UNSAFE, escaped);
 
-/** For what a person approves, where even a character with no width matters. */
+/** For what a person approves, where a character with no width, or a false space, matters. */
 export const exact = (text) => text.replace(INVISIBLE, escaped);
 
 /** `h("p.note", { title }, "words", child)`. Children that are empty or false are left out. */

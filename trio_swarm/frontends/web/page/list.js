@@ -1,7 +1,7 @@
 // The agents, with those who need a person first.
 
 import { arrange, fill, h } from "./dom.js";
-import { age, asking, cost, joined, needsPerson, project, standing } from "./wording.js";
+import { age, asking, cost, hindrance, joined, needsPerson, project, standing } from "./wording.js";
 
 const isOneOf = (words) => (agent) => words.includes(standing(agent));
 
@@ -9,7 +9,8 @@ const isOneOf = (words) => (agent) => words.includes(standing(agent));
 const GROUPS = {
   "Needs you": needsPerson,
   "Did not finish": isOneOf(["failed", "interrupted"]),
-  Working: isOneOf(["working", "queued", "starting"]),
+  Working: isOneOf(["working", "starting"]),
+  Waiting: isOneOf(["queued", "held"]),
   Resting: (agent) => agent.state !== "stopped",
   Stopped: () => true,
 };
@@ -23,8 +24,9 @@ function byUrgency(one, other) {
   return otherAsks - oneAsks || (oneAsks ? later : -later);
 }
 
-function doing({ requests, reason, task }) {
-  if (!requests.length) return reason?.detail ?? task;
+function doing(agent) {
+  const { requests, task } = agent;
+  if (!requests.length) return hindrance(agent) ?? task;
   const more = requests.length > 1 ? ` (and ${requests.length - 1} more)` : "";
   return `${asking(requests[0])}: ${requests[0].title}${more}`;
 }

@@ -45,7 +45,9 @@ export class Story {
       case "agent.state": {
         const why = event.reason ? `: ${event.reason.detail}` : ".";
         const text = `The agent ${STATES[event.state]}${why}`;
-        return STATES[event.state] && this.#push({ kind: "remark", seq, text });
+        // A hold is logged again when its engine ends, and by each new daemon.
+        const isNews = STATES[event.state] && this.entries.at(-1)?.text !== text;
+        return isNews && this.#push({ kind: "remark", seq, text });
       }
     }
   }

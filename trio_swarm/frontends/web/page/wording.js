@@ -23,15 +23,29 @@ export function cost(usage) {
   return dollars ? `$${dollars.toFixed(dollars < 0.1 ? 4 : 2)}` : "";
 }
 
-export const project = (agent) => agent.cwd.split("/").findLast(Boolean) ?? "/";
+/** A worktree's own folder means nothing to a person. */
+export const project = ({ repository, cwd }) =>
+  (repository ?? cwd).split("/").findLast(Boolean) ?? "/";
 
 export const asking = (request) => (request.kind === "question" ? "Asks" : "Needs approval");
 
 /** One word for an agent: that of its process when that is the news, or else that of its work. */
-export function standing({ state, phase, requests }) {
+export function standing({ state, phase, requests, queued }) {
   if (requests.length) return "blocked";
+  if (state === "detached" && queued) return state;
   return ["held", "failed", "stopped", "starting"].includes(state) ? state : phase;
 }
 
-export const needsPerson = ({ requests, state }) =>
-  requests.length > 0 || state === "held" || state === "failed";
+/** A hold with a known end lifts by itself. */
+export function needsPerson(agent) {
+  if (standing(agent) === "held") return !agent.reason?.resets_at;
+  return agent.state === "failed" || ["blocked", "detached"].includes(standing(agent));
+}
+
+/** Why it is not working, if it has been asked to. */
+export function hindrance(agent) {
+  if (agent.reason) return agent.reason.detail;
+  if (standing(agent) === "detached") return "It was not restored. Its queue waits for Resume.";
+  const waits = agent.state === "asleep" && agent.queued;
+  return waits ? "Waiting for a place under limits.max_working." : null;
+}
