@@ -138,6 +138,12 @@ class UsageLimit(Struct, frozen=True):
     times: int
 
 
+class Failure(Struct, frozen=True):
+    turn: str
+    status: Literal["failed", "interrupted"]
+    time: datetime
+
+
 class Commit(Struct, frozen=True, omit_defaults=True, tag_field="type", tag="commit"):
     seq: int
     offset: int
@@ -179,6 +185,8 @@ class Ledger(Struct, kw_only=True, omit_defaults=True):
     """Since when the first queued turn has had nothing of this agent's ahead of it."""
     running: Running | None = None
     outcome: Outcome | None = None
+    failure: Failure | None = None
+    """The latest since it last began work from rest. One that a usage limit caused is a hold."""
     asked: int = 0
     requests: tuple[Request, ...] = ()
     asked_at: dict[str, datetime] = {}
@@ -268,6 +276,8 @@ class Ledger(Struct, kw_only=True, omit_defaults=True):
         number, self.active_at = turn_number(event.turn), event.time
         if isinstance(event, events.TurnQueued):
             self.turns = number
+            if not self.is_active and event.source not in CONTINUATIONS:
+                self.failure = None
             if not self.queue:
                 self.waiting_since = event.time
             if event.source in CONTINUATIONS:
@@ -281,6 +291,9 @@ class Ledger(Struct, kw_only=True, omit_defaults=True):
             self.started += 1
             return
         self.outcome = event.status
+        is_limited = event.error is not None and event.error.code == Code.USAGE_LIMIT
+        if event.status in ("failed", "interrupted") and not is_limited:
+            self.failure = Failure(event.turn or "", event.status, event.time)
         if self.running and self.running.number == number:
             self.running, self.waiting_since = None, event.time
             # An empty result is what a command that clears the conversation leaves.

@@ -17,6 +17,7 @@ class Transcript:
         """Prompts that are shown when their turn comes."""
         self._outputs: dict[str, tuple[str, int]] = {}
         """The first chunk of each long tool output, and its number of lines so far."""
+        self._state: object = None
         self.shown_requests: set[str] = set()
         self.typed_here: set[str] = set()
 
@@ -45,7 +46,7 @@ class Transcript:
             case "background":
                 tasks = "; ".join(event["tasks"])
                 screen.remark(f"· In the background: {tasks or 'nothing any more'}", output.DIM)
-            case "agent.state" if event["state"] in ("held", "stopped", "failed"):
+            case "agent.state":
                 self._show_state(event)
             case "agent.removed":
                 screen.remark("· The agent was removed.", output.DIM)
@@ -90,6 +91,9 @@ class Transcript:
 
     def _show_state(self, event: Json) -> None:
         words = {"held": "is held", "stopped": "was stopped", "failed": "failed to start"}
+        before, self._state = self._state, (event["state"], event["reason"])
+        if event["state"] not in words or self._state == before:
+            return
         why = f": {event['reason']['detail']}" if event["reason"] else "."
         self._screen.remark(
             f"· The agent {words[event['state']]}{why}", output.COLOURS[event["state"]]

@@ -20,7 +20,7 @@ def add_verbs(verbs: Verbs) -> None:
 
     def named(verb: str, act: Act, summary: str, example: str = "") -> argparse.ArgumentParser:
         parser = relay.add(verb, act, summary, example or f"relay {verb} phone")
-        parser.add_argument("name", metavar="NAME", help="the destination's name")
+        parser.add_argument("relay", metavar="NAME", help="the destination's name")
         return parser
 
     parser = named("add", add, "add a destination", _FIRST)
@@ -44,7 +44,7 @@ def _add_options(parser: argparse.ArgumentParser, more: str = "") -> None:
 
 
 def add(args: Args) -> None:
-    relay = _call("relay.add", name=args.name, **_fields(args, args.kind))
+    relay = _call("relay.add", name=args.relay, **_fields(args, args.kind))
     _report(args, relay, f"Added {relay['name']} ({relay['kind']}).")
     if not args.json:
         output.hint(f"Try it: swarm relay test {relay['name']}")
@@ -52,30 +52,30 @@ def add(args: Args) -> None:
 
 def edit(args: Args) -> None:
     kinds = {relay["name"]: relay["kind"] for relay in _call("relay.list")["relays"]}
-    if not (fields := _fields(args, args.kind or kinds.get(args.name))):
+    if not (fields := _fields(args, args.kind or kinds.get(args.relay))):
         args.parser.error("give --url, --kind, --token-file or --secret-file")
-    relay = _call("relay.update", relay=args.name, **fields)
+    relay = _call("relay.update", relay=args.relay, **fields)
     _report(args, relay, f"Changed {relay['name']} ({relay['kind']}).")
 
 
 def pause(args: Args) -> None:
-    _report(args, _call("relay.update", relay=args.name, paused=True), f"Paused {args.name}.")
+    _report(args, _call("relay.update", relay=args.relay, paused=True), f"Paused {args.relay}.")
 
 
 def resume(args: Args) -> None:
-    _report(args, _call("relay.update", relay=args.name, paused=False), f"Resumed {args.name}.")
+    _report(args, _call("relay.update", relay=args.relay, paused=False), f"Resumed {args.relay}.")
 
 
 def test(args: Args) -> None:
-    _report(args, _call("relay.test", relay=args.name), f"{args.name} took the test message.")
+    _report(args, _call("relay.test", relay=args.relay), f"{args.relay} took the test message.")
 
 
 def remove(args: Args) -> None:
-    relay = _call("relay.remove", relay=args.name)
+    relay = _call("relay.remove", relay=args.relay)
     if args.json:
         output.print_json(relay)
     else:
-        output.say(f"Removed {args.name}.")
+        output.say(f"Removed {args.relay}.")
 
 
 def ls(args: Args) -> None:
