@@ -1,0 +1,76 @@
+"""The dashboard under Textual's pilot, against scratch machines' daemons."""
+
+import asyncio
+import contextlib
+import functools
+import re
+import time
+
+from trio_swarm.client import BlockingClient
+from trio_swarm.frontends.top.actions import Origin
+from trio_swarm.frontends.top.app import Dashboard
+
+
+def on_asyncio(test):
+    """Textual cannot run under Trio, to which pytest would give an async test."""
+
+    @functools.wraps(test)
+    def run(*args, **fixtures):
+        asyncio.run(test(*args, **fixtures))
+
+    return run
+
+
+class Person:
+    def __init__(self, pilot):
+        self.app, self.pilot, self.press = pilot.app, pilot, pilot.press
+
+    def screen(self):
+        return "\n".join(strip.text for strip in self.app.screen._compositor.render_strips())
+
+    async def until(self, condition):
+        deadline = time.monotonic() + 40
+        while not (value := condition()):
+            assert time.monotonic() < deadline, f"still false, with:\n{self.screen()}"
+            await asyncio.sleep(0.02)
+        return value
+
+    async def sees(self, pattern):
+        return await self.until(lambda: re.search(pattern, self.screen(), re.MULTILINE))
+
+    async def sees_no(self, text):
+        await self.until(lambda: text not in self.screen())
+
+    async def reads(self, pattern):
+        """For long enough that the dashboard takes an approval."""
+        await self.sees(pattern)
+        await self.until(lambda: self.app.board.could_be_read_by(time.monotonic()))
+
+    async def pastes(self, text):
+        self.app.screen.focused.insert(text)
+        await self.pilot.pause()
+
+    def names(self):
+        return [row.name for row in self.app.board.rows]
+
+
+@contextlib.asynccontextmanager
+async def dashboard(machine, size=(80, 24), hosts=None, calls=None):
+    """`calls` is a list that gets each method called, with its parameters."""
+
+    class Client(BlockingClient):
+        def call(self, method, /, **params):
+            if calls is not None:
+                calls.append((method, params))
+            return super().call(method, **params)
+
+    machine.call("daemon.ping")
+    connectors = {
+        host: functools.partial(Client, each.state, start=False)
+        for host, each in {None: machine, **(hosts or {})}.items()
+    }
+    app = Dashboard(connectors, Origin(str(machine.work), machine.env | {"FROM": "top"}, 0o027))
+    async with app.run_test(size=size) as pilot:
+        person = Person(pilot)
+        await person.until(lambda: None not in app.board.picture.banners)
+        yield person

@@ -1,0 +1,38 @@
+"""`top`."""
+
+import os
+import sys
+
+from trio_swarm.client.blocking import BlockingClient
+from trio_swarm.frontends.cli import output
+from trio_swarm.frontends.cli.parsing import Args, Verbs
+
+
+def add_verbs(verbs: Verbs) -> None:
+    parser = verbs.add("top", top, "see who needs you, and answer them", "top --scope shop")
+    parser.add_argument("--scope", help="begin with that scope's agents and those with none")
+
+
+def has_screen() -> bool:
+    return sys.stdin.isatty() and output.is_terminal(sys.stdout) and sys.stderr.isatty()
+
+
+def top(args: Args) -> int:
+    if args.json or not has_screen():
+        args.parser.error("the dashboard needs a terminal: `swarm ls` prints the same list")
+    os.umask(umask := os.umask(0o077))
+    env = dict(os.environ)  # Before Textual, which takes NO_COLOR out of it.
+    try:
+        cwd = os.getcwd()
+    except FileNotFoundError:
+        cwd = env.get("PWD", "/")  # Only starting an agent there is refused.
+
+    # Textual takes longer to import than most commands take to run.
+    from trio_swarm.frontends.top.actions import Origin
+    from trio_swarm.frontends.top.app import Dashboard
+
+    dashboard = Dashboard({None: BlockingClient}, Origin(cwd, env, umask), args.scope)
+    dashboard.run()
+    for text in dashboard.actions.keepsakes:
+        output.say(text)
+    return dashboard.return_code or output.DONE

@@ -1,0 +1,225 @@
+"""What the keys do to agents. Each acts on the row, and the request, that was on the screen."""
+
+import os
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from textual.screen import Screen
+
+from trio_swarm.client.blocking import Json
+from trio_swarm.frontends.cli import wording
+from trio_swarm.frontends.cli.verbs import worktree
+from trio_swarm.frontends.top import panels, patches
+from trio_swarm.frontends.top.board import Board
+from trio_swarm.frontends.top.dialogs import Choice, Confirm, Field, Form, Submit
+from trio_swarm.frontends.top.lines import Span
+from trio_swarm.frontends.top.picture import BUSY, Key, Row, on_host
+from trio_swarm.frontends.top.reader import Offer, Reader
+from trio_swarm.frontends.top.session import Session
+from trio_swarm.protocol.errors import Code, SwarmError
+
+_HERE = "this machine"
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where the person is, which is what a new agent inherits."""
+
+    cwd: str
+    env: Mapping[str, str]
+    umask: int
+
+
+@dataclass
+class Actions:
+    """A method returns the dialog to show, if it needs one."""
+
+    session: Session
+    board: Board
+    origin: Origin
+    run: Callable[[Awaitable[None]], object]
+    say: Callable[[str], None]
+    show: Callable[[Screen[None]], object]
+    keepsakes: list[str] = field(default_factory=list)
+    """Where removed agents' work was saved, to be said again on leaving."""
+
+    def new(self) -> Form:
+        hosts = {host or _HERE: host for host in self.session.hosts}
+
+        async def spawn(given: Json, key: str) -> None:
+            host = hosts[given.get("host", next(iter(hosts)))]
+            params = {name: given[name] or None for name in ("prompt", "engine", "name", "model")}
+            params |= {name: given[name] == "yes" for name in ("worktree", "terminal")}
+            params |= {"scope": self.board.scope, "key": key, "cwd": given["folder"]}
+            if given["permissions"] != "default":
+                params["permissions"] = given["permissions"]
+            if host is None:  # This machine's paths and secrets have no place on another.
+                params |= {"cwd": self._folder(given["folder"]), "env": dict(self.origin.env)}
+                params["umask"] = self.origin.umask
+            agent = await self.session.call(host, "agent.spawn", repeat=True, **params)
+            self.board.chosen = Key(host, agent["id"])
+            self.board.narrow("", self.board.scope)
+            self.say(f"Started {on_host(host, agent['name'])}.")
+
+        fields: list[Field | Choice] = [
+            Field("prompt", "what it is to do"),
+            Field("engine", "the default, or claude, codex, pi, opencode, gemini, shell"),
+            Field("folder", wording.folder(self.origin.cwd) if None in hosts.values() else ""),
+            Field("name", "made from the prompt"),
+            Field("model", "the engine's default"),
+            Choice("worktree", "no", "yes"),
+            Choice("terminal", "no", "yes"),
+            Choice("permissions", "default", "ask", "edits", "all"),
+        ]
+        fields += [Choice("host", *hosts)] * (list(hosts) != [_HERE])
+        return self._form([("Start an agent", "bold")], "start", fields, spawn)
+
+    def send(self, row: Row) -> Form:
+        async def send(given: Json, key: str) -> None:
+            turn = await self._call(row, "agent.send", repeat=True, key=key, **given)
+            self.say(f"Queued {turn['id']} for {row.name}.")
+
+        return self._form([(f"Send to {row.name}", "bold")], "send", [Field("prompt")], send)
+
+    def approve(self, row: Row) -> None:
+        self.run(self._reply(row, "Allowed", allow=True))
+
+    def always(self, row: Row) -> Confirm:
+        assert row.request
+        return Confirm(
+            f"Always allow this for {row.name}?",
+            f"{row.request['title']}\nIt will not ask again.",
+            lambda: self.run(self._reply(row, "Always allowed", allow=True, always=True)),
+        )
+
+    def deny(self, row: Row) -> Form:
+        assert row.request
+        return self._form(
+            [(f"Deny {row.name}: {row.request['title']}", "bold")],
+            "deny",
+            [Field("why", "for the model, if you like")],
+            lambda given, _: self._reply(row, "Denied", allow=False, text=given["why"] or None),
+        )
+
+    def answer(self, row: Row) -> Form:
+        assert row.request
+        hint = "your words" + ", or an option's number" * bool(row.request["options"])
+        return self._form(
+            panels.request_text(row.request),
+            "answer",
+            [Field("answer", hint)],
+            lambda given, _: self._reply(row, "Answered", text=given["answer"]),
+        )
+
+    def request(self, row: Row, *, always: bool = False) -> Reader:
+        assert row.request
+        can_approve = row.request["kind"] == "approval" and not row.agent["terminal"]
+        offer: Offer | None = ("y", "approve", lambda: self.approve(row)) if can_approve else None
+        if always:
+            offer = ("Y", "always", lambda: self.show(self.always(row)))
+        return Reader(f"{row.name} · {row.request['id']}", panels.request_text(row.request), offer)
+
+    def cancel(self, row: Row) -> Confirm:
+        async def cancel() -> None:
+            if _turn_at_hand(await self._call(row, "agent.get")) != _turn_at_hand(row.agent):
+                return self.say(f"Nothing was cancelled: {row.name} has gone on to another turn.")
+            self.say(f"Cancelling the turn of {row.name}…")
+            after = await self._call(row, "agent.cancel")
+            return self.say(f"{row.name} is now {Row(row.key, after).status}.")
+
+        effect = "What it has done so far stays, and so does its conversation."
+        return Confirm(f"Cancel the turn of {row.name}?", effect, lambda: self.run(cancel()))
+
+    def stop(self, row: Row) -> Confirm:
+        async def stop() -> None:
+            self.say(f"Stopping {row.name}…")
+            await self._call(row, "agent.stop", repeat=True)
+            self.say(f"Stopped {row.name}.")
+
+        effect = "Its unfinished turns are cancelled, and all that it started is ended."
+        return Confirm(f"Stop {row.name}?", effect, lambda: self.run(stop()))
+
+    def resume(self, row: Row) -> None:
+        async def resume() -> None:
+            await self._call(row, "agent.resume")
+            self.say(f"Asked {row.name} to start.")
+
+        self.run(resume())
+
+    def remove(self, row: Row) -> Confirm:
+        is_busy = row.agent["phase"] in BUSY
+
+        async def remove() -> None:
+            self.say(f"Removing {row.name}…")
+            removed = await self._call(row, "agent.remove", force=is_busy)
+            self.say(said := worktree.removal(row.name, removed))
+            self.keepsakes += [said] * ("\n" in said)
+
+        effect = "Its transcript is deleted for good."
+        effect += " It has unfinished work, which is cancelled." * is_busy
+        effect += " Its worktree goes, once unmerged work is saved." * bool(row.agent["branch"])
+        for host, job in self.board.picture.schedule():
+            if Key(host, job["agent"]) == row.key:
+                effect += f" The job {job['name']} will have no agent."
+        return Confirm(f"Remove {row.name}?", effect, lambda: self.run(remove()))
+
+    def diff(self, row: Row) -> None:
+        async def diff() -> None:
+            changes = await self._call(row, "agent.diff", repeat=True)
+            if not changes["files_changed"]:
+                return self.say(f"{row.name} has no changes that its base lacks.")
+            page = list(patches.coloured((changes["patch"] or "").removesuffix("\n").split("\n")))
+            if changes["next"]:
+                page.append((f"… `swarm diff {row.name}` has the rest.", "yellow"))
+            for path in changes["left_out"]:
+                page.append((f"{path} is a repository of its own, and is left out.", "yellow"))
+            title = wording.joined(row.name, row.agent["branch"], worktree.size(changes))
+            self.show(Reader(title, page, ("m", "merge", lambda: self.show(self.merge(row)))))
+            return None
+
+        self.run(diff())
+
+    def merge(self, row: Row) -> Confirm:
+        async def merge() -> None:
+            self.say(f"Merging {row.name}…")
+            env = None if row.key.host else dict(self.origin.env)
+            merged = await self._call(row, "agent.merge", env=env)
+            if commit := merged["commit"]:
+                where = f"{merged['into']} as {commit[:10]}"
+                self.say(f"Merged {row.name} into {where}: {worktree.size(merged)}.")
+            else:
+                self.say(f"Nothing to merge: {merged['into']} has all the work of {row.name}.")
+
+        effect = f"All its changes go into the branch that it began on, in {row.project}."
+        return Confirm(f"Merge {row.agent['branch']}?", effect, lambda: self.run(merge()))
+
+    async def _reply(self, row: Row, done: str, **given: Any) -> None:
+        assert row.request
+        await self._call(row, "agent.answer", request=row.request["id"], **given)
+        self.say(f"{done} {row.request['id']} for {row.name}: {row.request['title']}")
+
+    async def _call(self, row: Row, method: str, *, repeat: bool = False, **params: Any) -> Json:
+        try:
+            host, agent = row.key
+            return await self.session.call(host, method, repeat=repeat, agent=agent, **params)
+        except SwarmError as error:
+            if error.code != Code.CONNECTION_LOST:
+                raise
+            raise SwarmError(error.code, f"{error} It may have been done first.") from None
+
+    def _form(
+        self, words: Sequence[Span], verb: str, fields: Sequence[Field | Choice], submit: Submit
+    ) -> Form:
+        return Form(words, verb, fields, submit, self.run)
+
+    def _folder(self, typed: str) -> str:
+        if typed == "~" or typed.startswith("~/"):
+            typed = self.origin.env.get("HOME", "~") + typed[1:]
+        return os.path.realpath(os.path.join(self.origin.cwd, typed))
+
+
+def _turn_at_hand(agent: Json) -> int:
+    """The number of the turn that runs, or that is first in the queue, or that ended last."""
+    begun: int = int((agent["turn"] or "t0")[1:]) - agent["queued"]
+    return begun + 1 if agent["phase"] == "queued" else begun

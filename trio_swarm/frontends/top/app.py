@@ -1,0 +1,209 @@
+"""The program: keys and news come in, and frames go out."""
+
+import asyncio
+import signal
+import time
+from collections.abc import Awaitable, Callable, Mapping
+from datetime import UTC, datetime
+
+from textual import events
+from textual.app import App, ComposeResult
+from textual.screen import Screen
+
+from trio_swarm.frontends.top import attaching, keys, panels
+from trio_swarm.frontends.top.actions import Actions, Origin
+from trio_swarm.frontends.top.board import Board, Note
+from trio_swarm.frontends.top.canvas import Canvas
+from trio_swarm.frontends.top.layout import Layout
+from trio_swarm.frontends.top.links import Connect
+from trio_swarm.frontends.top.picture import Host, Row
+from trio_swarm.frontends.top.reader import Reader
+from trio_swarm.frontends.top.session import Session
+from trio_swarm.protocol.errors import SwarmError
+
+_FRAME_SECONDS = 0.05
+_FAR = 2**31
+_MOVES = {"down": 1, "j": 1, "up": -1, "k": -1, "end": _FAR, "G": _FAR, "home": -_FAR, "g": -_FAR}
+_APPROVALS = ("approve", "always")
+
+
+class Dashboard(App[None]):
+    ENABLE_COMMAND_PALETTE = False
+
+    def __init__(
+        self, hosts: Mapping[Host, Connect], origin: Origin, scope: str | None = None
+    ) -> None:
+        """`hosts` has, for each machine, a function that connects to its daemon."""
+        super().__init__()
+        self.theme = "ansi-dark"
+        self.board, self.canvas = Board(scope=scope), Canvas()
+        self.session, self.parts = Session(hosts, self.board), Layout(self.board)
+        self.actions = Actions(
+            self.session, self.board, origin, self._see_through, self._say, self._show
+        )
+        self._next_frame_at = 0.0
+
+    def compose(self) -> ComposeResult:
+        yield self.canvas
+
+    def on_mount(self) -> None:
+        loop = asyncio.get_running_loop()
+
+        def plan_frame() -> None:
+            loop.call_later(self._next_frame_at - time.monotonic(), self.call_later, self._catch_up)
+
+        self.session.open(lambda: loop.call_soon_threadsafe(plan_frame))
+        if not self.is_headless:
+            loop.add_signal_handler(signal.SIGTERM, self.exit)  # To put the terminal back.
+        self.set_interval(1, self._draw)  # For the times. It asks the daemon nothing.
+
+    def on_unmount(self) -> None:
+        self.session.close()
+
+    def on_canvas_resized(self) -> None:
+        self._draw()
+
+    async def on_event(self, event: events.Event) -> None:
+        """Keys are taken here, in order: letters typed after `s` must reach its form."""
+        if isinstance(event, events.Key) and event.key == "ctrl+c":
+            if self._is_covered:
+                await self.pop_screen()
+            else:
+                self.exit()
+        elif self._is_covered or not isinstance(event, events.Key | events.MouseEvent):
+            await super().on_event(event)
+        elif isinstance(event, events.MouseEvent):
+            self._point(event)
+        else:
+            self.board.note = None
+            if screen := self._press(event):
+                await self.push_screen(screen, lambda _: self._draw())
+            self._draw()
+
+    @property
+    def _is_covered(self) -> bool:
+        return len(self.screen_stack) > 1
+
+    def _catch_up(self) -> None:
+        self._next_frame_at = time.monotonic() + _FRAME_SECONDS
+        self.session.catch_up()
+        self._draw()
+
+    def _draw(self) -> None:
+        if self.board.note and self.board.note.has_faded(time.monotonic()):
+            self.board.note = None
+        self.session.follow(self.board.selected)
+        width, height = self.size
+        self.canvas.show(self.parts.draw(self.session.transcript, width, height, datetime.now(UTC)))
+        self.board.was_drawn(time.monotonic(), is_covered=self._is_covered)
+        self.session.measure(self.parts.visible)
+
+    def _press(self, event: events.Key) -> Screen[None] | None:
+        board, transcript = self.board, self.session.transcript
+        key = event.character if event.is_printable and event.character else event.key
+        if board.is_filtering and key not in ("up", "down"):
+            self._edit_filter(key)
+        elif key in _MOVES:
+            board.choose(board.index + _MOVES[key])
+        elif key in ("pageup", "pagedown"):
+            board.choose(board.index)
+            transcript.scroll(max(transcript.height - 1, 1) * (-1 if key == "pageup" else 1))
+        elif key == "escape" and (board.is_zoomed or transcript.bottom):
+            board.is_zoomed, transcript.bottom = False, None
+        elif key == "escape":
+            board.narrow("", board.scope if board.filter else None)
+        elif command := keys.BY_KEY.get(key):
+            if command.check is None:
+                return self._change_view(command.name)
+            if row := board.selected:
+                return self._act(command, row, event.time)
+        return None
+
+    def _edit_filter(self, key: str) -> None:
+        board = self.board
+        edited = {"backspace": board.filter[:-1], "escape": "", "ctrl+u": ""}
+        board.narrow(edited.get(key, board.filter + key * (len(key) == 1)), board.scope)
+        board.is_filtering = key not in ("enter", "escape")
+
+    def _change_view(self, name: str) -> Screen[None] | None:
+        board, transcript = self.board, self.session.transcript
+        match name:
+            case "new":
+                return self.actions.new()
+            case "keys":
+                return Reader("Keys", panels.all_keys())
+            case "jobs":
+                return Reader("Jobs", panels.all_jobs(board.picture))
+            case "filter":
+                board.is_filtering = True
+            case "scope":
+                later = [scope for scope in board.picture.scopes() if scope > (board.scope or "")]
+                if not (later or board.scope):
+                    self._say("No agent has a scope. `swarm run --scope` gives it one.")
+                board.narrow(board.filter, later[0] if later else None)
+            case "next" if (needy := board.next_in_need()) is not None:
+                board.choose(needy)
+            case "next":
+                self._say("Nobody else needs you.")
+            case "unfold":
+                transcript.is_unfolded = not transcript.is_unfolded
+            case "zoom":
+                board.choose(board.index)
+                board.is_zoomed = not board.is_zoomed
+            case "quit":
+                self.exit()
+        return None
+
+    def _act(self, command: keys.Command, row: Row, pressed_at: float) -> Screen[None] | None:
+        self.board.choose(self.board.index)
+        if row.key.host in self.board.picture.banners:
+            self._say(f"{row.name} cannot be reached until its daemon is back.", "yellow")
+        elif why := command.check and command.check(row):
+            self._say(f"{row.name} {why}")
+        elif command.name in _APPROVALS and not self.board.could_be_read_by(pressed_at):
+            self._say("That request has only just appeared. Read it, then press again.", "yellow")
+        elif command.name in _APPROVALS and not self.parts.shows_whole_request:
+            return self.actions.request(row, always=command.name == "always")
+        elif command.name == "attach":
+            self._step_in(row)
+        else:
+            act: Callable[[Row], Screen[None] | None] = getattr(self.actions, command.name)
+            return act(row)
+        return None
+
+    def _step_in(self, row: Row) -> None:
+        self.session.follow(None)
+        self.board.was_drawn(time.monotonic(), is_covered=True)
+        with self.suspend():
+            attaching.attach(row.key, self.actions.origin.env)
+        self.session.catch_up()
+
+    def _point(self, event: events.MouseEvent) -> None:
+        row = self.parts.row_at(event.x, event.y)
+        if isinstance(event, events.MouseDown) and row is not None:
+            self.board.choose(row)
+        elif isinstance(event, events.MouseScrollDown | events.MouseScrollUp):
+            step = 1 if isinstance(event, events.MouseScrollDown) else -1
+            if row is None:
+                self.session.transcript.scroll(3 * step)
+            self.board.choose(self.board.index + (0 if row is None else step))
+        else:
+            return
+        self._draw()
+
+    def _see_through(self, work: Awaitable[None]) -> None:
+        async def reporting() -> None:
+            try:
+                await work
+            except SwarmError as error:
+                self._say(error.message, "red")
+
+        self.run_worker(reporting())
+
+    def _say(self, text: str, style: str = "") -> None:
+        self.board.note = Note(text, style)
+        self._draw()
+
+    def _show(self, screen: Screen[None]) -> None:
+        self.push_screen(screen, lambda _: self._draw())
+        self._draw()

@@ -1,0 +1,79 @@
+"""What the person is looking at: the picture, the filter, the selection and the note. No I/O."""
+
+import math
+from dataclasses import dataclass, field
+
+from trio_swarm.client.blocking import Json
+from trio_swarm.frontends.top.picture import Key, Picture, Rank, Row
+
+# Nobody has read a request that has been on the screen for less than this.
+READING_SECONDS = 0.5
+_NOTE_SECONDS = 8
+
+
+@dataclass
+class Note:
+    text: str
+    style: str = ""
+    shown_at: float | None = None
+
+    def has_faded(self, now: float) -> bool:
+        """Warnings, results of several lines and work under way stay."""
+        self.shown_at = now if self.shown_at is None else self.shown_at
+        stays = self.style or "\n" in self.text or self.text.endswith("…")
+        return not stays and now >= self.shown_at + _NOTE_SECONDS
+
+
+@dataclass
+class Board:
+    picture: Picture = field(default_factory=Picture)
+    filter: str = ""
+    is_filtering: bool = False
+    scope: str | None = None
+    is_zoomed: bool = False
+    note: Note | None = None
+    """The next key clears it."""
+    rows: list[Row] = field(default_factory=list)
+    index: int = 0
+    chosen: Key | None = None
+    """Until the person chooses, the selection is whoever is first."""
+    _seen: tuple[Key, Json | None] | None = None
+    _seen_since: float = math.inf
+
+    @property
+    def selected(self) -> Row | None:
+        return self.rows[self.index] if self.rows else None
+
+    def arrange(self) -> None:
+        """The selection stays with its agent or, if that has gone, in its place."""
+        self.rows = self.picture.listed(self.filter, self.scope)
+        places = (at for at, row in enumerate(self.rows) if row.key == self.chosen)
+        self.index = next(places, max(min(self.index, len(self.rows) - 1), 0))
+
+    def choose(self, index: int) -> None:
+        if self.rows:
+            self.index = max(min(index, len(self.rows) - 1), 0)
+            self.chosen = self.rows[self.index].key
+
+    def next_in_need(self) -> int | None:
+        """They are at the top, so it is the one below or else the first."""
+        for at in (self.index + 1, 0):
+            if at != self.index and at < len(self.rows) and self.rows[at].rank <= Rank.WENT_WRONG:
+                return at
+        return None
+
+    def narrow(self, text: str, scope: str | None) -> None:
+        self.filter, self.scope, self.index = text, scope, 0
+        self.arrange()
+
+    def was_drawn(self, now: float, *, is_covered: bool = False) -> None:
+        row = self.selected
+        seen = None if row is None or is_covered else (row.key, row.request)
+        if seen != self._seen:
+            self._seen, self._seen_since = seen, now
+
+    def could_be_read_by(self, moment: float) -> bool:
+        """Whether a key pressed then was meant for the request that is selected now."""
+        row = self.selected
+        is_drawn = row is not None and self._seen == (row.key, row.request)
+        return is_drawn and moment >= self._seen_since + READING_SECONDS

@@ -1,0 +1,100 @@
+"""Every key: what it is called, what it does, and when it applies."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from trio_swarm.frontends.top.picture import BUSY, Row
+
+Check = Callable[[Row], str | None]
+"""Why a key does not apply to an agent, as words that follow its name."""
+
+
+@dataclass(frozen=True)
+class Command:
+    key: str
+    name: str
+    meaning: str
+    check: Check | None = None
+    """None for a key that needs no agent."""
+
+
+def _asks(*kinds: str) -> Check:
+    def check(row: Row) -> str | None:
+        if row.request is None:
+            return "is not asking anything."
+        if row.agent["terminal"]:
+            return "is answered in its own terminal: press Enter."
+        if row.request["kind"] in kinds:
+            return None
+        return "asks a question: press a." if "approval" in kinds else "needs approval: y or d."
+
+    return check
+
+
+def _has_request(row: Row) -> str | None:
+    return None if row.request else "is not asking anything."
+
+
+def _takes_prompts(row: Row) -> str | None:
+    is_down = row.agent["state"] in ("stopped", "failed")
+    return "is not running: press r to resume it." if is_down else None
+
+
+def _is_busy(row: Row) -> str | None:
+    return None if row.agent["phase"] in BUSY else "has nothing to cancel."
+
+
+def _can_stop(row: Row) -> str | None:
+    return "has no process." if row.agent["state"] in ("stopped", "failed", "detached") else None
+
+
+def _can_resume(row: Row) -> str | None:
+    return "is already running." if row.agent["state"] in ("starting", "live") else None
+
+
+def _has_worktree(row: Row) -> str | None:
+    return None if row.agent["branch"] else "has no worktree of its own."
+
+
+# In the order of the bar at the bottom, which shows as many as apply and fit.
+COMMANDS = (
+    Command("y", "approve", "Allow the request, once", _asks("approval")),
+    Command("a", "answer", "Answer the question", _asks("question")),
+    Command(
+        "d", "deny", "Refuse the request, with a reason or none", _asks("approval", "question")
+    ),
+    Command("Y", "always", "Allow it, and do not ask this again", _asks("approval")),
+    Command("tab", "next", "Go to the next agent that needs you, or went wrong"),
+    Command("n", "new", "Start an agent"),
+    Command("s", "send", "Send a prompt", _takes_prompts),
+    Command("enter", "attach", "Chat, or enter its terminal; detach to come back", _takes_prompts),
+    Command("r", "resume", "Start the engine again", _can_resume),
+    Command("c", "cancel", "End the turn and keep the engine", _is_busy),
+    Command("v", "diff", "View all that it changed in its worktree", _has_worktree),
+    Command("m", "merge", "Merge its work into its base", _has_worktree),
+    Command("x", "stop", "Cancel all its turns and end the engine", _can_stop),
+    Command("X", "remove", "Delete the agent and its transcript", lambda row: None),
+    Command("/", "filter", "Filter by text; Esc clears it"),
+    Command("o", "unfold", "Unfold or fold tool calls, diffs and reasoning"),
+    Command("z", "zoom", "Give the transcript the whole screen, or go back"),
+    Command("f", "scope", "Show the next scope"),
+    Command("J", "jobs", "List the jobs"),
+    Command("e", "request", "Read the whole request", _has_request),
+    Command("?", "keys", "Show this page"),
+    Command("q", "quit", "Leave. The agents go on working"),
+)
+BY_KEY = {command.key: command for command in COMMANDS}
+MOVES = (
+    ("↑ ↓ k j", "Select an agent; Home and End, or g and G, the first and the last"),
+    ("PgUp PgDn", "Scroll the transcript; Esc goes back to its end"),
+)
+
+
+def offered(row: Row | None, *, is_anyone_next: bool) -> list[Command]:
+    """For the bar, without the two that it always ends with."""
+    if row is None:
+        return [BY_KEY["n"]]
+    # Any prompt wakes an agent that is asleep, so resuming one is seldom wanted.
+    needless = {"next": not is_anyone_next, "resume": row.agent["state"] == "asleep"}
+    apt = (each for each in COMMANDS[:-2] if each.check is None or each.check(row) is None)
+    return [each for each in apt if not needless.get(each.name)]

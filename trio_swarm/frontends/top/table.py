@@ -1,0 +1,116 @@
+"""The list of agents, in as many columns as fit."""
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+
+from rich.cells import cell_len
+from textual.strip import Strip
+
+from trio_swarm.frontends.cli import wording
+from trio_swarm.frontends.cli.output import one_line
+from trio_swarm.frontends.top import lines
+from trio_swarm.frontends.top.picture import Key, Rank, Row
+
+_MARGIN, _GAP, _LEAST_FOR_DOING = 3, 2, 16
+_NUMBERS = ("TIME", "COST", "MEM")
+# The first to go when there is no room. The transcript's heading has them for the selected agent.
+_EXPENDABLE = ("BRANCH", "MEM", "ENGINE", "COST", "PROJECT", "TIME")
+_MARKS = {"blocked": "?", "held": "!", "interrupted": "!", "failed": "✗", "done": "✓"}
+_MARKS |= {"working": "●", "starting": "○", "queued": "○"}
+
+
+class Table:
+    def __init__(self, rows: Sequence[Row], width: int) -> None:
+        self.rows, self.width = rows, width
+        texts = {
+            "NAME": ({row.name for row in rows}, max(width // 5, 16)),
+            "STATE": ({"starting", *(row.status for row in rows)}, 11),
+            "ENGINE": ({_engine(row) for row in rows}, 12),
+            "PROJECT": ({row.project for row in rows}, max(width // 8, 8)),
+            "BRANCH": ({row.agent["branch"] or "" for row in rows}, max(width // 7, 12)),
+        }
+        self._widths = {
+            name: min(max(len(name), *map(cell_len, cells)), most)
+            for name, (cells, most) in texts.items()
+            if any(cells)
+        }
+        has_cost = any(row.agent["usage"]["cost_usd"] is not None for row in rows)
+        self._widths |= {"TIME": 4} | ({"COST": 6} if has_cost else {}) | {"MEM": 4}
+        for name in _EXPENDABLE:
+            if self._room() < _LEAST_FOR_DOING:
+                self._widths.pop(name, None)
+        self.places: list[tuple[int, bool]] = []
+        """For each line its row, and whether it is the second: a question gets one if need be."""
+        for at, row in enumerate(rows):
+            self.places += [(at, False), (at, True)] if self._overflows(row) else [(at, False)]
+
+    def header(self) -> Strip:
+        cells = "".join(self._pad(name, name) for name in self._widths)
+        return lines.line((f"{' ' * _MARGIN}{cells}DOING", "dim"))
+
+    def line(self, place: int, selected: int, memory: Mapping[Key, int], now: datetime) -> Strip:
+        at, is_second = self.places[place]
+        row = self.rows[at]
+        colour, quiet = lines.STYLES.get(row.status, "dim"), "dim" * (row.rank >= Rank.RESTING)
+        if is_second:
+            return lines.line((" " * _MARGIN + "└ ", "dim"), (_doing(row), colour))
+        cells = {
+            "NAME": (row.name, "bold" if row.rank <= Rank.STUCK else ""),
+            "STATE": (row.status, colour),
+            "ENGINE": (_engine(row), "dim"),
+            "PROJECT": (row.project, quiet),
+            "BRANCH": (row.agent["branch"] or "", "dim"),
+            "TIME": (span(datetime.fromisoformat(row.agent["active_at"]), now), "dim"),
+            "COST": (dollars(row.agent["usage"]["cost_usd"]), "dim"),
+            "MEM": (size(memory.get(row.key)) if row.agent["pid"] else "", "dim"),
+        }
+        spans = [(f" {_MARKS.get(row.status, '·')} ", colour)]
+        spans += [(self._pad(name, cells[name][0]), cells[name][1]) for name in self._widths]
+        if row.rank <= Rank.STUCK and not self._overflows(row):
+            spans.append((_doing(row), colour))
+        else:
+            spans.append((lines.clip(one_line(row.agent["task"]), self._room()), quiet))
+        if at != selected:
+            return lines.line(*spans)
+        text = "".join(text for text, _ in spans)
+        return lines.line((text + " " * (self.width - cell_len(text)), "reverse"))
+
+    def _room(self) -> int:
+        return self.width - _MARGIN - 1 - sum(width + _GAP for width in self._widths.values())
+
+    def _overflows(self, row: Row) -> bool:
+        return row.rank <= Rank.STUCK and cell_len(_doing(row)) > self._room()
+
+    def _pad(self, column: str, text: str) -> str:
+        text = lines.clip(one_line(text), self._widths[column])
+        space = " " * (self._widths[column] - cell_len(text))
+        return (space + text if column in _NUMBERS else text + space) + " " * _GAP
+
+
+def _engine(row: Row) -> str:
+    return str(row.agent["engine"] + " -t" * row.agent["terminal"])
+
+
+def _doing(row: Row) -> str:
+    if request := row.request:
+        count = len(row.agent["requests"])
+        return f"({count}) " * (count > 1) + one_line(request["title"])
+    return one_line(row.agent["reason"]["detail"] if row.agent["reason"] else row.agent["task"])
+
+
+def span(start: datetime, end: datetime) -> str:
+    seconds = max((end - start).total_seconds(), 0)
+    return f"{int(seconds)}s" if seconds < 10 else wording.duration(seconds)
+
+
+def dollars(amount: float | None) -> str:
+    if amount is None:
+        return ""
+    return "<$0.01" if 0 < amount < 0.005 else f"${amount:.{2 if amount < 99.995 else 0}f}"
+
+
+def size(bytes_: int | None) -> str:
+    if not bytes_:
+        return ""
+    megabytes, gigabytes = max(bytes_ / 2**20, 1), bytes_ / 2**30
+    return f"{megabytes:.0f}M" if megabytes < 999 else f"{gigabytes:.{int(gigabytes < 9.9)}f}G"
