@@ -162,6 +162,17 @@ async def test_it_stays_quick_with_a_thousand_agents_and_one_flooding(machine, p
     assert max(map(len, measured)) <= 10
 
 
+@slow
+def test_no_color_leaves_the_terminals_own_colours_and_still_shows_the_selection(machine):
+    machine.spawn("false")
+    terminal = Terminal(machine)
+    terminal.type("NO_COLOR=1 swarm top")
+    terminal.shows("t1 failed")
+    styled = machine.run("tmux", "-S", machine.root / "tmux", "capture-pane", "-p", "-e").stdout
+    codes = set(";".join(re.findall(r"\x1b\[([\d;]+)m", styled)).split(";"))
+    assert {"7"} <= codes <= {"0", "1", "2", "7", "39", "49"}
+
+
 def test_in_a_terminal_it_answers_a_real_engine_attaches_and_comes_back(machine, model):
     model.install("claude")
     (machine.work / "greet.py").write_text("print('helo')\n")

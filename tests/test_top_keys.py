@@ -40,6 +40,7 @@ async def test_an_empty_screen_leads_to_an_agent_that_takes_prompts(machine):
         await person.pastes("echo $FROM $(umask)\necho ${PWD##*/}")
         await person.press("tab", *"shel", "enter")
         await person.sees("shel.*Did you mean")
+        await person.press("enter")
         await person.press("l", "tab", *"sub", "tab", "a", "enter")
         await person.sees(r"^ top 0027 *\n sub *\n ✓ t1 done")
         await person.sees(r"✓ a +done +shell +sub +\d+s +\d+M")
@@ -50,6 +51,7 @@ async def test_an_empty_screen_leads_to_an_agent_that_takes_prompts(machine):
     assert person.app.return_code == 0
     assert machine.statuses() == ["done", "done"]
     keys = [params["key"] for method, params in calls if method in ("agent.spawn", "agent.send")]
+    assert keys[0] == keys[1]  # The same form, sent again.
     assert len(set(keys)) == 3
 
 

@@ -23,7 +23,11 @@ def on_asyncio(test):
 
 class Person:
     def __init__(self, pilot):
-        self.app, self.pilot, self.press = pilot.app, pilot, pilot.press
+        self.app, self.pilot = pilot.app, pilot
+
+    async def press(self, *keys):
+        await self.until(lambda: not getattr(self.app.screen, "_is_sending", False))
+        await self.pilot.press(*keys)
 
     def screen(self):
         return "\n".join(strip.text for strip in self.app.screen._compositor.render_strips())

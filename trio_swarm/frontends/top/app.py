@@ -34,7 +34,7 @@ class Dashboard(App[None]):
         self, hosts: Mapping[Host, Connect], origin: Origin, scope: str | None = None
     ) -> None:
         """`hosts` has, for each machine, a function that connects to its daemon."""
-        super().__init__()
+        super().__init__(ansi_color=True)  # Or NO_COLOR would make it black on black.
         self.theme = "ansi-dark"
         self.board, self.canvas = Board(scope=scope), Canvas()
         self.session, self.parts = Session(hosts, self.board), Layout(self.board)

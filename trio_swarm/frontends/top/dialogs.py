@@ -31,7 +31,7 @@ class Dialog(ModalScreen[None]):
     Dialog .said { padding: 0 1; max-height: 12; }
     Dialog Horizontal { height: auto; padding: 0 1; }
     Dialog .label { width: 13; text-style: dim; }
-    Dialog Horizontal:focus-within .label { color: ansi_cyan; text-style: bold; }
+    Dialog .label.current { color: ansi_cyan; text-style: bold; }
     Dialog Field, Dialog Choice { width: 1fr; height: auto; max-height: 8; }
     Dialog Field { padding: 0; scrollbar-size: 0 0; }
     Dialog Field .text-area--placeholder { color: ansi_default; text-style: dim; }
@@ -149,6 +149,10 @@ class Form(Dialog):
 
     def on_mount(self) -> None:
         self.set_focus(self._fields[0])
+
+    def on_descendant_focus(self) -> None:
+        for label, field in zip(self.query(".label"), self._fields, strict=True):
+            label.set_class(field is self.focused, "current")
 
     def action_step(self, step: int) -> None:
         at = next((at for at, field in enumerate(self._fields) if field is self.focused), 0)

@@ -21,7 +21,9 @@ def top(args: Args) -> int:
     if args.json or not has_screen():
         args.parser.error("the dashboard needs a terminal: `swarm ls` prints the same list")
     os.umask(umask := os.umask(0o077))
-    env = dict(os.environ)  # Before Textual, which takes NO_COLOR out of it.
+    env = dict(os.environ)
+    if not env.get("NO_COLOR"):
+        os.environ.pop("NO_COLOR", None)  # Textual would obey even an empty one.
     try:
         cwd = os.getcwd()
     except FileNotFoundError:
