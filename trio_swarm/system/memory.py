@@ -1,37 +1,26 @@
 """Measure the memory of agents' processes."""
 
 import contextlib
-from collections import defaultdict
 from collections.abc import Mapping
 
 import psutil
+import trio
 
-from trio_swarm.system import markers
+from trio_swarm.system import census
 
 
-def by_owner(engines: Mapping[int, str]) -> dict[str, list[int]]:
-    """The bytes of each process of these owners, given by their engines' pids. This blocks.
-
-    It takes one pass over the process table, however many owners there are.
-    """
-    marks: dict[int, str] = dict(engines)
-    services: set[int] = set()
-    children: dict[int, list[int]] = defaultdict(list)
-    for process in psutil.process_iter(["ppid", "environ"]):
-        env = process.info["environ"] or {}
-        children[process.info["ppid"]].append(process.pid)
-        if mark := env.get(markers.SERVICE) or env.get(markers.OWNER):
-            marks[process.pid] = mark
-        if markers.SERVICE in env:
-            services.add(process.pid)
-    sizes: dict[str, list[int]] = {owner: [] for owner in engines.values()}
-    pending = [(pid, owner) for pid, owner in marks.items() if owner in sizes]
-    while pending:
-        pid, owner = pending.pop()
-        pending += [(child, owner) for child in children.pop(pid, ()) if child not in marks]
-        if pid not in services and (size := _size(pid)):
-            sizes[owner].append(size)
-    return sizes
+async def by_owner(engines: Mapping[str, int]) -> dict[str, list[int]]:
+    """The bytes of each process of these owners, who are given with their engines' pids."""
+    if not engines:
+        return {}
+    everyone = await census.take()
+    families = {
+        owner: everyone.family(owner, [pid]) - everyone.keepers[owner]
+        for owner, pid in engines.items()
+    }
+    return await trio.to_thread.run_sync(
+        lambda: {owner: list(filter(None, map(_size, pids))) for owner, pids in families.items()}
+    )
 
 
 def _size(pid: int) -> int:

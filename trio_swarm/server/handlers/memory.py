@@ -1,5 +1,3 @@
-import trio
-
 from trio_swarm.protocol import methods
 from trio_swarm.server.call import Call, handler
 from trio_swarm.system import memory
@@ -8,8 +6,8 @@ from trio_swarm.system import memory
 @handler
 async def measure(call: Call, asked: methods.MeasureMemory) -> methods.Footprints:
     agents = [call.roster.find(word) for word in asked.agents]
-    engines = {agent.ledger.pid: agent.store.folder for agent in agents if agent.ledger.pid}
+    engines = {agent.store.folder: agent.ledger.pid for agent in agents if agent.ledger.pid}
     call.step_aside()
-    sizes = await trio.to_thread.run_sync(memory.by_owner, engines) if engines else {}
+    sizes = await memory.by_owner(engines)
     found = [(agent.id, sizes.get(agent.store.folder, [])) for agent in agents]
     return methods.Footprints([methods.Footprint(id_, sum(each), len(each)) for id_, each in found])
