@@ -244,7 +244,7 @@ class Claude(Dialogue):
     def _ask(self, ref: str, request: Json, report: Report) -> None:
         self.asked[ref] = request
         if question := _next_question(request):
-            options = {o["label"]: o.get("description") for o in question.get("options", ())}
+            options = {o["label"]: o.get("description") or "" for o in question.get("options", ())}
             report.ask(ref, "question", question["question"], titles.detail(options), list(options))
         else:
             title = titles.title(request["tool_name"], request["input"])

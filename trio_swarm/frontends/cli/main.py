@@ -23,6 +23,7 @@ from trio_swarm.frontends.cli.verbs import (
     run,
     search,
     service,
+    top,
     wait,
     web,
     worktree,
@@ -30,7 +31,7 @@ from trio_swarm.frontends.cli.verbs import (
 from trio_swarm.protocol.errors import SwarmError
 
 _MODULES = (
-    *(run, listing, logs, attach, wait, requests, control),
+    *(top, run, listing, logs, attach, wait, requests, control),
     *(worktree, job, relay, digest, search),
     *(web, acp, mcp),
     *(daemon, service, doctor, completion),
@@ -67,6 +68,8 @@ def main() -> int:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
     parser, words = build_parser(), sys.argv[1:]
+    if not words and top.has_screen():
+        words = ["top"]
     engine_args: list[str] = []
     if "--" in words and next((word for word in words if word != "--json"), "") == "run":
         words, engine_args = words[: words.index("--")], words[words.index("--") + 1 :]

@@ -9,6 +9,7 @@ from trio_swarm.protocol.methods.base import Nothing as Nothing
 from trio_swarm.protocol.methods.daemon import *
 from trio_swarm.protocol.methods.events import *
 from trio_swarm.protocol.methods.job import *
+from trio_swarm.protocol.methods.memory import *
 from trio_swarm.protocol.methods.relay import *
 from trio_swarm.protocol.methods.report import *
 from trio_swarm.protocol.methods.turn import *
