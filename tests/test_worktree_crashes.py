@@ -70,6 +70,15 @@ def test_a_worktree_that_was_cut_short_is_finished_with_no_prompt_to_ask_for_it(
     until(Path(agent["cwd"], "a.txt").exists)
 
 
+def test_what_a_removal_had_deleted_when_it_was_cut_short_is_not_merged(machine):
+    repo = Repository(machine)
+    folder = repo.agent("echo c > c")
+    record = machine.folder() / "worktree.json"
+    record.write_text(record.read_text().replace('"ready"', '"removing"'))
+    (folder / "a.txt").unlink()
+    assert "swarm rm a" in machine.refusal("agent.merge", agent="a").message
+
+
 class Story:
     """Random work by a person and their agents, and the last content of every file they wrote."""
 

@@ -36,7 +36,10 @@ def test_whatever_stands_in_the_way_is_named_and_nothing_changes(machine, repo):
 
     refused("CHECK_FAILED", "status 3", "ours", check="cat a.txt; rm a.txt; exit 3")
     refused("BASE_NOT_FOUND", "nowhere", into="nowhere")
-    refused("LOCAL_CHANGES", "itself on swarm/a", into="swarm/a")
+    refused("INVALID_PARAMS", "goes when it does", into="swarm/a")
+    repo.git("switch", "-qc", "own", cwd=folder)
+    refused("LOCAL_CHANGES", "itself on own", into="own")
+    refused("INVALID_PARAMS", "goes when it does", into="swarm/a")
     signing = {"COUNT": "2", "KEY_0": "commit.gpgSign", "VALUE_0": "true"}
     signing |= {"KEY_1": "gpg.program", "VALUE_1": "false"}
     env = machine.env | {f"GIT_CONFIG_{name}": value for name, value in signing.items()}
@@ -47,7 +50,10 @@ def test_whatever_stands_in_the_way_is_named_and_nothing_changes(machine, repo):
     repo.git("clean", "-fxq")
     repo.write({"new/kept.log": "mine\n"})
     refused("LOCAL_CHANGES", "new")
-    repo.git("clean", "-fdxq")
+    repo.git("init", "-q", "new")
+    repo.git("-C", "new", "commit", "-q", "--allow-empty", "-m", "Mine")
+    refused("LOCAL_CHANGES", "\n  new\n")
+    repo.git("clean", "-ffdxq")
     repo.commit({"a.txt": "theirs\n"})
     refused("MERGE_CONFLICT", "\n  a.txt\n")
     repo.git("rebase", "--exec", "false", "HEAD~", status=1)
@@ -109,6 +115,54 @@ def test_a_base_need_not_be_checked_out_or_be_a_branch(machine, repo):
     assert repo.git("show", "main:d") == "d"
     assert machine.swarm("rm", "a", "b").stdout == "Removed a.\nRemoved b.\n"
     assert "own" in repo.branches()
+
+
+def test_a_commit_that_the_person_took_back_returns_only_if_they_say_so(machine, repo):
+    repo.commit({"key": "secret\n"})
+    folder = repo.agent("echo c > c; git add c; git commit -qm C")
+    repo.agent("echo d > d", "b")
+    repo.git("reset", "-q", "--hard", "HEAD~")
+    rebase, anyway = machine.refusal("agent.merge", agent="a").message.split("`")[1::2]
+    machine.run("sh", "-c", rebase, cwd=folder)
+    machine.call("agent.merge", agent="a")
+    assert [(repo.top / name).exists() for name in ("c", "key")] == [True, False]
+    assert anyway == "swarm merge --into main a"
+    machine.call("agent.merge", agent="b", into="main")
+    assert (repo.top / "key").exists()
+
+
+def test_a_submodule_is_merged_into_but_never_replaced_while_it_has_files(machine, repo):
+    repo.add_submodule("lib")
+    inner = repo.top / "lib"
+    repo.agent("echo c > config", cwd=str(inner))
+    machine.call("agent.merge", agent="a")
+    assert (inner / "config").read_text() == "c\n"
+    machine.ask("echo d > d")
+    assert f"{inner}-a-" in machine.call("agent.remove", agent="a")["saved"]["command"]
+    repo.git("commit", "-qam", "Newer library")
+    (inner / "mine").write_text("untracked")
+    repo.agent("git rm -q lib; echo file > lib", "b")
+    assert "\n  lib\n" in machine.refusal("agent.merge", agent="b").message
+    assert (inner / "mine").read_text() == "untracked"
+
+
+def test_a_program_that_git_runs_cannot_hold_up_a_later_merge_or_a_removal(machine, repo):
+    pid = machine.root / "pid"
+    machine.install("signer", f"#!/bin/sh\necho $$ > {pid}; exec sleep 300")
+    machine.install("lingerer", "#!/bin/sh\nsetsid sleep 300 < /dev/null > /dev/null & exec cat")
+    repo.commit({".gitattributes": "a.txt filter=lingerer\n"})
+    repo.git("config", "filter.lingerer.smudge", "lingerer")
+    repo.agent("echo c > c")
+    repo.git("config", "gpg.program", "signer")
+    repo.git("config", "commit.gpgSign", "true")
+    merge, signer = machine.start("swarm", "merge", "a"), pid_in(pid)
+    pid.unlink()
+    merge.send_signal(signal.SIGINT)
+    until(lambda: not is_alive(signer))
+    merge, signer = machine.start("swarm", "merge", "a"), pid_in(pid)
+    saved = machine.call("agent.remove", agent="a")["saved"]
+    assert (merge.wait(60), is_alive(signer)) == (1, False)
+    assert repo.git("show", f"{saved['ref']}:c") == "c"
 
 
 def test_an_agent_that_must_ask_cannot_run_a_command_as_a_check(machine, repo, puppet):

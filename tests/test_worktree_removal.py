@@ -1,10 +1,12 @@
 """`swarm rm`: all work is saved first, and only what we made is deleted."""
 
+import shutil
 from pathlib import Path
 
 import pytest
 
 from tests.support.repository import Repository
+from tests.test_full_disk import disk  # noqa: F401
 
 pytestmark = pytest.mark.slow
 
@@ -55,9 +57,13 @@ def test_content_that_reached_the_base_another_way_needs_no_warning(machine, rep
     repo.git("config", "merge.ours.driver", "true")
     repo.agent("echo same > a.txt; git commit -qam Same; echo c > c")
     repo.agent("echo dropped > src/b.txt", "b")
+    repo.agent("echo squashed > src/b.txt; echo d > d", "c")
     repo.commit({"a.txt": "same\n", "c": "c\n", "src/b.txt": "theirs\n"})
     assert machine.swarm("rm", "a").stdout == "Removed a.\n"
     assert repo.git("show", machine.json("rm", "b")["saved"]["ref"] + ":src/b.txt") == "dropped"
+    machine.call("agent.merge", agent="c", squash=True)
+    saved = machine.call("agent.remove", agent="c")["saved"]
+    assert repo.git("show", f"{saved['ref']}:src/b.txt") == "squashed"
 
 
 def test_ignored_files_that_the_agent_wrote_are_set_aside_and_caches_are_not(machine, repo):
@@ -75,16 +81,49 @@ def test_ignored_files_that_the_agent_wrote_are_set_aside_and_caches_are_not(mac
     assert ("saved" in removed, repo.worktrees()) == (False, 0)
 
 
+def test_what_git_passes_over_or_was_written_late_or_by_hand_is_set_aside(machine, repo):
+    machine.configure("[worktrees]\nsetup = 'cat .env'")
+    folder = Path(repo.spawn()["cwd"])
+    machine.reaches(state="held")
+    (folder / ".env").write_text("by hand")
+    machine.swarm("resume", "a")
+    machine.ask("echo odd > 'git~1'; echo c > c; cd src; git init -q; git add .; git commit -m In")
+    late = f'case "$*" in *update-ref*) echo late > {folder}/a.txt;; esac'
+    (machine.bin / "git").rename(machine.root / "git")
+    machine.install("git", f'#!/bin/sh\n{late}\nexec {machine.root}/git "$@"')
+    aside = Path(machine.call("agent.remove", agent="a")["kept"][0]["path"])
+    found = [(aside / name).read_text() for name in (".env", "git~1", "a.txt")]
+    assert found == ["by hand", "odd\n", "late\n"]
+    assert repo.git("log", "--format=%s", cwd=aside / "src") == "In"
+
+
+def test_on_a_full_disk_work_is_saved_to_make_room_or_else_stays(disk):  # noqa: F811
+    repo = Repository(disk)
+    near = f"{disk.state}/near"
+    repo.git("clone", "-q", repo.top, near)
+    for name, top in (("far", repo.top), ("near", near)):
+        start = f"swarm run -w -e shell -n {name} 'seq 9999 > c; echo plan > plan.log'"
+        disk.run("sh", "-c", f'cd "{top}" && {start}')
+    disk.fill()
+    stays = disk.json("rm", "near")
+    assert ("saved" in stays, "No space left" in stays["kept"][0]["detail"]) == (False, True)
+    assert disk.run("tail", "-1", stays["kept"][0]["path"] + "/c").stdout == "9999\n"
+    disk.free()
+    disk.fill()
+    gone = disk.json("rm", "far")
+    assert repo.git("show", gone["saved"]["ref"] + ":c").endswith("9999")
+    assert [disk.run("cat", f"{it['path']}/plan.log").stdout for it in gone["kept"]] == ["plan\n"]
+    assert "far" not in repo.git("worktree", "list")
+
+
 def test_a_repository_inside_keeps_the_worktree_only_if_it_has_work_of_its_own(machine, repo):
-    repo.git("clone", "-q", ".", machine.work / "library")
-    repo.git("config", "--global", "protocol.file.allow", "always")
-    repo.git("submodule", "-q", "add", machine.work / "library", "lib")
-    repo.git("commit", "-qm", "Library")
+    repo.add_submodule("lib")
     fetch = "git submodule -q update --init; echo c > c"
-    repo.agent(fetch, "clean")
+    repo.agent(f"{fetch}; echo plan > lib/plan.log", "clean")
     assert "submodules are empty" in machine.notices("clean")[0]
     machine.swarm("merge", "clean")
-    assert machine.swarm("rm", "clean").stdout == "Removed clean.\n"
+    (kept,) = machine.call("agent.remove", agent="clean")["kept"]
+    assert [path.name for path in Path(kept["path"]).rglob("*")] == ["lib", "plan.log"]
     committed = f"{fetch}; echo x > lib/a.txt; git -C lib commit -qam X"
     for name, script, inner in (
         ("edited", f"{fetch}; echo x > lib/a.txt", "lib"),
@@ -93,10 +132,17 @@ def test_a_repository_inside_keeps_the_worktree_only_if_it_has_work_of_its_own(m
     ):
         folder = repo.agent(script, name)
         assert f"\n  {inner}\n" in machine.refusal("agent.merge", agent=name).message
-        assert f"Kept {folder}" in machine.swarm("rm", name).stdout
+        assert machine.call("agent.diff", agent=name)["left_out"] == [inner]
+        assert machine.call("agent.remove", agent=name)["kept"][0]["path"] == str(folder)
         assert (folder / inner / "a.txt").read_text() == "x\n"
     folder = repo.agent(f"{committed}; git submodule -q deinit -f lib", "emptied")
     assert f"Kept {folder}" in machine.swarm("rm", "emptied").stdout
+    folder = repo.agent(committed, "deleted")
+    shutil.rmtree(folder)
+    (kept,) = machine.call("agent.remove", agent="deleted")["kept"]
+    assert (
+        repo.git("--work-tree=.", f"--git-dir={kept['path']}/modules/lib", "show", ":a.txt") == "x"
+    )
 
 
 def test_what_git_refuses_or_we_did_not_make_is_never_deleted(machine, repo):

@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.repository import Repository
 from tests.support.terminal import Terminal
-from tests.support.waiting import is_alive, pid_in, until
+from tests.support.waiting import is_alive, pid_in
 from tests.test_docs import examples
 from trio_swarm.worktrees.origin import free_branch
 
@@ -68,6 +68,10 @@ def test_a_refused_spawn_names_the_cause_and_leaves_nothing(machine, repo):
     assert refusal(engine="absent").code == "ENGINE_NOT_FOUND"
     repo.git("init", "-q", machine.work / "empty")
     assert "no commits yet" in refusal(cwd=str(machine.work / "empty")).message
+    repo.git("clone", "-q", "--bare", ".", "shipped")
+    for key, value in (("core.bare", "false"), ("core.worktree", ".")):
+        repo.git("config", "--file=shipped/config", key, value)
+    assert "bare repository" in refusal(cwd=str(repo.top / "shipped")).message
     assert machine.call("agent.list")["agents"] == []
     assert (repo.worktrees(), repo.branches()) == (0, ["main"])
     machine.spawn()
@@ -89,6 +93,12 @@ def test_a_checkout_that_fails_leaves_no_worktree_and_can_be_tried_again(machine
     assert (repo.worktrees(), repo.branches()) == (0, ["main"])
     assert list((machine.state / "worktrees").iterdir()) == []
     repo.git("config", "filter.broken.smudge", "cat")
+    repo.git("config", "core.worktree", repo.top)
+    repo.git("config", "extensions.worktreeConfig", "true")
+    repo.write({"a.txt": "mine\n"})
+    assert "core.worktree" in machine.swarm("resume", "a", status=1).stderr
+    assert ((repo.top / "a.txt").read_text(), repo.worktrees()) == ("mine\n", 0)
+    repo.git("config", "--unset", "core.worktree")
     machine.swarm("resume", "a")
     assert machine.ask("cat a.txt")["result"] == "a\n"
 
@@ -140,14 +150,15 @@ def test_nothing_that_the_repository_ships_is_run(machine, repo):
 
 
 @slow
-def test_an_included_file_is_never_written_through_a_link_of_the_base(machine, repo):
+def test_an_included_file_is_never_written_through_a_link_or_taken_for_work(machine, repo):
     (repo.top / "conf").symlink_to(machine.home)
     repo.git("add", "conf")
     repo.git("commit", "-qm", "Link")
     repo.git("branch", "old")
     repo.git("rm", "-q", "conf")
-    repo.write({"conf/.env": "secret", ".worktreeinclude": ".env\n"})
-    repo.agent(base="old")
+    repo.write({"conf/.env": "secret", ".env": "secret", ".worktreeinclude": ".env\n"})
+    repo.agent("test -e .env; echo dist > .gitignore", base="old")
+    assert repo.changed() == [".gitignore"]
     assert not (machine.home / ".env").exists()
 
 
@@ -176,7 +187,8 @@ def test_setup_comes_first_is_logged_and_holds_the_agent_if_it_fails(machine, re
 @slow
 def test_a_setup_is_ended_by_a_stop_a_timeout_or_the_next_daemon(machine, repo):
     marker = machine.root / "pid"
-    settings = f"[worktrees]\nsetup = 'echo $$ > {marker}; exec sleep 300'\n"
+    slow_to_end = f'trap "sleep 0.3; exit" TERM; echo $$ > {marker}; sleep 300 & wait'
+    settings = f"[worktrees]\nsetup = '{slow_to_end}'\n"
 
     def running_setup():
         pid = pid_in(marker)
@@ -191,8 +203,8 @@ def test_a_setup_is_ended_by_a_stop_a_timeout_or_the_next_daemon(machine, repo):
     machine.swarm("daemon", "start")
     second = running_setup()
     assert not is_alive(first)
-    machine.swarm("stop", "a")
-    until(lambda: not is_alive(second))
+    machine.call("agent.stop", agent="a")
+    assert not is_alive(second)
     machine.configure(settings + "setup_timeout = 0.1")
     assert "took over 0.1 s" in machine.swarm("resume", "a", status=1).stderr
     assert machine.agent_processes() == []
@@ -200,16 +212,21 @@ def test_a_setup_is_ended_by_a_stop_a_timeout_or_the_next_daemon(machine, repo):
 
 @slow
 def test_a_worktree_deleted_by_hand_keeps_its_commits_and_comes_back(machine, repo):
-    folder = repo.agent("echo c > c; git add c; git commit -qm C")
+    folder = repo.agent(
+        "echo c > c; git add c; git commit -qm C\n"
+        "git switch -q --detach; echo aside > c; git commit -qam Aside; git switch -q -\n"
+        "echo staged > s; git add s"
+    )
     machine.swarm("stop", "a")
     shutil.rmtree(folder)
     assert repo.changed() == ["c"]
     machine.swarm("resume", "a")
-    assert machine.ask("cat c")["result"] == "c\n"
+    assert machine.ask("cat c s")["result"] == "c\nstaged\n"
     assert "had been deleted" in machine.notices()[-1]
     shutil.rmtree(folder)
     saved = machine.json("rm", "a")["saved"]
     assert repo.git("show", f"{saved['ref']}:c") == "c"
+    assert {"+aside", "+staged"} <= set(repo.git("log", "-p", saved["ref"]).split())
     assert (repo.worktrees(), repo.branches()) == (0, ["main"])
 
 

@@ -31,7 +31,7 @@ class Repository:
         self.commit({"a.txt": "a\n", "src/b.txt": "b\n", ".gitignore": "*.log\n.env\n"} | files)
 
     def git(self, *words, cwd=None, **options):
-        return self.machine.run("git", *words, cwd=cwd or self.top, **options).stdout.strip()
+        return self.machine.run("git", "-C", cwd or self.top, *words, **options).stdout.strip()
 
     def write(self, files):
         for name, text in files.items():
@@ -42,6 +42,12 @@ class Repository:
         self.write(files)
         self.git("add", "--", *files)
         self.git("commit", "-qm", "By hand", "--", *files)
+
+    def add_submodule(self, name):
+        self.git("clone", "-q", ".", self.machine.work / "library")
+        self.git("config", "--global", "protocol.file.allow", "always")
+        self.git("submodule", "-q", "add", self.machine.work / "library", name)
+        self.git("commit", "-qm", "Library")
 
     def spawn(self, script=None, name="a", **params):
         params = {"cwd": str(self.top), "worktree": True} | params

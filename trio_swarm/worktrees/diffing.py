@@ -6,7 +6,7 @@ from trio_swarm.protocol import limits
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.protocol.methods.worktree import ChangedFile, Changes
 from trio_swarm.system.git import Git
-from trio_swarm.worktrees import history, snapshot
+from trio_swarm.worktrees import history, nesting, snapshot
 from trio_swarm.worktrees.site import Site
 
 PAGE_BYTES = limits.MIB
@@ -22,7 +22,7 @@ async def diff(site: Site, *, stat: bool, after: str | None) -> Changes:
     if after is None:
         now = await snapshot.take(site)
         base, tree, offset = await history.fork_point(site, now.head), now.tree, 0
-        left_out = now.nested
+        left_out = tuple(await nesting.with_own_work(site, now))
     elif cursor := _CURSOR.fullmatch(after):
         base, tree, offset, left_out = cursor[1], cursor[2], int(cursor[3]), ()
     else:

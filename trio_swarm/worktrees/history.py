@@ -46,8 +46,13 @@ async def fork_point(site: Site, head: str | None) -> str:
     return (await git.run("merge-base", head, *known, ok=(0, 1))).text or site.worktree.start
 
 
-async def merge(site: Site, git: Git, target: str, tip: str) -> Merged:
-    if squashed := await _squashed(site, target, tip):
+async def merge(site: Site, target: str, tip: str, *, drivers: bool = True) -> Merged:
+    """A merge driver may settle a file by dropping one side. Without them, that is a conflict."""
+    git = site.repository
+    if not drivers:
+        listing = ("config", "-z", "--name-only", "--get-regexp", r"^merge\..*\.driver$")
+        git = git.using(*(f"{key}=false" for key in (await git.run(*listing, ok=(0, 1))).fields))
+    if squashed := await _squashed(site, target, tip, only_whole=not drivers):
         # Without this parent, what was squashed would be merged again and conflict with itself.
         target = await commit(git, f"{target}^{{tree}}", [target, *squashed], "As if merged")
     asked = ("merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", target, tip)
@@ -63,17 +68,16 @@ async def has_content(site: Site, target: str, tip: str) -> bool:
         return True
     if (await git.run("merge-base", tip, target, ok=(0, 1))).status:
         return False
-    # A driver may settle a file by dropping one side.
-    drivers = ("config", "-z", "--name-only", "--get-regexp", r"^merge\..*\.driver$")
-    git = git.using(*(f"{key}=false" for key in (await git.run(*drivers, ok=(0, 1))).fields))
-    merged = await merge(site, git, target, tip)
+    merged = await merge(site, target, tip, drivers=False)
     return merged.conflicts is None and merged.tree == await git.resolve(target, "tree")
 
 
-async def _squashed(site: Site, target: str, tip: str) -> list[str]:
+async def _squashed(site: Site, target: str, tip: str, *, only_whole: bool = False) -> list[str]:
     """The latest of the agent's commits that `target` has only through a squash, if any."""
     git = site.repository
     for squash in reversed(site.record.squashes):
+        if only_whole and not squash.is_whole:
+            continue
         if await git.is_ancestor(squash.commit, target) and await git.is_ancestor(squash.tip, tip):
             return [] if await git.is_ancestor(squash.commit, tip) else [squash.tip]
     return []

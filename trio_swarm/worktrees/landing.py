@@ -5,11 +5,14 @@ import os
 import re
 from collections.abc import Iterable
 
+import trio
+
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.system import files
 from trio_swarm.worktrees.site import Site
 
 _NAMED_FILES = 50
+_GITLINK, _ABSENT = "160000", "000000"
 
 
 def listing(paths: Iterable[str]) -> str:
@@ -21,20 +24,20 @@ def listing(paths: Iterable[str]) -> str:
 async def check_way(site: Site, branch: str, old: str, new: str) -> str | None:
     """Raises if something is in the way. Returns the checkout that is on the branch, if one is."""
     _check_not_rebased(site, branch)
-    holders = [found.path for found in await site.checkouts() if found.branch == branch]
-    if (holder := next(filter(os.path.isdir, holders), None)) is None:
+    if (holder := await _holder(site, branch)) is None:
         return None
     git = site.git_at(holder)
-    moves = await git.fields("diff-tree", "-r", "-z", "--name-status", "--no-renames", old, new)
-    changed = dict(zip(moves[1::2], moves[::2], strict=True))
+    moves = await git.fields("diff-tree", "-r", "-z", "--raw", "--no-renames", old, new)
+    modes = dict(zip(moves[1::2], (move[1:].split()[:2] for move in moves[::2]), strict=True))
     status = ("status", "--porcelain", "-z", "--no-renames", "--untracked-files=no")
     edited = {entry[3:] for entry in await git.fields(*status, "--ignore-submodules=dirty")}
-    in_the_way = [
-        path
-        for path, how in changed.items()
-        if path in edited or (how == "A" and _is_file(f"{holder}/{path}"))
-    ]
-    if in_the_way:
+
+    def find() -> list[str]:
+        return [
+            path for path in modes if path in edited or _is_taken(f"{holder}/{path}", *modes[path])
+        ]
+
+    if in_the_way := await trio.to_thread.run_sync(find):
         edits = f"Merging would overwrite these files in {holder}:{listing(in_the_way)}"
         raise SwarmError(
             Code.LOCAL_CHANGES, f"{edits}\nCommit, stash or move them, then merge again."
@@ -44,17 +47,36 @@ async def check_way(site: Site, branch: str, old: str, new: str) -> str | None:
 
 async def move(site: Site, branch: str, holder: str | None, old: str, new: str) -> None:
     """One git does all of it, and finishes even if the daemon is killed."""
-    why = f"swarm merge {site.id}"
+    action = f"swarm merge {site.id}"
     if holder is None:
-        await site.repository.run("update-ref", "-m", why, f"refs/heads/{branch}", new, old)
+        await site.repository.run("update-ref", "-m", action, f"refs/heads/{branch}", new, old)
         return
-    git = site.git_at(holder).using(f"branch.{branch}.mergeOptions=", GIT_REFLOG_ACTION=why)
+    git = site.git_at(holder).using(f"branch.{branch}.mergeOptions=", GIT_REFLOG_ACTION=action)
     careful = ("--ff-only", "--no-overwrite-ignore", "--no-autostash", "--quiet")
     ran = await git.run("merge", *careful, new, ok=None)
-    if ran.status:
+    # The branch is the witness: the person may have switched from it just now.
+    if not await git.is_ancestor(new, f"refs/heads/{branch}"):
+        why = ran.complaint or f"That checkout has just left {branch}. Its `git reflog` has more."
         is_local = re.search("would be overwritten|would lose untracked", ran.complaint)
         code = Code.LOCAL_CHANGES if is_local else Code.GIT_FAILED
-        raise SwarmError(code, f"git would not move {branch} in {holder}:\n{ran.complaint}")
+        raise SwarmError(code, f"git would not move {branch} in {holder}:\n{why}")
+
+
+async def _holder(site: Site, branch: str) -> str | None:
+    worktree, checkouts = site.worktree, await site.checkouts()
+    on_it = (found for found in checkouts if found.branch == branch and os.path.isdir(found.path))
+    if (holder := next(on_it, None)) is None:
+        return None
+    if holder is not checkouts[0] or worktree.git_dir == f"{worktree.repository}/.git":
+        return holder.path
+    # Of a submodule, or with a separate git folder, git lists that folder as the main checkout.
+    for guess in filter(os.path.isdir, (worktree.repository, holder.path)):
+        asked = ("rev-parse", "--absolute-git-dir", "--show-toplevel")
+        ran = await site.git_at(guess).run(*asked, ok=None)
+        if not ran.status and ran.text.startswith(f"{worktree.git_dir}\n"):
+            return ran.text.removeprefix(f"{worktree.git_dir}\n")
+    lost = f"{branch} is checked out in a folder that git cannot name."
+    raise SwarmError(Code.GIT_FAILED, f"{lost} Switch that to another branch, then merge again.")
 
 
 def _check_not_rebased(site: Site, branch: str) -> None:
@@ -67,5 +89,12 @@ def _check_not_rebased(site: Site, branch: str) -> None:
                 raise SwarmError(Code.LOCAL_CHANGES, busy)
 
 
-def _is_file(path: str) -> bool:
-    return os.path.islink(path) or os.path.isfile(path)
+def _is_taken(path: str, old_mode: str, new_mode: str) -> bool:
+    """To make room for a file, git deletes a repository or a submodule with all that is in it."""
+    if os.path.islink(path) or os.path.isfile(path):
+        return old_mode == _ABSENT
+    if new_mode in (_ABSENT, _GITLINK) or not os.path.isdir(path):
+        return False
+    if old_mode == _GITLINK:
+        return bool(os.listdir(path))
+    return any(".git" in (*folders, *names) for _, folders, names in os.walk(path))

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+from pathlib import Path
 
 import trio
 
@@ -9,9 +10,11 @@ from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.worktrees import including
 from trio_swarm.worktrees.site import Site
 
+_WATCHED_COPIES = 200
+
 
 async def make(site: Site) -> None:
-    """Afterwards there is a whole worktree, or none."""
+    """If this fails, nothing is left of a worktree that has never been used."""
     worktree = site.worktree
     is_new, ref = site.record.stage == "planned", f"refs/heads/{worktree.branch}"
     if is_new and (site.exists or await site.repository.resolve(ref)):
@@ -19,12 +22,17 @@ async def make(site: Site) -> None:
         raise SwarmError(Code.NAME_TAKEN, f"{taken} Start another agent.")
     await site.note(stage="making")
     try:
-        await _add(site)
-        copied = await fill(site, worktree.path)
+        if remains := await _remains(site):
+            copied = await _restore(site, remains)
+        else:
+            await _add(site)
+            copied = await fill(site, worktree.path)
         visible = await site.inside.fields("ls-files", "-z", "--others", "--exclude-standard")
+        # An ignored `.env` comes into view if the agent rewrites `.gitignore`.
+        shallowest = sorted(copied, key=lambda path: path.count("/"))[:_WATCHED_COPIES]
         digests = {
             path: await trio.to_thread.run_sync(including.digest, f"{worktree.path}/{path}")
-            for path in set(copied) & set(visible)
+            for path in set(copied) & {*visible, *shallowest}
         }
     except BaseException:
         with contextlib.suppress(SwarmError, OSError), trio.CancelScope(shield=True):
@@ -35,6 +43,7 @@ async def make(site: Site) -> None:
 
 async def fill(site: Site, checkout: str) -> list[str]:
     """The slow part, during which other worktrees can be added. Returns the included files."""
+    await site.git_dir_of(checkout)
     await site.git_at(checkout).run("reset", "--quiet", "--hard")
     return await including.copy_into(site, checkout)
 
@@ -55,6 +64,26 @@ async def remarks(site: Site) -> list[str]:
     return said
 
 
+async def _remains(site: Site) -> str | None:
+    """What git still has of a worktree that was deleted by hand. It may be all there is of work."""
+    git_dir = site.own_git_dir() if site.record.was_used else None
+    if git_dir and os.path.exists(f"{git_dir}/index"):
+        listed = await site.listed(site.worktree.path)
+        return git_dir if listed and listed.head else None
+    return None
+
+
+async def _restore(site: Site, git_dir: str) -> list[str]:
+    top = site.worktree.path
+    os.makedirs(top, exist_ok=True)
+    await trio.to_thread.run_sync(
+        Path(top, ".git").write_bytes, os.fsencode(f"gitdir: {git_dir}\n")
+    )
+    await site.git_dir_of(top)
+    await site.inside.run("checkout-index", "--all", "--force")
+    return await including.copy_into(site, top)
+
+
 async def _add(site: Site) -> None:
     worktree, git = site.worktree, site.repository
     where, ref = [worktree.branch], f"refs/heads/{worktree.branch}"
@@ -69,8 +98,8 @@ async def _add(site: Site) -> None:
 
 
 async def _undo(site: Site) -> None:
-    await site.discard(site.worktree.path)
     if not site.record.was_used:
+        await site.discard(site.worktree.path)
         ref = f"refs/heads/{site.worktree.branch}"
         await site.repository.run("update-ref", "-d", ref, site.worktree.start)
         await site.note(stage="planned")

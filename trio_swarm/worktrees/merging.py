@@ -1,7 +1,7 @@
 """Merging an agent's work. The result is made and checked aside before any ref moves."""
 
 import contextlib
-import functools
+import shlex
 from collections.abc import Mapping
 
 import trio
@@ -22,22 +22,34 @@ _SUBJECT_CHARACTERS = 72
 async def merge(
     agent: Agent, asked: Merge, env: Mapping[str, str] | None, settings: config.Worktrees
 ) -> Merged:
-    """A check is dropped if the caller leaves. The rest is carried through."""
-    site = Site.of(agent, env)
+    """Until it starts to land, it is dropped if the caller leaves or the agent works or goes."""
+    site, name = Site.of(agent, env), agent.spec.name
     _check_resting(agent)
     if site.record.stage != "ready" and agent.ledger.state == "starting":
-        raise SwarmError(Code.AGENT_BUSY, f"The worktree of {agent.spec.name} is being set up.")
-    async with contextlib.AsyncExitStack() as locks:
-        with trio.CancelScope(shield=asked.check is None):
-            # One at a time, so that each is checked on top of those before it.
-            await locks.enter_async_context(lock_for("merging", site.worktree.git_dir))
-            _check_resting(agent)
-            await locks.enter_async_context(site.locked())
+        raise SwarmError(Code.AGENT_BUSY, f"The worktree of {name} is being set up.")
+    merged = None
+
+    async def try_in_turn() -> None:
+        nonlocal merged
+        # One at a time, so that each is checked on top of those before it.
+        async with lock_for("merging", site.worktree.git_dir), site.locked():
+            site.check_whole(name)
             for _ in range(_ATTEMPTS):
                 if merged := await _Attempt(site, agent, asked, settings).run():
-                    return merged
-    restless = f"The base branch moved during each of {_ATTEMPTS} attempts, so nothing was merged."
-    raise SwarmError(Code.LOCAL_CHANGES, f"{restless} Try again when it is quiet.")
+                    return
+        restless = f"The base branch moved during each of {_ATTEMPTS} attempts."
+        raise SwarmError(Code.LOCAL_CHANGES, f"{restless} Nothing was merged. Try again later.")
+
+    await scripts.unless(agent, lambda: agent.ledger.is_active, try_in_turn)
+    if merged is None:
+        _check_resting(agent)
+        raise _went_on(name)
+    return merged
+
+
+def _went_on(name: str) -> SwarmError:
+    changed = f"{name} went on working during the merge, so nothing was merged."
+    return SwarmError(Code.AGENT_BUSY, f"{changed} Merge again.")
 
 
 def _check_resting(agent: Agent) -> None:
@@ -64,6 +76,7 @@ class _Attempt:
         signing = await git.run("config", "--type=bool", "commit.gpgSign", ok=(0, 1))
         sign = signing.text == "true"
         tip = await history.tip_of(git, work, self._asked.message or self._subject(), sign=sign)
+        await self._check_start(old, tip)
         if (new := await self._result(old, tip, sign)) is None:
             return Merged(into=branch, commit=None)
         await landing.check_way(site, branch, old, new)
@@ -80,6 +93,9 @@ class _Attempt:
         cure = f"Name one: swarm merge --into BRANCH {self._name}"
         if not self._branch:
             raise SwarmError(Code.BASE_NOT_FOUND, f"{self._name} began on no local branch. {cure}")
+        if self._branch == self._site.worktree.branch:
+            own = f"{self._branch} is the branch of {self._name} itself, and goes when it does."
+            raise SwarmError(Code.INVALID_PARAMS, f"{own} Choose another with --into.")
         found = await self._git.run("show-ref", "--verify", "--hash", self._ref, ok=None)
         if found.status:
             raise SwarmError(Code.BASE_NOT_FOUND, f"There is no branch {self._branch!r}. {cure}")
@@ -105,10 +121,24 @@ class _Attempt:
             raise SwarmError(Code.LOCAL_CHANGES, f"{where} is itself on {self._branch}. {cure}")
         return work
 
+    async def _check_start(self, old: str, tip: str) -> None:
+        """What the person has amended or reset away must not return unseen."""
+        start, branch, name = self._site.worktree.start, self._branch, self._name
+        if self._asked.into or not self._site.worktree.base_branch:
+            return
+        if await history.has_content(self._site, old, start):
+            return
+        if await self._git.is_ancestor(start, tip):
+            gone = f"{branch} no longer has {start[:10]}, where {name} began."
+            rebase = shlex.join(["git", "rebase", "--onto", branch, start[:10]])
+            anyway = shlex.join(["swarm", "merge", "--into", branch, name])
+            cure = f"Have the agent commit and run `{rebase}`, or merge anyway with `{anyway}`."
+            raise SwarmError(Code.MERGE_CONFLICT, f"{gone} Merging would bring that back.\n{cure}")
+
     async def _result(self, old: str, tip: str, sign: bool) -> str | None:
         """The commit for the base branch, unless it has everything."""
         git, asked = self._git, self._asked
-        merged = await history.merge(self._site, git, old, tip)
+        merged = await history.merge(self._site, old, tip)
         if merged.conflicts is not None:
             clash = f"{self._name} conflicts with {self._branch}, so nothing was merged:"
             prompt = "Commit your work, merge the base branch in, and resolve the conflicts"
@@ -129,25 +159,23 @@ class _Attempt:
         return await history.commit(git, merged.tree, [old, tip], message, sign=sign)
 
     async def _check(self, result: str, command: str, work: Snapshot) -> None:
-        agent = self._agent
-        check = functools.partial(checking.check, self._site, result, command, self._settings)
-        is_finished = await scripts.unless(agent, lambda: agent.ledger.is_active, check)
-        _check_resting(agent)
+        await checking.check(self._site, result, command, self._settings)
         now = await self._finished_work()
-        if not is_finished or (now.head, now.tree) != (work.head, work.tree):
-            changed = f"{self._name} went on working during the check, so nothing was merged."
-            raise SwarmError(Code.AGENT_BUSY, f"{changed} Merge again.")
+        if (now.head, now.tree) != (work.head, work.tree):
+            raise _went_on(self._name)
 
     async def _has_moved(self, old: str, work: Snapshot) -> bool:
-        if work.git_dir and await self._site.inside.resolve("HEAD") != work.head:
+        if work.has_folder and await self._site.inside.resolve("HEAD") != work.head:
             return True
         return await self._git.resolve(self._ref) != old
 
     async def _land(self, work: Snapshot, tip: str, old: str, new: str) -> None:
         """The agent's branch first: were a kill to leave it behind, it would conflict later."""
-        site = self._site
+        site, squashes = self._site, self._site.record.squashes
+        if self._asked.squash:
+            unaided = await history.merge(site, old, tip, drivers=False)
+            squashes += (Squash(tip, new, is_whole=unaided.conflicts is None),)
         holder = await landing.check_way(site, self._branch, old, new)
-        squashes = (*site.record.squashes, *[Squash(tip, new)] * self._asked.squash)
         await site.note(merged_into=self._branch, squashes=squashes[-_SQUASHES_KEPT:])
         _check_resting(self._agent)
         if is_pending := tip != work.head:

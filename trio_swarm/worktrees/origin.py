@@ -45,7 +45,8 @@ class Origin:
 
 async def find(cwd: str, base: str | None, env: Mapping[str, str]) -> Origin:
     launching.check_folder(cwd)
-    git = Git(cwd, env)
+    # A repository can ship a bare one as plain files, and with it a configuration of its own.
+    git = Git(cwd, env).using("safe.bareRepository=explicit")
     await git.check_version()
     top = await git.run("rev-parse", "--show-toplevel", ok=None)
     if top.status:

@@ -15,7 +15,7 @@ from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.protocol.records import Reason
 from trio_swarm.system import files
 from trio_swarm.worktrees import making, scripts
-from trio_swarm.worktrees.site import Site, read_record
+from trio_swarm.worktrees.site import Site, lock_for, read_record
 
 _LOGGED_CHARACTERS = limits.MIB
 
@@ -29,7 +29,8 @@ async def prepare(settings: config.SettingsFile, agent: Agent) -> bool:
         if site.record.stage == "ready" and os.path.isdir(agent.spec.cwd):
             return True
         work = functools.partial(_prepare, site, agent, settings.current().worktrees)
-        await scripts.unless(agent, lambda: agent.ledger.state == "stopped", work)
+        async with lock_for("preparing", site.folder):
+            await scripts.unless(agent, lambda: agent.ledger.state == "stopped", work)
     except (SwarmError, OSError) as error:
         cause = files.explain(error, agent.spec.cwd) if isinstance(error, OSError) else error
         async with agent.change() as change:
@@ -52,17 +53,23 @@ async def wait_for_checkout(agent: Agent) -> None:
         await agent.wait_until(is_over)
 
 
+async def wait_for_stop(agent: Agent) -> None:
+    """Until a setup that was under way when the agent was stopped has no process left."""
+    async with lock_for("preparing", agent.store.folder):
+        pass
+
+
 async def _prepare(site: Site, agent: Agent, settings: config.Worktrees) -> None:
     async with site.locked():
-        if site.record.stage == "removing":
-            cure = f"`swarm rm {agent.spec.name}` finishes that, and says where its work is."
-            raise SwarmError(Code.NO_WORKTREE, f"Its worktree was being removed. {cure}")
+        site.check_whole(agent.spec.name)
+        setup_ns = 0
         if site.record.stage == "made":
             await scripts.end_strays(site.folder)
+            setup_ns = site.file_time()  # The person may have mended something by hand.
         if site.record.stage in ("planned", "making") or not site.exists:
             was_deleted = site.record.was_used
             await making.make(site)
-            again = "The worktree had been deleted. It was made again from its last commit."
+            again = "The worktree had been deleted. It was made again from what git had of it."
             os.makedirs(agent.spec.cwd, exist_ok=True)
             agent.poke()
             for remark in [again] if was_deleted else await making.remarks(site):
@@ -71,7 +78,7 @@ async def _prepare(site: Site, agent: Agent, settings: config.Worktrees) -> None
         if site.record.stage == "made":
             if command := scripts.setup_for(site, settings):
                 await _set_up(site, agent, command, settings.setup_timeout)
-            await site.note(stage="ready", ready_ns=_file_time(site))
+            await site.note(stage="ready", setup_ns=setup_ns, ready_ns=site.file_time())
 
 
 async def _set_up(site: Site, agent: Agent, command: str, seconds: float) -> None:
@@ -99,9 +106,3 @@ async def _log(agent: Agent, text: str) -> None:
         async with agent.change() as change:
             for chunk in chunks(text):
                 change.notice(chunk)
-
-
-def _file_time(site: Site) -> int:
-    """Now, by the clock that stamps files, which lags the system's."""
-    os.utime(site.folder)
-    return os.stat(site.folder).st_ctime_ns

@@ -9,7 +9,7 @@ from trio_swarm.agents.agent import Agent
 from trio_swarm.agents.roster import Roster
 from trio_swarm.protocol.errors import SwarmError
 from trio_swarm.worktrees import checking, scripts
-from trio_swarm.worktrees.site import Site
+from trio_swarm.worktrees.site import Site, lock_for
 
 logger = logging.getLogger(__name__)
 
@@ -25,7 +25,7 @@ async def _recover(agent: Agent) -> None:
     try:
         site = Site.of(agent)
         if site.record.stage == "made" or os.path.lexists(checking.place(site)):
-            async with site.locked():
+            async with lock_for("preparing", site.folder), site.locked():
                 await scripts.end_strays(site.folder)
                 await checking.clear(site)
         if site.record.stage in ("planned", "making", "made"):

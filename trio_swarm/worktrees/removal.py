@@ -9,17 +9,22 @@ import logging
 import os
 import shlex
 
+import trio
+
 from trio_swarm.agents import launching
 from trio_swarm.agents.roster import Roster
 from trio_swarm.agents.store import Store
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.protocol.methods.worktree import Kept, Saved
 from trio_swarm.system import files
-from trio_swarm.worktrees import checking, ignored, landing, nesting, saving, scripts, snapshot
+from trio_swarm.worktrees import checking, landing, leftovers, nesting, saving, scripts, snapshot
 from trio_swarm.worktrees.site import Site, read_record
 from trio_swarm.worktrees.snapshot import Snapshot
 
 logger = logging.getLogger(__name__)
+
+# A removal cannot be called off, so a filter that hangs would hold up the daemon's exit for ever.
+PATIENCE_SECONDS = 300
 
 
 class Removal:
@@ -34,17 +39,22 @@ class Removal:
         """For when the agent's processes have ended, and its folder is about to go."""
         places = self._roster.context.places
         path, aside = os.path.join(places.worktrees, id_), os.path.join(places.saved, id_)
+        site, why = None, "The record of this worktree is missing."
         try:
             if site := self._site(id_):
-                async with site.locked():
-                    await self._release(site, aside)
-            why = "The record of this worktree is missing."
+                with trio.fail_after(PATIENCE_SECONDS):
+                    async with site.locked():
+                        await self._release(site, aside)
+        except trio.TooSlowError:
+            why = f"Saving its work took over {PATIENCE_SECONDS} s."
         except (SwarmError, OSError) as error:
             why = str(files.explain(error, path) if isinstance(error, OSError) else error)
         if os.path.lexists(path):
             self.kept.append(Kept(path, f"The worktree was left in place. {why}"))
+        elif site and (remains := site.own_git_dir()):
+            self.kept.append(Kept(remains, f"This is what git has of the deleted worktree. {why}"))
         if os.path.isdir(aside):
-            self.kept.append(Kept(aside, "It wrote files that git ignores. They were set aside."))
+            self.kept.append(Kept(aside, "It wrote files that git leaves out. They are here."))
         if self.saved or self.kept:  # The reply may never arrive.
             logger.info("%s: saved %s, kept %s", id_, self.saved, self.kept)
 
@@ -64,20 +74,20 @@ class Removal:
         if site.record.stage == "made":
             await scripts.end_strays(site.folder)
         await checking.clear(site)
+        taken_ns = site.file_time()
         try:
             work = await _before_any_deletion(site, await snapshot.take(site))
             tip = await git.resolve(ref := f"refs/heads/{worktree.branch}")
             await saving.save(site, work, tip)
         finally:
             if await git.resolve(saved := saving.ref_of(site)):
-                command = ["git", "-C", git.folder, "worktree", "add", "-b", site.id]
-                beside = f"{worktree.git_dir.removesuffix('/.git')}-{site.id}"
-                self.saved = Saved(saved, shlex.join([*command, beside, saved]))
+                self.saved = Saved(saved, self._way_back(site, saved))
         await self._check_unneeded(site, work)
-        if work.git_dir:
+        if work.has_folder:
             os.makedirs(os.path.dirname(aside), 0o700, exist_ok=True)
-            await ignored.set_aside(site, aside)
-        await site.note(stage="removing", last_tree=work.tree)
+            await leftovers.set_aside(site, work, taken_ns, aside)
+        with contextlib.suppress(OSError):  # The disk may be full, and this is the way to room.
+            await site.note(stage="removing", last_tree=work.tree)
         await site.discard(worktree.path)
         if site.exists:
             raise SwarmError(Code.NO_WORKTREE, "git does not list it as one.")
@@ -85,12 +95,20 @@ class Removal:
             # Git refuses if the branch is checked out somewhere, and then it stays.
             await site.administer("branch", "--quiet", "-D", worktree.branch)
 
+    def _way_back(self, site: Site, ref: str) -> str:
+        """Not through the checkout it came from, which may be another agent's and go next."""
+        home, beside = site.worktree.git_dir.removesuffix("/.git"), site.worktree.repository
+        if home != site.worktree.git_dir or beside.startswith(self._roster.context.places.state):
+            beside = home
+        words = ["git", "-C", home, "worktree", "add", "-b", site.id, f"{beside}-{site.id}", ref]
+        return shlex.join(words)
+
     async def _check_unneeded(self, site: Site, work: Snapshot) -> None:
         for other in self._roster.agents.values():
             if not other.is_removed and f"{other.spec.cwd}/".startswith(f"{site.worktree.path}/"):
                 raise SwarmError(Code.AGENT_BUSY, f"The agent {other.spec.name} works in it.")
         inner = await nesting.with_own_work(site, work)
-        if inner or await nesting.hidden_work(site.inside, work):
+        if inner or await nesting.hidden_work(site.repository, work):
             why = f"A repository inside it has work of its own.{landing.listing(inner)}"
             raise SwarmError(Code.LOCAL_CHANGES, why)
 
@@ -105,6 +123,6 @@ async def _before_any_deletion(site: Site, work: Snapshot) -> Snapshot:
     git, last = site.repository, site.record.last_tree
     if last is None or not await git.resolve(last, "tree"):
         return work
-    if work.git_dir and await git.text("diff-tree", "-r", "--diff-filter=d", last, work.tree):
+    if work.has_folder and await git.text("diff-tree", "-r", "--diff-filter=d", last, work.tree):
         return work
     return dataclasses.replace(work, tree=last)

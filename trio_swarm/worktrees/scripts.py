@@ -88,7 +88,7 @@ async def run(
 
 
 async def end_strays(folder: str) -> None:
-    """Those of a command whose daemon was killed."""
+    """Those of a command that nothing else will end, as when its daemon was killed."""
     await processes.sweep(_owner(folder))
 
 

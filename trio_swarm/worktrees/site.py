@@ -7,6 +7,8 @@ worktree.lock   held while the worktree is being changed, also by a git that out
 """
 
 import contextlib
+import fcntl
+import glob
 import os
 import weakref
 from collections.abc import AsyncIterator, Mapping
@@ -37,6 +39,8 @@ class Squash(Struct, frozen=True):
 
     tip: str
     commit: str
+    is_whole: bool = True
+    """False if a merge driver had a say, since that may drop a side."""
 
 
 class Record(Struct, frozen=True, kw_only=True):
@@ -45,9 +49,11 @@ class Record(Struct, frozen=True, kw_only=True):
     """A copy, so that the work can be saved even if the agent's own record is damaged."""
     stage: Stage = "planned"
     was_used: bool = False
+    setup_ns: int = 0
     ready_ns: int = 0
+    """What was written from `setup_ns` until this is no one's work."""
     copied: dict[str, str] = {}
-    """A digest of each included file that git does not ignore."""
+    """Digests of the included files that git sees, or might come to see."""
     merged_into: str | None = None
     squashes: tuple[Squash, ...] = ()
     last_tree: str | None = None
@@ -127,6 +133,45 @@ class Site:
         """The branch that its work is meant for."""
         return self.worktree.base_branch or self.record.merged_into
 
+    def check_whole(self, name: str) -> None:
+        """Files that a removal had already deleted would pass for the agent's work."""
+        if self.record.stage == "removing":
+            cure = f"`swarm rm {name}` finishes that, and says where its work is."
+            raise SwarmError(Code.NO_WORKTREE, f"The worktree of {name} was being removed. {cure}")
+
+    def own_git_dir(self) -> str | None:
+        """Its HEAD, index and submodules are there, and outlast a folder that is deleted."""
+        top = f"{self.worktree.git_dir}/worktrees"
+        for name in glob.glob("*/gitdir", root_dir=top):
+            folder = os.path.dirname(f"{top}/{name}")
+            with contextlib.suppress(FileNotFoundError):
+                link = os.path.join(folder, os.fsdecode(files.read(f"{top}/{name}")).rstrip("\n"))
+                if os.path.realpath(link) == os.path.realpath(f"{self.worktree.path}/.git"):
+                    return folder
+        return None
+
+    def file_time(self) -> int:
+        """Now, by the clock that stamps files, which lags the system's."""
+        os.utime(self.folder)
+        return os.stat(self.folder).st_ctime_ns
+
+    async def git_dir_of(self, checkout: str) -> str:
+        """Raises unless a git that is run there works on those files, and on our repository."""
+        asked = ("rev-parse", "--absolute-git-dir", "--show-toplevel")
+        said = (await self.git_at(checkout).run(*asked, ok=None)).text
+        git_dir = said.removesuffix(f"\n{os.path.realpath(checkout)}")
+        if not git_dir.startswith(f"{self.worktree.git_dir}/worktrees/"):
+            cut_off = f"{checkout} is no longer a worktree of {self.worktree.repository}."
+            cure = "`git worktree repair`, run in the latter, may mend that."
+            raise SwarmError(Code.NO_WORKTREE, f"{cut_off} {cure}")
+        if git_dir == said:
+            astray = f"core.worktree sends git from {checkout} to another folder."
+            cure = (
+                f"Move that setting from `config` to `config.worktree` in {self.worktree.git_dir}."
+            )
+            raise SwarmError(Code.NO_WORKTREE, f"{astray} {cure}")
+        return git_dir
+
     def git_at(self, folder: str) -> Git:
         return Git(folder, self.env, self.umask, self._lock).at(folder)
 
@@ -144,13 +189,15 @@ class Site:
                 self.record = self._read()
                 yield
             finally:
+                # A filter's or a signer's helper may live on with a copy of the descriptor.
+                fcntl.flock(self._lock, fcntl.LOCK_UN)
                 os.close(self._lock)
                 self._lock = None
 
     async def administer(self, *words: str) -> str:
         """Git fails on a worktree that another git is just adding, so these go one at a time."""
         async with lock_for("worktrees", self.worktree.git_dir):
-            with trio.CancelScope(shield=True):
+            with trio.CancelScope(shield=words[:2] != ("worktree", "list")):
                 said = await self.repository.text(*words)
         return said
 

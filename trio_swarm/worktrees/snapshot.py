@@ -4,7 +4,7 @@ import contextlib
 import os
 import shutil
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import trio
@@ -32,7 +32,7 @@ class Snapshot:
     tree: str
     staged: str | None = None
     git_dir: str | None = None
-    """None if the folder is gone."""
+    has_folder: bool = False
     unresolved: tuple[str, ...] = ()
     nested: tuple[str, ...] = ()
     """Untracked repositories, which no tree can hold."""
@@ -49,27 +49,32 @@ async def take(site: Site) -> Snapshot:
     """Of a worktree that is gone or half made, what was committed."""
     worktree, git = site.worktree, site.repository
     if site.exists and site.record.stage not in ("planned", "making"):
-        git_dir = (await site.inside.run("rev-parse", "--absolute-git-dir", ok=None)).text
-        if os.path.dirname(git_dir) != f"{worktree.git_dir}/worktrees":
-            cut_off = f"{worktree.path} is no longer a worktree of {worktree.repository}."
-            cure = "`git worktree repair`, run in the latter, may mend that."
-            raise SwarmError(Code.NO_WORKTREE, f"{cut_off} {cure}")
+        git_dir = await site.git_dir_of(worktree.path)
         return await _of_checkout(site.inside, git_dir, site.record.copied)
     head = None
     if site.record.stage != "planned":
         listed = await site.listed(worktree.path)
         head = listed.head if listed else await git.resolve(f"refs/heads/{worktree.branch}")
     head = head or worktree.start
-    return Snapshot(head, await git.text("rev-parse", f"{head}^{{tree}}"))
+    staged, remains = None, site.own_git_dir()
+    if remains and os.path.exists(f"{remains}/index"):
+        with _index_copy(git.using(GIT_DIR=remains), remains) as copy:
+            staged = (await copy.run("write-tree", ok=None)).text or None
+    return Snapshot(head, await git.text("rev-parse", f"{head}^{{tree}}"), staged, remains)
 
 
-async def _of_checkout(git: Git, git_dir: str, copied: Mapping[str, str]) -> Snapshot:
-    head = await git.resolve("HEAD")
+@contextlib.contextmanager
+def _index_copy(git: Git, git_dir: str) -> Iterator[Git]:
     with tempfile.TemporaryDirectory(prefix="trio-swarm-") as scratch:
         with contextlib.suppress(FileNotFoundError):
             # With its time, by which git knows which entries are too recent to trust.
             shutil.copy2(f"{git_dir}/index", scratch)
-        git = git.using("core.splitIndex=false", GIT_INDEX_FILE=f"{scratch}/index")
+        yield git.using("core.splitIndex=false", GIT_INDEX_FILE=f"{scratch}/index")
+
+
+async def _of_checkout(inside: Git, git_dir: str, copied: Mapping[str, str]) -> Snapshot:
+    head = await inside.resolve("HEAD")
+    with _index_copy(inside, git_dir) as git:
         listing = await git.fields("ls-files", "-z", "-v", "--stage")
         hidden, unresolved, submodules = await trio.to_thread.run_sync(_sort, git.folder, listing)
         staged = None if unresolved else await git.text("write-tree")
@@ -85,7 +90,7 @@ async def _of_checkout(git: Git, git_dir: str, copied: Mapping[str, str]) -> Sna
             await git.run(*adding, feed=joined(new))
         tree = await git.text("write-tree")
     nested = tuple(path[:-1] for path in others.fields if path.endswith("/"))
-    return Snapshot(head, tree, staged, git_dir, unresolved, nested, submodules)
+    return Snapshot(head, tree, staged, git_dir, True, unresolved, nested, submodules)
 
 
 def _sort(top: str, listing: list[str]) -> tuple[list[str], tuple[str, ...], tuple[str, ...]]:

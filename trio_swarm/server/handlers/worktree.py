@@ -1,4 +1,3 @@
-import contextlib
 import functools
 
 import trio
@@ -7,14 +6,15 @@ from msgspec.structs import replace
 from trio_swarm.agents import family, launching, membership
 from trio_swarm.agents.agent import Agent
 from trio_swarm.protocol import methods, records
-from trio_swarm.protocol.errors import SwarmError
+from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.server.call import Call, handler
-from trio_swarm.system import git
+from trio_swarm.system import files, git
 from trio_swarm.worktrees import diffing, merging, origin, preparing
 from trio_swarm.worktrees.site import Site
 
 # A script may go to the agent's folder next. Only a large repository takes longer.
 _CHECKOUT_SECONDS = 10
+MEASURE_SECONDS = 20
 
 
 async def spawn(call: Call, asked: methods.Spawn) -> records.Agent:
@@ -29,16 +29,30 @@ async def spawn(call: Call, asked: methods.Spawn) -> records.Agent:
     return accepted
 
 
-async def unmerged(agents: list[Agent]) -> list[methods.Unmerged]:
-    """For a summary, which a broken worktree must not spoil."""
+async def unmerged(agents: list[Agent], problems: list[records.Problem]) -> list[methods.Unmerged]:
+    """For a summary, which a broken or huge worktree must not spoil. That joins `problems`."""
     found = []
     for agent in (agent for agent in agents if agent.spec.worktree):
-        with contextlib.suppress(SwarmError, OSError):
-            size = await diffing.diff(Site.of(agent), stat=True, after=None)
-            if size.files_changed:
-                counts = size.files_changed, size.insertions, size.deletions
-                found.append(methods.Unmerged(agent.id, agent.spec.name, *counts))
+        try:
+            size = await _measure(agent)
+        except SwarmError as error:
+            unknown = f"Its changes could not be measured. {error}"
+            problems += [] if agent.is_removed else [records.Problem(error.code, unknown, agent.id)]
+            continue
+        if size.files_changed:
+            counts = size.files_changed, size.insertions, size.deletions
+            found.append(methods.Unmerged(agent.id, agent.spec.name, *counts))
     return found
+
+
+async def _measure(agent: Agent) -> methods.Changes:
+    try:
+        with trio.move_on_after(MEASURE_SECONDS):
+            return await diffing.diff(Site.of(agent), stat=True, after=None)
+    except OSError as error:
+        raise files.explain(error, agent.spec.cwd) from None
+    slow = f"git took over {MEASURE_SECONDS} s. `swarm diff --stat {agent.spec.name}` waits for it."
+    raise SwarmError(Code.TIMEOUT, slow)
 
 
 @handler

@@ -63,8 +63,7 @@ def merge(args: Args) -> int:
         try:
             merged = client.call("agent.merge", agent=agent["id"], env=dict(os.environ), **params)
         except KeyboardInterrupt:
-            now = "Called off, unless the check had passed." if args.check else "The merge goes on."
-            output.hint(f"\n{now} {unsure}")
+            output.hint(f"\nCalled off, unless it was already landing. {unsure}")
             return output.DETACHED
         except SwarmError as error:
             if error.code != Code.CONNECTION_LOST:
