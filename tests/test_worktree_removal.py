@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.repository import Repository
+from tests.support.waiting import is_alive, pid_in
 from tests.test_full_disk import disk  # noqa: F401
 
 pytestmark = pytest.mark.slow
@@ -104,7 +105,13 @@ def test_on_a_full_disk_work_is_saved_to_make_room_or_else_stays(disk):  # noqa:
     for name, top in (("far", repo.top), ("near", near)):
         start = f"swarm run -w -e shell -n {name} 'seq 9999 > c; echo plan > plan.log'"
         disk.run("sh", "-c", f'cd "{top}" && {start}')
+    settings = f"[worktrees]\nsetup = 'echo $$ > {disk.root}/pid; exec sleep 300'"
+    disk.run("tee", disk.state / "config.toml", input=settings)
+    disk.run("sh", "-c", f'cd "{repo.top}" && swarm run -d -w -e shell -n new')
+    setup = pid_in(disk.root / "pid")
     disk.fill()
+    disk.swarm("stop", "new", status=None)
+    assert not is_alive(setup)
     stays = disk.json("rm", "near")
     assert ("saved" in stays, "No space left" in stays["kept"][0]["detail"]) == (False, True)
     assert disk.run("tail", "-1", stays["kept"][0]["path"] + "/c").stdout == "9999\n"
