@@ -14,6 +14,7 @@ from trio_swarm.server.call import Call, handler
 from trio_swarm.server.handlers import worktree
 from trio_swarm.server.handlers.turn import number_of
 from trio_swarm.system import files
+from trio_swarm.worktrees import preparing, scripts
 from trio_swarm.worktrees.removal import Removal
 
 
@@ -94,6 +95,7 @@ async def stop(call: Call, asked: methods.Stop) -> records.Agent:
         # It may well be this agent that is filling the disk.
         with trio.CancelScope(shield=True):
             await call.roster.context.keeper(agent).sweep(None)
+            await scripts.end_strays(agent.store.folder)
         cause = files.explain(error, agent.store.folder)
         ended = "Its processes were ended. It is recorded as stopped once that can be written."
         raise SwarmError(cause.code, f"{ended} {cause}") from None
@@ -103,10 +105,10 @@ async def stop(call: Call, asked: methods.Stop) -> records.Agent:
         return agent.ledger.launch is None or agent.ledger.launch.ending != "stop"
 
     with trio.move_on_after(commands.STOP_SECONDS):
+        await preparing.wait_for_stop(agent)
         await agent.wait_until(is_over)
-    if not is_over():
-        raise _not_yet(agent, "stopped")
-    return agent.describe()
+        return agent.describe()
+    raise _not_yet(agent, "stopped")
 
 
 @handler

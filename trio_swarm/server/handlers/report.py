@@ -50,7 +50,7 @@ async def digest(call: Call, asked: methods.ReadDigest) -> methods.Digest:
         usage=sum((brief.usage for brief in briefs), Usage()),
         runs=sorted(runs, key=lambda run: run.due_at)[-limits.PAGE_COUNT :],
         agents=[agent.describe() for agent in news],
-        unmerged=await worktree.unmerged(news),
+        unmerged=await worktree.unmerged(news, problems),
         problems=problems,
     )
 
