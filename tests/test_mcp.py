@@ -8,6 +8,7 @@ import sys
 
 import pytest
 
+from tests.support import spent_puppet
 from tests.support.machine import CHECKOUT
 from tests.support.waiting import until
 from trio_swarm.frontends.mcp.reports import PAGE_CHARACTERS
@@ -23,8 +24,8 @@ def documented(language):
 class Host:
     """A program outside the daemon that has started the server."""
 
-    def __init__(self, machine, *flags):
-        self.process = machine.start("swarm", "mcp", *flags, stdin=subprocess.PIPE)
+    def __init__(self, machine, *flags, **options):
+        self.process = machine.start("swarm", "mcp", *flags, stdin=subprocess.PIPE, **options)
         self._ids = itertools.count(1)
         client = {"clientInfo": {"name": "test", "version": "1"}, "capabilities": {}}
         self.begin("initialize", protocolVersion="2025-06-18", **client)
@@ -90,6 +91,12 @@ def test_claude_spawns_and_awaits_a_child_within_its_own_bounds(machine, model):
     assert "CHILD_LIMIT" in claude_uses(machine, "spawn", "second", prompt="a grandchild")
     machine.spawn(name="free")
     assert "NOT_PERMITTED" in claude_uses(machine, "send", agent="free", prompt="touch x")
+    assert "NOT_PERMITTED" in claude_uses(machine, "cancel", agent="free")
+
+    machine.wait(name="second")
+    write = f"TOOL: Write {json.dumps({'file_path': f'{machine.home}/x', 'content': 'x'})}"
+    claude_uses(machine, "spawn", prompt=write, engine="claude", name="away", cwd="~")
+    machine.reaches("away", permissions="ask", phase="blocked")
 
 
 def test_codex_hides_its_variables_yet_its_child_has_the_daemon_and_the_login(machine, model):
@@ -116,7 +123,12 @@ def test_outcomes_are_told_as_they_are_whatever_becomes_of_the_daemon(machine):
     early = host.use("wait", agent="a", timeout=0)
     assert (early["status"], "result" in early) == ("working", False)
     assert host.use("send", agent="a", prompt="touch never")["turn"] == "t2"
-    assert host.use("cancel", agent="a")["status"] == "cancelled"
+    assert host.use("cancel", agent="a", turn="t2") == {
+        "agent": "a",
+        "turn": "t2",
+        "status": "cancelled",
+        "other_unfinished_turns": ["t1"],
+    }
 
     host.begin("tools/call", name="wait", arguments={"agent": "a", "turn": "t1"})
     assert [agent["phase"] for agent in host.use("list")["agents"]] == ["working"]
@@ -140,14 +152,18 @@ def test_no_tool_approves_and_a_caller_from_outside_has_a_ceiling(machine, puppe
     host.begin("tools/list")
     names = [tool["name"] for tool in host.reply()["tools"]]
     assert names == ["spawn", "send", "wait", "result", "list", "cancel"]
-    script = "ask('1', 'make deploy'); hear(); done(result='deployed')"
+    script = (
+        "ask('1', 'make deploy'); hear(); ask('2', 'make more'); hear(); done(result='deployed')"
+    )
     assert host.use("spawn", name="a", prompt=script)["permissions"] == "ask"
     (request,) = host.use("wait", agent="a")["requests"]
     assert request["user_runs"].startswith("swarm approve a --request r1")
-    host.begin("tools/call", name="wait", arguments={"agent": "a"})
+    host.begin("tools/call", name="wait", arguments={"agent": "a", "timeout": 9999})
     assert "agents" in host.use("list")  # The second wait does not come back with the same news.
-    machine.swarm("approve", "a")
-    assert host.report()["result"] == "deployed"
+    machine.call("agent.answer", agent="a", allow=True)
+    assert host.report()["requests"][0]["asks"] == "Needs approval: Bash: make more"
+    machine.call("agent.answer", agent="a", allow=True)
+    assert host.use("wait", agent="a")["result"] == "deployed"
 
     identity = ("-c", "user.name=test", "-c", "user.email=test@example.invalid")
     machine.run("git", "init", "-q")
@@ -164,6 +180,50 @@ def test_no_tool_approves_and_a_caller_from_outside_has_a_ceiling(machine, puppe
     ):
         assert "swarm mcp --permissions" in host.refusal(tool, prompt="true", **arguments)
     assert len(machine.call("agent.list")["agents"]) == 3
+
+
+@pytest.mark.slow
+def test_a_caller_learns_what_goes_on_by_itself_and_what_was_left_undone(machine):
+    spent_puppet.install(machine)
+    host = Host(machine)
+    gated = "while not os.path.exists('go'): time.sleep(0.02)" + spent_puppet.HIT_LIMIT
+    host.use("spawn", name="a", prompt=gated)
+    host.use("send", agent="a", prompt="ask('1', 'make'); hear(); done()")
+    (machine.work / "go").touch()
+    machine.reaches(state="held")
+    cut = host.use("wait", agent="a", turn="t1")
+    assert (cut["status"], cut["continued_by"]) == ("failed", "t3")
+    assert "do not send the task again, `wait` for t3" in cut["next"]
+    held = host.use("wait", agent="a", turn="t3")
+    assert held["reason"].startswith("Usage limit.")
+    assert "goes on by itself" in held["next"]
+
+    machine.call("agent.update", agent="a", request_timeout=0.01)
+    machine.call("agent.resume", agent="a")
+    machine.reaches(phase="working")
+    host.use("send", agent="a", prompt="done()")
+    assert host.use("cancel", agent="a")["turn"] == "t3"
+    machine.wait()
+    assert host.use("result", agent="a", turn="t2")["requests_denied_unanswered"] == 1
+
+
+@pytest.mark.slow
+def test_edits_are_not_lent_to_a_folder_where_the_caller_lacks_them(machine, puppet):
+    machine.call("daemon.ping")
+    host = Host(machine, "--permissions", "edits", umask=0o027)
+    for folder in ("src", ".husky", "../work-too"):
+        (machine.work / folder).mkdir()
+    (machine.work / "link").symlink_to(machine.home)
+    for folder in (".husky", "../work-too", "link"):
+        refusal = host.refusal("spawn", prompt="done()", cwd=folder, permissions="edits")
+        assert "without asking, and you may not" in refusal
+    assert host.use("spawn", prompt="done()", cwd="link")["permissions"] == "ask"
+    puppet(name="away", cwd=str(machine.home), permissions="edits")
+    assert "NOT_PERMITTED" in host.refusal("send", agent="away", prompt="done()")
+
+    masked = "done(result=oct(os.umask(0)))"
+    assert host.use("spawn", name="a", prompt=masked, cwd="src")["permissions"] == "edits"
+    assert host.use("wait", agent="a")["result"] == "0o27"
 
 
 @pytest.mark.slow

@@ -1,65 +1,104 @@
 """What the tools do."""
 
+import contextlib
 import os
 import secrets
-from typing import get_args
+from datetime import UTC, datetime
 
 import msgspec
 import trio
 
+from trio_swarm.client import open_client
 from trio_swarm.frontends.calling import call_daemon, submit
 from trio_swarm.frontends.mcp import reports, tools
 from trio_swarm.frontends.mcp.reports import Json
+from trio_swarm.frontends.mcp.rights import Rights, level_of
 from trio_swarm.protocol import methods
 from trio_swarm.protocol.errors import Code, SwarmError
-from trio_swarm.protocol.records import Agent, Permissions
-
-_LEVELS = get_args(Permissions)
+from trio_swarm.protocol.records import Agent, Permissions, Turn
 
 
 class Delegation:
     def __init__(self, own_agent: str | None, ceiling: Permissions) -> None:
         """`ceiling` is the level of a caller that is not one of the daemon's agents."""
         self._own_agent, self._ceiling = own_agent, ceiling
-        self._reported: set[tuple[str, str]] = set()
+        self._reported: dict[str, set[object]] = {}
+        """For each agent, the obstacles that the caller was last told of."""
+        os.umask(umask := os.umask(0o077))
+        self._umask = umask
 
     async def spawn(self, asked: tools.Spawn) -> Json:
         given: Json = msgspec.structs.asdict(asked) | {"cwd": _folder(asked.cwd)}
-        spawn = methods.Spawn(**given, key=secrets.token_hex(16))
-        if await self._own() is None:  # Otherwise the daemon goes by the parent.
-            spawn.env, spawn.permissions = dict(os.environ), asked.permissions or self._ceiling
-            self._check_level(_level(asked.engine, spawn.permissions), None)
+        spawn = methods.Spawn(**given, umask=self._umask, key=secrets.token_hex(16))
+        rights = await self._rights()
+        most = "ask" if rights.lacks_edits_in(spawn.cwd) else rights.level
+        rights.check_folder(asked.permissions or most, spawn.cwd)
+        if rights.agent is None or most != rights.level:  # Otherwise the daemon goes by the parent.
+            spawn.permissions = asked.permissions or most
+        if rights.agent is None:
+            rights.check_level(level_of(asked.engine, asked.permissions or most))
+            spawn.env = dict(os.environ)
         return reports.of_agent(await submit(spawn)) | {"turn": "t1"}
 
     async def send(self, asked: tools.Send) -> Json:
-        agent = await self._directed(asked.agent)
+        agent, rights = await self._other(asked.agent), await self._rights()
+        level = level_of(agent.engine, agent.permissions)
+        if rights.agent is None:
+            rights.check_level(level)
+        if agent.branch is None:  # Edits in a worktree touch only that copy.
+            rights.check_folder(level, _folder(agent.cwd))
         turn = await submit(methods.Send(agent.id, asked.prompt, key=secrets.token_hex(16)))
-        return reports.of_turn(agent, turn)
+        return reports.of_turn(agent, turn)  # No more calls: an error would invite a second send.
 
     async def wait(self, asked: tools.Wait) -> Json:
         agent = await self._other(asked.agent)
         turn = await call_daemon(methods.GetTurn(agent.id, asked.turn))
-        # Told of the same request at once each time, a model would ask again without pause.
-        is_known = bool(_obstacles(agent)) and _obstacles(agent) <= self._reported
         with trio.move_on_after(asked.timeout):
-            await call_daemon(methods.WaitTurn(agent.id, turn.id, or_blocked=not is_known))
+            await self._until_news(turn)
         return await self.result(tools.Result(agent.id, turn.id))
 
     async def result(self, asked: tools.Result) -> Json:
         turn = await call_daemon(methods.GetTurn(asked.agent, asked.turn))
         agent = await call_daemon(methods.GetAgent(turn.agent))
-        self._reported |= _obstacles(agent)
-        return reports.of_turn(agent, turn, asked.offset)
+        if turn.ended_at is None:
+            self._reported[agent.id] = _obstacles(agent)
+        return reports.of_turn(agent, turn, await _unfinished(agent), asked.offset)
 
     async def list(self, _: tools.List) -> Json:
         agents = (await call_daemon(methods.ListAgents())).agents
         return {"you": self._own_agent, "agents": [reports.of_agent(agent) for agent in agents]}
 
     async def cancel(self, asked: tools.Cancel) -> Json:
-        agent = await self._directed(asked.agent)
-        turn = await call_daemon(methods.GetTurn(agent.id, asked.turn))
+        agent = await self._other(asked.agent)
+        (await self._rights()).check_level(level_of(agent.engine, agent.permissions))
+        foremost = next((turn.id for turn in await _unfinished(agent)), None)
+        turn = await call_daemon(methods.GetTurn(agent.id, asked.turn or foremost))
         await call_daemon(methods.Cancel(agent.id, turn.id))
         return await self.result(tools.Result(agent.id, turn.id))
+
+    async def _until_news(self, turn: Turn) -> None:
+        """Not `or_blocked`: told of one request at once each time, a model would never pause."""
+        trouble = None
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(self._cancel_at_new_obstacle, turn.agent, nursery.cancel_scope)
+            try:
+                await call_daemon(methods.WaitTurn(turn.agent, turn.id))
+            except SwarmError as error:
+                trouble = error
+            nursery.cancel_scope.cancel()
+        if trouble:
+            raise trouble
+
+    async def _cancel_at_new_obstacle(self, agent: str, waiting: trio.CancelScope) -> None:
+        known = self._reported.get(agent, set())
+        with contextlib.suppress(SwarmError):  # The wait runs into the same, and tells of it.
+            async with (
+                open_client() as swarm,
+                swarm.subscribe(agent, types=["agent.updated"]) as changes,
+            ):
+                while _obstacles(await swarm.call_until_answered(methods.GetAgent(agent))) <= known:
+                    await anext(changes, None)
+                waiting.cancel()
 
     async def _other(self, name: str) -> Agent:
         agent = await call_daemon(methods.GetAgent(name))
@@ -67,34 +106,23 @@ class Delegation:
             raise SwarmError(Code.INVALID_PARAMS, f"{agent.name} is you. Name another agent.")
         return agent
 
-    async def _directed(self, name: str) -> Agent:
-        """Giving orders to an agent with wider permissions would be a way to borrow them."""
-        agent = await self._other(name)
-        self._check_level(_level(agent.engine, agent.permissions), await self._own())
-        return agent
-
-    async def _own(self) -> Agent | None:
+    async def _rights(self) -> Rights:
         agents = (await call_daemon(methods.ListAgents())).agents if self._own_agent else ()
         own = next((agent for agent in agents if agent.id == self._own_agent), None)
-        is_a_persons_shell = own and own.terminal and own.engine == "shell"
-        return None if is_a_persons_shell else own
-
-    def _check_level(self, level: Permissions, own: Agent | None) -> None:
-        most = _level(own.engine, own.permissions) if own else self._ceiling
-        if _LEVELS.index(level) > _LEVELS.index(most):
-            wider = f"That agent acts at the level `{level}`, and yours is `{most}`."
-            verb = f"set {own.name}" if own else "mcp"
-            cure = f"The user can raise yours with `swarm {verb} --permissions {level}`."
-            raise SwarmError(Code.NOT_PERMITTED, f"{wider} {cure}")
+        if own is None or (own.terminal and own.engine == "shell"):  # A person's own shell.
+            return Rights(self._ceiling, _folder("."), None)
+        return Rights(level_of(own.engine, own.permissions), _folder(own.cwd), own.name)
 
 
-def _level(engine: str | None, permissions: Permissions) -> Permissions:
-    return "all" if engine == "shell" else permissions  # A shell never asks.
+async def _unfinished(agent: Agent) -> list[Turn]:
+    """The running one first. A turn that continues another goes ahead of older ones."""
+    page = await call_daemon(methods.ListTurns(agent.id, unfinished_at=datetime.now(UTC)))
+    turns = (turn for turn in page.turns if turn.ended_at is None)
+    return sorted(turns, key=lambda turn: (turn.status == "queued", turn.continues is None))
 
 
-def _obstacles(agent: Agent) -> set[tuple[str, str]]:
-    held = ["held"] if agent.state == "held" else []
-    return {(agent.id, what) for what in (*held, *(request.id for request in agent.requests))}
+def _obstacles(agent: Agent) -> set[object]:
+    return {*agent.requests, *([agent.reason] if agent.state == "held" else [])}
 
 
 def _folder(path: str) -> str:

@@ -1,5 +1,6 @@
 """Records as a model reads them: short, and with what to do next. Pure."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -19,18 +20,28 @@ def of_agent(agent: Agent) -> Json:
     return _present({name: getattr(agent, name) for name in fields} | _needs(agent))
 
 
-def of_turn(agent: Agent, turn: Turn, offset: int = 0) -> Json:
+def of_turn(agent: Agent, turn: Turn, unfinished: Sequence[Turn] = (), offset: int = 0) -> Json:
     report: Json = {"agent": agent.name, "turn": turn.id, "status": turn.status}
+    report["other_unfinished_turns"] = [other.id for other in unfinished if other.id != turn.id]
     if turn.ended_at is None:
-        needs = _present(_needs(agent))
-        who = "Only a person can unblock it: tell the user. " if needs else ""
-        return report | needs | {"next": f"It has not finished. {who}`wait` waits for it."}
-    end = offset + PAGE_CHARACTERS
+        return _present(report | _needs(agent) | {"next": _while_unfinished(agent)})
+    end, advice = offset + PAGE_CHARACTERS, []
     report |= {"error": turn.error and turn.error.detail, "result": (turn.result or "")[offset:end]}
     report |= {"start_of_result_is_missing": turn.result_truncated, "background": agent.background}
+    report |= {"continued_by": turn.continued_by, "requests_denied_unanswered": turn.unanswered}
+    if then := turn.continued_by:
+        advice.append(
+            f"{then} picks it up by itself: do not send the task again, `wait` for {then}."
+        )
     if len(turn.result or "") > end:
-        report["next"] = f"There is more: call `result` with turn {turn.id} and offset {end}."
-    return _present(report)
+        advice.append(f"There is more: call `result` with turn {turn.id} and offset {end}.")
+    return _present(report | {"next": " ".join(advice)})
+
+
+def _while_unfinished(agent: Agent) -> str:
+    if agent.requests or (agent.reason and not agent.reason.resets_at):
+        return "It has not finished. Tell the user what it needs. `wait` waits for it."
+    return "It has not finished, and goes on by itself. `wait` waits for it."
 
 
 def _needs(agent: Agent) -> Json:
@@ -39,7 +50,8 @@ def _needs(agent: Agent) -> Json:
         {"asks": wording.asking(request), "user_runs": wording.how_to_answer(record, request)}
         for request in record["requests"]
     ]
-    return {"requests": requests, "reason": agent.reason and agent.reason.detail}
+    reason = agent.reason.detail if agent.reason else wording.why_queued(record)
+    return {"requests": requests, "reason": reason}
 
 
 def _present(report: Json) -> Json:

@@ -70,7 +70,7 @@ class Cancel(Tool):
     """End a running or queued turn. The agent stays, and can be sent another prompt."""
 
     agent: AgentName
-    turn: TurnId = None
+    turn: Annotated[str | None, Meta(description="Default: the running one, or the next")] = None
 
 
 TOOLS = {tool.__name__.lower(): tool for tool in (Spawn, Send, Wait, Result, List, Cancel)}
