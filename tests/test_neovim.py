@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from tests.support import spent_puppet
 from tests.support.machine import CHECKOUT
 from tests.support.model import PINNED
 from tests.support.needs import lacks
@@ -116,11 +117,11 @@ def test_pick_send_a_selection_approve_and_watch_real_claude(machine, model, sta
 
 
 def test_a_late_answer_does_not_go_to_the_next_request(machine, puppet, start_nvim):
-    puppet("ask('1', 'ls'); hear(); ask('2', 'x\\n' * 99); done(result=str(hear()))")
+    puppet("ask('1', 'l\\0s'); hear(); ask('2', 'x\\n' * 99); done(result=str(hear()))")
     machine.reaches(phase="blocked")
     nvim = start_nvim()
     nvim.command("SwarmAnswer")
-    nvim.menu()
+    assert nvim.menu()["prompt"] == "a, r1: Bash: l s"
     machine.swarm("approve", "a")
     until(lambda: [request["id"] for request in machine.agent()["requests"]] == ["r2"])
     nvim.choose("Allow")
@@ -129,6 +130,38 @@ def test_a_late_answer_does_not_go_to_the_next_request(machine, puppet, start_nv
     assert nvim.menu()["labels"][0].startswith("Read it all first")
     nvim.choose("Deny, and say why")
     assert "'behavior': 'deny', 'message': 'typed words'" in machine.wait()["result"]
+
+
+def test_a_transcript_tells_what_goes_on_by_itself_and_survives_a_reload(machine, start_nvim):
+    spent_puppet.install(machine)
+    machine.configure("[limits]\nmax_working = 1\n")
+    machine.spawn(HOLD, name="busy")
+    machine.spawn("say('vim: set tabstop=3 :')" + spent_puppet.HIT_LIMIT, engine="claude")
+    machine.send("done()")
+    nvim = start_nvim()
+    nvim.command(f"vnew | setlocal buftype=nofile | file swarm://{machine.agent()['id']}")
+    nvim.command("set modeline modelines=99 | Swarm a")
+    nvim.has("Waiting for a place")
+    (machine.work / "go").touch()
+    nvim.has("· t1 failed: Out of quota\n  Do not send it again: t3 picks it up.")
+    machine.reaches(state="held")
+    machine.call("agent.resume", agent="a")
+    machine.reaches(phase="working")
+    nvim.command("SwarmCancel")
+    nvim.has("· t2 done")
+    assert machine.statuses() == ["failed", "done", "cancelled"]
+    assert nvim.lua(SCREEN).count("now held") == 1
+
+    nvim.command("call win_gotoid(bufwinid('swarm://')) | doautocmd BufRead | edit")
+    nvim.has("· t2 done")
+    assert (nvim.lua(SCREEN).count("· t2 done"), nvim.lua("vim.bo.tabstop")) == (1, 8)
+
+
+def test_a_prompt_that_is_sent_just_before_quitting_is_not_lost(machine, start_nvim):
+    start_nvim()
+    commands = ("+let g:swarm_engine = 'shell'", "+SwarmRun echo hello", "+qall")
+    machine.run(PINNED / "nvim", "--headless", "-n", "-u", machine.root / "init.lua", *commands)
+    assert machine.wait(name="echo")["result"] == "hello\n"
 
 
 def test_trouble_is_one_line_and_the_transcript_goes_on_where_it_was(machine, start_nvim):

@@ -5,10 +5,26 @@ local socket = require("swarm.socket")
 local M = {}
 
 local ATTEMPTS = 5
-local FIRST_RETRY_MS, LAST_RETRY_MS = 100, 5000
+local FIRST_RETRY_MS, LAST_RETRY_MS, LEAVING_MS = 100, 5000, 30000
+
+local unanswered = 0
+
+-- Or a prompt that is sent just before :quit would be lost.
+vim.api.nvim_create_autocmd("VimLeavePre", {
+  callback = function()
+    vim.wait(LEAVING_MS, function()
+      return unanswered == 0
+    end, 10)
+  end,
+})
+
+-- A menu cannot show a newline or a NUL.
+function M.one_line(text)
+  return (text:gsub("[%c ]+", " "))
+end
 
 function M.complain(text)
-  vim.notify("swarm: " .. text:gsub("%s+", " "), vim.log.levels.WARN)
+  vim.notify("swarm: " .. M.one_line(text), vim.log.levels.WARN)
 end
 
 -- A call that got no answer is made again, so it must name its request or turn, or carry a key.
@@ -17,20 +33,26 @@ function M.call(method, params, on_result)
     local close
     local function on_message(reply)
       close()
+      unanswered = unanswered - 1
       if reply.error then
         return M.complain(reply.error.message)
       end
-      on_result(reply.result)
+      local is_for_a_menu = method == "agent.list"
+      if not (is_for_a_menu and vim.v.exiting ~= vim.NIL) then
+        on_result(reply.result)
+      end
     end
     close = socket.open(method, params, number == 1, on_message, function(complaint)
       if not complaint and number < ATTEMPTS then
         return attempt(number + 1)
       end
+      unanswered = unanswered - 1
       local is_unsure = params.key and number > 1
       local unsure = is_unsure and " The prompt may have been accepted: check with :Swarm." or ""
       M.complain((complaint or "The daemon keeps hanging up.") .. unsure)
     end)
   end
+  unanswered = unanswered + 1
   attempt(1)
 end
 

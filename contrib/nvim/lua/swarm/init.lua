@@ -30,7 +30,8 @@ end
 local function describe(agent)
   local is_usual = agent.state == "live" or agent.state == "asleep"
   local status = is_usual and agent.phase or agent.state
-  return ("%-20s %-9s %-11s %s"):format(agent.name, agent.engine, status, agent.task)
+  local task = daemon.one_line(agent.task)
+  return ("%-20s %-9s %-11s %s"):format(agent.name, agent.engine, status, task)
 end
 
 -- Those who need you first, then the latest.
@@ -127,7 +128,7 @@ function M.answer()
       return ask(open[1])
     end
     choose(open, "Request", function(one)
-      return ("%s, %s: %s"):format(one.agent.name, one.request.id, one.request.title)
+      return requests.heading(one.agent, one.request)
     end, ask)
   end)
 end
@@ -135,8 +136,11 @@ end
 function M.cancel()
   with_agent(function(agent)
     local now = os.date("!%Y-%m-%dT%H:%M:%SZ", os.time() + 1)
-    daemon.call("turn.list", { agent = agent.id, unfinished_at = now, limit = 1 }, function(page)
-      local turn = page.turns[1]
+    daemon.call("turn.list", { agent = agent.id, unfinished_at = now }, function(page)
+      -- A turn that continues another, or that the engine began, runs ahead of older ones.
+      local turn = vim.iter(page.turns):find(function(one)
+        return one.status ~= "queued"
+      end) or page.turns[1]
       if not turn then
         return daemon.complain(agent.name .. " has no unfinished turn.")
       end

@@ -14,7 +14,7 @@ local function choices(request)
     }
   end
   local found = vim.tbl_map(function(option)
-    return { label = option, answer = { text = option } }
+    return { label = daemon.one_line(option), answer = { text = option } }
   end, request.options or {})
   return vim.list_extend(found, {
     { label = "Answer in your own words", answer = {}, ask = "Answer: " },
@@ -39,6 +39,10 @@ local function show_in_full(request)
   return close, needed <= vim.api.nvim_win_get_height(window)
 end
 
+function M.heading(agent, request)
+  return ("%s, %s: %s"):format(agent.name, request.id, daemon.one_line(request.title))
+end
+
 function M.ask(agent, request)
   if agent.terminal then
     return daemon.complain("Answer in its terminal: swarm attach " .. agent.name)
@@ -56,7 +60,7 @@ function M.ask(agent, request)
     table.insert(offered, 1, { label = "Read it all first: the window above shows only its start" })
   end
   vim.ui.select(offered, {
-    prompt = ("%s, %s: %s"):format(agent.name, request.id, request.title:gsub("%s+", " ")),
+    prompt = M.heading(agent, request),
     format_item = function(choice)
       return choice.label
     end,

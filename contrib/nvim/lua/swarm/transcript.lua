@@ -6,6 +6,13 @@ local M = {}
 
 local HISTORY_EVENTS, TOOL_LINES = 5000, 8
 local ENDINGS = { done = "DiagnosticOk", failed = "DiagnosticError" }
+local OPTIONS = {
+  buftype = "nofile",
+  bufhidden = "wipe",
+  swapfile = false,
+  modeline = false, -- An engine's text must not set options.
+  undolevels = -1,
+}
 local namespace = vim.api.nvim_create_namespace("swarm")
 local buffers = {}
 
@@ -78,7 +85,9 @@ end
 show["turn.ended"] = function(self, event)
   self:show_prompt(event.turn)
   local why = given(event.error) and ": " .. event.error.detail or ""
-  local outcome = ("· %s %s%s\n"):format(event.turn, event.status, why)
+  local sequel = given(event.continued_by)
+  local advice = sequel and ("\n  Do not send it again: %s picks it up."):format(sequel) or ""
+  local outcome = ("· %s %s%s%s\n"):format(event.turn, event.status, why, advice)
   self:remark(outcome, ENDINGS[event.status] or "DiagnosticWarn")
 end
 
@@ -110,11 +119,19 @@ show["request.closed"] = function(self, event)
   self:remark(("  %s %s%s"):format(event.request, event.outcome, text))
 end
 
+-- This also comes when only the pid has changed, and from each new daemon.
 show["agent.state"] = function(self, event)
+  local news
   if vim.list_contains({ "held", "stopped", "failed" }, event.state) then
     local why = given(event.reason) and ": " .. event.reason.detail or ""
-    self:remark(("· The agent is now %s%s"):format(event.state, why), "DiagnosticWarn")
+    news = ("· The agent is now %s%s"):format(event.state, why)
+  elseif event.state == "asleep" and next(self.queued) then
+    news = "· Waiting for a place under limits.max_working"
   end
+  if news and news ~= self.state_news then
+    self:remark(news, "DiagnosticWarn")
+  end
+  self.state_news = news
 end
 
 show["agent.removed"] = function(self)
@@ -122,14 +139,18 @@ show["agent.removed"] = function(self)
   self.stop()
 end
 
+-- The buffer may be there already, from a restored session.
 local function create(agent)
-  local buffer = vim.api.nvim_create_buf(false, true)
+  local buffer = vim.fn.bufadd("swarm://" .. agent.id)
   local self = setmetatable({ buffer = buffer, queued = {}, outputs = {} }, Transcript)
-  vim.api.nvim_buf_set_name(buffer, "swarm://" .. agent.id)
-  vim.b[buffer].swarm_agent = agent.id
-  for option, value in pairs({ bufhidden = "wipe", modifiable = false, undolevels = -1 }) do
+  for option, value in pairs(OPTIONS) do
     vim.bo[buffer][option] = value
   end
+  vim.fn.bufload(buffer)
+  vim.bo[buffer].modifiable = true
+  vim.api.nvim_buf_set_lines(buffer, 0, -1, true, {})
+  vim.bo[buffer].modifiable = false
+  vim.b[buffer].swarm_agent = agent.id
   vim.bo[buffer].filetype = "swarm"
   local cursor = { agent = agent.id, after = math.max(agent.last_seq - HISTORY_EVENTS, 0) }
   if cursor.after > 0 then
@@ -148,10 +169,20 @@ local function create(agent)
   })
   vim.api.nvim_create_autocmd("BufUnload", {
     buffer = buffer,
+    once = true,
     callback = function()
       buffers[agent.id] = nil
       self.stop()
     end,
+  })
+  vim.api.nvim_create_autocmd("BufReadCmd", { -- :edit has emptied it.
+    buffer = buffer,
+    once = true,
+    callback = vim.schedule_wrap(function()
+      if vim.api.nvim_buf_is_loaded(buffer) then
+        buffers[agent.id] = buffers[agent.id] or create(agent)
+      end
+    end),
   })
   return buffer
 end
