@@ -2,17 +2,20 @@
 
 import contextlib
 import json
+from types import SimpleNamespace
 
 import msgspec
 import pytest
 import trio
 import trio.testing
 
+from tests.support import spent_puppet
 from tests.support.editor import Editor
 from tests.support.waiting import until
-from trio_swarm.frontends.acp import following, prompts
-from trio_swarm.protocol import limits
+from trio_swarm.frontends.acp import following, prompts, view
+from trio_swarm.protocol import events, limits
 from trio_swarm.protocol.errors import Code, SwarmError
+from trio_swarm.protocol.records import Agent
 
 HOLD = "until [ -e go ]; do sleep 0.02; done"
 TOOL = """
@@ -26,6 +29,15 @@ emit(type="control_request", request_id="q", request=request | {"input": {"quest
 reply = hear()["response"]["response"]
 done(result=reply.get("updatedInput", {}).get("answers", {}).get("Which store?", "declined"))
 """
+RESTING = msgspec.convert(
+    dict.fromkeys(Agent.__struct_fields__)
+    | dict.fromkeys(("id", "name", "task", "engine", "cwd"), "a")
+    | dict.fromkeys(("created_at", "active_at"), "2027-01-05T09:00:00Z")
+    | {"permissions": "ask", "state": "live", "phase": "idle", "threading": "single"}
+    | {"queued": 0, "requests": [], "background": [], "usage": {}}
+    | {"last_seq": 0, "terminal": False},
+    Agent,
+)
 
 
 @pytest.fixture
@@ -72,6 +84,37 @@ async def test_a_missing_daemon_is_mentioned_once_and_not_at_once(mock_clock, nu
         assert len(reports) == count, moment
 
 
+async def test_a_wait_for_a_place_is_mentioned_once_and_not_at_once(
+    mock_clock, nursery, monkeypatch
+):
+    changes, heard = trio.open_memory_channel(1)
+
+    async def follow(agent, after, take, report):
+        async for changed in heard:
+            await take(events.Updated(agent, 1, None, changes=changed))
+
+    monkeypatch.setattr(view, "follow", follow)
+    shown = []
+    wire = SimpleNamespace(
+        notify=lambda *said: shown.append(said), keep_pace=trio.lowlevel.checkpoint
+    )
+    view.View(view.Editor(wire, nursery), "a", RESTING, lambda _: None).go_live(0)
+    for moment, changed, count in (
+        (0, {"phase": "queued"}, 0),
+        (1, {"phase": "working"}, 0),
+        (10, {"phase": "queued"}, 0),
+        (11.999, {"queued": 2}, 0),
+        (12, {}, 1),
+        (13, {"state": "asleep"}, 1),
+        (60, {}, 1),
+    ):
+        mock_clock.jump(moment - trio.current_time())
+        changes.send_nowait(changed)
+        await trio.testing.wait_all_tasks_blocked()
+        assert len(shown) == count, moment
+    assert "limits.max_working" in str(shown)
+
+
 def test_cancel_with_a_turn_ends_that_turn_and_no_other(machine):
     machine.spawn(HOLD)
     machine.reaches(phase="working")
@@ -102,6 +145,8 @@ def test_an_agent_exists_from_the_first_prompt_and_is_found_again(machine, edito
     second = editor()
     (listed,) = second.call("session/list", cwd=str(machine.work))["result"]["sessions"]
     assert (listed["sessionId"], listed["title"]) == (session, "echo-one: echo one")
+    (link := machine.root / "link").symlink_to(machine.work)
+    assert second.call("session/list", cwd=str(link))["result"]["sessions"][0]["cwd"] == str(link)
     assert len(second.call("session/list")["result"]["sessions"]) == 2
     assert second.load(unused)["error"]["code"] == -32002
     assert second.load(session, "session/resume")["result"] == {}
@@ -117,6 +162,12 @@ def test_an_agent_exists_from_the_first_prompt_and_is_found_again(machine, edito
     first.shows("The agent was removed.")
     assert first.reply_to(first.prompt(session, "true"))["error"]["code"] == -32002
     assert first.load(session)["error"]["code"] == -32002
+
+    for _ in range(2):  # A name may come to mean another agent.
+        first.load("elsewhere", "session/resume")
+        assert first.stop_reason(first.prompt("elsewhere", "true")) == "end_turn"
+        machine.call("agent.remove", agent="elsewhere")
+        machine.spawn(name="elsewhere")
 
 
 @pytest.mark.slow
@@ -140,6 +191,22 @@ def test_a_turn_that_did_not_finish_never_looks_finished(machine, puppet, editor
     assert error["data"]["code"] == "INTERRUPTED"
     assert error["message"].startswith("Turn t3 was interrupted")
     assert zed.cards() == [("Bash: make deploy", "failed")] * 2
+
+
+@pytest.mark.slow
+def test_a_usage_limit_is_told_once_with_the_turn_that_goes_on(machine, editor):
+    spent_puppet.install(machine)
+    zed = editor("-e", "claude")
+    error = zed.reply_to(zed.prompt(session := zed.new(), spent_puppet.HIT_LIMIT))["error"]
+    assert error["message"] == "Turn t1 failed. Do not send it again: t2 picks it up. Out of quota"
+    zed.shows("It goes on by itself")
+    machine.swarm("daemon", "restart")
+    zed.prompt(session, "done()")
+    zed.shows("It waits for t2.\n\n\n\n> **swarm:** The agent is held.")
+    assert zed.text().count("The agent is held.") == 2
+    machine.call("agent.resume", agent="info")
+    zed.shows("Turn t2 is to pick up t1.")
+    assert zed.updates("user_message_chunk") == []
 
 
 @pytest.mark.slow
@@ -200,6 +267,15 @@ def test_an_answer_goes_to_the_request_that_was_shown_and_to_no_other(machine, p
     zed.choose(zed.is_asked("make test"), "Always allow")
     assert zed.stop_reason(twice) == "end_turn"
     assert sum(heard.get("method") == "session/request_permission" for heard in zed.heard) == 3
+
+    # ACP has an editor that cancels dismiss its dialogs. That leaves nobody waiting.
+    slow_to_stop = "hear(); time.sleep(0.5); done(terminal_reason='aborted_tools')"
+    turn = zed.prompt("a", f"ask('5', 'make clean'); {slow_to_stop}")
+    asked = zed.is_asked("make clean")
+    zed.cancel("a")
+    zed.send(id=asked["id"], result={"outcome": {"outcome": "cancelled"}})
+    assert zed.stop_reason(turn) == "cancelled"
+    assert zed.text().count("waits for an answer") == 1
 
 
 @pytest.mark.slow

@@ -7,7 +7,7 @@ from trio_swarm.protocol.errors import Code
 from trio_swarm.protocol.methods import Method
 
 _R = TypeVar("_R")
-_NO_ANSWER = (Code.CONNECTION_LOST, Code.DAEMON_NOT_RUNNING, Code.DAEMON_DID_NOT_START)
+NO_ANSWER = (Code.CONNECTION_LOST, Code.DAEMON_NOT_RUNNING, Code.DAEMON_DID_NOT_START)
 
 
 async def call_daemon(method: Method[_R]) -> _R:
@@ -22,7 +22,7 @@ async def submit(method: Method[_R]) -> _R:
         try:
             return await swarm.call_until_answered(method)
         except SwarmError as error:
-            if error.code not in _NO_ANSWER:
+            if error.code not in NO_ANSWER:
                 raise
             unsure = "The prompt may have been accepted first: check with `swarm ls`."
             raise SwarmError(error.code, f"{error.message} {unsure}") from None

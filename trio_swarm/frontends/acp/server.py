@@ -148,7 +148,7 @@ class Server:
         sessions = [
             {
                 "sessionId": session.id_of(agent),
-                "cwd": agent.cwd,
+                "cwd": asked.cwd or agent.cwd,  # An editor knows its folder by that spelling.
                 "title": output.one_line(": ".join(filter(None, (agent.name, agent.task)))),
                 "updatedAt": agent.active_at,
             }

@@ -61,7 +61,7 @@ class Session:
 
     async def load(self, agent: Agent, *, replay: bool) -> None:
         async with self._in_order:
-            if self._view and not replay:
+            if self._view and self._view.agent.id == agent.id and not replay:
                 return
             if self._view:
                 self._view.close()
@@ -76,8 +76,8 @@ class Session:
             async with self._in_order:
                 view = await self._submit(prompt, text)
             self._mention_servers(view)
-            if prompt.is_cancelled:
-                await _cancel(view, prompt.turn)
+            if prompt.is_cancelled and prompt.turn:
+                await view.cancel(prompt.turn)
             await prompt.has_ended.wait()
         finally:
             self._prompts.remove(prompt)
@@ -97,8 +97,8 @@ class Session:
         for prompt in self._prompts:
             prompt.is_cancelled = True
         if view := self._view:
-            for turn in turns or [view.transcript.running]:
-                await _cancel(view, turn)
+            for turn in filter(None, turns or [view.transcript.running]):
+                await view.cancel(turn)
 
     def abandon(self, why: str) -> None:
         for prompt in self._prompts:
@@ -141,11 +141,3 @@ class Session:
             why = "The agent outlives the editor, so it does not get the editor's MCP servers."
             view.show(remark(f"{why} Add them to the engine's own settings.", ", ".join(names)))
             self.unused_servers = []
-
-
-async def _cancel(view: View, turn: str | None) -> None:
-    try:
-        if turn is not None:
-            await call_daemon(methods.Cancel(view.agent.id, turn))
-    except SwarmError as error:
-        view.show(remark(f"Turn {turn} is not cancelled yet.", error.message))

@@ -4,7 +4,6 @@ from trio_swarm.frontends.acp.cards import Cards
 from trio_swarm.frontends.acp.markdown import chunk, remark
 from trio_swarm.frontends.acp.wire import Json
 from trio_swarm.protocol import events
-from trio_swarm.protocol.records import Reason
 
 _ENDINGS = {
     "done": "is done",
@@ -15,11 +14,9 @@ _ENDINGS = {
 
 
 def ending(event: events.TurnEnded) -> str:
-    return f"Turn {event.turn} {_ENDINGS[event.status]}."
-
-
-def hold(reason: Reason | None) -> Json:
-    return remark("The agent is held. Its prompts wait.", reason.detail if reason else None)
+    then = event.continued_by
+    advice = f" Do not send it again: {then} picks it up." if then else ""
+    return f"Turn {event.turn} {_ENDINGS[event.status]}.{advice}"
 
 
 class Transcript:
@@ -49,8 +46,6 @@ class Transcript:
                 return self._end(event)
             case events.Notice():
                 return [remark("A notice.", event.text)]
-            case events.StateChanged(state="held") if self.is_live:
-                return [hold(event.reason)]
             case events.Removed():
                 return [*self.cards.cut_short(), remark("The agent was removed.")]
         return self._card(event)
@@ -81,6 +76,8 @@ class Transcript:
         queued = self._queued.pop(turn, None)
         if queued is None or turn in self.typed_here:
             return []
+        if queued.continues:
+            return [remark(f"Turn {turn} is to pick up {queued.continues}.")]
         if not queued.prompt:
             return [remark(f"The engine began {turn} by itself.")]
         return [chunk("user_message", queued.prompt) | {"messageId": f"{queued.agent}/{turn}"}]

@@ -13,11 +13,16 @@ from trio_swarm.frontends.acp.dialogs import dialog_for
 from trio_swarm.frontends.acp.following import follow
 from trio_swarm.frontends.acp.markdown import remark
 from trio_swarm.frontends.acp.wire import Json, Wire
-from trio_swarm.frontends.calling import call_daemon
+from trio_swarm.frontends.calling import NO_ANSWER, call_daemon
 from trio_swarm.frontends.cli import wording
 from trio_swarm.protocol import events, methods
 from trio_swarm.protocol.errors import Code
 from trio_swarm.protocol.records import Agent, Request
+
+# A turn that has a place begins within moments.
+QUEUED_SECONDS = 2
+# An editor that cancels also dismisses its dialogs, and may do that first.
+_CANCEL_SECONDS = 0.3
 
 
 @dataclass
@@ -37,6 +42,8 @@ class View:
         self._editor, self._session, self._overhear = editor, session, overhear
         self._following = trio.CancelScope()
         self._dialogs: dict[str, trio.CancelScope] = {}
+        self._in_line: trio.CancelScope | None = None
+        self._cancelled: set[str] = set()
 
     def show(self, *updates: Json) -> None:
         for update in updates:
@@ -67,53 +74,91 @@ class View:
     def close(self) -> None:
         self._following.cancel()
 
+    async def cancel(self, turn: str) -> None:
+        self._cancelled.add(turn)
+        try:
+            await call_daemon(methods.Cancel(self.agent.id, turn))
+        except SwarmError as error:
+            self.show(remark(f"Turn {turn} is not cancelled yet.", error.message))
+
     async def _follow(self, after: int, knows_cards: bool) -> None:
         with self._following:
-            async with trio.open_nursery() as dialogs:
+            async with trio.open_nursery() as nursery:
 
                 async def take(event: events.Event) -> None:
-                    self._take(event, dialogs)
+                    self._take(event, nursery)
                     await self._editor.wire.keep_pace()
 
                 if not knows_cards:
                     self.show(*self.transcript.cards.unfinished())
                 if after:  # Otherwise all this is yet to come, as events.
-                    if self.agent.state == "held":
-                        self.show(transcript.hold(self.agent.reason))
-                    self._ask_only(self.agent.requests, dialogs)
+                    self._mention_hold()
+                    self._time_the_queue(nursery)
+                    self._ask_only(self.agent.requests, nursery)
                 await follow(self.agent.id, after, take, self._report)
-                dialogs.cancel_scope.cancel()
+                nursery.cancel_scope.cancel()
 
     def _report(self, trouble: SwarmError) -> None:
-        if self.transcript.unfinished():
-            cure = "This carries on once it is back: `swarm daemon start`."
-            self.show(remark(f"There is no daemon. {cure}", trouble.message))
+        if not self.transcript.unfinished():
+            return
+        if trouble.code in NO_ANSWER:
+            headline = "There is no daemon. This carries on once it is back: `swarm daemon start`."
+        else:
+            headline = "The agent cannot be followed. This carries on once it can."
+        self.show(remark(headline, trouble.message))
 
-    def _take(self, event: events.Event, dialogs: trio.Nursery) -> None:
+    def _take(self, event: events.Event, nursery: trio.Nursery) -> None:
         self._overhear(event)
         self.show(*self.transcript.take(event))
-        if isinstance(event, events.Updated):
-            self.agent = msgspec.convert(msgspec.to_builtins(self.agent) | event.changes, Agent)
+        if isinstance(event, events.TurnQueued) and event.turn in self.transcript.typed_here:
+            self._mention_hold()
+        elif isinstance(event, events.Updated):
+            before = self.agent
+            self.agent = msgspec.convert(msgspec.to_builtins(before) | event.changes, Agent)
+            if (self.agent.state, self.agent.reason) != (before.state, before.reason):
+                self._mention_hold()
+            self._time_the_queue(nursery)
             # Not `request.opened`: that also comes for what the daemon allows in the same instant.
             if "requests" in event.changes:
-                self._ask_only(self.agent.requests, dialogs)
+                self._ask_only(self.agent.requests, nursery)
 
-    def _ask_only(self, requests: Sequence[Request], dialogs: trio.Nursery) -> None:
+    def _mention_hold(self) -> None:
+        if self.agent.state == "held":
+            why = self.agent.reason.detail if self.agent.reason else None
+            self.show(remark("The agent is held. Its prompts wait.", why))
+
+    def _time_the_queue(self, nursery: trio.Nursery) -> None:
+        agent = self.agent
+        is_in_line = agent.phase == "queued" and agent.state in ("live", "asleep")
+        if is_in_line and not (self._in_line or agent.terminal):
+            self._in_line = trio.CancelScope()
+            nursery.start_soon(self._mention_the_line, self._in_line)
+        elif self._in_line and not is_in_line:
+            self._in_line.cancel()
+            self._in_line = None
+
+    async def _mention_the_line(self, still_in_line: trio.CancelScope) -> None:
+        with still_in_line:
+            await trio.sleep(QUEUED_SECONDS)
+            self.show(remark("Still queued. Only `limits.max_working` turns run at once."))
+
+    def _ask_only(self, requests: Sequence[Request], nursery: trio.Nursery) -> None:
         for closed in self._dialogs.keys() - {request.id for request in requests}:
             self._dialogs.pop(closed).cancel()
         for request in requests:
             if request.id not in self._dialogs:
                 self.show(*self.transcript.cards.open(request))
                 self._dialogs[request.id] = trio.CancelScope()
-                dialogs.start_soon(self._ask, request, self._dialogs[request.id])
+                nursery.start_soon(self._ask, request, self._dialogs[request.id])
 
     async def _ask(self, request: Request, still_open: trio.CancelScope) -> None:
         how = wording.how_to_answer(msgspec.to_builtins(self.agent), msgspec.to_builtins(request))
         with still_open:
             await trio.lowlevel.checkpoint()
             if self.agent.terminal or not await self._is_settled_here(request, how):
-                await trio.lowlevel.checkpoint_if_cancelled()
-                self.show(remark("The agent waits for an answer.", f"{request.title}\n{how}"))
+                await trio.sleep(_CANCEL_SECONDS)
+                if self.transcript.running not in self._cancelled:
+                    self.show(remark("The agent waits for an answer.", f"{request.title}\n{how}"))
 
     async def _is_settled_here(self, request: Request, how: str) -> bool:
         cards, editor = self.transcript.cards, self._editor
