@@ -54,6 +54,17 @@ def editor(machine):
         one.check_against_the_schema()
 
 
+def watch(nursery, monkeypatch, follow):
+    """What an editor is shown, with `follow` in the daemon's place."""
+    monkeypatch.setattr(view, "follow", follow)
+    shown = []
+    wire = SimpleNamespace(
+        notify=lambda *said: shown.append(said), keep_pace=trio.lowlevel.checkpoint
+    )
+    view.View(view.Editor(wire, nursery), "a", RESTING, lambda _: None).go_live(0)
+    return shown
+
+
 def test_mentions_stay_in_their_sentence_and_embedded_text_follows_it():
     blocks = [
         {"type": "text", "text": "Compare "},
@@ -93,12 +104,7 @@ async def test_a_wait_for_a_place_is_mentioned_once_and_not_at_once(
         async for changed in heard:
             await take(events.Updated(agent, 1, None, changes=changed))
 
-    monkeypatch.setattr(view, "follow", follow)
-    shown = []
-    wire = SimpleNamespace(
-        notify=lambda *said: shown.append(said), keep_pace=trio.lowlevel.checkpoint
-    )
-    view.View(view.Editor(wire, nursery), "a", RESTING, lambda _: None).go_live(0)
+    shown = watch(nursery, monkeypatch, follow)
     for moment, changed, count in (
         (0, {"phase": "queued"}, 0),
         (1, {"phase": "working"}, 0),
@@ -113,6 +119,17 @@ async def test_a_wait_for_a_place_is_mentioned_once_and_not_at_once(
         await trio.testing.wait_all_tasks_blocked()
         assert len(shown) == count, moment
     assert "limits.max_working" in str(shown)
+
+
+async def test_a_damaged_record_is_not_blamed_on_a_missing_daemon(nursery, monkeypatch):
+    async def follow(agent, after, take, report):
+        await take(events.TurnQueued(agent, 1, None, "t1", prompt="hello", source="client"))
+        report(SwarmError(Code.DAMAGED_RECORD, "meta.json is damaged."))
+
+    shown = watch(nursery, monkeypatch, follow)
+    await trio.testing.wait_all_tasks_blocked()
+    assert "cannot be followed" in str(shown)
+    assert "meta.json is damaged." in str(shown)
 
 
 def test_cancel_with_a_turn_ends_that_turn_and_no_other(machine):
@@ -352,6 +369,7 @@ def test_bad_messages_get_one_line_each_and_the_next_is_served(machine):
         (zed.begin("session/frob"), -32601, "session/frob"),
         (zed.begin("session/new"), -32602, "cwd"),
         (zed.begin("session/new", cwd="relative"), -32602, "absolute"),
+        (zed.begin("session/list", cwd="/no\0where"), -32602, "absolute"),
         (zed.prompt("nope", "true"), -32002, "Load or resume"),
         (zed.prompt(session, " "), -32602, "empty"),
         (zed.prompt(session, [image]), -32602, "save it in a file"),

@@ -30,14 +30,18 @@ SCREEN = """table.concat(vim.tbl_map(function(window)
 end, vim.api.nvim_list_wins()), "\\n")"""
 
 
+def with_the_plug_in(machine):
+    if not (PINNED / "nvim").exists():
+        lacks("the pinned Neovim (contrib/install-nvim)")
+    init = machine.root / "init.lua"
+    init.write_text(INIT % json.dumps(str(CHECKOUT / "contrib" / "nvim")))
+    return PINNED / "nvim", "--headless", "-n", "-u", init
+
+
 class Neovim:
     def __init__(self, machine):
-        if not (PINNED / "nvim").exists():
-            lacks("the pinned Neovim (contrib/install-nvim)")
         self._machine, self._address = machine, machine.root / "nvim.sock"
-        init = machine.root / "init.lua"
-        init.write_text(INIT % json.dumps(str(CHECKOUT / "contrib" / "nvim")))
-        machine.start(PINNED / "nvim", "--headless", "-n", "-u", init, "--listen", self._address)
+        machine.start(*with_the_plug_in(machine), "--listen", self._address)
         until(self._address.exists)
         until(lambda: self.lua("vim.v.vim_did_enter"))
 
@@ -157,10 +161,9 @@ def test_a_transcript_tells_what_goes_on_by_itself_and_survives_a_reload(machine
     assert (nvim.lua(SCREEN).count("· t2 done"), nvim.lua("vim.bo.tabstop")) == (1, 8)
 
 
-def test_a_prompt_that_is_sent_just_before_quitting_is_not_lost(machine, start_nvim):
-    start_nvim()
+def test_a_prompt_that_is_sent_just_before_quitting_is_not_lost(machine):
     commands = ("+let g:swarm_engine = 'shell'", "+SwarmRun echo hello", "+qall")
-    machine.run(PINNED / "nvim", "--headless", "-n", "-u", machine.root / "init.lua", *commands)
+    machine.run(*with_the_plug_in(machine), *commands)
     assert machine.wait(name="echo")["result"] == "hello\n"
 
 

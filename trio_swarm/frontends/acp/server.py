@@ -135,14 +135,15 @@ class Server:
 
     async def _new(self, asked: New) -> Json:
         if not (os.path.isabs(asked.cwd) and os.path.isdir(asked.cwd)):
-            unusable = f"cwd must be the absolute path of a folder, not {asked.cwd[:200]!r}."
-            raise SwarmError(Code.INVALID_PARAMS, unusable)
+            raise _not_a_folder(asked.cwd)
         await call_daemon(methods.Ping())  # Better to hear of trouble before typing a prompt.
         id_ = session.new_id()
         self._open(id_, os.path.realpath(asked.cwd), asked.mcp_servers)
         return {"sessionId": id_}
 
     async def _list(self, asked: List) -> Json:
+        if asked.cwd is not None and ("\0" in asked.cwd or not os.path.isabs(asked.cwd)):
+            raise _not_a_folder(asked.cwd)
         agents = (await call_daemon(methods.ListAgents(self._spawn.scope))).agents
         folder = asked.cwd and os.path.realpath(asked.cwd)
         sessions = [
@@ -187,3 +188,8 @@ class Server:
             closed = f"The session {id_[:100]!r} is not open. Load or resume it first."
             raise SwarmError(Code.AGENT_NOT_FOUND, closed)
         return self._sessions[id_]
+
+
+def _not_a_folder(cwd: str) -> SwarmError:
+    unusable = f"cwd must be the absolute path of a folder, not {cwd[:200]!r}."
+    return SwarmError(Code.INVALID_PARAMS, unusable)
