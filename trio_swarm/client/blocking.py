@@ -1,8 +1,8 @@
 """A small blocking client. Results and events are plain dicts."""
 
-import json
 import os
 import select
+import socket
 import time
 from collections import deque
 from collections.abc import Iterator
@@ -10,6 +10,7 @@ from typing import Any, Self
 
 from trio_swarm.client import reach
 from trio_swarm.client.encoding import request_line
+from trio_swarm.client.route import Route
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.protocol.framing import LineSplitter
 from trio_swarm.system.places import Places
@@ -28,12 +29,21 @@ class BlockingClient:
         print(swarm.call_until_answered("turn.wait", agent=agent["id"])["result"])
     """
 
-    def __init__(self, home: str | os.PathLike[str] | None = None, *, start: bool = True) -> None:
-        self.places = Places.find(home)
+    def __init__(
+        self,
+        home: str | os.PathLike[str] | None = None,
+        *,
+        start: reach.Start = True,
+        host: str | None = None,
+        route: Route | None = None,
+    ) -> None:
+        """`host` is one from `swarm host add`. A `route` stands for both it and `home`."""
+        self.route = route or Route(Places.find(home), host)
+        self.places = self.route.places
         self.connections = 0
         """How many it has made. Subscriptions and attachments end with theirs."""
         self._may_start = start
-        self._open(start)
+        self._begin(self.route.connect(start))
 
     def __enter__(self) -> Self:
         return self
@@ -51,15 +61,19 @@ class BlockingClient:
     def reconnect(self) -> None:
         """Make a new connection. This starts a daemon that crashed, not one that was stopped."""
         self.close()
-        self._open(self._may_start and "after a crash")
+        for step in self.route.reconnect("after a crash" if self._may_start else False):
+            if isinstance(step, float):
+                time.sleep(step)
+            else:
+                self._begin(step)
 
     def call(self, method: str, /, **params: Any) -> Any:
         self._calls += 1
-        line = request_line(self._calls, method, params)
+        line = request_line(self._calls, method, self.route.complete(method, params))
         try:
             self._socket.sendall(line)
         except OSError:
-            raise reach.lost() from None
+            raise self.route.lost() from None
         while True:
             while not self._replies:
                 self._receive(None)
@@ -71,13 +85,15 @@ class BlockingClient:
         return reply["result"]
 
     def call_until_answered(self, method: str, /, **params: Any) -> Any:
-        """Call again after a daemon crash: for reads, waits and calls that carry a `key`."""
-        for _ in range(_ATTEMPTS):
+        """Call again after a crash or a dropped link: for reads, waits and calls with a `key`."""
+        failures = 0
+        while failures < _ATTEMPTS:
             try:
                 return self.call(method, **params)
             except SwarmError as error:
                 if error.code != Code.CONNECTION_LOST:
                     raise
+            failures += not self.route.was_steady()
             self.reconnect()
         return self.call(method, **params)
 
@@ -97,8 +113,8 @@ class BlockingClient:
             if event["type"] == "agent.removed":
                 return
 
-    def _open(self, start: reach.Start) -> None:
-        self._socket = reach.connect(self.places, start)
+    def _begin(self, connection: socket.socket) -> None:
+        self._socket = connection
         self.connections += 1
         self._lines = LineSplitter(_ANY_LENGTH)
         self._replies: deque[Json] = deque()
@@ -116,8 +132,8 @@ class BlockingClient:
         except OSError:
             data = b""
         if not data:
-            raise reach.lost()
-        for message in map(json.loads, filter(None, self._lines.feed(data))):
+            raise self.route.lost()
+        for message in map(self.route.decode, filter(None, self._lines.feed(data))):
             if "id" in message:
                 self._replies.append(message)
             elif message["method"] == "event":
@@ -143,7 +159,7 @@ class Feed:
                     self._agent, self._connection = reply["agents"][0]["id"], client.connections
                 event = client.next_event(timeout)
             except SwarmError as error:
-                failures += 1
+                failures += not client.route.was_steady()
                 if error.code != Code.CONNECTION_LOST or failures > 10 * _ATTEMPTS:
                     raise
                 client.reconnect()

@@ -12,6 +12,7 @@ import trio
 
 from trio_swarm.client import reach
 from trio_swarm.client.encoding import request_line
+from trio_swarm.client.route import Route
 from trio_swarm.protocol import events, methods, news
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.protocol.framing import LineSplitter
@@ -24,15 +25,15 @@ _ATTEMPTS = 5
 
 @contextlib.asynccontextmanager
 async def open_client(
-    home: str | os.PathLike[str] | None = None, *, start: bool = True
+    home: str | os.PathLike[str] | None = None, *, start: bool = True, host: str | None = None
 ) -> AsyncIterator["Client"]:
-    """Connect, starting the daemon unless told not to.
+    """Connect, starting the daemon unless told not to. `host` is one from `swarm host add`.
 
     async with open_client() as swarm:
         agent = await swarm.call(Spawn(cwd=os.getcwd(), prompt="Fix the tests"))
         turn = await swarm.call_until_answered(WaitTurn(agent.id))
     """
-    client = Client(Places.find(home), start)
+    client = Client(Places.find(home), start, host)
     try:
         await client._connection(start)
         yield client
@@ -43,8 +44,9 @@ async def open_client(
 class Client:
     """Any number of tasks may call at once. A lost connection is replaced at the next call."""
 
-    def __init__(self, places: Places, may_start: bool) -> None:
+    def __init__(self, places: Places, may_start: bool, host: str | None = None) -> None:
         self.places = places
+        self.route = Route(places, host)
         self._restart: reach.Start = may_start and "after a crash"
         self._current: _Connection | None = None
         self._connecting = trio.Lock()
@@ -54,13 +56,15 @@ class Client:
         return await (await self._connection(self._restart)).call(method)
 
     async def call_until_answered(self, method: methods.Method[_R]) -> _R:
-        """Call again after a daemon crash: for reads, waits and calls that carry a `key`."""
-        for _ in range(_ATTEMPTS):
+        """Call again after a crash or a dropped link: for reads, waits and calls with a `key`."""
+        failures = 0
+        while failures < _ATTEMPTS:
             try:
                 return await self.call(method)
             except SwarmError as error:
                 if error.code != Code.CONNECTION_LOST:
                     raise
+            failures += not self.route.was_steady()
         return await self.call(method)
 
     @contextlib.asynccontextmanager
@@ -73,7 +77,7 @@ class Client:
     ) -> AsyncIterator["Subscription"]:
         """Events, on a connection of their own, so that reading them slowly delays no call."""
         asked = methods.Subscribe(agent, after, None if types is None else tuple(types))
-        subscription = Subscription(self.places, self._restart, asked)
+        subscription = Subscription(self.route, self._restart, asked)
         try:
             await subscription._open()
             yield subscription
@@ -91,7 +95,7 @@ class Client:
                 raise trio.ClosedResourceError
             if self._current is None or self._current.is_lost:
                 await _close(self._current)
-                self._current = await _Connection.open(self.places, start)
+                self._current = await _Connection.open(self.route, start)
             return self._current
 
 
@@ -102,12 +106,12 @@ class Subscription:
     for all agents has no cursor, so it raises CONNECTION_LOST: subscribe again for fresh `agents`.
     """
 
-    def __init__(self, places: Places, start: reach.Start, asked: methods.Subscribe) -> None:
+    def __init__(self, route: Route, start: reach.Start, asked: methods.Subscribe) -> None:
         self.agents: list[Agent] = []
         """As they were at the instant of subscribing."""
         self.snapshot = methods.Subscribed("", [])
         """The whole reply, which has the jobs and the like as well."""
-        self._places, self._start, self._asked = places, start, asked
+        self._route, self._start, self._asked = route, start, asked
         self._connection: _Connection | None = None
         self._has_ended = False
 
@@ -123,7 +127,7 @@ class Subscription:
                 assert self._connection is not None
                 found = await self._connection.next_event()
             except SwarmError as error:
-                failures += 1
+                failures += not self._route.was_steady()
                 can_resume = self._asked.agent is not None and failures <= _ATTEMPTS
                 if error.code != Code.CONNECTION_LOST or not can_resume:
                     raise
@@ -142,7 +146,7 @@ class Subscription:
         await _close(connection)
 
     async def _open(self) -> None:
-        connection = await _Connection.open(self._places, self._start)
+        connection = await _Connection.open(self._route, self._start)
         try:
             self.snapshot = await connection.call(self._asked)
             self.agents = self.snapshot.agents
@@ -159,8 +163,10 @@ class Subscription:
 class _Connection:
     """It has no task of its own. Whichever caller is waiting reads for all of them."""
 
-    def __init__(self, stream: trio.SocketStream) -> None:
+    def __init__(self, stream: trio.SocketStream, route: Route) -> None:
         self.is_lost = False
+        self._route = route
+        self._decode = route.decode if route.host else msgspec.json.decode
         self._stream = stream
         self._lines = LineSplitter(2**62)
         self._ids = itertools.count(1)
@@ -171,13 +177,18 @@ class _Connection:
         self._reading: trio.Event | None = None
 
     @classmethod
-    async def open(cls, places: Places, start: reach.Start) -> Self:
-        found = await trio.to_thread.run_sync(reach.connect, places, start)
-        return cls(trio.SocketStream(trio.socket.from_stdlib_socket(found)))
+    async def open(cls, route: Route, start: reach.Start) -> Self:
+        steps = route.reconnect(start)
+        while True:
+            step = await trio.to_thread.run_sync(steps.__next__)
+            if not isinstance(step, float):
+                return cls(trio.SocketStream(trio.socket.from_stdlib_socket(step)), route)
+            await trio.sleep(step)
 
     async def call(self, method: methods.Method[_R]) -> _R:
         number = next(self._ids)
-        line = request_line(number, method.method, _params(method))
+        params = self._route.complete(method.method, _params(method))
+        line = request_line(number, method.method, params)
         self._replies[number] = None
         try:
             await self._send(line)
@@ -212,7 +223,7 @@ class _Connection:
                     del self._unsent[: await self._stream.socket.send(self._unsent[:262144])]
             except (OSError, trio.ClosedResourceError):
                 self.is_lost = True
-                raise reach.lost() from None
+                raise self._route.lost() from None
 
     async def _receive(self) -> None:
         if self._reading is not None:
@@ -227,8 +238,8 @@ class _Connection:
             self._reading = None
         if not data:
             self.is_lost = True
-            raise reach.lost()
-        for message in map(msgspec.json.decode, filter(None, self._lines.feed(data))):
+            raise self._route.lost()
+        for message in map(self._decode, filter(None, self._lines.feed(data))):
             if message.get("id") in self._replies:
                 self._replies[message["id"]] = message
             elif message.get("method") == "event":

@@ -4,16 +4,18 @@ import os
 import sys
 
 from trio_swarm import __version__
-from trio_swarm.frontends.cli import output
-from trio_swarm.frontends.cli.parsing import Verbs
+from trio_swarm.frontends.cli import output, placement
+from trio_swarm.frontends.cli.parsing import ON_HOST, Verbs
 from trio_swarm.frontends.cli.verbs import (
     acp,
     attach,
+    bridge,
     completion,
     control,
     daemon,
     digest,
     doctor,
+    host,
     job,
     listing,
     logs,
@@ -34,10 +36,11 @@ _MODULES = (
     *(top, run, listing, logs, attach, wait, requests, control),
     *(worktree, job, relay, digest, search),
     *(web, acp, mcp),
-    *(daemon, service, doctor, completion),
+    *(daemon, service, doctor, host, bridge, completion),
 )
 _EPILOG = """\
-AGENT is a name, an id, or a unique prefix of either. PROMPT may be - for standard input.
+AGENT is a name, an id, or a unique prefix of either; HOST:AGENT is one on another machine.
+PROMPT may be - for standard input.
 
 exit status: 0 done, 1 failed or any error, 2 wrong usage, 3 blocked,
              4 cancelled or interrupted, 124 timed out, 130 detached with Ctrl-C
@@ -57,6 +60,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"trio-swarm {__version__}")
     parser.add_argument("--json", action="store_true", help="print results as JSON")
+    parser.add_argument("--host", metavar="NAME", help=ON_HOST)
     verbs = Verbs(parser)
     for module in _MODULES:
         module.add_verbs(verbs)
@@ -71,7 +75,8 @@ def main() -> int:
     if not words and top.has_screen():
         words = ["top"]
     engine_args: list[str] = []
-    if "--" in words and next((word for word in words if word != "--json"), "") == "run":
+    verb = next((word for word in placement.without_host(words) if word != "--json"), "")
+    if "--" in words and verb == "run":
         words, engine_args = words[: words.index("--")], words[words.index("--") + 1 :]
     args, stray = parser.parse_known_args(words, argparse.Namespace(engine_args=engine_args))
     if stray:
@@ -81,7 +86,7 @@ def main() -> int:
         getattr(args, "parser", parser).print_help(sys.stderr)
         return output.WRONG_USAGE
     try:
-        status: int = args.act(args) or 0
+        status = placement.perform(args, words)
         sys.stdout.flush()
     except SwarmError as error:
         output.complain(error.message)

@@ -1,13 +1,19 @@
 """Enter a terminal agent's pane."""
 
+import math
 import os
+import re
 import sys
+import time
 from typing import NoReturn
 
 from trio_swarm.client.blocking import BlockingClient, Feed, Json
 from trio_swarm.frontends.cli.screen import Screen
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.system import markers
+
+# Leave the alternate screen, show the cursor, and stop reporting the mouse and pastes.
+_AS_TMUX_WOULD_LEAVE_IT = "\x1b[?1049l\x1b[?25h\x1b[?1000l\x1b[?1002l\x1b[?1006l\x1b[?2004l"
 
 
 def can_enter() -> bool:
@@ -21,6 +27,8 @@ def enter(client: BlockingClient, agent: Json) -> NoReturn:
     if not can_enter():
         how = f"`swarm send {agent['name']} PROMPT` needs none."
         raise SwarmError(Code.TMUX_UNAVAILABLE, f"Entering a pane needs a terminal. {how}")
+    if client.route.host:
+        _enter_on_host(client, client.route.host, agent["id"])
     agent = _with_pane(client, agent)
     tmux = ["tmux", "-S", agent["tmux_socket"]]
     # With TMUX set, it would refuse to run inside the person's own.
@@ -39,6 +47,27 @@ def enter(client: BlockingClient, agent: Json) -> NoReturn:
         os.execvpe("tmux", [*tmux, verb, "-E", "-t", panes[0]], env)
     except FileNotFoundError:
         raise SwarmError(Code.TMUX_UNAVAILABLE, "tmux is not on your PATH.") from None
+
+
+def _enter_on_host(client: BlockingClient, name: str, agent: str) -> NoReturn:
+    """The host's own `swarm attach` does it, and does it again after a dropped link."""
+    import subprocess
+
+    from trio_swarm.client import hosts, ssh
+
+    if not re.fullmatch(r"[a-z0-9][a-z0-9-]*", agent):  # A shell reads it.
+        raise SwarmError(Code.HOST_INCOMPATIBLE, f"{name} gave {agent!r} for an agent's id.")
+    host, client.route.patience = hosts.find(client.places, name), math.inf
+    argv = ssh.command(client.places, host, f"attach {agent}", may_prompt=True, tty=True)
+    while True:
+        client.close()
+        began = time.monotonic()
+        status = subprocess.call(argv, env=ssh.environment(may_prompt=True))
+        if status != ssh.FAILED:
+            sys.exit(status)
+        print(_AS_TMUX_WOULD_LEAVE_IT, end="", flush=True)
+        time.sleep(max(began + 1 - time.monotonic(), 0))  # In case it fails at once, each time.
+        client.reconnect()
 
 
 def _with_pane(client: BlockingClient, agent: Json) -> Json:

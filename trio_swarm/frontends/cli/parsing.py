@@ -11,6 +11,7 @@ from trio_swarm.protocol.errors import Code, SwarmError
 Args = argparse.Namespace
 Act = Callable[[Args], int | None]
 
+ON_HOST = "on that machine, from `swarm host add`"
 PERMISSIONS = ("ask", "edits", "all")
 LIMITS = ("max_usd", "max_tokens", "request_timeout")
 
@@ -36,6 +37,7 @@ class Verbs:
             default=argparse.SUPPRESS,
             help="print the result as JSON",
         )
+        parser.add_argument("--host", metavar="NAME", default=argparse.SUPPRESS, help=ON_HOST)
         parser.set_defaults(parser=parser, **({"act": act} if act else {}))
         return parser
 
@@ -47,7 +49,7 @@ class Verbs:
             "agents" if several else "agent",
             metavar="AGENT",
             nargs="+" if several else None,
-            help="a name, an id, or a unique prefix of either",
+            help="a name, an id, or a unique prefix of either; HOST:AGENT on another machine",
         )
         return parser
 

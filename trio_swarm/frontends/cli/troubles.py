@@ -4,16 +4,16 @@ What keeps an agent's log from being written, such as a full disk, cannot come a
 """
 
 import time
-from collections.abc import Container
+from collections.abc import Callable, Container
 
 from trio_swarm.client.blocking import BlockingClient
-from trio_swarm.frontends.cli import output, wording
-from trio_swarm.frontends.cli.screen import QUIET_SECONDS, Screen
+from trio_swarm.frontends.cli import wording
+from trio_swarm.frontends.cli.screen import QUIET_SECONDS
 
 
 class Troubles:
-    def __init__(self, client: BlockingClient, screen: Screen) -> None:
-        self._client, self._screen = client, screen
+    def __init__(self, client: BlockingClient, tell: Callable[[str], None]) -> None:
+        self._client, self._tell = client, tell
         self._checked_at = time.monotonic()
         self._told: set[str] = set()
 
@@ -24,5 +24,5 @@ class Troubles:
         problems = self._client.call_until_answered("daemon.info")["problems"]
         current = {wording.problem(found) for found in problems if found["agent"] in agents}
         for text in current - self._told:
-            self._screen.remark(f"warning: {text}", output.YELLOW)
+            self._tell(f"warning: {text}")
         self._told = current

@@ -1,5 +1,6 @@
 """Follow an agent in the foreground: its transcript, a sign of life, and its requests inline."""
 
+import math
 import sys
 import time
 
@@ -30,7 +31,8 @@ class Watcher:
         self.transcript = Transcript(self.screen)
         self.keyboard = Keyboard()
         self.feed = Feed(client, agent["id"], after)
-        self._troubles = Troubles(client, self.screen)
+        self._troubles = Troubles(client, self._warn)
+        client.route.patience, client.route.report = math.inf, self._warn
         self._is_quiet = quiet
         self._known_until = agent["last_seq"]
         self._asking: str | None = None
@@ -100,6 +102,10 @@ class Watcher:
             elif given := _approval(line) if is_approval else line and {"text": line}:
                 self._answer(request["id"], given)
         return True
+
+    def _warn(self, text: str) -> None:
+        self.screen.remark(text, output.YELLOW)
+        self.screen.flush()
 
     def _answer(self, request: str, given: Json) -> None:
         try:

@@ -4,6 +4,7 @@ import os
 from datetime import UTC, datetime
 
 from trio_swarm.client.blocking import Json
+from trio_swarm.frontends.cli.placement import aimed
 
 
 def duration(seconds: float) -> str:
@@ -71,11 +72,11 @@ def particulars(request: Json) -> str:
 
 def how_to_answer(agent: Json, request: Json) -> str:
     if agent["terminal"]:
-        return f"swarm attach {agent['name']}"
+        return aimed(f"swarm attach {agent['name']}")
     which = f"{agent['name']} --request {request['id']}"
     if request["kind"] == "question":
-        return f"swarm answer {which} TEXT"
-    return f"swarm approve {which}  or  swarm deny {which}"
+        return aimed(f"swarm answer {which} TEXT")
+    return aimed(f"swarm approve {which}  or  swarm deny {which}")
 
 
 def outcome(turn: str, ended: Json, ended_at: str) -> str:

@@ -3,6 +3,7 @@
 import os
 
 from trio_swarm.client.blocking import BlockingClient, Json
+from trio_swarm.client.route import HOST_FAILURES
 from trio_swarm.frontends.cli import output, pane
 from trio_swarm.frontends.cli.parsing import Args, Verbs
 from trio_swarm.frontends.cli.watcher import Watcher
@@ -72,7 +73,7 @@ class Chat:
                 "agent.send", agent=agent, prompt=text.strip(), key=os.urandom(16).hex()
             )
         except SwarmError as error:
-            if error.code == Code.DAEMON_NOT_RUNNING or not is_on_screen:
+            if error.code in (Code.DAEMON_NOT_RUNNING, *HOST_FAILURES) or not is_on_screen:
                 raise
             self.watcher.screen.remark(error.message, output.RED)
             return

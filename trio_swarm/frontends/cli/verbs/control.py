@@ -1,11 +1,11 @@
 """`cancel`, `stop`, `resume`, `set`, `rm` and `prune`."""
 
-import os
 import sys
 from collections.abc import Callable
 
 from trio_swarm.client.blocking import BlockingClient, Feed, Json
-from trio_swarm.frontends.cli import output, wording
+from trio_swarm.client.route import aimed_at
+from trio_swarm.frontends.cli import output, placement, wording
 from trio_swarm.frontends.cli.parsing import PERMISSIONS, Args, Verbs, add_limits, limits_given
 from trio_swarm.frontends.cli.screen import Screen
 from trio_swarm.frontends.cli.verbs import worktree
@@ -41,6 +41,7 @@ def add_verbs(verbs: Verbs) -> None:
     parser.add_argument("-m", "--model", help="from the next turn; '' for the engine's default")
     parser.add_argument("--permissions", choices=PERMISSIONS, help="what needs no approval")
     add_limits(parser)
+    parser.set_defaults(agent_fields=["name"])
 
     parser = verbs.add_for_agent(
         "rm", remove, "delete agents and their transcripts", "rm login docs", several=True
@@ -75,7 +76,9 @@ def cancel(args: Args) -> None:
     elif ended:
         output.say(f"Too late: {ended['turn']} of {name} had ended as {ended['status']}.")
     elif before["phase"] in _BUSY:
-        output.say(f"Asked {name} to end its work. `swarm stop {name}` makes sure.")
+        output.say(
+            placement.aimed(f"Asked {name} to end its work. `swarm stop {name}` makes sure.")
+        )
     else:
         output.say(f"{name} has nothing to cancel.")
     return None
@@ -96,7 +99,7 @@ def remove(args: Args) -> int:
         removed = client.call("agent.remove", agent=agent["id"], force=args.force)
         for job in client.call_until_answered("job.list")["jobs"]:
             if job["agent"] == agent["id"]:
-                cure = f"`swarm job rm {job['name']}` deletes it."
+                cure = aimed_at(client.route.host, f"`swarm job rm {job['name']}` deletes it.")
                 output.hint(
                     f"warning: The job {job['name']} now has no agent. {cure}", output.YELLOW
                 )
@@ -134,13 +137,33 @@ def _for_each(
     *,
     as_list: bool,
 ) -> int:
+    results: list[Json] = []
+    status = output.DONE
+    for host, its_words in placement.by_host(words).items():
+        try:
+            status |= _for_each_on(host, args, its_words, act, results)
+        except SwarmError as error:  # A host that is out of reach holds up no other.
+            output.complain(error.message)
+            status = output.FAILED
+    if args.json and (as_list or results):
+        output.print_json({"agents": results} if as_list else results[0])
+    return status
+
+
+def _for_each_on(
+    host: str | None,
+    args: Args,
+    words: list[str],
+    act: Callable[[BlockingClient, Json], tuple[Json, str]],
+    results: list[Json],
+) -> int:
     """All are looked up first: once one is removed, its name could be a prefix of another's."""
-    agents, results, status = {}, [], output.DONE
-    with BlockingClient() as client:
+    agents, status = {}, output.DONE
+    with BlockingClient(host=host) as client:
         for word in words:
             try:
                 agent = client.call_until_answered("agent.get", agent=word)
-                agents[agent["id"]] = agent
+                agents[agent["id"]] = agent | {"name": placement.full_name(host, agent["name"])}
             except SwarmError as error:
                 if error.code == Code.DAMAGED_RECORD and getattr(args, "force", False):
                     agents[word] = {"id": word, "name": word}
@@ -157,15 +180,13 @@ def _for_each(
             results.append(result)
             if not args.json:
                 output.say(said)
-    if args.json and (as_list or results):
-        output.print_json({"agents": results} if as_list else results[0])
     return status
 
 
 def resume(args: Args) -> int:
-    env = dict(os.environ) if args.refresh_env else None
     screen = Screen(sys.stdout, sys.stderr)
     with BlockingClient() as client:
+        env = client.route.login.env if args.refresh_env else None
         how = {name: getattr(args, name) for name in ("fresh", "previous", "terminal")}
         agent = client.call("agent.resume", agent=args.agent, env=env, **how)
         before = agent["conversation"]

@@ -4,13 +4,14 @@ import sys
 from collections import Counter
 
 from trio_swarm.client.blocking import BlockingClient, Json
-from trio_swarm.frontends.cli import output, table, times, wording
+from trio_swarm.frontends.cli import everywhere, output, placement, table, times, wording
 from trio_swarm.frontends.cli.parsing import Args, Verbs
 from trio_swarm.frontends.cli.verbs import worktree
 
 Item = tuple[str, str, str]
 """Who, the facts, and a line or more about it."""
 
+_NAMES = ("name", "agent", "job")
 _SECTIONS = (
     ("Needs you", output.YELLOW),
     ("Failed", output.RED),
@@ -33,26 +34,62 @@ def add_verbs(verbs: Verbs) -> None:
         help="12h, 22:00, yesterday or a date; default: 24h",
     )
     parser.add_argument("--scope", help="only that scope's agents and those with none")
+    everywhere.add_flag(parser)
 
 
 def digest(args: Args) -> None:
     since = args.since and args.since.isoformat()
-    with BlockingClient() as client:
-        found = client.call_until_answered("digest.read", since=since, scope=args.scope)
-    if args.json:
-        output.print_json(found)
-    else:
-        print_digest(found)
+
+    def question(client: BlockingClient) -> Json:
+        return dict(client.call_until_answered("digest.read", since=since, scope=args.scope))
+
+    if not args.all_hosts:
+        with BlockingClient() as client:
+            found = question(client)
+        return output.print_json(found) if args.json else print_digest(found)
+    for answers in everywhere.ask(args, question):
+        if args.json:
+            hosts = [answer.to_json() | {"digest": answer.result or None} for answer in answers]
+            output.print_json({"hosts": hosts})
+        elif answered := [answer for answer in answers if not answer.error]:
+            print_digest(_as_one(answered), f" on {', '.join(one.host for one in answered)}")
+        everywhere.show_failures(args, answers)
+    return None
 
 
-def print_digest(found: Json) -> None:
+def _as_one(answers: list[everywhere.Answer]) -> Json:
+    """The hosts' digests as one, in which every name has its host."""
+    digests = [answer.result for answer in answers]
+    whole: Json = {
+        kind: [
+            item | {key: placement.full_name(host, item[key]) for key in _NAMES if item.get(key)}
+            for host, found, _ in answers
+            for item in found.get(kind, ())
+        ]
+        for kind in ("turns", "runs", "agents", "unmerged")
+    }
+    whole["turns"].sort(key=lambda turn: turn["ended_at"])
+    whole["usage"] = {}
+    for field in ("input_tokens", "output_tokens", "cached_tokens", "cost_usd"):
+        known = [found["usage"][field] for found in digests if found["usage"][field] is not None]
+        whole["usage"][field] = sum(known) if known else None
+    return whole | {
+        "since": digests[0]["since"],
+        "more": any(found["more"] for found in digests),
+        "counts": sum((Counter(found["counts"]) for found in digests), Counter[str]()),
+        "problems": [problem for answer in answers for problem in everywhere.problems_of(answer)],
+    }
+
+
+def print_digest(found: Json, where: str = "") -> None:
     sections = _sections(found)
     for title, style in _SECTIONS:
         if items := sections[title]:
             output.say(title, style)
             _print_items(items)
             print()
-    output.say(f"Since {times.local(found['since'])}: {_totals(found, sections)}", output.BOLD)
+    since = times.local(found["since"])
+    output.say(f"Since {since}{where}: {_totals(found, sections)}", output.BOLD)
     if continued := sum(bool(turn["continued_by"]) for turn in found["turns"]):
         output.say(f"A usage limit or a shutdown paused work {wording.counted(continued, 'time')}.")
     if found["more"]:
@@ -77,7 +114,7 @@ def _sections(found: Json) -> dict[str, list[Item]]:
     for agent in found["agents"]:
         _add_agent(sections, agent)
     for work in found.get("unmerged", ()):
-        facts = wording.joined(worktree.size(work), f"swarm diff {work['name']}")
+        facts = wording.joined(worktree.size(work), placement.aimed(f"swarm diff {work['name']}"))
         sections["Unmerged"].append((work["name"], facts, ""))
     return sections
 
@@ -109,7 +146,8 @@ def _add_agent(sections: dict[str, list[Item]], agent: Json) -> None:
         why = reason["detail"].partition("\n")[0]
         sections[title].append((name, wording.joined(agent["state"], queued), why))
     elif agent["state"] == "detached" and queued:
-        sections["Needs you"].append((name, f"detached · {queued}", f"swarm resume {name}"))
+        cure = placement.aimed(f"swarm resume {name}")
+        sections["Needs you"].append((name, f"detached · {queued}", cure))
     elif agent["phase"] in ("working", "queued"):
         facts = wording.joined(agent["phase"], since, queued)
         sections["Unfinished"].append((name, facts, "\n".join(agent["background"])))

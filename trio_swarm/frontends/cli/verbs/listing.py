@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from trio_swarm.client.blocking import BlockingClient, Json
-from trio_swarm.frontends.cli import output, times, wording
+from trio_swarm.frontends.cli import everywhere, output, placement, times, wording
 from trio_swarm.frontends.cli.parsing import Args, Verbs
 from trio_swarm.frontends.cli.table import clip, print_table
 from trio_swarm.frontends.cli.verbs import worktree
@@ -13,21 +13,51 @@ def add_verbs(verbs: Verbs) -> None:
     parser = verbs.add("ls", ls, "list agents, those who need you first", "ls --scope shop")
     parser.add_argument("--scope", help="only that scope's agents and those with none")
     parser.add_argument("-q", "--quiet", action="store_true", help="print only their names")
+    everywhere.add_flag(parser)
     verbs.add_for_agent("show", show, "describe an agent, and what it asks", "show login")
     verbs.add_for_agent("turns", turns, "list an agent's prompts and outcomes", "turns login")
     verbs.add_for_agent("threads", threads, "list an agent's conversations", "threads nightly")
 
 
 def ls(args: Args) -> None:
+    if args.all_hosts:
+        return _ls_everywhere(args)
     with BlockingClient() as client:
         listing = client.call_until_answered("agent.list", scope=args.scope)
         if args.json:
             return output.print_json(listing)
         problems = [] if args.quiet else client.call_until_answered("daemon.info")["problems"]
-    agents = sorted(listing["agents"], key=_urgency)
+    return _print_agents(args, listing["agents"], problems, client.route.host)
+
+
+def _ls_everywhere(args: Args) -> None:
+    def question(client: BlockingClient) -> Json:
+        agents = client.call_until_answered("agent.list", scope=args.scope)["agents"]
+        return {"agents": agents, "problems": client.call_until_answered("daemon.info")["problems"]}
+
+    is_empty, unanswered = True, False
+    for answers in everywhere.ask(args, question):
+        found = [(one.host, agent) for one in answers for agent in one.result.get("agents", ())]
+        if args.json:
+            agents = [agent | {"host": host} for host, agent in found]
+            output.print_json({"agents": agents, "hosts": [one.to_json() for one in answers]})
+        elif found:
+            agents = [one | {"name": placement.full_name(host, one["name"])} for host, one in found]
+            _print_agents(args, agents, [], None)
+        for answer in answers:
+            _print_problems([] if args.quiet or args.json else everywhere.problems_of(answer))
+        everywhere.show_failures(args, answers)
+        is_empty &= not found
+        unanswered |= any(answer.error for answer in answers)
+    if is_empty and not (args.json or args.quiet):
+        output.hint(f"No agents on any host{' that answered' * unanswered}.")
+
+
+def _print_agents(args: Args, agents: list[Json], problems: list[Json], host: str | None) -> None:
+    agents = sorted(agents, key=_urgency)
     if args.quiet:
         for agent in agents:
-            output.say(agent["name"])
+            output.say(placement.full_name(host, agent["name"]))
     elif agents:
         header = ("NAME", "ENGINE", "STATE", "PHASE", "SINCE", "COST", "FOLDER", "DOING")
         print_table(
@@ -37,9 +67,12 @@ def ls(args: Args) -> None:
             output.hint(wording.how_to_answer(agents[0], agents[0]["requests"][0]))
     else:
         output.hint('No agents. Start one with: swarm run "Fix the failing test"')
+    _print_problems(problems)
+
+
+def _print_problems(problems: list[Json]) -> None:
     for problem in problems:
         output.hint(f"warning: {wording.problem(problem)}", output.YELLOW)
-    return None
 
 
 def _urgency(agent: Json) -> int:

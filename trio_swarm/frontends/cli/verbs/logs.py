@@ -1,6 +1,7 @@
 """`logs`."""
 
 import io
+import math
 import sys
 
 from trio_swarm.client.blocking import BlockingClient, Feed, Json
@@ -30,6 +31,8 @@ def logs(args: Args) -> None:
             seq = max(last - args.last, 0)
         else:
             screen.reply(last_lines(client, agent, args.last))
+        if args.follow:
+            client.route.patience = math.inf
         feed = Feed(client, agent["id"], seq)
         while args.follow or seq < last:
             if (event := feed.next(0)) is None:

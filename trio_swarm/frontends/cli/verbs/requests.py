@@ -48,5 +48,5 @@ def _reply(args: Args, done: str, **given: object) -> None:
     if given.get("allow") and (particulars := wording.particulars(request)):
         output.say(wording.indented(particulars, "    "), output.DIM)
     for waiting in after["requests"]:
-        output.hint(f"Next: {waiting['id']} {wording.asking(waiting)}", output.YELLOW)
+        output.aside(f"Next: {waiting['id']} {wording.asking(waiting)}", output.YELLOW)
     return None

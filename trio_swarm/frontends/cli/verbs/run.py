@@ -3,7 +3,8 @@
 import os
 
 from trio_swarm.client.blocking import BlockingClient, Json
-from trio_swarm.frontends.cli import output, pane, wording
+from trio_swarm.client.route import HOST_FAILURES
+from trio_swarm.frontends.cli import output, pane, placement, wording
 from trio_swarm.frontends.cli.parsing import (
     PERMISSIONS,
     Args,
@@ -27,7 +28,7 @@ def add_verbs(verbs: Verbs) -> None:
     parser.add_argument("-d", "--detach", action="store_true", help="print its name and return")
     parser.add_argument("-e", "--engine", help="default: the first coding engine installed")
     parser.add_argument("-n", "--name", help="default: made from the task")
-    parser.add_argument("-C", "--cwd", metavar="DIR", default=".", help="the folder to work in")
+    parser.add_argument("-C", "--cwd", metavar="DIR", help="the folder to work in")
     parser.add_argument("-m", "--model", help="default: the engine's")
     parser.add_argument("--provider", help="who serves the model, in the engine's words")
     parser.add_argument("--profile", help="an account or gateway from the settings")
@@ -44,15 +45,17 @@ def add_verbs(verbs: Verbs) -> None:
         help="one conversation (default), or a fresh one for each turn",
     )
     add_limits(parser)
+    parser.set_defaults(agent_fields=["name"])
     parser.add_argument("-w", "--worktree", action="store_true", help="on a git branch of its own")
     parser.add_argument("--base", metavar="REF", help="with -w: start there, not at HEAD")
 
     parser = verbs.add("term", run, "start a shell that comes back after a reboot", "term -n build")
     parser.add_argument("-d", "--detach", action="store_true", help="print its name and return")
     parser.add_argument("-n", "--name", help="default: shell")
-    parser.add_argument("-C", "--cwd", metavar="DIR", default=".", help="the folder to start in")
+    parser.add_argument("-C", "--cwd", metavar="DIR", help="the folder to start in")
     parser.add_argument("--scope", help="a label that narrows listings")
     parser.set_defaults(engine="shell", terminal=True, prompt=None, threading="single")
+    parser.set_defaults(agent_fields=["name"])
 
     parser = verbs.add_for_agent(
         "send", send, "queue a prompt for an agent", 'send --wait login "Now add a test"'
@@ -75,15 +78,14 @@ def run(args: Args) -> int:
     }
     if "base" in params and "worktree" not in params:
         args.parser.error("--base needs -w")
-    os.umask(umask := os.umask(0o077))
-    params |= {"cwd": _folder(args.cwd), "env": dict(os.environ), "umask": umask}
     params |= {"prompt": args.prompt and read_prompt(args.prompt), "args": args.engine_args}
     with BlockingClient() as client:
         for problem in client.call_until_answered("daemon.info")["problems"]:
             if problem["code"] == Code.INVALID_SETTINGS:
                 output.hint(f"warning: {problem['detail']}", output.YELLOW)
-        agent = _submit(client, "agent.spawn", params)
-        name, where = agent["name"], wording.folder(agent["cwd"])
+        agent = _spawn(client, params, args.cwd or ".")
+        name, host = agent["name"], client.route.host
+        where = f"{host}:{agent['cwd']}" if host else wording.folder(agent["cwd"])
         where += f" on {agent['branch']}" if agent["branch"] else ""
         if agent["terminal"] and pane.can_enter() and not (args.detach or args.json):
             pane.enter(client, agent)
@@ -94,7 +96,7 @@ def run(args: Args) -> int:
     if args.json:
         output.print_json(agent)
         return output.DONE
-    output.say(name)
+    output.say(placement.full_name(host, name))
     then = f"`swarm logs -f {name}` follows it"
     then = then if args.prompt else f"`swarm send {name} PROMPT` gives it work"
     then = f"`swarm attach {name}` enters its terminal" if agent["terminal"] else then
@@ -118,14 +120,37 @@ def send(args: Args) -> int:
     return output.DONE
 
 
+def _spawn(client: BlockingClient, params: Json, path: str) -> Json:
+    """On a host a path starts from the login's home, as it does for scp."""
+    login = client.route.login
+    params = params | {"env": login.env, "umask": login.umask}
+    if client.route.host is None:
+        return _submit(client, "agent.spawn", params | {"cwd": _folder(path)})
+
+    def spawn_in(folder: str) -> Json:
+        folder = "." + folder[1:] if folder.partition("/")[0] == "~" else folder
+        cwd = os.path.normpath(os.path.join(login.env.get("HOME", "/"), folder))
+        return _submit(client, "agent.spawn", params | {"cwd": cwd})
+
+    try:
+        return spawn_in(path)
+    except SwarmError as error:
+        if error.code != Code.CWD_NOT_FOUND or wording.folder(path) == path:
+            raise
+    return spawn_in(wording.folder(path))  # It was a ~ until this machine's shell saw it.
+
+
 def _submit(client: BlockingClient, method: str, params: Json) -> Json:
-    """The key makes it safe to ask again if the daemon dies before it answers."""
+    """The key makes it safe to ask again if the daemon or the link dies before the answer."""
+    unsure = "The prompt may have been accepted first: check with `swarm ls`."
     try:
         accepted: Json = client.call_until_answered(method, key=os.urandom(16).hex(), **params)
+    except KeyboardInterrupt:
+        output.hint(f"\n{unsure}", output.YELLOW)
+        raise
     except SwarmError as error:
-        if error.code not in (Code.DAEMON_NOT_RUNNING, Code.DAEMON_DID_NOT_START):
+        if error.code not in (Code.DAEMON_NOT_RUNNING, Code.DAEMON_DID_NOT_START, *HOST_FAILURES):
             raise
-        unsure = "The prompt may have been accepted first: check with `swarm ls`."
         raise SwarmError(error.code, f"{error.message} {unsure}") from None
     return accepted
 
@@ -141,7 +166,7 @@ def follow(client: BlockingClient, agent: Json, turn: str, after: int, args: Arg
         return output.DETACHED
     except SwarmError as error:
         watcher.screen.end_line()
-        if error.code != Code.DAEMON_NOT_RUNNING:
+        if error.code not in (Code.DAEMON_NOT_RUNNING, *HOST_FAILURES):
             raise
         raise SwarmError(error.code, f"{error} `swarm wait {name}` gets the outcome.") from None
     if args.json:

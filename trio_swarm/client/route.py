@@ -1,0 +1,162 @@
+"""The way to a daemon: this machine's socket, or a bridge on a host. Either is a plain socket."""
+
+import json
+import os
+import re
+import socket
+import time
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+from trio_swarm.client import reach
+from trio_swarm.protocol.errors import Code, SwarmError
+from trio_swarm.system import files
+from trio_swarm.system.places import Places
+
+LOCAL = "local"
+PATIENCE_SECONDS = 60.0
+HOST_FAILURES = (
+    Code.HOST_NOT_FOUND,
+    Code.HOST_UNREACHABLE,
+    Code.HOST_REFUSED,
+    Code.HOST_INCOMPATIBLE,
+)
+
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 5.0
+_STEADY_SECONDS = 30
+# With no `env`, these would use the daemon's, which is that of whoever happened to start it.
+_USE_AN_ENVIRONMENT = ("agent.spawn", "agent.merge", "engine.check")
+
+
+class Defaults:
+    """For every client of this process. The command line sets them once, ahead of the verb."""
+
+    host: str | None = None
+    may_prompt = False
+    report: Callable[[str], None] | None = None
+
+
+defaults = Defaults()
+
+
+class Login(NamedTuple):
+    """What a person has on the daemon's machine."""
+
+    env: dict[str, str]
+    umask: int
+    skew: float = 0.0
+    """How many seconds that clock is ahead of ours."""
+    has_service: bool | None = None
+    """Known only of another machine."""
+
+    @classmethod
+    def here(cls) -> "Login":
+        os.umask(umask := os.umask(0o077))
+        return cls(dict(os.environ), umask)
+
+
+class Route:
+    def __init__(self, places: Places, host: str | None = None) -> None:
+        self.places = places
+        host = defaults.host if host is None else host
+        self.host = None if host == LOCAL else host
+        self.may_prompt = defaults.may_prompt
+        """Whether ssh may ask on the terminal for a password, or about a host key."""
+        self.report = defaults.report
+        """Is told when a link drops, and when it is back."""
+        self.patience = PATIENCE_SECONDS
+        """For how long a dropped link is tried again."""
+        self.timeout: float | None = None
+        """For ssh to log in, in place of the usual limit."""
+        self._login: Login | None = None
+        self._connected_at = 0.0
+
+    @property
+    def login(self) -> Login:
+        """Of a host, as of the latest connection."""
+        if self.host is None:
+            return Login.here()
+        assert self._login is not None
+        return self._login
+
+    def connect(self, start: reach.Start) -> socket.socket:
+        if self.host is None:
+            return reach.connect(self.places, start)
+        from trio_swarm.client import hosts, link  # Local commands need not pay for these.
+
+        try:
+            host = hosts.find(self.places, self.host)
+            bridge = link.Link(self.places, host, may_prompt=self.may_prompt)
+            reply = bridge.ask({"start": start}, self.timeout)
+        except OSError as error:
+            raise files.explain(error, self.places.state) from None
+        except SwarmError as error:
+            raise SwarmError(error.code, aimed_at(self.host, error.message)) from None
+        self._login = Login(reply["env"], reply["umask"], bridge.skew, reply["has_service"])
+        self._connected_at = time.monotonic()
+        return bridge.release()
+
+    def reconnect(self, start: reach.Start) -> Iterator[socket.socket | float]:
+        """The seconds to pause after each failure, and at last the socket. Each step blocks.
+
+        A host that has never been reached is tried only once.
+        """
+        deadline, pause = time.monotonic() + (self.patience if self._login else 0), _FIRST_PAUSE
+        while True:
+            try:
+                found = self.connect(start)
+                break
+            except SwarmError as error:
+                if error.code != Code.HOST_UNREACHABLE or time.monotonic() + pause > deadline:
+                    raise
+            if pause == _FIRST_PAUSE and self.report:
+                self.report(f"The link to {self.host} is down. Trying again…")
+            yield pause
+            pause = min(2 * pause, _LONGEST_PAUSE)
+        if pause != _FIRST_PAUSE and self.report:
+            self.report(f"The link to {self.host} is back.")
+        yield found
+
+    def was_steady(self) -> bool:
+        """Links drop now and then. Only the loss of a young one counts towards giving up."""
+        return self.host is not None and time.monotonic() - self._connected_at > _STEADY_SECONDS
+
+    def lost(self) -> SwarmError:
+        if self.host is None:
+            return reach.lost()
+        lost = f"The connection to {self.host} was lost. What was asked may have been done."
+        return SwarmError(Code.CONNECTION_LOST, lost)
+
+    def complete(self, method: str, params: dict[str, Any]) -> dict[str, Any]:
+        if self.host is None or method not in _USE_AN_ENVIRONMENT or params.get("env") is not None:
+            return params
+        umask = {"umask": self.login.umask} if method == "agent.spawn" else {}
+        return umask | params | {"env": self.login.env}
+
+    def decode(self, line: bytes) -> Any:
+        if self.host is None:
+            return json.loads(line)
+        try:
+            return json.loads(line, object_hook=self._with_cures_for_here)
+        except ValueError:  # Something that a login script left running has printed.
+            raise self.lost() from None
+
+    def _with_cures_for_here(self, found: dict[str, Any]) -> dict[str, Any]:
+        """The daemon's own words are in errors, reasons and notices. An engine's are left alone."""
+        for field in ("message", "detail") if "code" in found else ():
+            if isinstance(found.get(field), str):
+                found[field] = aimed_at(self.host, found[field])
+        if found.get("type") == "notice":
+            found["text"] = aimed_at(self.host, found["text"])
+        return found
+
+
+def aimed_at(host: str | None, text: str) -> str:
+    """`text`, with the commands that it suggests made to act on `host`. Indented lines quote."""
+    if host in (None, LOCAL):
+        return text
+    command = re.compile(r"(^|`|: |  )swarm (?=[a-z])(?!host )")
+    return "\n".join(
+        line if line.startswith(" ") else command.sub(lambda at: f"{at[0]}--host {host} ", line)
+        for line in text.split("\n")
+    )

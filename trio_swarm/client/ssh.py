@@ -1,0 +1,96 @@
+"""How OpenSSH is run, and what its failures mean. No option here touches keys or their checks."""
+
+import contextlib
+import hashlib
+import os
+import shlex
+import subprocess
+
+from trio_swarm.client.hosts import Host
+from trio_swarm.protocol.errors import Code, SwarmError
+from trio_swarm.system import markers
+from trio_swarm.system.places import Places, check_private
+
+FAILED = 255
+"""The status of ssh itself. Any other is the remote command's."""
+
+_OPTIONS = (
+    "ControlMaster=auto",
+    "ControlPersist=600",
+    "ConnectTimeout=10",
+    # A link that goes silent is given up after 15 s.
+    "ServerAliveInterval=5",
+    "ServerAliveCountMax=2",
+    # What a person has set up for their own logins to that machine.
+    "ClearAllForwardings=yes",
+    "RemoteCommand=none",
+)
+
+
+def command(places: Places, host: Host, words: str, *, may_prompt: bool, tty: bool) -> list[str]:
+    """Runs `swarm WORDS` in a login shell. Shells read `words`, so they must be our own."""
+    # /etc/profile may replace the PATH that sshd gave, and the login shell need not be a POSIX one.
+    script = f"PATH=$PATH:$SSHD_PATH; unset SSHD_PATH; exec {host.swarm} {words}"
+    in_login = shlex.quote(shlex.join(["exec", "/bin/sh", "-c", script]))
+    remote = f'exec /usr/bin/env SSHD_PATH="$PATH" "$SHELL" -l -c {in_login}'
+    options = [f"-o{option}" for option in (*_OPTIONS, *["BatchMode=yes"] * (not may_prompt))]
+    sharing = ["-S", _control_path(places, host)]
+    return ["ssh", "-t" if tty else "-T", *options, *sharing, "--", host.target, remote]
+
+
+def environment(*, may_prompt: bool) -> dict[str, str]:
+    """Unmarked, since the shared connection is not for whichever agent opened it to end."""
+    env = markers.unmarked(os.environ)
+    return env if may_prompt else env | {"SSH_ASKPASS_REQUIRE": "never"}
+
+
+def stop_sharing(places: Places, host: Host) -> None:
+    """The shared connection ends once the commands that use it have."""
+    stop = ["ssh", "-S", _control_path(places, host), "-O", "stop", "--", host.target]
+    with contextlib.suppress(OSError, subprocess.TimeoutExpired):
+        subprocess.run(stop, stdin=subprocess.DEVNULL, capture_output=True, timeout=5)
+
+
+def not_installed() -> SwarmError:
+    return SwarmError(Code.SYSTEM_ERROR, "ssh is not on your PATH. Install OpenSSH's client.")
+
+
+def explain(host: Host, status: int | None, said: str) -> SwarmError:
+    """Why ssh ended before the bridge had greeted us. `said` is its stderr."""
+    name, by_hand = host.name, f"`ssh {host.target}`"
+    last = (said.strip().splitlines() or [f"ssh ended with status {status}"])[-1][:300].rstrip(".")
+    if status in (126, 127):
+        missing = f"{name} cannot run {host.swarm}: {last}. Install trio-swarm there"
+        again = f"swarm host add {name} {host.target} --swarm PATH"
+        cure = f"and put it on the PATH in ~/.profile, or say where it is with `{again}`."
+        return SwarmError(Code.HOST_INCOMPATIBLE, f"{missing} {cure}")
+    if status == 2 and "usage: swarm" in said:
+        old = f"The swarm on {name} has no bridge that this one can use. Upgrade it."
+        return SwarmError(Code.HOST_INCOMPATIBLE, old)
+    if status is not None and 0 <= status < FAILED:
+        ended = f"The login on {name} ended before swarm had started: {last}."
+        return SwarmError(Code.HOST_INCOMPATIBLE, f"{ended} Check its scripts with {by_hand}.")
+    if "IDENTIFICATION HAS CHANGED" in said:
+        changed = f"The host key of {name} has changed, so it may be another machine."
+        return SwarmError(Code.HOST_REFUSED, f"{changed} {by_hand} shows the details.")
+    if "Host key verification failed" in said:
+        cure = f"Run {by_hand} once, and check the fingerprint that it shows."
+        return SwarmError(Code.HOST_REFUSED, f"ssh does not trust the host key of {name}. {cure}")
+    if "Permission denied (" in said or "Too many authentication failures" in said:
+        cure = f"Load your key with `ssh-add`, or install it with `ssh-copy-id {host.target}`."
+        return SwarmError(Code.HOST_REFUSED, f"{name} refused the login: {last}. {cure}")
+    return unreachable(host, last)
+
+
+def unreachable(host: Host, why: str) -> SwarmError:
+    cure = f"Check that `ssh {host.target}` works."
+    return SwarmError(Code.HOST_UNREACHABLE, f"{host.name} is unreachable: {why}. {cure}")
+
+
+def _control_path(places: Places, host: Host) -> str:
+    """Short, since ssh adds 17 bytes to it. It would expand a ${, and has no way to escape one."""
+    places.create()
+    os.makedirs(places.sockets, 0o700, exist_ok=True)
+    check_private(places.sockets)
+    path = f"{places.sockets}/ssh-{hashlib.sha256(host.target.encode()).hexdigest()[:16]}"
+    return "none" if "${" in path else path.replace("%", "%%")

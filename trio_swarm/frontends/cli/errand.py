@@ -1,0 +1,62 @@
+"""Have a host's own `swarm` run a command. The words travel as data, past no shell."""
+
+import contextlib
+import os
+import select
+import socket
+import sys
+import threading
+from typing import TextIO
+
+from trio_swarm.client import hosts, ssh
+from trio_swarm.client.link import Link
+from trio_swarm.client.route import Route, aimed_at
+from trio_swarm.frontends.cli import output, pump
+from trio_swarm.protocol.framing import LineSplitter
+from trio_swarm.system.places import Places
+
+_ANY_LENGTH = 2**62
+
+
+def run(name: str, words: list[str], *, is_server: bool, is_json: bool) -> int:
+    """A server gets our standard input. What it prints, and JSON, are passed on untouched."""
+    route = Route(Places.find(), name)
+    link = Link(route.places, hosts.find(route.places, name), may_prompt=route.may_prompt)
+    link.ask({"run": words})
+    with contextlib.closing(link):
+        if is_server:
+            threading.Thread(target=pump.pass_input, args=(link.socket,), daemon=True).start()
+        else:
+            link.socket.shutdown(socket.SHUT_WR)
+        streams = {link.socket.fileno(): sys.stdout, link.stderr.fileno(): sys.stderr}
+        lines = {descriptor: LineSplitter(_ANY_LENGTH) for descriptor in streams}
+        while streams:
+            # What ssh started, such as a proxy, may keep stderr open for longer than ssh lives.
+            patience = None if link.socket.fileno() in streams else 0.2
+            if not (ready := select.select(list(streams), [], [], patience)[0]):
+                break
+            for descriptor in ready:
+                stream, data = streams[descriptor], _read(descriptor)
+                if stream is sys.stdout and (is_server or is_json):
+                    pump.write_out(data)
+                else:
+                    for line in lines[descriptor].feed(data):
+                        _show(line or b"", name, stream)
+                if not data:
+                    del streams[descriptor]
+        if not 0 <= (status := link.process.wait()) < ssh.FAILED:
+            raise route.lost()
+    return status
+
+
+def _read(descriptor: int) -> bytes:
+    try:
+        return os.read(descriptor, pump.READ_BYTES)
+    except ConnectionError:
+        return b""
+
+
+def _show(line: bytes, host: str, stream: TextIO) -> None:
+    text = output.plain(line.decode(errors="replace"))
+    words = text.lstrip(" ")
+    print(text.removesuffix(words) + aimed_at(host, words), file=stream, flush=True)

@@ -1,0 +1,102 @@
+"""Which machine a command is for. It is settled ahead of the verb, whose clients then go there."""
+
+import os
+
+from trio_swarm.client.route import LOCAL, aimed_at, defaults
+from trio_swarm.frontends.cli import output
+from trio_swarm.frontends.cli.parsing import Args
+
+# These look at their own machine's files, programs or processes, so the host's swarm runs them.
+_SPEAK_ON_STDIO = ("acp", "mcp", "bridge")
+_RUN_THERE = ("daemon", "service", "socket", "schema", "doctor", "relay", *_SPEAK_ON_STDIO)
+_REFUSED = {
+    "host": "hosts are named on this machine",
+    "daemon run": "it would end with the link: use `daemon start` or `service install`",
+}
+
+
+def perform(args: Args, words: list[str]) -> int:
+    verb = args.parser.prog.split()[1:]
+    host = _settle(args)
+    defaults.host, defaults.report = host, lambda text: output.hint(text, output.YELLOW)
+    defaults.may_prompt = _has_person()
+    if host is None:
+        return args.act(args) or 0
+    if why := _REFUSED.get(verb[0]) or _REFUSED.get(" ".join(verb)):
+        args.parser.error(f"--host cannot be used here, since {why}")
+    if verb[0] not in _RUN_THERE:
+        return args.act(args) or 0
+    from trio_swarm.frontends.cli import errand
+
+    is_server = verb[0] in _SPEAK_ON_STDIO
+    return errand.run(host, without_host(words), is_server=is_server, is_json=args.json)
+
+
+def without_host(words: list[str]) -> list[str]:
+    kept, rest = [], iter(words)
+    for word in rest:
+        if word == "--":
+            kept += [word, *rest]
+        elif word == "--host":
+            next(rest, None)
+        elif not word.startswith("--host="):
+            kept.append(word)
+    return kept
+
+
+def split(word: str) -> tuple[str | None, str]:
+    """The host that a word names, if any, and the agent. No agent's name has a colon."""
+    host, colon, agent = word.partition(":")
+    return (host, agent) if host and colon else (None, word)
+
+
+def by_host(words: list[str]) -> dict[str | None, list[str]]:
+    """For a verb that takes several agents. None is the host of the whole command."""
+    groups: dict[str | None, list[str]] = {}
+    for host, agent in map(split, words):
+        groups.setdefault(None if host == LOCAL else host, []).append(agent)
+    return groups
+
+
+def full_name(host: str | None, name: str) -> str:
+    """What means this agent in any later command."""
+    return name if host in (None, LOCAL) else f"{host}:{name}"
+
+
+def aimed(text: str) -> str:
+    """For words of our own that suggest a command. `output.hint` does this by itself."""
+    return aimed_at(defaults.host, text)
+
+
+def _settle(args: Args) -> str | None:
+    """Takes the host off the agents' names, unless they are on several."""
+    fields = [
+        name for name in ("agent", *getattr(args, "agent_fields", ())) if vars(args).get(name)
+    ]
+    single = {name: split(getattr(args, name)) for name in fields}
+    several = [split(word) for word in args.agents] if _names_several(args) else []
+    named = {host for host, _ in (*single.values(), *several) if host}
+    if args.host == "":
+        args.parser.error("--host needs a name")
+    if getattr(args, "all_hosts", False) and args.host:
+        args.parser.error("give --host or --all-hosts, not both")
+    if len(chosen := named | {args.host} - {None}) > 1 and (args.host or not several):
+        args.parser.error(f"this names more than one host: {', '.join(sorted(chosen))}")
+    if not args.host and len({host or LOCAL for host, _ in several}) > 1:
+        return None
+    vars(args).update({name: agent for name, (_, agent) in single.items()})
+    if several:
+        args.agents = [agent for _, agent in several]
+    return next(iter(chosen - {LOCAL}), None)
+
+
+def _names_several(args: Args) -> bool:
+    return isinstance(getattr(args, "agents", None), list)  # To `daemon stop` it is a flag.
+
+
+def _has_person() -> bool:
+    """Standard input may well be a prompt from a pipe. ssh asks on the terminal itself."""
+    try:
+        return os.tcgetpgrp(2) == os.getpgrp()
+    except OSError:
+        return False

@@ -1,0 +1,56 @@
+"""`bridge`: the far end of a link. `client/link.py` describes the lines that open one."""
+
+import argparse
+import json
+import os
+import socket
+import sys
+import time
+
+from trio_swarm import __version__
+from trio_swarm.client import reach
+from trio_swarm.client.blocking import BlockingClient, Json
+from trio_swarm.client.route import Login
+from trio_swarm.frontends.cli.parsing import Args, Verbs
+from trio_swarm.frontends.cli.verbs import service
+from trio_swarm.protocol.errors import SwarmError
+from trio_swarm.system.places import Places
+
+
+def add_verbs(verbs: Verbs) -> None:
+    parser = verbs.add("bridge", bridge, "join stdio to the socket, starting the daemon", "bridge")
+    parser.add_argument("--greet", action="store_true", help=argparse.SUPPRESS)
+
+
+def bridge(args: Args) -> None:
+    from trio_swarm.frontends.cli import pump
+
+    if not args.greet:
+        with reach.connect(Places.find(), True) as daemon:
+            return pump.join(daemon, socket.SHUT_WR)
+    from trio_swarm.client.link import GREETING
+
+    pump.write_out(b"\n" + GREETING + _line({"version": __version__, "time": time.time()}))
+    # The client sends no more until it has our reply, so the buffer takes nothing else.
+    if not (line := sys.stdin.buffer.readline()).endswith(b"\n"):
+        return None
+    # The login's PATH and sshd's were joined, and overlap.
+    os.environ["PATH"] = ":".join(dict.fromkeys(os.get_exec_path()))
+    if "run" in (request := json.loads(line)):
+        pump.write_out(_line({}))
+        os.execv(sys.executable, [sys.executable, "-Pu", "-m", "trio_swarm", *request["run"]])
+    try:
+        client = BlockingClient(start=request["start"])
+        info = client.call_until_answered("daemon.info")
+    except SwarmError as error:
+        return pump.write_out(_line({"error": {"code": error.code, "detail": error.message}}))
+    login = Login.here()
+    reply = {"env": login.env, "umask": login.umask, "has_service": service.is_installed()}
+    pump.write_out(_line(reply | {"protocol": info["protocol"], "version": info["version"]}))
+    with client, socket.socket(fileno=os.dup(client.fileno())) as daemon:
+        # Our clients never half-close, so the end of input means that this one has gone.
+        return pump.join(daemon, socket.SHUT_RDWR)
+
+
+def _line(message: Json) -> bytes:
+    return json.dumps(message).encode() + b"\n"
