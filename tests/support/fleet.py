@@ -49,6 +49,9 @@ class Fleet:
         self.laptop.run(system_program("ssh-keygen"), "-q", "-t", "ed25519", "-N", "", "-f", path)
         return path.with_name(path.name + ".pub").read_text()
 
+    def add(self, host, *flags):
+        return self.laptop.swarm("host", "add", host.name, f"{host.name}.test", *flags)
+
     def ssh_processes(self):
         """The laptop's. A shared connection hides its environment, but names its socket."""
         folder = self.laptop.state / "run"

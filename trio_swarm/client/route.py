@@ -23,7 +23,7 @@ HOST_FAILURES = (
 )
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 5.0
-_STEADY_SECONDS = 30
+_QUICK_SECONDS, _STEADY_SECONDS = 2, 30
 # With no `env`, these would use the daemon's, which is that of whoever happened to start it.
 _USE_AN_ENVIRONMENT = ("agent.spawn", "agent.merge", "engine.check")
 
@@ -82,10 +82,19 @@ class Route:
     def connect(self, start: reach.Start) -> socket.socket:
         if self.host is None:
             return reach.connect(self.places, start)
+        began = time.monotonic()
+        try:
+            return self._open_link(self.host, start)
+        except SwarmError as error:
+            if error.code != Code.HOST_UNREACHABLE or time.monotonic() > began + _QUICK_SECONDS:
+                raise
+        return self._open_link(self.host, start)  # The shared connection may have dropped just now.
+
+    def _open_link(self, name: str, start: reach.Start) -> socket.socket:
         from trio_swarm.client import hosts, link  # Local commands need not pay for these.
 
         try:
-            host = hosts.find(self.places, self.host)
+            host = hosts.find(self.places, name)
             bridge = link.Link(self.places, host, may_prompt=self.may_prompt)
             reply = bridge.ask({"start": start}, self.timeout)
         except OSError as error:
@@ -104,7 +113,7 @@ class Route:
         deadline, pause = time.monotonic() + (self.patience if self._login else 0), _FIRST_PAUSE
         while True:
             try:
-                found = self.connect(start)
+                found = self._open_link(self.host, start) if self.host else self.connect(start)
                 break
             except SwarmError as error:
                 if error.code != Code.HOST_UNREACHABLE or time.monotonic() + pause > deadline:
@@ -128,10 +137,16 @@ class Route:
         return SwarmError(Code.CONNECTION_LOST, lost)
 
     def complete(self, method: str, params: dict[str, Any]) -> dict[str, Any]:
-        if self.host is None or method not in _USE_AN_ENVIRONMENT or params.get("env") is not None:
+        """For a host, what is left out is the login's, and a folder starts from its home."""
+        if self.host is None or method not in _USE_AN_ENVIRONMENT:
             return params
-        umask = {"umask": self.login.umask} if method == "agent.spawn" else {}
-        return umask | params | {"env": self.login.env}
+        if params.get("env") is None:
+            params = params | {"env": self.login.env}
+        if method == "agent.spawn" and isinstance(cwd := params.get("cwd"), str):
+            cwd = "." + cwd[1:] if cwd.partition("/")[0] == "~" else cwd
+            cwd = os.path.normpath(os.path.join(self.login.env.get("HOME", "/"), cwd))
+            params = {"umask": self.login.umask} | params | {"cwd": cwd}
+        return params
 
     def decode(self, line: bytes) -> Any:
         if self.host is None:

@@ -2,6 +2,7 @@
 
 import argparse
 import functools
+import sys
 import time
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -36,17 +37,17 @@ def add_flag(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--all-hosts", action="store_true", help="on this machine and every host")
 
 
-def connectors(args: Args) -> dict[str, Connector]:
-    """For each host that the command line asks for, by name, a way to connect from any thread.
+def connectors(args: Args) -> dict[str | None, Connector]:
+    """For each host that the command line asks for, a way to connect from any thread.
 
-    None of them prompts, and each gives up quickly.
+    This machine's is under None. They never prompt, and give up quickly.
     """
     from trio_swarm.client import hosts
 
-    names = [LOCAL, *hosts.read(Places.find())] if args.all_hosts else [defaults.host or LOCAL]
+    names = [None, *hosts.read(Places.find())] if args.all_hosts else [defaults.host]
     if defaults.host:  # While the terminal is free for a password. The connection is then shared.
         BlockingClient().close()
-    return {name: functools.partial(_connect, name) for name in names}
+    return {name: functools.partial(_connect, name or LOCAL) for name in names}
 
 
 def _connect(host: str) -> BlockingClient:
@@ -68,7 +69,8 @@ def ask(args: Args, question: Callable[[BlockingClient], Json]) -> Iterator[list
             arrivals.put(Answer(host, {}, error))
 
     arrivals: queue.SimpleQueue[Answer] = queue.SimpleQueue()
-    began, hosts = time.monotonic(), connectors(args)
+    hosts = {host or LOCAL: connect for host, connect in connectors(args).items()}
+    began = time.monotonic()
     for host, connect in hosts.items():
         threading.Thread(target=ask_one, args=(host, connect), daemon=True).start()
     awaited = set(hosts)
@@ -93,6 +95,7 @@ def show_failures(args: Args, answers: list[Answer]) -> None:
     for answer in answers:
         if answer.error:
             show(f"✗ {answer.error}", output.RED)
+    sys.stdout.flush()  # The next batch may be a while.
 
 
 def problems_of(answer: Answer) -> list[Json]:

@@ -16,19 +16,14 @@ _REFUSED = {
 
 
 def perform(args: Args, words: list[str]) -> int:
-    verb = args.parser.prog.split()[1:]
-    host = _settle(args)
+    host, verb = settle(args), args.parser.prog.split()[1]
     defaults.host, defaults.report = host, lambda text: output.hint(text, output.YELLOW)
     defaults.may_prompt = _has_person()
-    if host is None:
-        return args.act(args) or 0
-    if why := _REFUSED.get(verb[0]) or _REFUSED.get(" ".join(verb)):
-        args.parser.error(f"--host cannot be used here, since {why}")
-    if verb[0] not in _RUN_THERE:
+    if host is None or verb not in _RUN_THERE:
         return args.act(args) or 0
     from trio_swarm.frontends.cli import errand
 
-    is_server = verb[0] in _SPEAK_ON_STDIO
+    is_server = verb in _SPEAK_ON_STDIO
     return errand.run(host, without_host(words), is_server=is_server, is_json=args.json)
 
 
@@ -68,8 +63,8 @@ def aimed(text: str) -> str:
     return aimed_at(defaults.host, text)
 
 
-def _settle(args: Args) -> str | None:
-    """Takes the host off the agents' names, unless they are on several."""
+def settle(args: Args) -> str | None:
+    """The command's host. It is taken off the agents' names, unless they are on several."""
     fields = [
         name for name in ("agent", *getattr(args, "agent_fields", ())) if vars(args).get(name)
     ]
@@ -87,7 +82,10 @@ def _settle(args: Args) -> str | None:
     vars(args).update({name: agent for name, (_, agent) in single.items()})
     if several:
         args.agents = [agent for _, agent in several]
-    return next(iter(chosen - {LOCAL}), None)
+    host, verb = next(iter(chosen - {LOCAL}), None), args.parser.prog.split()[1:]
+    if host and (why := _REFUSED.get(verb[0]) or _REFUSED.get(" ".join(verb))):
+        args.parser.error(f"--host cannot be used here, since {why}")
+    return host
 
 
 def _names_several(args: Args) -> bool:

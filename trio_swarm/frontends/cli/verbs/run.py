@@ -28,7 +28,12 @@ def add_verbs(verbs: Verbs) -> None:
     parser.add_argument("-d", "--detach", action="store_true", help="print its name and return")
     parser.add_argument("-e", "--engine", help="default: the first coding engine installed")
     parser.add_argument("-n", "--name", help="default: made from the task")
-    parser.add_argument("-C", "--cwd", metavar="DIR", help="the folder to work in")
+    parser.add_argument(
+        "-C",
+        "--cwd",
+        metavar="DIR",
+        help="the folder to work in; default: this one, or a host's home",
+    )
     parser.add_argument("-m", "--model", help="default: the engine's")
     parser.add_argument("--provider", help="who serves the model, in the engine's words")
     parser.add_argument("--profile", help="an account or gateway from the settings")
@@ -121,23 +126,17 @@ def send(args: Args) -> int:
 
 
 def _spawn(client: BlockingClient, params: Json, path: str) -> Json:
-    """On a host a path starts from the login's home, as it does for scp."""
     login = client.route.login
     params = params | {"env": login.env, "umask": login.umask}
     if client.route.host is None:
         return _submit(client, "agent.spawn", params | {"cwd": _folder(path)})
-
-    def spawn_in(folder: str) -> Json:
-        folder = "." + folder[1:] if folder.partition("/")[0] == "~" else folder
-        cwd = os.path.normpath(os.path.join(login.env.get("HOME", "/"), folder))
-        return _submit(client, "agent.spawn", params | {"cwd": cwd})
-
     try:
-        return spawn_in(path)
+        return _submit(client, "agent.spawn", params | {"cwd": path})
     except SwarmError as error:
         if error.code != Code.CWD_NOT_FOUND or wording.folder(path) == path:
             raise
-    return spawn_in(wording.folder(path))  # It was a ~ until this machine's shell saw it.
+    # It began with ~ until this machine's shell saw it.
+    return _submit(client, "agent.spawn", params | {"cwd": wording.folder(path)})
 
 
 def _submit(client: BlockingClient, method: str, params: Json) -> Json:
