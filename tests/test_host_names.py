@@ -92,7 +92,11 @@ def test_a_command_line_has_one_host_unless_it_names_agents_on_several(capsys):
 def test_suggested_commands_carry_the_host_and_an_engine_s_words_are_left_alone(root):
     aimed = "Use `swarm --host box ls`, or: swarm --host box rm a"
     assert aimed_at("box", "Use `swarm ls`, or: swarm rm a") == aimed == aimed_at("box", aimed)
-    for text in ("`swarm host ls`", "trio-swarm failed", "Open:\n  r1  Bash: swarm rm a"):
+    for text in (
+        "`swarm host ls`",
+        "have cron run `swarm daemon start`",
+        "Open:\n  r1  Bash: swarm rm a",
+    ):
         assert aimed_at("box", text) == text
     said = {"text": "`swarm ls`", "request": {"detail": "`swarm ls`"}}
     line = json.dumps(said | {"reason": {"code": "X", "detail": "`swarm ls`"}}).encode()

@@ -1,6 +1,7 @@
 """Several machines as one, through real ssh and sshd."""
 
 import json
+import subprocess
 import sys
 import threading
 
@@ -11,6 +12,7 @@ from tests.support.machine import CHECKOUT
 from tests.support.model import Model
 from tests.support.terminal import Terminal
 from tests.support.waiting import until
+from tests.support.web import WebServer
 from tests.test_docs import examples
 
 pytestmark = pytest.mark.slow
@@ -78,9 +80,12 @@ def test_on_three_machines_every_turn_runs_once_and_is_told_truly_through_cut_li
         assert waiting.stderr.readline() == "idle has had no turn.\n"
         events, said = hear(following.stdout), hear(following.stderr)
         has(events, '"text": "before')
+        hasty = machine.start("swarm", "wait", "--timeout", "2", "box:a", "idle")
+        assert hasty.stderr.readline() == "idle has had no turn.\n"
         lab.cut()
         box.switch_off()
         has(said, "The link to box is down")
+        assert hasty.wait(40) == 124
         for folder in (machine.work, box.home, lab.home):
             (folder / "go").touch()
         box.wait("t2")
@@ -203,7 +208,6 @@ def test_verbs_about_a_machine_act_on_the_host_and_a_stop_there_is_respected(mac
     assert "`swarm --host box service install`" in added.stderr
     assert [job["name"] for job in box.call("job.list")["jobs"]] == ["n"]
     assert machine.swarm("ls", "-q", "--host", "box").stdout == "box:a\n"
-    assert machine.swarm("wait", "--timeout", "0", "box:a", status=124)
     ping = '{"jsonrpc":"2.0","id":1,"method":"daemon.info"}\n'
     reply = json.loads(machine.swarm("bridge", "--host", "box", input=ping).stdout)
     assert reply["result"]["pid"] == (pid := box.daemon_pid())
@@ -219,6 +223,44 @@ def test_verbs_about_a_machine_act_on_the_host_and_a_stop_there_is_respected(mac
 
     machine.swarm("host", "rm", "box")
     until(lambda: not box.fleet.ssh_processes())
+
+
+def test_merge_relay_and_the_servers_act_on_the_host(machine, box):
+    identity = "git config user.name test; git config user.email test@example.invalid"
+    box.run("sh", "-ec", f"git init -q; {identity}; git commit -qm first --allow-empty")
+    machine.swarm("run", "-w", "-e", "shell", "-C", box.work, "-n", "box:a", "echo new > file")
+    check = 'test -z "$OF_THE_LAPTOP" && test -n "$SSH_CONNECTION"'
+    machine.swarm("merge", "box:a", "--check", check, env={"OF_THE_LAPTOP": "1"})
+    assert (box.work / "file").read_text() == "new\n"
+
+    added = machine.swarm("relay", "add", "r", "--host", "box", "--kind", "command", "cat")
+    assert "swarm --host box relay test r" in added.stderr
+    assert box.call("relay.list")["relays"][0]["url"] == str(box.bin / "cat")
+
+    editor = machine.start("swarm", "acp", "--host", "box", stdin=subprocess.PIPE)
+    for method, params in (("initialize", {"protocolVersion": 1}), ("session/list", {})):
+        request = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
+        print(json.dumps(request), file=editor.stdin, flush=True)
+        reply = json.loads(editor.stdout.readline())
+    assert [session["cwd"] for session in reply["result"]["sessions"]] == [box.agent()["cwd"]]
+    box.cut()
+    assert editor.wait(40) == 1
+
+    web = WebServer(machine, "--host", "box")
+    ask_the_page = f"""if True:
+        import trio, trio_websocket
+        async def main():
+            url = "ws://127.0.0.1:{web.port}/rpc"
+            headers = [("Authorization", "Bearer {web.token}")]
+            async with trio_websocket.open_websocket_url(url, extra_headers=headers) as socket:
+                await socket.send_message('{{"jsonrpc":"2.0","id":1,"method":"agent.list"}}')
+                print(await socket.get_message())
+        trio.run(main)
+    """
+    listed = json.loads(machine.run(sys.executable, "-c", ask_the_page).stdout)["result"]
+    assert [agent["id"] for agent in listed["agents"]] == [box.agent()["id"]]
+    web.stop()
+    assert not (machine.state / "daemon.log").exists()
 
 
 def test_the_manual_s_example_works(machine, box):

@@ -170,7 +170,8 @@ def aimed_at(host: str | None, text: str) -> str:
     """`text`, with the commands that it suggests made to act on `host`. Indented lines quote."""
     if host in (None, LOCAL):
         return text
-    command = re.compile(r"(^|`|: |  )swarm (?=[a-z])(?!host )")
+    # `swarm host` is for this machine, and a line for cron is for the host's own.
+    command = re.compile(r"(?<!cron run )(^|`|: |  or  )swarm (?=[a-z])(?!host )")
     return "\n".join(
         line if line.startswith(" ") else command.sub(lambda at: f"{at[0]}--host {host} ", line)
         for line in text.split("\n")

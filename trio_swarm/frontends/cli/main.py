@@ -50,7 +50,8 @@ example:
 """
 
 
-def build_parser() -> argparse.ArgumentParser:
+def build_parser(up_to: str = "") -> argparse.ArgumentParser:
+    """Declaring verbs takes time, so those after `up_to` are left out. Common ones come first."""
     parser = argparse.ArgumentParser(
         prog="swarm",
         description="Keep coding agents working while you are away.",
@@ -64,6 +65,8 @@ def build_parser() -> argparse.ArgumentParser:
     verbs = Verbs(parser)
     for module in _MODULES:
         module.add_verbs(verbs)
+        if up_to in verbs:
+            break
     return parser
 
 
@@ -71,11 +74,12 @@ def main() -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
-    parser, words = build_parser(), sys.argv[1:]
+    words = sys.argv[1:]
     if not words and top.has_screen():
         words = ["top"]
     engine_args: list[str] = []
     verb = next((word for word in placement.without_host(words) if word != "--json"), "")
+    parser = build_parser(verb)
     if "--" in words and verb == "run":
         words, engine_args = words[: words.index("--")], words[words.index("--") + 1 :]
     args, stray = parser.parse_known_args(words, argparse.Namespace(engine_args=engine_args))

@@ -20,6 +20,9 @@ class Verbs:
     def __init__(self, parser: argparse.ArgumentParser) -> None:
         self._verbs = parser.add_subparsers(title="verbs", metavar="VERB")
 
+    def __contains__(self, name: str) -> bool:
+        return name in self._verbs.choices
+
     def add(
         self, name: str, act: Act | None, summary: str, example: str
     ) -> argparse.ArgumentParser:

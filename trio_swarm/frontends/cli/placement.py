@@ -23,8 +23,8 @@ def perform(args: Args, words: list[str]) -> int:
         return args.act(args) or 0
     from trio_swarm.frontends.cli import errand
 
-    is_server = verb in _SPEAK_ON_STDIO
-    return errand.run(host, without_host(words), is_server=is_server, is_json=args.json)
+    is_server, is_json = verb in _SPEAK_ON_STDIO, args.json or verb == "schema"
+    return errand.run(host, without_host(words), is_server=is_server, is_json=is_json)
 
 
 def without_host(words: list[str]) -> list[str]:

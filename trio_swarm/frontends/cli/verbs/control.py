@@ -163,7 +163,8 @@ def _for_each_on(
         for word in words:
             try:
                 agent = client.call_until_answered("agent.get", agent=word)
-                agents[agent["id"]] = agent | {"name": placement.full_name(host, agent["name"])}
+                name = placement.full_name(client.route.host, agent["name"])
+                agents[agent["id"]] = agent | {"name": name}
             except SwarmError as error:
                 if error.code == Code.DAMAGED_RECORD and getattr(args, "force", False):
                     agents[word] = {"id": word, "name": word}
