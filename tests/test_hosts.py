@@ -304,7 +304,7 @@ def test_a_login_that_cannot_work_is_told_with_its_cure(machine, box):
     assert "Install OpenSSH" in refusal()
 
 
-def test_on_a_terminal_ssh_may_ask_and_attach_reaches_a_pane_through_a_cut(machine, box):
+def test_on_a_terminal_ssh_may_ask_and_a_pane_and_the_dashboard_outlive_a_cut(machine, box):
     box.cut()
     (box.fleet.ssh / "known_hosts").write_text("")
     terminal = Terminal(machine)
@@ -327,3 +327,10 @@ def test_on_a_terminal_ssh_may_ask_and_attach_reaches_a_pane_through_a_cut(machi
     box.shows("again-42")
     box.tmux("detach-client", "-s", box.agent()["pane"])
     terminal.shows("status 0")
+
+    machine.spawn(name="here")
+    terminal.type("clear; swarm top --all-hosts")
+    terminal.shows(r"box:a(?s:.*)here|here(?s:.*)box:a")
+    box.cut()
+    box.spawn(name="later")
+    terminal.shows("box:later")
