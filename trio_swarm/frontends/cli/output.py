@@ -6,6 +6,8 @@ import re
 import sys
 from typing import TextIO
 
+from trio_swarm.client.route import aimed_at, defaults
+
 DONE, FAILED, WRONG_USAGE, BLOCKED, CUT_SHORT, TIMED_OUT, DETACHED = 0, 1, 2, 3, 4, 124, 130
 EXIT_STATUS = {"done": DONE, "failed": FAILED, "cancelled": CUT_SHORT, "interrupted": CUT_SHORT}
 
@@ -52,6 +54,11 @@ def say(text: str, style: str | None = None) -> None:
 
 def hint(text: str, style: str | None = DIM) -> None:
     """For a person, and out of the way of a script that reads stdout."""
+    aside(aimed_at(defaults.host, text), style)
+
+
+def aside(text: str, style: str | None = DIM) -> None:
+    """A hint that quotes an engine, so that commands in it are left as they are."""
     sys.stdout.flush()
     print(paint(plain(text), style, sys.stderr), file=sys.stderr, flush=True)
 

@@ -11,6 +11,7 @@ import trio
 from trio_websocket import ConnectionClosed, WebSocketConnection
 
 from trio_swarm.client import SwarmError, reach
+from trio_swarm.client.route import Route
 from trio_swarm.protocol.framing import LineSplitter
 from trio_swarm.system.places import Places
 
@@ -37,7 +38,7 @@ async def serve_socket(
     socket: WebSocketConnection, places: Places, is_welcome: Callable[[], bool]
 ) -> None:
     try:
-        found = await trio.to_thread.run_sync(reach.connect, places, "after a crash")
+        found = await trio.to_thread.run_sync(Route(places).connect, "after a crash")
     except SwarmError as error:
         farewell: Farewell | None = Farewell(_TRY_LATER, error.message)
     else:

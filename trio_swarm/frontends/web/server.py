@@ -10,7 +10,8 @@ from collections.abc import Callable
 import trio
 from trio_websocket import WebSocketConnection
 
-from trio_swarm.client import SwarmError, reach
+from trio_swarm.client import SwarmError
+from trio_swarm.client.route import Route
 from trio_swarm.frontends.web import bridge
 from trio_swarm.frontends.web.connection import serve_connection
 from trio_swarm.frontends.web.hosts import Address, Hosts, as_name
@@ -39,7 +40,7 @@ async def serve(
             logger.warning("A connection ended with %s.", _without_its_text(error))
 
     async with await _listen(ip, port) as listener:
-        (await trio.to_thread.run_sync(reach.connect, places, True)).close()
+        (await trio.to_thread.run_sync(Route(places).connect, True)).close()
         port = listener.socket.getsockname()[1]
         access = keyring.update(addresses=[one.url(port) for one in (_own(ip), *allowed)])
         with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:

@@ -3,7 +3,7 @@
 import argparse
 
 from trio_swarm.client.blocking import BlockingClient, Json
-from trio_swarm.frontends.cli import output, times, wording
+from trio_swarm.frontends.cli import output, placement, times, wording
 from trio_swarm.frontends.cli.parsing import Act, Args, Verbs, count, optional, read_prompt
 from trio_swarm.frontends.cli.table import print_table
 from trio_swarm.frontends.cli.verbs import service
@@ -82,7 +82,7 @@ def add(args: Args) -> None:
     if agent["state"] in ("stopped", "failed"):
         cure = f"Its slots are skipped until `swarm resume {agent['name']}`."
         output.hint(f"warning: {agent['name']} is {agent['state']}. {cure}", output.YELLOW)
-    if not service.is_installed():
+    if not (client.route.login.has_service if client.route.host else service.is_installed()):
         output.hint(
             "warning: No service starts the daemon after a reboot, so the job would wait for your "
             "next swarm command. `swarm service install` sets one up.",
@@ -107,9 +107,8 @@ def _report(client: BlockingClient, job: Json, deed: str, args: Args) -> None:
     if args.json:
         output.print_json(job)
     elif job["paused"]:
-        output.say(
-            f"{deed} {job['name']}. It does not fire until `swarm job resume {job['name']}`."
-        )
+        cure = placement.aimed(f"`swarm job resume {job['name']}`")
+        output.say(f"{deed} {job['name']}. It does not fire until {cure}.")
     else:
         schedule = {"cron": job["cron"], "tz": job["tz"], "after": job["next_at"]}
         later = client.call_until_answered("job.next", count=_TIMES_SHOWN - 1, **schedule)["times"]

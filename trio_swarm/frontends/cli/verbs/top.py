@@ -3,14 +3,14 @@
 import os
 import sys
 
-from trio_swarm.client.blocking import BlockingClient
-from trio_swarm.frontends.cli import output
+from trio_swarm.frontends.cli import everywhere, output
 from trio_swarm.frontends.cli.parsing import Args, Verbs
 
 
 def add_verbs(verbs: Verbs) -> None:
     parser = verbs.add("top", top, "see who needs you, and answer them", "top --scope shop")
     parser.add_argument("--scope", help="begin with that scope's agents and those with none")
+    everywhere.add_flag(parser)
 
 
 def has_screen() -> bool:
@@ -33,7 +33,7 @@ def top(args: Args) -> int:
     from trio_swarm.frontends.top.actions import Origin
     from trio_swarm.frontends.top.app import Dashboard
 
-    dashboard = Dashboard({None: BlockingClient}, Origin(cwd, env, umask), args.scope)
+    dashboard = Dashboard(everywhere.connectors(args), Origin(cwd, env, umask), args.scope)
     dashboard.run()
     for text in dashboard.actions.keepsakes:
         output.say(text)

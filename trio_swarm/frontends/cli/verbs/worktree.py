@@ -60,8 +60,9 @@ def merge(args: Args) -> int:
         unsure = f"`swarm diff {name}` shows what is still unmerged. Merging again is safe."
         if args.check and agent["branch"] and not args.json:
             output.hint(f"Merging {name}, if this passes on the result: {args.check}")
+        env = client.route.login.env
         try:
-            merged = client.call("agent.merge", agent=agent["id"], env=dict(os.environ), **params)
+            merged = client.call("agent.merge", agent=agent["id"], env=env, **params)
         except KeyboardInterrupt:
             output.hint(f"\nCalled off, unless it was already landing. {unsure}")
             return output.DETACHED
