@@ -1,5 +1,6 @@
 """Agents that run agents. These rules stop accidents: an engine runs as the person anyway."""
 
+import os
 from typing import get_args
 
 from msgspec.structs import replace
@@ -35,13 +36,15 @@ def adopt(roster: Roster, parent: Agent, child: Spec, asked_for: Permissions | N
         check_grant(parent, "all", "give an engine arguments")
     if child.engine == "shell":
         check_grant(parent, "all", "start a shell, which never asks")
+    permissions = child.permissions if asked_for or _is_script(parent) else parent.spec.permissions
+    if permissions == "edits" and _lacks_edits_in(parent, child):
+        check_grant(parent, asked_for and "all", f"grant `edits` in {child.cwd}")
+        permissions = "ask"
     return replace(
         child,
         parent=parent.id,
         depth=parent.spec.depth + 1,
-        permissions=child.permissions
-        if asked_for or _is_script(parent)
-        else parent.spec.permissions,
+        permissions=permissions,
         scope=child.scope or parent.spec.scope,
         **{name: getattr(child, name) or getattr(parent.spec, name) for name in OWN_LIMITS},
     )
@@ -62,7 +65,17 @@ def check_direction(sender: Agent | None, receiver: Agent) -> None:
     """A prompt borrows the permissions of whoever runs it."""
     is_shell = receiver.spec.engine == "shell" or receiver.ledger.is_plain_terminal(receiver.spec)
     level: Permissions = "all" if is_shell else receiver.spec.permissions
+    if sender and level == "edits" and _lacks_edits_in(sender, receiver.spec):
+        level = "all"
     check_grant(sender, level, f"give work to {receiver.spec.name}, which asks for less")
+
+
+def _lacks_edits_in(agent: Agent, other: Spec) -> bool:
+    """`edits` holds in one's own folder, but not in such parts of it as `.git`."""
+    if agent.spec.permissions != "edits" or _is_script(agent) or other.worktree:
+        return False
+    inside = os.path.relpath(os.path.realpath(other.cwd), os.path.realpath(agent.spec.cwd))
+    return inside != "." and any(part.startswith(".") for part in inside.split("/"))
 
 
 def _is_script(agent: Agent) -> bool:

@@ -1,43 +1,40 @@
 import argparse
+import gc
+import importlib
 import io
 import os
 import sys
 
 from trio_swarm import __version__
 from trio_swarm.frontends.cli import output, placement
-from trio_swarm.frontends.cli.parsing import ON_HOST, Verbs
-from trio_swarm.frontends.cli.verbs import (
-    acp,
-    attach,
-    bridge,
-    completion,
-    control,
-    daemon,
-    digest,
-    doctor,
-    host,
-    job,
-    listing,
-    logs,
-    mcp,
-    relay,
-    requests,
-    run,
-    search,
-    service,
-    top,
-    wait,
-    web,
-    worktree,
-)
+from trio_swarm.frontends.cli.parsing import ON_HOST, Parser, Verbs
 from trio_swarm.protocol.errors import SwarmError
 
-_MODULES = (
-    *(top, run, listing, logs, attach, wait, requests, control),
-    *(worktree, job, relay, digest, search),
-    *(web, acp, mcp),
-    *(daemon, service, doctor, host, bridge, completion),
-)
+# The modules in `verbs/`, and what each declares. A command imports only the one that it needs.
+MODULES = {
+    "top": "top",
+    "run": "run term send",
+    "listing": "ls show turns threads",
+    "logs": "logs",
+    "attach": "attach",
+    "wait": "wait",
+    "requests": "approve deny answer",
+    "control": "cancel stop resume set rm prune",
+    "worktree": "diff merge",
+    "job": "job",
+    "relay": "relay",
+    "digest": "digest",
+    "search": "search",
+    "web": "web",
+    "acp": "acp",
+    "mcp": "mcp",
+    "daemon": "daemon call socket schema",
+    "service": "service",
+    "doctor": "doctor",
+    "host": "host",
+    "bridge": "bridge",
+    "completion": "completion",
+}
 _EPILOG = """\
 AGENT is a name, an id, or a unique prefix of either; HOST:AGENT is one on another machine.
 PROMPT may be - for standard input.
@@ -50,23 +47,19 @@ example:
 """
 
 
-def build_parser(up_to: str = "") -> argparse.ArgumentParser:
-    """Declaring verbs takes time, so those after `up_to` are left out. Common ones come first."""
-    parser = argparse.ArgumentParser(
+def build_parser(verb: str = "") -> Parser:
+    """With every verb, unless it is given one that there is."""
+    parser = Parser(
         prog="swarm",
         description="Keep coding agents working while you are away.",
         epilog=_EPILOG,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-        allow_abbrev=False,
     )
     parser.add_argument("--version", action="version", version=f"trio-swarm {__version__}")
     parser.add_argument("--json", action="store_true", help="print results as JSON")
     parser.add_argument("--host", metavar="NAME", help=ON_HOST)
     verbs = Verbs(parser)
-    for module in _MODULES:
-        module.add_verbs(verbs)
-        if up_to in verbs:
-            break
+    for module in [name for name, its in MODULES.items() if verb in its.split()] or MODULES:
+        importlib.import_module(f"trio_swarm.frontends.cli.verbs.{module}").add_verbs(verbs)
     return parser
 
 
@@ -75,7 +68,7 @@ def main() -> int:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
     words = sys.argv[1:]
-    if not words and top.has_screen():
+    if not words and sys.stdin.isatty() and output.is_terminal(sys.stdout) and sys.stderr.isatty():
         words = ["top"]
     engine_args: list[str] = []
     verb = next((word for word in placement.without_host(words) if word != "--json"), "")
@@ -84,8 +77,7 @@ def main() -> int:
         words, engine_args = words[: words.index("--")], words[words.index("--") + 1 :]
     args, stray = parser.parse_known_args(words, argparse.Namespace(engine_args=engine_args))
     if stray:
-        hint = "" if stray[0].startswith("-") else " (quote a prompt of several words)"
-        getattr(args, "parser", parser).error(f"unexpected: {' '.join(stray)}{hint}")
+        getattr(args, "parser", parser).refuse(stray)
     if "act" not in args:
         getattr(args, "parser", parser).print_help(sys.stderr)
         return output.WRONG_USAGE
@@ -104,4 +96,5 @@ def main() -> int:
     except OSError as error:
         output.complain(str(error))
         return output.FAILED
+    gc.freeze()  # Or Python would go through everything once more as it exits.
     return status

@@ -4,9 +4,11 @@ import argparse
 import math
 import sys
 from collections.abc import Callable
+from typing import Any, NoReturn
 
+from trio_swarm.frontends.cli import output, table
 from trio_swarm.frontends.cli.times import seconds
-from trio_swarm.protocol.errors import Code, SwarmError
+from trio_swarm.protocol.errors import Code, SwarmError, suggestion
 
 Args = argparse.Namespace
 Act = Callable[[Args], int | None]
@@ -14,14 +16,52 @@ Act = Callable[[Args], int | None]
 ON_HOST = "on that machine, from `swarm host add`"
 PERMISSIONS = ("ask", "edits", "all")
 LIMITS = ("max_usd", "max_tokens", "request_timeout")
+# What other tools call our verbs.
+_OTHER_NAMES = {
+    **dict.fromkeys(("list", "ps", "status"), "ls"),
+    **dict.fromkeys(("remove", "delete"), "rm"),
+    **dict.fromkeys(("start", "spawn", "new"), "run"),
+    "kill": "stop",
+}
+
+
+class Parser(argparse.ArgumentParser):
+    """For a wrong word it offers the nearest."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options, formatter_class=_formatter, allow_abbrev=False)
+
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.format_usage()}{self.prog}: {output.plain(message)}\n")
+
+    def refuse(self, stray: list[str]) -> NoReturn:
+        if stray[0].startswith("-"):
+            flag = stray[0].partition("=")[0]
+            flags = [known for known in self._option_string_actions if known.startswith("--")]
+            self.error(f"unexpected: {flag}.{suggestion(flag, flags)}")
+        hint = " (quote a prompt of several words)" * ("PROMPT" in self.format_usage())
+        self.error(f"unexpected: {' '.join(stray)}{hint}")
+
+    def _check_value(self, action: argparse.Action, value: Any) -> None:
+        if action.choices is not None and value not in action.choices:
+            choices, is_verb = list(action.choices), isinstance(action.choices, dict)
+            usual = {
+                word: verb for word, verb in _OTHER_NAMES.items() if is_verb and verb in choices
+            }
+            hint = suggestion(value, {choice: choice for choice in choices} | usual)
+            hint = hint or f" Choose from: {', '.join(choices)}." * (len(choices) < 12)
+            what = "verb" if is_verb else (action.option_strings or [action.dest])[-1]
+            self.error(f"there is no {what} {value!r}.{hint}")
+
+
+def _formatter(prog: str) -> argparse.HelpFormatter:
+    """Left to find the width itself, argparse imports three compression libraries."""
+    return argparse.RawDescriptionHelpFormatter(prog, width=(table.columns() or 80) - 2)
 
 
 class Verbs:
     def __init__(self, parser: argparse.ArgumentParser) -> None:
         self._verbs = parser.add_subparsers(title="verbs", metavar="VERB")
-
-    def __contains__(self, name: str) -> bool:
-        return name in self._verbs.choices
 
     def add(
         self, name: str, act: Act | None, summary: str, example: str
@@ -31,8 +71,6 @@ class Verbs:
             help=summary,
             description=f"{summary[0].upper()}{summary[1:]}.",
             epilog=f"example:\n  swarm {example}",
-            formatter_class=argparse.RawDescriptionHelpFormatter,
-            allow_abbrev=False,
         )
         parser.add_argument(
             "--json",

@@ -10,6 +10,9 @@ from trio_swarm.frontends.cli.parsing import Args, Verbs, count
 from trio_swarm.frontends.cli.screen import Screen
 from trio_swarm.frontends.cli.transcript import Transcript
 
+# Output with no line breaks must not make `-n` read a whole log.
+_LONGEST_LINE = 65536
+
 
 def add_verbs(verbs: Verbs) -> None:
     parser = verbs.add_for_agent("logs", logs, "print an agent's transcript", "logs -f -n 20 login")
@@ -51,7 +54,8 @@ def last_lines(client: BlockingClient, agent: Json, wanted: int) -> str:
     events: list[Json] = []
     lines: list[str] = []
     page: Json = {"more": wanted > 0, "events": [{"seq": agent["last_seq"] + 1}]}
-    while page["more"] and len(lines) <= wanted:
+    room = wanted * _LONGEST_LINE
+    while page["more"] and len(lines) <= wanted and sum(map(len, lines)) <= room:
         before = page["events"][0]["seq"]
         limit = max(50, len(events))
         page = client.call_until_answered(
@@ -63,4 +67,5 @@ def last_lines(client: BlockingClient, agent: Json, wanted: int) -> str:
         for event in events:
             transcript.show(event)
         lines = rendered.getvalue().splitlines(keepends=True)
-    return "".join(lines[-wanted:])
+    text = "".join(lines[-wanted:])
+    return text if len(text) <= room else "…" + text[-room:]
