@@ -130,3 +130,15 @@ def test_installed_from_a_git_url_it_works_with_the_source_gone(machine, clone):
         ran = machine.run(venv / "bin" / command[0], *command[1:], "run", "-e", "shell", "echo hi")
         assert ran.stdout == "hi\n"
     assert all(str(CHECKOUT) not in " ".join(process.cmdline()) for process in machine.processes())
+
+
+def test_every_link_between_pages_leads_somewhere_and_the_readme_lists_every_page():
+    pages = [CHECKOUT / "README.md", CHECKOUT / "protocol.md", *CHECKOUT.glob("docs/*.md")]
+    for page in pages:
+        for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / name if name else page
+            assert target.exists(), (page.name, name)
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE) if anchor else []
+            slugs = [re.sub(r"[^\w -]", "", it.lower()).replace(" ", "-") for it in headings]
+            assert anchor in ("", *slugs), (page.name, name, anchor)
+        assert page == pages[0] or f"{page.name})" in pages[0].read_text(), page.name
