@@ -56,6 +56,7 @@ async def test_a_lost_daemon_is_a_banner_and_then_the_screen_catches_up_with_no_
         await person.sees("The daemon (has gone|is stopped)")
         await person.press("s")
         await person.sees("a cannot be reached")
+        await person.press("escape")
         (machine.work / "go").touch()
         await person.until((machine.work / "said").exists)
         machine.call("agent.remove", agent="gone")
@@ -83,14 +84,14 @@ async def test_each_host_has_its_own_agents_and_its_own_banner(machine, root, ne
     try:
         machine.spawn("echo near")
         async with dashboard(machine, hosts={"far": far}, calls=calls) as person:
-            await person.sees(r"^ far: .*not running(.|\n)*^ near")
+            await person.sees(r"^ The daemon on far is stopped.*--host far (.|\n)*^ near")
             far.spawn("echo distant; sleep 600")
             await person.sees(r"● far:a +working +shell +work +\d+s +\d+M(.|\n)*^ distant")
-            assert "not running" not in person.screen()
+            assert "is stopped" not in person.screen()
             key = person.app.board.selected.key
             assert attaching.command(key)[-4:] == ["--host", "far", "attach", far.agent()["id"]]
             await person.press("c", "y")
-            await person.sees("far:a is now cancelled")
+            await person.sees("Cancelled t1 of far:a")
             assert (machine.statuses(), far.statuses()) == (["done"], ["cancelled"])
 
             await person.press("n", *"pwd", "tab", *"shell", "tab")
@@ -101,7 +102,7 @@ async def test_each_host_has_its_own_agents_and_its_own_banner(machine, root, ne
             assert "env" not in dict(calls)["agent.spawn"]
 
             far.swarm("daemon", "stop")
-            await person.sees("^ far: ")
+            await person.sees("^ The daemon on far is stopped")
             machine.send("echo on")
             await person.until(lambda: person.names()[0] == "a")
             assert sorted(person.names()) == ["a", "far:a", "far:b"]

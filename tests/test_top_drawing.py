@@ -1,5 +1,6 @@
 """The dashboard's pure parts: the picture, the story, and what is drawn of them."""
 
+import re
 from datetime import UTC, datetime
 
 import pytest
@@ -9,8 +10,10 @@ from hypothesis import strategies as st
 from trio_swarm.frontends.top import lines, patches, story
 from trio_swarm.frontends.top.board import READING_SECONDS, Board, Note
 from trio_swarm.frontends.top.layout import Layout
+from trio_swarm.frontends.top.session import Session
 from trio_swarm.frontends.top.story import Story
 from trio_swarm.frontends.top.transcript import Transcript
+from trio_swarm.protocol.errors import SwarmError
 
 NOW = datetime(2027, 1, 5, 9, tzinfo=UTC)
 NASTY = "\x1b]0;t\x07\x9b[red]x[/] <b>y</b> &#x202e; \u202e"
@@ -21,6 +24,7 @@ def agent(name, minute=0, **fields):
     nulls = dict.fromkeys(("reason", "pid", "scope", "branch", "model"))
     usual = {"engine": "claude", "cwd": "/src/shop", "task": "Fix it", "state": "live"}
     usual |= {"phase": "done", "requests": [], "terminal": False, "usage": {"cost_usd": 0.5}}
+    usual |= {"queued": 0}
     return nulls | usual | {"id": name, "name": name, "created_at": at, "active_at": at} | fields
 
 
@@ -90,6 +94,62 @@ def test_a_request_can_be_approved_only_once_it_has_been_on_the_screen_for_a_mom
     board.was_drawn(300, is_covered=True)
     board.was_drawn(400)
     assert not board.could_be_read_by(400.1)
+
+
+def test_a_selection_that_moves_by_itself_takes_no_key_for_a_moment():
+    board = board_of(agent("a", 2), agent("b", 1))
+    board.rearrange(100)
+    assert board.is_steady_at(100)
+    board.picture.take(None, {"type": "agent.updated", "agent": "b", "changes": asking()})
+    board.rearrange(200)
+    assert not board.is_steady_at(200 + READING_SECONDS - 0.001)
+    assert board.is_steady_at(200 + READING_SECONDS)
+
+
+def test_only_what_will_not_go_on_by_itself_needs_a_person():
+    queued, cap = {"phase": "queued", "queued": 1}, {"code": "SPEND_CAP", "detail": "Capped"}
+    board = board_of(
+        agent("daily", 4, state="held", reason=cap | {"resets_at": "2027-01-06T00:00Z"}, **queued),
+        agent("line", 3, state="asleep", **queued),
+        agent("own", 2, state="held", reason=cap, **queued),
+        agent("left", 1, state="detached", **queued),
+    )
+    shown = screen(board, transcript_of(), width=140)
+    assert shown[0].split()[:7] == ["swarm", "2", "need", "you", "2", "waiting", "4"]
+    assert [line[1:8].strip() for line in shown[2:6]] == ["! own", "! left", "○ daily", "○ line"]
+    assert "Capped" in shown[4]
+    assert "waiting for a place" in shown[5]
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "|a|\n|-|\n|`ls | Z`|",
+        f"|a|b|\n|-|-|\n|{'x' * 100}Z|y|",
+        '[a](http://b "Z")',
+        ">" * 60 + " Z",
+    ],
+)
+def test_markdown_hides_no_word(reply):
+    assert "Z" in "".join(strip.text for strip in transcript_of(text(reply)).view(78, 50))
+
+
+@pytest.mark.parametrize(
+    ("code", "message"),
+    [
+        ("CONNECTION_LOST", "The connection to box was lost. What was asked may have been done."),
+        ("HOST_UNREACHABLE", "box is unreachable."),
+        ("INTERNAL_ERROR", "The sandbox broke."),
+    ],
+)
+def test_a_banner_names_its_host_once_and_takes_back_that_it_is_up_to_date(code, message):
+    session = Session({"box": None}, board := Board())
+    board.note = Note("box is back, and this is up to date.")
+    session.disconnected("box", SwarmError(code, message))
+    session.catch_up()
+    shown = " ".join(screen(board, transcript_of()))
+    assert len(re.findall(r"\bbox\b", shown)) == 1
+    assert "asked" not in shown
 
 
 def test_good_news_fades_and_a_warning_stays():

@@ -7,11 +7,13 @@ import time
 import pytest
 from textual.events import Key
 
+from tests.support import spent_puppet
 from tests.support.dashboard import dashboard, on_asyncio
 from tests.support.needs import need
 from tests.support.waiting import until
 from trio_swarm.frontends.top import attaching
 from trio_swarm.frontends.top.board import READING_SECONDS
+from trio_swarm.frontends.top.reader import Reader
 
 pytestmark = pytest.mark.slow
 
@@ -63,6 +65,8 @@ async def test_requests_are_approved_denied_and_answered(machine, puppet):
         await person.reads("┃ Needs approval: Bash: make one")
         await person.press("a")
         await person.sees("a needs approval: y or d")
+        await person.press("escape")
+        await person.reads("┃ Needs approval: Bash: make one")
         await person.press("y")
         await person.sees("┃ Needs approval: Bash: make two")
         await person.press("d", *"not now", "enter")
@@ -126,6 +130,38 @@ async def test_a_request_that_was_replaced_just_before_the_key_is_not_approved(m
     assert [outcome for _, outcome, _ in closures(machine)] == ["denied", "denied"]
 
 
+@on_asyncio
+async def test_a_key_does_not_land_on_an_agent_that_took_the_selection_just_before(machine):
+    machine.spawn("sleep 600")
+    async with dashboard(machine) as person:
+        await person.sees("^─ a ")
+        moment = time.monotonic()
+        machine.spawn("sleep 600", name="late")
+        await person.sees("^─ late ")
+        person.app.post_message(key("X", moment))
+        await person.sees("only just moved, to late")
+        assert "Remove" not in person.screen()
+
+        await person.press("s", "h")
+        person.app.actions.show(Reader("A diff that took its time", []))
+        await person.press("i")
+        await person.sees("Prompt +hi ")
+
+
+@on_asyncio
+async def test_cancel_takes_the_turn_that_is_next_though_it_was_queued_last(machine):
+    spent_puppet.install(machine)
+    wait = "while not os.path.exists('go'): time.sleep(0.02)"
+    machine.spawn(wait + spent_puppet.HIT_LIMIT, engine="claude")
+    machine.send("done()")
+    (machine.work / "go").touch()
+    async with dashboard(machine) as person:
+        await person.sees(r"swarm +1 waiting(.|\n)*○ a +held .*Usage limit")
+        await person.press("c", "y")
+        await person.sees("Cancelled t3 of a")
+    assert machine.statuses() == ["failed", "queued", "cancelled"]
+
+
 def key(letter, moment):
     event = Key(letter, letter)
     event.time = moment
@@ -139,24 +175,27 @@ async def test_cancel_stop_and_remove_ask_first_and_resume_does_not(machine):
     async with dashboard(machine) as person:
         await person.sees(r"● a +working")
         for letter, question in (("c", "Cancel the turn of a"), ("x", "Stop a"), ("X", "Remove a")):
-            await person.press(letter, letter, "enter")
+            await person.press(letter, "enter")
             await person.sees(question)
             await person.press("n")
             await person.sees_no(question)
+            await person.press(letter, *"any")
+            await person.sees("Not done")
+            await person.press("escape")
         assert machine.statuses() == ["working", "queued"]
 
         await person.press("c")
         (machine.work / "go").touch()
         await person.sees("t1 done(.|\n)*> sleep 600")
         await person.press("y")
-        await person.sees("Nothing was cancelled")
+        await person.sees("Nothing was cancelled: t1 of a had ended, done")
         await person.press("c", "y")
-        await person.sees("a is now cancelled")
+        await person.sees("Cancelled t2 of a")
         await person.press("x", "y")
         await person.sees(r"· a +stopped")
-        await person.press("s")
+        await person.press("s", *"Xy is no key here", "enter")
         await person.sees("a is not running: press r")
-        await person.press("r")
+        await person.press("escape", "r")
         await person.until(lambda: machine.agent()["state"] == "live")
         assert machine.statuses() == ["done", "cancelled"]
 
@@ -175,23 +214,39 @@ async def test_a_worktree_is_started_read_merged_and_removed_with_its_work_saved
     identity = ("-c", "user.name=test", "-c", "user.email=test@example.invalid")
     machine.run("git", "init", "-qb", "main")
     machine.run("git", *identity, "commit", "-qm", "first", "--allow-empty")
-    async with dashboard(machine, size=(120, 30)) as person:
+    calls = []
+    async with dashboard(machine, size=(120, 30), calls=calls) as person:
         await person.press("n")
         await person.pastes(r"printf '\033[31m[b]new\n' > file")
         await person.press("tab", *"shell", "tab", "tab", "a", "tab", "tab", "right", "enter")
         await person.sees(r"✓ a +done +shell +work +swarm/a")
         await person.press("v")
         await person.sees(r"1 file, \+1 -0(.|\n)*^ \+\\x1b\[31m\[b\]new")
-        await person.press("escape", "m")
+        await asyncio.sleep(READING_SECONDS)
+        await person.press("m")
         await person.sees(r"Merge swarm/a\?")
         assert not (machine.work / "file").exists()
         await person.press("y")
         await person.sees("Merged a into main as")
         assert (machine.work / "file").read_text() == "\x1b[31m[b]new\n"
 
+        machine.ask("echo more > other")
+        await person.sees("t2 done")
+        await person.press("m", "o")
+        await person.sees("Squash")
+        await person.pastes("seq 40; test -e ~/good")
+        await person.press("tab", "right", "enter")
+        await person.sees(r"^ +40\b(.|\n)*enter merge")
+        assert not (machine.work / "other").exists()
+        (machine.home / "good").touch()
+        await person.press("enter")
+        await person.sees("Merged a into main as")
+        assert (machine.work / "other").exists()
+        assert dict(calls)["agent.merge"]["squash"]
+
         machine.ask("echo theirs > file")
         (machine.work / "file").write_text("mine\n")
-        await person.sees("t2 done")
+        await person.sees("t3 done")
         await person.press("m", "y")
         await person.until(lambda: (note := person.app.board.note) and note.style == "red")
         assert (machine.work / "file").read_text() == "mine\n"

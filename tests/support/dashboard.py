@@ -6,6 +6,8 @@ import functools
 import re
 import time
 
+from textual.events import Key
+
 from trio_swarm.client import BlockingClient
 from trio_swarm.frontends.top.actions import Origin
 from trio_swarm.frontends.top.app import Dashboard
@@ -27,7 +29,13 @@ class Person:
 
     async def press(self, *keys):
         await self.until(lambda: not getattr(self.app.screen, "_is_sending", False))
-        await self.pilot.press(*keys)
+        await self.until(lambda: self.app.board.is_steady_at(time.monotonic()))
+        for key in keys:  # The pilot's own press waits after each until all is idle.
+            letter = key if len(key) == 1 else None
+            name = {" ": "space", "?": "question_mark"}.get(key, key)
+            self.app.post_message(Key(name, letter))
+            await self.pilot.pause(0)
+        await self.pilot.pause()
 
     def screen(self):
         return "\n".join(strip.text for strip in self.app.screen._compositor.render_strips())

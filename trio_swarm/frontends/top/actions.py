@@ -3,6 +3,7 @@
 import os
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from textual.screen import Screen
@@ -10,7 +11,7 @@ from textual.screen import Screen
 from trio_swarm.client.blocking import Json
 from trio_swarm.frontends.cli import wording
 from trio_swarm.frontends.cli.verbs import worktree
-from trio_swarm.frontends.top import panels, patches
+from trio_swarm.frontends.top import panels, patches, seen_turn
 from trio_swarm.frontends.top.board import Board
 from trio_swarm.frontends.top.dialogs import Choice, Confirm, Field, Form, Submit
 from trio_swarm.frontends.top.lines import Span
@@ -39,7 +40,8 @@ class Actions:
     board: Board
     origin: Origin
     run: Callable[[Awaitable[None]], object]
-    say: Callable[[str], None]
+    say: Callable[..., None]
+    """It takes the words, and a style if they are a warning."""
     show: Callable[[Screen[None]], object]
     keepsakes: list[str] = field(default_factory=list)
     """Where removed agents' work was saved, to be said again on leaving."""
@@ -122,11 +124,11 @@ class Actions:
 
     def cancel(self, row: Row) -> Confirm:
         async def cancel() -> None:
-            if _turn_at_hand(await self._call(row, "agent.get")) != _turn_at_hand(row.agent):
-                return self.say(f"Nothing was cancelled: {row.name} has gone on to another turn.")
-            self.say(f"Cancelling the turn of {row.name}…")
-            after = await self._call(row, "agent.cancel")
-            return self.say(f"{row.name} is now {Row(row.key, after).status}.")
+            list_turns = partial(self._call, row, "turn.list", repeat=True)
+            if turn := await seen_turn.find(row.agent, list_turns):
+                await self._cancel_turn(row, turn)
+            else:
+                await self._cancel_background(row)
 
         effect = "What it has done so far stays, and so does its conversation."
         return Confirm(f"Cancel the turn of {row.name}?", effect, lambda: self.run(cancel()))
@@ -181,18 +183,52 @@ class Actions:
         self.run(diff())
 
     def merge(self, row: Row) -> Confirm:
-        async def merge() -> None:
-            self.say(f"Merging {row.name}…")
-            env = None if row.key.host else dict(self.origin.env)
-            merged = await self._call(row, "agent.merge", env=env)
-            if commit := merged["commit"]:
-                where = f"{merged['into']} as {commit[:10]}"
-                self.say(f"Merged {row.name} into {where}: {worktree.size(merged)}.")
-            else:
-                self.say(f"Nothing to merge: {merged['into']} has all the work of {row.name}.")
+        def options() -> None:
+            async def merge(given: Json, _: str) -> None:
+                await self._merge(
+                    row, squash=given["squash"] == "yes", check=given["check"] or None
+                )
 
+            check = Field("check", "a command that must pass on the merged result, if you like")
+            words = [(question, "bold"), (effect, "")]
+            self.show(self._form(words, "merge", [check, Choice("squash", "no", "yes")], merge))
+
+        question = f"Merge {on_host(row.key.host, row.agent['branch'])}?"
         effect = f"All its changes go into the branch that it began on, in {row.project}."
-        return Confirm(f"Merge {row.agent['branch']}?", effect, lambda: self.run(merge()))
+        other = ("o", "with a check, or squashed", options)
+        return Confirm(question, effect, lambda: self.run(self._merge(row)), other)
+
+    async def _merge(self, row: Row, **options: Any) -> None:
+        self.say(f"Merging {row.name}…")
+        env = None if row.key.host else dict(self.origin.env)
+        try:
+            merged = await self._call(row, "agent.merge", env=env, **options)
+        finally:
+            self.board.note = None
+        if commit := merged["commit"]:
+            where = f"{merged['into']} as {commit[:10]}"
+            self.say(f"Merged {row.name} into {where}: {worktree.size(merged)}.")
+        else:
+            self.say(f"Nothing to merge: {merged['into']} has all the work of {row.name}.")
+
+    async def _cancel_turn(self, row: Row, turn: Json) -> None:
+        which = f"{turn['id']} of {row.name}"
+        if turn["ended_at"] is None:
+            self.say(f"Cancelling {which}…")
+            await self._call(row, "agent.cancel", repeat=True, turn=turn["id"])
+            turn = await self._call(row, "turn.get", repeat=True, turn=turn["id"])
+        if turn["status"] == "cancelled":
+            self.say(f"Cancelled {which}.")
+        else:
+            self.say(f"Nothing was cancelled: {which} had ended, {turn['status']}.", "yellow")
+
+    async def _cancel_background(self, row: Row) -> None:
+        """Work that outlasts its turn has no name to cancel it by."""
+        if (await self._call(row, "agent.get"))["turn"] != row.agent["turn"]:
+            self.say(f"Nothing was cancelled: {row.name} has gone on to another turn.", "yellow")
+        else:
+            after = await self._call(row, "agent.cancel")
+            self.say(f"{row.name} is now {Row(row.key, after).status}.")
 
     async def _reply(self, row: Row, done: str, **given: Any) -> None:
         assert row.request
@@ -204,7 +240,7 @@ class Actions:
             host, agent = row.key
             return await self.session.call(host, method, repeat=repeat, agent=agent, **params)
         except SwarmError as error:
-            if error.code != Code.CONNECTION_LOST:
+            if error.code != Code.CONNECTION_LOST or row.key.host:  # A host's says so itself.
                 raise
             raise SwarmError(error.code, f"{error} It may have been done first.") from None
 
@@ -217,9 +253,3 @@ class Actions:
         if typed == "~" or typed.startswith("~/"):
             typed = self.origin.env.get("HOME", "~") + typed[1:]
         return os.path.realpath(os.path.join(self.origin.cwd, typed))
-
-
-def _turn_at_hand(agent: Json) -> int:
-    """The number of the turn that runs, or that is first in the queue, or that ended last."""
-    begun: int = int((agent["turn"] or "t0")[1:]) - agent["queued"]
-    return begun + 1 if agent["phase"] == "queued" else begun

@@ -14,6 +14,7 @@ from trio_swarm.frontends.top import attaching, keys, panels
 from trio_swarm.frontends.top.actions import Actions, Origin
 from trio_swarm.frontends.top.board import Board, Note
 from trio_swarm.frontends.top.canvas import Canvas
+from trio_swarm.frontends.top.dialogs import Refusal
 from trio_swarm.frontends.top.layout import Layout
 from trio_swarm.frontends.top.links import Connect
 from trio_swarm.frontends.top.picture import Host, Row
@@ -25,6 +26,7 @@ _FRAME_SECONDS = 0.05
 _FAR = 2**31
 _MOVES = {"down": 1, "j": 1, "up": -1, "k": -1, "end": _FAR, "G": _FAR, "home": -_FAR, "g": -_FAR}
 _APPROVALS = ("approve", "always")
+_FOLLOWED_BY_TYPING = ("send", "answer", "deny")
 
 
 class Dashboard(App[None]):
@@ -115,8 +117,12 @@ class Dashboard(App[None]):
         elif command := keys.BY_KEY.get(key):
             if command.check is None:
                 return self._change_view(command.name)
-            if row := board.selected:
-                return self._act(command, row, event.time)
+            if why := self._why_not(command, event.time):
+                if command.name in _FOLLOWED_BY_TYPING:
+                    return Refusal(why)
+                self._say(why, "yellow")
+            elif row := board.selected:
+                return self._act(command, row)
         return None
 
     def _edit_filter(self, key: str) -> None:
@@ -154,22 +160,29 @@ class Dashboard(App[None]):
                 self.exit()
         return None
 
-    def _act(self, command: keys.Command, row: Row, pressed_at: float) -> Screen[None] | None:
-        self.board.choose(self.board.index)
-        if row.key.host in self.board.picture.banners:
-            self._say(f"{row.name} cannot be reached until its daemon is back.", "yellow")
-        elif why := command.check and command.check(row):
-            self._say(f"{row.name} {why}")
-        elif command.name in _APPROVALS and not self.board.could_be_read_by(pressed_at):
-            self._say("That request has only just appeared. Read it, then press again.", "yellow")
-        elif command.name in _APPROVALS and not self.parts.shows_whole_request:
-            return self.actions.request(row, always=command.name == "always")
-        elif command.name == "attach":
-            self._step_in(row)
-        else:
-            act: Callable[[Row], Screen[None] | None] = getattr(self.actions, command.name)
-            return act(row)
+    def _why_not(self, command: keys.Command, pressed_at: float) -> str | None:
+        board = self.board
+        if (row := board.selected) is None:
+            return "No agent is selected."
+        board.choose(board.index)
+        if not board.is_steady_at(pressed_at):
+            return f"The selection has only just moved, to {row.name}. Look, then press again."
+        if row.key.host in board.picture.banners:
+            return f"{row.name} cannot be reached until its daemon is back."
+        if why := command.check and command.check(row):
+            return f"{row.name} {why}"
+        if command.name in _APPROVALS and not board.could_be_read_by(pressed_at):
+            return "That request has only just appeared. Read it, then press again."
         return None
+
+    def _act(self, command: keys.Command, row: Row) -> Screen[None] | None:
+        if command.name in _APPROVALS and not self.parts.shows_whole_request:
+            return self.actions.request(row, always=command.name == "always")
+        if command.name == "attach":
+            self._step_in(row)
+            return None
+        act: Callable[[Row], Screen[None] | None] = getattr(self.actions, command.name)
+        return act(row)
 
     def _step_in(self, row: Row) -> None:
         self.session.follow(None)
@@ -205,5 +218,7 @@ class Dashboard(App[None]):
         self._draw()
 
     def _show(self, screen: Screen[None]) -> None:
-        self.push_screen(screen, lambda _: self._draw())
+        """A page that comes late is dropped, or it would take the letters meant for a form."""
+        if not (self._is_covered or self.board.is_filtering):
+            self.push_screen(screen, lambda _: self._draw())
         self._draw()

@@ -37,6 +37,7 @@ class Board:
     index: int = 0
     chosen: Key | None = None
     """Until the person chooses, the selection is whoever is first."""
+    _shifted_at: float = -math.inf
     _seen: tuple[Key, Json | None] | None = None
     _seen_since: float = math.inf
 
@@ -49,6 +50,17 @@ class Board:
         self.rows = self.picture.listed(self.filter, self.scope)
         places = (at for at, row in enumerate(self.rows) if row.key == self.chosen)
         self.index = next(places, max(min(self.index, len(self.rows) - 1), 0))
+
+    def rearrange(self, now: float) -> None:
+        """After news, which may put another agent under a finger that is on its way."""
+        before = self.selected
+        self.arrange()
+        if before and self.selected and self.selected.key not in (before.key, self.chosen):
+            self._shifted_at = now
+
+    def is_steady_at(self, moment: float) -> bool:
+        """Whether a key pressed then was meant for the agent that is selected now."""
+        return moment >= self._shifted_at + READING_SECONDS
 
     def choose(self, index: int) -> None:
         if self.rows:

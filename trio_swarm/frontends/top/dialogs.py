@@ -15,11 +15,16 @@ from textual.widgets import Static, TextArea
 from trio_swarm.client.blocking import Json
 from trio_swarm.frontends.cli.output import plain
 from trio_swarm.frontends.top import panels
+from trio_swarm.frontends.top.board import Note
 from trio_swarm.frontends.top.lines import Span
+from trio_swarm.frontends.top.reader import Offer
 from trio_swarm.protocol.errors import SwarmError
 
 Submit = Callable[[Json, str], Awaitable[object]]
 """It is given the form's values, and a key that stays the same for as long as they do."""
+
+_DEAF = ("Keys are ignored until Esc, in case you are typing.", "dim")
+_COMPLAINT_LINES = 8
 
 
 class Dialog(ModalScreen[None]):
@@ -51,21 +56,47 @@ def _hints(*pairs: tuple[str, str]) -> Static:
 
 
 class Confirm(Dialog):
-    """Only `y` goes ahead, so a key that is pressed twice does nothing."""
+    """Only `y` goes ahead, and not after another letter: then it is part of a word."""
 
-    def __init__(self, question: str, effect: str, go_ahead: Callable[[], object]) -> None:
+    def __init__(
+        self, question: str, effect: str, go_ahead: Callable[[], object], *others: Offer
+    ) -> None:
         super().__init__()
-        self._words, self._go_ahead = [(question, "bold"), (effect, "")], go_ahead
+        self._words = [(question, "bold"), (effect, "")]
+        self._offers = [("y", "yes", go_ahead), *others]
 
     def compose(self) -> ComposeResult:
-        yield Vertical(_said(self._words), _hints(("y", "yes"), ("n", "no")))
+        hints = [*(offer[:2] for offer in self._offers), ("n", "no")]
+        yield Vertical(_said(self._words), _hints(*hints if self._offers else [("esc", "back")]))
 
     def on_key(self, event: events.Key) -> None:
         event.stop()
-        if self.is_active and event.key in ("y", "n", "q", "escape"):
+        if not self.is_active:
+            return
+        chosen = [act for key, _, act in self._offers if key == event.key]
+        if chosen or event.key == "escape" or (self._offers and event.key in ("n", "q")):
             self.dismiss()
-            if event.key == "y":
-                self._go_ahead()
+            for act in chosen:
+                act()
+        elif event.is_printable and self._offers:
+            self._offers, self._words = [], [self._words[0], ("Not done.", "yellow"), _DEAF]
+            self.refresh(recompose=True)
+
+
+class Refusal(Dialog):
+    """In place of a form, so that what is typed for it is not taken as keys."""
+
+    def __init__(self, why: str) -> None:
+        super().__init__()
+        self._why = why
+
+    def compose(self) -> ComposeResult:
+        yield Vertical(_said([(self._why, "yellow"), _DEAF]), _hints(("esc", "back")))
+
+    def on_key(self, event: events.Key) -> None:
+        event.stop()
+        if self.is_active and event.key == "escape":
+            self.dismiss()
 
 
 class Field(TextArea):
@@ -176,7 +207,8 @@ class Form(Dialog):
             self._is_sending = False
             if not self.is_active:
                 raise
-            self._tell(Text(plain(error.message), "red"))
+            said = panels.note(Note(error.message), self.size.width - 2, _COMPLAINT_LINES)
+            self._tell(Text("\n".join(strip.text[1:] for strip in said), "red"))
         else:
             if self.is_active:
                 self.dismiss()

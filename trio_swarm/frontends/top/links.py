@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Protocol
 
 from trio_swarm.client.blocking import BlockingClient, Json
+from trio_swarm.client.route import HOST_FAILURES
 from trio_swarm.frontends.top.picture import EVENT_TYPES, Host, Key
 from trio_swarm.frontends.top.story import Entry, Story
 from trio_swarm.protocol.errors import Code, SwarmError
@@ -20,7 +21,12 @@ _HISTORY_PAGES, _HISTORY_CHARACTERS = 5, 1_000_000
 # A flood gets so much of the interpreter, and then leaves it to the keyboard for so long.
 _READ_SECONDS, _REST_SECONDS = 0.01, 0.04
 _MEASURE_SECONDS = 2.0
-_TOLD_BY_THE_WATCHER = (Code.CONNECTION_LOST, Code.DAEMON_NOT_RUNNING, Code.AGENT_NOT_FOUND)
+_TOLD_BY_THE_WATCHER = (
+    Code.CONNECTION_LOST,
+    Code.DAEMON_NOT_RUNNING,
+    Code.AGENT_NOT_FOUND,
+    *HOST_FAILURES,
+)
 
 
 class Listener(Protocol):

@@ -27,6 +27,7 @@ def summary(board: Board, width: int) -> Strip:
         (needy, f"{needy} need{'s' * (needy == 1)} you", "bold yellow"),
         (ranks[Rank.WENT_WRONG], f"{ranks[Rank.WENT_WRONG]} went wrong", "red"),
         (ranks[Rank.WORKING], f"{ranks[Rank.WORKING]} working", "cyan"),
+        (ranks[Rank.WAITING], f"{ranks[Rank.WAITING]} waiting", "dim"),
         (len(rows), wording.counted(len(rows), "agent"), "dim"),
         (spent, table.dollars(spent), "dim"),
     )
@@ -40,10 +41,9 @@ def summary(board: Board, width: int) -> Strip:
 
 
 def banners(picture: Picture, width: int) -> list[Strip]:
-    said = (" " + on_host(host, " " * bool(host) + text) for host, text in picture.banners.items())
     return [
         lines.line((strip.text.ljust(width), "reverse yellow"))
-        for text in said
+        for text in picture.banners.values()
         for strip in lines.wrapped(one_line(text), width - 1, margin=(" ", ""))[:2]
     ]
 

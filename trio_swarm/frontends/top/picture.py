@@ -6,6 +6,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from trio_swarm.client.blocking import Json
+from trio_swarm.frontends.cli import wording
 
 Host = str | None
 """None is this machine."""
@@ -24,8 +25,10 @@ class Rank(IntEnum):
     STUCK = 1
     WENT_WRONG = 2
     WORKING = 3
-    RESTING = 4
-    STOPPED = 5
+    WAITING = 4
+    """For a limit to reset, or for a place to work in. It will go on by itself."""
+    RESTING = 5
+    STOPPED = 6
 
 
 @dataclass(frozen=True)
@@ -63,13 +66,28 @@ class Row:
         agent = self.agent
         if agent["requests"]:
             return Rank.ASKING
-        if agent["state"] in ("held", "failed"):
+        if agent["state"] == "held" and (agent["reason"] or {}).get("resets_at"):
+            return Rank.WORKING if agent["phase"] == "working" else Rank.WAITING
+        if agent["state"] in ("held", "failed") or self._is_stranded:
             return Rank.STUCK
+        if wording.why_queued(agent):
+            return Rank.WAITING
         if agent["state"] == "stopped":
             return Rank.STOPPED
         if agent["phase"] in ("failed", "interrupted"):
             return Rank.WENT_WRONG
         return Rank.WORKING if agent["phase"] in BUSY else Rank.RESTING
+
+    @property
+    def why(self) -> str | None:
+        """Why it is not getting on."""
+        if reason := self.agent["reason"]:
+            return str(reason["detail"])
+        return "r runs its queued prompts" if self._is_stranded else wording.why_queued(self.agent)
+
+    @property
+    def _is_stranded(self) -> bool:
+        return self.agent["state"] == "detached" and bool(self.agent["queued"])
 
     def matches(self, words: Iterable[str]) -> bool:
         fields = ("engine", "state", "phase", "task", "branch", "scope")

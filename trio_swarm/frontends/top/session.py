@@ -2,13 +2,16 @@
 
 import asyncio
 import contextlib
+import re
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future
 from functools import partial
 
 from trio_swarm.client.blocking import Json
+from trio_swarm.client.route import aimed_at
 from trio_swarm.frontends.cli import wording
 from trio_swarm.frontends.top.board import Board, Note
 from trio_swarm.frontends.top.links import Connect, Follower, Gauge, Link, Watcher
@@ -17,10 +20,7 @@ from trio_swarm.frontends.top.story import Entry
 from trio_swarm.frontends.top.transcript import Transcript
 from trio_swarm.protocol.errors import Code, SwarmError
 
-_BANNERS: dict[str, str] = {
-    Code.CONNECTION_LOST: "The daemon has gone. Reconnecting; agents go on working meanwhile.",
-    Code.DAEMON_NOT_RUNNING: "The daemon is stopped, so this is old. `swarm daemon start` runs it.",
-}
+_BACK = "is back, and this is up to date."
 
 
 class Session:
@@ -38,7 +38,7 @@ class Session:
         self._ring: Callable[[], object] = lambda: None
         self._has_rung = False
         self._reached: set[Host] = set()
-        board.picture.banners = dict.fromkeys(hosts, "Connecting…")
+        board.picture.banners = {host: f"Connecting to {host or 'the daemon'}…" for host in hosts}
 
     def open(self, ring: Callable[[], object]) -> None:
         """`ring` is called from any thread, once, when there is something to catch up with."""
@@ -60,7 +60,7 @@ class Session:
         if count := len(self._news):
             for _ in range(count):
                 self._news.popleft()()
-            self._board.arrange()
+            self._board.rearrange(time.monotonic())
 
     def follow(self, row: Row | None) -> None:
         key = row.key if row else None
@@ -112,8 +112,7 @@ class Session:
         self._post(partial(self._start, host, subscribed, problems))
 
     def disconnected(self, host: Host, error: SwarmError) -> None:
-        text = error.message if host else _BANNERS.get(error.code, error.message)
-        self._post(lambda: self._board.picture.banners.update({host: text}))
+        self._post(partial(self._lose, host, _banner(host, error)))
 
     def heard(self, host: Host, event: Json) -> None:
         self._post(partial(self._board.picture.take, host, event))
@@ -142,5 +141,22 @@ class Session:
             more = f" `swarm doctor` has {len(problems) - 1} more." * (len(problems) > 1)
             self._board.note = Note(on_host(host, wording.problem(problems[0])) + more, "yellow")
         elif host in self._reached:
-            self._board.note = Note(f"{host or 'The daemon'} is back, and this is up to date.")
+            self._board.note = Note(f"{host or 'The daemon'} {_BACK}")
         self._reached.add(host)
+
+    def _lose(self, host: Host, banner: str) -> None:
+        self._board.picture.banners[host] = banner
+        if self._board.note and self._board.note.text.endswith(_BACK):
+            self._board.note = None
+
+
+def _banner(host: Host, error: SwarmError) -> str:
+    if error.code == Code.CONNECTION_LOST:
+        if host:  # Its daemon or the link: there is no telling yet.
+            return f"The connection to {host} was lost, so this is old. Reconnecting…"
+        return "The daemon has gone. Reconnecting; agents go on working meanwhile."
+    if error.code == Code.DAEMON_NOT_RUNNING:
+        stopped = f"The daemon{f' on {host}' if host else ''} is stopped, so this is old."
+        return aimed_at(host, f"{stopped} `swarm daemon start` runs it.")
+    is_named = host is None or re.search(rf"\b{re.escape(host)}\b", error.message)
+    return error.message if is_named else f"{host}: {error.message}"

@@ -51,7 +51,8 @@ class Table:
     def line(self, place: int, selected: int, memory: Mapping[Key, int], now: datetime) -> Strip:
         at, is_second = self.places[place]
         row = self.rows[at]
-        colour, quiet = lines.STYLES.get(row.status, "dim"), "dim" * (row.rank >= Rank.RESTING)
+        mark, colour = _look(row)
+        quiet = "dim" * (row.rank >= Rank.RESTING)
         if is_second:
             return lines.line((" " * _MARGIN + "└ ", "dim"), (_doing(row), colour))
         cells = {
@@ -64,10 +65,12 @@ class Table:
             "COST": (dollars(row.agent["usage"]["cost_usd"]), "dim"),
             "MEM": (size(memory.get(row.key)) if row.agent["pid"] else "", "dim"),
         }
-        spans = [(f" {_MARKS.get(row.status, '·')} ", colour)]
+        spans = [(f" {mark} ", colour)]
         spans += [(self._pad(name, cells[name][0]), cells[name][1]) for name in self._widths]
         if row.rank <= Rank.STUCK and not self._overflows(row):
             spans.append((_doing(row), colour))
+        elif row.rank is Rank.WAITING:
+            spans.append((lines.clip(_doing(row), self._room()), colour))
         else:
             spans.append((lines.clip(one_line(row.agent["task"]), self._room()), quiet))
         if at != selected:
@@ -87,6 +90,16 @@ class Table:
         return (space + text if column in _NUMBERS else text + space) + " " * _GAP
 
 
+def _look(row: Row) -> tuple[str, str]:
+    """Its mark and its colour, which must not call for a person who is not needed."""
+    if row.rank is Rank.WAITING:
+        return "○", "dim"
+    like = row.status
+    if like in ("held", "detached"):
+        like = {Rank.STUCK: "held", Rank.WORKING: "working"}.get(row.rank, like)
+    return _MARKS.get(like, "·"), lines.STYLES.get(like, "dim")
+
+
 def _engine(row: Row) -> str:
     return str(row.agent["engine"] + " -t" * row.agent["terminal"])
 
@@ -95,7 +108,7 @@ def _doing(row: Row) -> str:
     if request := row.request:
         count = len(row.agent["requests"])
         return f"({count}) " * (count > 1) + one_line(request["title"])
-    return one_line(row.agent["reason"]["detail"] if row.agent["reason"] else row.agent["task"])
+    return one_line(row.why or row.agent["task"])
 
 
 def span(start: datetime, end: datetime) -> str:

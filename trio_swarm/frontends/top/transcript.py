@@ -7,8 +7,7 @@ import json
 from textual.strip import Strip
 
 from trio_swarm.frontends.cli import wording
-from trio_swarm.frontends.top import lines, patches
-from trio_swarm.frontends.top.markdown import Reply
+from trio_swarm.frontends.top import lines, markdown, patches
 from trio_swarm.frontends.top.story import MOST_OUTPUT, Entry
 
 _FOLDED_PATCH, _UNFOLDED_PATCH, _FOLDED_FAILURE = 6, 1000, 2
@@ -76,7 +75,7 @@ def _draw(entry: Entry, width: int, is_markdown: bool, is_unfolded: bool) -> lis
         case "prompt":
             return lines.wrapped(entry.text, width, "bold", ("> ", "bold"))
         case "text" if is_markdown:
-            return lines.rendered(Reply(entry.text), width)
+            return markdown.drawn(entry.text, width)
         case "text":
             return lines.wrapped(entry.text.removesuffix("\n"), width)
         case "thought":
