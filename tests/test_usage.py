@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from trio_swarm.frontends.cli import table
 from trio_swarm.frontends.cli.main import MODULES, build_parser
 
 
@@ -34,6 +35,7 @@ def test_every_help_has_an_example_that_parses_and_describes_each_argument():
         )
         examples = parser.format_help().partition("\nexample:\n")[2].splitlines()
         assert examples, parser.prog
+        assert [line for line in parser.format_help().splitlines() if len(line) > 80] == []
         for example in examples:
             words = shlex.split(example.partition(" >")[0].partition(" -- ")[0], comments=True)
             assert "act" in top.parse_args(words[1:]), example
@@ -68,3 +70,10 @@ def test_the_tail_of_a_log_with_no_line_breaks_is_bounded(machine):
     machine.wait()
     tail = machine.swarm("logs", "-n", "2", "a").stdout
     assert (tail[0], len(tail) <= 2 * 65536 + 1, "007\n" in tail) == ("…", True, True)
+
+
+@pytest.mark.parametrize("room", [40, 80])
+def test_a_table_fits_however_long_its_cells(monkeypatch, capsys, room):
+    monkeypatch.setattr(table, "columns", lambda: room)
+    table.print_table(("NAME", "NEXT", "TEXT"), [["n" * 64, "日" * 20, "t" * 200]])
+    assert max(map(table.width, capsys.readouterr().out.splitlines())) == room

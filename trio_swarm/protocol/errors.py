@@ -136,6 +136,7 @@ def suggestion(word: str, known: list[str] | dict[str, str]) -> str:
     """
     from difflib import get_close_matches  # Only a failing command pays for this import.
 
-    for nearest in get_close_matches(word[:100], known, n=1):
+    longer = [other for other in known if len(word) > 2 and other.startswith(word)]
+    for nearest in get_close_matches(word[:100], known, n=1) or longer:
         return f" Did you mean {known[nearest] if isinstance(known, dict) else nearest}?"
     return ""

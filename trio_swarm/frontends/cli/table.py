@@ -9,6 +9,7 @@ from trio_swarm.frontends.cli import output
 
 _GAP = 2
 _ROOM_FOR_LAST = 36
+_NARROWEST = 10
 _COLOURED = ("STATE", "PHASE", "STATUS")
 
 
@@ -25,14 +26,20 @@ def print_table(
     for name in expendable:
         if room and room - sum(widths.values()) - _GAP * len(widths) < _ROOM_FOR_LAST:
             widths.pop(name, None)
-    left = max(room - sum(widths.values()) - _GAP * len(widths), 10) if room else 200
+    while room and widths and sum(widths.values()) + _GAP * len(widths) > room - _NARROWEST:
+        widest = max(widths, key=widths.__getitem__)
+        if widths[widest] <= _NARROWEST:
+            break
+        widths[widest] -= 1
+    left = max(room - sum(widths.values()) - _GAP * len(widths), _NARROWEST) if room else 200
     for row in cells:
         line = ""
         for name, cell in zip(header, row, strict=True):
             if name in widths:
                 style = output.COLOURS.get(cell) if name in _COLOURED else None
-                padding = " " * (widths[name] - width(cell) + _GAP)
-                line += output.paint(cell, style, sys.stdout) + padding
+                shown = clip(cell, widths[name])
+                padding = " " * (widths[name] - width(shown) + _GAP)
+                line += output.paint(shown, style, sys.stdout) + padding
         line = (line + clip(row[-1], left)).rstrip()
         print(output.paint(line, output.BOLD if row is cells[0] else None, sys.stdout))
 

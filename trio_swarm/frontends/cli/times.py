@@ -53,6 +53,10 @@ def in_zone(text: str, name: str) -> str:
     return f"{datetime.fromisoformat(text).astimezone(zone(name)):%a %Y-%m-%d %H:%M %Z}"
 
 
+def dated(text: str) -> str:
+    return f"{datetime.fromisoformat(text).astimezone():%a %d %b %H:%M}"
+
+
 def local(text: str) -> str:
     """As short as leaves no doubt."""
     then, today = datetime.fromisoformat(text).astimezone(), datetime.now().date()

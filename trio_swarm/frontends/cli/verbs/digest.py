@@ -88,7 +88,7 @@ def print_digest(found: Json, where: str = "") -> None:
             output.say(title, style)
             _print_items(items)
             print()
-    since = times.local(found["since"])
+    since = times.dated(found["since"])
     output.say(f"Since {since}{where}: {_totals(found, sections)}", output.BOLD)
     if continued := sum(bool(turn["continued_by"]) for turn in found["turns"]):
         output.say(f"A usage limit or a shutdown paused work {wording.counted(continued, 'time')}.")

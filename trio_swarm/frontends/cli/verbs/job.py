@@ -9,7 +9,7 @@ from trio_swarm.frontends.cli.table import print_table
 from trio_swarm.frontends.cli.verbs import service
 from trio_swarm.frontends.cli.verbs.run import follow
 
-_EXAMPLE = 'job add nightly --agent shop --cron "30 2 * * *" "Update the dependencies"'
+_EXAMPLE = 'job add nightly --agent shop --cron "30 2 * * *" "Update the deps"'
 _TIMES_SHOWN = 3
 
 

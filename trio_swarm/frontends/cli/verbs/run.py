@@ -22,7 +22,7 @@ def add_verbs(verbs: Verbs) -> None:
         "run",
         run,
         "start an agent, and follow its first turn",
-        'run -n login "Fix the login test" -- --add-dir ../docs    # after --: for the engine',
+        'run -n login "Fix the test" -- --add-dir docs  # after --: engine\'s',
     )
     parser.add_argument("prompt", metavar="PROMPT", nargs="?", help="the task, or - to read it")
     parser.add_argument("-d", "--detach", action="store_true", help="print its name and return")

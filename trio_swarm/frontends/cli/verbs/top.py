@@ -19,7 +19,7 @@ def has_screen() -> bool:
 
 def top(args: Args) -> int:
     if args.json or not has_screen():
-        args.parser.error("the dashboard needs a terminal: `swarm ls` prints the same list")
+        args.parser.error("the dashboard needs a terminal, and has no JSON form: use `swarm ls`")
     os.umask(umask := os.umask(0o077))
     env = dict(os.environ)
     if not env.get("NO_COLOR"):
