@@ -152,18 +152,29 @@ class Route:
         if self.host is None:
             return json.loads(line)
         try:
-            return json.loads(line, object_hook=self._with_cures_for_here)
-        except ValueError:  # Something that a login script left running has printed.
-            raise self.lost() from None
+            message = json.loads(line)
+        except ValueError:
+            message = None
+        if not isinstance(message, dict) or "jsonrpc" not in message:
+            raise self.lost()  # Something that a login script left running has printed.
+        if b"swarm " in line:
+            _aim_cures(self.host, message)
+        return message
 
-    def _with_cures_for_here(self, found: dict[str, Any]) -> dict[str, Any]:
-        """The daemon's own words are in errors, reasons and notices. An engine's are left alone."""
-        for field in ("message", "detail") if "code" in found else ():
-            if isinstance(found.get(field), str):
-                found[field] = aimed_at(self.host, found[field])
-        if found.get("type") == "notice":
-            found["text"] = aimed_at(self.host, found["text"])
-        return found
+
+def _aim_cures(host: str, found: Any) -> None:
+    """The daemon's own words are in errors, reasons and notices. An engine's are left alone."""
+    if isinstance(found, list):
+        for item in found:
+            _aim_cures(host, item)
+    elif isinstance(found, dict):
+        ours = ["message", "detail"] * ("code" in found)
+        ours += ["text"] * (found.get("type") == "notice")
+        for field, value in found.items():
+            if field in ours and isinstance(value, str):
+                found[field] = aimed_at(host, value)
+            elif field != "input":  # A tool's input has whatever shape the model gave it.
+                _aim_cures(host, value)
 
 
 def aimed_at(host: str | None, text: str) -> str:
