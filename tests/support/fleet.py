@@ -8,6 +8,7 @@ SSH settings are out of sight.
 import contextlib
 import itertools
 import os
+import re
 import signal
 
 import psutil
@@ -101,6 +102,13 @@ class Host(Machine):
     def login_script(self, text=""):
         exports = "".join(f"export {name}='{value}'\n" for name, value in self.env.items())
         (self.home / ".profile").write_text(exports + text + "\n")
+
+    def change_shell(self, name):
+        need(name)
+        passwd, before = self.fleet.laptop.root / "passwd", f":{self.home}:"
+        users = passwd.read_text()
+        passwd.write_text(re.sub(f"(?<={re.escape(before)}).*", system_program(name), users))
+        self.cut()
 
     def switch_on(self):
         log = self.root / "sshd.log"

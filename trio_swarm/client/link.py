@@ -28,6 +28,8 @@ from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.system.places import Places
 
 GREETING = b"trio-swarm bridge 1 "
+LINGER_SECONDS = 2
+"""For the last output of a command that has ended, if ssh does not end with it."""
 
 # Longer than it takes ssh to give up a shared connection that went silent, and make a new one.
 _GREETING_SECONDS = 30
@@ -46,6 +48,8 @@ class Link:
         self.host, self._may_prompt = host, may_prompt
         self.skew = 0.0
         """How many seconds the host's clock is ahead of ours."""
+        self.status: int | None = None
+        """That of the command on the host, once it is heard to have ended."""
         self._said, self._shown = b"", 0
         argv = ssh.command(places, host, "bridge --greet", may_prompt=may_prompt, tty=False)
         self.socket, theirs = socket.socketpair()
@@ -91,6 +95,14 @@ class Link:
         threading.Thread(target=self._reap, daemon=True).start()
         return self.socket
 
+    def hear(self) -> bytes:
+        """More of stderr, or nothing at its end."""
+        said = os.read(self.stderr.fileno(), _KEPT_BYTES)
+        self._said = (self._said + said)[-_KEPT_BYTES:]
+        if ended := ssh.ENDED.search(self._said):
+            self.status = int(ended[1])
+        return said
+
     def close(self) -> None:
         self.socket.close()
         _end(self.process)
@@ -98,10 +110,11 @@ class Link:
 
     def _reap(self) -> None:
         with self.stderr:
-            while os.read(self.stderr.fileno(), _KEPT_BYTES):
+            while self.status is None and self.hear():
                 pass
-        self.process.wait()
-        _running.discard(self.process)
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self.process.wait(None if self.status is None else LINGER_SECONDS)
+        _end(self.process)
 
     def _read(self, mark: bytes, seconds: float) -> dict[str, Any]:
         """The JSON that follows `mark` on its line. Nothing after that line is consumed."""
@@ -112,12 +125,19 @@ class Link:
         while not (heard.endswith(b"\n") and mark in heard):
             if heard.endswith(b"\n"):
                 heard = b""
+            is_in = bool(mark) and ssh.BEGAN in self._said
+            if is_in and seconds == math.inf:  # It is no longer a person that we wait for.
+                began, seconds = time.monotonic(), _GREETING_SECONDS
             if (waited := time.monotonic() - began) > seconds:
+                if is_in:
+                    raise ssh.stuck_in_login(self.host, seconds)
                 raise ssh.unreachable(self.host, f"no answer in {seconds:g} s")
             if mark and self._may_prompt and waited > _QUIET_SECONDS:
                 self._show_what_was_said()
             ready = dict(poller.poll(min(seconds - waited, 0.5) * 1000))
-            if self.stderr.fileno() in ready and not self._hear():
+            if not ready and self.status is not None:
+                raise self._why_it_ended()
+            if self.stderr.fileno() in ready and not self.hear():
                 poller.unregister(self.stderr)
             if self.socket.fileno() in ready:
                 heard = heard[-16 * _KEPT_BYTES :] + self._up_to_a_newline()
@@ -136,17 +156,18 @@ class Link:
             self.process.wait(_QUIET_SECONDS)
         os.set_blocking(self.stderr.fileno(), False)
         with contextlib.suppress(BlockingIOError):
-            self._hear()
-        raise ssh.explain(self.host, self.process.returncode, self._said.decode(errors="replace"))
+            self.hear()
+        raise self._why_it_ended()
 
-    def _hear(self) -> bool:
-        said = os.read(self.stderr.fileno(), _KEPT_BYTES)
-        self._said = (self._said + said)[-_KEPT_BYTES:]
-        return bool(said)
+    def _why_it_ended(self) -> SwarmError:
+        status = self.process.returncode if self.status is None else self.status
+        said = ssh.without_marks(self._said).decode(errors="replace")
+        return ssh.explain(self.host, status, said)
 
     def _show_what_was_said(self) -> None:
         """A login that takes long may be asking for a touch of a key, or a visit to a page."""
-        fresh, self._shown = self._said[self._shown :].decode(errors="replace"), len(self._said)
+        fresh = ssh.without_marks(self._said[self._shown :]).decode(errors="replace")
+        self._shown = len(self._said)
         sys.stderr.write("".join(c for c in fresh if c == "\n" or c.isprintable()))
         sys.stderr.flush()
 

@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import os
+import re
 import shlex
 import subprocess
 
@@ -13,6 +14,21 @@ from trio_swarm.system.places import Places, check_private
 
 FAILED = 255
 """The status of ssh itself. Any other is the remote command's."""
+
+# Said on stderr, around the login shell. ssh tells neither when it is in, nor, while something that
+# a login script started holds its output open, that the command has ended.
+BEGAN = b"trio-swarm login began"
+ENDED = re.compile(rb"trio-swarm login ended (\d+)\n")
+_WITH_MARKS = (
+    f'echo {BEGAN.decode()} >&2; "$SHELL" "$@"; status=$?; '
+    "echo trio-swarm login ended $status >&2; exit $status"
+)
+# csh takes -l only by itself.
+_AS_A_LOGIN = (
+    'export SSHD_PATH="$PATH"; case $SHELL in '
+    '*csh) set -- -c "if (-r ~/.login) source ~/.login; $1";; *) set -- -l -c "$1";; esac'
+)
+_SIGNALLED = 128
 
 _OPTIONS = (
     "ControlMaster=auto",
@@ -31,8 +47,9 @@ def command(places: Places, host: Host, words: str, *, may_prompt: bool, tty: bo
     """Runs `swarm WORDS` in a login shell. Shells read `words`, so they must be our own."""
     # /etc/profile may replace the PATH that sshd gave, and the login shell need not be a POSIX one.
     script = f"PATH=$PATH:$SSHD_PATH; unset SSHD_PATH; exec {host.swarm} {words}"
-    in_login = shlex.quote(shlex.join(["exec", "/bin/sh", "-c", script]))
-    remote = f'exec /usr/bin/env SSHD_PATH="$PATH" "$SHELL" -l -c {in_login}'
+    log_in = "; ".join([_AS_A_LOGIN, 'exec "$SHELL" "$@"' if tty else _WITH_MARKS])
+    in_login = shlex.join(["exec", "/bin/sh", "-c", script])
+    remote = shlex.join(["exec", "/bin/sh", "-c", log_in, "sh", in_login])
     options = [f"-o{option}" for option in (*_OPTIONS, *["BatchMode=yes"] * (not may_prompt))]
     sharing = ["-S", _control_path(places, host)]
     return ["ssh", "-t" if tty else "-T", *options, *sharing, "--", host.target, remote]
@@ -51,6 +68,10 @@ def stop_sharing(places: Places, host: Host) -> None:
         subprocess.run(stop, stdin=subprocess.DEVNULL, capture_output=True, timeout=5)
 
 
+def without_marks(said: bytes) -> bytes:
+    return ENDED.sub(b"", said.replace(BEGAN + b"\n", b""))
+
+
 def not_installed() -> SwarmError:
     return SwarmError(Code.SYSTEM_ERROR, "ssh is not on your PATH. Install OpenSSH's client.")
 
@@ -58,7 +79,9 @@ def not_installed() -> SwarmError:
 def explain(host: Host, status: int | None, said: str) -> SwarmError:
     """Why ssh ended before the bridge had greeted us. `said` is its stderr."""
     name, by_hand = host.name, f"`ssh {host.target}`"
-    last = (said.strip().splitlines() or [f"ssh ended with status {status}"])[-1][:300].rstrip(".")
+    # A shared connection that drops says nothing.
+    unsaid = "the connection was dropped" if status == FAILED else f"ssh ended with status {status}"
+    last = (said.strip().splitlines() or [unsaid])[-1][:300].rstrip(".")
     if status in (126, 127):
         missing = f"{name} cannot run {host.swarm}: {last}. Install trio-swarm there"
         again = f"swarm host add {name} {host.target} --swarm PATH"
@@ -67,7 +90,7 @@ def explain(host: Host, status: int | None, said: str) -> SwarmError:
     if status == 2 and "usage: swarm" in said:
         old = f"The swarm on {name} has no bridge that this one can use. Upgrade it."
         return SwarmError(Code.HOST_INCOMPATIBLE, old)
-    if status is not None and 0 <= status < FAILED:
+    if status is not None and 0 <= status < _SIGNALLED:
         ended = f"The login on {name} ended before swarm had started: {last}."
         return SwarmError(Code.HOST_INCOMPATIBLE, f"{ended} Check its scripts with {by_hand}.")
     if "IDENTIFICATION HAS CHANGED" in said:
@@ -85,6 +108,12 @@ def explain(host: Host, status: int | None, said: str) -> SwarmError:
 def unreachable(host: Host, why: str) -> SwarmError:
     cure = f"Check that `ssh {host.target}` works."
     return SwarmError(Code.HOST_UNREACHABLE, f"{host.name} is unreachable: {why}. {cure}")
+
+
+def stuck_in_login(host: Host, seconds: float) -> SwarmError:
+    stuck = f"{host.name} let you in, but its login had not started swarm after {seconds:g} s."
+    cure = "Check that ~/.profile and its like wait for no input and start no other shell."
+    return SwarmError(Code.HOST_UNREACHABLE, f"{stuck} {cure}")
 
 
 def _control_path(places: Places, host: Host) -> str:
