@@ -1,5 +1,6 @@
 """What each HTTP request gets: a file of the page, a refusal, or the socket."""
 
+import json
 import os
 from importlib import resources
 from typing import NamedTuple
@@ -55,7 +56,7 @@ def say(status: int, sentence: str, *extra: tuple[str, str]) -> Response:
 
 
 class Routes:
-    def __init__(self, hosts: Hosts, keyring: Keyring) -> None:
+    def __init__(self, hosts: Hosts, keyring: Keyring, host_name: str | None = None) -> None:
         self._hosts = hosts
         self._keyring = keyring
         # The same for everyone, so they need no token. No request's path reaches the disk.
@@ -65,6 +66,8 @@ class Routes:
             if (kind := _TYPES.get(os.path.splitext(file.name)[1]))
         }
         self._files["/"] = self._files.pop("/index.html")
+        place = self._files["/place.js"].body.replace(b"null", json.dumps(host_name).encode())
+        self._files["/place.js"] = respond(200, place, _TYPES[".js"])
 
     def answer(self, request: h11.Request, own_ip: str) -> Response | Upgrade:
         path = request.target.decode("latin-1").partition("?")[0]

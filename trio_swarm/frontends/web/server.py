@@ -28,7 +28,7 @@ async def serve(
 ) -> None:
     """Until SIGINT or SIGTERM."""
     keyring = Keyring(places)
-    routes = Routes(Hosts(allowed), keyring)
+    routes = Routes(Hosts(allowed), keyring, Route(places).host)
 
     async def serve_socket(socket: WebSocketConnection, token: str) -> None:
         await bridge.serve_socket(socket, places, lambda: keyring.accepts(token))

@@ -7,7 +7,7 @@ import { AgentList } from "./list.js";
 import { Outbox } from "./outbox.js";
 import { Roster } from "./roster.js";
 import { browserShelf, tabShelf } from "./storage.js";
-import { needsPerson } from "./wording.js";
+import { command, needsPerson } from "./wording.js";
 
 const AGES_MS = 30_000;
 const TOKEN = /(?:^|token=)([\w-]{32,})(?:&|$)/;
@@ -53,6 +53,7 @@ function draw() {
   $("#connection").hidden = !token || link.isUp;
   fill($("#connection"), link.trouble ? `${link.trouble} Reconnecting…` : "Connecting…");
   fill($("#host"), roster.host);
+  fill($("#first-run"), command('run "Fix the failing test"'));
   fill($("#problems"), roster.problems.map(drawProblem));
   $("#no-agents").hidden = !roster.isKnown || agents.length > 0;
   list.show(agents, chosen);

@@ -2,7 +2,7 @@
 // that replaces it gets a new card, which takes no answer until it could have been seen.
 
 import { exact, fill, h } from "./dom.js";
-import { asking } from "./wording.js";
+import { asking, command } from "./wording.js";
 
 const SETTLE_MS = 800;
 const PRESSES = ["pointerdown", "pointerup", "pointercancel"];
@@ -35,7 +35,8 @@ export class RequestCard {
     this.#request = request;
     fill(this.#detail, h("h3", exact(request.title)), this.#particulars());
     fill(this.#controls, this.#choices());
-    const elsewhere = h("p", "Answer in its terminal: ", h("code", `swarm attach ${agent.name}`));
+    const attach = h("code", command(`attach ${agent.name}`));
+    const elsewhere = h("p", "Answer in its terminal: ", attach);
     this.element = h(
       `section.request.${request.kind === "question" ? "question" : "approval"}`,
       { ariaLabel: "Request" },

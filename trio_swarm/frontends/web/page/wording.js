@@ -1,6 +1,11 @@
 // Short phrases for records' fields.
 
+import { hostName } from "./place.js";
+
 const UNITS = { d: 86400, h: 3600, m: 60 };
+
+/** For the machine that serves the page. */
+export const command = (words) => `swarm ${hostName ? `--host ${hostName} ` : ""}${words}`;
 
 export const joined = (...parts) => parts.filter(Boolean).join(" · ");
 
