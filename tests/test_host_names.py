@@ -61,6 +61,11 @@ def test_the_control_socket_fits_at_the_longest_folder_and_no_check_is_weakened(
     assert not [word for word in command if "HostKey" in word or "KnownHosts" in word]
 
 
+def test_a_login_that_is_cut_short_is_worth_another_try():
+    assert "unreachable: the connection was dropped" in ssh.explain(BOX, 255, "").message
+    assert ssh.explain(BOX, 143, "Terminated").code == "HOST_UNREACHABLE"
+
+
 def test_a_command_line_has_one_host_unless_it_names_agents_on_several(capsys):
     parser = build_parser()
 
@@ -77,7 +82,14 @@ def test_a_command_line_has_one_host_unless_it_names_agents_on_several(capsys):
     assert settled("wait --host box a box:b", "agents") == ("box", ["a", "b"])
     assert settled("wait a box:b", "agents") == (None, ["a", "box:b"])
     assert settled("daemon stop --agents --host box", "agents") == ("box", True)
+    assert settled("set box:a -n b", "agent") == ("box", "a")
+    assert settled("job add n x --cron @daily --agent box:a", "agent") == ("box", "a")
+    assert settled("job edit box:n --agent a", "job") == ("box", "n")
     for line, why in (
+        ("set a -n box:b", "more than one host: box, local"),
+        ("job edit n --agent box:a", "more than one host: box, local"),
+        ("rm box:lab:a", "'box:lab:a' is not HOST:NAME"),
+        ("show box:", "'box:' is not HOST:NAME"),
         ("show --host box lab:a", "more than one host: box, lab"),
         ("ls --host box --all-hosts", "not both"),
         ("ls --host=", "needs a name"),
@@ -98,10 +110,14 @@ def test_suggested_commands_carry_the_host_and_an_engine_s_words_are_left_alone(
         "Open:\n  r1  Bash: swarm rm a",
     ):
         assert aimed_at("box", text) == text
-    said = {"text": "`swarm ls`", "request": {"detail": "`swarm ls`"}}
-    line = json.dumps(said | {"reason": {"code": "X", "detail": "`swarm ls`"}}).encode()
+    route, cure = Route(Places.find(root), "box"), {"code": "X", "detail": "`swarm ls`"}
+    said = {"jsonrpc": "2.0", "text": "`swarm ls`", "request": {"detail": "`swarm ls`"}}
+    said["input"] = [cure, {"type": "notice"}]
+    line = json.dumps(said | {"agents": [{"reason": cure}]}).encode()
     reason = {"code": "X", "detail": "`swarm --host box ls`"}
-    assert Route(Places.find(root), "box").decode(line) == said | {"reason": reason}
+    assert route.decode(line) == said | {"agents": [{"reason": reason}]}
+    for noise in (b"Synced", b"42", b'{"level": "info"}'):
+        assert refusal(route.decode, noise).code == "CONNECTION_LOST"
 
 
 def test_the_bridge_starts_the_daemon_and_an_unknown_host_gets_the_cure(machine):

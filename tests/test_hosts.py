@@ -113,6 +113,8 @@ def test_on_three_machines_every_turn_runs_once_and_is_told_truly_through_cut_li
         digest = machine.swarm("digest", "--all-hosts").stdout
         assert "Failed\n  box:a t2" in digest
         assert "on local, box, lab: 4 done, 1 failed" in digest
+        stopped = machine.json("stop", "idle", "box:a")["agents"]
+        assert [agent.get("host") for agent in stopped] == [None, "box"]
         removed = machine.swarm("rm", "a", "box:a", "lab:a").stdout
         assert removed == "Removed a.\nRemoved box:a.\nRemoved lab:a.\n"
         assert following.wait(40) == 0
@@ -259,6 +261,9 @@ def test_merge_relay_and_the_servers_act_on_the_host(machine, box):
     """
     listed = json.loads(machine.run(sys.executable, "-c", ask_the_page).stdout)["result"]
     assert [agent["id"] for agent in listed["agents"]] == [box.agent()["id"]]
+    fetch = "import sys, urllib.request as web; print(web.urlopen(sys.argv[1]).read().decode())"
+    place = machine.run(sys.executable, "-c", fetch, f"{web.address}place.js").stdout
+    assert 'hostName = "box";' in place
     web.stop()
     assert not (machine.state / "daemon.log").exists()
 
@@ -302,6 +307,46 @@ def test_a_login_that_cannot_work_is_told_with_its_cure(machine, box):
     assert known.read_text() == ""
     (machine.bin / "ssh").unlink()
     assert "Install OpenSSH" in refusal()
+
+
+def test_a_login_script_that_leaves_a_process_or_never_ends_hangs_nothing(machine, box):
+    box.login_script("sleep 600 &")  # sshd keeps the channel open for as long as this lives.
+    box.spawn(HOLD)
+    following = machine.start("swarm", "logs", "-f", "box:a")
+    has(lines := hear(following.stdout), "before")
+    restarted = machine.swarm("--host", "box", "daemon", "restart")
+    assert "trio-swarm login" not in restarted.stderr
+    (box.work / "go").touch()
+    has(lines, "t1 done")
+    assert lines[1:3] == ["before\n", "after\n"]
+
+    box.login_script("sleep 600 & echo Closed >&2; exit 3")
+    assert "had started: Closed." in machine.swarm("ls", "--host", "box", status=1).stderr
+
+    box.login_script("exec bash")
+    with_a_person = """if True:
+        import sys
+        from trio_swarm.client import link
+        from trio_swarm.frontends.cli import main, placement
+        link._GREETING_SECONDS, placement._has_person = 0.5, lambda: True
+        sys.exit(main.main())
+    """
+    said = machine.run(sys.executable, "-c", with_a_person, "ls", "--host", "box", status=1).stderr
+    assert "box let you in, but" in said
+    assert "start no other shell" in said
+
+
+def test_shells_that_are_not_posix_give_their_login_s_environment(machine, box):
+    (box.home / ".config" / "fish").mkdir(parents=True)
+    for shell, script, line in (
+        ("tcsh", ".login", "setenv {} {}\n"),
+        ("fish", ".config/fish/config.fish", "status is-login; and set -x {} {}\n"),
+    ):
+        env = box.env | {"OF_THE_LOGIN": shell}
+        (box.home / script).write_text("".join(line.format(*pair) for pair in env.items()))
+        box.change_shell(shell)
+        ran = machine.swarm("run", "--host", "box", "-e", "shell", "echo $OF_THE_LOGIN")
+        assert ran.stdout == f"{shell}\n"
 
 
 def test_on_a_terminal_ssh_may_ask_and_a_pane_and_the_dashboard_outlive_a_cut(machine, box):

@@ -9,6 +9,8 @@ from trio_swarm.frontends.cli.parsing import Args
 # These look at their own machine's files, programs or processes, so the host's swarm runs them.
 _SPEAK_ON_STDIO = ("acp", "mcp", "bridge")
 _RUN_THERE = ("daemon", "service", "socket", "schema", "doctor", "relay", *_SPEAK_ON_STDIO)
+# What a verb acts on. Where it takes both, that is the job.
+_EXISTING = ("job", "agent")
 _REFUSED = {
     "host": "hosts are named on this machine",
     "daemon run": "it would end with the link: use `daemon start` or `service install`",
@@ -65,12 +67,18 @@ def aimed(text: str) -> str:
 
 def settle(args: Args) -> str | None:
     """The command's host. It is taken off the agents' names, unless they are on several."""
-    fields = [
-        name for name in ("agent", *getattr(args, "agent_fields", ())) if vars(args).get(name)
-    ]
-    single = {name: split(getattr(args, name)) for name in fields}
+    fields = [name for name in (*_EXISTING, *getattr(args, "agent_fields", ())) if name in args]
+    single = {name: split(word) for name in fields if (word := getattr(args, name))}
     several = [split(word) for word in args.agents] if _names_several(args) else []
-    named = {host for host, _ in (*single.values(), *several) if host}
+    named = set()
+    for host, name in (*single.values(), *several):
+        if host and (not name or ":" in name):
+            args.parser.error(f"{host + ':' + name!r} is not HOST:NAME, such as {host}:login")
+        named |= {host} if host else set()
+    # A bare name is this machine's: `set a -n box:b` must not rename the `a` on box.
+    subject = next((single[name] for name in _EXISTING if name in single), None)
+    if subject and not (subject[0] or args.host):
+        named.add(LOCAL)
     if args.host == "":
         args.parser.error("--host needs a name")
     if getattr(args, "all_hosts", False) and args.host:
