@@ -9,7 +9,7 @@ import threading
 from typing import TextIO
 
 from trio_swarm.client import hosts, ssh
-from trio_swarm.client.link import Link
+from trio_swarm.client.link import LINGER_SECONDS, Link
 from trio_swarm.client.route import Route, aimed_at
 from trio_swarm.frontends.cli import output, pump
 from trio_swarm.protocol.framing import LineSplitter
@@ -32,19 +32,25 @@ def run(name: str, words: list[str], *, is_server: bool, is_json: bool) -> int:
         lines = {descriptor: LineSplitter(_ANY_LENGTH) for descriptor in streams}
         while streams:
             # What ssh started, such as a proxy, may keep stderr open for longer than ssh lives.
-            patience = None if link.socket.fileno() in streams else 0.2
+            patience: float | None = None if link.status is None else LINGER_SECONDS
+            patience = patience if link.socket.fileno() in streams else 0.2
             if not (ready := select.select(list(streams), [], [], patience)[0]):
                 break
             for descriptor in ready:
-                stream, data = streams[descriptor], _read(descriptor)
+                stream = streams[descriptor]
+                data = _read(descriptor) if stream is sys.stdout else link.hear()
                 if stream is sys.stdout and (is_server or is_json):
                     pump.write_out(data)
                 else:
                     for line in lines[descriptor].feed(data):
-                        _show(line or b"", name, stream)
+                        if text := ssh.without_marks((line or b"") + b"\n"):
+                            _show(text.removesuffix(b"\n"), name, stream)
                 if not data:
                     del streams[descriptor]
-        if not 0 <= (status := link.process.wait()) < ssh.FAILED:
+        # Only ssh knows whether all the output came, but it may be kept from ending.
+        is_held_open = link.socket.fileno() in streams
+        status = link.status if is_held_open else link.process.wait()
+        if status is None or not 0 <= status < ssh.FAILED:
             raise route.lost()
     return status
 

@@ -178,7 +178,7 @@ def _for_each_on(
                 output.complain(error.message)
                 status = output.FAILED
                 continue
-            results.append(result)
+            results.append(result | {"host": host} if host else result)
             if not args.json:
                 output.say(said)
     return status
