@@ -10,18 +10,19 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import msgspec
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from trio_swarm.agents import turns
 from trio_swarm.agents.change import Change, chunks
 from trio_swarm.agents.ledger import Launch, turn_id
-from trio_swarm.engines.base import Answer, Dialogue, Json, Setup
+from trio_swarm.agents.memory import recalled, recast
+from trio_swarm.engines.base import Answer, Dialogue, Json, Setup, as_amount
 from trio_swarm.engines.catalog import DIALOGUES
 from trio_swarm.protocol import codec, events, limits
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.protocol.records import Outcome, Reason, Request, RequestKind, Usage
 
-MISREADINGS = (LookupError, TypeError, ValueError, AttributeError)
+MISREADINGS = (LookupError, TypeError, ValueError, AttributeError, OverflowError)
 _MOST_UNKNOWN_KINDS = 50
 
 
@@ -68,13 +69,19 @@ def answer(change: Change, request: Request, given: Answer, *, timed_out: bool =
     if given.always and _digest(request) not in change.ledger.allowed:
         change.ledger.allowed += (_digest(request),)
     with _resumed(change) as (dialogue, report):
-        dialogue.answer(ref, given, report)
+        try:
+            dialogue.answer(ref, given, report)
+        except MISREADINGS as error:  # The engine would wait for ever.
+            odd = f"The engine's request has an unknown shape ({error!r}), so it got no answer."
+            _give_up_turn(change, Reason(Code.ENGINE_ERROR, odd), dialogue, report)
 
 
 def approve_what_is_permitted(change: Change) -> None:
     """Answer for the person where they have said so: `all`, or `always` to this very request."""
     for request in change.ledger.requests:
-        if request.kind == "approval" and not (change.launch.cancelling or change.launch.ending):
+        is_open = request.id in change.launch.refs  # One answer can withdraw another request.
+        is_leaving = change.launch.cancelling or change.launch.ending
+        if request.kind == "approval" and is_open and not is_leaving:
             always = _digest(request) in change.ledger.allowed
             if always or change.spec.permissions == "all":
                 answer(change, request, Answer(allow=True, always=always))
@@ -86,13 +93,8 @@ def _digest(request: Request) -> str:
 
 @contextlib.contextmanager
 def _resumed(change: Change) -> Iterator[tuple[Dialogue, "Recorder"]]:
-    dialogue = recast(change.launch.memory, DIALOGUES[change.launch.protocol])
-    yield dialogue, Recorder(change)
-    change.revise_launch(memory=recast(dialogue, Json))
-
-
-def recast(value: object, kind: Any) -> Any:
-    return msgspec.json.decode(codec.encode(value), type=kind)
+    with recalled(change, DIALOGUES[change.launch.protocol]) as dialogue:
+        yield dialogue, Recorder(change)
 
 
 def _read_line(line: bytes | None, dialogue: Dialogue, report: "Recorder") -> None:
@@ -188,6 +190,7 @@ class Recorder:
         self, ref: str, kind: RequestKind, title: str, detail: str, options: Sequence[str] = ()
     ) -> None:
         ref, title, detail, *options = _checked([ref, title, detail, *options], list[str])
+        self.withdraw(ref)  # An answer to an earlier one of that name would go to this one.
         turns.open_request(self._change, ref, kind, title, detail, options)
 
     def withdraw(self, ref: str) -> None:
@@ -198,7 +201,9 @@ class Recorder:
     def usage(self, usage: Usage) -> None:
         try:
             usage = _checked(usage, Usage)
-        except msgspec.ValidationError as error:  # The end of the turn often follows.
+            if any(amount != as_amount(amount) for amount in astuple(usage)):
+                raise ValueError("a number is out of range")
+        except ValueError as error:  # The end of the turn often follows.
             return self.notice(f"The engine reported usage of unknown shape: {error}.")
         head = self._change.head(self._change.running_turn)
         return self._change.add(events.Used(*head, usage=usage))

@@ -51,11 +51,14 @@ class EventLog:
         with self._mapped(self.size) as log:
             return _fill_page(_backward(log, self._first_after(log, before - 1)), limit)[::-1]
 
-    def event(self, seq: int) -> events.Event:
+    def event(self, seq: int) -> events.Event | None:
         found = [self._decode(line) for line in self.page(seq - 1, seq + 1, 1)]
-        if not found or isinstance(found[0], Commit):
-            raise self.damaged(f"event {seq} is missing")
-        return found[0]
+        return found[0] if found and not isinstance(found[0], Commit) else None
+
+    def ends_with_commit(self, seq: int) -> bool:
+        with self._mapped(self.size) as log:
+            last = next(_backward(log, self.size), b"")
+            return log[-1:] == b"\n" and last.startswith(b'%s,"seq":%d,' % (_COMMIT, seq))
 
     def oldest_first(self) -> Iterator[events.Event | Commit]:
         with self._mapped(self.size) as log:

@@ -11,12 +11,12 @@ engine/        what an engine's translation keeps between launches
 import json
 import os
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 import msgspec
 from msgspec.structs import asdict
 
-from trio_swarm.agents.ledger import Commit, Ledger, Spec, revise
+from trio_swarm.agents.ledger import Commit, Ledger, Spec, revise, turn_id, turn_number
 from trio_swarm.agents.log import EventLog
 from trio_swarm.agents.turn_index import TurnIndex
 from trio_swarm.protocol import codec, events
@@ -60,7 +60,7 @@ class Store:
         meta = self._read_meta()
         spec = Spec(**{name: getattr(meta, name) for name in Spec.__struct_fields__})
         ledger, length = meta.checkpoint, os.stat(self.log.path).st_size
-        if length < meta.log_size:
+        if not 0 <= meta.log_size <= length:
             raise self.log.damaged("it is shorter than meta.json says")
         self.log.size = self.checkpointed = meta.log_size
         is_indexed = self.index.covers(ledger.turns)
@@ -70,10 +70,15 @@ class Store:
                 ledger.apply(event)
                 spec = revise(spec, event)
             ledger.close(commit)
-            turn_events += [
-                e for e in logged if isinstance(e, events.TurnQueued | events.TurnEnded)
-            ]
-        self.index.record(turn_events if is_indexed else self.log.oldest_first())
+            turn_events += _turn_events(logged)
+        # If the two files are out of step, whole commits look like a torn tail.
+        if self.log.size < length and not self.log.ends_with_commit(ledger.seq):
+            raise self.log.damaged("it does not match meta.json")
+        if not is_indexed:
+            turn_events = _turn_events(self.log.oldest_first())
+        if not all(1 <= turn_number(event.turn) <= ledger.turns for event in turn_events):
+            raise self.log.damaged("it speaks of a turn that was never queued")
+        self.index.record(turn_events)
         if length > meta.log_size:
             self.log.cut()
             files.sync(self.log.path)  # The last daemon may have died before it did.
@@ -97,13 +102,13 @@ class Store:
 
     def queued(self, number: int) -> events.TurnQueued:
         event = self.log.event(self.index.seqs(number)[0])
-        if not isinstance(event, events.TurnQueued):
+        if not isinstance(event, events.TurnQueued) or event.turn != turn_id(number):
             raise self._bad_index()
         return event
 
     def ended(self, number: int) -> events.TurnEnded:
         event = self.log.event(self.index.seqs(number)[1])
-        if not isinstance(event, events.TurnEnded):
+        if not isinstance(event, events.TurnEnded) or event.turn != turn_id(number):
             raise self._bad_index()
         return event
 
@@ -144,3 +149,7 @@ class Store:
     def _bad_index(self) -> SwarmError:
         cure = "Delete it and restart the daemon, which rebuilds it."
         return SwarmError(Code.DAMAGED_RECORD, f"{self.index.path} is damaged. {cure}")
+
+
+def _turn_events(logged: Iterable[object]) -> list[events.TurnQueued | events.TurnEnded]:
+    return [event for event in logged if isinstance(event, events.TurnQueued | events.TurnEnded)]

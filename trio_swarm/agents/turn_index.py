@@ -42,10 +42,10 @@ class TurnIndex:
             return False
 
     def seqs(self, number: int) -> tuple[int, int]:
+        """Zeros for a turn that it lacks."""
         with files.opened(self.path, os.O_RDONLY) as index:
-            _, queued, ended = _ENTRY.unpack(
-                os.pread(index, _ENTRY.size, (number - 1) * _ENTRY.size)
-            )
+            entry = os.pread(index, _ENTRY.size, (number - 1) * _ENTRY.size) if number > 0 else b""
+        _, queued, ended = _ENTRY.unpack(entry.ljust(_ENTRY.size, b"\0"))
         return queued, ended
 
     def find(self, key: str, turns: int) -> int | None:

@@ -15,7 +15,9 @@ from trio_swarm.engines.base import (
     Json,
     Report,
     Setup,
+    as_amount,
     as_object,
+    as_text,
     unsupported_profile,
     usage_limit,
 )
@@ -167,7 +169,7 @@ class Acp(Handshake):
         self.has_begun, self.is_replying = True, is_reply
 
     def read_call(self, update: Json, report: Report) -> None:
-        name, status = update["toolCallId"], update.get("status")
+        name, status = as_text(update["toolCallId"]), update.get("status")
         if name in self.ended:
             if update["sessionUpdate"] != "tool_call":
                 return
@@ -202,6 +204,8 @@ class Acp(Handshake):
     def _read_request(self, ref: str, params: Json, report: Report) -> None:
         described, offered = as_object(params.get("toolCall")), params.get("options")
         name = described.get("toolCallId")
+        if self.asked.pop(ref, None):  # An answer to the earlier one would go to this one.
+            report.withdraw(ref)
         if not (isinstance(name, str) and isinstance(offered, list)):
             report.notice("The agent asked for permission in a way that could not be read.")
             error = {"code": _INVALID_PARAMS, "message": "Invalid params"}
@@ -231,8 +235,8 @@ class Acp(Handshake):
             _choose(ref, None, report)
 
     def _read_cost(self, cost: Json, report: Report) -> None:
-        total = cost.get("amount")
-        if cost.get("currency") != "USD" or not isinstance(total, int | float):
+        total = as_amount(cost.get("amount"))
+        if cost.get("currency") != "USD" or total is None:
             return
         before, self.total_cost = self.total_cost, total
         # A total of nothing is also what a model of unknown price gets.

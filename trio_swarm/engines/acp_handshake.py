@@ -62,9 +62,9 @@ class Handshake(Dialogue):
         if step == "initialize":
             return self._open_session(result, report)
         if step == "session/new":
-            self.session = result.get("sessionId")
-            if not isinstance(self.session, str):
+            if not isinstance(session := result.get("sessionId"), str):
                 raise SwarmError(Code.ENGINE_DID_NOT_START, "The agent's session has no id.")
+            self.session = session
         self.is_replaying |= step == "session/load"  # A replay can outlast the reply.
         if self.wanted:
             offered = result.get("configOptions")

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Protocol, Self, cast
 
 from msgspec import Struct
 
+from trio_swarm.protocol import codec
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.protocol.records import Outcome, Permissions, Reason, RequestKind, Usage
 
@@ -177,6 +178,28 @@ class Engine:
 def as_object(value: object) -> Json:
     """For messages that end a turn, where an exception would leave it running for ever."""
     return value if isinstance(value, dict) else {}
+
+
+def as_text(value: object) -> str:
+    """For what a dialogue keeps, which could not be read back if it had another type."""
+    if not isinstance(value, str):
+        raise TypeError(f"a string was expected, not {type(value).__name__}")
+    return value
+
+
+def as_amount(value: object) -> float | None:
+    """A count or a cost, unless it is one that no sum could be made of."""
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        return None
+    return value if abs(value) < 1e15 else None
+
+
+def parsed(text: str) -> Any:
+    """JSON from inside a message or a file, read as a line is. Raises ValueError."""
+    try:
+        return codec.decode(text.encode())
+    except SwarmError as error:
+        raise ValueError(error.message) from None
 
 
 def usage_limit(problem: str, resets_at: object = None) -> Reason:

@@ -15,6 +15,8 @@ from trio_swarm.engines.base import (
     Json,
     Report,
     Setup,
+    as_amount,
+    as_text,
     unsupported,
     unsupported_profile,
     usage_limit,
@@ -159,7 +161,7 @@ class Claude(Dialogue):
             case "system":
                 self._read_system(message, report)
             case "control_request":
-                self._read_request(message["request_id"], message["request"], report)
+                self._read_request(as_text(message["request_id"]), message, report)
             case "control_cancel_request":
                 self.asked.pop(message["request_id"], None)
                 report.withdraw(message["request_id"])
@@ -192,7 +194,7 @@ class Claude(Dialogue):
         if event["type"] == "content_block_delta":
             _say(event["delta"], report)
         elif event["type"] == "message_start":
-            self.streamed = event["message"]["id"]
+            self.streamed = as_text(event["message"]["id"])
 
     def _read_blocks(self, message: Json, report: Report) -> None:
         content = message["message"]["content"]
@@ -220,7 +222,7 @@ class Claude(Dialogue):
                     report.begin_own_turn()
             case "background_tasks_changed":
                 report.background([task.get("description", "task") for task in message["tasks"]])
-                self.tasks = [task["task_id"] for task in message["tasks"]]
+                self.tasks = [as_text(task["task_id"]) for task in message["tasks"]]
             case "informational" if message.get("prevent_continuation"):
                 self.stopped_by = str(message.get("content") or "A hook stopped the turn.")
             case "informational" if message.get("level") in ("warning", "error"):
@@ -232,14 +234,22 @@ class Claude(Dialogue):
             case "compact_boundary":
                 report.notice("The conversation was compacted.")
 
-    def _read_request(self, ref: str, request: Json, report: Report) -> None:
-        if request["subtype"] == "can_use_tool":
-            if request["tool_name"] == "AskUserQuestion":
-                request["input"].pop("answers", None)  # Only a person supplies these.
-            self._ask(ref, request, report)
-        else:
-            report.unknown(f"control_request {request['subtype']}")
-            _respond({"subtype": "error", "request_id": ref, "error": "Not supported"}, report)
+    def _read_request(self, ref: str, message: Json, report: Report) -> None:
+        """Claude waits for a reply, so one is given even to what is not understood."""
+        try:
+            request = message["request"]
+            if request["subtype"] == "can_use_tool":
+                if request["tool_name"] == "AskUserQuestion":
+                    request["input"].pop("answers", None)  # Only a person supplies these.
+                self._ask(ref, request, report)
+            else:
+                report.unknown(f"control_request {request['subtype']}")
+                _respond({"subtype": "error", "request_id": ref, "error": "Not supported"}, report)
+        except Exception:
+            self.asked.pop(ref, None)
+            report.withdraw(ref)
+            _respond({"subtype": "error", "request_id": ref, "error": "Malformed"}, report)
+            raise
 
     def _ask(self, ref: str, request: Json, report: Report) -> None:
         self.asked[ref] = request
@@ -251,14 +261,18 @@ class Claude(Dialogue):
             report.ask(ref, "approval", title, titles.detail(request["input"]))
 
     def _read_result(self, result: Json, report: Report) -> None:
-        problem = str(result.get("result") or "\n".join(result.get("errors") or ()))
+        """Nothing here may raise, or the turn would never end."""
+        problem = str(result.get("result") or titles.text_of(result.get("errors")))
         if not self.is_ready:
             lost = "No conversation found" in problem
             report.refuse(Code.CONVERSATION_LOST if lost else Code.ENGINE_DID_NOT_START, problem)
             return
-        report.usage(self._usage(result))
+        try:
+            report.usage(self._usage(result))
+        except (TypeError, AttributeError, OverflowError) as error:
+            report.notice(f"The engine reported usage of unknown shape: {error}.")
         stopped_by, self.stopped_by = self.stopped_by, None
-        answered = result.get("user_message_uuids") or ()
+        answered = uuids if isinstance(uuids := result.get("user_message_uuids"), list) else []
         if self.command and self.command not in answered and (answered or result.get("origin")):
             return  # A turn of Claude's own got in ahead of our prompt, which is still to run.
         self.command, self.cancelling, self.is_working = None, False, False
@@ -275,7 +289,7 @@ class Claude(Dialogue):
             report.end_turn("done", result=result.get("result"))
 
     def _usage(self, result: Json) -> Usage:
-        before, self.total_cost = self.total_cost, result.get("total_cost_usd")
+        before, self.total_cost = self.total_cost, as_amount(result.get("total_cost_usd"))
         if (models := result.get("model_usage_since_last_result")) is not None:
             return sum(map(_model_usage, models.values()), Usage(0, 0, 0, 0.0))
         # Without that field, `usage` leaves out subagents and the cost is a running total.

@@ -17,6 +17,7 @@ from trio_swarm.engines.base import (
     Report,
     Setup,
     as_object,
+    as_text,
     unsupported_profile,
 )
 from trio_swarm.engines.codex_errors import failure, message_of, refusal, reset_of
@@ -168,9 +169,9 @@ class Codex(Dialogue):
             case ["config"]:
                 self._open(as_object(result.get("config")), report)
             case ["open"]:
-                self.thread, self.opening = result["thread"]["id"], {}
+                self.thread, self.opening = as_text(result["thread"]["id"]), {}
                 if self.tools.editable and "cwd" in result:  # With its links resolved.
-                    self.tools.editable.append(result["cwd"])
+                    self.tools.editable.append(as_text(result["cwd"]))
                 report.conversation(result["thread"]["id"])
                 report.ready()
             case ["turn/start", _, self.turn]:
@@ -220,7 +221,7 @@ class Codex(Dialogue):
         thread = str(params.get("threadId") or self.thread)
         match method:
             case "turn/started":
-                self._read_start(thread, params["turn"]["id"], report)
+                self._read_start(thread, as_text(params["turn"]["id"]), report)
             case "turn/completed":
                 self._read_end(thread, as_object(params.get("turn")), report)
             case "thread/closed" if thread in self.runs:

@@ -45,7 +45,8 @@ class Tools(Struct, omit_defaults=True):
     def start(self, thread: str, item: Json, report: Report, *, is_late: bool) -> None:
         name, title, arguments = _describe(item)
         report.tool_started(item["id"], name, title, arguments)
-        is_command, changes = item["type"] == "commandExecution", list(item.get("changes", ()))
+        is_command = item["type"] == "commandExecution"
+        changes = list(item["changes"]) if item["type"] == "fileChange" else []
         self.calls[item["id"]] = Call(thread, title, is_command, is_late, changes=changes)
 
     def end(self, item: Json, report: Report) -> None:
@@ -91,6 +92,7 @@ class Tools(Struct, omit_defaults=True):
             report.unknown(request["method"])
             report.send({"id": request["id"], "error": {"code": -32601, "message": "Unsupported"}})
             return
+        report.withdraw(ref)  # An answer to an earlier one with this id would go to this one.
         self.asked[ref] = request
         try:
             self._consider(ref, request["method"], request["params"], report)

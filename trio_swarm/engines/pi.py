@@ -16,6 +16,8 @@ from trio_swarm.engines.base import (
     Report,
     Setup,
     as_object,
+    as_text,
+    parsed,
     unsupported,
     unsupported_profile,
     usage_limit,
@@ -267,28 +269,33 @@ class Pi(Dialogue):
     def _read_request(self, request: Json, report: Report) -> None:
         method = request["method"]
         if method == "setStatus" and request.get("statusKey") == pi_extension.CHANNEL:
-            self._read_news(json.loads(request["statusText"]), report)
+            self._read_news(parsed(request["statusText"]), report)
         elif method == "notify":
             report.notice(request["message"])
         elif method in ("confirm", "select", "input", "editor") and not self.cancelling:
-            self._ask(request, report)
+            try:
+                self._ask(request, report)
+            except Exception:
+                _respond(request["id"], report, cancelled=True)  # Or pi would wait for ever.
+                raise
         elif method not in _DECORATIONS:
             _respond(request["id"], report, cancelled=True)  # It may be waiting for an answer.
             if not self.cancelling:
                 report.unknown(f"extension_ui_request {method}")
 
     def _ask(self, request: Json, report: Report) -> None:
-        ref, method, title = request["id"], request["method"], str(request.get("title") or "")
+        ref, method = as_text(request["id"]), request["method"]
+        title = str(request.get("title") or "")
         detail = request.get("message") or request.get("placeholder") or request.get("prefill")
         if (method, title) == ("input", pi_extension.CHANNEL):
-            method, call = "gate", json.loads(request["placeholder"])
+            method, call = "gate", parsed(request["placeholder"])
             title, detail = titles.title(call["tool"], call["input"]), titles.detail(call["input"])
-        self.dialogs[ref] = method
         options = [str(option) for option in request.get("options") or ()]
         is_approval = method in ("gate", "confirm")
         report.ask(
             ref, "approval" if is_approval else "question", title, str(detail or ""), options
         )
+        self.dialogs[ref] = method
 
     def _dismiss_dialogs(self, report: Report) -> None:
         for ref in self.dialogs:

@@ -14,7 +14,7 @@ def title(tool: str, arguments: Any) -> str:
     """One line, such as `Bash: make test`. It ends in an ellipsis if it leaves anything out."""
     subject = _subject(arguments)
     if subject is None:
-        return tool
+        return str(tool)
     first, _, rest = arguments[subject].strip().partition("\n")
     return f"{tool}: {first[:_LONGEST]}" + (" …" if rest or len(first) > _LONGEST else "")
 

@@ -1,6 +1,7 @@
 """The daemon's connection to a living keeper."""
 
 from collections.abc import Callable
+from typing import Annotated
 
 import msgspec
 import trio
@@ -9,12 +10,17 @@ from trio_swarm.keeper import program
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.system import sockets
 
+_Number = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
 
-class Greeting(msgspec.Struct):
+
+class _Version(msgspec.Struct):
     protocol: int
-    accepted: int = 0
-    keeper: int = 0
-    engine: int = 0
+
+
+class Greeting(_Version):
+    accepted: _Number = 0
+    keeper: _Number = 0
+    engine: _Number = 0
     ending: bool = False
 
 
@@ -76,16 +82,19 @@ class Link:
 
 
 async def greet(stream: trio.SocketStream) -> Link | None:
-    """Read the greeting. None if the keeper closed first."""
+    """Read the greeting. None if the keeper closed first or is garbled: both are no answer."""
     received = b""
     while b"\n" not in received:
         if not (data := await sockets.receive(stream)):
             return None
         received += data
     line, _, news = received.partition(b"\n")
-    greeting = msgspec.json.decode(line, type=Greeting)
-    if greeting.protocol > program.PROTOCOL:
-        newer = "Its keeper was started by a newer trio-swarm. Upgrade, and restart the daemon."
-        raise SwarmError(Code.NEWER_FORMAT, newer)
+    try:
+        if msgspec.json.decode(line, type=_Version).protocol > program.PROTOCOL:
+            newer = "Its keeper was started by a newer trio-swarm. Upgrade, and restart the daemon."
+            raise SwarmError(Code.NEWER_FORMAT, newer)
+        greeting = msgspec.json.decode(line, type=Greeting)
+    except (ValueError, RecursionError):
+        return None
     greeting.ending |= program.ENDING in news
     return Link(stream, greeting)

@@ -257,7 +257,7 @@ class Keeper:
         elif kind == RELEASE:
             self.spool.release(number)
         elif kind == IDLE and number == self.spool.size and not self.spool.unwritten:
-            self.orphan_grace = float(payload)
+            self.orphan_grace = _seconds(payload)
         elif kind == END:
             self.end("asked")
 
@@ -334,6 +334,14 @@ class Keeper:
         except OSError:
             return False
         return True
+
+
+def _seconds(text: bytes) -> float | None:
+    """None for garbage, which must not cost the engine its keeper."""
+    try:
+        return float(text) if float(text) >= 0 else None
+    except ValueError:
+        return None
 
 
 def _is_readable(pipe: int) -> bool:

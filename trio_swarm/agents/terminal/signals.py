@@ -8,8 +8,9 @@ from msgspec.structs import replace
 
 from trio_swarm.agents import turns
 from trio_swarm.agents.change import Change
-from trio_swarm.agents.dialogue import MISREADINGS, Recorder, recast
+from trio_swarm.agents.dialogue import MISREADINGS, Recorder
 from trio_swarm.agents.ledger import Launch
+from trio_swarm.agents.memory import recalled, recast
 from trio_swarm.engines.base import Json, Setup
 from trio_swarm.engines.catalog import TUIS
 from trio_swarm.engines.tui.base import Tui
@@ -42,9 +43,8 @@ def become(change: Change, tui: Tui) -> None:
 
 @contextlib.contextmanager
 def resumed(change: Change, read: Reader) -> Iterator[tuple[Tui, "TuiRecorder"]]:
-    tui = recast(change.launch.memory, TUIS[change.launch.protocol])
-    yield tui, TuiRecorder(change, read)
-    change.revise_launch(memory=recast(tui, Json))
+    with recalled(change, TUIS[change.launch.protocol]) as tui:
+        yield tui, TuiRecorder(change, read)
 
 
 def hear(change: Change, lines: Sequence[bytes | None], read: Reader) -> None:

@@ -4,13 +4,12 @@ Hooks say how a turn begins and ends, but none runs for Esc. The file that Claud
 of its processes covers that, and is all there is for one that was typed into a terminal.
 """
 
-import json
 import os
 import re
 from collections.abc import Sequence
 
 from trio_swarm.engines import claude, titles
-from trio_swarm.engines.base import Invocation, Json, Setup, as_object
+from trio_swarm.engines.base import Invocation, Json, Setup, as_object, as_text, parsed
 from trio_swarm.engines.tui.base import Sight, Tui, TuiReport, View, program_of, unstyled
 from trio_swarm.protocol.errors import Code
 from trio_swarm.protocol.records import Reason
@@ -69,7 +68,7 @@ class ClaudeTui(Tui):
         if hook in ("SessionStart", "SessionEnd", "UserPromptSubmit"):
             self._finish(report)
         if not (hook.startswith("Session") or signal.get("agent_id")):
-            self._follow_run(signal.get("prompt_id"), report)
+            self._follow_run(as_text(signal.get("prompt_id") or "") or None, report)
         self.reply = None
         match hook:
             case "SessionStart":
@@ -128,8 +127,8 @@ class ClaudeTui(Tui):
         if self.is_guest and session:
             self.has_started = True
             report.conversation(session["sessionId"])
-            if session.get("promptedAt") not in (None, self.prompted_at):
-                self.prompted_at = session["promptedAt"]
+            if type(at := session.get("promptedAt")) is int and at != self.prompted_at:
+                self.prompted_at = at
                 report.prompted(None)
         status = session.get("status")
         if status == "busy" or (status is None and "esc to interrupt" in view.screen):
@@ -173,7 +172,7 @@ def _folder(view: View) -> str:
 
 def _parsed(text: str | None) -> Json:
     try:
-        return as_object(json.loads(text or "{}"))
+        return as_object(parsed(text or "{}"))
     except ValueError:  # It is being written.
         return {}
 

@@ -13,7 +13,7 @@ from typing import Self
 from msgspec import field
 
 from trio_swarm.engines import titles
-from trio_swarm.engines.base import Invocation, Json, Setup, as_object
+from trio_swarm.engines.base import Invocation, Json, Setup, as_object, as_text
 from trio_swarm.engines.tui import codex_launch, codex_rollout
 from trio_swarm.engines.tui.base import Sight, Tui, TuiReport, View, program_of
 from trio_swarm.engines.tui.codex_screen import InputBox, input_box
@@ -114,7 +114,7 @@ class CodexTui(Tui):
             self.approval = None if is_edit else titles.title(tool, signal["tool_input"])
         elif subagent := signal.get("agent_id"):
             if event == "UserPromptSubmit":
-                self.subagents[subagent] = signal["turn_id"], signal.get("transcript_path") or ""
+                self.subagents[as_text(subagent)] = _run_of(signal)
             elif event == "SubagentStop":
                 self.subagents.pop(subagent, None)
         elif event == "UserPromptSubmit":
@@ -123,12 +123,12 @@ class CodexTui(Tui):
             self._hear_progress(event, signal, report)
 
     def _hear_prompt(self, signal: Json, report: TuiReport) -> None:
-        rollout = signal.get("transcript_path") or ""
+        session, (_, rollout) = as_text(signal["session_id"]), _run_of(signal)
         if codex_rollout.source_of(report.read(rollout)) == "tui_side_chat":
             return
         self._follow_run(signal, report)
-        self.has_started, self.session, self.reply = True, signal["session_id"], None
-        report.conversation(signal["session_id"])
+        self.has_started, self.session, self.reply = True, session, None
+        report.conversation(session)
         report.prompted(signal.get("prompt"))
 
     def _follow_run(self, signal: Json, report: TuiReport) -> None:
@@ -136,7 +136,7 @@ class CodexTui(Tui):
             self.caught_up(report)
         if self.run not in (None, signal["turn_id"]):
             self._end_run(report, "interrupted" if self.reply is None else "done")
-        self.run, self.rollout = signal["turn_id"], signal.get("transcript_path") or ""
+        self.run, self.rollout = _run_of(signal)
 
     def _hear_progress(self, event: str, signal: Json, report: TuiReport) -> None:
         match event:
@@ -256,6 +256,11 @@ class CodexTui(Tui):
     def asking(self, view: View) -> str | None:
         questions = _APPROVAL.findall(view.screen) if _WANTS_ACTION.match(view.title) else []
         return (self.approval or questions[-1]) if questions else None
+
+
+def _run_of(signal: Json) -> tuple[str, str]:
+    """Its turn, and the rollout that will say how that ended."""
+    return as_text(signal["turn_id"]), as_text(signal.get("transcript_path") or "")
 
 
 def _failure(error: str) -> Reason:

@@ -1,9 +1,8 @@
 """The file in which Codex stores a thread. It has what no hook says, and outlasts a reboot."""
 
-import json
 import re
 
-from trio_swarm.engines.base import Json, as_object
+from trio_swarm.engines.base import Json, as_object, parsed
 
 _SOURCE = re.compile(r'"thread_source": ?"(\w+)"')
 _ENDINGS = ("task_complete", "turn_aborted")
@@ -32,6 +31,6 @@ def _event(line: str) -> Json:
     if not any(f'"{kind}"' in line for kind in ("task_started", *_ENDINGS)):
         return {}
     try:
-        return as_object(as_object(json.loads(line)).get("payload"))
+        return as_object(as_object(parsed(line)).get("payload"))
     except ValueError:  # The first line is cut, and the last may be.
         return {}

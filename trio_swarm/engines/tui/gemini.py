@@ -15,7 +15,7 @@ from collections.abc import Sequence
 from msgspec import field
 
 from trio_swarm.engines import gemini, titles
-from trio_swarm.engines.base import Invocation, Json, Setup, as_object, unsupported
+from trio_swarm.engines.base import Invocation, Json, Setup, as_object, as_text, unsupported
 from trio_swarm.engines.tui.base import Sight, Tui, TuiReport, View, program_of
 from trio_swarm.protocol.errors import Code
 from trio_swarm.protocol.records import Outcome, Reason
@@ -158,7 +158,7 @@ class GeminiTui(Tui):
     def _hear_model(self, message: Json, report: TuiReport) -> None:
         calls = message.get("toolCalls") or ()
         if message["id"] != self.message:
-            self.message, self.calls = message["id"], {}
+            self.message, self.calls = as_text(message["id"]), {}
             if said := _text(message["content"]):
                 report.text(said)
             if self.outcome != "cancelled":
@@ -166,7 +166,7 @@ class GeminiTui(Tui):
         if calls and self.outcome == "done":
             self.outcome = None
         for call in calls:
-            if call["id"] not in self.calls:
+            if as_text(call["id"]) not in self.calls:
                 title = self.calls[call["id"]] = titles.title(call["name"], call["args"])
                 report.tool_started(call["id"], call["name"], title, call["args"])
             if self.calls[call["id"]] and call["status"] in ("success", "error", "cancelled"):

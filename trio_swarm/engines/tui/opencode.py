@@ -10,6 +10,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import msgspec
+
 from trio_swarm.engines import opencode, titles
 from trio_swarm.engines.base import Invocation, Json, Setup, as_object, unsupported
 from trio_swarm.engines.tui import opencode_plugin
@@ -99,7 +101,7 @@ class OpenCodeTui(Tui):
             case "conversation":
                 report.left_conversation()
             case "state":
-                self.sight, self.approval = signal["sight"], None
+                self.sight, self.approval = msgspec.convert(signal["sight"], Sight), None
                 if asked := signal.get("approval"):
                     self.approval = titles.title(asked[0], {"pattern": asked[1]})
             case "prompt":

@@ -1,0 +1,143 @@
+"""Damage anywhere in the stored files, and the daemon that starts on them."""
+
+import json
+from pathlib import Path
+
+import pytest
+from hypothesis import strategies as st
+
+from tests.support.fuzz import daemon, fuzz
+from tests.support.fuzz.daemon import code_of
+from trio_swarm.agents.agent import Agent
+from trio_swarm.agents.store import Store
+from trio_swarm.jobs.store import JobStore
+from trio_swarm.protocol.errors import SwarmError
+
+pytestmark = pytest.mark.slow
+
+TURNS = 4
+READS = [
+    *(("turn.get", {"agent": "a", "turn": f"t{n}"}) for n in range(1, TURNS + 1)),
+    ("thread.list", {"agent": "a"}),
+    ("events.search", {"text": "Task"}),
+    *((name, {}) for name in ("agent.list", "job.list", "digest.read", "daemon.info")),
+    ("job.run", {"job": "nightly"}),
+    ("agent.send", {"agent": "a", "prompt": "Go on"}),
+]
+
+
+class Original:
+    """The files of an agent with a checkpoint halfway and a job, and each state it has been in."""
+
+    async def make(self, running):
+        sim, self.states = running.sim, []
+        agent = await sim.spawn(name="a", cwd="/")
+        job = {"name": "nightly", "agent": "a", "cron": "@daily", "prompt": "Task", "tz": "UTC"}
+        await running.call(("job.add", job), ("job.run", {"job": "nightly"}), pause=0.123456)
+        for number in range(2, TURNS + 1):
+            asked = {"agent": "a", "prompt": f"Task {number}", "key": str(number)}
+            await running.call(("agent.send", asked), pause=0.123456)
+            if number == 2:
+                await agent.checkpoint()
+                self.checkpoint = agent.ledger.seq
+        self.id, (self.job,) = agent.id, (entry.record for entry in sim.jobs.book.entries.values())
+        self.turns = [agent.turn(number) for number in range(1, TURNS + 1)]
+        paths = [*Path(agent.store.folder).glob("*.*"), *running.home.glob("jobs/*")]
+        self.files = {path.relative_to(running.home): path.read_bytes() for path in paths}
+        return self
+
+
+@pytest.fixture
+def original(monkeypatch, root):
+    daemon.seal(monkeypatch, root)
+    made, commit = Original(), Agent._commit
+
+    async def remembered(agent, change):
+        await commit(agent, change)
+        made.states.append((agent.spec, agent.ledger))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Agent, "_commit", remembered)
+        return daemon.run(made.make, root)
+
+
+def damaged(data, kind, where, length):
+    at = where * 7919 % len(data)  # Small numbers, which come most often, fall all over the file.
+    if kind == "repeat lines":
+        lines = data.splitlines(keepends=True)
+        at %= len(lines)
+        return b"".join(lines[: at + length % 4 + 1] + lines[at:])
+    return {
+        "cut": data[:at],
+        "zero": (data[:at] + bytes(length) + data[at + length :])[: len(data)],
+        "flip": data[:at] + bytes([data[at] ^ 1 << length % 8]) + data[at + 1 :],
+        "repeat": data[: at + length] + data[at:],
+    }[kind]
+
+
+def is_still_json(data):
+    """The files have no checksums, so such a change can pass for what was written."""
+    try:
+        return bool([json.loads(line) for line in data.splitlines()])
+    except ValueError:
+        return False
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def check_agent(original, home, *, may_differ):
+    store, before = Store(str(home / "agents" / original.id)), contents(home)
+    try:
+        spec, ledger = store.load()
+    except SwarmError as error:
+        assert error.code == "DAMAGED_RECORD" or may_differ
+        assert store.folder in error.message and contents(home) == before
+        return
+    assert Store(store.folder).load() == (spec, ledger)
+    assert may_differ or (spec, ledger) in original.states
+    for number, turn in enumerate(original.turns[: ledger.turns], 1):
+        try:
+            found = Agent(spec, ledger, store, None).turn(number)
+        except SwarmError as error:
+            assert error.code == "DAMAGED_RECORD"
+        else:
+            assert may_differ or found == turn or ledger.is_unfinished(number)
+
+
+def check_job(original, home, *, may_differ):
+    try:
+        record = JobStore(str(home / "jobs")).read(original.job.id)
+    except SwarmError as error:
+        assert error.code == "DAMAGED_RECORD" or may_differ
+    else:
+        assert record == original.job or may_differ
+
+
+@pytest.mark.parametrize("name", ["events.jsonl", "meta.json", "turns.idx", "nightly"])
+@fuzz(
+    20,
+    kind=st.sampled_from(["cut", "zero", "flip", "repeat", "repeat lines"]),
+    where=st.integers(0, 2**16),
+    length=st.integers(1, 64),
+)
+def test_damage_gives_an_earlier_state_or_is_named(root, original, name, kind, where, length):
+    def prepare(home):
+        for path, data in original.files.items():
+            if path.name.startswith(name):
+                data = damaged(data, kind, where, length)
+                may_differ = kind in ("flip", "repeat") and is_still_json(data)
+            (home / path).parent.mkdir(parents=True, exist_ok=True)
+            (home / path).write_bytes(data)
+        (check_job if name == "nightly" else check_agent)(original, home, may_differ=may_differ)
+
+    async def scenario(running):
+        # This passes lines on unread, and loading has read only those after the checkpoint.
+        after = original.checkpoint if name == "events.jsonl" else 0
+        history = ("events.read", {"agent": "a", "after": after})
+        replies = await running.call(history, *READS, pause=5)
+        assert "INTERNAL_ERROR" not in json.dumps(replies)
+        assert "SYSTEM_ERROR" not in map(code_of, replies)
+
+    daemon.run(scenario, root, prepare)
