@@ -59,7 +59,7 @@ def test_the_transcript_is_understood_before_it_is_mutated(engine):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("engine", DIALOGUES)
-@fuzz(40, data=st.data(), permissions=st.sampled_from(["ask", "edits", "all"]))
+@fuzz(60, data=st.data(), permissions=st.sampled_from(["ask", "edits", "all"]))
 def test_whatever_an_engine_says_the_log_stays_readable_and_true(engine, data, permissions):
     steps = data.draw(MUTANTS[engine])
     book, batched = (play(engine, steps, permissions, in_batches=way) for way in (False, True))

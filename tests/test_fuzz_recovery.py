@@ -115,6 +115,32 @@ def check_job(original, home, *, may_differ):
         assert record == original.job or may_differ
 
 
+def lay_out(original, home):
+    for path, data in original.files.items():
+        (home / path).parent.mkdir(parents=True, exist_ok=True)
+        (home / path).write_bytes(data)
+    return Store(str(home / "agents" / original.id))
+
+
+def test_an_index_that_has_slipped_never_gives_another_turns_outcome(root, original):
+    store = lay_out(original, root)
+    index = Path(store.index.path)
+    index.write_bytes(index.read_bytes()[:32] + index.read_bytes())
+    store.load()
+    with pytest.raises(SwarmError, match=r"turns\.idx is damaged"):
+        store.ended(2)
+
+
+def test_a_log_that_has_slipped_is_not_taken_for_torn_and_cut(root, original):
+    store = lay_out(original, root)
+    store.checkpoint(*store.load())
+    log = Path(store.log.path)
+    log.write_bytes(slipped := log.read_bytes()[:9] + log.read_bytes())
+    with pytest.raises(SwarmError, match=r"does not match meta\.json"):
+        store.load()
+    assert log.read_bytes() == slipped
+
+
 @pytest.mark.parametrize("name", ["events.jsonl", "meta.json", "turns.idx", "nightly"])
 @fuzz(
     20,
@@ -124,12 +150,10 @@ def check_job(original, home, *, may_differ):
 )
 def test_damage_gives_an_earlier_state_or_is_named(root, original, name, kind, where, length):
     def prepare(home):
-        for path, data in original.files.items():
-            if path.name.startswith(name):
-                data = damaged(data, kind, where, length)
-                may_differ = kind in ("flip", "repeat") and is_still_json(data)
-            (home / path).parent.mkdir(parents=True, exist_ok=True)
-            (home / path).write_bytes(data)
+        lay_out(original, home)
+        (path,) = home.rglob(f"{name}*")
+        path.write_bytes(data := damaged(path.read_bytes(), kind, where, length))
+        may_differ = kind in ("flip", "repeat") and is_still_json(data)
         (check_job if name == "nightly" else check_agent)(original, home, may_differ=may_differ)
 
     async def scenario(running):
