@@ -138,9 +138,9 @@ def test_a_garbled_greeting_counts_as_no_answer(lines, cuts):
         processes.identify(link.greeting.keeper), processes.identify(link.greeting.engine)
 
     data = b"".join((line_of(line) or b"") + b"\n" for line in lines)
-    outcome = trio.run(greeted, pieces(data, cuts), speak)
+    outcome, sound = trio.run(greeted, pieces(data, cuts), speak), line_of(GREETING) + b"\n"
     match lines:
         case [{"protocol": int(protocol)}, *_] if protocol > program.PROTOCOL:
             assert outcome == "NEWER_FORMAT"
         case _:
-            assert outcome.endswith(b"first\n") if outcome else lines[:1] != [GREETING]
+            assert outcome.endswith(b"first\n") if outcome else not data.startswith(sound)

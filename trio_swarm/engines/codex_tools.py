@@ -8,7 +8,7 @@ from typing import ClassVar
 from msgspec import Struct
 
 from trio_swarm.engines import guards, titles
-from trio_swarm.engines.base import Answer, Json, Report
+from trio_swarm.engines.base import Answer, Json, Report, as_text
 
 _COMMAND = "item/commandExecution/requestApproval"
 _EDIT = "item/fileChange/requestApproval"
@@ -168,7 +168,8 @@ class Tools(Struct, omit_defaults=True):
         params = request["params"]
         if request["method"] == _QUESTIONS and answer.allow:
             question, *others = _unanswered(request)
-            request.setdefault("answers", {})[question["id"]] = {"answers": [answer.text]}
+            name = as_text(question["id"])
+            request.setdefault("answers", {})[name] = {"answers": [answer.text]}
             if others:
                 self._ask(ref, report)
                 return
