@@ -39,7 +39,6 @@ class Original:
             await running.call(("agent.send", asked), pause=0.123456)
             if number == 2:
                 await agent.checkpoint()
-                self.checkpoint = agent.ledger.seq
         self.id, (self.job,) = agent.id, (entry.record for entry in sim.jobs.book.entries.values())
         self.turns = [agent.turn(number) for number in range(1, TURNS + 1)]
         paths = [*Path(agent.store.folder).glob("*.*"), *running.home.glob("jobs/*")]
@@ -157,9 +156,7 @@ def test_damage_gives_an_earlier_state_or_is_named(root, original, name, kind, w
         (check_job if name == "nightly" else check_agent)(original, home, may_differ=may_differ)
 
     async def scenario(running):
-        # This passes lines on unread, and loading has read only those after the checkpoint.
-        after = original.checkpoint if name == "events.jsonl" else 0
-        history = ("events.read", {"agent": "a", "after": after})
+        history = ("events.read", {"agent": "a"})
         replies = await running.call(history, *READS, pause=5)
         assert "INTERNAL_ERROR" not in json.dumps(replies)
         assert "SYSTEM_ERROR" not in map(code_of, replies)

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from tests.support import relay_rig as acts
 from tests.support.relay_rig import URL, Rig
 from trio_swarm.agents import aftermath, turns
-from trio_swarm.agents.ledger import UsageLimit
+from trio_swarm.agents.stored import UsageLimit
 from trio_swarm.protocol import codec, events, news
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.protocol.records import Reason

@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 
 from trio_swarm.agents import turns
 from trio_swarm.agents.change import Change
-from trio_swarm.agents.ledger import Launch, Ledger, Spec
+from trio_swarm.agents.ledger import Ledger
 from trio_swarm.agents.store import Store
+from trio_swarm.agents.stored import Launch, Spec
 from trio_swarm.protocol import events
 from trio_swarm.protocol.errors import SwarmError
 

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import trio
 import trio.testing
 
-from trio_swarm.agents.ledger import Worktree
+from trio_swarm.agents.stored import Worktree
 from trio_swarm.server.handlers import worktree
 from trio_swarm.system.git import Git
 from trio_swarm.worktrees import removal

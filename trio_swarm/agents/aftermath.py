@@ -18,7 +18,7 @@ import signal
 
 from trio_swarm.agents import turns
 from trio_swarm.agents.change import Change
-from trio_swarm.agents.ledger import Launch
+from trio_swarm.agents.stored import Launch
 from trio_swarm.engines.catalog import DIALOGUES
 from trio_swarm.keeper.exit import Exit
 from trio_swarm.protocol.errors import Code

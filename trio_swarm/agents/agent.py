@@ -12,9 +12,10 @@ from msgspec.structs import replace
 
 from trio_swarm.agents import aftermath
 from trio_swarm.agents.change import Change
-from trio_swarm.agents.ledger import CONTINUATIONS, Ledger, Spec, describe, turn_id
+from trio_swarm.agents.ledger import Ledger, describe, turn_id
 from trio_swarm.agents.lifecycle import Lifecycle
 from trio_swarm.agents.store import Store
+from trio_swarm.agents.stored import CONTINUATIONS, Spec
 from trio_swarm.protocol import codec, events, limits, records
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.system import clock, files

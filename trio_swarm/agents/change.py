@@ -8,7 +8,8 @@ from typing import Any, Protocol
 
 from msgspec.structs import replace
 
-from trio_swarm.agents.ledger import Commit, Launch, Ledger, Seat, Spec, describe, revise, turn_id
+from trio_swarm.agents.ledger import Ledger, describe, revise, turn_id
+from trio_swarm.agents.stored import Commit, Launch, Seat, Spec
 from trio_swarm.protocol import events, limits
 from trio_swarm.protocol.records import Agent, Reason, State
 

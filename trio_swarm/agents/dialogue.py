@@ -14,8 +14,9 @@ from msgspec.structs import astuple, replace
 
 from trio_swarm.agents import turns
 from trio_swarm.agents.change import Change, chunks
-from trio_swarm.agents.ledger import Launch, turn_id
+from trio_swarm.agents.ledger import turn_id
 from trio_swarm.agents.memory import recalled, recast
+from trio_swarm.agents.stored import Launch
 from trio_swarm.engines.base import Answer, Dialogue, Json, Setup, as_amount
 from trio_swarm.engines.catalog import DIALOGUES
 from trio_swarm.protocol import codec, events, limits

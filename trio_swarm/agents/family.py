@@ -6,8 +6,8 @@ from typing import get_args
 from msgspec.structs import replace
 
 from trio_swarm.agents.agent import Agent
-from trio_swarm.agents.ledger import OWN_LIMITS, Spec
 from trio_swarm.agents.roster import Roster
+from trio_swarm.agents.stored import OWN_LIMITS, Spec
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.protocol.records import Permissions
 

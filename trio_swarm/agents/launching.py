@@ -11,7 +11,8 @@ from dataclasses import dataclass, replace
 import msgspec
 import trio
 
-from trio_swarm.agents.ledger import Ledger, Spec
+from trio_swarm.agents.ledger import Ledger
+from trio_swarm.agents.stored import Spec
 from trio_swarm.agents.terminal.handle import hook_command, read_some
 from trio_swarm.config import Profile, Settings
 from trio_swarm.engines import catalog

@@ -6,164 +6,34 @@ copy is a draft that can be thrown away if the disk refuses the commit.
 """
 
 from datetime import date, datetime
-from typing import Any, Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from trio_swarm.agents.stored import (
+    CHANGEABLE,
+    CONTINUATIONS,
+    Commit,
+    Failure,
+    Launch,
+    Running,
+    Seat,
+    Spec,
+    UsageLimit,
+)
 from trio_swarm.protocol import events
 from trio_swarm.protocol.errors import Code
 from trio_swarm.protocol.records import (
     Agent,
     Outcome,
-    Permissions,
     Phase,
     Reason,
     Request,
     State,
-    Threading,
     Usage,
 )
 
-OWN_LIMITS = ("max_usd", "max_tokens", "request_timeout")
-CHANGEABLE = ("name", "task", "model", "permissions", "terminal", *OWN_LIMITS)
-TMUX = "tmux"
-# The sources of prompts that ask an agent to go on with a turn. They go ahead of the queue.
-RESTORE, LIMIT = CONTINUATIONS = ("restore", "limit")
 _RATIONS = (Code.USAGE_LIMIT, Code.SPEND_CAP)
-
-Ending = Literal["stop", "retire", "shutdown", "refused", "unresponsive"]
-
-
-class Worktree(Struct, frozen=True, kw_only=True):
-    """The git worktree that an agent's folder is in."""
-
-    repository: str
-    """The top of the person's checkout."""
-    git_dir: str
-    path: str
-    branch: str
-    start: str
-    """The commit that the branch began at."""
-    base_branch: str | None
-
-
-class Spec(Struct, frozen=True, kw_only=True):
-    """What the person asked for."""
-
-    id: str
-    name: str
-    task: str = ""
-    cwd: str
-    engine: str
-    args: tuple[str, ...] = ()
-    model: str | None = None
-    provider: str | None = None
-    profile: str | None = None
-    scope: str | None = None
-    permissions: Permissions = "ask"
-    terminal: bool = False
-    threading: Threading = "single"
-    parent: str | None = None
-    depth: int = 0
-    max_usd: float | None = None
-    max_tokens: int | None = None
-    request_timeout: float | None = None
-    worktree: Worktree | None = None
-    umask: int | None = None
-    key: str | None = None
-    position: int
-    created_at: datetime
-
-
-class Launch(Struct, frozen=True, omit_defaults=True):
-    """One engine process, from just before its keeper starts until its end is accounted for."""
-
-    protocol: str
-    model: str | None
-    permissions: Permissions | None
-    memory: dict[str, Any] = {}
-    """The fields of the engine's dialogue."""
-    process: tuple[str, int, int] | None = None
-    keeper: tuple[str, int, int] | None = None
-    """Or, for a pane, the tmux server."""
-    token: str | None = None
-    """What its pane is known by. A headless launch has none."""
-    is_unconfirmed: bool = False
-    """The running turn's prompt was typed, and the engine has yet to say that it got it."""
-    is_fresh: bool = False
-    """It began a new conversation, and has had no turn."""
-    frames: int = 0
-    ready: bool = False
-    resumable: bool = False
-    refs: dict[str, str] = {}
-    """The engine's name for each open request."""
-    unknown: tuple[str, ...] = ()
-    cancelling: bool = False
-    cancelled_for: Reason | None = None
-    ending: Ending | None = None
-    failure: Reason | None = None
-    """Why the handshake was refused, or why the running turn is being given up."""
-
-
-class Seat(Struct, frozen=True, omit_defaults=True):
-    """A terminal agent's place, which outlasts its launches."""
-
-    backend: str = TMUX
-    token: str | None = None
-    pane: str | None = None
-    socket: str | None = None
-    is_watched: bool = False
-    """It is being restored, so it must stay up for a while to count as started."""
-    was_resumed: bool = False
-    is_last_try: bool = False
-    is_demoted: bool = False
-    """Its engine exited, and left a shell."""
-    guest: str | None = None
-    """The engine that was typed into that shell."""
-    has_lost_engine: bool = False
-    """A sender may not know that its prompt would now be run by a shell."""
-    parked: str | None = None
-    """The conversation of the engine that exited, if it had any history."""
-    previous: str | None = None
-    """A conversation with history that was left for a fresh one, and can be gone back to."""
-
-
-class UsageLimit(Struct, frozen=True):
-    """The engine said that its account is out of quota, and has finished no turn since."""
-
-    detail: str
-    until: datetime
-    is_guess: bool
-    times: int
-
-
-class Failure(Struct, frozen=True):
-    turn: str
-    status: Literal["failed", "interrupted"]
-    time: datetime
-
-
-class Commit(Struct, frozen=True, omit_defaults=True, tag_field="type", tag="commit"):
-    seq: int
-    offset: int
-    """How much of the spool the events so far account for."""
-    synced: bool = False
-    launch: tuple[Launch | None] | None = None
-    """In a tuple, and only if it changed."""
-    allowed: tuple[str, ...] | None = None
-    seat: Seat | None = None
-    limit: tuple[UsageLimit | None] | None = None
-    frames: tuple[tuple[int, str], ...] = ()
-
-
-class Running(Struct, frozen=True):
-    number: int
-    started_at: datetime
-    reply_after: int
-    """The seq after which text counts as the final reply."""
-    usage: Usage = Usage()
-    unanswered: int = 0
 
 
 class Ledger(Struct, kw_only=True, omit_defaults=True):

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 
 import msgspec
 
-from trio_swarm.agents.ledger import Commit
+from trio_swarm.agents.stored import Commit
 from trio_swarm.protocol import events, limits
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.system import files
@@ -45,11 +45,12 @@ class EventLog:
         """The first events between the two seqs, as they are encoded."""
         with self._mapped(self.size) as log:
             lines = _forward(log, self._first_after(log, after), self._first_after(log, before - 1))
-            return _fill_page(lines, limit)
+            return self._checked(_fill_page(lines, limit))
 
     def last_page(self, before: int, limit: int) -> list[bytes]:
         with self._mapped(self.size) as log:
-            return _fill_page(_backward(log, self._first_after(log, before - 1)), limit)[::-1]
+            lines = _backward(log, self._first_after(log, before - 1))
+            return self._checked(_fill_page(lines, limit)[::-1])
 
     def event(self, seq: int) -> events.Event | None:
         found = [self._decode(line) for line in self.page(seq - 1, seq + 1, 1)]
@@ -108,6 +109,12 @@ class EventLog:
 
     def damaged(self, how: str) -> SwarmError:
         return SwarmError(Code.DAMAGED_RECORD, f"{self.path} is damaged: {how}.")
+
+    def _checked(self, page: list[bytes]) -> list[bytes]:
+        """They go to clients as they are, and start-up has not read those before the checkpoint."""
+        for line in page:
+            self._decode(line)
+        return page
 
     def _decode(self, line: bytes) -> events.Event | Commit:
         try:

@@ -11,9 +11,10 @@ from msgspec import UNSET
 from trio_swarm.agents import commands, family, launching, naming, turns
 from trio_swarm.agents.agent import Agent
 from trio_swarm.agents.change import Change
-from trio_swarm.agents.ledger import OWN_LIMITS, Ledger, Spec
+from trio_swarm.agents.ledger import Ledger
 from trio_swarm.agents.roster import Roster
 from trio_swarm.agents.store import Store
+from trio_swarm.agents.stored import OWN_LIMITS, Spec
 from trio_swarm.engines import catalog
 from trio_swarm.protocol import codec, events, methods
 from trio_swarm.protocol.errors import Code, SwarmError

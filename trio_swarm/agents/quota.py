@@ -3,7 +3,7 @@
 from datetime import timedelta
 
 from trio_swarm.agents.change import Change
-from trio_swarm.agents.ledger import CONTINUATIONS, UsageLimit
+from trio_swarm.agents.stored import CONTINUATIONS, UsageLimit
 from trio_swarm.engines.catalog import DIALOGUES
 from trio_swarm.protocol.records import Reason
 from trio_swarm.system import clock

@@ -8,8 +8,9 @@ import trio
 
 from trio_swarm.agents.agent import Agent, Listener
 from trio_swarm.agents.context import Context
-from trio_swarm.agents.ledger import Ledger, Spec
+from trio_swarm.agents.ledger import Ledger
 from trio_swarm.agents.store import Store
+from trio_swarm.agents.stored import Spec
 from trio_swarm.agents.task import AgentTask, needs_task
 from trio_swarm.protocol import events
 from trio_swarm.protocol.errors import Code, SwarmError, suggestion

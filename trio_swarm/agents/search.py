@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from trio_swarm.agents.ledger import Commit
+from trio_swarm.agents.stored import Commit
 from trio_swarm.protocol import events, limits
 
 _CONTEXT_CHARACTERS = 80

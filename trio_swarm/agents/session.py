@@ -9,8 +9,8 @@ from trio_swarm.agents import dialogue
 from trio_swarm.agents.agent import CHECKPOINT_BYTES, Agent
 from trio_swarm.agents.change import Change
 from trio_swarm.agents.context import Context
-from trio_swarm.agents.ledger import Launch
 from trio_swarm.agents.lifecycle import Stage
+from trio_swarm.agents.stored import Launch
 from trio_swarm.keeper import program
 from trio_swarm.keeper.handle import KeeperHandle
 from trio_swarm.keeper.link import Link

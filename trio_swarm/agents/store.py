@@ -16,8 +16,9 @@ from collections.abc import Iterable, Iterator, Mapping
 import msgspec
 from msgspec.structs import asdict
 
-from trio_swarm.agents.ledger import Commit, Ledger, Spec, revise, turn_id, turn_number
+from trio_swarm.agents.ledger import Ledger, revise, turn_id, turn_number
 from trio_swarm.agents.log import EventLog
+from trio_swarm.agents.stored import Commit, Spec
 from trio_swarm.agents.turn_index import TurnIndex
 from trio_swarm.protocol import codec, events
 from trio_swarm.protocol.errors import Code, SwarmError

@@ -11,7 +11,7 @@ import trio
 from trio_swarm.agents.agent import Agent
 from trio_swarm.agents.context import Context
 from trio_swarm.agents.headless import Headless
-from trio_swarm.agents.ledger import TMUX
+from trio_swarm.agents.stored import TMUX
 from trio_swarm.agents.terminal.backend import Terminal
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.system import clock, files

@@ -4,7 +4,8 @@ import trio
 from msgspec.structs import replace
 
 from trio_swarm.agents.agent import Agent
-from trio_swarm.agents.ledger import CONTINUATIONS, turn_number
+from trio_swarm.agents.ledger import turn_number
+from trio_swarm.agents.stored import CONTINUATIONS
 from trio_swarm.protocol import limits
 from trio_swarm.protocol.methods import ThreadPage
 from trio_swarm.protocol.records import Thread, Turn

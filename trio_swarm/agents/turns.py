@@ -9,7 +9,8 @@ from collections.abc import Sequence
 
 from trio_swarm.agents import quota
 from trio_swarm.agents.change import Change
-from trio_swarm.agents.ledger import LIMIT, RESTORE, turn_id
+from trio_swarm.agents.ledger import turn_id
+from trio_swarm.agents.stored import LIMIT, RESTORE
 from trio_swarm.protocol import events, limits
 from trio_swarm.protocol.errors import Code
 from trio_swarm.protocol.records import Outcome, Reason, Request, RequestKind, Usage

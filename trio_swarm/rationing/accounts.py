@@ -4,7 +4,7 @@ from collections.abc import Hashable
 from datetime import datetime
 
 from trio_swarm.agents.agent import Agent
-from trio_swarm.agents.ledger import UsageLimit
+from trio_swarm.agents.stored import UsageLimit
 from trio_swarm.config import SettingsFile
 from trio_swarm.engines import catalog
 from trio_swarm.protocol.errors import SwarmError

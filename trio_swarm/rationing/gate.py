@@ -12,7 +12,8 @@ import heapq
 from collections import Counter
 from collections.abc import Collection
 
-from trio_swarm.agents.ledger import Ledger, Spec
+from trio_swarm.agents.ledger import Ledger
+from trio_swarm.agents.stored import Spec
 
 
 class Gate:

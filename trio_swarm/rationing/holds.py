@@ -4,7 +4,8 @@ from datetime import datetime, time, timedelta
 
 from trio_swarm.agents import dialogue
 from trio_swarm.agents.change import Change
-from trio_swarm.agents.ledger import Ledger, Spec, UsageLimit
+from trio_swarm.agents.ledger import Ledger
+from trio_swarm.agents.stored import Spec, UsageLimit
 from trio_swarm.config import Limits
 from trio_swarm.engines.base import Answer
 from trio_swarm.protocol.errors import Code

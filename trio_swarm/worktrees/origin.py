@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from trio_swarm.agents import launching
-from trio_swarm.agents.ledger import Spec, Worktree
 from trio_swarm.agents.roster import Roster
+from trio_swarm.agents.stored import Spec, Worktree
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.system.git import Git
 

@@ -21,7 +21,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from trio_swarm.agents.agent import Agent
-from trio_swarm.agents.ledger import Worktree
+from trio_swarm.agents.stored import Worktree
 from trio_swarm.protocol import codec
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.system import clock, files

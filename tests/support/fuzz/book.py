@@ -8,7 +8,8 @@ from datetime import UTC, datetime
 import msgspec
 
 from trio_swarm.agents.change import Change
-from trio_swarm.agents.ledger import Commit, Ledger, Spec, turn_id
+from trio_swarm.agents.ledger import Ledger, turn_id
+from trio_swarm.agents.stored import Commit, Spec
 from trio_swarm.engines.base import Setup
 from trio_swarm.protocol import codec, events
 

@@ -8,7 +8,7 @@ from msgspec.structs import astuple
 from trio_swarm.agents.agent import Agent
 from trio_swarm.agents.change import Change
 from trio_swarm.agents.context import Context
-from trio_swarm.agents.ledger import Launch
+from trio_swarm.agents.stored import Launch
 from trio_swarm.agents.terminal import discovery, pilot, signals
 from trio_swarm.agents.terminal.handle import PaneHandle
 from trio_swarm.engines.tui.base import unstyled

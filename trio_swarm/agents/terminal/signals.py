@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from trio_swarm.agents import turns
 from trio_swarm.agents.change import Change
 from trio_swarm.agents.dialogue import MISREADINGS, Recorder
-from trio_swarm.agents.ledger import Launch
 from trio_swarm.agents.memory import recalled, recast
+from trio_swarm.agents.stored import Launch
 from trio_swarm.engines.base import Json, Setup
 from trio_swarm.engines.catalog import TUIS
 from trio_swarm.engines.tui.base import Tui

@@ -8,7 +8,7 @@ import os
 import re
 from collections.abc import Sequence
 
-from trio_swarm.engines import claude, titles
+from trio_swarm.engines import claude_launch, titles
 from trio_swarm.engines.base import Invocation, Json, Setup, as_object, as_text, parsed
 from trio_swarm.engines.tui.base import Sight, Tui, TuiReport, View, program_of, unstyled
 from trio_swarm.protocol.errors import Code
@@ -42,7 +42,7 @@ class ClaudeTui(Tui):
     @classmethod
     def invoke(cls, setup: Setup) -> Invocation:
         hook = [{"hooks": [{"type": "command", "command": setup.hook}]}]
-        return claude.launch(setup, (), {"hooks": dict.fromkeys(_HOOKS, hook)})
+        return claude_launch.launch(setup, (), {"hooks": dict.fromkeys(_HOOKS, hook)})
 
     @classmethod
     def recognises(cls, argv: Sequence[str]) -> bool:

@@ -8,7 +8,7 @@ import re
 from collections.abc import Sequence
 from typing import Literal
 
-from trio_swarm.engines import pi, titles
+from trio_swarm.engines import pi, pi_launch, titles
 from trio_swarm.engines.base import Invocation, Json, Setup
 from trio_swarm.engines.tui import pi_voice
 from trio_swarm.engines.tui.base import Sight, Tui, TuiReport, View, program_of, unstyled
@@ -41,7 +41,7 @@ class PiTui(Tui):
 
     @classmethod
     def invoke(cls, setup: Setup) -> Invocation:
-        return pi.launch(setup, (), pi_voice.extension(setup))
+        return pi_launch.launch(setup, (), pi_voice.extension(setup))
 
     @classmethod
     def recognises(cls, argv: Sequence[str]) -> bool:

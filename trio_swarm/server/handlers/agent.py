@@ -5,9 +5,9 @@ from msgspec import UNSET
 
 from trio_swarm.agents import commands, family, membership
 from trio_swarm.agents.agent import Agent
-from trio_swarm.agents.ledger import OWN_LIMITS
 from trio_swarm.agents.lifecycle import Stage
 from trio_swarm.agents.session import CANCEL_SECONDS
+from trio_swarm.agents.stored import OWN_LIMITS
 from trio_swarm.protocol import methods, records
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.server.call import Call, handler

@@ -1,0 +1,83 @@
+"""Claude Code's command line and environment."""
+
+import json
+from collections.abc import Sequence
+
+from trio_swarm.engines import guards
+from trio_swarm.engines.base import (
+    GATEWAY_KEY,
+    Invocation,
+    Json,
+    Setup,
+    unsupported,
+    unsupported_profile,
+)
+
+_FLAGS = (
+    *("-p", "--verbose", "--include-partial-messages"),
+    *("--input-format", "stream-json", "--output-format", "stream-json"),
+    *("--permission-prompt-tool", "stdio"),
+)
+# bypassPermissions is refused to root. With these it asks for little, so that it needs no daemon
+# to get on, and the daemon allows the rest.
+_ALL_TOOLS = "Bash,Edit,Write,NotebookEdit,Read,WebFetch,WebSearch"
+_PERMISSIONS = {
+    "ask": ("--permission-mode=manual",),
+    # Not acceptEdits, which lets `rm` and `mv` through as well.
+    "edits": ("--permission-mode=manual", "--allowedTools=Edit(./**)"),
+    "all": ("--permission-mode=acceptEdits", f"--allowedTools={_ALL_TOOLS}"),
+}
+_SESSION_FLAGS = ("--continue", "-c", "--resume", "-r", "--session-id", "--no-session-persistence")
+_PROVIDERS = {
+    "bedrock": "CLAUDE_CODE_USE_BEDROCK",
+    "vertex": "CLAUDE_CODE_USE_VERTEX",
+    "foundry": "CLAUDE_CODE_USE_FOUNDRY",
+}
+CREDENTIALS = (
+    *("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"),
+    *("ANTHROPIC_BASE_URL", *_PROVIDERS.values()),
+)
+# Set when the submitting shell is itself a tool of Claude Code's.
+_OF_A_PARENT = ("CLAUDECODE", "CLAUDE_CODE_ENTRYPOINT", "CLAUDE_CODE_SSE_PORT")
+
+
+def invoke(setup: Setup) -> Invocation:
+    return launch(setup, _FLAGS, {})
+
+
+def launch(setup: Setup, flags: Sequence[str], settings: Json) -> Invocation:
+    guards.check_conversation("claude", setup, guards.UUID, _SESSION_FLAGS)
+    if setup.permissions == "edits":
+        paths = (f"./**/{name}{below}" for name in guards.GUARDED for below in ("", "/**"))
+        settings = settings | {"permissions": {"ask": [f"Edit({path})" for path in paths]}}
+    env = {name: value for name, value in setup.env.items() if name not in _OF_A_PARENT}
+    argv = [*setup.command, *flags, *_PERMISSIONS[setup.permissions]]
+    if setup.model:
+        argv.append(f"--model={setup.model}")
+    if setup.conversation:
+        argv.append(f"--resume={setup.conversation}")
+    if setup.config_dir:
+        env["CLAUDE_CONFIG_DIR"] = setup.config_dir
+    if settings := settings | _account(setup):
+        if any(arg.partition("=")[0] == "--settings" for arg in setup.args):
+            raise unsupported("claude", "room for --settings here", "Use its own settings file.")
+        argv.append(f"--settings={json.dumps(settings)}")
+    if setup.key:
+        env[GATEWAY_KEY] = setup.key
+    return Invocation([*argv, *setup.args], env)
+
+
+def _account(setup: Setup) -> Json:
+    """As settings, because `env` in the person's own settings beats the process environment."""
+    if setup.provider not in (None, "anthropic", *_PROVIDERS):
+        known = f"It has: anthropic, {', '.join(_PROVIDERS)}."
+        raise unsupported("claude", f"provider {setup.provider!r}", known)
+    if setup.key:
+        if setup.provider in _PROVIDERS:
+            raise unsupported_profile("claude", f"key with the provider {setup.provider}")
+        env = dict.fromkeys(CREDENTIALS, "") | {"ANTHROPIC_BASE_URL": setup.base_url or ""}
+        return {"env": env, "apiKeyHelper": f'printf %s "${GATEWAY_KEY}"'}
+    if setup.provider:
+        chosen = _PROVIDERS.get(setup.provider)
+        return {"env": {name: "1" if name == chosen else "" for name in _PROVIDERS.values()}}
+    return {}
