@@ -13,6 +13,8 @@ from tests.support.waiting import is_alive, pid_in, until
 from trio_swarm.engines import opencode as opencode_engine
 from trio_swarm.engines.base import Setup
 
+pytestmark = pytest.mark.slow
+
 DONE = {"result": {"stopReason": "end_turn"}}
 OK = [{"result": {}}]
 KINDS = ("allow_always", "allow_once", "reject_always", "reject_once")
@@ -207,7 +209,7 @@ def test_requests_for_files_and_terminals_are_refused(machine, agent):
     assert [refusal["code"] for refusal in agent.heard("error")] == [-32601, -32601]
 
 
-def test_every_end_but_a_proper_one_fails_the_turn_and_says_why(agent):
+def test_every_end_but_a_proper_one_fails_the_turn_and_says_why(machine, agent):
     agent.spawn()
     for end, code, words in [
         ({"result": {"stopReason": "max_tokens"}}, "ENGINE_ERROR", "max_tokens"),
@@ -223,6 +225,12 @@ def test_every_end_but_a_proper_one_fails_the_turn_and_says_why(agent):
         turn = agent.ask(end)
         assert (turn["status"], turn["error"]["code"]) == ("failed", code)
         assert words in turn["error"]["detail"]
+        if code == "USAGE_LIMIT":
+            machine.reaches(state="held")
+            machine.call("agent.cancel", agent="a")
+            agent.send(DONE)
+            machine.call("agent.resume", agent="a")
+            machine.wait()
 
 
 def test_input_leaves_out_cached_tokens_however_the_agent_counts(agent):

@@ -4,6 +4,8 @@ import pytest
 
 from tests.support import puppet as puppets
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(autouse=True)
 def bystander(machine):

@@ -4,6 +4,8 @@ import pytest
 
 from tests.support.terminal import Terminal
 
+pytestmark = pytest.mark.slow
+
 ASK = "ask('1', 'make deploy'); say(json.dumps(hear()['response']['response'])); done()"
 
 

@@ -13,6 +13,8 @@ from tests.support.needs import need
 from tests.support.terminal import Terminal
 from tests.support.waiting import is_alive, pid_in, until
 
+pytestmark = pytest.mark.slow
+
 PROGRAM = """#!/bin/sh
 echo "started with $*"
 while read -r line; do echo "got <$line>"; done
@@ -85,7 +87,6 @@ def test_the_server_outlives_the_daemon_and_goes_with_the_last_pane(machine):
     until(lambda: machine.agent_processes() == [])
 
 
-@pytest.mark.slow
 def test_exit_leaves_a_shell_closing_a_pane_stops_and_a_killed_server_restores(machine):
     for name in ("exits", "closed", "restored"):
         machine.spawn(name=name, engine="mine")
@@ -110,7 +111,6 @@ def test_a_program_that_exits_at_once_fails_with_its_last_lines(machine):
     until(lambda: machine.agent_processes() == [])
 
 
-@pytest.mark.slow
 def test_a_key_that_an_engine_prints_is_not_logged(machine):
     machine.install("claude", "#!/bin/sh\necho bad key $TRIO_SWARM_GATEWAY_KEY; exit 2\n")
     (machine.home / "key").write_text("dummy-gateway-key")

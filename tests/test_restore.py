@@ -13,6 +13,8 @@ from tests.support.machine import Machine
 from tests.support.needs import lacks
 from tests.support.waiting import is_alive, pid_in, until
 
+pytestmark = pytest.mark.slow
+
 HOLD = "echo before; echo x >> ran; echo $$ > held; until [ -e go ]; do sleep 0.02; done"
 
 
@@ -94,7 +96,6 @@ def test_after_a_power_cut_the_turn_is_interrupted_the_queue_runs_and_the_idle_s
     assert sorted(restore_summary(machine)["restored"]) == [busy["id"], idle["id"]]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
 def test_a_shutdown_in_any_order_restores_as_a_power_cut_does(machine, seed):
     machine.spawn(HOLD)
@@ -283,7 +284,6 @@ def test_loading_again_adds_nothing(machine):
         assert (machine.call("agent.list"), machine.events()) == before
 
 
-@pytest.mark.slow
 def test_a_keeper_that_does_not_answer_is_never_taken_for_gone(machine):
     machine.spawn(HOLD)
     pid_in(machine.work / "held")

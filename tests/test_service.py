@@ -15,6 +15,8 @@ from tests.support.needs import need
 from tests.support.waiting import is_alive, until
 from trio_swarm.frontends.cli import units
 
+pytestmark = pytest.mark.slow
+
 HOLD = "echo before; until [ -e go ]; do sleep 0.02; done; echo after"
 ODD = """a b"c'd%h$HOME\\e<&é"""
 PYTHON = "/home/you/.local/share/pipx/venvs/trio-swarm/bin/python"

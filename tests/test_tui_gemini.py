@@ -121,3 +121,10 @@ def test_trusting_the_folder_restarts_it_and_the_waiting_prompt_then_runs(machin
     machine.press("Enter")
     assert machine.wait()["status"] == "done"
     assert (model.prompts(), machine.notices()) == (["RUN: echo hi"], [])
+
+
+def test_a_resumed_launch_has_not_started_until_its_history_is_loaded():
+    tui = GeminiTui.open(Mock(conversation="c"), Mock())
+    for is_resumed in (False, True):
+        tui.hear({"conversation": "c", "isResumed": is_resumed}, Mock())
+        assert tui.has_started == is_resumed

@@ -1,6 +1,7 @@
 """trio-swarm alone, at size."""
 
 import contextlib
+import functools
 import os
 import statistics
 import time
@@ -125,26 +126,35 @@ case $prompt in *flood*) exec yes '{line.strip()}';; *) exec cat {pipe};; esac""
         compare(name, calm[name], flooded[name])
 
 
-def big_log():
-    def costs(size):
-        with rig.scratch_machine() as machine:
-            line = rig.text_line("x" * 4000).strip()
-            then = f"read _; read _; yes '{line}' | head -n {size // 4000}; echo '{rig.DONE}'; cat"
-            (swarm := Swarm(machine, rig.install_child(machine, "child", then), 1)).launch()
-            machine.send("go", "child-0")
-            assert swarm.line.call("turn.wait", agent="child-0")["status"] == "done"
-            assert (machine.folder("child-0") / "events.jsonl").stat().st_size >= size
-            machine.swarm("daemon", "stop")
-            start = statistics.median(stored.start_up(machine) for _ in range(7))
-            machine.reaches("child-0", state="live")
-            tail = median(lambda: machine.swarm("logs", "-n", "20", "child-0"), 7)
-            return start, tail, psutil.Process(machine.daemon_pid()).memory_info().rss
+def write_log(machine, size):
+    line = rig.text_line("x" * 4000).strip()
+    then = f"read _; read _; yes '{line}' | head -n {size // 4000}; echo '{rig.DONE}'; cat"
+    (swarm := Swarm(machine, rig.install_child(machine, "child", then), 1)).launch()
+    machine.send("go", "child-0")
+    assert swarm.line.call("turn.wait", agent="child-0")["status"] == "done"
+    assert (machine.folder("child-0") / "events.jsonl").stat().st_size >= size
+    machine.swarm("daemon", "stop")
 
-    rig.header("With one log of", "1 MB", "1 GB", "Growth")
-    small, large = costs(10**6), costs(LOG_BYTES)
-    compare("Start to first answer", small[0], large[0])
-    compare("`swarm logs -n 20`", small[1], large[1])
-    compare("The daemon's RSS", small[2], large[2], rig.megabytes)
+
+def big_log():
+    with rig.scratch_machine() as small, rig.scratch_machine() as large:
+        write_log(small, 10**6)
+        write_log(large, LOG_BYTES)
+
+        def both(action, rounds):
+            actions = {machine: functools.partial(action, machine) for machine in (small, large)}
+            return rig.interleaved(actions, rounds).values()
+
+        def tail(machine):
+            return timed(lambda: machine.swarm("logs", "-n", "20", "child-0"))
+
+        def memory(machine):
+            return psutil.Process(machine.daemon_pid()).memory_info().rss
+
+        rig.header("With one log of", "1 MB", "1 GB", "Growth")
+        compare("Start to first answer", *both(stored.start_up, 9))
+        compare("`swarm logs -n 20`", *both(tail, 9))
+        compare("The daemon's RSS", *both(memory, 1), rig.megabytes)
 
 
 def many_turns():

@@ -44,6 +44,7 @@ class Warden:
         self._busy: set[Agent] = set()
         """Those with work, or under one of our holds."""
         self._to_review: dict[Agent, None] = {}
+        self._reviewing = trio.Lock()
         self._unwritten: set[Agent] = set()
         self._conditions: object = None
         self._look_at = math.inf
@@ -65,11 +66,14 @@ class Warden:
             with trio.move_on_at(self._look_at):
                 await self._news.wait()
 
-    async def catch_up(self) -> None:
+    async def catch_up(self, patience: float = math.inf) -> None:
         """Bring every record up to date, also with settings that were edited while we slept."""
         self._balance()
-        while self._to_review:
-            await self.review(next(iter(self._to_review)))
+        if self._to_review or self._reviewing.locked():
+            with trio.move_on_after(patience):
+                async with self._reviewing:
+                    while self._to_review:
+                        await self.review(next(iter(self._to_review)))
 
     def may_start(self, agent: Agent) -> bool:
         limits = self._balance()
@@ -85,6 +89,9 @@ class Warden:
                 if agent.is_probed:
                     holds.deny_overdue(change, limits)
                     holds.settle(change, why, has_place=self.may_start(agent))
+        except trio.Cancelled:  # The client that asked has gone.
+            self._ask_review(agent)
+            raise
         except (OSError, SwarmError) as error:
             if not agent.is_removed:
                 self._retry_later(agent, error)

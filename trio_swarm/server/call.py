@@ -74,7 +74,7 @@ class Call:
                 for agent in list(agents.values()):
                     while not (agent.is_surveyed or agent.is_removed or agent.trouble):
                         await agent.next_news().wait()
-        await self.services.warden.catch_up()
+        await self.services.warden.catch_up(_LISTING_SECONDS)
         if scope is None:
             return list(agents.values())
         return [agent for agent in agents.values() if agent.spec.scope in (None, scope)]

@@ -142,7 +142,7 @@ def _gemini():
     call = {"id": "c", "name": "shell", "args": {"command": "ls"}, "status": "awaiting_approval"}
     return [
         {"conversation": "s", "isResumed": False},
-        shows(), PROMPT, shows(),
+        shows(), shows(), shows(), PROMPT, shows(),
         {"type": "user", "content": [{"text": TEXT}]},
         {"title": "✦ Working"},
         shows(f" > {TEXT}", " ⠋ Thinking (esc to cancel, 1s)", title="✦ Working"),

@@ -75,7 +75,7 @@ class Pilot:
             if sight != "starting" or view.screen.strip():
                 self._appeared_at = min(self._appeared_at, now)
             if not change.launch.ready:
-                self._watch(change, sight)
+                self._watch(change, tui, sight)
             self._show_need(change, tui, view, sight)
             if change.ledger.running:
                 if press := self._follow_turn(change, tui, report, view, sight):
@@ -101,14 +101,16 @@ class Pilot:
     def _is_steady(self) -> bool:
         return self._has_passed(self._steady_since, STEADY_SECONDS)
 
-    def _watch(self, change: Change, sight: Sight) -> None:
+    def _watch(self, change: Change, tui: Tui, sight: Sight) -> None:
         if self._appeared_at == math.inf:
             if self._has_passed(self._began, self._restore.budget):
                 blank = f"The engine showed nothing within {self._restore.budget:g} s."
                 change.revise_launch(ending="refused", failure=Reason(Code.START_TIMEOUT, blank))
             return
         settle = self._restore.settle if change.seat.is_watched else 0
-        if sight not in ("starting", "blocked") and self._has_passed(self._appeared_at, settle):
+        if sight in ("starting", "blocked") or not self._has_passed(self._appeared_at, settle):
+            return
+        if self._has_passed(self._steady_since, tui.warm_up):
             change.revise_launch(ready=True)
             change.revise_seat(is_watched=False, is_last_try=False)
             change.set_state("live", pid=change.ledger.pid)

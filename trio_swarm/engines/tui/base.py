@@ -69,6 +69,8 @@ class Tui(Struct, omit_defaults=True):
     name: ClassVar[str]
     cancel_keys: ClassVar[str] = "Escape"
     """As tmux names them, with spaces between."""
+    warm_up: ClassVar[float] = 0
+    """How long its first sight must hold, with no signal, before a paste would not be lost."""
 
     is_guest: bool = False
     """It was typed into a plain terminal, so it has none of our hooks."""

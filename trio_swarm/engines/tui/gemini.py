@@ -11,6 +11,7 @@ import json
 import re
 import zlib
 from collections.abc import Sequence
+from typing import Self
 
 from msgspec import field
 
@@ -80,7 +81,11 @@ _CHOICE = re.compile(r"(?m)^ ?│ +● +\d+\. ")
 class GeminiTui(Tui):
     name = "gemini"
 
+    warm_up = 1.0
+
     has_started: bool = False
+    is_resuming: bool = False
+    """It shows its input, takes it away while it loads the history, and drops what was typed."""
     is_working: bool = False
     """By the last title that was signalled."""
     in_turn: bool = False
@@ -106,6 +111,10 @@ class GeminiTui(Tui):
         return dataclasses.replace(invocation, argv=argv)
 
     @classmethod
+    def open(cls, setup: Setup, report: TuiReport) -> Self:
+        return cls(is_resuming=setup.conversation is not None)
+
+    @classmethod
     def recognises(cls, argv: Sequence[str]) -> bool:
         name, args = program_of(argv)
         flags = {arg.partition("=")[0] for arg in args}
@@ -127,7 +136,7 @@ class GeminiTui(Tui):
     def hear(self, signal: Json, report: TuiReport) -> None:
         match signal:
             case {"conversation": conversation}:
-                self.has_started = True
+                self.has_started |= bool(signal.get("isResumed")) or not self.is_resuming
                 (report.resumed if signal.get("isResumed") else report.conversation)(conversation)
             case {"title": title}:
                 self.is_working = title.startswith((*_WORKING, _WAITING))
