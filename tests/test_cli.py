@@ -150,7 +150,7 @@ def test_prune_takes_stopped_agents_and_idle_ones_only_when_asked(machine):
     pid_in(machine.work / "held")
     assert machine.swarm("prune", "--dry-run").stdout == "Would remove stopped.\n"
     assert machine.swarm("prune").stdout == "Removed stopped.\n"
-    assert machine.swarm("prune", "--idle").stdout == "Removed idle.\n"
+    assert machine.swarm("prune", "--resting").stdout == "Removed idle.\n"
     assert machine.swarm("ls", "-q").stdout == "busy\n"
 
 

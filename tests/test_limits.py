@@ -284,9 +284,30 @@ async def test_an_agent_that_cannot_be_written_is_reported_and_holds_up_no_other
         await a.finish()
         await sim.pass_time(5)
         assert phases(b, c) == ["queued", "working"]
+        await c.finish()
+        await sim.run_for(20)
         assert [problem.agent for problem in sim.roster.problems()] == [b.agent.id]
     await sim.pass_time(5)
     assert (phases(b), sim.roster.problems()) == (["working"], [])
+
+
+@pytest.mark.parametrize("fault", ["agents.store.Store.write", "system.limits.check_spare_files"])
+async def test_a_fault_that_stops_everyone_does_not_end_with_all_starting_at_once(
+    sim, mock_clock, monkeypatch, fault
+):
+    def refuse(*_):
+        raise OSError(28, "No space left on device")
+
+    sim.configure("limits.max_working = 1")
+    _, *rest = await several(sim, "abcdef")
+    with monkeypatch.context() as patch:
+        patch.setattr(f"trio_swarm.{fault}", refuse)
+        sim.configure("limits.max_working = 2")
+        await sim.run_for(40)
+    for claude in rest:
+        await sim.run_for(11)
+        assert [it for it in rest if it.agent.ledger.running] == [claude]
+        await claude.finish()
 
 
 async def test_a_listing_applies_settings_that_were_edited_while_nothing_was_queued(

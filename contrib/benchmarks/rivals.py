@@ -97,7 +97,7 @@ def wake_ups(process):
 def logging_lines():
     def once(kind):
         with rig.scratch_machine() as machine:
-            line = rig.text_line("x" * (LINE_BYTES - len(rig.text_line(""))))
+            line = rig.text_line(text := "x" * (LINE_BYTES - len(rig.text_line(""))))
             (lines := machine.root / "lines").write_text(line * LINES + rig.DONE + "\n")
             os.mkfifo(gate := machine.root / "gate")
             child = rig.install_child(machine, "child", f"cat {gate} {lines}; exec sleep 1d")
@@ -115,6 +115,8 @@ def logging_lines():
                     wait_for(lambda: supervisor.log.stat().st_size >= lines.stat().st_size)
 
             took = timed(flood)
+            if kind is Swarm:
+                assert machine.text("child-0") == text * LINES
             supervisor.process.kill()
             return took
 

@@ -58,16 +58,24 @@ class Gate:
         self._waits -= Counter([(waiter, awaited)])
 
     def admit(self, places: int, stuck: Collection[str]) -> list[str]:
-        """Fill the free places, and return who got them. The `stuck` keep theirs, but use none."""
+        """Fill the free places, or take back those that are too many. Returns whom that concerns.
+
+        The `stuck` keep theirs and use none, up to a point: the fault may be everyone's.
+        """
         waits = [pair for pair in self._waits if pair[1] in self._active]
         waiters, awaited = {pair[0] for pair in waits}, {pair[1] for pair in waits}
         working = sum(not self._children[id_] and id_ not in waiters for id_ in self._working)
-        free = places - working - len(self.admitted.difference(stuck))
-        if free <= 0:
-            return []
-        line = self._line
-        chosen = heapq.nsmallest(
-            free, line.keys() - self.admitted, lambda id_: (id_ not in awaited, line[id_])
-        )
-        self.admitted.update(chosen)
+        starting = self.admitted.difference(stuck)
+        free = places - working - len(starting)
+
+        def rank(id_: str) -> tuple[bool, tuple[bool, float, int]]:
+            return id_ not in awaited, self._line[id_]
+
+        if free < 0:
+            self.admitted.difference_update(chosen := heapq.nlargest(-free, starting, rank))
+        elif (free := min(free, 2 * places - len(self.admitted))) > 0:
+            chosen = heapq.nsmallest(free, self._line.keys() - self.admitted, rank)
+            self.admitted.update(chosen)
+        else:
+            chosen = []
         return chosen

@@ -76,7 +76,7 @@ class Warden:
                         await self.review(next(iter(self._to_review)))
 
     def may_start(self, agent: Agent) -> bool:
-        limits = self._balance()
+        limits = self._balance(agent)
         has_place = agent.spec.terminal or agent.id in self._gate.admitted
         return has_place and self._why_held(agent, limits) is None
 
@@ -161,7 +161,7 @@ class Warden:
             self._look_at = trio.current_time() + seconds
             self._news.set()
 
-    def _balance(self) -> Limits:
+    def _balance(self, asking: Agent | None = None) -> Limits:
         """Everyone is gone through only on the timer, or at a change that may concern them all."""
         limits, now = self._settings.current().limits, clock.now()
         daily_cap = holds.daily_cap(self._spending.on(_today()), limits, now)
@@ -176,6 +176,7 @@ class Warden:
                     self._ask_review(agent)
         agents = self._roster.agents
         stuck = [id_ for id_ in self._gate.admitted if agents[id_].trouble]
+        stuck = [id_ for id_ in stuck if agents[id_] is not asking]  # It may just have recovered.
         for id_ in self._gate.admit(limits.max_working, stuck):
             self._ask_review(agents[id_])
         return limits

@@ -31,6 +31,8 @@ class Census:
                 self._marked[owner].append(pid)
             if owner is not None:
                 self._owners.setdefault(pid, owner)
+        # Next time it would pass over a process whose pid it remembers as another's.
+        psutil.process_iter.cache_clear()
 
     def family(self, owner: str, known: Iterable[int]) -> set[int]:
         """Those known, those marked, and their descendants, which may have cleared the marker."""

@@ -133,7 +133,7 @@ class Tmux:
 
     async def pipe(self, program: str, token: str, pane: Pane, agent: str) -> None:
         """Have the pane's output, and its end, written to the agent's `nudge` FIFO."""
-        fifo = f'"$TRIO_SWARM_AGENTS/{agent}/pane/nudge"'
+        fifo = f'"$TRIO_SWARM_AGENTS_DIR/{agent}/pane/nudge"'
         await self._guarded(program, token, pane, f"pipe-pane -t ID 'cat >{fifo}; echo 1<>{fifo}'")
 
     async def type(self, program: str, token: str, pane: Pane, text: str) -> bool:
@@ -192,7 +192,7 @@ class Tmux:
         """The first client's environment becomes the server's, so it holds next to nothing."""
         kept = ("HOME", "PATH", "LANG", "LC_ALL", "LC_CTYPE", *scopes.VARIABLES)
         env = {name: os.environ[name] for name in kept if name in os.environ}
-        env |= {markers.SERVICE: self._places.agents, "TRIO_SWARM_AGENTS": self._places.agents}
+        env |= {markers.SERVICE: self._places.agents, "TRIO_SWARM_AGENTS_DIR": self._places.agents}
         env["PATH"] = env.get("PATH", "") + os.pathsep + os.defpath
         try:
             with trio.fail_after(_SECONDS):

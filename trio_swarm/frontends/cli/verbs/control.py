@@ -53,7 +53,7 @@ def add_verbs(verbs: Verbs) -> None:
     parser = verbs.add(
         "prune", prune, "delete stopped and failed agents that no job names", "prune --dry-run"
     )
-    parser.add_argument("--idle", action="store_true", help="and all others with nothing to do")
+    parser.add_argument("--resting", action="store_true", help="and all others with nothing to do")
     parser.add_argument("--dry-run", action="store_true", help="only say which would go")
 
 
@@ -121,11 +121,11 @@ def prune(args: Args) -> int:
     chosen = [
         agent["id"]
         for agent in agents
-        if agent["state"] in ("stopped", "failed") or (args.idle and agent["phase"] not in _BUSY)
+        if agent["state"] in ("stopped", "failed") or (args.resting and agent["phase"] not in _BUSY)
         if agent["id"] not in employed
     ]
     if not chosen and not args.json:
-        others = " --idle takes idle agents too." if agents and not args.idle else ""
+        others = " --resting takes resting agents too." if agents and not args.resting else ""
         output.say(f"Nothing to remove.{others}")
     return _for_each(args, chosen, act, as_list=True)
 
