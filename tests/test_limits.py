@@ -304,10 +304,11 @@ async def test_a_fault_that_stops_everyone_does_not_end_with_all_starting_at_onc
         patch.setattr(f"trio_swarm.{fault}", refuse)
         sim.configure("limits.max_working = 2")
         await sim.run_for(40)
-    for claude in rest:
+    for _ in rest:  # Each retries on a timer of its own, so any may be the first to recover.
         await sim.run_for(11)
-        assert [it for it in rest if it.agent.ledger.running] == [claude]
-        await claude.finish()
+        (working,) = (claude for claude in rest if claude.agent.ledger.running)
+        await working.finish()
+    assert phases(*rest) == ["done"] * 5
 
 
 async def test_a_listing_applies_settings_that_were_edited_while_nothing_was_queued(

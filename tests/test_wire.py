@@ -2,15 +2,18 @@
 
 import json
 import socket
+from unittest.mock import Mock
 
 import psutil
 import pytest
+import trio
 from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.machine import Machine
 from tests.support.waiting import until
 from trio_swarm.protocol.framing import LineSplitter
+from trio_swarm.system import sockets
 
 
 def request(method, id=1, **params):
@@ -208,3 +211,15 @@ def test_lines_are_the_same_however_the_stream_is_cut(chunks):
     *whole, rest = b"".join(chunks).split(b"\n")
     assert lines == [line if len(line) <= 5 else None for line in whole]
     assert splitter.unfinished == len(rest)
+
+
+async def test_a_hang_up_is_noticed_with_no_descriptor_to_spare(monkeypatch, autojump_clock):
+    ours, theirs = trio.socket.socketpair()
+    monkeypatch.setattr("select.epoll", Mock(side_effect=OSError(24, "Too many open files")))
+    with ours, theirs:
+        with trio.move_on_after(60) as while_open:
+            await sockets.wait_for_hangup(trio.SocketStream(ours))
+        theirs.close()
+        with trio.fail_after(6):
+            await sockets.wait_for_hangup(trio.SocketStream(ours))
+    assert while_open.cancelled_caught

@@ -80,7 +80,8 @@ class Connection:
             await self._all_taken.wait()
             self._presence.drop()
             # The client has only finished writing. It is owed its replies, and its events.
-            self._nursery.start_soon(self._end_on_hangup)
+            if self._unanswered or self._subscriptions.open:
+                self._nursery.start_soon(self._end_on_hangup)
             while self._unanswered:
                 await self._answered.park()
             if self._subscriptions.open:

@@ -99,10 +99,11 @@ async def wait_for_hangup(stream: trio.SocketStream) -> None:
     """Return when a peer that has finished writing has closed its reading side too."""
     if sys.platform == "linux":
         # The socket itself reads as ready for ever. An empty mask reports only the hang-up.
-        with select.epoll() as poller:
+        # With no descriptor to spare for that, the portable way below will do.
+        with contextlib.suppress(OSError), select.epoll() as poller:
             poller.register(stream.socket.fileno(), 0)
             await trio.lowlevel.wait_readable(poller.fileno())
-        return
+            return
     while True:
         try:
             await stream.socket.send(b"")
