@@ -68,7 +68,7 @@ def main() -> int:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
     words = sys.argv[1:]
-    if not words and sys.stdin.isatty() and output.is_terminal(sys.stdout) and sys.stderr.isatty():
+    if not words and output.has_screen():
         words = ["top"]
     engine_args: list[str] = []
     verb = next((word for word in placement.without_host(words) if word != "--json"), "")

@@ -42,6 +42,10 @@ def is_terminal(stream: TextIO) -> bool:
     return stream.isatty() and os.environ.get("TERM") != "dumb"
 
 
+def has_screen() -> bool:
+    return sys.stdin.isatty() and is_terminal(sys.stdout) and sys.stderr.isatty()
+
+
 def paint(text: str, style: str | None, stream: TextIO) -> str:
     if not (style and text and is_terminal(stream)) or os.environ.get("NO_COLOR"):
         return text

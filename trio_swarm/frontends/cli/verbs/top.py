@@ -1,7 +1,6 @@
 """`top`."""
 
 import os
-import sys
 
 from trio_swarm.frontends.cli import everywhere, output
 from trio_swarm.frontends.cli.parsing import Args, Verbs
@@ -13,12 +12,8 @@ def add_verbs(verbs: Verbs) -> None:
     everywhere.add_flag(parser)
 
 
-def has_screen() -> bool:
-    return sys.stdin.isatty() and output.is_terminal(sys.stdout) and sys.stderr.isatty()
-
-
 def top(args: Args) -> int:
-    if args.json or not has_screen():
+    if args.json or not output.has_screen():
         args.parser.error("the dashboard needs a terminal, and has no JSON form: use `swarm ls`")
     os.umask(umask := os.umask(0o077))
     env = dict(os.environ)
