@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.repository import Repository
 from tests.support.terminal import Terminal
-from tests.support.waiting import is_alive, pid_in
+from tests.support.waiting import is_alive, pid_in, until
 from tests.test_docs import examples
 from trio_swarm.worktrees.origin import free_branch
 
@@ -178,7 +178,8 @@ def test_setup_comes_first_is_logged_and_holds_the_agent_if_it_fails(machine, re
     (machine.root / "go").write_text("ready")
     machine.swarm("resume", "a")
     assert machine.wait("t1")["status"] == "done"
-    assert Path(agent["cwd"], "seen").read_text() == "ready"
+    seen = Path(agent["cwd"], "seen")  # A plain terminal's turn is done once its text is delivered.
+    assert until(lambda: seen.exists() and seen.read_text()) == "ready"
     machine.swarm("stop", "a")
     machine.swarm("resume", "a")
     assert sum(notice.startswith("Setting up") for notice in machine.notices()) == 2
