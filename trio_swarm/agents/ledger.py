@@ -95,6 +95,12 @@ class Ledger(Struct, kw_only=True, omit_defaults=True):
     def is_plain_terminal(self, spec: Spec) -> bool:
         return spec.terminal and (spec.engine == "shell" or self.seat.is_demoted)
 
+    def present_engine(self, spec: Spec) -> str:
+        """A pane may hold another than the one it was launched with."""
+        if not spec.terminal:
+            return spec.engine
+        return self.seat.guest or ("shell" if self.seat.is_demoted else spec.engine)
+
     def is_unfinished(self, number: int) -> bool:
         return number in self.queue or (self.running is not None and self.running.number == number)
 
@@ -194,7 +200,7 @@ def describe(spec: Spec, ledger: Ledger) -> Agent:
         id=spec.id,
         name=spec.name,
         task=spec.task,
-        engine=seat.guest or ("shell" if seat.is_demoted else spec.engine),
+        engine=ledger.present_engine(spec),
         cwd=spec.cwd,
         model=spec.model,
         provider=spec.provider,

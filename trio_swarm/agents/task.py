@@ -4,8 +4,6 @@ It keeps nothing that the log does not. So it begins the same way after a launch
 and in a new daemon: by looking for the keeper or the pane that the ledger speaks of.
 """
 
-import logging
-
 import trio
 
 from trio_swarm.agents.agent import Agent
@@ -13,11 +11,7 @@ from trio_swarm.agents.context import Context
 from trio_swarm.agents.headless import Headless
 from trio_swarm.agents.stored import TMUX
 from trio_swarm.agents.terminal.backend import Terminal
-from trio_swarm.protocol.errors import Code, SwarmError
-from trio_swarm.system import clock, files
-from trio_swarm.system.tmux import NoAnswerError
-
-logger = logging.getLogger(__name__)
+from trio_swarm.system import clock, troubles
 
 
 def needs_task(agent: Agent, context: Context) -> bool:
@@ -43,7 +37,8 @@ class AgentTask:
                 agent.trouble, errors = None, 0
             except Exception as error:
                 errors += 1
-                self._note(error)
+                log = self._context.places.log
+                agent.trouble = troubles.diagnose(error, agent.store.folder, log, agent.trouble)
                 with trio.move_on_after(clock.backoff(errors, 0.25, 5)):
                     await agent.next_news().wait()
 
@@ -67,19 +62,3 @@ class AgentTask:
                 await self._terminal.tidy()
             await backend.launch()
         return True
-
-    def _note(self, error: Exception) -> None:
-        while isinstance(error, ExceptionGroup):
-            error = error.exceptions[0]
-        if isinstance(error, OSError):
-            trouble = files.explain(error, self._agent.store.folder)
-        elif isinstance(error, NoAnswerError):
-            trouble = SwarmError(Code.TMUX_UNAVAILABLE, f"{error} It is being asked again.")
-        elif isinstance(error, SwarmError):
-            trouble = error
-        else:
-            trouble = SwarmError(Code.INTERNAL_ERROR, f"{error!r}. See {self._context.places.log}.")
-        if self._agent.trouble is None or self._agent.trouble.code != trouble.code:
-            is_bug = trouble.code == Code.INTERNAL_ERROR
-            logger.error("%s: %s", self._agent.id, trouble, exc_info=error if is_bug else None)
-        self._agent.trouble = trouble

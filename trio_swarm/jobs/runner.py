@@ -1,7 +1,6 @@
 """The runner loop, and a task for each job that is firing or in flight."""
 
 import contextlib
-import logging
 import math
 from collections.abc import Awaitable, Callable
 from datetime import datetime
@@ -13,12 +12,10 @@ from trio_swarm.jobs import slots
 from trio_swarm.jobs.book import Book, Entry
 from trio_swarm.jobs.flight import Flights
 from trio_swarm.jobs.store import JobStore
-from trio_swarm.protocol.errors import Code, SwarmError
+from trio_swarm.protocol.errors import SwarmError
 from trio_swarm.protocol.news import News
 from trio_swarm.protocol.records import Job, Problem, Run
-from trio_swarm.system import clock, files
-
-logger = logging.getLogger(__name__)
+from trio_swarm.system import clock, troubles
 
 # Trio's clock stops during a suspend, and the wall clock can be stepped.
 LOOK_SECONDS = 30
@@ -119,15 +116,6 @@ class Runner:
             self.book.stir()
 
     def _note(self, entry: Entry, error: Exception) -> None:
-        if isinstance(error, OSError):
-            cause = files.explain(error, self.book.store.folder)
-        elif isinstance(error, SwarmError):
-            cause = error
-        else:
-            cause = SwarmError(
-                Code.INTERNAL_ERROR, f"{error!r}. See {self.roster.context.places.log}."
-            )
-        if entry.trouble is None or entry.trouble.code != cause.code:
-            is_bug = cause.code == Code.INTERNAL_ERROR
-            logger.error("job %s: %s", entry.record.name, cause, exc_info=error if is_bug else None)
+        path, log = self.book.store.path(entry.record.id), self.roster.context.places.log
+        cause = troubles.diagnose(error, path, log, entry.trouble)
         entry.trouble = SwarmError(cause.code, f"The job {entry.record.name} is held up: {cause}")

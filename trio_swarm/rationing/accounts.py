@@ -66,5 +66,5 @@ class Accounts:
 
 def _service(agent: Agent) -> Hashable:
     spec = agent.spec
-    engine = agent.ledger.seat.guest or ("shell" if agent.ledger.seat.is_demoted else spec.engine)
+    engine = agent.ledger.present_engine(spec)
     return engine, spec.profile, spec.provider or (spec.model or "").rpartition("/")[0]

@@ -22,7 +22,7 @@ from trio_swarm.rationing import holds
 from trio_swarm.rationing.accounts import Accounts
 from trio_swarm.rationing.gate import Gate
 from trio_swarm.rationing.spending import Spending
-from trio_swarm.system import clock, files
+from trio_swarm.system import clock, troubles
 
 logger = logging.getLogger(__name__)
 
@@ -182,9 +182,8 @@ class Warden:
         return limits
 
     def _retry_later(self, agent: Agent, error: OSError | SwarmError) -> None:
-        agent.trouble = (
-            files.explain(error, agent.store.folder) if isinstance(error, OSError) else error
-        )
+        log = self._roster.context.places.log
+        agent.trouble = troubles.diagnose(error, agent.store.folder, log, agent.trouble)
         self._unwritten.add(agent)
         self._look_within(LOOK_SECONDS)
 
