@@ -133,6 +133,16 @@ def test_the_digest_has_each_outcome_once_and_only_since_the_time_given(machine,
     assert "old" not in digest
 
 
+@pytest.mark.slow
+def test_the_digest_says_how_many_turns_its_cost_leaves_out(machine, puppet):
+    machine.spawn("true", name="free")
+    puppet("done(total_cost_usd=0.5, usage={'input_tokens': 1, 'output_tokens': 1})", name="priced")
+    puppet("done(usage={'input_tokens': 1, 'output_tokens': 1})", name="counted")
+    puppet("done()", name="silent")
+    machine.swarm("wait", "free", "priced", "counted", "silent")
+    assert machine.swarm("digest").stdout.endswith("$0.50 · no cost was reported for 2 turns\n")
+
+
 def test_search_finds_text_across_chunks_and_agents_and_only_as_text(machine, puppet):
     puppet("say('a Stra'); time.sleep(0.2); say(chr(223) + 'e [x]' + chr(27)); done()", name="b")
     machine.spawn("printf %065534d 0; echo stra'ß'e '[x]'; seq 100000; echo straß'e' '[x]'")

@@ -33,6 +33,7 @@ class Digest(Struct, kw_only=True):
     more: bool
     counts: dict[str, int]
     usage: Usage
+    unpriced: int
     runs: list[Run]
     agents: list[Agent]
     unmerged: list[Unmerged] = []

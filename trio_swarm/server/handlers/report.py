@@ -11,7 +11,7 @@ from trio_swarm.agents.agent import Agent
 from trio_swarm.agents.ledger import turn_number
 from trio_swarm.protocol import events, limits, methods
 from trio_swarm.protocol.errors import Code, SwarmError
-from trio_swarm.protocol.records import Problem, Usage
+from trio_swarm.protocol.records import Problem, Turn, Usage
 from trio_swarm.server.call import Call, handler
 from trio_swarm.server.handlers import worktree
 from trio_swarm.system import clock
@@ -25,10 +25,12 @@ async def digest(call: Call, asked: methods.ReadDigest) -> methods.Digest:
     call.step_aside()
     agents = await call.agents(asked.scope)
     briefs: list[methods.Brief] = []
-    problems = call.services.problems()
+    problems, unpriced = call.services.problems(), 0
     for agent in (agent for agent in agents if agent.ledger.active_at >= since):
         try:
-            briefs += [brief async for brief in _briefs(agent, since)]
+            async for turn in _ended_turns(agent, since):
+                briefs.append(_brief(agent, turn))
+                unpriced += _lacks_cost(agent, turn)
         except (SwarmError, OSError) as error:
             problems += _unread(agent, error)
     # If some must be left out, it is those that went well.
@@ -48,6 +50,7 @@ async def digest(call: Call, asked: methods.ReadDigest) -> methods.Digest:
         more=max(len(briefs), len(runs)) > limits.PAGE_COUNT,
         counts=Counter(brief.status for brief in briefs if not brief.continued_by),
         usage=sum((brief.usage for brief in briefs), Usage()),
+        unpriced=unpriced,
         runs=sorted(runs, key=lambda run: run.due_at)[-limits.PAGE_COUNT :],
         agents=[agent.describe() for agent in news],
         unmerged=await worktree.unmerged(news, problems),
@@ -82,27 +85,39 @@ def _is_news(agent: Agent, since: datetime) -> bool:
     return not agent.is_removed and (ledger.is_active or needs_person or ledger.active_at >= since)
 
 
-async def _briefs(agent: Agent, since: datetime) -> AsyncIterator[methods.Brief]:
+async def _ended_turns(agent: Agent, since: datetime) -> AsyncIterator[Turn]:
     for number in agent.unfinished_at(since):
         await trio.lowlevel.checkpoint()
-        turn = agent.turn(number)
-        if turn.ended_at and turn.status not in ("queued", "working", "blocked"):
-            asked = agent.store.queued(turn_number(turn.continues)) if turn.continues else turn
-            yield methods.Brief(
-                agent=agent.id,
-                name=agent.spec.name,
-                turn=turn.id,
-                source=asked.source,
-                status=turn.status,
-                prompt=_first_line(asked.prompt),
-                result=turn.result and _first_line(turn.result),
-                error=turn.error and replace(turn.error, detail=_first_line(turn.error.detail)),
-                usage=turn.usage,
-                started_at=turn.started_at,
-                ended_at=turn.ended_at,
-                unanswered=turn.unanswered,
-                continued_by=turn.continued_by,
-            )
+        if (turn := agent.turn(number)).ended_at:
+            yield turn
+
+
+def _lacks_cost(agent: Agent, turn: Turn) -> bool:
+    """A shell's turns are free, but for those of an engine that was typed into it."""
+    is_typed_in = agent.spec.terminal and (turn.source == "terminal" or bool(turn.conversation))
+    has_model = agent.spec.engine != "shell" or is_typed_in
+    return has_model and turn.started_at is not None and turn.usage.cost_usd is None
+
+
+def _brief(agent: Agent, turn: Turn) -> methods.Brief:
+    assert turn.ended_at
+    assert turn.status not in ("queued", "working", "blocked")
+    asked = agent.store.queued(turn_number(turn.continues)) if turn.continues else turn
+    return methods.Brief(
+        agent=agent.id,
+        name=agent.spec.name,
+        turn=turn.id,
+        source=asked.source,
+        status=turn.status,
+        prompt=_first_line(asked.prompt),
+        result=turn.result and _first_line(turn.result),
+        error=turn.error and replace(turn.error, detail=_first_line(turn.error.detail)),
+        usage=turn.usage,
+        started_at=turn.started_at,
+        ended_at=turn.ended_at,
+        unanswered=turn.unanswered,
+        continued_by=turn.continued_by,
+    )
 
 
 def _first_line(text: str) -> str:

@@ -76,6 +76,7 @@ def _as_one(answers: list[everywhere.Answer]) -> Json:
     return whole | {
         "since": digests[0]["since"],
         "more": any(found["more"] for found in digests),
+        "unpriced": sum(found["unpriced"] for found in digests),
         "counts": sum((Counter(found["counts"]) for found in digests), Counter[str]()),
         "problems": [problem for answer in answers for problem in everywhere.problems_of(answer)],
     }
@@ -178,9 +179,6 @@ def _totals(found: Json, sections: dict[str, list[Item]]) -> str:
         "unfinished",
     )
     words = ", ".join(f"{counts[word]} {word}" for word in order if counts[word])
-    unpriced = sum(
-        turn["usage"]["cost_usd"] is None and turn["usage"]["output_tokens"] is not None
-        for turn in found["turns"]
-    )
+    unpriced = found["unpriced"]
     gap = f"no cost was reported for {wording.counted(unpriced, 'turn')}" if unpriced else ""
     return wording.joined(words or "nothing has happened", wording.spending(found["usage"]), gap)
