@@ -1,12 +1,15 @@
-"""A git that never ends holds up neither a digest nor a removal."""
+"""A git that never ends holds up no summary and no removal."""
 
 import os
 from types import SimpleNamespace
 
+import pytest
 import trio
 import trio.testing
 
 from trio_swarm.agents.stored import Worktree
+from trio_swarm.protocol import methods
+from trio_swarm.protocol.errors import SwarmError
 from trio_swarm.server.handlers import worktree
 from trio_swarm.system.git import Git
 from trio_swarm.worktrees import removal
@@ -48,6 +51,18 @@ async def test_a_digest_names_the_worktree_that_it_gave_up_on(sim, mock_clock, m
         sim, mock_clock, monkeypatch, 20, lambda: worktree.unmerged([agent], problems)
     )
     assert [(problem.code, problem.agent) for problem in problems] == [("TIMEOUT", "a")]
+
+
+async def test_a_quick_diff_gives_up(sim, mock_clock, monkeypatch):
+    async def find(name):
+        return SimpleNamespace(spec=SimpleNamespace(name=name))
+
+    async def ask():
+        call = SimpleNamespace(agent=find, step_aside=lambda: None)
+        with pytest.raises(SwarmError, match="`swarm diff --stat a` waits"):
+            await worktree.diff(call, methods.Diff(agent="a", quick=True))
+
+    await with_stuck_git(sim, mock_clock, monkeypatch, 5, ask)
 
 
 async def test_a_removal_that_gives_up_leaves_the_worktree(sim, mock_clock, monkeypatch):

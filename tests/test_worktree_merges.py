@@ -219,3 +219,20 @@ def test_a_prompt_an_edit_ctrl_c_or_a_kill_during_the_check_calls_the_merge_off(
     saved = machine.json("rm", "a")["saved"]
     assert (merge.wait(60), is_alive(check), repo.worktrees()) == (1, False, 0)
     assert {"c", "d", "e"} <= set(repo.git("ls-tree", "--name-only", saved["ref"]).split())
+
+
+def test_work_that_landed_by_a_cherry_pick_or_on_a_renamed_base_is_no_change(machine, repo):
+    folder = repo.agent("echo c > c; git add c; git commit -qm C")
+    repo.commit({"d": "d\n"})
+    assert repo.changed() == ["c"]
+    repo.git("cherry-pick", "swarm/a")
+    assert repo.changed() == []
+    (folder / "e").write_text("e\n")
+    repo.git("branch", "-m", "trunk")
+    machine.call("agent.merge", agent="a", into="trunk")
+    assert repo.changed() == []
+    (folder / "f").write_text("f\n")
+    repo.git("branch", "locked")
+    (repo.top / ".git/refs/heads/locked.lock").touch()
+    machine.refusal("agent.merge", agent="a", into="locked")
+    assert machine.call("agent.merge", agent="a")["into"] == "trunk"

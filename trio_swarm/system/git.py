@@ -9,6 +9,7 @@ import subprocess
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from tempfile import TemporaryFile
+from typing import IO
 
 import trio
 
@@ -73,6 +74,8 @@ class Git:
     lock: int | None = None
     """A descriptor that each git inherits, so that a new daemon can wait for the last one's."""
     settings: tuple[str, ...] = ()
+    in_memory: bool = False
+    """Where its input and output are kept, for a git that must be heard on a full disk."""
 
     def at(self, folder: str) -> "Git":
         """For the top of a checkout. If that has lost its `.git`, no folder above stands in."""
@@ -95,7 +98,7 @@ class Git:
             raise SwarmError(Code.GIT_FAILED, "git is not on the agent's PATH. Install it.")
         options = [word for setting in (*_SETTINGS, *self.settings) for word in ("-c", setting)]
         # Files, since a pipe to a daemon that died would end git halfway through a change.
-        with TemporaryFile() as stdin, TemporaryFile() as stdout, TemporaryFile() as stderr:
+        with self._file() as stdin, self._file() as stdout, self._file() as stderr:
             stdin.write(feed)
             stdin.seek(0)
             process = await trio.lowlevel.open_process(
@@ -137,6 +140,11 @@ class Git:
         if tuple(map(int, re.findall(r"\d+", said)[:2])) < OLDEST:
             needed = "Worktrees need git {}.{} or newer".format(*OLDEST)
             raise SwarmError(Code.GIT_FAILED, f"{needed}, and this is {said}. Upgrade it.")
+
+    def _file(self) -> IO[bytes]:
+        if self.in_memory and hasattr(os, "memfd_create"):
+            return open(os.memfd_create("git"), "w+b")
+        return TemporaryFile()
 
 
 async def _wait(process: trio.Process) -> int:

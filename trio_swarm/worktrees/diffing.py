@@ -11,6 +11,7 @@ from trio_swarm.worktrees.site import Site
 
 PAGE_BYTES = limits.MIB
 LISTED_FILES = 10_000
+QUICK_BYTES = 8 * limits.MIB
 
 _DIFF = ("diff-tree", "-r", "--find-renames", "--no-ext-diff", "--no-textconv")
 # It names both ends, so that the pages are of one patch however the agent goes on.
@@ -21,14 +22,13 @@ async def diff(site: Site, *, stat: bool, after: str | None) -> Changes:
     git = site.repository
     if after is None:
         now = await snapshot.take(site)
-        base, tree, offset = await history.fork_point(site, now.head), now.tree, 0
-        left_out = tuple(await nesting.with_own_work(site, now))
+        changes = await _with_omissions(site, now, await _since_fork(site, now))
+        tree, offset = now.tree, 0
     elif cursor := _CURSOR.fullmatch(after):
-        base, tree, offset, left_out = cursor[1], cursor[2], int(cursor[3]), ()
+        changes, tree, offset = await measure(git, cursor[1], cursor[2]), cursor[2], int(cursor[3])
     else:
         raise SwarmError(Code.INVALID_PARAMS, "`after` must be the `next` of an earlier page.")
-    changes = await measure(git, base, tree)
-    changes.left_out = left_out
+    base = changes.base
     if not stat:
         part = slice(offset, offset + PAGE_BYTES + 1)
         page = (await git.run(*_DIFF, "--patch", base, tree, part=part)).output
@@ -37,6 +37,24 @@ async def diff(site: Site, *, stat: bool, after: str | None) -> Changes:
             changes.next = f"{base}-{tree}-{offset + len(page)}"
         changes.patch = page.decode(errors="replace")
         changes.patch_bytes = None if changes.patch.encode() == page else page
+    return changes
+
+
+async def estimate(site: Site) -> Changes:
+    """Huge untracked files are not read, and the repository does not grow."""
+    with site.leaving_no_objects() as twin:
+        now = await snapshot.take(twin, QUICK_BYTES)
+        changes = await _since_fork(twin, now)
+    return await _with_omissions(site, now, changes)
+
+
+async def _since_fork(site: Site, now: snapshot.Snapshot) -> Changes:
+    return await measure(site.repository, await history.fork_point(site, now), now.tree)
+
+
+async def _with_omissions(site: Site, now: snapshot.Snapshot, changes: Changes) -> Changes:
+    changes.left_out = tuple(await nesting.with_own_work(site, now))
+    changes.refused, changes.unread = now.refused[:LISTED_FILES], now.unread
     return changes
 
 

@@ -36,14 +36,20 @@ async def tip_of(git: Git, snapshot: Snapshot, message: str, *, sign: bool = Fal
     return await commit(git, snapshot.tree, [snapshot.head], message, sign=sign)
 
 
-async def fork_point(site: Site, head: str | None) -> str:
+async def fork_point(site: Site, work: Snapshot) -> str:
     """The last commit of the agent's history that is not news to its base."""
-    git, known = site.repository, [site.worktree.start]
-    if head is None:
-        return site.worktree.start
-    if target := site.target and await git.resolve(f"refs/heads/{site.target}"):
-        known += [target, *await _squashed(site, target, head)]
-    return (await git.run("merge-base", head, *known, ok=(0, 1))).text or site.worktree.start
+    git, start = site.repository, site.worktree.start
+    if work.head is None:
+        return start
+    known, branch = [start], await site.target()
+    if target := branch and await git.resolve(f"refs/heads/{branch}"):
+        known += [target, *await _squashed(site, target, work.head)]
+    fork = (await git.run("merge-base", work.head, *known, ok=(0, 1))).text or start
+    if target and target != fork:  # It may have come by a cherry-pick, or a squash elsewhere.
+        tip = await tip_of(git, work, "Pending work")
+        if tip != fork and await has_content(site, target, tip):
+            return tip
+    return fork
 
 
 async def merge(site: Site, target: str, tip: str, *, drivers: bool = True) -> Merged:

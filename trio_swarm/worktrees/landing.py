@@ -4,15 +4,26 @@ import glob
 import os
 import re
 from collections.abc import Iterable
+from dataclasses import replace
+from typing import NamedTuple
 
 import trio
 
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.system import files
+from trio_swarm.system.git import Git
 from trio_swarm.worktrees.site import Site
+from trio_swarm.worktrees.undoing import Undo, is_direct
 
 _NAMED_FILES = 50
 _GITLINK, _ABSENT = "160000", "000000"
+
+
+class _Change(NamedTuple):
+    old_mode: str
+    new_mode: str
+    old_blob: str
+    new_blob: str
 
 
 def listing(paths: Iterable[str]) -> str:
@@ -27,21 +38,32 @@ async def check_way(site: Site, branch: str, old: str, new: str) -> str | None:
     if (holder := await _holder(site, branch)) is None:
         return None
     git = site.git_at(holder)
-    moves = await git.fields("diff-tree", "-r", "-z", "--raw", "--no-renames", old, new)
-    modes = dict(zip(moves[1::2], (move[1:].split()[:2] for move in moves[::2]), strict=True))
+    changes = await _changes(git, old, new)
     status = ("status", "--porcelain", "-z", "--no-renames", "--untracked-files=no")
     edited = {entry[3:] for entry in await git.fields(*status, "--ignore-submodules=dirty")}
 
     def find() -> list[str]:
         return [
-            path for path in modes if path in edited or _is_taken(f"{holder}/{path}", *modes[path])
+            path
+            for path, change in changes.items()
+            if path in edited or (is_direct(holder, path) and _is_taken(f"{holder}/{path}", change))
         ]
+
+    def find_closed() -> list[str]:
+        """Git only warns of a file that it cannot delete, and moves the branch all the same."""
+        folders = {
+            os.path.dirname(f"{holder}/{path}") for path in changes if is_direct(holder, path)
+        }
+        return [path for path in folders if os.path.isdir(path) and not os.access(path, os.W_OK)]
 
     if in_the_way := await trio.to_thread.run_sync(find):
         edits = f"Merging would overwrite these files in {holder}:{listing(in_the_way)}"
         raise SwarmError(
             Code.LOCAL_CHANGES, f"{edits}\nCommit, stash or move them, then merge again."
         )
+    if closed := await trio.to_thread.run_sync(find_closed):
+        shut = f"Merging would change files in these folders:{listing(closed)}"
+        raise SwarmError(Code.LOCAL_CHANGES, f"{shut}\nMake them writable, then merge again.")
     return holder
 
 
@@ -52,14 +74,45 @@ async def move(site: Site, branch: str, holder: str | None, old: str, new: str) 
         await site.repository.run("update-ref", "-m", action, f"refs/heads/{branch}", new, old)
         return
     git = site.git_at(holder).using(f"branch.{branch}.mergeOptions=", GIT_REFLOG_ACTION=action)
+    git = replace(git, in_memory=True)
+    blobs = {path: change.new_blob for path, change in (await _changes(git, old, new)).items()}
+    undo = Undo(git, f"{site.folder}/landing", old, new, blobs)
+    try:
+        await trio.to_thread.run_sync(undo.prepare)
+        await _fast_forward(git, branch, new, undo)
+    finally:
+        await trio.to_thread.run_sync(undo.discard)
+
+
+async def _fast_forward(git: Git, branch: str, new: str, undo: Undo) -> None:
     careful = ("--ff-only", "--no-overwrite-ignore", "--no-autostash", "--quiet")
     ran = await git.run("merge", *careful, new, ok=None)
     # The branch is the witness: the person may have switched from it just now.
-    if not await git.is_ancestor(new, f"refs/heads/{branch}"):
-        why = ran.complaint or f"That checkout has just left {branch}. Its `git reflog` has more."
-        is_local = re.search("would be overwritten|would lose untracked", ran.complaint)
-        code = Code.LOCAL_CHANGES if is_local else Code.GIT_FAILED
-        raise SwarmError(code, f"git would not move {branch} in {holder}:\n{why}")
+    if await git.is_ancestor(new, f"refs/heads/{branch}"):
+        return
+    why = ran.complaint or f"It exited with status {ran.status}."
+    if not ran.status:
+        why = f"That checkout has just left {branch}. Its `git reflog` has more."
+    refusal = f"git would not move {branch} in {git.folder}:\n{why}"
+    if re.search("would be overwritten|would lose untracked", why):
+        raise SwarmError(Code.LOCAL_CHANGES, refusal)
+    if not ran.status:
+        raise SwarmError(Code.GIT_FAILED, refusal)
+    outcome = "Nothing was merged, and your files are as they were."
+    if left := await undo.run(may_be_cut=bool(re.search("unable to write file|No space", why))):
+        mixed = f"These files may hold part of the merge, or an edit of yours:{listing(left)}"
+        cure = (
+            "Keep what is yours, and mend the cause. Then put each back with "
+            "`git checkout HEAD -- FILE`, or unstage and delete it if it is new."
+        )
+        outcome = f"Nothing was merged. {mixed}\n{cure}"
+    raise SwarmError(Code.GIT_FAILED, f"{refusal}\n{outcome}")
+
+
+async def _changes(git: Git, old: str, new: str) -> dict[str, _Change]:
+    fields = await git.fields("diff-tree", "-r", "-z", "--raw", "--no-renames", old, new)
+    changes = (_Change(*facts[1:].split()[:4]) for facts in fields[::2])
+    return dict(zip(fields[1::2], changes, strict=True))
 
 
 async def _holder(site: Site, branch: str) -> str | None:
@@ -89,12 +142,12 @@ def _check_not_rebased(site: Site, branch: str) -> None:
                 raise SwarmError(Code.LOCAL_CHANGES, busy)
 
 
-def _is_taken(path: str, old_mode: str, new_mode: str) -> bool:
+def _is_taken(path: str, change: _Change) -> bool:
     """To make room for a file, git deletes a repository or a submodule with all that is in it."""
     if os.path.islink(path) or os.path.isfile(path):
-        return old_mode == _ABSENT
-    if new_mode in (_ABSENT, _GITLINK) or not os.path.isdir(path):
+        return change.old_mode == _ABSENT
+    if change.new_mode in (_ABSENT, _GITLINK) or not os.path.isdir(path):
         return False
-    if old_mode == _GITLINK:
+    if change.old_mode == _GITLINK:
         return bool(os.listdir(path))
     return any(".git" in (*folders, *names) for _, folders, names in os.walk(path))

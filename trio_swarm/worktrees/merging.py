@@ -35,7 +35,8 @@ async def merge(
         async with lock_for("merging", site.worktree.git_dir), site.locked():
             site.check_whole(name)
             for _ in range(_ATTEMPTS):
-                if merged := await _Attempt(site, agent, asked, settings).run():
+                branch = asked.into or await site.target() or ""
+                if merged := await _Attempt(site, agent, asked, branch, settings).run():
                     return
         restless = f"The base branch moved during each of {_ATTEMPTS} attempts."
         raise SwarmError(Code.LOCAL_CHANGES, f"{restless} Nothing was merged. Try again later.")
@@ -61,12 +62,14 @@ def _check_resting(agent: Agent) -> None:
 
 
 class _Attempt:
-    def __init__(self, site: Site, agent: Agent, asked: Merge, settings: config.Worktrees) -> None:
+    def __init__(
+        self, site: Site, agent: Agent, asked: Merge, branch: str, settings: config.Worktrees
+    ) -> None:
         self._site, self._git = site, site.repository
         self._agent, self._name = agent, agent.spec.name
         self._asked = asked
         self._settings = settings
-        self._branch = asked.into or site.target or ""
+        self._branch = branch
         self._ref = f"refs/heads/{self._branch}"
 
     async def run(self) -> Merged | None:
@@ -115,6 +118,10 @@ class _Attempt:
             inner = f"{where} has repositories inside it, with work that no merge can carry:"
             cure = "Commit and push a submodule's work. Ignore or move any other repository."
             raise SwarmError(Code.LOCAL_CHANGES, f"{inner}{landing.listing(stranded)}\n{cure}")
+        if work.refused:
+            odd = f"{where} has files whose names git refuses, so no merge can carry them:"
+            cure = "Have them renamed or deleted, then merge again."
+            raise SwarmError(Code.LOCAL_CHANGES, f"{odd}{landing.listing(work.refused)}\n{cure}")
         own = await site.listed(site.worktree.path)
         if own and own.branch == self._branch:
             cure = "Choose another with --into, or switch it back."
@@ -171,21 +178,26 @@ class _Attempt:
 
     async def _land(self, work: Snapshot, tip: str, old: str, new: str) -> None:
         """The agent's branch first: were a kill to leave it behind, it would conflict later."""
-        site, squashes = self._site, self._site.record.squashes
+        site, before = self._site, self._site.record
+        squashes = before.squashes
         if self._asked.squash:
             unaided = await history.merge(site, old, tip, drivers=False)
             squashes += (Squash(tip, new, is_whole=unaided.conflicts is None),)
         holder = await landing.check_way(site, self._branch, old, new)
         await site.note(merged_into=self._branch, squashes=squashes[-_SQUASHES_KEPT:])
-        _check_resting(self._agent)
-        if is_pending := tip != work.head:
-            await site.inside.run("reset", "--quiet", tip)
+        is_moved = False
         try:
+            _check_resting(self._agent)
+            if is_moved := tip != work.head:
+                await site.inside.run("reset", "--quiet", tip)
             await landing.move(site, self._branch, holder, old, new)
-        except SwarmError:
-            if is_pending and work.head and work.staged:
-                await site.inside.run("reset", "--quiet", "--soft", work.head)
-                await site.inside.run("reset", "--quiet", work.staged, "--", ".")
+        except (SwarmError, OSError):
+            # A failure here must not hide what became of the person's checkout.
+            with contextlib.suppress(SwarmError, OSError):
+                if is_moved and work.head and work.staged:
+                    await site.inside.run("reset", "--quiet", "--soft", work.head, ok=None)
+                    await site.inside.run("reset", "--quiet", work.staged, "--", ".")
+                await site.note(merged_into=before.merged_into)
             raise
         with contextlib.suppress(SwarmError, OSError):  # It has landed, and must be reported so.
             async with self._agent.change() as change:

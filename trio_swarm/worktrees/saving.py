@@ -63,7 +63,10 @@ async def _hides_staged(site: Site, work: Snapshot, staged: str) -> bool:
 
 async def _is_safe(site: Site, commit: str) -> bool:
     git = site.repository
-    for branch in {site.target, site.record.merged_into} - {None, site.worktree.branch}:
+    for branch in {site.worktree.base_branch, site.record.merged_into} - {
+        None,
+        site.worktree.branch,
+    }:
         target = await git.resolve(f"refs/heads/{branch}")
         if target and await history.has_content(site, target, commit):
             return True

@@ -7,12 +7,15 @@ worktree.lock   held while the worktree is being changed, also by a git that out
 """
 
 import contextlib
+import copy
 import fcntl
 import glob
 import os
+import tempfile
 import weakref
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Iterator, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
@@ -128,10 +131,12 @@ class Site:
     def exists(self) -> bool:
         return os.path.lexists(self.worktree.path)
 
-    @property
-    def target(self) -> str | None:
-        """The branch that its work is meant for."""
-        return self.worktree.base_branch or self.record.merged_into
+    async def target(self) -> str | None:
+        """The branch that its work is meant for. The base may have been renamed or deleted."""
+        base, latest = self.worktree.base_branch, self.record.merged_into
+        if base and latest and base != latest:
+            return base if await self.repository.resolve(f"refs/heads/{base}") else latest
+        return base or latest
 
     def check_whole(self, name: str) -> None:
         """Files that a removal had already deleted would pass for the agent's work."""
@@ -174,6 +179,17 @@ class Site:
 
     def git_at(self, folder: str) -> Git:
         return Git(folder, self.env, self.umask, self._lock).at(folder)
+
+    @contextlib.contextmanager
+    def leaving_no_objects(self) -> Iterator["Site"]:
+        """The same site, whose gits write their objects to a folder that is then deleted."""
+        with tempfile.TemporaryDirectory(prefix="trio-swarm-") as scratch:
+            os.mkdir(f"{scratch}/info")
+            own = os.fsencode(f"{self.worktree.git_dir}/objects\n")
+            Path(scratch, "info/alternates").write_bytes(own)
+            twin = copy.copy(self)
+            twin.env = self.env | {"GIT_OBJECT_DIRECTORY": scratch}
+            yield twin
 
     async def note(self, **fields: Any) -> None:
         record = replace(self.record, **fields)

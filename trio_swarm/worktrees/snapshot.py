@@ -1,6 +1,7 @@
 """All that a checkout holds, as a git tree. Its files, index and HEAD are left as they are."""
 
 import contextlib
+import itertools
 import os
 import shutil
 import tempfile
@@ -38,6 +39,10 @@ class Snapshot:
     """Untracked repositories, which no tree can hold."""
     submodules: tuple[str, ...] = ()
     """Those whose folders are not empty."""
+    refused: tuple[str, ...] = ()
+    """Names that git will not put in a tree, such as `git~1`."""
+    unread: int = 0
+    """How many untracked files were over the budget. A binary blob stands in for each."""
 
     @property
     def operation(self) -> str | None:
@@ -45,12 +50,15 @@ class Snapshot:
         return next((_OPERATIONS[name] for name in _OPERATIONS if name in names), None)
 
 
-async def take(site: Site) -> Snapshot:
-    """Of a worktree that is gone or half made, what was committed."""
+async def take(site: Site, budget: int | None = None) -> Snapshot:
+    """Of a worktree that is gone or half made, what was committed.
+
+    With a `budget` of bytes to read from untracked files, the tree is fit only for measuring.
+    """
     worktree, git = site.worktree, site.repository
     if site.exists and site.record.stage not in ("planned", "making"):
         git_dir = await site.git_dir_of(worktree.path)
-        return await _of_checkout(site.inside, git_dir, site.record.copied)
+        return await _of_checkout(site.inside, git_dir, site.record.copied, budget)
     head = None
     if site.record.stage != "planned":
         listed = await site.listed(worktree.path)
@@ -72,7 +80,9 @@ def _index_copy(git: Git, git_dir: str) -> Iterator[Git]:
         yield git.using("core.splitIndex=false", GIT_INDEX_FILE=f"{scratch}/index")
 
 
-async def _of_checkout(inside: Git, git_dir: str, copied: Mapping[str, str]) -> Snapshot:
+async def _of_checkout(
+    inside: Git, git_dir: str, copied: Mapping[str, str], budget: int | None
+) -> Snapshot:
     head = await inside.resolve("HEAD")
     with _index_copy(inside, git_dir) as git:
         listing = await git.fields("ls-files", "-z", "-v", "--stage")
@@ -85,12 +95,52 @@ async def _of_checkout(inside: Git, git_dir: str, copied: Mapping[str, str]) -> 
         others = await git.run("ls-files", "-z", "--others", "--exclude-standard")
         if "could not open directory" in others.complaint:
             raise SwarmError(Code.GIT_FAILED, f"In {git.folder}: {others.complaint}")
-        if new := await trio.to_thread.run_sync(_written, git.folder, others.fields, copied):
-            adding = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")
-            await git.run(*adding, feed=joined(new))
-        tree = await git.text("write-tree")
+        new = await trio.to_thread.run_sync(
+            _written, git.folder, others.fields, copied, abandon_on_cancel=True
+        )
+        unread = await _add(git, new, budget)
+        tree, held = await git.text("write-tree"), await git.fields("ls-files", "-z")
+    refused = await trio.to_thread.run_sync(_refused, git.folder, new, held)
     nested = tuple(path[:-1] for path in others.fields if path.endswith("/"))
-    return Snapshot(head, tree, staged, git_dir, True, unresolved, nested, submodules)
+    return Snapshot(
+        head, tree, staged, git_dir, True, unresolved, nested, submodules, refused, unread
+    )
+
+
+async def _add(git: Git, new: list[str], budget: int | None) -> int:
+    """Returns how many were not read."""
+    unread = (
+        set() if budget is None else await trio.to_thread.run_sync(_over, git.folder, new, budget)
+    )
+    adding = ("update-index", "--add", "--remove", "--replace", "-z")
+    if read := [path for path in new if path not in unread]:
+        await git.run(*adding, "--stdin", feed=joined(read))
+    if unread:
+        blob = await git.text("hash-object", "-w", "--stdin", feed=b"\0unread")
+        entries = (f"100644 {blob}\t{path}" for path in sorted(unread))
+        await git.run(*adding, "--index-info", feed=joined(entries))
+    return len(unread)
+
+
+def _over(top: str, paths: list[str], budget: int) -> set[str]:
+    """Those for which nothing is left, once the smaller ones have had their share."""
+    sizes = {}
+    for path in paths:
+        with contextlib.suppress(OSError):
+            sizes[path] = os.lstat(f"{top}/{path}").st_size
+    totals = itertools.accumulate(sorted(sizes.values()))
+    rising = sorted(sizes, key=sizes.__getitem__)
+    return {path for path, total in zip(rising, totals, strict=True) if total > budget}
+
+
+def _refused(top: str, new: list[str], held: list[str]) -> tuple[str, ...]:
+    """Git passes over these without failing, and does not even list a `.git` among its files."""
+    folders: set[str] = set()
+    for path in held:
+        while (path := path.rpartition("/")[0]) and path not in folders:
+            folders.add(path)
+    missing = {*new, *(f"{folder}/.git" for folder in folders)}.difference(held)
+    return tuple(sorted(path for path in missing if os.path.lexists(f"{top}/{path}")))
 
 
 def _sort(top: str, listing: list[str]) -> tuple[list[str], tuple[str, ...], tuple[str, ...]]:

@@ -25,6 +25,8 @@ class Changes(Struct, kw_only=True):
     deletions: int
     files: list[ChangedFile]
     left_out: tuple[str, ...] = ()
+    refused: tuple[str, ...] = ()
+    unread: int = 0
     patch: str | None = None
     patch_bytes: bytes | None = None
     next: str | None = None
@@ -38,6 +40,7 @@ class Unmerged(Struct):
     files_changed: int
     insertions: int
     deletions: int
+    unread: int = 0
 
 
 class Merged(Struct):
@@ -70,6 +73,7 @@ class Diff(Method[Changes]):
     method = "agent.diff"
     agent: AgentName
     stat: Annotated[bool, Meta(description="Leave out the patch")] = False
+    quick: Annotated[bool, Meta(description="As `stat`, but read no huge untracked file")] = False
     after: Annotated[Word, Meta(description="The `next` of the page before")] | None = None
 
 

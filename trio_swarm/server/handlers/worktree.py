@@ -15,6 +15,7 @@ from trio_swarm.worktrees.site import Site
 # A script may go to the agent's folder next. Only a large repository takes longer.
 _CHECKOUT_SECONDS = 10
 MEASURE_SECONDS = 20
+QUICK_SECONDS = 5
 
 
 async def spawn(call: Call, asked: methods.Spawn) -> records.Agent:
@@ -34,32 +35,34 @@ async def unmerged(agents: list[Agent], problems: list[records.Problem]) -> list
     found = []
     for agent in (agent for agent in agents if agent.spec.worktree):
         try:
-            size = await _measure(agent)
+            size = await _estimate(agent, MEASURE_SECONDS)
         except SwarmError as error:
             unknown = f"Its changes could not be measured. {error}"
             problems += [] if agent.is_removed else [records.Problem(error.code, unknown, agent.id)]
             continue
         if size.files_changed:
-            counts = size.files_changed, size.insertions, size.deletions
+            counts = size.files_changed, size.insertions, size.deletions, size.unread
             found.append(methods.Unmerged(agent.id, agent.spec.name, *counts))
     return found
 
 
-async def _measure(agent: Agent) -> methods.Changes:
+async def _estimate(agent: Agent, seconds: int) -> methods.Changes:
     try:
-        with trio.move_on_after(MEASURE_SECONDS):
-            return await diffing.diff(Site.of(agent), stat=True, after=None)
+        with trio.move_on_after(seconds):
+            return await diffing.estimate(Site.of(agent))
     except OSError as error:
         raise files.explain(error, agent.spec.cwd) from None
-    slow = f"git took over {MEASURE_SECONDS} s. `swarm diff --stat {agent.spec.name}` waits for it."
+    slow = f"git took over {seconds} s. `swarm diff --stat {agent.spec.name}` waits for it."
     raise SwarmError(Code.TIMEOUT, slow)
 
 
 @handler
 async def diff(call: Call, asked: methods.Diff) -> methods.Changes:
-    site = Site.of(await call.agent(asked.agent))
+    agent = await call.agent(asked.agent)
     call.step_aside()
-    return await diffing.diff(site, stat=asked.stat, after=asked.after)
+    if asked.quick:
+        return await _estimate(agent, QUICK_SECONDS)
+    return await diffing.diff(Site.of(agent), stat=asked.stat, after=asked.after)
 
 
 @handler

@@ -39,16 +39,18 @@ def diff(args: Args) -> None:
     changes, patch = pages[0], b"".join(map(_bytes_of, pages))
     if args.json:
         return output.print_json(changes if len(pages) == 1 else _as_one_page(changes, patch))
+    notes = omissions(changes)
     if not changes["files_changed"]:
-        output.hint(f"{agent['name']} has no changes that its base lacks.")
+        if not notes:
+            output.hint(f"{agent['name']} has no changes that its base lacks.")
     elif args.stat:
         _page(_stat_lines(changes))
     elif sys.stdout.isatty():
         _page(_patch_lines(patch.decode(errors="replace")))
     else:
         sys.stdout.buffer.write(patch)
-    for path in changes["left_out"]:
-        output.hint(f"{path} is a repository of its own, and is left out.", output.YELLOW)
+    for note in notes:
+        output.aside(note, output.YELLOW)
     return None
 
 
@@ -73,7 +75,9 @@ def merge(args: Args) -> int:
     if args.json:
         output.print_json(merged)
     elif merged["commit"] is None:
-        output.say(f"Nothing to merge: {merged['into']} has all the work of {name}.")
+        output.say(
+            f"Nothing to merge: {merged['into']} has all that git sees in the worktree of {name}."
+        )
     else:
         output.say(
             f"Merged {name} into {merged['into']} as {merged['commit'][:10]}: {size(merged)}."
@@ -83,10 +87,26 @@ def merge(args: Args) -> int:
 
 
 def size(changes: Json) -> str:
-    if not changes["files_changed"]:
-        return "no changes"
-    files = wording.counted(changes["files_changed"], "file")
-    return f"{files}, +{changes['insertions']} -{changes['deletions']}"
+    parts = []
+    if files := changes["files_changed"]:
+        parts += [
+            wording.counted(files, "file"),
+            f"+{changes['insertions']} -{changes['deletions']}",
+        ]
+    if unread := changes.get("unread"):
+        parts += [f"without the lines of {unread} too large to count"]
+    if omitted := omissions(changes):
+        parts += [f"{wording.counted(len(omitted), 'path')} left out"]
+    return ", ".join(parts) or "no changes"
+
+
+def omissions(changes: Json) -> list[str]:
+    reasons = {"left_out": "is a repository of its own", "refused": "has a name that git refuses"}
+    return [
+        f"{path} {reason}, and is left out."
+        for field, reason in reasons.items()
+        for path in changes.get(field, ())
+    ]
 
 
 def size_for(client: BlockingClient, agent: Json) -> str | None:
@@ -94,7 +114,7 @@ def size_for(client: BlockingClient, agent: Json) -> str | None:
     if not agent.get("branch"):
         return None
     try:
-        return size(client.call_until_answered("agent.diff", agent=agent["id"], stat=True))
+        return size(client.call_until_answered("agent.diff", agent=agent["id"], quick=True))
     except SwarmError as error:
         return f"unknown: {error}"
 
