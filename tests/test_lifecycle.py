@@ -9,6 +9,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
+from tests.support.fake_claude import FakeClaude
 from trio_swarm import config
 from trio_swarm.agents import commands, membership
 from trio_swarm.agents.lifecycle import Generation, Lifecycle, RetiringError
@@ -16,6 +17,8 @@ from trio_swarm.agents.presence import Presence
 from trio_swarm.engines.shell import Shell
 from trio_swarm.protocol import methods
 from trio_swarm.protocol.errors import SwarmError
+from trio_swarm.server.call import Call, Services
+from trio_swarm.server.handlers import HANDLERS
 from trio_swarm.system import clock
 
 INITIAL, ORPHAN, LINGER = 10, 30, 300
@@ -51,6 +54,19 @@ async def test_the_initial_grace_counts_from_when_the_engine_is_ready(sim, mock_
     assert await sim.changes_at(INITIAL, sim.state) == SLEEPS
 
 
+@pytest.mark.parametrize("how", ["detach", "drop"])
+async def test_an_engine_that_was_woken_by_attaching_gets_the_linger(sim, mock_clock, how):
+    agent, client = await sim.spawn(), Presence(sim.context)
+    await sim.pass_time(INITIAL)
+    attachment = await client.attach(agent)
+    if how == "detach":
+        await sim.pass_time(0)
+        client.detach(agent, attachment)
+    else:
+        client.drop()  # Before the engine is ready.
+    assert await sim.changes_at(LINGER + ORPHAN * (how == "drop"), sim.state) == SLEEPS
+
+
 async def test_background_work_keeps_the_engine_and_repeated_updates_change_nothing(
     sim, mock_clock
 ):
@@ -63,6 +79,15 @@ async def test_background_work_keeps_the_engine_and_repeated_updates_change_noth
     sim.keeper.say(type="background", tasks=[])
     sim.keeper.say(type="notice", text="not work")
     assert await sim.changes_at(LINGER - 100, sim.state) == SLEEPS
+
+
+async def test_an_open_request_keeps_the_engine_though_no_turn_runs(sim, mock_clock):
+    claude = await FakeClaude.spawn(sim, "a")
+    await claude.ask()
+    await sim.pass_time(10 * LINGER)
+    assert (sim.state(), sim.agent.ledger.running) == ("live", None)
+    await commands.answer(sim.agent, methods.Answer("a", allow=True))
+    assert await sim.changes_at(LINGER, sim.state) == SLEEPS
 
 
 async def test_even_with_no_linger_an_engine_may_react_to_the_end_of_its_background_work(
@@ -95,6 +120,33 @@ async def test_a_hold_defers_retirement_and_releasing_it_twice_is_harmless(sim, 
     await sim.pass_time(10 * LINGER)
     second()
     assert await sim.changes_at(LINGER, sim.state) == SLEEPS
+
+
+@pytest.mark.parametrize("method", ["detach", "send"])
+async def test_a_request_under_an_attachment_keeps_the_engine_until_its_reply_is_out(
+    sim, mock_clock, method
+):
+    sim.configure("[lifecycle]\nidle_linger = 0")
+    agent, client, after_reply = await sim.spawn(name="a"), Presence(sim.context), []
+    attachment = await client.attach(agent)
+    services = Services(sim.roster, sim.warden, sim.jobs, None, None)
+    call = Call(services, client, None, lambda: None, after_reply, None, lambda: None)
+    fields = {"prompt": "task"} if method == "send" else {}
+    asked = methods.METHODS[f"agent.{method}"]("a", attachment=attachment, **fields)
+    await HANDLERS[type(asked)](call, asked)
+    client.detach(agent, attachment)
+    await sim.pass_time(LINGER)
+    assert sim.state() == "live"
+    after_reply.pop()()
+    await sim.pass_time(0)
+    assert sim.state() == "asleep"
+
+
+async def test_a_survivor_is_not_retired_before_the_survey_has_seen_it(sim, mock_clock):
+    await sim.spawn("task")
+    sim.configure("[lifecycle]\nidle_linger = 0\norphan_grace = 0")
+    await sim.restart_daemon()
+    assert (sim.state(), sim.summary.done, sim.summary.restored) == ("asleep", True, [])
 
 
 async def test_a_stale_generation_or_an_inactive_attachment_is_refused(sim, mock_clock):
@@ -135,7 +187,7 @@ async def test_a_client_that_returns_within_the_orphan_grace_keeps_the_same_proc
     assert (sim.state(), len(sim.keeper.launches)) == ("live", 1)
 
 
-@pytest.mark.parametrize("how", ["attach", "send"])
+@pytest.mark.parametrize("how", ["attach", "resume", "send"])
 async def test_whoever_comes_during_retirement_gets_a_newly_woken_engine(
     sim, mock_clock, nursery, how
 ):
@@ -145,6 +197,8 @@ async def test_whoever_comes_during_retirement_gets_a_newly_woken_engine(
     assert sim.keeper.ending
     if how == "attach":
         nursery.start_soon(Presence(sim.context).attach, agent)
+    elif how == "resume":
+        nursery.start_soon(commands.resume, agent, methods.Resume(agent.id), sim.context)
     else:
         await commands.send(agent, "task", None)
     await sim.pass_time(1)
@@ -154,11 +208,21 @@ async def test_whoever_comes_during_retirement_gets_a_newly_woken_engine(
     assert (sim.state(), len(sim.keeper.launches)) == ("live", 2)
 
 
-async def test_a_new_daemon_gives_the_last_ones_clients_the_orphan_grace(sim, mock_clock):
+def test_once_it_is_leaving_even_an_active_attachment_gets_no_hold():
+    machine, client = Lifecycle(), Generation()
+    machine.attach(client, "x")
+    machine.leaving()
+    with pytest.raises(RetiringError):
+        machine.hold_for_request(client, "x")
+
+
+@pytest.mark.parametrize("orphan", [0, ORPHAN])
+async def test_a_new_daemon_gives_the_last_ones_clients_the_orphan_grace(sim, mock_clock, orphan):
+    sim.configure(f"[lifecycle]\norphan_grace = {orphan}")
     agent = await sim.spawn()
     await Presence(sim.context).attach(agent)
     await sim.restart_daemon()
-    assert await sim.changes_at(ORPHAN + LINGER, sim.state) == SLEEPS
+    assert await sim.changes_at(orphan + LINGER, sim.state) == SLEEPS
     assert len(sim.keeper.launches) == 1
 
 

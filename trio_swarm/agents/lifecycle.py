@@ -4,7 +4,7 @@ Three things keep an engine: demand (attachments), activity (work) and holds (a 
 under way). Demand belongs to the agent and outlasts any one engine.
 
     stage      on                    goes to
-    DOWN       ready                 FRESH, or WANTED if there is demand or activity
+    DOWN       ready                 FRESH, or WANTED with demand or activity, or if it was adopted
     FRESH      demand or activity    WANTED
     FRESH      initial_grace         RETIRING
     WANTED     idle_linger           RETIRING, counted from when the last of the three ended
@@ -45,7 +45,7 @@ class Lifecycle:
         self.stage = Stage.DOWN
         self._demand: set[tuple[Generation, str]] = set()
         self._holds: set[object] = set()
-        self._is_active = False
+        self._is_active = self._is_adopted = False
         self._can_sleep = False
         self._ready_at = 0.0
         self._needed_until = self._reacts_by = -math.inf
@@ -53,19 +53,19 @@ class Lifecycle:
     def ready(self, now: float, *, can_sleep: bool) -> None:
         if self.stage is Stage.DOWN:
             self.stage, self._ready_at, self._can_sleep = Stage.FRESH, now, can_sleep
-            if self._demand or self._is_active or self._needed_until > now:
+            if self._demand or self._is_active or self._is_adopted or self._needed_until > now:
                 self._want()
 
     def adopted(self, now: float, graces: config.Lifecycle) -> None:
         """The last daemon's connections dropped with it. Their clients get time to return."""
         self._need_until(now + graces.orphan_grace)
-        self._want()
+        self._is_adopted = True
 
     def leaving(self) -> None:
         self.stage = Stage.RETIRING
 
     def gone(self) -> None:
-        self.stage = Stage.DOWN
+        self.stage, self._is_adopted = Stage.DOWN, False
 
     def set_activity(self, is_active: bool, now: float) -> None:
         if is_active:
