@@ -8,6 +8,7 @@ from trio_swarm.agents import commands, membership
 from trio_swarm.jobs import editing
 from trio_swarm.protocol import events, methods
 from trio_swarm.protocol.errors import SwarmError
+from trio_swarm.restore import survey
 
 SETTLE, BUDGET, SHUTDOWN = 10, 600, 3
 SETTINGS = """
@@ -75,6 +76,22 @@ async def test_stopped_failed_and_unknown_backend_agents_are_skipped(sim, mock_c
     await sim.run_for(SETTLE)
     assert reasons(sim.summary.skipped) == ["AGENT_STOPPED", "ENGINE_DID_NOT_START", "NOT_RESTORED"]
     assert (len(sim.tmux.launches), sim.summary.done) == (3, True)
+
+
+async def test_a_record_that_cannot_be_read_or_surveyed_is_reported_and_ends_no_pass(
+    sim, mock_clock, monkeypatch
+):
+    damaged, odd, good = [await sim.spawn(terminal=True) for _ in range(3)]
+    real = survey.verdict
+    monkeypatch.setattr(
+        survey, "verdict", lambda spec, *a, **k: 1 / 0 if spec.id == odd.id else real(spec, *a, **k)
+    )
+    await reboot(sim, lambda: (sim.root / "agents" / damaged.id / "meta.json").write_text("{"))
+    assert reasons(sim.summary.failed) == ["DAMAGED_RECORD", "INTERNAL_ERROR"]
+    assert (sim.summary.restored, sim.summary.done) == ([good.id], True)
+    loaded = dict(sim.roster.agents)
+    sim.roster.load()
+    assert sim.roster.agents == loaded
 
 
 async def test_a_living_pane_is_left_alone_and_its_identity_is_written_only_if_missing(
@@ -217,8 +234,9 @@ async def test_with_its_key_gone_it_gets_no_pane_and_is_tried_at_each_start(sim,
     await reboot(sim, (sim.root / "key").unlink)
     await sim.run_for(600)
     assert (sim.state(), reasons(sim.summary.skipped)) == ("failed", ["CREDENTIAL_REQUIRED"])
-    assert sim.tmux.panes == []
-    pane = await reboot(sim, lambda: (sim.root / "key").write_text("back"))
+    await reboot(sim, lambda: (sim.root / "key").write_text("back"), may_launch=False)
+    assert (sim.state(), len(sim.tmux.launches)) == ("failed", 1)
+    pane = await reboot(sim)
     assert pane.env["TRIO_SWARM_GATEWAY_KEY"] == "back"
 
 
@@ -287,11 +305,15 @@ async def test_a_restored_engine_is_starting_and_untouched_until_it_has_settled(
     assert (sim.agent.describe().engine, sim.status()) == ("tui", "done")
 
 
-async def test_an_engine_that_shows_nothing_within_the_budget_times_out(sim, mock_clock):
+@pytest.mark.parametrize(("setting", "budget"), [("", BUDGET), ("budget = 7", 7)])
+async def test_an_engine_that_shows_nothing_within_the_budget_times_out(
+    sim, mock_clock, setting, budget
+):
+    sim.configure(f"{SETTINGS}[restore]\n{setting}")
     await running(sim)
     sim.tmux.first_screen = ""
     await reboot(sim)
-    assert await sim.changes_at(BUDGET, sim.state) == ("starting", "failed")
+    assert await sim.changes_at(budget, sim.state) == ("starting", "failed")
     assert (reasons(sim.summary.failed), sim.tmux.panes) == (["START_TIMEOUT"], [])
 
 
@@ -331,11 +353,12 @@ async def test_a_resumed_engine_that_exits_starts_fresh_once_and_can_go_back(sim
 
 
 async def test_a_conversation_that_never_had_a_turn_is_begun_again_without_remark(sim, mock_clock):
-    await running(sim, "claude")
+    await running(sim, "claude", profile="team")
     (await reboot(sim)).exit(1, "No conversation found")
     await commands.send(sim.agent, "first", None)
     await sim.run_for(SHUTDOWN + 2)
     assert (notices(sim), sim.status(), len(sim.tmux.launches)) == ([], "queued", 3)
+    assert sim.tmux.panes[0].env["TRIO_SWARM_GATEWAY_KEY"] == "dummy"
 
 
 @pytest.mark.parametrize(
@@ -441,9 +464,9 @@ async def test_background_work_that_ends_without_a_sign_is_noticed_in_ten_second
     assert await sim.changes_at(9, lambda: bool(sim.agent.ledger.background)) == (True, False)
 
 
-async def test_an_idle_pane_is_not_looked_at(sim, mock_clock):
+async def test_an_idle_pane_is_neither_looked_at_nor_put_to_sleep(sim, mock_clock):
     await running(sim)
     await sim.run_for(5)
     sim.tmux.is_silent = True
     await sim.pass_time(86400)
-    assert sim.roster.problems() == []
+    assert (sim.roster.problems(), sim.state(), len(sim.tmux.panes)) == ([], "live", 1)

@@ -5,10 +5,10 @@ import os
 
 import pytest
 
-from trio_swarm.agents import commands
+from trio_swarm.agents import commands, launching
 from trio_swarm.engines.shell import Shell
 from trio_swarm.protocol import methods
-from trio_swarm.protocol.errors import SwarmError
+from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.system import files
 
 
@@ -115,6 +115,42 @@ async def test_a_missing_folder_is_retried_with_backoff_and_resume_tries_now(sim
             await commands.resume(agent, methods.Resume(agent.id), sim.context)
             await sim.pass_time(0)
         assert sim.status(number) == "done"
+
+
+@pytest.mark.parametrize(
+    ("code", "then"),
+    [
+        (Code.CREDENTIAL_REQUIRED, "done"),
+        (Code.NETWORK_UNAVAILABLE, "done"),
+        (Code.CONVERSATION_LOST, "queued"),
+    ],
+)
+async def test_only_a_hold_that_time_can_cure_is_retried(sim, mock_clock, monkeypatch, code, then):
+    def refuse(*_):
+        raise SwarmError(code, "Not now.")
+
+    agent = await sim.spawn("first")
+    await sim.pass_time(300)
+    agent.ledger.has_history = True
+    with monkeypatch.context() as patch:
+        patch.setattr(launching, "plan", refuse)
+        await commands.send(agent, "second", None)
+        await sim.pass_time(0)
+    assert await sim.changes_at(5, lambda: sim.status(2)) == ("queued", then)
+
+
+async def test_with_no_restore_a_held_agent_is_detached_so_a_prompt_wakes_it(sim, mock_clock):
+    (folder := sim.root / "project").mkdir()
+    agent = await sim.spawn(cwd=folder)
+    await sim.pass_time(10)
+    folder.rmdir()
+    await commands.send(agent, "first", None)
+    await sim.restart_daemon(may_launch=False, meanwhile=folder.mkdir)
+    await sim.pass_time(300)
+    assert (sim.state(), sim.status()) == ("detached", "queued")
+    await commands.send(sim.agent, "second", None)
+    await sim.pass_time(0)
+    assert (sim.status(1), sim.status(2)) == ("done", "done")
 
 
 async def test_prompts_frames_and_outcomes_are_synced_before_anyone_hears_of_them(

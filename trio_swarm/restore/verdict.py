@@ -31,10 +31,10 @@ def verdict(spec: Spec, ledger: Ledger, *, may_launch: bool) -> State | None:
     """None leaves it as it is."""
     if ledger.launch is not None or why_skipped(spec, ledger):
         return None
-    if ledger.is_rationed:
-        return None if may_launch else "detached"
-    if ledger.state in ("held", "failed"):  # What it lacked at the last start may be there now.
-        return "starting" if may_launch else None
     if not may_launch:
-        return "detached"
+        return None if ledger.state == "failed" else "detached"
+    if ledger.is_rationed:
+        return None
+    if ledger.state in ("held", "failed"):  # What it lacked at the last start may be there now.
+        return "starting"
     return "starting" if ledger.queue or spec.terminal else "asleep"
