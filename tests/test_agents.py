@@ -16,11 +16,11 @@ HOLD = "echo $$ > held; until [ -e go ]; do sleep 0.02; done"
 
 
 def test_a_spawn_that_answered_is_on_disk(machine, puppet):
-    machine.configure("[profiles.team]")
+    machine.configure('[profiles.team]\n[defaults]\npermissions = "edits"')
     asked = {"model": "m", "provider": "vertex", "profile": "team", "scope": "s", "args": ["--x"]}
     agent = puppet("done()", **asked)
     machine.cut_power()
-    assert agent["state"] == "starting"
+    assert (agent["state"], agent["permissions"]) == ("starting", "edits")
     meta = json.loads((machine.state / "agents" / agent["id"] / "meta.json").read_text())
     expected = {"id": agent["id"], "task": "done()", "cwd": str(machine.work), "engine": "claude"}
     assert meta | asked | expected | {"created_at": agent["created_at"]} == meta
@@ -91,19 +91,23 @@ def test_refresh_env_replaces_the_stored_environment(machine):
 def test_resume_keeps_identity_and_place_and_never_repeats_the_task(machine, puppet):
     machine.configure("[profiles.team]")
     report = "say(' '.join(sys.argv)); open('ran', 'a').write('x'); done()"
-    puppet(report, model="m", provider="vertex", profile="team", args=["--extra"])
+    puppet(
+        report, model="m", provider="vertex", profile="team", args=["--extra"], permissions="all"
+    )
     machine.spawn(name="later")
     machine.wait()
     before = machine.agent()
     assert machine.refusal("agent.resume", agent="a").code == "ALREADY_RUNNING"
     machine.swarm("stop", "a")
+    machine.kill_daemon()
     machine.swarm("resume", "a")
     after = machine.agent()
     same = ("id", "cwd", "model", "provider", "profile", "conversation", "turn")
     assert [after[field] for field in same] == [before[field] for field in same]
     assert [agent["name"] for agent in machine.call("agent.list")["agents"]] == ["a", "later"]
     argv = machine.ask(report)["result"]
-    for word in (f"--resume={before['conversation']}", "--model=m", '_VERTEX": "1"', "--extra"):
+    flags = ("--model=m", '_VERTEX": "1"', "--extra", "--permission-mode=acceptEdits")
+    for word in (f"--resume={before['conversation']}", *flags):
         assert word in argv
     assert (machine.work / "ran").read_text() == "xx"
 
@@ -251,10 +255,10 @@ def test_an_agent_is_named_by_name_id_or_unique_prefix(machine):
     assert machine.agent("fix-login-page")["id"] == first["id"]
     assert machine.agent(second["id"][:-1])["id"] == second["id"]
     assert machine.refusal("agent.get", agent="fix").code == "AMBIGUOUS_AGENT"
-    assert (
-        "Did you mean fix-login-page?"
-        in machine.refusal("agent.get", agent="fx-login-page").message
-    )
+    assert machine.refusal("agent.get", agent="").code == "INVALID_PARAMS"  # A prefix of any.
+    unknown = machine.refusal("agent.get", agent="fx-login-page")
+    assert unknown.code == "AGENT_NOT_FOUND"
+    assert "Did you mean fix-login-page?" in unknown.message
     taken = machine.refusal("agent.update", agent=second["id"], name=first["name"])
     assert taken.code == "NAME_TAKEN"
     machine.swarm("set", second["id"], "-n", "other")

@@ -26,7 +26,8 @@ def test_run_prints_the_reply_alone_on_stdout_and_exits_by_the_outcome(machine):
 def test_json_gives_one_value_for_each_verb(machine):
     assert machine.json("run", "-e", "shell", "-n", "a", "echo hi")["result"] == "hi\n"
     assert machine.json("run", "-d", "-e", "shell", "-n", "b")["state"] == "starting"
-    assert machine.json("send", "--wait", "a", "false", status=1)["status"] == "failed"
+    failed = machine.json("send", "--wait", "a", "-", input="false", status=1)
+    assert (failed["prompt"], failed["status"]) == ("false", "failed")
     assert machine.json("send", "b", "true")["id"] == "t1"
     assert [turn["id"] for turn in machine.json("wait", "a", "b", status=1)["turns"]] == [
         "t2",

@@ -74,6 +74,43 @@ async def test_a_paused_job_never_fires_and_an_edit_or_an_unpause_counts_from_no
     assert a.prompts == []
 
 
+async def test_without_a_zone_a_job_takes_the_machines(sim, mock_clock, monkeypatch):
+    monkeypatch.setenv("TZ", "Asia/Tokyo")
+    await hourly(sim, cron="0 19 * * *", tz=None)
+    assert (record(sim).tz, record(sim).next_at) == ("Asia/Tokyo", at(10))
+
+
+async def test_a_schedule_that_can_never_fire_is_not_saved_even_paused(sim, mock_clock):
+    await hourly(sim)
+    with pytest.raises(SwarmError, match="never fire"):
+        await hourly(sim, "other", cron="0 0 30 2 *")
+    with pytest.raises(SwarmError, match="never fire"):
+        await edit(sim, cron="0 0 30 2 *", paused=True)
+    assert [(job.cron, job.paused) for job in sim.jobs.describe()] == [("@hourly", False)]
+
+
+async def test_a_suspend_between_a_slot_and_its_start_leaves_one_true_run(sim, mock_clock):
+    a = await hourly(sim, cron="0 10 * * *")
+    await a.send("a person's")
+    await sim.pass_time(3600)
+    sim.epoch += 3 * HOUR
+    await a.finish()
+    await sim.pass_time(60)
+    await a.finish()
+    (run,) = record(sim).history
+    assert (run.due_at, run.started_at, run.ended_at) == (at(10), at(13), at(13, 1))
+    assert (run.status, a.prompts) == ("done", ["a person's", "work"])
+
+
+async def test_a_daemon_that_is_going_down_leaves_a_slot_to_the_next(sim, mock_clock):
+    a = await hourly(sim)
+    sim.context.is_closing = True
+    await sim.pass_time(3600)
+    assert statuses(sim) == []
+    await sim.restart_daemon(meanwhile=lambda: setattr(sim.context, "is_closing", False))
+    assert a.prompts == ["work"]
+
+
 async def test_after_downtime_or_a_suspend_it_fires_once_and_goes_on_from_now(sim, mock_clock):
     a = await hourly(sim)
     await be_down_for(sim, 5.5 * HOUR)
@@ -176,7 +213,7 @@ async def test_a_store_that_cannot_be_read_makes_that_pass_do_nothing(sim, mock_
     os.rename(sim.root / "jobs", sim.root / "aside")
     (sim.root / "jobs").touch()
     await sim.pass_time(3600)
-    assert a.prompts == []
+    assert (a.prompts, len(sim.jobs.describe())) == ([], 1)
     assert "No job fires" in sim.jobs.problems()[0].detail
     (sim.root / "jobs").unlink()
     os.rename(sim.root / "aside", sim.root / "jobs")

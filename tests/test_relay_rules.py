@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from tests.support import relay_rig as acts
 from tests.support.relay_rig import URL, Rig
 from trio_swarm.agents import aftermath, turns
+from trio_swarm.agents.presence import Presence
 from trio_swarm.agents.stored import UsageLimit
 from trio_swarm.protocol import codec, events, news
 from trio_swarm.protocol.errors import Code, SwarmError
@@ -93,6 +94,13 @@ async def test_each_phase_is_published_with_no_private_text(mock_clock, rig):
     assert b"private" not in codec.encode(told)
 
 
+async def test_a_question_is_sent_though_a_client_is_attached(mock_clock, sim, rig):
+    await rig.work()
+    await Presence(sim.context).attach(rig.roster.names["a"])
+    await rig.block(kind="question")
+    assert alerts(rig) == ["Has a question"]
+
+
 async def test_the_project_of_an_agent_in_a_worktree_is_the_persons_checkout(mock_clock, bare):
     await bare.spawn()
     record = bare.roster.names["a"].describe()
@@ -170,6 +178,7 @@ async def test_a_state_equal_to_the_one_acknowledged_is_not_sent(mock_clock, sim
     await rig.work()
     rig.end.takes = 1
     await rig.work("slow")
+    await sim.pass_time(0.5)  # So that `updated_at` differs.
     await rig.block()
     await rig.unblock()
     await sim.run_for(3)
@@ -615,6 +624,8 @@ async def test_a_change_through_the_daemon_or_a_good_test_catches_up_at_once(moc
     assert (new.gists(), rig.relay().last_error) == (["a working"], None)
     new.is_down = True
     await rig.block()
+    await rig.update(paused=False)  # Though it changes nothing in the file.
+    assert new.tries() == 3
     new.is_down = False
     await rig.hub.workers["hook"].test()
     await rig.sim.pass_time(0)
