@@ -2,6 +2,7 @@
 
 import json
 import tomllib
+from dataclasses import replace
 from unittest.mock import Mock, call
 
 import pytest
@@ -150,10 +151,28 @@ def test_a_command_has_failed_only_if_an_error_came_last():
 def test_a_guest_is_followed_into_a_new_conversation_but_not_into_a_subagents():
     tui, report = CodexTui(is_guest=True), Mock()
     tui.see(view(title="work"), report)
+    tui.see(view(title="⠋ work"), report)  # It spins for `/clear` too.
     tui.see(view(title="work", locked=[ID, OTHER_ID]), report)
-    tui.see(view(title="⠋ work"), report)
-    tui.see(view(title="work", locked=[ID, OTHER_ID, ID.replace("e", "f")]), report)
+    tui.see(view(f"{MARK} go", title="work", locked=[ID, OTHER_ID, ID.replace("e", "f")]), report)
     assert report.conversation.mock_calls == [call(ID), call(OTHER_ID)]
+
+
+def test_a_guest_is_in_the_conversation_that_it_last_used_however_much_went_unseen():
+    tui, report = CodexTui(is_guest=True), Mock()
+
+    def see(latest_runs):
+        ends = {
+            f"/rollout-{each}.jsonl": json.dumps({"payload": {"type": "task_complete"} | run})
+            for each, run in latest_runs.items()
+        }
+        shown = view(f"{MARK} go", title="work", locked=latest_runs)
+        files = [*shown.open_files(), *ends]
+        tui.see(replace(shown, open_files=lambda: files, read_end=ends.get), report)
+
+    see({ID: {"turn_id": "01a2b1"}, OTHER_ID: {"turn_id": "01a2b2"}})
+    see({ID: {"turn_id": "01a2b1"}, OTHER_ID: {"turn_id": "01a2b2"}})
+    see({ID: {"turn_id": "01a2b3"}, OTHER_ID: {"turn_id": "01a2b2"}})
+    assert report.conversation.mock_calls == [call(OTHER_ID), call(ID)]
 
 
 def test_a_guests_prompt_is_confirmed_by_a_turn_too_quick_to_be_seen_busy():

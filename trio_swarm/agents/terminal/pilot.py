@@ -31,6 +31,10 @@ _LONGEST_LINE = 4000
 _REJECTION = re.compile(r"(?i)\b(unknown|unrecogni[sz]ed) (slash )?(command|skill)|^\W*error\b")
 # They would be keys and not text: an escape could end the paste early.
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_UNWATCHED = Reason(
+    Code.INTERRUPTED,
+    "No daemon ran for part of this turn, so how it ends cannot be told. Look in its terminal.",
+)
 
 
 @dataclass(frozen=True)
@@ -56,6 +60,7 @@ class Pilot:
         self._typed = self._screen_before = ""
         self._may_be_left_over = False
         """Whether a prompt that we cancelled, or that was never taken, may be in the input."""
+        self._has_caught_up = False
 
     def heard(self, now: float) -> None:
         self._steady_since = now
@@ -66,7 +71,7 @@ class Pilot:
         self._now, self.deadline = now, math.inf
         with signals.resumed(change, self._read) as (tui, report):
             try:
-                sight = tui.see(view, report)
+                sight = self._see(change, tui, view, report)
             except MISREADINGS as error:
                 report.unknown(f"screen ({error!r})")
                 sight = "blocked"  # The one sight that leads to nothing being typed or concluded.
@@ -92,6 +97,26 @@ class Pilot:
             if is_free and may_type and change.ledger.queue and not change.launch.ending:
                 return self._start_turn(change, tui, view)
         return None
+
+    def _see(self, change: Change, tui: Tui, view: View, report: TuiReport) -> Sight:
+        """A guest shows only its latest turn, which after a time unwatched may not be ours."""
+        running = change.ledger.running
+        is_in_doubt = tui.is_guest and not self._has_caught_up
+        if not (is_in_doubt and running and (prompt := change.prompt_of(running.number))):
+            self._has_caught_up = True
+            return tui.see(view, report)
+        is_latest = tui.is_latest(view, prompt)
+        sight = tui.see(view, report)
+        if is_latest is None and sight in ("starting", "blocked"):
+            return sight  # A dialog may be hiding it.
+        self._has_caught_up = True
+        if not is_latest:
+            if sight == "busy":  # A cancel has not taken effect, so it must not be the outcome.
+                change.revise_launch(cancelling=False)
+            turns.end_running(change, "interrupted", _UNWATCHED)
+        if is_latest is False:
+            report.prompted(None)
+        return sight
 
     def _has_passed(self, since: float, seconds: float) -> bool:
         if self._now < since + seconds:

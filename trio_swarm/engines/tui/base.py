@@ -112,6 +112,10 @@ class Tui(Struct, omit_defaults=True):
         """It has been idle for a while, and no signal has ended the turn. End it, truthfully."""
         report.end_turn("interrupted")
 
+    def is_latest(self, view: View, prompt: str) -> bool | None:
+        """Whether a guest has had no other prompt since this one. None if it does not show."""
+        return None
+
     def asking(self, view: View) -> str | None:
         """While blocked, a title for the approval that it wants. None for anything else."""
         return None
@@ -131,6 +135,11 @@ class Tui(Struct, omit_defaults=True):
     def as_typed(self, prompt: str) -> str:
         """The prompt, made safe from any meaning but that of a prompt or a /command."""
         return prompt
+
+
+def begins_with(shown: str, prompt: str) -> bool:
+    """However the screen has wrapped it."""
+    return "".join(shown.split()).startswith("".join(prompt.split()))
 
 
 def program_of(argv: Sequence[str]) -> tuple[str, list[str]]:

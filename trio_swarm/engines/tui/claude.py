@@ -38,6 +38,7 @@ class ClaudeTui(Tui):
     """Claude's id for the prompt that it is working on. One typed meanwhile does not change it."""
     tasks: list[str] = []
     prompted_at: int | None = None
+    prompted_in: str | None = None
 
     @classmethod
     def invoke(cls, setup: Setup) -> Invocation:
@@ -128,7 +129,7 @@ class ClaudeTui(Tui):
             self.has_started = True
             report.conversation(session["sessionId"])
             if type(at := session.get("promptedAt")) is int and at != self.prompted_at:
-                self.prompted_at = at
+                self.prompted_at, self.prompted_in = at, as_text(session["sessionId"])
                 report.prompted(None)
         status = session.get("status")
         if status == "busy" or (status is None and "esc to interrupt" in view.screen):
@@ -161,6 +162,13 @@ class ClaudeTui(Tui):
             report.text(said)
             return report.end_turn("done")
         return report.end_turn("cancelled" if "[Request interrupted" in said else "interrupted")
+
+    def is_latest(self, view: View, prompt: str) -> bool | None:
+        if not (session := _session(view)):
+            return None
+        if session.get("promptedAt") != self.prompted_at:
+            return False
+        return True if self.prompted_in in (None, session.get("sessionId")) else None
 
     def asking(self, view: View) -> str | None:
         return self.approval

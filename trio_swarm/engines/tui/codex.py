@@ -15,7 +15,7 @@ from msgspec import field
 from trio_swarm.engines import titles
 from trio_swarm.engines.base import Invocation, Json, Setup, as_object, as_text
 from trio_swarm.engines.tui import codex_launch, codex_rollout
-from trio_swarm.engines.tui.base import Sight, Tui, TuiReport, View, program_of
+from trio_swarm.engines.tui.base import Sight, Tui, TuiReport, View, begins_with, program_of
 from trio_swarm.engines.tui.codex_screen import InputBox, input_box
 from trio_swarm.protocol.errors import Code
 from trio_swarm.protocol.records import Outcome, Reason
@@ -68,9 +68,8 @@ class CodexTui(Tui):
     subagents: dict[str, tuple[str, str]] = field(default_factory=dict)
     """The turn and the rollout of each one that is at work."""
     approval: str | None = None
-    locked: list[str] = []
-    """The conversations that a guest had open when it was last idle."""
-    has_worked: bool = False
+    last_used: dict[str, str] = field(default_factory=dict)
+    """The conversations that a guest had open when it was last idle, each with its latest id."""
     typed: str | None = None
     """The start of a prompt for a guest, until the screen shows that it was taken."""
     transcript_digest: int = 0
@@ -197,10 +196,10 @@ class CodexTui(Tui):
             return "blocked"
         is_working = state != "Ready" if state else _SPINNER.match(view.title)
         if is_working or "to interrupt" in box.footer:
-            self.has_worked, self.typed = self.is_guest, None
+            self.typed = None
             return "busy"
         if self.is_guest:
-            self._follow_locks(view, report)
+            self._follow_locks(view, box, report)
             self._confirm_quick_turn(box, report)
         self._show_background(box, report)
         return "idle" if box.is_empty else "drafting"
@@ -220,15 +219,21 @@ class CodexTui(Tui):
         self.subagents = {name: work for name, work in at_work if not _ending(*work, report)}
         report.background([*box.terminals, *(f"Subagent {name}" for name in self.subagents)])
 
-    def _follow_locks(self, view: View, report: TuiReport) -> None:
-        """Earlier conversations stay open, and those opened during a turn may be subagents'."""
-        files = view.open_files()
-        locked = _locked(files)
-        opened = [conversation for conversation in locked if conversation not in self.locked]
-        opened = [each for each in opened if not _is_aside(_rollout(each, files), view)]
-        if len(opened) == 1 and (not self.has_worked or opened == locked):
-            report.conversation(opened[0])
-        self.locked, self.has_worked = locked, False
+    def _follow_locks(self, view: View, box: InputBox, report: TuiReport) -> None:
+        """Earlier conversations stay open, so it is in the one that was last opened or used.
+
+        The ids of conversations and of turns begin with the time, and so sort by it.
+        """
+        files, before, self.last_used = view.open_files(), self.last_used, {}
+        for conversation in _locked(files):
+            rollout = _rollout(conversation, files)
+            if rollout and not _is_aside(rollout, view):
+                latest_run = codex_rollout.latest_run(view.read_end(rollout))
+                self.last_used[conversation] = latest_run or conversation
+            elif not (rollout or box.shows_prompt):  # Beside a prompt, it would be a subagent's.
+                self.last_used[conversation] = conversation
+        if stirred := self.last_used.items() - before.items():
+            report.conversation(max(stirred, key=lambda each: each[1])[0])
 
     def _confirm_quick_turn(self, box: InputBox, report: TuiReport) -> None:
         """One that fails at once may never be seen busy."""
@@ -248,6 +253,10 @@ class CodexTui(Tui):
             self._end_run(report, "cancelled")
         else:
             self._end_run(report, "failed", error)
+
+    def is_latest(self, view: View, prompt: str) -> bool | None:
+        box = input_box(view)
+        return begins_with(box.latest, prompt) if box and box.shows_prompt else None
 
     def complaint(self, view: View) -> str | None:
         box = input_box(view)

@@ -27,6 +27,11 @@ def ending_of(run: str, end: str | None) -> Json | None:
     return None
 
 
+def latest_run(end: str | None) -> str | None:
+    runs = (_event(line).get("turn_id") for line in reversed((end or "").split("\n")))
+    return next((run for run in runs if isinstance(run, str)), None)
+
+
 def _event(line: str) -> Json:
     if not any(f'"{kind}"' in line for kind in ("task_started", *_ENDINGS)):
         return {}

@@ -25,6 +25,10 @@ class InputBox:
         return re.split(f"(?m)^[{''.join(_PROMPT_MARKS)}] ", self.above)[-1]
 
     @property
+    def shows_prompt(self) -> bool:
+        return self.latest != self.above
+
+    @property
     def error(self) -> str | None:
         errors = _ERROR.findall(self.latest.rpartition("\n>> Code review started")[2])
         return " ".join(errors[-1].split()) if errors else None

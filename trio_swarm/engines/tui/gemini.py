@@ -17,7 +17,7 @@ from msgspec import field
 
 from trio_swarm.engines import gemini, titles
 from trio_swarm.engines.base import Invocation, Json, Setup, as_object, as_text, unsupported
-from trio_swarm.engines.tui.base import Sight, Tui, TuiReport, View, program_of
+from trio_swarm.engines.tui.base import Sight, Tui, TuiReport, View, begins_with, program_of
 from trio_swarm.protocol.errors import Code
 from trio_swarm.protocol.records import Outcome, Reason
 
@@ -218,6 +218,12 @@ class GeminiTui(Tui):
         if self.is_guest:
             self.outcome, self.error = _shown_outcome(_last_exchange(view))
         self._end_turn(report)
+
+    def is_latest(self, view: View, prompt: str) -> bool | None:
+        exchange = _last_exchange(view)
+        if _input_row(view) is None or not re.match(r" > [^/]", exchange):
+            return None
+        return begins_with(exchange.removeprefix(" > "), prompt)
 
     def complaint(self, view: View) -> str | None:
         marked = re.findall(r"(?m)^[✦✕].*", _last_exchange(view))
