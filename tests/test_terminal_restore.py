@@ -3,8 +3,9 @@
 import json
 
 import pytest
+from msgspec.structs import replace
 
-from trio_swarm.agents import commands, membership
+from trio_swarm.agents import commands, membership, stagger
 from trio_swarm.jobs import editing
 from trio_swarm.protocol import events, methods
 from trio_swarm.protocol.errors import SwarmError
@@ -293,6 +294,28 @@ async def test_launches_are_staggered_and_halt_after_repeated_login_failures(sim
     await sim.run_for(6)
     assert len(sim.tmux.launches) - 10 == 7  # Three more began before those exits were certain.
     assert reasons(sim.summary.skipped) == ["CREDENTIAL_REQUIRED"] * 6
+
+
+async def test_a_halt_lasts_until_that_login_works_and_spares_other_logins(
+    sim, mock_clock, monkeypatch
+):
+    monkeypatch.setattr(stagger, "LOGIN_FAILURES", 1)
+    monkeypatch.setattr(stagger, "SECONDS_APART", 6)
+    for _ in range(2):
+        await running(sim)
+    await reboot(sim)
+    await sim.pass_time(1)
+    for pause in (5, 10, 20):
+        (pane,) = sim.tmux.panes
+        pane.exit(1, "Not logged in")
+        await sim.pass_time(SHUTDOWN)
+        await sim.pass_time(pause)
+    assert len({pane.env["TRIO_SWARM_AGENT"] for pane in sim.tmux.launches[2:]}) == 1
+    for other in ({"engine": "claude"}, {"profile": "team"}):
+        assert not sim.context.stagger.is_halted(replace(sim.agent.spec, **other))
+    for pause in (SETTLE, 300, SETTLE):
+        await sim.pass_time(pause)
+    assert [agent.ledger.state for agent in sim.roster.agents.values()] == ["live", "live"]
 
 
 async def test_a_restored_engine_is_starting_and_untouched_until_it_has_settled(sim, mock_clock):

@@ -5,6 +5,7 @@ import os
 
 import pytest
 
+from tests.support.fake_claude import FakeClaude
 from trio_swarm.agents import commands, launching
 from trio_swarm.engines.shell import Shell
 from trio_swarm.protocol import methods
@@ -137,6 +138,30 @@ async def test_only_a_hold_that_time_can_cure_is_retried(sim, mock_clock, monkey
         await commands.send(agent, "second", None)
         await sim.pass_time(0)
     assert await sim.changes_at(5, lambda: sim.status(2)) == ("queued", then)
+
+
+async def test_restored_queues_start_a_second_apart_and_halt_until_the_login_works(sim, mock_clock):
+    claudes = [await FakeClaude.spawn(sim, name, "cut short") for name in "abcde"]
+    for claude in claudes:
+        await claude.send("queued")
+    await sim.restart_daemon(meanwhile=lambda: [each.die(-15, "signalled") for each in claudes])
+
+    def launched():
+        return [claude for claude in claudes if "queued" in claude.prompts]
+
+    for count in (1, 2):
+        assert await sim.changes_at(1, lambda: len(launched())) == (count, count + 1)
+    for claude in launched():
+        await claude.fail(401)
+    for pause in (2, 5, 10):
+        await sim.pass_time(pause)
+    resumed, last = (claude for claude in claudes if claude.state == "held")
+    assert len(launched()) == 3
+    await commands.resume(resumed.agent, methods.Resume(resumed.agent.id), sim.context)
+    await sim.pass_time(0)
+    await resumed.finish()
+    await sim.pass_time(20)
+    assert last.statuses == ["interrupted", "working"]
 
 
 async def test_with_no_restore_a_held_agent_is_detached_so_a_prompt_wakes_it(sim, mock_clock):

@@ -8,18 +8,24 @@ from trio_swarm.agents import aftermath, launching, turns
 from trio_swarm.agents.agent import Agent
 from trio_swarm.agents.change import Change
 from trio_swarm.agents.context import Context
-from trio_swarm.protocol.errors import SwarmError
+from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.protocol.records import Reason, State
 from trio_swarm.system import clock, limits
 
 # A shutdown signals engines and the daemon in any order. This is the daemon's time to get its own.
 SHUTDOWN_SECONDS = 3.0
+_HALTED = Reason(
+    Code.CREDENTIAL_REQUIRED,
+    "Not launched yet: the engines restored before it could not log in. "
+    "It goes on once one of them has, or when it is resumed.",
+)
 
 
 class Backend:
     def __init__(self, agent: Agent, context: Context) -> None:
         self.agent = agent
         self.context = context
+        self._has_slot = False
 
     async def launch(self) -> None:
         """Record a launch and start it, or record why not."""
@@ -39,6 +45,23 @@ class Backend:
         if agent.ledger.state == "held":
             return reason is not None and reason.code in aftermath.RETRIED_HOLDS
         return self.context.may_launch(agent)
+
+    async def defer_launch(self) -> bool:
+        """Whether a restored engine has to wait, for its slot or for its login to work."""
+        agent, stagger, ledger = self.agent, self.context.stagger, self.agent.ledger
+        is_first_try = ledger.seat.is_watched and ledger.state == "starting" and not agent.setbacks
+        if is_first_try and not self._has_slot:
+            self._has_slot, agent.launch_at = True, stagger.take_slot()
+            return True
+        self._has_slot = False
+        if not ((is_first_try or ledger.reason == _HALTED) and stagger.is_halted(agent.spec)):
+            return False
+        async with agent.change() as change:
+            is_resumed = not change.seat.is_watched
+            if self.wants_launch() and not is_resumed:
+                change.set_state("held", _HALTED)
+                self.back_off("held")
+        return True
 
     async def commit_launch(
         self,

@@ -28,6 +28,9 @@ class Headless(Backend):
         self._keeper = context.keeper(agent)
 
     async def launch(self) -> None:
+        if await self.defer_launch():
+            return
+
         async def prepare() -> None:
             self._keeper.discard()
             # A spool that came back after a power cut would be read as the new launch's.
@@ -35,6 +38,7 @@ class Headless(Backend):
 
         def record(change: Change, plan: launching.Plan) -> None:
             assert plan.engine.dialogue is not None
+            change.revise_seat(is_watched=False)
             dialogue.open_launch(change, plan.engine.dialogue, plan.setup)
 
         if orders := await self.commit_launch(prepare, record, aftermath.cannot_launch):
@@ -94,6 +98,8 @@ class Headless(Backend):
             "%s: engine ended (%s), now %s", agent.id, end and end.cause, agent.ledger.state
         )
         is_held = agent.ledger.state == "held" and not agent.ledger.is_rationed
+        if launch.failure and launch.failure.code == Code.CREDENTIAL_REQUIRED and not launch.ready:
+            self.context.stagger.login_failed(agent.spec)
         if is_held and launch.ready:
             agent.launch_at = math.inf  # Only a prompt could tell whether the account is back.
         elif is_held or (launch.ending is None and agent.is_probed):

@@ -95,8 +95,17 @@ class Session:
             change.ledger.offset = self._position - self._lines.unfinished
         if before.running and not agent.ledger.running:
             agent.setbacks = 0
+            self._note_login(before.running.number)
         if before.background and not agent.ledger.background:
             agent.lifecycle.background_ended(trio.current_time())
+
+    def _note_login(self, ended: int) -> None:
+        """Only a turn shows whether some engines are logged in."""
+        agent, stagger = self._agent, self._context.stagger
+        if agent.ledger.outcome == "done":
+            stagger.login_worked(agent.spec)
+        elif (error := agent.store.ended(ended).error) and error.code == Code.CREDENTIAL_REQUIRED:
+            stagger.login_failed(agent.spec)
 
     async def _meet(self, link: Link) -> None:
         agent = self._agent

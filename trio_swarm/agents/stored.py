@@ -99,7 +99,7 @@ class Seat(Struct, frozen=True, omit_defaults=True):
     pane: str | None = None
     socket: str | None = None
     is_watched: bool = False
-    """It is being restored, so it must stay up for a while to count as started."""
+    """It is being restored, so it waits for its slot, and in a pane must stay up for a while."""
     was_resumed: bool = False
     is_last_try: bool = False
     is_demoted: bool = False

@@ -83,8 +83,9 @@ async def _settle(roster: Roster, agent: Agent, may_launch: bool) -> None:
             async with agent.change() as change:
                 if state := verdict(change.spec, change.ledger, may_launch=may_launch):
                     change.set_state(state)
-                    is_engine = change.spec.terminal and not change.is_plain_terminal
-                    change.revise_seat(is_watched=is_engine)
+                    is_shell = change.spec.engine == "shell" or change.is_plain_terminal
+                    is_wanted = change.spec.terminal or state == "starting"
+                    change.revise_seat(is_watched=is_wanted and not is_shell)
                 change.repeat_state()
             agent.is_surveyed = True
         except OSError:  # A full disk.

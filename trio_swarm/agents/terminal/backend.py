@@ -18,30 +18,17 @@ from trio_swarm.system.tmux import NoAnswerError, Pane
 logger = logging.getLogger(__name__)
 
 _FALSE_STARTS = 2
-_HALTED = Reason(
-    Code.CREDENTIAL_REQUIRED, "Not launched yet: the engines restored before it could not log in."
-)
 
 
 class Terminal(Backend):
     def __init__(self, agent: Agent, context: Context) -> None:
         super().__init__(agent, context)
         self._handle = context.pane(agent)
-        self._has_slot = False
 
     async def launch(self) -> None:
-        agent, stagger, seat = self.agent, self.context.stagger, self.agent.ledger.seat
-        is_first_try = seat.is_watched and agent.ledger.state == "starting" and not agent.setbacks
-        if is_first_try and not self._has_slot:
-            self._has_slot, agent.launch_at = True, stagger.take_slot()
+        if await self.defer_launch():
             return
-        self._has_slot = False
-        if is_first_try and stagger.is_halted:
-            async with agent.change() as change:
-                if self.wants_launch():
-                    change.set_state("held", _HALTED)
-            self.back_off("held")
-            return
+        agent = self.agent
         token, dead = secrets.token_hex(8), None
 
         async def prepare() -> None:
@@ -137,7 +124,7 @@ class Terminal(Backend):
         state, reason = agent.ledger.state, agent.ledger.reason
         logger.info("%s: pane %s, now %s", agent.id, end.how, state)
         if reason and reason.code == Code.CREDENTIAL_REQUIRED:
-            self.context.stagger.login_failures += 1
+            self.context.stagger.login_failed(agent.spec)
         if state == "held" or never_started:
             self.back_off(state)
         if agent.is_probed and end.how == "lost" and not launch.ending:

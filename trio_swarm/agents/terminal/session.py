@@ -98,12 +98,14 @@ class PaneSession:
         is_fresh = not await self.read_signals()
         if not is_fresh:
             self._stir()
-        was_watched = agent.ledger.seat.is_watched
+        was_watched, was_ready = agent.ledger.seat.is_watched, self._launch.ready
         async with agent.change() as change:
             may_type = is_fresh and not self._context.is_closing and self._context.may_start(agent)
             action = self._decide(change, pane, may_type=may_type)
         if was_watched and self._launch.ready:
-            self._context.stagger.login_failures = agent.setbacks = 0
+            agent.setbacks = 0
+        if self._launch.ready and not (was_ready or agent.ledger.is_plain_terminal(agent.spec)):
+            self._context.stagger.login_worked(agent.spec)
         if isinstance(action, pilot.Press):
             await self._handle.press(token, pane, action.keys)
         elif action and await self._handle.type(token, pane, action.text) and action.ends_turn:
