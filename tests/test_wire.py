@@ -111,6 +111,19 @@ def test_requests_take_effect_in_order_and_a_slow_one_holds_up_no_other(machine)
         assert json.loads(replies.read())["result"]["status"] == "done"
 
 
+@pytest.mark.slow
+def test_running_a_job_whose_agent_does_not_answer_holds_up_no_other_request(machine):
+    machine.spawn("sleep 300")
+    machine.reaches(phase="working")
+    machine.call("job.add", name="j", agent="a", cron="@yearly", prompt="true")
+    keeper = psutil.Process(machine.keeper_pid())
+    machine.kill_daemon()
+    keeper.suspend()
+    with machine.socket() as raw, raw.makefile("rb") as replies:
+        raw.sendall(request("job.run", job="j") + b"\n" + PING + b"\n")
+        assert json.loads(replies.readline()) == PONG
+
+
 def test_a_subscription_outlasts_a_half_close_and_ends_with_the_hang_up(machine):
     machine.spawn()
     machine.reaches(state="live")

@@ -32,7 +32,10 @@ async def remove(call: Call, asked: methods.RemoveJob) -> methods.RemovedJob:
 
 @handler
 async def run(call: Call, asked: methods.RunJob) -> records.Run:
-    return await call.services.jobs.fire_now(call.services.jobs.book.find(asked.job))
+    entry = call.services.jobs.book.find(asked.job)
+    if (agent := call.roster.agents.get(entry.record.agent)) and not agent.is_surveyed:
+        call.step_aside()  # It waits for the survey, which a silent keeper can hold up.
+    return await call.services.jobs.fire_now(entry)
 
 
 @handler
