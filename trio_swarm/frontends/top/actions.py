@@ -169,13 +169,13 @@ class Actions:
     def diff(self, row: Row) -> None:
         async def diff() -> None:
             changes = await self._call(row, "agent.diff", repeat=True)
-            if not changes["files_changed"]:
+            omissions = worktree.omissions(changes)
+            if not (changes["files_changed"] or omissions):
                 return self.say(f"{row.name} has no changes that its base lacks.")
             page = list(patches.coloured((changes["patch"] or "").removesuffix("\n").split("\n")))
             if changes["next"]:
                 page.append((f"… `swarm diff {row.name}` has the rest.", "yellow"))
-            for path in changes["left_out"]:
-                page.append((f"{path} is a repository of its own, and is left out.", "yellow"))
+            page += [(omission, "yellow") for omission in omissions]
             title = wording.joined(row.name, row.agent["branch"], worktree.size(changes))
             self.show(Reader(title, page, ("m", "merge", lambda: self.show(self.merge(row)))))
             return None
@@ -205,11 +205,7 @@ class Actions:
             merged = await self._call(row, "agent.merge", env=env, **options)
         finally:
             self.board.note = None
-        if commit := merged["commit"]:
-            where = f"{merged['into']} as {commit[:10]}"
-            self.say(f"Merged {row.name} into {where}: {worktree.size(merged)}.")
-        else:
-            self.say(f"Nothing to merge: {merged['into']} has all the work of {row.name}.")
+        self.say(worktree.outcome(row.name, merged))
 
     async def _cancel_turn(self, row: Row, turn: Json) -> None:
         which = f"{turn['id']} of {row.name}"

@@ -74,16 +74,18 @@ def merge(args: Args) -> int:
             raise SwarmError(error.code, f"{error} {unsure}") from None
     if args.json:
         output.print_json(merged)
-    elif merged["commit"] is None:
-        output.say(
-            f"Nothing to merge: {merged['into']} has all that git sees in the worktree of {name}."
-        )
-    else:
-        output.say(
-            f"Merged {name} into {merged['into']} as {merged['commit'][:10]}: {size(merged)}."
-        )
+        return output.DONE
+    output.say(outcome(name, merged))
+    if merged["commit"]:
         output.hint(f"`swarm rm {name}` removes the agent and its worktree.")
     return output.DONE
+
+
+def outcome(name: str, merged: Json) -> str:
+    into = merged["into"]
+    if commit := merged["commit"]:
+        return f"Merged {name} into {into} as {commit[:10]}: {size(merged)}."
+    return f"Nothing to merge: {into} has all that git sees in the worktree of {name}."
 
 
 def size(changes: Json) -> str:
