@@ -4,14 +4,17 @@ import contextlib
 import os
 import random
 import signal
+import sys
 
 import psutil
 import pytest
 
 from tests.support.engines import NAMES
+from tests.support.machine import CHECKOUT
 from tests.support.needs import need
 from tests.support.terminal import Terminal
 from tests.support.waiting import is_alive, pid_in, until
+from trio_swarm.agents.terminal.handle import hook_command
 
 pytestmark = pytest.mark.slow
 
@@ -34,6 +37,23 @@ def mine(machine):
     need("tmux")
     machine.install("mine", PROGRAM)
     machine.configure(SETTINGS)
+
+
+def test_a_pane_and_its_hooks_need_nothing_from_an_installation_that_an_upgrade_removes(machine):
+    machine.spawn(engine="mine", terminal=True)
+    machine.shows("started with")
+    started_by = machine.tmux("list-panes", "-aF", "#{pane_start_command}")
+    hook = hook_command(str(machine.folder()))
+    for ours in (str(CHECKOUT), sys.prefix):
+        assert ours not in started_by + hook
+    machine.run(
+        "sh",
+        "-c",
+        hook,
+        input='{"said": "so"}',
+        env=psutil.Process(machine.agent()["pid"]).environ(),
+    )
+    assert "said" in (machine.folder() / "pane/signals").read_text()
 
 
 def test_awkward_folders_arguments_and_prompts_stay_text_and_secrets_stay_out_of_tmux(machine):

@@ -1,5 +1,6 @@
 """One agent's pane, and the files through which it talks to the daemon. All the I/O is here.
 
+pane/run.py    what starts the pane's program, and what its hooks run
 pane/orders    a FIFO that gives the pane its command line and environment
 pane/started   there once it has them
 pane/signals   what the engine's hooks have said, a JSON line each
@@ -14,6 +15,7 @@ import shlex
 import shutil
 import sys
 from collections.abc import Callable
+from pathlib import Path
 
 import psutil
 import trio
@@ -28,11 +30,17 @@ from trio_swarm.system.tmux import NoAnswerError, Pane, Tmux
 _START_SECONDS = 20
 _READ_BYTES = 256 * 1024
 _SHORTEST_SECRET = 12
-_PYTHON = (sys.executable, "-I", "-S", pane_program.__file__)
+# A pane outlives our installation and its virtual environment, so it needs nothing from them.
+_PYTHON = getattr(sys, "_base_executable", sys.executable)
+_PANE_PROGRAM = Path(pane_program.__file__).read_bytes()
 
 
 def hook_command(agent_folder: str) -> str:
-    return shlex.join([*_PYTHON, "hook", os.path.join(agent_folder, "pane")])
+    return shlex.join(_command("hook", os.path.join(agent_folder, "pane")))
+
+
+def _command(verb: str, folder: str) -> list[str]:
+    return [_PYTHON, "-I", "-S", f"{folder}/run.py", verb, folder]
 
 
 class PaneHandle:
@@ -63,11 +71,12 @@ class PaneHandle:
         for name in ("orders", "nudge"):
             os.mkfifo(f"{self._folder}/{name}", 0o600)
         os.close(files.open_private(f"{self._folder}/signals", os.O_WRONLY | os.O_CREAT))
+        await trio.to_thread.run_sync(files.replace, f"{self._folder}/run.py", _PANE_PROGRAM)
         await trio.to_thread.run_sync(files.sync, self._store.folder)
 
     async def start(self, token: str, orders: bytes, dead: Pane | None, *, has_shell: bool) -> None:
         """In the `dead` pane if there is one, since a person may be looking at it."""
-        command = [*_PYTHON, "start", self._folder, token]
+        command = [*_command("start", self._folder), token]
         self._secrets = {os.fsdecode(orders.split(b"\0")[2])}
         async with trio.lowlevel.FdStream(os.open(f"{self._folder}/orders", os.O_RDWR)) as fifo:
             if dead is None:
