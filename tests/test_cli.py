@@ -49,7 +49,7 @@ def test_json_gives_one_value_for_each_verb(machine):
 @pytest.mark.parametrize(
     "words",
     [(), ("frob",), ("daemon",), ("run", "two", "words"), ("run", "--", "task"),
-     ("set", "a"), ("call", "x", "{"),
+     ("set", "a"), ("call", "x", "{"), ("show", ""), ("rm", "a", ""),
      ("wait", "--timeout", "soon", "a"), ("logs", "-n", "-1", "a")],
 )  # fmt: skip
 def test_wrong_usage_exits_2_and_starts_nothing(machine, words):
@@ -136,6 +136,21 @@ def test_logs_n_gives_the_last_lines_or_events(machine):
     assert machine.run("sh", "-c", "swarm logs a | head -n 1").stderr == ""
 
 
+@pytest.mark.parametrize("follower", ["logs -f a", "call events.subscribe"])
+def test_a_follower_ends_when_its_reader_leaves_though_nothing_more_happens(machine, follower):
+    machine.spawn("echo hi")
+    machine.wait()
+    follow = machine.start("swarm", *follower.split())
+    until(lambda: re.search("t1 done|subscription", follow.stdout.readline()))
+    follow.stdout.close()
+    assert (follow.wait(30), follow.stderr.read()) == (1, "")
+
+
+def test_output_that_cannot_be_written_is_one_plain_error(machine):
+    said = machine.run("sh", "-c", "swarm socket > /dev/full", status=1).stderr
+    assert said == "swarm: [Errno 28] No space left on device\n"
+
+
 def test_removing_one_agent_twice_does_not_reach_another_by_prefix(machine):
     machine.spawn(name="web")
     machine.spawn(name="web-2")
@@ -159,6 +174,8 @@ def test_attach_from_a_pipe_shows_the_past_then_sends_each_line(machine):
     machine.spawn("echo past")
     machine.wait()
     assert machine.swarm("attach", "a", input="echo one\necho two").stdout == "past\none\ntwo\n"
+    said = machine.swarm("attach", "a", input="false\ntrue", status=1).stderr
+    assert said.endswith("Detached from a.\n")
 
 
 def test_doctor_names_a_damaged_record_and_a_missing_engine_with_their_cures(machine):

@@ -4,12 +4,16 @@ import json
 import os
 import re
 import sys
+from collections.abc import Iterable
 from typing import TextIO
 
 from trio_swarm.client.route import aimed_at, defaults
 
 DONE, FAILED, WRONG_USAGE, BLOCKED, CUT_SHORT, TIMED_OUT, DETACHED = 0, 1, 2, 3, 4, 124, 130
 EXIT_STATUS = {"done": DONE, "failed": FAILED, "cancelled": CUT_SHORT, "interrupted": CUT_SHORT}
+WORST_FIRST = ("failed", "interrupted", "cancelled", "done")
+READER_SECONDS = 1
+"""How often a command that follows for ever checks that its output is still read."""
 
 BOLD, DIM, RED, GREEN, YELLOW, CYAN = "1", "2", "31", "32", "33", "36"
 COLOURS = {
@@ -68,7 +72,26 @@ def aside(text: str, style: str | None = DIM) -> None:
 
 
 def complain(text: str) -> None:
+    try:
+        sys.stdout.flush()
+    except OSError:  # Perhaps the very complaint. What is buffered would fail again at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     hint(f"swarm: {text}", RED)
+
+
+def check_for_reader() -> None:
+    """A pipe's writer learns that the reader has left only by writing, which may be never."""
+    import select  # The other verbs need not pay for it.
+
+    pipe = select.poll()
+    pipe.register(sys.stdout, 0)
+    if any(news & (select.POLLERR | select.POLLHUP) for _, news in pipe.poll(0)):
+        raise BrokenPipeError
+
+
+def exit_status(outcomes: Iterable[str]) -> int:
+    """By the worst of them."""
+    return EXIT_STATUS[min(outcomes, key=WORST_FIRST.index, default="done")]
 
 
 def print_json(value: object, indent: int | None = None) -> None:

@@ -68,6 +68,8 @@ def aimed(text: str) -> str:
 def settle(args: Args) -> str | None:
     """The command's host. It is taken off the agents' names, unless they are on several."""
     fields = [name for name in (*_EXISTING, *getattr(args, "agent_fields", ())) if name in args]
+    if "" in (*map(vars(args).get, _EXISTING), *(args.agents if _names_several(args) else ())):
+        args.parser.error("a name is empty")
     single = {name: split(word) for name in fields if (word := getattr(args, name))}
     several = [split(word) for word in args.agents] if _names_several(args) else []
     named = set()

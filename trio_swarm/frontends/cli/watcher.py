@@ -1,5 +1,6 @@
 """Follow an agent in the foreground: its transcript, a sign of life, and its requests inline."""
 
+import contextlib
 import math
 import sys
 import time
@@ -69,6 +70,11 @@ class Watcher:
             self._began = time.monotonic()
         if show:
             self.transcript.show(event)
+
+    def refresh(self) -> None:
+        """What a turn's end did to the agent is told after it, and has not been taken yet."""
+        with contextlib.suppress(SwarmError):  # The outcome is known, and stands.
+            self.agent = self.client.call("agent.get", agent=self.agent["id"])
 
     def show_status(self) -> None:
         doing = self.agent["phase" if self.agent["state"] == "live" else "state"]

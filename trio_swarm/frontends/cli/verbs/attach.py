@@ -27,6 +27,7 @@ class Chat:
         self._connection = 0
         self._sent: set[str] = set()
         """Our turns that have not ended."""
+        self._outcomes: list[str] = []
         self.watcher = Watcher(client, agent, self._seq)
         if self._seq:
             output.hint(f"Earlier events are left out. `swarm logs {agent['name']}` has them all.")
@@ -48,6 +49,12 @@ class Chat:
                 self._take(watcher.feed.next())
             elif line := self._read(is_person):
                 self._obey(line + "\n" + keyboard.rest_of_paste() if is_person else line, is_person)
+
+    def exit_status(self) -> int:
+        """A script is told how its prompts ended. A person has seen that."""
+        if self.watcher.keyboard.is_person():
+            return output.DONE
+        return output.DETACHED if self._sent else output.exit_status(self._outcomes)
 
     def _read(self, is_person: bool) -> str | None:
         watcher = self.watcher
@@ -85,8 +92,9 @@ class Chat:
         if event is not None:
             self._seq = event["seq"]
             self.watcher.take(event, show=True)
-            if event["type"] == "turn.ended":
-                self._sent.discard(event["turn"])
+            if event["type"] == "turn.ended" and event["turn"] in self._sent:
+                self._sent.remove(event["turn"])
+                self._outcomes.append(event["status"])
         return event is not None
 
     def _stay_attached(self) -> bool:
@@ -98,7 +106,7 @@ class Chat:
         return True
 
 
-def attach(args: Args) -> None:
+def attach(args: Args) -> int:
     if args.json:
         args.parser.error("a chat has no JSON form: use `swarm logs -f --json`")
     with BlockingClient() as client:
@@ -108,6 +116,7 @@ def attach(args: Args) -> None:
         chat = Chat(client, agent)
         try:
             chat.run()
+            chat.watcher.refresh()
         except KeyboardInterrupt:
             pass
         finally:
@@ -115,3 +124,4 @@ def attach(args: Args) -> None:
     agent = chat.watcher.agent
     is_busy = agent["phase"] in ("queued", "working", "blocked")
     output.hint(f"Detached from {agent['name']}{', which goes on working' if is_busy else ''}.")
+    return chat.exit_status()

@@ -132,7 +132,9 @@ def call(args: Args) -> None:
         output.print_json(client.call(args.method, **params), indent)
         while args.method == "events.subscribe":
             sys.stdout.flush()
-            output.print_json(client.next_event())
+            while (event := client.next_event(output.READER_SECONDS)) is None:
+                output.check_for_reader()
+            output.print_json(event)
 
 
 def socket(args: Args) -> None:

@@ -40,8 +40,8 @@ def logs(args: Args) -> None:
         while args.follow or seq < last:
             if (event := feed.next(0)) is None:
                 screen.flush()
-                event = feed.next()
-            assert event is not None
+                while (event := feed.next(output.READER_SECONDS)) is None:
+                    output.check_for_reader()
             show(event)
             seq = event["seq"]
             if event["type"] == "agent.removed":

@@ -155,11 +155,12 @@ def _submit(client: BlockingClient, method: str, params: Json) -> Json:
 
 
 def follow(client: BlockingClient, agent: Json, turn: str, after: int, args: Args) -> int:
-    watcher, name = Watcher(client, agent, after, quiet=args.json), agent["name"]
+    watcher = Watcher(client, agent, after, quiet=args.json)
     try:
         status = watcher.follow_turn(turn)["status"]
     except KeyboardInterrupt:
         watcher.screen.end_line()
+        name = watcher.agent["name"]
         output.hint(f"\nDetached. {name} goes on working.", None)
         output.hint(f"`swarm logs -f {name}` follows it; `swarm cancel {name}` ends the turn.")
         return output.DETACHED
@@ -167,11 +168,14 @@ def follow(client: BlockingClient, agent: Json, turn: str, after: int, args: Arg
         watcher.screen.end_line()
         if error.code not in (Code.DAEMON_NOT_RUNNING, *HOST_FAILURES):
             raise
-        raise SwarmError(error.code, f"{error} `swarm wait {name}` gets the outcome.") from None
+        cure = f"`swarm wait {watcher.agent['name']}` gets the outcome."
+        raise SwarmError(error.code, f"{error} {cure}") from None
     if args.json:
         output.print_json(client.call_until_answered("turn.get", agent=agent["id"], turn=turn))
-    elif watcher.agent["background"]:
-        output.hint(f"Background work goes on. `swarm logs -f {name}` follows it.")
+        return output.EXIT_STATUS[status]
+    watcher.refresh()
+    if watcher.agent["background"]:
+        output.hint(f"Background work goes on. `swarm logs -f {watcher.agent['name']}` follows it.")
     return output.EXIT_STATUS[status]
 
 

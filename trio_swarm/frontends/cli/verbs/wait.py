@@ -12,8 +12,6 @@ from trio_swarm.frontends.cli.parsing import Args, Verbs
 from trio_swarm.frontends.cli.screen import Screen
 from trio_swarm.frontends.cli.times import seconds
 
-_WORST_FIRST = ("failed", "interrupted", "cancelled", "done")
-
 
 def add_verbs(verbs: Verbs) -> None:
     parser = verbs.add_for_agent(
@@ -130,7 +128,7 @@ def wait(args: Args) -> int:
         output.print_json({"turns": waiting.ended + unfinished})
     elif args.json:
         output.print_json(unfinished[0] if unfinished else worst)
-    return status or output.EXIT_STATUS[worst["status"] if worst else "done"]
+    return status or output.exit_status(turn["status"] for turn in waiting.ended)
 
 
 def _with_host(host: str | None, turn: Json) -> Json:
@@ -139,4 +137,5 @@ def _with_host(host: str | None, turn: Json) -> Json:
 
 def _worst(turns: list[Json]) -> Json | None:
     """Of several that are as bad, the latest."""
-    return min(reversed(turns), key=lambda turn: _WORST_FIRST.index(turn["status"]), default=None)
+    rank = output.WORST_FIRST.index
+    return min(reversed(turns), key=lambda turn: rank(turn["status"]), default=None)
