@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import json
 import os
 import statistics
 import time
@@ -96,6 +97,49 @@ def scale():
         compare(measure, small[measure], large[measure])
 
 
+def jobs_due_together(count):
+    """Seconds for each. Every job has its own sleeping agent, and most must wait for a place."""
+    with rig.scratch_machine() as machine:
+        stored.store_agents(machine, count)
+        for name in stored.names(count):
+            machine.call("job.add", name=name, agent=name, cron="@yearly", prompt="true")
+        machine.swarm("daemon", "stop")
+        missed = {"planned_at": "2019-12-31T00:00:00Z", "next_at": "2020-01-01T00:00:00Z"}
+        for path in (machine.state / "jobs").iterdir():
+            path.write_text(json.dumps(json.loads(path.read_text()) | missed))
+
+        def until_all_have_run(line):
+            jobs, ended = line.call("events.subscribe", types=["job.updated"])["jobs"], {}
+            while len(ended) < count:
+                job = jobs.pop() if jobs else line.read()["event"]["job"]
+                if job["last_run"] and job["last_run"]["ended_at"]:
+                    ended[job["name"]] = job["last_run"]["status"]
+            assert set(ended.values()) == {"done"}
+
+        return stored.start_up(machine, until_all_have_run) / count
+
+
+def long_queue(count):
+    """Seconds to queue a prompt behind that many, and for each to run."""
+    with rig.scratch_machine() as machine:
+        os.mkfifo(gate := machine.root / "gate")
+        child = rig.install_child(machine, "child", f"cat {gate}; {ANSWERING}")
+        (swarm := Swarm(machine, child, 1)).launch()
+        call = functools.partial(swarm.line.call, agent="child-0")
+        sends = [timed(lambda: call("agent.send", prompt="p")) for _ in range(count)]
+        drained = timed(lambda: (gate.write_text(""), call("turn.wait")))
+        assert call("agent.get")["phase"] == "done"
+        return statistics.median(sends[-21:]), drained / count
+
+
+def backlog():
+    rig.header("Cost", "A tenth of that", f"{JOBS:,} jobs, {TURNS:,} prompts", "Growth")
+    compare("A job, when all fall due together", *map(jobs_due_together, (JOBS // 10, JOBS)))
+    small, large = long_queue(TURNS // 10), long_queue(TURNS)
+    compare("Queue a prompt behind the rest", small[0], large[0])
+    compare("A turn from that queue", small[1], large[1])
+
+
 def flood():
     with rig.scratch_machine() as machine:
         os.mkfifo(pipe := machine.root / "pipe")
@@ -184,7 +228,7 @@ def many_turns():
 
 
 def main(only):
-    for measure in (scale, flood, big_log, many_turns):
+    for measure in (scale, backlog, flood, big_log, many_turns):
         if only in measure.__name__:
             measure()
             print()

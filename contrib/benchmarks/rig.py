@@ -6,6 +6,7 @@ import os
 import shutil
 import socket
 import statistics
+import struct
 import tempfile
 import time
 from pathlib import Path
@@ -100,7 +101,9 @@ class Line:
         self.socket = socket.socket(socket.AF_UNIX)
         self.socket.settimeout(PATIENCE_SECONDS)
         self.socket.connect(str(path))
-        self.socket.settimeout(None)
+        self.socket.settimeout(None)  # Python's own timeout would add a poll to each read.
+        patience = struct.pack("ll", PATIENCE_SECONDS, 0)
+        self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, patience)
         self._lines = self.socket.makefile("rb", buffering=2**18)
 
     def send(self, method, **params):

@@ -163,7 +163,7 @@ def latency():
 def starting():
     with rig.scratch_machine() as empty, rig.scratch_machine() as full:
         stored.store_agents(full, STORED)
-        last = f"a{STORED - 1:07}"
+        last = stored.names(STORED)[-1]
         starts = {
             "": lambda: stored.start_up(full, lambda line: line.call("agent.get", agent=last)),
             "with none": lambda: stored.start_up(empty),

@@ -9,6 +9,11 @@ from contrib.benchmarks.rig import Line, wait_for
 from tests.support.waiting import is_alive
 
 
+def names(count):
+    """As long as "original", so that the log's offsets hold."""
+    return [f"a{number:07}" for number in range(count)]
+
+
 def store_agents(machine, count):
     """Copies of one real agent that took a turn and fell asleep. It leaves no daemon running."""
     machine.configure("lifecycle.idle_linger = 0")
@@ -17,10 +22,11 @@ def store_agents(machine, count):
     wait_for(lambda: '"asleep"' in (machine.state / "agents" / id_ / "meta.json").read_text())
     machine.swarm("daemon", "stop")
     original = machine.state / "agents" / id_
-    files = {path.name: path.read_bytes() for path in original.iterdir() if path.is_file()}
-    for number in range(count):
-        name = f"a{number:07}"  # As long as "original", so that the log's offsets hold.
-        (folder := original.with_name(id_.replace("original", name))).mkdir()
+    paths = (path for path in original.rglob("*") if path.is_file())
+    files = {path.relative_to(original): path.read_bytes() for path in paths}
+    for name in names(count):
+        folder = original.with_name(id_.replace("original", name))
+        (folder / "engine").mkdir(parents=True)
         for file, data in files.items():
             (folder / file).write_bytes(data.replace(b"original", name.encode()))
     shutil.rmtree(original)
