@@ -13,6 +13,8 @@ from trio_swarm.frontends.cli import output, table
 HOLD = "echo $$ > held; until [ -e go ]; do sleep 0.02; done"
 BLOCK = "ask('1', 'make deploy'); hear(); done()"
 
+pytestmark = pytest.mark.slow
+
 
 def test_run_prints_the_reply_alone_on_stdout_and_exits_by_the_outcome(machine):
     ran = machine.swarm("run", "-e", "shell", "-", input="echo from stdin")

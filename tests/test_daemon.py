@@ -77,6 +77,7 @@ def test_a_closed_terminal_ends_neither_the_daemon_nor_the_turn(machine):
     assert (machine.wait()["status"], machine.daemon_pid()) == ("done", daemon)
 
 
+@pytest.mark.slow
 def test_an_idle_daemon_and_keeper_do_not_wake(machine):
     machine.spawn("true")
     machine.wait()

@@ -79,6 +79,7 @@ def test_a_large_prompt_arrives_whole_and_long_output_is_split_but_complete(mach
     until(lambda: len(list((machine.folder() / "keeper").glob("spool-*"))) <= 2)
 
 
+@pytest.mark.slow
 def test_a_job_that_outlives_its_script_is_background_work_until_cancelled(machine):
     machine.configure("[lifecycle]\nidle_linger = 0")
     machine.spawn("(until [ -e go ]; do sleep 0.02; done; echo late; sleep 300) & echo $! > job")
