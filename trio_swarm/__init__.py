@@ -1,3 +1,3 @@
 """A daemon that keeps coding agents working. Programs reach it through `trio_swarm.client`."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

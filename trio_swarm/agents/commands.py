@@ -66,7 +66,10 @@ async def answer(agent: Agent, asked: methods.Answer) -> None:
         if change.launch.ending or agent.lifecycle.stage is Stage.RETIRING:
             gone = f"The engine that asked {request.id} is ending, and would not get the answer."
             raise SwarmError(Code.REQUEST_NOT_FOUND, gone)
-        dialogue.answer(change, request, _fitting_answer(request, asked, change.spec.name))
+        given = _fitting_answer(request, asked, change.spec.name)
+        if request.secret and given.allow and given.text:
+            given = Answer(allow=True, text=agent.store.secret_answers.keep(given.text))
+        dialogue.answer(change, request, given)
 
 
 async def cancel(agent: Agent, only: int | None = None, why: Reason | None = None) -> int | None:
@@ -185,6 +188,8 @@ def _fitting_answer(request: Request, asked: methods.Answer, name: str) -> Answe
     if not (asked.text or "").strip():
         cure = f"Use `swarm answer {name} TEXT`."
         raise SwarmError(Code.WRONG_ANSWER, f"{name} asks a question: {request.title}\n{cure}")
+    if asked.verbatim:
+        return Answer(allow=True, text=asked.text)
     choices = {str(number): option for number, option in enumerate(request.options, 1)}
     choices |= {option: option for option in request.options}
     return Answer(allow=True, text=choices.get(asked.text or "", asked.text))

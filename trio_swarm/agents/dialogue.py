@@ -66,7 +66,8 @@ def cancel(change: Change) -> None:
 def answer(change: Change, request: Request, given: Answer, *, timed_out: bool = False) -> None:
     outcome: events.Closure = "allowed" if request.kind == "approval" else "answered"
     outcome = outcome if given.allow else "denied"
-    ref = turns.close_request(change, request.id, outcome, given.text, timed_out=timed_out)
+    logged = None if request.secret and given.allow else given.text
+    ref = turns.close_request(change, request.id, outcome, logged, timed_out=timed_out)
     if given.always and _digest(request) not in change.ledger.allowed:
         change.ledger.allowed += (_digest(request),)
     with _resumed(change) as (dialogue, report):
@@ -188,18 +189,25 @@ class Recorder:
         change.add(events.ToolEnded(*change.head(turn), call=call, ok=bool(ok), output=last))
 
     def ask(
-        self, ref: str, kind: RequestKind, title: str, detail: str, options: Sequence[str] = ()
+        self,
+        ref: str,
+        kind: RequestKind,
+        title: str,
+        detail: str,
+        options: Sequence[str] = (),
+        *,
+        secret: bool = False,
     ) -> None:
         ref, title, detail, *options = _checked([ref, title, detail, *options], list[str])
         self.withdraw(ref)  # An answer to an earlier one of that name would go to this one.
-        turns.open_request(self._change, ref, kind, title, detail, options)
+        turns.open_request(self._change, ref, kind, title, detail, options, secret=bool(secret))
 
     def withdraw(self, ref: str) -> None:
         for request, known in self._change.launch.refs.items():
             if known == ref:
                 turns.close_request(self._change, request, "withdrawn")
 
-    def usage(self, usage: Usage) -> None:
+    def usage(self, usage: Usage, model: str | None = None) -> None:
         try:
             usage = _checked(usage, Usage)
             if any(amount != as_amount(amount) for amount in astuple(usage)):
@@ -207,7 +215,8 @@ class Recorder:
         except ValueError as error:  # The end of the turn often follows.
             return self.notice(f"The engine reported usage of unknown shape: {error}.")
         head = self._change.head(self._change.running_turn)
-        return self._change.add(events.Used(*head, usage=usage))
+        model = model if isinstance(model, str) and model else None
+        return self._change.add(events.Used(*head, usage=usage, model=model))
 
     def background(self, tasks: Sequence[str]) -> None:
         turns.set_background(self._change, _checked(tasks, list[str]))

@@ -95,6 +95,8 @@ class Session:
             change.ledger.offset = self._position - self._lines.unfinished
         if before.running and not agent.ledger.running:
             agent.setbacks = 0
+            if not agent.ledger.background:  # A background task may not have its answer yet.
+                agent.store.secret_answers.forget()
             self._note_login(before.running.number)
         if before.background and not agent.ledger.background:
             agent.lifecycle.background_ended(trio.current_time())
@@ -167,7 +169,7 @@ class Session:
         agent, store = self._agent, self._agent.store
         if link.delivered < self._launch.frames and not link.ending:
             for frame in store.log.frames_after(link.delivered):
-                link.send_input(frame)
+                link.send_input(store.secret_answers.fill_in(frame))
         if self._position - self._seen >= program.SEGMENT:
             self._seen = self._position
             link.seen(self._position)

@@ -18,6 +18,7 @@ from msgspec.structs import asdict
 
 from trio_swarm.agents.ledger import Ledger, revise, turn_id, turn_number
 from trio_swarm.agents.log import EventLog
+from trio_swarm.agents.secret_answers import SecretAnswers
 from trio_swarm.agents.stored import Commit, Spec
 from trio_swarm.agents.turn_index import TurnIndex
 from trio_swarm.protocol import codec, events
@@ -45,6 +46,7 @@ class Store:
         self.folder = folder
         self.log = EventLog(f"{folder}/events.jsonl", 0)
         self.index = TurnIndex(f"{folder}/turns.idx")
+        self.secret_answers = SecretAnswers(f"{folder}/keeper")
         self.checkpointed = 0
         self._meta = f"{folder}/meta.json"
         self._env = f"{folder}/env.json"

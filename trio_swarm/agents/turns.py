@@ -111,9 +111,16 @@ def end_queued(
 
 
 def open_request(
-    change: Change, ref: str, kind: RequestKind, title: str, detail: str, options: Sequence[str]
+    change: Change,
+    ref: str,
+    kind: RequestKind,
+    title: str,
+    detail: str,
+    options: Sequence[str],
+    *,
+    secret: bool = False,
 ) -> None:
-    request = Request(f"r{change.ledger.asked + 1}", kind, title, detail, tuple(options))
+    request = Request(f"r{change.ledger.asked + 1}", kind, title, detail, tuple(options), secret)
     change.add(events.RequestOpened(*change.head(change.running_turn), request=request))
     change.revise_launch(refs=change.launch.refs | {request.id: ref})
 

@@ -90,14 +90,24 @@ class Report(Protocol):
     def tool_ended(self, call: str, ok: bool, output: str) -> None: ...
 
     def ask(
-        self, ref: str, kind: RequestKind, title: str, detail: str, options: Sequence[str] = ()
+        self,
+        ref: str,
+        kind: RequestKind,
+        title: str,
+        detail: str,
+        options: Sequence[str] = (),
+        *,
+        secret: bool = False,
     ) -> None:
-        """Open a request. `detail` shows all that would be allowed; `ref` comes back with it."""
+        """Open a request. `detail` shows all that would be allowed; `ref` comes back with it.
+
+        The answer to a `secret` question comes as a placeholder, to be sent on unchanged.
+        """
 
     def withdraw(self, ref: str) -> None: ...
 
-    def usage(self, usage: Usage) -> None:
-        """What was used since the last report."""
+    def usage(self, usage: Usage, model: str | None = None) -> None:
+        """What was used since the last report. Report each call of the model, so that caps hold."""
 
     def background(self, tasks: Sequence[str]) -> None:
         """All the work that goes on outside turns, a title each."""

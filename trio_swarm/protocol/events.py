@@ -116,6 +116,7 @@ class Used(BaseEvent, frozen=True, kw_only=True, tag="usage"):
     """Tokens and cost since the previous such event."""
 
     usage: Usage
+    model: str | None = None
 
 
 class Notice(BaseEvent, frozen=True, kw_only=True, tag="notice"):

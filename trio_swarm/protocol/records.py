@@ -58,6 +58,7 @@ class Request(Struct, frozen=True):
     title: str
     detail: str
     options: tuple[str, ...] = ()
+    secret: bool = False
 
 
 class Agent(Struct, frozen=True, kw_only=True):

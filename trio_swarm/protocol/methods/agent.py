@@ -98,6 +98,7 @@ class Answer(Method[Agent]):
     request: Word | None = None
     always: bool = False
     attachment: Word | None = None
+    verbatim: bool = False
 
 
 class Cancel(Method[Agent]):

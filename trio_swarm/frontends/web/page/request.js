@@ -114,9 +114,10 @@ export class RequestCard {
     if (this.#request.kind === "question") {
       const label = this.#request.options.length ? "Or in your own words" : "Your answer";
       const words = h("input", { placeholder: label, ariaLabel: label, required: true });
+      if (this.#request.secret) Object.assign(words, { type: "password", autocomplete: "off" });
       const onsubmit = (event) => {
         event.preventDefault();
-        this.#answer({ text: words.value });
+        this.#answer({ text: words.value, verbatim: true });
       };
       const decline = button("button", "Decline", () => ({ allow: false }));
       return h("form", { onsubmit }, words, decline, h("button.primary", "Answer"));
