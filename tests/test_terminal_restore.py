@@ -424,6 +424,55 @@ async def test_a_fresh_launch_that_exits_or_a_pane_that_vanishes_is_not_retried(
     assert (len(sim.tmux.launches), sim.tmux.panes) == (2 if how == "vanishes" else 3, [])
 
 
+async def test_an_engine_with_no_conversation_that_exits_while_settling_has_failed(sim, mock_clock):
+    sim.configure('[engines.tui]\nprotocol = "terminal"\ncommand = ["tui"]')
+    await running(sim)
+    assert sim.agent.ledger.conversation is None
+    pane = await reboot(sim)
+    await sim.run_for(SETTLE - 1)
+    pane.exit(1, "last words")
+    await sim.run_for(60)
+    assert (sim.state(), sim.agent.describe().engine) == ("failed", "tui")
+    assert reasons(sim.summary.failed) == ["ENGINE_DID_NOT_START"]
+    assert sim.agent.ledger.reason.detail.endswith("last words")
+    assert (len(sim.tmux.launches), sim.tmux.panes) == (2, [])
+
+
+async def test_a_launch_that_resumed_nothing_gets_no_fresh_retry(sim, mock_clock):
+    sim.tmux.first_screen = ""
+    await sim.spawn("task", engine="tui", terminal=True)
+    (pane,) = sim.tmux.launches
+    assert pane.argv[1:] == ["--new", sim.agent.ledger.conversation]
+    pane.exit(1, "No such conversation")
+    await sim.run_for(60)
+    assert (sim.state(), sim.tmux.launches, notices(sim)) == ("failed", [pane], [])
+    assert sim.agent.turn(1).error.code == "ENGINE_DID_NOT_START"
+
+
+async def test_a_typed_in_engine_that_exits_with_no_daemon_is_released_from_its_pane(
+    sim, mock_clock
+):
+    pane = await running(sim, "shell")
+    pane.job = (7, ["claude"])
+    pane.files["/h/.claude/sessions/7.json"] = json.dumps({"sessionId": UUID, "status": "idle"})
+    pane.show(CLAUDE_IDLE)
+    await sim.run_for(3)
+    for prompt in ("begun", "remove the build folder"):
+        await commands.send(sim.agent, prompt, None)
+    await sim.run_for(1)
+
+    def leave():
+        pane.job, pane.screen = None, "$ "
+
+    await sim.restart_daemon(meanwhile=leave)
+    await sim.run_for(5)
+    agent = sim.agent.describe()
+    assert (agent.engine, agent.pid, agent.conversation) == ("shell", pane.pid, None)
+    assert (sim.status(1), sim.status(2), pane.typed) == ("interrupted", "failed", ["begun"])
+    assert notices(sim)[-1] == f"claude left the terminal. To resume it: claude --resume {UUID}"
+    assert (sim.state(), sim.tmux.launches) == ("live", [pane])
+
+
 @pytest.mark.parametrize("how", ["stop", "remove"])
 async def test_an_agent_ended_while_watched_ends_its_watcher_silently(sim, mock_clock, how):
     await running(sim)
