@@ -7,6 +7,7 @@ import pytest
 
 from tests.support.engines import NAMES
 from tests.support.model import KEY
+from tests.support.processes import all_arguments
 from tests.support.waiting import is_alive, pid_in, until
 
 LONG_TOOL = "RUN: sh -c 'echo $$ > tool.pid; exec sleep 300'"
@@ -310,7 +311,7 @@ def test_a_profiles_key_reaches_its_gateway_and_nothing_else(machine, model, eng
         assert request["path"].startswith("/team/")
         assert request["keys"] == [GATEWAY_KEY] != [KEY]
     assert "[redacted]" in machine.events(type="tool.ended")[0]["output"]
-    assert not any(GATEWAY_KEY in " ".join(process.cmdline()) for process in machine.processes())
+    assert GATEWAY_KEY not in all_arguments(machine.processes())
     stored = (path for path in machine.state.rglob("*") if path.is_file())
     assert [path for path in stored if GATEWAY_KEY.encode() in path.read_bytes()] == []
 

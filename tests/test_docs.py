@@ -12,6 +12,7 @@ import pytest
 
 from tests.support.machine import CHECKOUT
 from tests.support.needs import need
+from tests.support.processes import all_arguments
 from trio_swarm import config
 from trio_swarm.frontends.cli.main import build_parser
 from trio_swarm.protocol import events, news, records
@@ -129,7 +130,7 @@ def test_installed_from_a_git_url_it_works_with_the_source_gone(machine, clone):
     for command in (["swarm"], ["trio-swarm"], ["python", "-m", "trio_swarm"]):
         ran = machine.run(venv / "bin" / command[0], *command[1:], "run", "-e", "shell", "echo hi")
         assert ran.stdout == "hi\n"
-    assert all(str(CHECKOUT) not in " ".join(process.cmdline()) for process in machine.processes())
+    assert str(CHECKOUT) not in all_arguments(machine.processes())
 
 
 def test_every_link_between_pages_leads_somewhere_and_the_readme_lists_every_page():

@@ -5,11 +5,11 @@ import contextlib
 import json
 import subprocess
 
-import psutil
 import pytest
 
 from tests.support.model import PINNED
 from tests.support.needs import lacks
+from tests.support.processes import command_lines
 from tests.support.waiting import is_alive, until
 
 
@@ -20,11 +20,6 @@ def acpx(machine, model):
         lacks("the pinned acpx (contrib/install-engines)")
     # No short --ttl: acpx refuses a prompt that comes while its background process is retiring.
     return (PINNED / "acpx", "--agent", "swarm acp -e claude", "--approve-all")
-
-
-def is_bridge(process):
-    with contextlib.suppress(psutil.NoSuchProcess):
-        return "acp" in process.cmdline()
 
 
 class Client:
@@ -122,7 +117,7 @@ def test_acpx_approves_is_killed_mid_turn_and_comes_back(machine, model, acpx):
 
     leaving = machine.start(*acpx, "prompt", said[1])
     until(lambda: "before the gate" in machine.text("run"))
-    (bridge,) = filter(is_bridge, machine.processes())
+    (bridge,) = (each for each, argv in command_lines(machine.processes()).items() if "acp" in argv)
     (its_owner,) = {bridge.parent()} & set(machine.processes())
     for process in (leaving, its_owner):
         process.kill()

@@ -10,6 +10,7 @@ import pytest
 from tests.support.fleet import open_fleet
 from tests.support.machine import CHECKOUT
 from tests.support.model import Model
+from tests.support.processes import command_lines
 from tests.support.terminal import Terminal
 from tests.support.waiting import until
 from tests.support.web import WebServer
@@ -119,7 +120,7 @@ def test_on_three_machines_every_turn_runs_once_and_is_told_truly_through_cut_li
         assert removed == "Removed a.\nRemoved box:a.\nRemoved lab:a.\n"
         assert following.wait(40) == 0
         until(lambda: not box.bridges() + lab.bridges())
-        assert {process.cmdline()[0][-5:] for process in fleet.ssh_processes()} == {"[mux]"}
+        assert {argv[0][-5:] for argv in command_lines(fleet.ssh_processes()).values()} == {"[mux]"}
 
 
 def test_a_silent_link_is_replaced_and_a_silent_host_holds_up_no_other(machine):

@@ -12,6 +12,7 @@ import pytest
 from tests.support.engines import NAMES
 from tests.support.machine import CHECKOUT
 from tests.support.needs import need
+from tests.support.processes import all_arguments, command_lines
 from tests.support.terminal import Terminal
 from tests.support.waiting import is_alive, pid_in, until
 from trio_swarm.agents.terminal.handle import hook_command
@@ -67,7 +68,7 @@ def test_awkward_folders_arguments_and_prompts_stay_text_and_secrets_stay_out_of
     engine = psutil.Process(agent["pid"])
     assert (engine.cwd(), engine.environ()["SECRET"]) == (str(machine.work / odd), "hunter2")
     asked = ("showenv", "-g", ";", "showenv", ";", "lsp", "-aF", "#{pane_start_command}")
-    argvs = " ".join(word for process in machine.processes() for word in process.cmdline())
+    argvs = all_arguments(machine.processes())
     assert "hunter2" not in machine.tmux(*asked, name="a.b") + argvs
     assert list(machine.root.rglob("no")) == []
 
@@ -170,7 +171,8 @@ def test_a_dialog_at_start_is_blocked_and_nothing_is_typed_into_it(machine, mode
 
 def shut_down(machine, seed):
     """SIGTERM to everything in some order, then SIGKILL for what is left, as init does."""
-    processes = [p for p in machine.processes() if "tests.standin" not in p.cmdline()]
+    running = command_lines(machine.processes())
+    processes = [process for process, argv in running.items() if "tests.standin" not in argv]
     random.Random(seed).shuffle(processes)
     for process in processes:
         with contextlib.suppress(psutil.NoSuchProcess):

@@ -13,6 +13,7 @@ from standardwebhooks import Webhook, WebhookVerificationError
 
 from tests.support.machine import CHECKOUT
 from tests.support.needs import lacks
+from tests.support.processes import all_arguments
 from tests.support.waiting import is_alive, pid_in, until
 
 pytestmark = pytest.mark.slow
@@ -152,7 +153,7 @@ def test_bad_destinations_delay_nothing_show_in_ls_and_give_no_secret_away(machi
     machine.spawn("sleep 300")
     until(lambda: phases(taken(web, "/good")) == ["working"])
     grandchild = pid_in(machine.work / "pid")
-    assert TOKEN not in str([process.cmdline() for process in machine.agent_processes()])
+    assert TOKEN not in all_arguments(machine.agent_processes())
 
     until(lambda: sum(relay["status"] == "failing" for relay in relays(machine).values()) == 9)
     until(lambda: not is_alive(grandchild))

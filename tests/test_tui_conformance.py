@@ -7,6 +7,7 @@ import pytest
 
 from tests.support.engines import NAMES
 from tests.support.needs import need
+from tests.support.processes import all_arguments
 from tests.support.waiting import until
 
 GATEWAY_KEY = "dummy-gateway-key-7c1f0e"
@@ -79,7 +80,7 @@ def test_a_conversation_is_followed_through_hand_overs_a_dead_daemon_and_a_reboo
     machine.swarm("resume", "-t", "a")
     assert machine.ask("two RECALL")["result"] == "RECALL: one"
     shown = machine.tmux("show-environment", "-g", ";", "show-environment")
-    argvs = " ".join(word for process in machine.processes() for word in process.cmdline())
+    argvs = all_arguments(machine.processes())
     assert GATEWAY_KEY not in shown + argvs
 
     gate = machine.root / "gate"

@@ -15,6 +15,7 @@ import trio.testing
 from trio_websocket import ConnectionClosed, wrap_client_stream
 
 from tests.support.machine import Machine
+from tests.support.processes import ask_each
 from tests.support.web import WebServer
 from trio_swarm.frontends.web import bridge
 from trio_swarm.frontends.web.connection import HANDSHAKE_SECONDS, serve_connection
@@ -125,8 +126,10 @@ def test_only_the_token_from_our_own_page_opens_the_socket(machine, web):
 
     listening = {
         (process.pid, found.laddr.ip)
-        for process in machine.processes()
-        for found in process.net_connections()
+        for process, held in ask_each(
+            machine.processes(), psutil.Process.net_connections
+        ).items()
+        for found in held
         if found.status == psutil.CONN_LISTEN
     }
     assert listening == {(web.process.pid, "127.0.0.1")}

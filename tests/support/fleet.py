@@ -16,6 +16,7 @@ import psutil
 from tests.support.machine import Machine
 from tests.support.namespaces import Namespace, system_program
 from tests.support.needs import lacks, need
+from tests.support.processes import command_lines
 from tests.support.waiting import is_alive, until
 
 # Each test process has a network of its own.
@@ -145,11 +146,8 @@ class Host(Machine):
         return psutil.Process(self._sshd.pid).children()
 
     def bridges(self):
-        found = []
-        for process in self.processes():
-            with contextlib.suppress(psutil.Error):
-                found += [process] * (process.cmdline()[-2:] == ["bridge", "--greet"])
-        return found
+        running = command_lines(self.processes())
+        return [process for process, argv in running.items() if argv[-2:] == ["bridge", "--greet"]]
 
 
 def _signal(processes, number):
