@@ -12,6 +12,12 @@ OpenAI Responses, OpenAI chat completions and Gemini. The newest user message is
     GATE: <path>          stream "before the gate", wait for that file, stream " and after it"
     RECALL                answer "RECALL: " and every earlier user message
     FAIL: <status>        answer with that HTTP error
-    CUT: <text>           stream that text, and close with no finish reason (chat and Gemini)
+    FAIL: <trouble>       answer as the vendor does about an account: revoked, credit or quota
+    CUT: <text>           stream that text, and close with no finish reason
+    LIMIT: <text>         stream that text, and stop at the output limit
+    UNSAFE: <text>        stream that text, and stop for safety
+    EMPTY                 end the stream with no text and no finish reason
     anything else         answer "ECHO: <message>"
+
+The last four directives must begin the message. They hold when the engine asks the model to go on.
 """

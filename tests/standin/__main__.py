@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
 from tests.standin.dialects import BY_PATH_ENDING, tool_names
-from tests.standin.script import INPUT_TOKENS, Fail, decide
+from tests.standin.script import INPUT_TOKENS, Fail, Say, decide
 
 _ERROR_TYPES = {400: "invalid_request_error", 401: "authentication_error", 429: "rate_limit_error"}
 _KEY_HEADERS = ("Authorization", "X-Api-Key", "X-Goog-Api-Key")
@@ -34,13 +34,16 @@ class Handler(BaseHTTPRequestHandler):
             model = body.get("model") or path.rpartition("/")[2].partition(":")[0]
             self.record(path, model, tools, history)
             reply = decide(history, tools, dialect.shell)
+            if isinstance(reply, Fail) and isinstance(reply.cause, str):
+                return self.send_json(*dialect.troubles[reply.cause])
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             return self.send_failure(400, f"bad request or directive: {error!r}")
         if isinstance(reply, Fail):
-            return self.send_failure(reply.status, f"scripted {reply.status}")
+            return self.send_failure(reply.cause, f"scripted {reply.cause}")
         if body.get("stream") or path.endswith(":streamGenerateContent"):
             return self.send_stream(dialect.stream(model, reply))
-        return self.send_json(200, dialect.whole(model, reply))
+        is_cut = isinstance(reply, Say) and reply.ending == "CUT"
+        return self.send_json(200, dialect.whole(model, reply), is_cut=is_cut)
 
     def record(self, path, model, tools, history):
         keys = {
@@ -57,13 +60,13 @@ class Handler(BaseHTTPRequestHandler):
         error = {"type": _ERROR_TYPES.get(status, "api_error"), "code": status, "message": message}
         self.send_json(status, {"type": "error", "error": error})
 
-    def send_json(self, status, value):
+    def send_json(self, status, value, *, is_cut=False):
         data = json.dumps(value).encode()
         self.send_response(status)
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(data)))
         self.end_headers()
-        self.wfile.write(data)
+        self.wfile.write(data[: len(data) // 2] if is_cut else data)
 
     def send_stream(self, events):
         self.send_response(200)

@@ -2,6 +2,7 @@
 
 import json
 
+from tests.standin import troubles
 from tests.standin.script import (
     INPUT_TOKENS,
     OUTPUT_TOKENS,
@@ -27,11 +28,23 @@ def tool_names(holder):
     return names
 
 
+def _ending(reply):
+    return reply.ending if isinstance(reply, Say) else "WHOLE"
+
+
+def _stop(dialect, reply):
+    """The dialect's finish reason for this reply, or None if it gets none."""
+    return dict(dialect.stops).get(_ending(reply))
+
+
 def _event(value, *, named=False):
     return (f"event: {value['type']}\n" if named else "") + f"data: {json.dumps(value)}\n\n"
 
 
 class Anthropic:
+    troubles = troubles.ANTHROPIC
+    stops = (("WHOLE", "end_turn"), ("LIMIT", "max_tokens"), ("UNSAFE", "refusal"))
+
     def history(self, body):
         for message in body["messages"]:
             content = message["content"]
@@ -45,7 +58,7 @@ class Anthropic:
 
     def whole(self, model, reply):
         if isinstance(reply, Say):
-            block, stop = {"type": "text", "text": "".join(reply.chunks)}, "end_turn"
+            block, stop = {"type": "text", "text": "".join(reply.chunks)}, _stop(self, reply)
         else:
             block = {"type": "tool_use", "id": new_id("toolu"), "name": reply.name}
             block["input"], stop = reply.arguments, "tool_use"
@@ -65,7 +78,7 @@ class Anthropic:
 
     def _events(self, model, reply):
         if isinstance(reply, Say):
-            message = self.whole(model, Say([]))
+            message = self.whole(model, Say([], reply.ending))
             block = message["content"][0]
             deltas = ({"type": "text_delta", "text": chunk} for chunk in reply.chunks)
         else:
@@ -73,16 +86,22 @@ class Anthropic:
             block = message["content"][0] | {"input": {}}
             deltas = [{"type": "input_json_delta", "partial_json": json.dumps(reply.arguments)}]
         yield {"type": "message_start", "message": message | {"content": [], "stop_reason": None}}
-        yield {"type": "content_block_start", "index": 0, "content_block": block}
-        for delta in deltas:
-            yield {"type": "content_block_delta", "index": 0, "delta": delta}
-        yield {"type": "content_block_stop", "index": 0}
+        if _ending(reply) != "EMPTY":
+            yield {"type": "content_block_start", "index": 0, "content_block": block}
+            for delta in deltas:
+                yield {"type": "content_block_delta", "index": 0, "delta": delta}
+            if _ending(reply) == "CUT":
+                return
+            yield {"type": "content_block_stop", "index": 0}
         stop = {"stop_reason": message["stop_reason"], "stop_sequence": None}
         yield {"type": "message_delta", "delta": stop, "usage": message["usage"]}
         yield {"type": "message_stop"}
 
 
 class Responses:
+    troubles = troubles.OPENAI
+    stops = (("LIMIT", "max_output_tokens"), ("UNSAFE", "content_filter"))
+
     def history(self, body):
         if isinstance(body["input"], str):
             yield Message("user", body["input"])
@@ -112,11 +131,13 @@ class Responses:
             item |= {"name": name, "arguments": json.dumps(reply.arguments)}
             item |= {"namespace": namespace} if namespace else {}
         tokens = {"input_tokens": INPUT_TOKENS, "output_tokens": OUTPUT_TOKENS}
+        stop = _stop(self, reply)
         return {
             "id": new_id("resp"),
             "object": "response",
             "model": model,
-            "status": "completed",
+            "status": "incomplete" if stop else "completed",
+            "incomplete_details": {"reason": stop} if stop else None,
             "output": [item],
             "usage": tokens | {"total_tokens": TOTAL_TOKENS},
         }
@@ -126,21 +147,27 @@ class Responses:
 
     def _events(self, model, reply):
         is_text = isinstance(reply, Say)
-        response = self.whole(model, Say([]) if is_text else reply)
+        response = self.whole(model, Say([], reply.ending) if is_text else reply)
         item = response["output"][0]
         started = response | {"status": "in_progress", "output": [], "usage": None}
         yield {"type": "response.created", "response": started}
+        if _ending(reply) == "EMPTY":  # Its last event is this API's finish reason.
+            return
         empty = item | {"content": []} if is_text else item
         yield {"type": "response.output_item.added", "output_index": 0, "item": empty}
         place = {"item_id": item["id"], "output_index": 0, "content_index": 0}
         for chunk in reply.chunks if is_text else ():
             item["content"][0]["text"] += chunk
             yield {"type": "response.output_text.delta", "delta": chunk, **place}
-        yield {"type": "response.output_item.done", "output_index": 0, "item": item}
-        yield {"type": "response.completed", "response": response}
+        if _ending(reply) != "CUT":
+            yield {"type": "response.output_item.done", "output_index": 0, "item": item}
+            yield {"type": f"response.{response['status']}", "response": response}
 
 
 class Chat:
+    troubles = troubles.OPENAI
+    stops = (("WHOLE", "stop"), ("LIMIT", "length"), ("UNSAFE", "content_filter"))
+
     def history(self, body):
         for message in body["messages"]:
             if message["role"] == "tool":
@@ -154,16 +181,16 @@ class Chat:
     def whole(self, model, reply):
         part, reason = (reply, "tool_calls")
         if isinstance(reply, Say):
-            part, reason = "".join(reply.chunks), "stop"
+            part, reason = "".join(reply.chunks), _stop(self, reply)
         return self._response("chat.completion", message=self._part(part), finish_reason=reason)
 
     def stream(self, model, reply):
         kind, is_text = "chat.completion.chunk", isinstance(reply, Say)
         for part in reply.chunks if is_text else [reply]:
             yield _event(self._response(kind, delta=self._part(part)))
-        if is_text and reply.is_cut:
+        if _ending(reply) == "CUT":
             return
-        reason = "stop" if is_text else "tool_calls"
+        reason = _stop(self, reply) if is_text else "tool_calls"
         yield _event(self._response(kind, delta={}, finish_reason=reason))
         yield "data: [DONE]\n\n"
 
@@ -183,6 +210,9 @@ class Chat:
 
 
 class Gemini:
+    troubles = troubles.GOOGLE
+    stops = (("WHOLE", "STOP"), ("LIMIT", "MAX_TOKENS"), ("UNSAFE", "SAFETY"))
+
     def history(self, body):
         for content in body["contents"]:
             role = "user" if content.get("role") == "user" else "assistant"
@@ -196,25 +226,26 @@ class Gemini:
         return Call("run_shell_command", {"command": command})
 
     def whole(self, model, reply):
-        return self._response("".join(reply.chunks) if isinstance(reply, Say) else reply, last=True)
+        part = "".join(reply.chunks) if isinstance(reply, Say) else reply
+        return self._response(part, _stop(self, reply))
 
     def stream(self, model, reply):
         for part in reply.chunks if isinstance(reply, Say) else [reply]:
-            yield _event(self._response(part, last=False))
-        if not (isinstance(reply, Say) and reply.is_cut):
-            yield _event(self._response("", last=True))
+            yield _event(self._response(part))
+        if _ending(reply) != "CUT":
+            yield _event(self._response("", _stop(self, reply)))
 
-    def _response(self, part, *, last):
+    def _response(self, part, stop=None):
         if isinstance(part, Call):
             content = {"functionCall": {"name": part.name, "args": part.arguments}}
         else:
             content = {"text": part}
         candidate = {"index": 0, "content": {"role": "model", "parts": [content]}}
-        if not last:
+        if stop is None:
             return {"candidates": [candidate]}
         tokens = {"promptTokenCount": INPUT_TOKENS, "candidatesTokenCount": OUTPUT_TOKENS}
         return {
-            "candidates": [candidate | {"finishReason": "STOP"}],
+            "candidates": [candidate | {"finishReason": stop}],
             "usageMetadata": tokens | {"totalTokenCount": TOTAL_TOKENS},
         }
 

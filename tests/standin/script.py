@@ -12,6 +12,9 @@ INPUT_TOKENS, OUTPUT_TOKENS = 100, 10
 _TICK_SECONDS = 0.25
 _GATE_SECONDS = 120
 _DIRECTIVE = re.compile(r"\b(RUN|TOOL|SLOW|GATE|FAIL): *(.+)|\b(RECALL)\b")
+_BAD_ENDING = re.compile(r"(CUT|LIMIT|UNSAFE): (.*)|(EMPTY)$")
+# How engines, in the user's role, ask the model to finish a reply.
+_GO_ON = ("Output token limit hit", "System: Please continue")
 # Context that engines send in the user's role. No user typed it.
 _INJECTED = re.compile(
     r"<(system-reminder|session_context|environment_context|turn_aborted)>.*?</\1>|^# AGENTS\.md.*",
@@ -28,7 +31,8 @@ class Message:
 @dataclass(frozen=True)
 class Say:
     chunks: Iterable[str]
-    is_cut: bool = False
+    ending: str = "WHOLE"
+    """Or the directive that spoils it: CUT, LIMIT, UNSAFE or EMPTY."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +43,8 @@ class Call:
 
 @dataclass(frozen=True)
 class Fail:
-    status: int
+    cause: int | str
+    """An HTTP status, or a trouble with the account."""
 
 
 def new_id(prefix):
@@ -64,8 +69,9 @@ def decide(history, tools, shell):
     if history and history[-1].role == "tool":
         return _words(f"RESULT: {history[-1].text}")
     said = [message.text for message in history if message.role == "user"]
-    if said and said[-1].startswith("CUT: ") and tools:  # Also when the engine asks again.
-        return Say([said[-1].removeprefix("CUT: ")], is_cut=True)
+    typed = next((text for text in reversed(said) if not text.startswith(_GO_ON)), "")
+    if tools and (bad := _BAD_ENDING.match(typed)):
+        return Say([bad[2]] if bad[2] else [], ending=bad[1] or bad[3])
     if history and history[-1].role == "assistant":
         return _words("NOTED")  # The engine woke itself: the script must not run again.
     *earlier, prompt = said or [""]
@@ -84,7 +90,7 @@ def decide(history, tools, shell):
         case "GATE":
             return Say(_gated(argument))
         case "FAIL":
-            return Fail(int(argument))
+            return Fail(int(argument) if argument.isdigit() else argument)
     return _words("RECALL: " + " | ".join(earlier))
 
 

@@ -1,4 +1,6 @@
+import hashlib
 import json
+import re
 import shutil
 
 from tests.support.model import KEY
@@ -54,3 +56,26 @@ def has_stored(machine, text):
 
 def forget(machine):
     shutil.rmtree(machine.home / ".codex" / "sessions")
+
+
+def add_hook(machine, event, command):
+    """Trusted, as after the person's review. One for each event."""
+    path = machine.home / ".codex" / "config.toml"
+    name = re.sub("(?<=.)(?=[A-Z])", "_", event).lower()
+    hook = {"type": "command", "command": command, "timeout": 60, "async": False}
+    identity = json.dumps(
+        {"event_name": name, "hooks": [hook]}, sort_keys=True, separators=(",", ":")
+    )
+    with path.open("a") as config:
+        config.write(f"""
+[[hooks.{event}]]
+hooks = [{{ type = "command", command = {json.dumps(command)}, timeout = 60 }}]
+
+[hooks.state."{path}:{name}:0:0"]
+trusted_hash = "sha256:{hashlib.sha256(identity.encode()).hexdigest()}"
+""")
+
+
+def refuse_prompts(machine, word, reason):
+    command = f"if grep -q {word}; then echo '{reason}' >&2; exit 2; fi"
+    add_hook(machine, "UserPromptSubmit", command)

@@ -8,6 +8,7 @@ OTHER_MODEL = ("other-model", "other-model")
 REFUSES_OUTSIDE_EDITS = "Path not in workspace"
 APPROVE, ESCAPE = ["Enter"], ["Escape"]
 NEW_CONVERSATION, EXIT = "/clear", "/quit"
+LOCAL_COMMAND = "/about"
 
 
 def settings_file(machine):
@@ -43,3 +44,15 @@ def write_file(path):
 
 def forget(machine):
     shutil.rmtree(machine.home / ".gemini" / "tmp")
+
+
+def add_hook(machine, event, command):
+    settings = json.loads(settings_file(machine).read_text())
+    hooks = settings.setdefault("hooks", {}).setdefault(event, [])
+    hooks.append({"hooks": [{"type": "command", "command": command}]})
+    settings_file(machine).write_text(json.dumps(settings))
+
+
+def refuse_prompts(machine, word, reason):
+    accept_dialogs(machine)  # It runs hooks only in a folder that it trusts.
+    add_hook(machine, "BeforeAgent", f"if grep -q {word}; then echo '{reason}' >&2; exit 2; fi")
