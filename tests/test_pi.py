@@ -90,10 +90,10 @@ def test_edits_lets_through_every_spelling_of_a_path_inside_the_folder(machine, 
     spawn(permissions="edits", cwd=str(machine.home / "project"))
     for path in ("new/deep/a", "..b", "@c", "~/project/d", "../work/e"):
         assert machine.ask(write_file(path))["status"] == "done"
-    edit = {"path": "c", "edits": [{"oldText": "written", "newText": "edited"}]}
+    edit = {"path": "@c", "edits": [{"oldText": "written", "newText": "edited"}]}
     machine.ask(f"TOOL: edit {json.dumps(edit)}")
-    assert {path.name for path in machine.work.iterdir()} == {"new", "..b", "c", "d", "e"}
-    assert (machine.work / "c").read_text() == "edited"
+    assert {path.name for path in machine.work.iterdir()} == {"new", "..b", "@c", "d", "e"}
+    assert (machine.work / "@c").read_text() == "edited"
 
 
 def test_always_for_an_edit_covers_later_edits_in_the_folder_only(machine, spawn):

@@ -126,9 +126,7 @@ def test_only_the_token_from_our_own_page_opens_the_socket(machine, web):
 
     listening = {
         (process.pid, found.laddr.ip)
-        for process, held in ask_each(
-            machine.processes(), psutil.Process.net_connections
-        ).items()
+        for process, held in ask_each(machine.processes(), psutil.Process.net_connections).items()
         for found in held
         if found.status == psutil.CONN_LISTEN
     }

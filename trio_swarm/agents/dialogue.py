@@ -1,4 +1,4 @@
-"""Run an engine's dialogue inside a commit. Pure.
+"""Run an engine's dialogue inside a commit. It does no I/O but to follow links.
 
 The dialogue is rebuilt from the ledger each time and stored back, so a commit that the disk
 refuses, or a daemon that dies, leaves it exactly where the log is.
@@ -6,6 +6,7 @@ refuses, or a daemon that dies, leaves it exactly where the log is.
 
 import contextlib
 import hashlib
+import os
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -206,6 +207,9 @@ class Recorder:
         for request, known in self._change.launch.refs.items():
             if known == ref:
                 turns.close_request(self._change, request, "withdrawn")
+
+    def real_path(self, path: str) -> str:
+        return os.path.realpath(path)
 
     def usage(self, usage: Usage, model: str | None = None) -> None:
         try:

@@ -220,7 +220,7 @@ class Acp(Handshake):
         self._announce(name, report)
         self._show_background(report)
         is_edit = (described.get("kind") or call.kind) == "edit" and "allow_once" in options
-        if is_edit and self.allows_edits and call.stays_inside(self.cwd):
+        if is_edit and self.allows_edits and call.stays_inside(self.cwd, report):
             _choose(ref, options["allow_once"], report)
         else:
             self.asked[ref] = (name, options)

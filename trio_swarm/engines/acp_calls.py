@@ -1,12 +1,12 @@
 """What is known of one ACP tool call, which an agent describes a few fields at a time."""
 
-from pathlib import PurePosixPath
+import posixpath
 from typing import Any
 
 from msgspec import Struct
 
 from trio_swarm.engines import guards, titles
-from trio_swarm.engines.base import Json
+from trio_swarm.engines.base import Json, Report
 
 
 class Call(Struct, omit_defaults=True):
@@ -49,12 +49,9 @@ class Call(Struct, omit_defaults=True):
         parts = (arguments, {name: value for name, value in described.items() if value})
         return "\n".join(titles.detail(part) for part in parts if part)
 
-    def stays_inside(self, folder: str) -> bool:
-        paths = [PurePosixPath(path) for path in self.paths]
-        return bool(paths) and all(
-            path.is_relative_to(folder) and guards.is_free_to_edit(path.relative_to(folder).parts)
-            for path in paths
-        )
+    def stays_inside(self, folder: str, report: Report) -> bool:
+        paths = [posixpath.join(folder, path) for path in self.paths]
+        return bool(paths) and all(guards.may_edit(p, folder, report.real_path) for p in paths)
 
 
 def _tables(value: Any) -> list[Json]:

@@ -106,6 +106,9 @@ class Report(Protocol):
 
     def withdraw(self, ref: str) -> None: ...
 
+    def real_path(self, path: str) -> str:
+        """Where an absolute path leads now, with every link followed. It need not exist."""
+
     def usage(self, usage: Usage, model: str | None = None) -> None:
         """What was used since the last report. Report each call of the model, so that caps hold."""
 

@@ -1,7 +1,9 @@
 """What the engines guard alike: the files that `edits` asks about, and conversations' names."""
 
+import json
+import posixpath
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 
 from trio_swarm.engines.base import Setup, unsupported
 
@@ -17,6 +19,59 @@ UUID = r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 def is_free_to_edit(parts: Iterable[str]) -> bool:
     """Of a path relative to the agent's folder. Some file systems ignore case."""
     return {"..", *GUARDED}.isdisjoint(map(str.casefold, parts))
+
+
+def may_edit(path: str, folder: str, real_path: Callable[[str], str]) -> bool:
+    """Whether `edits` lets an engine write to this absolute path unasked.
+
+    The file must really lie in the folder, and be guarded neither as it is spelled nor where it
+    lies. `real_path` follows links: pass `Report.real_path`.
+    """
+    # After a link, programs disagree on where `..` leads.
+    if not posixpath.isabs(path) or ".." in path.split("/") or "\0" in path:
+        return False
+    real = real_path(path)
+    spelled = [step for step in _steps(folder, path) if step != ".."]
+    # A guarded name may itself be a link, to a plain name in the folder.
+    guarded = (real_path(posixpath.join(folder, name)) for name in GUARDED)
+    return is_free_to_edit([*spelled, *_steps(real_path(folder), real)]) and all(
+        _steps(place, real)[0] == ".." for place in guarded
+    )
+
+
+def _steps(start: str, end: str) -> list[str]:
+    return posixpath.relpath(end, start).split("/")
+
+
+# `may_edit` for the extensions that decide inside an engine, so that they need no daemon.
+MAY_EDIT_JS = (
+    f"const GUARDED = {json.dumps(GUARDED)};"
+    + r"""
+import * as fs from "node:fs";
+import * as paths from "node:path";
+
+// The file need not exist yet. A link that leads nowhere throws.
+function realPath(path) {
+  if (fs.lstatSync(path, { throwIfNoEntry: false })) return fs.realpathSync.native(path);
+  return paths.join(realPath(paths.dirname(path)), paths.basename(path));
+}
+
+function mayEdit(path, folder) {
+  const steps = (start, end) => paths.relative(start, end).split("/");
+  const isGuarded = (name) => GUARDED.includes(name.toUpperCase().toLowerCase());
+  try {
+    if (!paths.isAbsolute(path) || path.split("/").includes("..")) return false;
+    const real = realPath(path);
+    const isIn = (place) => steps(realPath(place), real)[0] !== "..";
+    if ([...steps(folder, path), ...steps(realPath(folder), real)].some(isGuarded)) return false;
+    const guarded = GUARDED.map((name) => paths.join(folder, name)).filter(fs.existsSync);
+    return isIn(folder) && !guarded.some(isIn);
+  } catch {
+    return false;
+  }
+}
+"""
+)
 
 
 def check_conversation(engine: str, setup: Setup, form: str, flags: Collection[str] = ()) -> None:

@@ -11,60 +11,57 @@ Headless, it speaks through pi's dialogs, under the name CHANNEL, in JSON:
 import json
 
 from trio_swarm.engines.base import GATEWAY_KEY, Setup
-from trio_swarm.engines.guards import GUARDED
+from trio_swarm.engines.guards import MAY_EDIT_JS
 
 CHANNEL = "trio-swarm"
 # A name of its own, because a stored login beats a key given to a provider that pi knows.
 PROVIDER = "trio-swarm"
 
 _SOURCE = r"""
-import { existsSync, lstatSync, realpathSync } from "node:fs";
+import { existsSync } from "node:fs";
 import { homedir } from "node:os";
-import { basename, dirname, join, relative, resolve, sep } from "node:path";
+import { resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 
 const READING = ["read", "grep", "find", "ls", "tool_search"];
 const EDITING = ["edit", "write"];
 
-// What pi's editing tools make of a path.
-function target(given, cwd) {
-  let path = given.replace(/[\u00A0\u2000-\u200A\u202F\u205F\u3000]/g, " ").replace(/^@/, "");
-  if (path === "~" || path.startsWith("~/")) path = join(homedir(), path.slice(1));
-  else if (path.startsWith("file://")) path = fileURLToPath(path);
-  return resolve(cwd, path);
+// Every file that pi's editing tools may take a path to mean. Versions before 1.11 drop a leading
+// `@` and make all spaces plain. `edit` also tries the ways in which macOS spells an existing name.
+function targets(given, cwd) {
+  const plain = (path) => path.replace(/[\u00A0\u2000-\u200A\u202F\u205F\u3000]/g, " ");
+  const decoded = (path) => (path.startsWith("file://") ? fileURLToPath(path) : path);
+  const placed = (path) => resolve(cwd, /^~($|\/)/.test(path) ? homedir() + path.slice(1) : path);
+  const variants = (path) => [
+    path.replace(/ (AM|PM)\./gi, "\u202F$1."),
+    ...[path, path.normalize("NFD")].flatMap((form) => [form, form.replaceAll("'", "\u2019")]),
+  ];
+  const spellings = [given, plain(given).replace(/^@/, "")].map(decoded);
+  const others = [...spellings, plain(spellings[0])].flatMap(variants).map(placed);
+  return [...spellings.map(placed), ...others.filter(existsSync)];
 }
 
-// The file need not exist yet. A link that leads nowhere throws.
-function real(path) {
-  if (lstatSync(path, { throwIfNoEntry: false })) return realpathSync.native(path);
-  return join(real(dirname(path)), basename(path));
-}
-
-// A guarded name may be a link, or be where one leads.
 function isFreeToEdit(given, cwd) {
-  const isGuarded = (name) => SETUP.guarded.includes(name.toUpperCase().toLowerCase());
   try {
-    const path = target(given, cwd);
-    const steps = relative(real(SETUP.cwd), real(path)).split(sep);
-    return steps[0] !== ".." && ![...steps, ...relative(cwd, path).split(sep)].some(isGuarded);
+    return targets(given, cwd).every((path) => mayEdit(path, SETUP.cwd));
   } catch {
     return false;
   }
 }
 
 function guardTools(pi) {
-  let mayEdit = SETUP.permissions === "edits";
+  let allowsEdits = SETUP.permissions === "edits";
   // pi blocks the tool if this throws.
   pi.on("tool_call", async ({ toolName: tool, input }, ctx) => {
     // Another extension may have put any tool under a familiar name.
     const source = pi.getAllTools().find(({ name }) => name === tool)?.sourceInfo?.source;
     const isOneOf = (names) => source === "builtin" && names.includes(tool);
     const isEdit = isOneOf(EDITING) && isFreeToEdit(input.path, ctx.cwd);
-    if (isOneOf(READING) || (isEdit && mayEdit)) return undefined;
+    if (isOneOf(READING) || (isEdit && allowsEdits)) return undefined;
 
     const answer = await askApproval(ctx, { tool, input }, isEdit);
     if (answer.allow !== true) return { block: true, reason: answer.reason ?? "Not approved." };
-    mayEdit ||= isEdit && answer.always;
+    allowsEdits ||= isEdit && answer.always;
     return undefined;
   });
 }
@@ -132,8 +129,7 @@ def source(setup: Setup, voice: str = _HEADLESS) -> str:
     values = {
         "channel": CHANNEL,
         "cwd": setup.cwd,
-        "guarded": GUARDED,
         "permissions": setup.permissions,
         "account": account | {"baseUrl": setup.base_url} if setup.key else None,
     }
-    return f"const SETUP = {json.dumps(values)};\n{_SOURCE}{voice}"
+    return f"const SETUP = {json.dumps(values)};\n{MAY_EDIT_JS}{_SOURCE}{voice}"

@@ -16,14 +16,13 @@ on show, and the other kind holds up the start until an npm install has ended.
 import json
 
 from trio_swarm.engines.base import GATEWAY_KEY, Setup
-from trio_swarm.engines.guards import GUARDED
+from trio_swarm.engines.guards import MAY_EDIT_JS
 
 CANCEL_KEY = "C-S-F12"
 
 _SOURCE = r"""
-import { appendFileSync, closeSync, constants, lstatSync, openSync } from "node:fs";
-import { realpathSync, writeSync } from "node:fs";
-import { basename, dirname, isAbsolute, join, relative, sep } from "node:path";
+import { appendFileSync, closeSync, constants, openSync, writeSync } from "node:fs";
+import { dirname, join } from "node:path";
 
 const LOOK_MILLISECONDS = 100;
 const SHORTEST_SECRET = 12;
@@ -54,31 +53,19 @@ function onChange(event) {
   };
 }
 
-// The file need not exist yet. A link that leads nowhere throws.
-function real(path) {
-  if (lstatSync(path, { throwIfNoEntry: false })) return realpathSync.native(path);
-  return join(real(dirname(path)), basename(path));
-}
-
 function isEditInFolder({ permission, metadata }) {
-  const steps = (path) => relative(real(SETUP.cwd), real(path)).toLowerCase().split(sep);
-  const isInFolder = (path) =>
-    isAbsolute(path) && !steps(path).some((step) => SETUP.offLimits.includes(step));
-  try {
-    const patched = metadata.files?.flatMap((file) => [file.filePath, file.movePath]);
-    const paths = patched?.filter(Boolean) ?? [metadata.filepath];
-    return permission === "edit" && paths.length > 0 && paths.every(isInFolder);
-  } catch {
-    return false;
-  }
+  if (permission !== "edit") return false;
+  const patched = metadata?.files?.flatMap((file) => [file.filePath, file.movePath]);
+  const edited = patched?.filter(Boolean) ?? [metadata?.filepath];
+  return edited.length > 0 && edited.every((path) => mayEdit(path, SETUP.cwd));
 }
 
 // Returns the requests that need no person.
 function grantPermissions(api) {
   const granted = new Set();
   api.event.on("permission.asked", ({ properties: request }) => {
-    const mayEdit = SETUP.permissions === "edits" && isEditInFolder(request);
-    if (!mayEdit && SETUP.permissions !== "all") return;
+    const isFree = SETUP.permissions === "edits" && isEditInFolder(request);
+    if (!isFree && SETUP.permissions !== "all") return;
     granted.add(request.id);
     api.client.permission
       .reply({ requestID: request.id, reply: "once" }, { throwOnError: true })
@@ -251,7 +238,6 @@ def source(setup: Setup, model: str | None) -> str:
         "permissions": setup.permissions,
         "conversation": setup.conversation,
         "model": model,
-        "offLimits": ["..", *sorted(GUARDED)],
         "keyVariable": GATEWAY_KEY,
     }
-    return f"const SETUP = {json.dumps(facts)};\n{_SOURCE}"
+    return f"const SETUP = {json.dumps(facts)};\n{MAY_EDIT_JS}{_SOURCE}"
