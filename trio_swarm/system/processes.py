@@ -15,6 +15,7 @@ from trio_swarm.system import census, files, markers
 POLITE_SECONDS = 2.0
 _FORCE_SECONDS = 5.0
 _CHECK_EVERY = 0.02
+_SYS_PIDFD_OPEN = 434  # The same on x86, Arm, POWER, s390 and RISC-V.
 
 
 class Identity(Struct, frozen=True):
@@ -46,13 +47,28 @@ def is_running(process: Identity) -> bool:
 
 
 async def wait_for_exit(process: Identity) -> None:
-    if sys.platform != "linux":
-        while is_running(process):  # noqa: ASYNC110 (there is no pidfd)
+    if (pidfd := _open_pidfd(process.pid)) is None:
+        while is_running(process):  # noqa: ASYNC110 (there is nothing to wait on)
             await trio.sleep(1)
         return
-    with contextlib.suppress(ProcessLookupError), os.fdopen(os.pidfd_open(process.pid)) as pidfd:
+    with os.fdopen(pidfd):
         if is_running(process):  # Checked after opening, so that it is that process's.
             await trio.lowlevel.wait_readable(pidfd)
+
+
+def _open_pidfd(pid: int) -> int | None:
+    """None if the process is gone, or if the kernel has no such call or a sandbox forbids it."""
+    if sys.platform != "linux":
+        return None
+    try:
+        if hasattr(os, "pidfd_open"):
+            return os.pidfd_open(pid)
+        import ctypes  # A Python built against old headers, as conda-forge's is, lacks it.
+
+        pidfd: int = ctypes.CDLL(None).syscall(*map(ctypes.c_long, (_SYS_PIDFD_OPEN, pid, 0)))
+    except (ImportError, OSError):
+        return None
+    return pidfd if pidfd >= 0 else None
 
 
 def foreground(pid: int) -> tuple[int, list[str]]:
