@@ -136,7 +136,10 @@ def write_orders(spec: Spec, launch: Plan, places: Places, folder: str) -> bytes
     """Put the engine's files in place, and return what its keeper is told."""
     os.makedirs(launch.setup.folder, 0o700, exist_ok=True)
     for name, text in launch.invocation.files.items():
-        files.replace(os.path.join(launch.setup.folder, name), text.encode())
+        # Not synced, since each launch writes them anew and none outlives the machine.
+        path = os.path.join(launch.setup.folder, name)
+        with files.opened(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC) as file:
+            files.write_at(file, text.encode(), 0)
     env = places.export(launch.invocation.env) | {markers.AGENT: spec.id, markers.OWNER: folder}
     if key := launch.setup.key:
         added = (name for name, value in env.items() if value != launch.setup.env.get(name))

@@ -1,10 +1,8 @@
 """The built-in engine whose prompts are shell scripts. `system/shell_runner.py` is its process."""
 
 import os
-import sys
 from typing import Self
 
-from trio_swarm import system
 from trio_swarm.engines.base import (
     Dialogue,
     Engine,
@@ -17,8 +15,9 @@ from trio_swarm.engines.base import (
 )
 from trio_swarm.protocol.errors import Code
 from trio_swarm.protocol.records import Reason
+from trio_swarm.system import programs
 
-_RUNNER = os.path.join(os.path.dirname(system.__file__), "shell_runner.py")
+_RUNNER = "shell_runner.py"
 
 
 def invoke(setup: Setup) -> Invocation:
@@ -26,8 +25,9 @@ def invoke(setup: Setup) -> Invocation:
         raise unsupported("shell", "model" if setup.model else "provider")
     if setup.key or setup.config_dir:
         raise unsupported_profile("shell", "key" if setup.key else "config_dir")
-    runner = [sys.executable, "-I", "-S", _RUNNER, setup.folder]
-    return Invocation([*runner, *setup.command, *setup.args], dict(setup.env))
+    runner = [programs.PYTHON, "-I", "-S", os.path.join(setup.folder, _RUNNER), setup.folder]
+    argv = [*runner, *setup.command, *setup.args]
+    return Invocation(argv, dict(setup.env), {_RUNNER: programs.SHELL_RUNNER})
 
 
 class Shell(Dialogue):

@@ -7,7 +7,7 @@ from msgspec import UNSET
 from msgspec.structs import replace
 
 from trio_swarm.agents import commands, naming
-from trio_swarm.jobs import slots
+from trio_swarm.jobs import libraries, slots
 from trio_swarm.jobs.flight import reader
 from trio_swarm.jobs.runner import Runner
 from trio_swarm.jobs.schedule import Schedule
@@ -17,6 +17,7 @@ from trio_swarm.protocol.records import Job
 
 
 async def add(runner: Runner, asked: methods.AddJob) -> Job:
+    await libraries.load()
     runner.book.refresh()
     async with runner.book.naming:
         _check_name(runner, asked.name)
@@ -39,6 +40,7 @@ async def add(runner: Runner, asked: methods.AddJob) -> Job:
 
 
 async def update(runner: Runner, asked: methods.UpdateJob) -> Job:
+    await libraries.load()
     entry = runner.book.find(asked.job)
     given = {name: getattr(asked, name) for name in ("cron", "prompt", "tz", "on_miss", "paused")}
     changes = {name: value for name, value in given.items() if value is not None}

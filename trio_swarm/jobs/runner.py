@@ -8,7 +8,7 @@ from datetime import datetime
 import trio
 
 from trio_swarm.agents.roster import Roster
-from trio_swarm.jobs import slots
+from trio_swarm.jobs import libraries, slots
 from trio_swarm.jobs.book import Book, Entry
 from trio_swarm.jobs.flight import Flights
 from trio_swarm.jobs.store import JobStore
@@ -70,6 +70,7 @@ class Runner:
             await self._flights.update(entry)
 
     async def fire_now(self, entry: Entry) -> Run:
+        await libraries.load()
         await self._flights.update(entry)
         async with self.book.change(entry) as draft:
             now = self.now()
@@ -94,6 +95,7 @@ class Runner:
         return patience
 
     async def _advance(self, entry: Entry) -> None:
+        await libraries.load()
         await self._flights.update(entry)  # Its turn may have ended while no daemon ran.
         async with self.book.change(entry) as draft:
             draft.record = slots.advanced(draft.record, self.now())

@@ -1,5 +1,6 @@
 """One agent's keeper, as the daemon sees it: start it, find it, and read what it left."""
 
+import marshal
 import os
 import shutil
 import subprocess
@@ -13,12 +14,19 @@ from trio_swarm.keeper import program
 from trio_swarm.keeper.exit import Exit
 from trio_swarm.keeper.link import Link, greet
 from trio_swarm.protocol.errors import Code, SwarmError
-from trio_swarm.system import files, limits, markers, processes, scopes, sockets
+from trio_swarm.system import files, limits, markers, processes, programs, scopes, sockets
 
-# Imported, since a script is compiled at each start and keeps the compiler's memory.
+# The program comes on stdin, ahead of its orders, since an upgrade may have removed its file. It
+# comes compiled, since a keeper would keep the compiler's memory. The source is for a Python that
+# was replaced by another version.
+_SOURCE = files.read(program.__file__)
+_CODE = marshal.dumps(program.__spec__.loader.get_code(program.__name__))  # type: ignore[union-attr]
+_PROGRAM = marshal.dumps((sys.implementation.cache_tag, _CODE, _SOURCE))
 _RUN_KEEPER = (
-    f"import sys; sys.path.append({os.path.dirname(program.__file__)!a}); "
-    "import program; program.main()"
+    f"import marshal, sys; sent = sys.stdin.buffer.read({len(_PROGRAM)}); "
+    f"len(sent) == {len(_PROGRAM)} or sys.exit(); tag, code, source = marshal.loads(sent); "
+    "exec(marshal.loads(code) if tag == sys.implementation.cache_tag else source); "
+    "del sent, code, source; main()"
 )
 _READ_BYTES = 256 * 1024
 _GREETING_SECONDS = 2
@@ -75,10 +83,10 @@ class KeeperHandle:
             trio.CancelScope(shield=True),
         ):
             passed = (listener.fileno(), lock)
-            command = [sys.executable, "-I", "-S", "-c", _RUN_KEEPER, self._folder]
+            command = [programs.PYTHON, "-I", "-S", "-c", _RUN_KEEPER, self._folder]
             await trio.run_process(
                 [*scope, *command, *map(str, passed)],
-                stdin=orders,
+                stdin=_PROGRAM + orders,
                 stdout=subprocess.DEVNULL,
                 stderr=log,
                 env=env | {markers.SERVICE: self._owner},

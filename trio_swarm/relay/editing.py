@@ -14,7 +14,7 @@ from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.protocol.records import Relay
 from trio_swarm.relay.destinations import Destination, check_name
 from trio_swarm.relay.hub import Hub
-from trio_swarm.system import clock
+from trio_swarm.system import clock, imports
 
 
 async def add(hub: Hub, asked: methods.AddRelay) -> Relay:
@@ -22,6 +22,7 @@ async def add(hub: Hub, asked: methods.AddRelay) -> Relay:
     name = fields.pop("name")
     destination = _checked(name, fields)
     _check_program(destination)
+    await imports.load("tomlkit")
     async with hub.editing:
         hub.check()
         if name.lower() in map(str.lower, hub.workers):  # It names a folder.
@@ -39,6 +40,7 @@ async def add(hub: Hub, asked: methods.AddRelay) -> Relay:
 async def update(hub: Hub, asked: methods.UpdateRelay) -> Relay:
     changes = {field: value for field, value in asdict(asked).items() if value is not UNSET}
     name = changes.pop("relay")
+    await imports.load("tomlkit")
     async with hub.editing:
         before = hub.find(name).destination
         destination = _checked(name, asdict(before) | changes)
@@ -52,6 +54,7 @@ async def update(hub: Hub, asked: methods.UpdateRelay) -> Relay:
 
 
 async def remove(hub: Hub, name: str) -> Relay:
+    await imports.load("tomlkit")
     async with hub.editing:
         worker = hub.find(name)
         with trio.CancelScope(shield=True):

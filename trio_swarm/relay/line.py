@@ -1,7 +1,7 @@
 """A transport for as long as its route holds, and the time that an attempt is given."""
 
-import importlib
 import logging
+import math
 from collections.abc import Callable
 
 import trio
@@ -9,6 +9,7 @@ import trio
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.relay.route import Route
 from trio_swarm.relay.transports import base
+from trio_swarm.system import imports
 from trio_swarm.system.places import Places
 
 logger = logging.getLogger(__name__)
@@ -22,9 +23,10 @@ class ClosedError(SwarmError):
 
 
 async def load_transport(route: Route, places: Places) -> base.Transport:
-    """In a thread, since importing a network library would hold up every client."""
-    name = f"trio_swarm.relay.transports.{route.kind}"
-    module = await trio.to_thread.run_sync(importlib.import_module, name)
+    """It never gives up, since a line loads its transport only once."""
+    module = await imports.load(f"trio_swarm.relay.transports.{route.kind}", math.inf)
+    if route.kind in ("webhook", "ntfy"):
+        await imports.load("httpcore2", math.inf)  # httpx2 would import it at the first request.
     kind: type[base.Transport] = getattr(module, _CLASSES[route.kind])
     return kind(route, places)
 

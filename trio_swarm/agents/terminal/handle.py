@@ -13,9 +13,7 @@ import functools
 import os
 import shlex
 import shutil
-import sys
 from collections.abc import Callable
-from pathlib import Path
 
 import psutil
 import trio
@@ -23,16 +21,13 @@ import trio
 from trio_swarm.agents.store import Store
 from trio_swarm.engines.tui.base import View
 from trio_swarm.protocol.errors import SwarmError
-from trio_swarm.system import files, markers, pane_program, processes, tmux
+from trio_swarm.system import files, markers, processes, programs, tmux
 from trio_swarm.system.processes import Identity
 from trio_swarm.system.tmux import NoAnswerError, Pane, Tmux
 
 _START_SECONDS = 20
 _READ_BYTES = 256 * 1024
 _SHORTEST_SECRET = 12
-# A pane outlives our installation and its virtual environment, so it needs nothing from them.
-_PYTHON = getattr(sys, "_base_executable", sys.executable)
-_PANE_PROGRAM = Path(pane_program.__file__).read_bytes()
 
 
 def hook_command(agent_folder: str) -> str:
@@ -40,7 +35,7 @@ def hook_command(agent_folder: str) -> str:
 
 
 def _command(verb: str, folder: str) -> list[str]:
-    return [_PYTHON, "-I", "-S", f"{folder}/run.py", verb, folder]
+    return [programs.PYTHON, "-I", "-S", f"{folder}/run.py", verb, folder]
 
 
 class PaneHandle:
@@ -71,7 +66,7 @@ class PaneHandle:
         for name in ("orders", "nudge"):
             os.mkfifo(f"{self._folder}/{name}", 0o600)
         os.close(files.open_private(f"{self._folder}/signals", os.O_WRONLY | os.O_CREAT))
-        await trio.to_thread.run_sync(files.replace, f"{self._folder}/run.py", _PANE_PROGRAM)
+        await trio.to_thread.run_sync(files.replace, f"{self._folder}/run.py", programs.PANE)
         await trio.to_thread.run_sync(files.sync, self._store.folder)
 
     async def start(self, token: str, orders: bytes, dead: Pane | None, *, has_shell: bool) -> None:

@@ -1,7 +1,7 @@
 import trio
 
 from trio_swarm.agents import family
-from trio_swarm.jobs import editing
+from trio_swarm.jobs import editing, libraries
 from trio_swarm.jobs.schedule import Schedule
 from trio_swarm.protocol import methods, records
 from trio_swarm.server.call import Call, handler
@@ -48,6 +48,7 @@ async def history(call: Call, asked: methods.JobHistory) -> methods.RunPage:
 
 @handler
 async def next_times(call: Call, asked: methods.NextTimes) -> methods.Times:
+    await libraries.load()
     schedule, times = Schedule(asked.cron, asked.tz), [asked.after or call.services.jobs.now()]
     for _ in range(asked.count):
         times.append(schedule.next_after(times[-1]))
