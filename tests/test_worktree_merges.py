@@ -67,7 +67,7 @@ def test_whatever_stands_in_the_way_is_named_and_nothing_changes(machine, repo):
     machine.swarm("stop", "a")
 
     repo.write({"src/b.txt": "unrelated edit\n"})
-    machine.swarm("merge", "a")
+    machine.swarm("merge", "--force", "a")
     assert (repo.top / "a.txt").read_text() == "both\n"
     assert repo.git("status", "-s") == "M src/b.txt"
 

@@ -57,6 +57,18 @@ class Ran:
     complaint: str
 
     @property
+    def was_killed(self) -> bool:
+        """A script that wraps git adds 128 to the signal. 129 is also git's own for bad usage."""
+        return self.status < 0 or self.status > 129
+
+    @property
+    def why(self) -> str:
+        """What to say of a failure."""
+        if self.was_killed:
+            return f"{self.complaint}\nIt was killed by signal {abs(self.status) % 128}.".lstrip()
+        return self.complaint or f"It exited with status {self.status}."
+
+    @property
     def text(self) -> str:
         return os.fsdecode(self.output).removesuffix("\n")
 
@@ -117,8 +129,8 @@ class Git:
             output = stdout.read(part.stop - part.start if part else -1)
             ran = Ran(status, output, stderr.read().decode(errors="replace").strip())
         if ok is not None and status not in ok:
-            why = ran.complaint or f"It exited with status {status}."
-            raise SwarmError(Code.GIT_FAILED, f"`git {words[0]}` failed in {self.folder}:\n{why}")
+            failed = f"`git {words[0]}` failed in {self.folder}:"
+            raise SwarmError(Code.GIT_FAILED, f"{failed}\n{ran.why}")
         return ran
 
     async def text(self, *words: str, feed: bytes = b"") -> str:

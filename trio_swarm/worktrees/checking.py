@@ -42,4 +42,4 @@ async def check(site: Site, commit: str, command: str, settings: config.Worktree
 async def clear(site: Site) -> None:
     if os.path.lexists(place(site)):
         await scripts.end_strays(site.folder)
-    await site.discard(place(site))
+    await site.discard(place(site), even_if_locked=True)  # As a git that was killed leaves it.

@@ -1,10 +1,8 @@
-"""Moving the base branch, and with it the checkout that is on it."""
+"""What stands in the way of moving the base branch, and the checkout that is on it."""
 
 import glob
 import os
-import re
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import NamedTuple
 
 import trio
@@ -12,8 +10,9 @@ import trio
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.system import files
 from trio_swarm.system.git import Git
+from trio_swarm.worktrees.journal import Journal
 from trio_swarm.worktrees.site import Site
-from trio_swarm.worktrees.undoing import Undo, is_direct
+from trio_swarm.worktrees.undoing import is_direct
 
 _NAMED_FILES = 50
 _GITLINK, _ABSENT = "160000", "000000"
@@ -32,7 +31,7 @@ def listing(paths: Iterable[str]) -> str:
     return "".join(f"\n  {path}" for path in [*paths[:_NAMED_FILES], *more])
 
 
-async def check_way(site: Site, branch: str, old: str, new: str) -> str | None:
+async def check_way(site: Site, journal: Journal, branch: str, old: str, new: str) -> str | None:
     """Raises if something is in the way. Returns the checkout that is on the branch, if one is."""
     _check_not_rebased(site, branch)
     if (holder := await _holder(site, branch)) is None:
@@ -57,6 +56,9 @@ async def check_way(site: Site, branch: str, old: str, new: str) -> str | None:
         return [path for path in folders if os.path.isdir(path) and not os.access(path, os.W_OK)]
 
     if in_the_way := await trio.to_thread.run_sync(find):
+        if mixed := set(in_the_way).intersection(journal.mixed().get(holder, ())):
+            cut = f"An earlier merge was cut short in {holder}."
+            raise SwarmError(Code.LOCAL_CHANGES, f"{cut} {mixed_advice(mixed)}")
         edits = f"Merging would overwrite these files in {holder}:{listing(in_the_way)}"
         raise SwarmError(
             Code.LOCAL_CHANGES, f"{edits}\nCommit, stash or move them, then merge again."
@@ -67,46 +69,18 @@ async def check_way(site: Site, branch: str, old: str, new: str) -> str | None:
     return holder
 
 
-async def move(site: Site, branch: str, holder: str | None, old: str, new: str) -> None:
-    """One git does all of it, and finishes even if the daemon is killed."""
-    action = f"swarm merge {site.id}"
-    if holder is None:
-        await site.repository.run("update-ref", "-m", action, f"refs/heads/{branch}", new, old)
-        return
-    git = site.git_at(holder).using(f"branch.{branch}.mergeOptions=", GIT_REFLOG_ACTION=action)
-    git = replace(git, in_memory=True)
-    blobs = {path: change.new_blob for path, change in (await _changes(git, old, new)).items()}
-    undo = Undo(git, f"{site.folder}/landing", old, new, blobs)
-    try:
-        await trio.to_thread.run_sync(undo.prepare)
-        await _fast_forward(git, branch, new, undo)
-    finally:
-        await trio.to_thread.run_sync(undo.discard)
+def mixed_advice(paths: Iterable[str]) -> str:
+    mixed = f"These files may hold part of the merge, or an edit of yours:{listing(paths)}"
+    cure = (
+        "Keep what is yours, and mend the cause. Then put each back with "
+        "`git checkout HEAD -- FILE`, or unstage and delete it if it is new."
+    )
+    return f"{mixed}\n{cure}"
 
 
-async def _fast_forward(git: Git, branch: str, new: str, undo: Undo) -> None:
-    careful = ("--ff-only", "--no-overwrite-ignore", "--no-autostash", "--quiet")
-    ran = await git.run("merge", *careful, new, ok=None)
-    # The branch is the witness: the person may have switched from it just now.
-    if await git.is_ancestor(new, f"refs/heads/{branch}"):
-        return
-    why = ran.complaint or f"It exited with status {ran.status}."
-    if not ran.status:
-        why = f"That checkout has just left {branch}. Its `git reflog` has more."
-    refusal = f"git would not move {branch} in {git.folder}:\n{why}"
-    if re.search("would be overwritten|would lose untracked", why):
-        raise SwarmError(Code.LOCAL_CHANGES, refusal)
-    if not ran.status:
-        raise SwarmError(Code.GIT_FAILED, refusal)
-    outcome = "Nothing was merged, and your files are as they were."
-    if left := await undo.run(may_be_cut=bool(re.search("unable to write file|No space", why))):
-        mixed = f"These files may hold part of the merge, or an edit of yours:{listing(left)}"
-        cure = (
-            "Keep what is yours, and mend the cause. Then put each back with "
-            "`git checkout HEAD -- FILE`, or unstage and delete it if it is new."
-        )
-        outcome = f"Nothing was merged. {mixed}\n{cure}"
-    raise SwarmError(Code.GIT_FAILED, f"{refusal}\n{outcome}")
+async def new_blobs(git: Git, old: str, new: str) -> dict[str, str]:
+    """Each path that differs between two commits, with the id of its content in the second."""
+    return {path: change.new_blob for path, change in (await _changes(git, old, new)).items()}
 
 
 async def _changes(git: Git, old: str, new: str) -> dict[str, _Change]:

@@ -8,9 +8,22 @@ import trio
 
 from trio_swarm import config
 from trio_swarm.agents.agent import Agent
+from trio_swarm.agents.roster import Roster
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.protocol.methods.worktree import Merge, Merged
-from trio_swarm.worktrees import checking, diffing, history, landing, nesting, scripts, snapshot
+from trio_swarm.worktrees import (
+    checking,
+    completeness,
+    diffing,
+    history,
+    landing,
+    nesting,
+    recovery,
+    scripts,
+    snapshot,
+)
+from trio_swarm.worktrees.journal import Journal
+from trio_swarm.worktrees.moving import Move
 from trio_swarm.worktrees.site import Site, Squash, lock_for
 from trio_swarm.worktrees.snapshot import Snapshot
 
@@ -20,10 +33,12 @@ _SUBJECT_CHARACTERS = 72
 
 
 async def merge(
-    agent: Agent, asked: Merge, env: Mapping[str, str] | None, settings: config.Worktrees
+    roster: Roster, agent: Agent, asked: Merge, env: Mapping[str, str] | None
 ) -> Merged:
     """Until it starts to land, it is dropped if the caller leaves or the agent works or goes."""
     site, name = Site.of(agent, env), agent.spec.name
+    settings = roster.context.settings.current().worktrees
+    journal = Journal.of(roster.context.places, site.worktree.git_dir)
     _check_resting(agent)
     if site.record.stage != "ready" and agent.ledger.state == "starting":
         raise SwarmError(Code.AGENT_BUSY, f"The worktree of {name} is being set up.")
@@ -32,12 +47,16 @@ async def merge(
     async def try_in_turn() -> None:
         nonlocal merged
         # One at a time, so that each is checked on top of those before it.
-        async with lock_for("merging", site.worktree.git_dir), site.locked():
-            site.check_whole(name)
-            for _ in range(_ATTEMPTS):
-                branch = asked.into or await site.target() or ""
-                if merged := await _Attempt(site, agent, asked, branch, settings).run():
-                    return
+        async with lock_for("merging", site.worktree.git_dir):
+            await recovery.clear_way(roster, journal, site)
+            async with site.locked():
+                site.check_whole(name)
+                for _ in range(_ATTEMPTS):
+                    branch = asked.into or await site.target() or ""
+                    if merged := await _Attempt(
+                        site, journal, agent, asked, branch, settings
+                    ).run():
+                        return
         restless = f"The base branch moved during each of {_ATTEMPTS} attempts."
         raise SwarmError(Code.LOCAL_CHANGES, f"{restless} Nothing was merged. Try again later.")
 
@@ -63,10 +82,17 @@ def _check_resting(agent: Agent) -> None:
 
 class _Attempt:
     def __init__(
-        self, site: Site, agent: Agent, asked: Merge, branch: str, settings: config.Worktrees
+        self,
+        site: Site,
+        journal: Journal,
+        agent: Agent,
+        asked: Merge,
+        branch: str,
+        settings: config.Worktrees,
     ) -> None:
         self._site, self._git = site, site.repository
         self._agent, self._name = agent, agent.spec.name
+        self._journal = journal
         self._asked = asked
         self._settings = settings
         self._branch = branch
@@ -76,13 +102,18 @@ class _Attempt:
         """None if either branch moved meanwhile."""
         site, git, branch = self._site, self._git, self._branch
         old, work = await self._target(), await self._finished_work()
+        incomplete = self._check_complete()
         signing = await git.run("config", "--type=bool", "commit.gpgSign", ok=(0, 1))
         sign = signing.text == "true"
         tip = await history.tip_of(git, work, self._asked.message or self._subject(), sign=sign)
         await self._check_start(old, tip)
         if (new := await self._result(old, tip, sign)) is None:
+            if self._asked.check is not None:
+                await self._check(old, self._asked.check, work)
+                if await self._has_moved(old, work):
+                    return None
             return Merged(into=branch, commit=None)
-        await landing.check_way(site, branch, old, new)
+        await landing.check_way(site, self._journal, branch, old, new)
         if self._asked.check is not None:
             await self._check(new, self._asked.check, work)
         size = await diffing.measure(git, old, new)
@@ -90,7 +121,24 @@ class _Attempt:
             if await self._has_moved(old, work):
                 return None
             await self._land(work, tip, old, new)
+            forced = f" It was forced. {incomplete}" if incomplete else ""
+            # It has landed, and must be reported so.
+            with contextlib.suppress(SwarmError, OSError):
+                async with self._agent.change() as change:
+                    change.notice(f"Merged into {branch} as {new[:10]}.{forced}")
         return Merged(branch, new, size.files_changed, size.insertions, size.deletions)
+
+    def _check_complete(self) -> str | None:
+        """Refuse work that was cut short, unless forced. Returns what `force` has overridden."""
+        agent, name = self._agent, self._name
+        why = completeness.why_incomplete(agent.store.newest_first(), agent.ledger.failure)
+        if why and not self._asked.force:
+            half = f"{name} may have left half a change, so nothing was merged. {why}"
+            cure = (
+                f"Have it finish, or see `swarm diff {name}` and then `swarm merge --force {name}`."
+            )
+            raise SwarmError(Code.WORK_INCOMPLETE, f"{half}\n{cure}")
+        return why
 
     async def _target(self) -> str:
         cure = f"Name one: swarm merge --into BRANCH {self._name}"
@@ -183,14 +231,18 @@ class _Attempt:
         if self._asked.squash:
             unaided = await history.merge(site, old, tip, drivers=False)
             squashes += (Squash(tip, new, is_whole=unaided.conflicts is None),)
-        holder = await landing.check_way(site, self._branch, old, new)
+        holder = await landing.check_way(site, self._journal, self._branch, old, new)
         await site.note(merged_into=self._branch, squashes=squashes[-_SQUASHES_KEPT:])
         is_moved = False
         try:
-            _check_resting(self._agent)
-            if is_moved := tip != work.head:
-                await site.inside.run("reset", "--quiet", tip)
-            await landing.move(site, self._branch, holder, old, new)
+            move = await Move.begin(site, self._journal, self._branch, holder, old, new)
+            try:
+                _check_resting(self._agent)
+                if is_moved := tip != work.head:
+                    await move.reset(site.inside, tip)
+                await move.run()
+            finally:
+                await move.end()
         except (SwarmError, OSError):
             # A failure here must not hide what became of the person's checkout.
             with contextlib.suppress(SwarmError, OSError):
@@ -199,9 +251,6 @@ class _Attempt:
                     await site.inside.run("reset", "--quiet", work.staged, "--", ".")
                 await site.note(merged_into=before.merged_into)
             raise
-        with contextlib.suppress(SwarmError, OSError):  # It has landed, and must be reported so.
-            async with self._agent.change() as change:
-                change.notice(f"Merged into {self._branch} as {new[:10]}.")
 
     def _subject(self) -> str:
         task = self._agent.spec.task or f"Work of {self._name}"

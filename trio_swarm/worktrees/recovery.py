@@ -1,24 +1,88 @@
-"""At start: end the commands that a killed daemon left running, and finish its worktrees."""
+"""Settling what a killed daemon left: its commands, its worktrees, and a merge that was landing."""
 
+import contextlib
+import itertools
 import logging
 import os
+from collections.abc import Mapping
 
 import trio
 
+from trio_swarm.agents import launching
 from trio_swarm.agents.agent import Agent
 from trio_swarm.agents.roster import Roster
-from trio_swarm.protocol.errors import SwarmError
+from trio_swarm.protocol.errors import Code, SwarmError
+from trio_swarm.system import clock
+from trio_swarm.system.git import Git, undirected
 from trio_swarm.worktrees import checking, scripts
-from trio_swarm.worktrees.site import Site, lock_for
+from trio_swarm.worktrees.journal import Journal
+from trio_swarm.worktrees.moving import Move, StillBusyError
+from trio_swarm.worktrees.site import ORPHAN_SECONDS, Site, lock_for
 
 logger = logging.getLogger(__name__)
 
 
 async def recover(roster: Roster) -> None:
     async with trio.open_nursery() as nursery:
+        try:
+            for journal in Journal.all(roster.context.places):
+                nursery.start_soon(_recover_merge, roster, journal)
+        except OSError as error:
+            logger.warning("merges that were cut short were not looked for: %s", error)
         for agent in roster.agents.values():
             if agent.spec.worktree:
                 nursery.start_soon(_recover, agent)
+
+
+async def clear_way(roster: Roster, journal: Journal, site: Site) -> None:
+    """Settle any earlier merge in the repository. The caller holds its lock for merging."""
+    deadline = trio.current_time() + ORPHAN_SECONDS
+    for attempts in itertools.count(1):
+        try:
+            await _settle(roster, journal, site.env)
+            break
+        except StillBusyError as error:
+            if trio.current_time() >= deadline:
+                cure = "Wait for it or end it, then merge again."
+                raise SwarmError(Code.GIT_FAILED, f"{error} {cure}") from None
+        await trio.sleep(clock.backoff(attempts, 0.05, 1))
+    for holder, paths in journal.mixed().items():
+        status = ("status", "--porcelain", "-z", "--no-renames", "--ignored", "-uall", "--")
+        git = site.git_at(holder).using(GIT_LITERAL_PATHSPECS="1")
+        with contextlib.suppress(SwarmError, OSError):
+            left = await git.fields(*status, *paths) if os.path.isdir(holder) else []
+            still = [entry[3:] for entry in left]
+            await trio.to_thread.run_sync(journal.write_mixed, holder, still)
+
+
+async def _recover_merge(roster: Roster, journal: Journal) -> None:
+    try:
+        for attempts in itertools.count(1):
+            if (plan := journal.plan()) is None or not os.path.isdir(plan.git_dir):
+                return None
+            with contextlib.suppress(StillBusyError):
+                async with lock_for("merging", plan.git_dir):
+                    return await _settle(roster, journal, launching.capture(None))
+            await trio.sleep(clock.backoff(attempts, 0.05, 5))
+    except (SwarmError, OSError) as error:
+        logger.warning("%s: the next merge must settle it: %s", journal.folder, error)
+
+
+async def _settle(roster: Roster, journal: Journal, env: Mapping[str, str]) -> None:
+    """`env` is for git if the agent that was being merged is gone."""
+    if (plan := journal.plan()) is None:
+        return
+    if agent := roster.agents.get(plan.agent):
+        with contextlib.suppress(SwarmError, OSError):
+            env = agent.store.env()
+    git = Git(plan.git_dir, undirected(env), agent.spec.umask if agent else None)
+    with trio.CancelScope(shield=True):
+        outcome = await Move(journal, plan, git).recover()
+        logger.info("%s: %s", plan.agent, outcome)
+        if agent:
+            with contextlib.suppress(SwarmError, OSError):
+                async with agent.change() as change:
+                    change.notice(outcome)
 
 
 async def _recover(agent: Agent) -> None:

@@ -31,7 +31,7 @@ from trio_swarm.system import clock, files
 from trio_swarm.system.git import Git, undirected
 
 FORMAT = 1
-_ORPHAN_SECONDS = 120
+ORPHAN_SECONDS = 120
 
 Stage = Literal["planned", "making", "made", "ready", "removing"]
 """Nothing exists; no one has worked in it; it awaits its setup; in use; its work has been saved."""
@@ -233,17 +233,18 @@ class Site:
         path = os.path.realpath(path)
         return next((found for found in await self.checkouts() if found.path == path), None)
 
-    async def discard(self, path: str) -> None:
+    async def discard(self, path: str, *, even_if_locked: bool = False) -> None:
         """Only git deletes a checkout, and only one that it lists. If it refuses, that stands."""
         if await self.listed(path):
-            await self.administer("worktree", "remove", "--force", path)
+            force = ["--force", "--force"] if even_if_locked else ["--force"]
+            await self.administer("worktree", "remove", *force, path)
 
     def _read(self) -> Record:
         return read_record(self.folder) or Record(format=FORMAT, worktree=self.worktree)
 
     async def _outwait_orphans(self) -> int:
         path, attempts = os.path.join(self.folder, "worktree.lock"), 0
-        deadline = trio.current_time() + _ORPHAN_SECONDS
+        deadline = trio.current_time() + ORPHAN_SECONDS
         while (lock := files.try_lock(path)) is None:
             if trio.current_time() >= deadline:
                 busy = f"A git that was started earlier still holds {path}."

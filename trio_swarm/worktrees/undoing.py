@@ -1,4 +1,4 @@
-"""Taking back a fast-forward that failed halfway, as git itself does not.
+"""Taking back a fast-forward that failed or was killed halfway, as git itself does not.
 
 The old files come from copies, since the filter that has just failed is git's only way to them.
 Nothing is deleted unless it is what git was writing, so an edit that was made meanwhile stays.
@@ -13,37 +13,56 @@ from collections.abc import Mapping
 from pathlib import PurePath
 
 import trio
+from msgspec import Struct
 
 from trio_swarm.protocol.errors import SwarmError
+from trio_swarm.system import files
 from trio_swarm.system.git import Git, joined
 
-_Stamp = tuple[int, ...] | None
+Stamp = tuple[int, ...] | None
 """It changes whenever the file does. None if no file is there."""
+
+# A write that a kill cuts short ends on a page's edge, which a person's edit seldom does.
+_BLOCK_BYTES = 512
+_DRAFT = ".swarm-undo"
+
+
+class Before(Struct, frozen=True):
+    """A checkout just before a fast-forward."""
+
+    blobs: dict[str, str] = {}
+    """Each path that the merge changes, with the id of its new content."""
+    files: dict[str, Stamp] = {}
+    folders: dict[str, int | None] = {}
+    """The mode of each folder on the way to those paths, or None where there is none."""
+
+
+def prepare(top: str, store: str, blobs: Mapping[str, str]) -> Before:
+    """Copy the files at the paths in `blobs` to the folder `store`, safe from a power cut."""
+    above = {str(folder) for path in blobs for folder in PurePath(path).parents[:-1]}
+    folders = {path: _folder_mode(top, path) for path in sorted({*above, *blobs})}
+    stamps = {path: _stamp_in(top, path) for path in blobs}
+    for path, copy in _copies(store, blobs).items():
+        if stamps[path]:
+            shutil.copy2(f"{top}/{path}", copy, follow_symlinks=False)
+            if not os.path.islink(copy):
+                with files.opened(copy, os.O_RDONLY) as descriptor:
+                    os.fsync(descriptor)
+    files.sync(store)
+    return Before(dict(blobs), stamps, folders)
 
 
 class Undo:
-    def __init__(self, git: Git, store: str, old: str, new: str, blobs: Mapping[str, str]) -> None:
-        """`blobs` has each path that the merge changes, with the id of its new content."""
+    """It can be run again after it was itself cut short."""
+
+    def __init__(self, git: Git, store: str, old: str, new: str, before: Before) -> None:
         self._git, self._top = git, git.folder
-        self._store, self._old, self._new, self._blobs = store, old, new, blobs
-        self._copies = {path: f"{store}/{number}" for number, path in enumerate(blobs)}
-        self._files: dict[str, _Stamp] = {}
-        self._folders: dict[str, int | None] = {}
+        self._old, self._new = old, new
+        self._blobs, self._files, self._folders = before.blobs, before.files, before.folders
+        self._copies = _copies(store, before.blobs)
 
-    def prepare(self) -> None:
-        self.discard()  # A killed daemon leaves its copies.
-        os.mkdir(self._store, 0o700)
-        above = {str(folder) for path in self._blobs for folder in PurePath(path).parents[:-1]}
-        self._folders = {path: self._folder_mode(path) for path in sorted({*above, *self._blobs})}
-        self._files = {path: self._stamp(path) for path in self._blobs}
-        for path in filter(self._files.get, self._files):
-            shutil.copy2(f"{self._top}/{path}", self._copies[path], follow_symlinks=False)
-
-    def discard(self) -> None:
-        shutil.rmtree(self._store, ignore_errors=True)
-
-    async def run(self, *, may_be_cut: bool) -> list[str]:
-        """Returns the paths that are not as they were."""
+    async def run(self, *, write_failed: bool) -> list[str]:
+        """Put the files and the index back. Returns the paths that are not as they were."""
         git, paths = self._git, set(self._blobs)
         try:
             # The person may have committed or switched meanwhile.
@@ -56,7 +75,7 @@ class Undo:
         ours = {
             path: stamp
             for path, stamp in touched.items()
-            if stamp is None or await self._is_from_the_merge(path, may_be_cut)
+            if stamp is None or await self._is_from_the_merge(path, write_failed)
         }
         left = touched.keys() - await trio.to_thread.run_sync(self._put_back, ours)
         if unstage := staged - theirs:
@@ -69,20 +88,33 @@ class Undo:
     async def _names(self, command: str, *words: str) -> set[str]:
         return set(await self._git.fields(command, "-z", "--name-only", *words, "--"))
 
-    def _touched(self, paths: set[str]) -> dict[str, _Stamp]:
-        return {path: now for path in paths if (now := self._stamp(path)) != self._files[path]}
+    def _touched(self, paths: set[str]) -> dict[str, Stamp]:
+        stamps = {path: self._stamp(path) for path in paths}
+        return {
+            path: now
+            for path, now in stamps.items()
+            if now != self._files[path] and not self._is_like_its_copy(path)
+        }
 
-    async def _is_from_the_merge(self, path: str, may_be_cut: bool) -> bool:
+    def _is_like_its_copy(self, path: str) -> bool:
+        full, copy = f"{self._top}/{path}", self._copies[path]
+        with contextlib.suppress(OSError):
+            same_mode = self._stamp(path) and os.lstat(full).st_mode == os.lstat(copy).st_mode
+            return bool(same_mode) and _content(full) == _content(copy)
+        return False
+
+    async def _is_from_the_merge(self, path: str, write_failed: bool) -> bool:
         with contextlib.suppress(OSError, SwarmError):
             blob = self._blobs[path]
             content = await trio.to_thread.run_sync(_content, f"{self._top}/{path}")
             if await trio.to_thread.run_sync(_blob_id, content, len(blob)) == blob:
                 return True
             meant = (await self._git.run("cat-file", "--filters", f"{self._new}:{path}")).output
+            may_be_cut = write_failed or len(content) % _BLOCK_BYTES == 0
             return meant.startswith(content) if may_be_cut else meant == content
         return False
 
-    def _put_back(self, ours: Mapping[str, _Stamp]) -> list[str]:
+    def _put_back(self, ours: Mapping[str, Stamp]) -> list[str]:
         """Returns those for which that worked."""
         for path, stamp in ours.items():
             with contextlib.suppress(OSError):
@@ -94,7 +126,7 @@ class Undo:
             full, copy = f"{self._top}/{path}", self._copies[path]
             with contextlib.suppress(OSError):
                 if self._files[path] and is_direct(self._top, path) and not os.path.lexists(full):
-                    shutil.move(copy, full)
+                    _restore(copy, full)
                     restored.append(path)
                 elif not self._files[path] and not self._stamp(path):
                     restored.append(path)
@@ -111,24 +143,53 @@ class Undo:
                     os.mkdir(f"{self._top}/{path}")
                     os.chmod(f"{self._top}/{path}", mode)
 
-    def _lstat(self, path: str) -> os.stat_result | None:
-        with contextlib.suppress(FileNotFoundError, NotADirectoryError):
-            return os.lstat(f"{self._top}/{path}") if is_direct(self._top, path) else None
+    def _stamp(self, path: str) -> Stamp:
+        return _stamp_in(self._top, path)
+
+
+def stamp_of(path: str) -> Stamp:
+    if (found := _lstat(path)) is None or stat.S_ISDIR(found.st_mode):
         return None
-
-    def _stamp(self, path: str) -> _Stamp:
-        if (found := self._lstat(path)) is None or stat.S_ISDIR(found.st_mode):
-            return None
-        return found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
-
-    def _folder_mode(self, path: str) -> int | None:
-        found = self._lstat(path)
-        return stat.S_IMODE(found.st_mode) if found and stat.S_ISDIR(found.st_mode) else None
+    return found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
 
 
 def is_direct(top: str, path: str) -> bool:
     """A link that is in a folder's place may lead anywhere."""
     return not any(os.path.islink(f"{top}/{above}") for above in PurePath(path).parents[:-1])
+
+
+def _copies(store: str, blobs: Mapping[str, str]) -> dict[str, str]:
+    return {path: f"{store}/{number}" for number, path in enumerate(blobs)}
+
+
+def _restore(copy: str, path: str) -> None:
+    """Make the file whole or not at all, and keep the copy in case this must be done again."""
+    try:
+        os.link(copy, path, follow_symlinks=False)  # This needs no room on a full disk.
+    except FileExistsError:
+        raise
+    except OSError:
+        files.remove(draft := os.path.join(os.path.dirname(path), _DRAFT))
+        try:
+            shutil.copy2(copy, draft, follow_symlinks=False)
+            os.rename(draft, path)
+        finally:
+            files.remove(draft)
+
+
+def _lstat(path: str) -> os.stat_result | None:
+    with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+        return os.lstat(path)
+    return None
+
+
+def _stamp_in(top: str, path: str) -> Stamp:
+    return stamp_of(f"{top}/{path}") if is_direct(top, path) else None
+
+
+def _folder_mode(top: str, path: str) -> int | None:
+    found = _lstat(f"{top}/{path}") if is_direct(top, path) else None
+    return stat.S_IMODE(found.st_mode) if found and stat.S_ISDIR(found.st_mode) else None
 
 
 def _content(path: str) -> bytes:

@@ -185,18 +185,29 @@ class Actions:
     def merge(self, row: Row) -> Confirm:
         def options() -> None:
             async def merge(given: Json, _: str) -> None:
-                await self._merge(
-                    row, squash=given["squash"] == "yes", check=given["check"] or None
-                )
+                # A host's daemon may be too old to know `force`, so it is sent only if chosen.
+                chosen = {name: True for name in ("squash", "force") if given[name] == "yes"}
+                await self._merge(row, check=given["check"] or None, **chosen)
 
             check = Field("check", "a command that must pass on the merged result, if you like")
             words = [(question, "bold"), (effect, "")]
-            self.show(self._form(words, "merge", [check, Choice("squash", "no", "yes")], merge))
+            choices = Choice("squash", "no", "yes"), Choice("force", "no", "yes")
+            self.show(self._form(words, "merge", [check, *choices], merge))
+
+        async def merge_or_ask_again() -> None:
+            try:
+                await self._merge(row)
+            except SwarmError as error:
+                if error.code != Code.WORK_INCOMPLETE:
+                    raise
+                self.say(why := error.message.partition("\n")[0], "yellow")
+                anyway = f"{question.removesuffix('?')} anyway?"
+                self.show(Confirm(anyway, why, lambda: self.run(self._merge(row, force=True))))
 
         question = f"Merge {on_host(row.key.host, row.agent['branch'])}?"
         effect = f"All its changes go into the branch that it began on, in {row.project}."
         other = ("o", "with a check, or squashed", options)
-        return Confirm(question, effect, lambda: self.run(self._merge(row)), other)
+        return Confirm(question, effect, lambda: self.run(merge_or_ask_again()), other)
 
     async def _merge(self, row: Row, **options: Any) -> None:
         self.say(f"Merging {row.name}…")

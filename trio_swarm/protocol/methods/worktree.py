@@ -87,3 +87,4 @@ class Merge(Method[Merged]):
     into: Argument | None = None
     message: Argument | None = None
     env: dict[str, str] | None = None
+    force: Annotated[bool, Meta(description="Even if its latest work did not end well")] = False

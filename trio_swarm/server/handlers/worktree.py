@@ -72,4 +72,4 @@ async def merge(call: Call, asked: methods.Merge) -> methods.Merged:
         family.check_grant(call.caller(), "all", "run a check, which never asks")
     env = None if asked.env is None else launching.capture(asked.env)
     call.step_aside()
-    return await merging.merge(agent, asked, env, call.roster.context.settings.current().worktrees)
+    return await merging.merge(call.roster, agent, asked, env)

@@ -28,6 +28,7 @@ def add_verbs(verbs: Verbs) -> None:
     parser.add_argument("--check", metavar="CMD", help="only if this passes on the merged result")
     parser.add_argument("--into", metavar="BRANCH", help="default: the branch it began on")
     parser.add_argument("-m", "--message", help="for new commits; default: the agent's task")
+    parser.add_argument("--force", action="store_true", help="even if its last turn is not done")
 
 
 def diff(args: Args) -> None:
@@ -56,6 +57,8 @@ def diff(args: Args) -> None:
 
 def merge(args: Args) -> int:
     params = {name: getattr(args, name) for name in ("squash", "check", "into", "message")}
+    if args.force:  # A host's daemon may be too old to know the word.
+        params["force"] = True
     with BlockingClient() as client:
         agent = client.call_until_answered("agent.get", agent=args.agent)
         name = agent["name"]
