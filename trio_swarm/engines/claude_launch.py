@@ -1,9 +1,8 @@
 """Claude Code's command line and environment."""
 
-import json
 from collections.abc import Sequence
 
-from trio_swarm.engines import guards
+from trio_swarm.engines import claude_permissions, claude_settings, guards
 from trio_swarm.engines.base import (
     GATEWAY_KEY,
     Invocation,
@@ -18,15 +17,6 @@ _FLAGS = (
     *("--input-format", "stream-json", "--output-format", "stream-json"),
     *("--permission-prompt-tool", "stdio"),
 )
-# bypassPermissions is refused to root. With these it asks for little, so that it needs no daemon
-# to get on, and the daemon allows the rest.
-_ALL_TOOLS = "Bash,Edit,Write,NotebookEdit,Read,WebFetch,WebSearch"
-_PERMISSIONS = {
-    "ask": ("--permission-mode=manual",),
-    # Not acceptEdits, which lets `rm` and `mv` through as well.
-    "edits": ("--permission-mode=manual", "--allowedTools=Edit(./**)"),
-    "all": ("--permission-mode=acceptEdits", f"--allowedTools={_ALL_TOOLS}"),
-}
 _SESSION_FLAGS = ("--continue", "-c", "--resume", "-r", "--session-id", "--no-session-persistence")
 _PROVIDERS = {
     "bedrock": "CLAUDE_CODE_USE_BEDROCK",
@@ -47,24 +37,19 @@ def invoke(setup: Setup) -> Invocation:
 
 def launch(setup: Setup, flags: Sequence[str], settings: Json) -> Invocation:
     guards.check_conversation("claude", setup, guards.UUID, _SESSION_FLAGS)
-    if setup.permissions == "edits":
-        paths = (f"./**/{name}{below}" for name in guards.GUARDED for below in ("", "/**"))
-        settings = settings | {"permissions": {"ask": [f"Edit({path})" for path in paths]}}
     env = {name: value for name, value in setup.env.items() if name not in _OF_A_PARENT}
-    argv = [*setup.command, *flags, *_PERMISSIONS[setup.permissions]]
+    argv = [*setup.command, *flags, *claude_permissions.FLAGS[setup.permissions]]
     if setup.model:
         argv.append(f"--model={setup.model}")
     if setup.conversation:
         argv.append(f"--resume={setup.conversation}")
     if setup.config_dir:
         env["CLAUDE_CONFIG_DIR"] = setup.config_dir
-    if settings := settings | _account(setup):
-        if any(arg.partition("=")[0] == "--settings" for arg in setup.args):
-            raise unsupported("claude", "room for --settings here", "Use its own settings file.")
-        argv.append(f"--settings={json.dumps(settings)}")
     if setup.key:
         env[GATEWAY_KEY] = setup.key
-    return Invocation([*argv, *setup.args], env)
+    ours = claude_settings.merged(settings, claude_permissions.settings(setup)) | _account(setup)
+    arguments, files = claude_settings.as_arguments(setup, ours)
+    return Invocation([*argv, *arguments], env, files)
 
 
 def _account(setup: Setup) -> Json:

@@ -7,8 +7,9 @@ of its processes covers that, and is all there is for one that was typed into a 
 import os
 import re
 from collections.abc import Sequence
+from typing import Self
 
-from trio_swarm.engines import claude_launch, titles
+from trio_swarm.engines import claude_launch, claude_settings, titles
 from trio_swarm.engines.base import Invocation, Json, Setup, as_object, as_text, parsed
 from trio_swarm.engines.tui.base import Sight, Tui, TuiReport, View, program_of, unstyled
 from trio_swarm.protocol.errors import Code
@@ -44,6 +45,10 @@ class ClaudeTui(Tui):
     def invoke(cls, setup: Setup) -> Invocation:
         hook = [{"hooks": [{"type": "command", "command": setup.hook}]}]
         return claude_launch.launch(setup, (), {"hooks": dict.fromkeys(_HOOKS, hook)})
+
+    @classmethod
+    def open(cls, setup: Setup, report: TuiReport) -> Self:
+        return cls(is_guest=claude_settings.has_hooks_off(setup))
 
     @classmethod
     def recognises(cls, argv: Sequence[str]) -> bool:
