@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from tests.support.damage import make_unreadable
 from tests.support.waiting import pid_in, until
 from trio_swarm.frontends.cli import output, table
 
@@ -184,7 +185,7 @@ def test_doctor_names_a_damaged_record_and_a_missing_engine_with_their_cures(mac
     machine.spawn()
     folder = machine.folder()
     machine.swarm("daemon", "stop", "--agents")
-    (folder / "meta.json").write_text("{")
+    make_unreadable(folder)
     said = machine.swarm("doctor", status=1).stdout
     assert re.search(r"✗ record .*meta\.json is damaged.*\n +Restore that file", said)
     assert re.search(r"- claude +not installed\n +To get it: npm install", said)

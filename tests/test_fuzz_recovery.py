@@ -5,11 +5,14 @@ from pathlib import Path
 
 import pytest
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from tests.support.fuzz import daemon, fuzz
 from tests.support.fuzz.daemon import code_of
 from trio_swarm.agents.agent import Agent
+from trio_swarm.agents.opening import open_agent
 from trio_swarm.agents.store import Store
+from trio_swarm.agents.stored import FORMAT
 from trio_swarm.jobs.store import JobStore
 from trio_swarm.protocol.errors import SwarmError
 
@@ -74,44 +77,26 @@ def damaged(data, kind, where, length):
     }[kind]
 
 
-def is_still_json(data):
-    """The files have no checksums, so such a change can pass for what was written."""
-    try:
-        return bool([json.loads(line) for line in data.splitlines()])
-    except ValueError:
-        return False
-
-
-def contents(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
-
-
-def check_agent(original, home, *, may_differ):
-    store, before = Store(str(home / "agents" / original.id)), contents(home)
-    try:
-        spec, ledger = store.load()
-    except SwarmError as error:
-        assert error.code == "DAMAGED_RECORD" or may_differ
-        assert store.folder in error.message and contents(home) == before
-        return
-    assert Store(store.folder).load() == (spec, ledger)
-    assert may_differ or (spec, ledger) in original.states
+def check_agent(original, home):
+    """Whatever can still be read is as it was written."""
+    store = Store(str(home / "agents" / original.id))
+    spec, ledger = open_agent(store)
+    assert open_agent(Store(store.folder)) == (spec, ledger)
+    assert spec in [earlier for earlier, _ in original.states]
     for number, turn in enumerate(original.turns[: ledger.turns], 1):
-        try:
-            found = Agent(spec, ledger, store, None).turn(number)
-        except SwarmError as error:
-            assert error.code == "DAMAGED_RECORD"
-        else:
-            assert may_differ or found == turn or ledger.is_unfinished(number)
+        found = Agent(spec, ledger, store, None).turn(number)
+        assert found.prompt in (turn.prompt, "")
+        is_named = store.log.has_damage and (found.prompt == "" or found.error is not None)
+        assert found == turn or is_named or ledger.is_unfinished(number)
 
 
-def check_job(original, home, *, may_differ):
+def check_job(original, home):
     try:
         record = JobStore(str(home / "jobs")).read(original.job.id)
     except SwarmError as error:
-        assert error.code == "DAMAGED_RECORD" or may_differ
+        assert error.code == "DAMAGED_RECORD"
     else:
-        assert record == original.job or may_differ
+        assert record == replace(original.job, format=FORMAT)
 
 
 def lay_out(original, home):
@@ -125,18 +110,16 @@ def test_an_index_that_has_slipped_never_gives_another_turns_outcome(root, origi
     store = lay_out(original, root)
     index = Path(store.index.path)
     index.write_bytes(index.read_bytes()[:32] + index.read_bytes())
-    store.load()
-    with pytest.raises(SwarmError, match=r"turns\.idx is damaged"):
-        store.ended(2)
+    open_agent(store)
+    assert [store.ended(n).time for n in (1, 2)] == [turn.ended_at for turn in original.turns[:2]]
 
 
 def test_a_log_that_has_slipped_is_not_taken_for_torn_and_cut(root, original):
     store = lay_out(original, root)
-    store.checkpoint(*store.load())
+    store.checkpoint(*(before := open_agent(store)))
     log = Path(store.log.path)
     log.write_bytes(slipped := log.read_bytes()[:9] + log.read_bytes())
-    with pytest.raises(SwarmError, match=r"does not match meta\.json"):
-        store.load()
+    assert open_agent(Store(store.folder)) == before
     assert log.read_bytes() == slipped
 
 
@@ -151,9 +134,8 @@ def test_damage_gives_an_earlier_state_or_is_named(root, original, name, kind, w
     def prepare(home):
         lay_out(original, home)
         (path,) = home.rglob(f"{name}*")
-        path.write_bytes(data := damaged(path.read_bytes(), kind, where, length))
-        may_differ = kind in ("flip", "repeat") and is_still_json(data)
-        (check_job if name == "nightly" else check_agent)(original, home, may_differ=may_differ)
+        path.write_bytes(damaged(path.read_bytes(), kind, where, length))
+        (check_job if name == "nightly" else check_agent)(original, home)
 
     async def scenario(running):
         history = ("events.read", {"agent": "a"})

@@ -9,6 +9,7 @@ from msgspec import inspect
 
 from tests.support.fuzz import daemon, fuzz, pieces
 from tests.support.fuzz.daemon import code_of, request
+from trio_swarm.agents.opening import open_agent
 from trio_swarm.agents.store import Store
 from trio_swarm.protocol.methods import METHODS
 
@@ -124,7 +125,7 @@ def test_every_request_gets_one_reply_and_leaves_records_that_can_be_loaded(root
         for method, params in unanswered.values():
             assert method == "turn.wait" and params.get("timeout") in (None, 1e9, 1e308)
         for agent in sim.roster.agents.values():
-            assert Store(agent.store.folder).load() == (agent.spec, agent.ledger)
+            assert open_agent(Store(agent.store.folder)) == (agent.spec, agent.ledger)
         for id_, entry in sim.jobs.book.entries.items():
             assert sim.jobs.book.store.read(id_) == entry.record
 

@@ -237,7 +237,8 @@ async def test_a_job_whose_file_is_deleted_mid_turn_is_forgotten(sim, mock_clock
         (lambda job: "{", "DAMAGED_RECORD"),
         (lambda job: json.dumps(job | {"cron": "often"}), "DAMAGED_RECORD"),
         (lambda job: json.dumps(job | {"next_at": "2027-01-05T10:00:00"}), "DAMAGED_RECORD"),
-        (lambda job: json.dumps(job | {"format": 2}), "NEWER_FORMAT"),
+        (lambda job: json.dumps(job, separators=",:").replace("work", "worm"), "DAMAGED_RECORD"),
+        (lambda job: json.dumps(job | {"format": 3}), "NEWER_FORMAT"),
     ],
 )
 async def test_a_damaged_job_is_reported_left_alone_and_stops_no_other(

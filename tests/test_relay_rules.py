@@ -11,6 +11,7 @@ import trio
 from msgspec.structs import replace
 
 from tests.support import relay_rig as acts
+from tests.support.damage import make_unreadable
 from tests.support.relay_rig import URL, Rig
 from trio_swarm.agents import aftermath, turns
 from trio_swarm.agents.presence import Presence
@@ -586,8 +587,7 @@ async def test_a_destination_added_by_hand_gets_the_change_that_reveals_it(mock_
 
 async def test_a_damaged_record_is_neither_published_nor_buried(mock_clock, sim, rig):
     await rig.work()
-    meta = sim.root / "agents" / rig.ids["a"] / "meta.json"
-    await rig.restart(lambda: meta.write_text("{"))
+    await rig.restart(lambda: make_unreadable(sim.root / "agents" / rig.ids["a"]))
     await sim.run_for(6)
     assert (rig.end.gists(), rig.relay().backlog) == (["a working"], 0)
 

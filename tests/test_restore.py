@@ -9,6 +9,7 @@ import signal
 import psutil
 import pytest
 
+from tests.support.damage import make_unreadable
 from tests.support.machine import Machine
 from tests.support.needs import lacks
 from tests.support.waiting import is_alive, pid_in, until
@@ -65,7 +66,7 @@ def test_the_engine_of_a_damaged_record_can_still_be_ended(machine, words):
     pid_in(machine.work / "held")
     folder = machine.folder()
     machine.kill_daemon()
-    (folder / "meta.json").write_text("{")
+    make_unreadable(folder)
     machine.swarm(*words)
     assert (machine.agent_processes(), folder.exists()) == ([], words[0] != "rm")
 
@@ -246,15 +247,14 @@ def test_a_setting_asks_an_interrupted_agent_to_continue_ahead_of_its_queue(mach
 
 
 def test_damaged_and_newer_records_are_named_and_left_untouched_while_the_rest_load(machine):
-    names = ("good", "garbled", "newer", "short")
+    names = ("good", "garbled", "newer")
     for name in names:
         machine.spawn(f"echo {name}", name=name)
         machine.wait(name=name)
     folders = {name: machine.folder(name) for name in names}
     machine.swarm("daemon", "stop", "--agents")
-    (folders["garbled"] / "meta.json").write_bytes(b'{"format": 1, "id": \xff')
-    (folders["newer"] / "meta.json").write_text('{"format": 2, "shape": "unknown"}')
-    os.truncate(folders["short"] / "events.jsonl", 100)
+    make_unreadable(folders["garbled"])
+    (folders["newer"] / "meta.json").write_text('{"format": 3, "shape": "unknown"}')
     (machine.state / "agents" / "no-meta").mkdir()
     (machine.state / "agents" / "a-file").touch()
 
@@ -264,11 +264,11 @@ def test_damaged_and_newer_records_are_named_and_left_untouched_while_the_rest_l
 
     before = contents()
     problems = {p["agent"]: p["code"] for p in machine.call("daemon.info")["problems"]}
-    codes = {"garbled": "DAMAGED_RECORD", "newer": "NEWER_FORMAT", "short": "DAMAGED_RECORD"}
+    codes = {"garbled": "DAMAGED_RECORD", "newer": "NEWER_FORMAT"}
     assert problems == {folders[name].name: code for name, code in codes.items()}
     assert machine.text("good") == "good\n"
     listing = machine.swarm("ls")
-    assert (listing.stdout.count("\n"), listing.stderr.count("warning")) == (2, 3)
+    assert (listing.stdout.count("\n"), listing.stderr.count("warning")) == (2, 2)
     assert "meta.json is damaged" in machine.swarm("rm", "garbled", status=1).stderr
     machine.swarm("daemon", "stop")
     assert contents() == before

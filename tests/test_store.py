@@ -5,17 +5,16 @@ import tempfile
 from datetime import UTC, datetime
 from pathlib import Path
 
-import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from trio_swarm.agents import turns
 from trio_swarm.agents.change import Change
 from trio_swarm.agents.ledger import Ledger
+from trio_swarm.agents.opening import open_agent
 from trio_swarm.agents.store import Store
 from trio_swarm.agents.stored import Launch, Spec
 from trio_swarm.protocol import events
-from trio_swarm.protocol.errors import SwarmError
 
 NOW = datetime(2027, 1, 5, tzinfo=UTC)
 
@@ -49,7 +48,7 @@ class Writer:
         self.commit(lambda change: turns.end_running(change, "done"))
 
     def load(self):
-        return (store := Store(str(self.folder))), store.load()
+        return (store := Store(str(self.folder))), open_agent(store)
 
 
 @settings(max_examples=40)
@@ -84,10 +83,10 @@ def test_a_bad_line_ahead_of_a_synced_commit_is_damage_and_nothing_is_cut(tmp_pa
     writer = Writer(tmp_path)
     writer.turn("first")
     writer.turn("second")
-    writer.log.write_bytes(damaged := writer.log.read_bytes().replace(b'"first"', b'"first', 1))
-    with pytest.raises(SwarmError, match="is damaged"):
-        writer.load()
-    assert writer.log.read_bytes() == damaged
+    writer.log.write_bytes(damaged := writer.log.read_bytes().replace(b'"first"', b'"fi\0\0t"', 1))
+    store, (_, ledger) = writer.load()
+    assert (store.log.has_damage, ledger.turns, store.ended(2).result) == (True, 2, "second")
+    assert writer.log.read_bytes().startswith(damaged)
 
 
 def test_loading_reads_nothing_before_the_checkpoint(tmp_path):
@@ -123,4 +122,4 @@ def test_the_frames_that_a_keeper_lacks_come_back_in_order(tmp_path):
     writer = Writer(tmp_path)
     for text in ("one", "two", "three"):
         writer.turn(text)
-    assert writer.store.log.frames_after(1) == ["two", "three"]
+    assert writer.store.log.frames_after(1, 3) == ["two", "three"]

@@ -5,6 +5,7 @@ import json
 import pytest
 from msgspec.structs import replace
 
+from tests.support.damage import make_unreadable
 from trio_swarm.agents import commands, membership, stagger
 from trio_swarm.jobs import editing
 from trio_swarm.protocol import events, methods
@@ -87,7 +88,7 @@ async def test_a_record_that_cannot_be_read_or_surveyed_is_reported_and_ends_no_
     monkeypatch.setattr(
         survey, "verdict", lambda spec, *a, **k: 1 / 0 if spec.id == odd.id else real(spec, *a, **k)
     )
-    await reboot(sim, lambda: (sim.root / "agents" / damaged.id / "meta.json").write_text("{"))
+    await reboot(sim, lambda: make_unreadable(sim.root / "agents" / damaged.id))
     assert reasons(sim.summary.failed) == ["DAMAGED_RECORD", "INTERNAL_ERROR"]
     assert (sim.summary.restored, sim.summary.done) == ([good.id], True)
     loaded = dict(sim.roster.agents)
@@ -241,14 +242,14 @@ async def test_with_its_key_gone_it_gets_no_pane_and_is_tried_at_each_start(sim,
     assert pane.env["TRIO_SWARM_GATEWAY_KEY"] == "back"
 
 
-async def test_a_launch_that_cannot_be_built_fails_and_a_missing_folder_is_held(sim, mock_clock):
+async def test_a_launch_that_cannot_be_built_is_held_and_so_is_a_missing_folder(sim, mock_clock):
     await running(sim, "claude")
     (project := sim.root / "project").mkdir()
     await running(sim, cwd=project)
     await reboot(sim, lambda: (project.rmdir(), (sim.root / "claude").unlink()))
     await sim.run_for(2)
-    assert reasons(sim.summary.failed) == ["ENGINE_NOT_FOUND"]
-    assert (reasons(sim.summary.skipped), sim.state()) == (["CWD_NOT_FOUND"], "held")
+    assert sorted(reasons(sim.summary.skipped)) == ["CWD_NOT_FOUND", "ENGINE_NOT_FOUND"]
+    assert [agent.ledger.state for agent in sim.roster.agents.values()] == ["held", "held"]
     assert sim.tmux.panes == []
 
 
@@ -267,7 +268,7 @@ async def test_a_pane_that_cannot_be_opened_is_reported_and_the_old_one_stays_on
     old = await running(sim)
     await reboot(sim, lambda: setattr(sim.tmux, "refuses_panes", True))
     await sim.run_for(2)
-    assert reasons(sim.summary.failed) == ["TMUX_UNAVAILABLE"] * 2
+    assert reasons(sim.summary.skipped) == ["TMUX_UNAVAILABLE"] * 2
     assert sim.agent.describe().pane == old.id == "%1"
 
 
@@ -336,8 +337,8 @@ async def test_an_engine_that_shows_nothing_within_the_budget_times_out(
     await running(sim)
     sim.tmux.first_screen = ""
     await reboot(sim)
-    assert await sim.changes_at(budget, sim.state) == ("starting", "failed")
-    assert (reasons(sim.summary.failed), sim.tmux.panes) == (["START_TIMEOUT"], [])
+    assert await sim.changes_at(budget, sim.state) == ("starting", "held")
+    assert (reasons(sim.summary.skipped), sim.tmux.panes) == (["START_TIMEOUT"], [])
 
 
 async def test_being_up_is_not_enough_where_the_engine_can_confirm_its_conversation(
@@ -356,7 +357,6 @@ async def test_a_resumed_engine_that_exits_starts_fresh_once_and_can_go_back(sim
     await running(sim)
     old, name = sim.agent.ledger.conversation, sim.agent.spec.name
     resumed = await reboot(sim)
-    await commands.send(sim.agent, "meant for the old one", None)
     await sim.run_for(SETTLE - 1)
     resumed.exit(1, "No such conversation")
     await sim.run_for(SHUTDOWN + SETTLE + 2)
@@ -367,12 +367,62 @@ async def test_a_resumed_engine_that_exits_starts_fresh_once_and_can_go_back(sim
         resumed.id,
         [],
     )
-    assert (sim.state(), sim.agent.spec.name, sim.status()) == ("live", name, "failed")
+    assert (sim.state(), sim.agent.spec.name) == ("live", name)
     assert sim.agent.ledger.conversation != old
     assert "started fresh" in notices(sim)[0]
     await commands.resume(sim.agent, methods.Resume("a", previous=True), sim.context)
     await sim.run_for(1)
     assert sim.tmux.panes[0].argv[1:] == ["--resume", old]
+
+
+@pytest.mark.parametrize("status", [1, 127, -9], ids=["gives up", "is absent", "is killed"])
+async def test_a_queue_outlasts_an_engine_that_does_not_start_and_runs_in_its_conversation(
+    sim, mock_clock, status
+):
+    await running(sim)
+    conversation = sim.agent.ledger.conversation
+    resumed = await reboot(sim)
+    await commands.send(sim.agent, "meant for this conversation", None)
+    await sim.run_for(2)
+    resumed.exit(status, "last words")
+    await sim.pass_time(SHUTDOWN)
+    assert (sim.state(), sim.status()) == ("held", "queued")
+    await sim.run_for(5 + SETTLE + 2)
+    (pane,) = sim.tmux.panes
+    assert (pane.argv[1:], pane.typed) == (["--resume", conversation], [sim.agent.turn(1).prompt])
+
+
+async def test_a_queue_outlasts_a_pane_that_tmux_refuses(sim, mock_clock):
+    await running(sim)
+    await reboot(sim, may_launch=False)
+    sim.tmux.refuses_panes = True
+    await commands.send(sim.agent, "kept", None)
+    await sim.run_for(2)
+    assert (sim.state(), sim.agent.ledger.reason.code) == ("held", "TMUX_UNAVAILABLE")
+    sim.tmux.refuses_panes = False
+    await sim.run_for(5 + SETTLE)
+    assert sim.tmux.panes[0].typed == ["kept"]
+
+
+async def test_a_queue_outlasts_a_missing_key(sim, mock_clock):
+    await running(sim, "claude", profile="team")
+    await reboot(sim, (sim.root / "key").unlink, may_launch=False)
+    await commands.send(sim.agent, "kept", None)
+    await sim.run_for(2)
+    assert (sim.state(), sim.status(), sim.tmux.panes) == ("held", "queued", [])
+    (sim.root / "key").write_text("back")
+    await sim.run_for(5)
+    assert sim.tmux.panes[0].env["TRIO_SWARM_GATEWAY_KEY"] == "back"
+
+
+async def test_if_the_fresh_launch_fails_too_the_agent_keeps_its_conversation(sim, mock_clock):
+    await running(sim)
+    conversation = sim.agent.ledger.conversation
+    (await reboot(sim)).exit(1)
+    await sim.run_for(SHUTDOWN + 2)
+    sim.tmux.launches[-1].exit(1)
+    await sim.run_for(SHUTDOWN + 2)
+    assert (sim.state(), sim.agent.ledger.conversation) == ("failed", conversation)
 
 
 async def test_a_conversation_that_never_had_a_turn_is_begun_again_without_remark(sim, mock_clock):

@@ -7,6 +7,7 @@ import pytest
 
 from tests.support.fake_claude import FakeClaude
 from trio_swarm.agents import commands, launching
+from trio_swarm.agents.opening import open_agent
 from trio_swarm.engines.shell import Shell
 from trio_swarm.protocol import methods
 from trio_swarm.protocol.errors import Code, SwarmError
@@ -203,7 +204,7 @@ async def test_a_prompt_whose_sync_fails_is_refused_and_never_runs(sim, mock_clo
     with monkeypatch.context() as patch, pytest.raises(OSError, match="Input/output"):
         patch.setattr(files, "sync", fail)
         await commands.send(agent, "refused", "key")
-    assert agent.store.load()[1].turns == 0
+    assert open_agent(agent.store)[1].turns == 0
     await commands.send(agent, "accepted", "key")
     await sim.pass_time(0)
     assert [frame["script"] for frame in sim.keeper.frames[1:]] == ["accepted"]

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.damage import make_unreadable
 from tests.support.repository import Repository
 from tests.support.waiting import is_alive, pid_in
 from tests.test_full_disk import disk  # noqa: F401
@@ -182,10 +183,10 @@ def test_what_git_refuses_or_we_did_not_make_is_never_deleted(machine, repo):
 def test_the_work_of_an_agent_with_a_damaged_record_is_not_lost(machine, repo):
     repo.agent("echo c > c")
     folder = repo.agent("echo d > d", "b")
-    records = [machine.folder() / "meta.json", machine.folder("b") / "worktree.json"]
+    records = [machine.folder(), machine.folder("b")]
     machine.swarm("daemon", "stop", "--agents")
-    for record in records:
-        record.write_text("{")
+    make_unreadable(records[0])
+    (records[1] / "worktree.json").write_text("{")
     assert repo.git("show", machine.json("rm", "-f", "a")["saved"]["ref"] + ":c") == "c"
     assert machine.json("rm", "b")["kept"][0]["path"] == str(folder)
     assert (folder / "d").read_text() == "d\n"

@@ -1,5 +1,6 @@
 """Stored agents in bulk, and how long a daemon takes to start on them."""
 
+import re
 import shutil
 import subprocess
 import sys
@@ -7,6 +8,7 @@ import time
 
 from contrib.benchmarks.rig import Line, wait_for
 from tests.support.waiting import is_alive
+from trio_swarm.system import checksums
 
 
 def names(count):
@@ -28,8 +30,16 @@ def store_agents(machine, count):
         folder = original.with_name(id_.replace("original", name))
         (folder / "engine").mkdir(parents=True)
         for file, data in files.items():
-            (folder / file).write_bytes(data.replace(b"original", name.encode()))
+            (folder / file).write_bytes(_renamed(data, name))
     shutil.rmtree(original)
+
+
+def _renamed(data, name):
+    lines = data.replace(b"original", name.encode()).split(b"\n")
+    bare = (re.sub(rb',"crc":"\w{8}"\}$', b"}", line) for line in lines)
+    return b"\n".join(
+        checksums.add(new) if new != old else old for old, new in zip(lines, bare, strict=True)
+    )
 
 
 def start_up(machine, then=lambda line: line.call("daemon.ping")):

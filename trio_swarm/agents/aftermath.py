@@ -9,7 +9,10 @@ The turn in flight is never sent again:
 The agent, first match wins:
 
     stop was asked                       stopped
-    it never got ready, by its own fault held if waiting can cure that, otherwise failed
+    it did not get ready, by its own fault:
+      it has been live before            held with its queue, and tried again
+      waiting can cure the cause         likewise
+      otherwise                          failed, with its queue
     turns are queued                     starting
     otherwise                            asleep
 """
@@ -24,8 +27,13 @@ from trio_swarm.keeper.exit import Exit
 from trio_swarm.protocol.errors import Code
 from trio_swarm.protocol.records import Reason
 
-RETRIED_HOLDS = (Code.CWD_NOT_FOUND, Code.CREDENTIAL_REQUIRED, Code.NETWORK_UNAVAILABLE)
-
+# Even an agent that has never started waits for these.
+_CURED_BY_WAITING = (Code.CWD_NOT_FOUND, Code.CREDENTIAL_REQUIRED, Code.NETWORK_UNAVAILABLE)
+# No timer tries these again: a limit ends by its own rules, and the others need a person.
+_NOT_RETRIED = (
+    *(Code.USAGE_LIMIT, Code.SPEND_CAP),
+    *(Code.CONVERSATION_LOST, Code.DAMAGED_RECORD, Code.SETUP_FAILED, Code.NOT_A_REPOSITORY),
+)
 _SHUTDOWN_SIGNALS = (signal.SIGTERM, signal.SIGHUP)
 _STDERR_LINES = 12
 _CONTINUE = (
@@ -95,10 +103,15 @@ def cannot_launch(change: Change, why: Reason) -> None:
         else:
             turns.set_conversation(change, None)
             change.set_state("starting")
-    elif why.code in RETRIED_HOLDS:
+    elif change.ledger.was_live or why.code in _CURED_BY_WAITING:
         change.set_state("held", why)
     else:
         fail(change, why)
+
+
+def is_retried(hold: Reason | None) -> bool:
+    """Whether an agent that is held for this reason is launched again after a while."""
+    return hold is not None and hold.code not in _NOT_RETRIED
 
 
 def fail(change: Change, why: Reason) -> None:

@@ -43,7 +43,7 @@ class Backend:
         if not agent.is_surveyed or self.context.is_closing:
             return False
         if agent.ledger.state == "held":
-            return reason is not None and reason.code in aftermath.RETRIED_HOLDS
+            return aftermath.is_retried(reason)
         return self.context.may_launch(agent)
 
     async def defer_launch(self) -> bool:

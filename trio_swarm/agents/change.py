@@ -9,7 +9,7 @@ from typing import Any, Protocol
 from msgspec.structs import replace
 
 from trio_swarm.agents.ledger import Ledger, describe, revise, turn_id
-from trio_swarm.agents.stored import Commit, Launch, Seat, Spec
+from trio_swarm.agents.stored import FORMAT, Commit, Launch, Seat, Spec
 from trio_swarm.protocol import events, limits
 from trio_swarm.protocol.records import Agent, Reason, State
 
@@ -165,6 +165,7 @@ class Change:
         limit = (self.ledger.limit,) if self.ledger.limit != self._before.limit else None
         if not (self._events or launch_changed or seat or limit):
             return [], None
+        is_first = self._before.seq == 0
         return self._events, Commit(
             seq=self.ledger.seq,
             offset=self.ledger.offset,
@@ -174,6 +175,8 @@ class Change:
             seat=seat,
             limit=limit,
             frames=tuple(self._frames),
+            spec=self.spec if is_first or self.spec != self._spec_before else None,
+            format=FORMAT if is_first else None,
         )
 
     def _flush_words(self) -> None:

@@ -51,7 +51,8 @@ def read(change: Change, lines: Sequence[bytes | None]) -> None:
 
 def start_next_turn(change: Change) -> None:
     number = change.ledger.queue[0]
-    prompt = change.prompt_of(number)
+    if (prompt := turns.next_prompt(change)) is None:
+        return
     turns.start(change, number)
     with _resumed(change) as (dialogue, report):
         dialogue.prompt(f"{change.spec.id}/{turn_id(number)}", prompt, report)

@@ -5,6 +5,7 @@ line, which they do not. A ledger is those folded in order. Its values are immut
 copy is a draft that can be thrown away if the disk refuses the commit.
 """
 
+from collections.abc import Iterable
 from datetime import date, datetime
 
 from msgspec import Struct
@@ -42,6 +43,8 @@ class Ledger(Struct, kw_only=True, omit_defaults=True):
     state: State = "starting"
     reason: Reason | None = None
     pid: int | None = None
+    was_live: bool = False
+    """Whether its engine has ever been ready for a prompt."""
     conversation: str | None = None
     has_history: bool = False
     """Whether anything would be lost with the conversation."""
@@ -101,6 +104,16 @@ class Ledger(Struct, kw_only=True, omit_defaults=True):
             return spec.engine
         return self.seat.guest or ("shell" if self.seat.is_demoted else spec.engine)
 
+    @property
+    def unfinished(self) -> tuple[int, ...]:
+        """The running turn, and then the queued ones."""
+        return (self.running.number, *self.queue) if self.running else self.queue
+
+    def leave_queue(self, turns: Iterable[str | None]) -> None:
+        """Take out many turns in one pass. Applying their ends would take a pass for each."""
+        leaving = set(map(turn_number, turns))
+        self.queue = tuple(number for number in self.queue if number not in leaving)
+
     def is_unfinished(self, number: int) -> bool:
         return number in self.queue or (self.running is not None and self.running.number == number)
 
@@ -114,6 +127,7 @@ class Ledger(Struct, kw_only=True, omit_defaults=True):
                 self.has_history = True
             case events.StateChanged():
                 self.state, self.reason, self.pid = event.state, event.reason, event.pid
+                self.was_live |= event.state == "live"
             case events.Conversation():
                 self.conversation, self.has_history = event.conversation, event.has_history
             case events.ToolStarted() | events.ToolEnded():
@@ -161,7 +175,9 @@ class Ledger(Struct, kw_only=True, omit_defaults=True):
             else:
                 self.queue += (number,)
             return
-        self.queue = tuple(waiting for waiting in self.queue if waiting != number)
+        if number in self.queue:
+            place = self.queue.index(number)
+            self.queue = self.queue[:place] + self.queue[place + 1 :]
         if isinstance(event, events.TurnStarted):
             self.running = Running(number, event.time, event.seq)
             self.started += 1

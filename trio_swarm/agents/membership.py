@@ -58,6 +58,8 @@ async def spawn(
 async def update(roster: Roster, agent: Agent, asked: methods.Update) -> None:
     async with roster.naming:
         old_name = agent.spec.name
+        if asked.name not in (None, old_name):
+            await trio.to_thread.run_sync(roster.former_names.add, old_name)
         async with agent.change() as change:
             if asked.name not in (None, old_name):
                 naming.check_name(asked.name or "", _is_taken(roster))
@@ -172,7 +174,7 @@ def _specify(roster: Roster, asked: methods.Spawn, env: dict[str, str]) -> Spec:
 def _create(
     store: Store, change: Change, env: dict[str, str]
 ) -> tuple[list[events.Event], list[bytes]]:
-    """`meta.json` comes last, so a crash leaves a whole agent or a folder that is passed over."""
+    """`meta.json` comes last, so a crash leaves a whole agent or a folder that is cleared away."""
     logged, commit = change.finish()
     assert commit is not None
     os.mkdir(store.folder, 0o700)

@@ -39,6 +39,11 @@ def id_for(name: str, is_taken: Callable[[str], bool]) -> str:
     return next(found for found in candidates if not is_taken(found))
 
 
+def is_id(word: str) -> bool:
+    """Whether `id_for` could have made it."""
+    return re.fullmatch(r"[a-z0-9-]+-[0-9a-f]{4}", word) is not None
+
+
 def _slug(text: str) -> str:
     plain = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode().lower()
     words = [word for word in re.findall(r"[a-z0-9]+", plain) if word not in _FILLER]

@@ -6,6 +6,7 @@ from collections import defaultdict
 
 import trio
 
+from trio_swarm.agents import naming, opening
 from trio_swarm.agents.agent import Agent, Listener
 from trio_swarm.agents.context import Context
 from trio_swarm.agents.ledger import Ledger
@@ -16,6 +17,7 @@ from trio_swarm.protocol import events
 from trio_swarm.protocol.errors import Code, SwarmError, suggestion
 from trio_swarm.protocol.records import Problem
 from trio_swarm.system import files
+from trio_swarm.system.former_names import FormerNames
 
 logger = logging.getLogger(__name__)
 
@@ -27,6 +29,7 @@ class Roster:
         """By id, oldest first."""
         self.names: dict[str, Agent] = {}
         self.unreadable: dict[str, Problem] = {}
+        self.former_names = FormerNames(os.path.join(context.places.state, "former-agent-names"))
         self.naming = trio.Lock()
         """Held from choosing a name, a key or a conversation until it is on disk."""
         self._nursery = nursery
@@ -39,8 +42,11 @@ class Roster:
         for name in set(os.listdir(folder)) - self.agents.keys():
             store = Store(os.path.join(folder, name))
             try:
-                if store.exists():
-                    loaded.append((*store.load(), store))
+                if not opening.is_leftover(store):
+                    loaded.append((*opening.open_agent(store), store))
+                elif os.path.isdir(store.folder) and naming.is_id(name):
+                    logger.info("%s: finishing a removal or a spawn that was cut short", name)
+                    store.delete()
             except Exception as error:  # One bad record never ends the pass.
                 self._set_aside(name, error)
         for spec, ledger, store in sorted(loaded, key=lambda found: found[0].position):
@@ -59,39 +65,45 @@ class Roster:
         if self.names.get(agent.spec.name) is agent:  # A repaired record may bring a namesake.
             del self.names[agent.spec.name]
 
-    def find(self, word: str) -> Agent:
+    def find(self, word: str, *, whole: bool = False) -> Agent:
+        """The agent with this name or id or, unless it must be `whole`, with this start of one."""
         if agent := self.agents.get(word) or self.names.get(word):
             agent.check_exists()
             return agent
+        if name := self.find_unreadable(word):
+            raise SwarmError(self.unreadable[name].code, self.unreadable[name].detail)
         matches = [
             agent
             for agent in self.agents.values()
             if agent.id.startswith(word) or agent.spec.name.startswith(word)
         ]
-        if len(matches) == 1:
-            return self.find(matches[0].id)
-        if matches:
-            names = ", ".join(agent.spec.name for agent in matches[:10])
-            more = f" and {len(matches) - 10} more" if len(matches) > 10 else ""
-            raise SwarmError(Code.AMBIGUOUS_AGENT, f"{word!r} could be {names}{more}.")
-        if name := self.find_unreadable(word):
-            raise SwarmError(self.unreadable[name].code, self.unreadable[name].detail)
-        hint = suggestion(word, list(self.names)) or " `swarm ls` lists them."
-        raise SwarmError(Code.AGENT_NOT_FOUND, f"There is no agent {word!r}.{hint}")
+        names = ", ".join(agent.spec.name for agent in matches[:10])
+        names += f" and {len(matches) - 10} more" if len(matches) > 10 else ""
+        missing = f"There is no agent {word!r}"
+        if not matches:
+            hint = suggestion(word, list(self.names)) or " `swarm ls` lists them."
+            raise SwarmError(Code.AGENT_NOT_FOUND, f"{missing}.{hint}")
+        if word in self.former_names:
+            gone = f"{missing} any more. If you mean another, give its whole name: {names}."
+            raise SwarmError(Code.AGENT_NOT_FOUND, gone)
+        if len(matches) > 1:
+            raise SwarmError(Code.AMBIGUOUS_AGENT, f"{word!r} could be {names}.")
+        if whole:
+            cure = f"This cannot be taken back, so it needs the whole name: {names}."
+            raise SwarmError(Code.AGENT_NOT_FOUND, f"{missing}. {cure}")
+        return self.find(matches[0].id)
 
     def find_unreadable(self, word: str) -> str | None:
-        matches = (
-            [word]
-            if word in self.unreadable
-            else [name for name in self.unreadable if name.startswith(word)]
-        )
-        return matches[0] if len(matches) == 1 else None
+        """By its id, or by the name that this was made from."""
+        matches = [id_ for id_ in self.unreadable if word in (id_, id_.rpartition("-")[0])]
+        return word if word in matches else matches[0] if len(matches) == 1 else None
 
     def problems(self) -> list[Problem]:
         troubles = ((agent.id, agent.trouble) for agent in self.agents.values())
         return [
             *self.unreadable.values(),
             *(Problem(error.code, error.message, agent) for agent, error in troubles if error),
+            *(_damage(agent) for agent in self.agents.values() if agent.store.log.has_damage),
         ]
 
     def listen(self, agent: str | None, listener: Listener) -> None:
@@ -134,3 +146,8 @@ class Roster:
             error = SwarmError(Code.DAMAGED_RECORD, f"{folder} is damaged: {error!r}.")
         logger.error("%s was not loaded: %s", name, error)
         self.unreadable[name] = Problem(error.code, f"{error} It is left untouched.", name)
+
+
+def _damage(agent: Agent) -> Problem:
+    where = f"some lines cannot be read. `swarm logs {agent.spec.name}` shows the rest"
+    return Problem(Code.DAMAGED_RECORD, agent.store.log.damaged(where).message, agent.id)

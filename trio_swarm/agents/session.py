@@ -168,7 +168,7 @@ class Session:
         """Give the keeper the frames it lacks, and word of what it may forget."""
         agent, store = self._agent, self._agent.store
         if link.delivered < self._launch.frames and not link.ending:
-            for frame in store.log.frames_after(link.delivered):
+            for frame in store.log.frames_after(link.delivered, self._launch.frames):
                 link.send_input(store.secret_answers.fill_in(frame))
         if self._position - self._seen >= program.SEGMENT:
             self._seen = self._position

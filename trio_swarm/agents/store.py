@@ -1,6 +1,6 @@
 """One agent's folder.
 
-meta.json      what was asked for, and a checkpoint of the ledger. Without it there is no agent
+meta.json      the format, what was asked for, and a checkpoint of the ledger
 events.jsonl   the log
 turns.idx      an index of the log
 env.json       the submitting shell's environment: the one file that holds its secrets
@@ -11,34 +11,41 @@ engine/        what an engine's translation keeps between launches
 import json
 import os
 import shutil
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
+from datetime import datetime
+from typing import TypeVar
 
 import msgspec
 from msgspec.structs import asdict
 
-from trio_swarm.agents.ledger import Ledger, revise, turn_id, turn_number
+from trio_swarm.agents import turns
+from trio_swarm.agents.ledger import Ledger, turn_id
 from trio_swarm.agents.log import EventLog
 from trio_swarm.agents.secret_answers import SecretAnswers
-from trio_swarm.agents.stored import Commit, Spec
+from trio_swarm.agents.stored import FORMAT, Commit, Spec
 from trio_swarm.agents.turn_index import TurnIndex
 from trio_swarm.protocol import codec, events
 from trio_swarm.protocol.errors import Code, SwarmError
-from trio_swarm.system import files
+from trio_swarm.system import checksums, files
 
-FORMAT = 1
+_TurnEvent = TypeVar("_TurnEvent", events.TurnQueued, events.TurnEnded)
 
 
 class _Format(msgspec.Struct):
     format: int
 
 
-class _Meta(Spec, frozen=True, kw_only=True):
+class Meta(Spec, frozen=True, kw_only=True):
     format: int
     log_size: int
     checkpoint: Ledger
 
+    @property
+    def spec(self) -> Spec:
+        return Spec(**{name: getattr(self, name) for name in Spec.__struct_fields__})
 
-_formats, _metas = msgspec.json.Decoder(_Format), msgspec.json.Decoder(_Meta)
+
+_formats, _metas = msgspec.json.Decoder(_Format), msgspec.json.Decoder(Meta)
 
 
 class Store:
@@ -50,6 +57,7 @@ class Store:
         self.checkpointed = 0
         self._meta = f"{folder}/meta.json"
         self._env = f"{folder}/env.json"
+        self._is_index_rebuilt = False
 
     def exists(self) -> bool:
         try:
@@ -58,62 +66,54 @@ class Store:
             return False
         return True
 
-    def load(self) -> tuple[Spec, Ledger]:
-        """The checkpoint and the commits after it. A damaged folder is not written to."""
-        meta = self._read_meta()
-        spec = Spec(**{name: getattr(meta, name) for name in Spec.__struct_fields__})
-        ledger, length = meta.checkpoint, os.stat(self.log.path).st_size
-        if not 0 <= meta.log_size <= length:
-            raise self.log.damaged("it is shorter than meta.json says")
-        self.log.size = self.checkpointed = meta.log_size
-        is_indexed = self.index.covers(ledger.turns)
-        turn_events = []
-        for logged, commit in self.log.recover(ledger.seq, length):
-            for event in logged:
-                ledger.apply(event)
-                spec = revise(spec, event)
-            ledger.close(commit)
-            turn_events += _turn_events(logged)
-        # If the two files are out of step, whole commits look like a torn tail.
-        if self.log.size < length and not self.log.ends_with_commit(ledger.seq):
-            raise self.log.damaged("it does not match meta.json")
-        if not is_indexed:
-            turn_events = _turn_events(self.log.oldest_first())
-        if not all(1 <= turn_number(event.turn) <= ledger.turns for event in turn_events):
-            raise self.log.damaged("it speaks of a turn that was never queued")
-        self.index.record(turn_events)
-        if length > meta.log_size:
-            self.log.cut()
-            files.sync(self.log.path)  # The last daemon may have died before it did.
-        return spec, ledger
-
     def write(self, logged: list[events.Event], commit: Commit) -> tuple[list[bytes], int]:
         """Returns the encoded events, and the size that the log has once they are accepted."""
         lines = [codec.encode(event) for event in logged]
-        data = b"\n".join([*lines, codec.encode(commit), b""])
         self.index.record(logged)
-        self.log.write(data)
-        return lines, self.log.size + len(data)
+        return lines, self.log.write([*lines, codec.encode(commit)])
 
     def checkpoint(self, spec: Spec, ledger: Ledger) -> None:
         files.sync(self.log.path)
         if ledger.turns:
             files.sync(self.index.path)
-        meta = _Meta(**asdict(spec), format=FORMAT, log_size=self.log.size, checkpoint=ledger)
-        files.replace(self._meta, codec.encode(meta) + b"\n")
-        self.checkpointed = self.log.size
+        size = self.log.size
+        self.write_meta(Meta(**asdict(spec), format=FORMAT, log_size=size, checkpoint=ledger))
+        self.checkpointed = size
+
+    def write_meta(self, meta: Meta) -> None:
+        files.replace(self._meta, checksums.add(codec.encode(meta)) + b"\n")
+
+    def read_meta(self) -> Meta:
+        try:
+            data = files.read(self._meta).rstrip()
+            if not data:
+                raise ValueError("it is empty")
+            found = _formats.decode(data).format
+            if (found == FORMAT or checksums.has_one(data)) and not checksums.verified(data):
+                raise ValueError("its checksum does not match")
+            check_format(self._meta, found)
+            meta = _metas.decode(data)
+            if meta.id != os.path.basename(self.folder):
+                raise ValueError(f"it belongs in a folder named {meta.id}")
+        except FileNotFoundError:
+            raise SwarmError(Code.DAMAGED_RECORD, f"{self._meta} is missing.") from None
+        except (ValueError, RecursionError) as error:
+            raise SwarmError(Code.DAMAGED_RECORD, f"{self._meta} is damaged: {error}.") from None
+        return meta
 
     def queued(self, number: int) -> events.TurnQueued:
-        event = self.log.event(self.index.seqs(number)[0])
-        if not isinstance(event, events.TurnQueued) or event.turn != turn_id(number):
-            raise self._bad_index()
-        return event
+        if isinstance(found := self._turn_event(events.TurnQueued, number), int):
+            return turns.unreadable_prompt(*self._head(found, number))
+        return found
 
     def ended(self, number: int) -> events.TurnEnded:
-        event = self.log.event(self.index.seqs(number)[1])
-        if not isinstance(event, events.TurnEnded) or event.turn != turn_id(number):
-            raise self._bad_index()
-        return event
+        if isinstance(found := self._turn_event(events.TurnEnded, number), int):
+            return turns.unreadable_end(*self._head(found, number))
+        return found
+
+    def rebuild_index(self) -> None:
+        self.index.record(self.log.oldest_first())
+        self._is_index_rebuilt = True
 
     def newest_first(self) -> Iterator[events.Event]:
         return (line for line in self.log.newest_first() if not isinstance(line, Commit))
@@ -121,6 +121,9 @@ class Store:
     def save_env(self, env: Mapping[str, str]) -> None:
         # The standard library's encoder keeps values that are not UTF-8.
         files.replace(self._env, json.dumps(env).encode())
+
+    def has_env(self) -> bool:
+        return os.path.exists(self._env)
 
     def env(self) -> dict[str, str]:
         try:
@@ -130,29 +133,28 @@ class Store:
             raise SwarmError(Code.DAMAGED_RECORD, f"{self._env} cannot be read. {cure}") from None
 
     def delete(self) -> None:
-        """The record goes first and the secrets next, in case the rest is cut short."""
+        """The record goes first and the secrets next. The next daemon can finish the rest."""
         files.remove(self._meta)
         files.remove(self._env)
         shutil.rmtree(self.folder)
         files.sync(os.path.dirname(self.folder))
 
-    def _read_meta(self) -> _Meta:
-        data = files.read(self._meta)
-        try:
-            if (found := _formats.decode(data).format) > FORMAT:
-                newer = f"{self._meta} has format {found}, and this version reads up to {FORMAT}."
-                raise SwarmError(Code.NEWER_FORMAT, f"{newer} Upgrade trio-swarm.")
-            meta = _metas.decode(data)
-            if meta.id != os.path.basename(self.folder):
-                raise ValueError(f"it belongs in a folder named {meta.id}")
-        except (ValueError, RecursionError) as error:
-            raise SwarmError(Code.DAMAGED_RECORD, f"{self._meta} is damaged: {error}.") from None
-        return meta
+    def _turn_event(self, kind: type[_TurnEvent], number: int) -> _TurnEvent | int:
+        """The event or, if its line is damaged, its seq."""
+        while True:
+            seq = self.index.seqs(number)[kind is events.TurnEnded]
+            event = self.log.event(seq)
+            if isinstance(event, kind) and event.turn == turn_id(number):
+                return event
+            if self._is_index_rebuilt:
+                return seq if seq and event is None else 1
+            self.rebuild_index()  # It has no checksums, so it may be what is wrong.
 
-    def _bad_index(self) -> SwarmError:
-        cure = "Delete it and restart the daemon, which rebuilds it."
-        return SwarmError(Code.DAMAGED_RECORD, f"{self.index.path} is damaged. {cure}")
+    def _head(self, seq: int, number: int) -> tuple[str, int, datetime, str]:
+        return os.path.basename(self.folder), seq, self.log.time_near(seq), turn_id(number)
 
 
-def _turn_events(logged: Iterable[object]) -> list[events.TurnQueued | events.TurnEnded]:
-    return [event for event in logged if isinstance(event, events.TurnQueued | events.TurnEnded)]
+def check_format(path: str, found: int) -> None:
+    if found > FORMAT:
+        newer = f"{path} has format {found}, and this version reads up to {FORMAT}."
+        raise SwarmError(Code.NEWER_FORMAT, f"{newer} Upgrade trio-swarm.")

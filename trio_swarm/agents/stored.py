@@ -12,6 +12,7 @@ from trio_swarm.protocol.records import (
     Usage,
 )
 
+FORMAT = 2
 OWN_LIMITS = ("max_usd", "max_tokens", "request_timeout")
 CHANGEABLE = ("name", "task", "model", "permissions", "terminal", *OWN_LIMITS)
 TMUX = "tmux"
@@ -140,6 +141,10 @@ class Commit(Struct, frozen=True, omit_defaults=True, tag_field="type", tag="com
     seat: Seat | None = None
     limit: tuple[UsageLimit | None] | None = None
     frames: tuple[tuple[int, str], ...] = ()
+    spec: Spec | None = None
+    """In the first commit and whenever it changes, so that the log alone makes the agent."""
+    format: int | None = None
+    """In the first commit."""
 
 
 class Running(Struct, frozen=True):

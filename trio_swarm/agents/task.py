@@ -61,4 +61,6 @@ class AgentTask:
             if not in_pane:
                 await self._terminal.tidy()
             await backend.launch()
+        elif agent.ledger.state == "held":
+            backend.back_off("held")
         return True

@@ -4,6 +4,7 @@ The log is the truth. This is written ahead of it and rebuilt from it, so an ent
 only for a turn that the ledger knows, and its end only for a turn that the ledger has seen end.
 """
 
+import contextlib
 import hashlib
 import os
 import struct
@@ -43,7 +44,8 @@ class TurnIndex:
 
     def seqs(self, number: int) -> tuple[int, int]:
         """Zeros for a turn that it lacks."""
-        with files.opened(self.path, os.O_RDONLY) as index:
+        entry = b""
+        with contextlib.suppress(FileNotFoundError), files.opened(self.path, os.O_RDONLY) as index:
             entry = os.pread(index, _ENTRY.size, (number - 1) * _ENTRY.size) if number > 0 else b""
         _, queued, ended = _ENTRY.unpack(entry.ljust(_ENTRY.size, b"\0"))
         return queued, ended

@@ -6,6 +6,7 @@ queued ──> working <──> blocked
 """
 
 from collections.abc import Sequence
+from datetime import datetime
 
 from trio_swarm.agents import quota
 from trio_swarm.agents.change import Change
@@ -16,6 +17,7 @@ from trio_swarm.protocol.errors import Code
 from trio_swarm.protocol.records import Outcome, Reason, Request, RequestKind, Usage
 
 _TASK_CHARACTERS = 120
+_UNREADABLE = "unknown"
 
 
 def queue(
@@ -96,6 +98,7 @@ def end_running(
 def end_queued(
     change: Change, numbers: Sequence[int], status: Outcome, error: Reason | None = None
 ) -> None:
+    change.ledger.leave_queue(map(turn_id, numbers))
     for number in numbers:
         change.add(
             events.TurnEnded(
@@ -108,6 +111,38 @@ def end_queued(
                 started_at=None,
             )
         )
+
+
+def unreadable_prompt(agent: str, seq: int, time: datetime, turn: str) -> events.TurnQueued:
+    """What stands for a `turn.queued` whose line in the log is damaged."""
+    return events.TurnQueued(agent, seq, time, turn, prompt="", source=_UNREADABLE)
+
+
+def unreadable_end(agent: str, seq: int, time: datetime, turn: str) -> events.TurnEnded:
+    """What stands for a `turn.ended` whose line in the log is damaged."""
+    unknown = "The line of events.jsonl that says how this turn ended is damaged."
+    return events.TurnEnded(
+        agent,
+        seq,
+        time,
+        turn,
+        status="failed",
+        result=None,
+        error=Reason(Code.DAMAGED_RECORD, unknown),
+        usage=Usage(),
+        conversation=None,
+        started_at=None,
+    )
+
+
+def next_prompt(change: Change) -> str | None:
+    """The prompt of the first queued turn. If its record is damaged, the turn is failed instead."""
+    number = change.ledger.queue[0]
+    if (queued := change.queued(number)).source != _UNREADABLE:
+        return queued.prompt
+    damaged = "The line of events.jsonl that holds this prompt is damaged, so it was not run."
+    end_queued(change, [number], "failed", Reason(Code.DAMAGED_RECORD, f"{damaged} Send it again."))
+    return None
 
 
 def open_request(

@@ -1,6 +1,7 @@
 """The jobs in memory, kept the same as their files, and the one way to change one."""
 
 import contextlib
+import os
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -12,6 +13,7 @@ from trio_swarm.jobs.store import JobStore, Stamp
 from trio_swarm.protocol import news
 from trio_swarm.protocol.errors import Code, SwarmError, suggestion
 from trio_swarm.system import files
+from trio_swarm.system.former_names import FormerNames
 
 
 @dataclass(eq=False)
@@ -43,6 +45,7 @@ class Book:
         self.naming = trio.Lock()
         """Held from choosing a name until it is on disk."""
         self.store = store
+        self._former_names = FormerNames(f"{os.path.dirname(store.folder)}/former-job-names")
         self._post, self._now = post, now
         self._news = trio.Event()
 
@@ -77,7 +80,9 @@ class Book:
             assert self.trouble is not None
             raise self.trouble
         names = {entry.record.name: entry for entry in self.entries.values()}
-        longer = [] if exactly else [name for name in names if name.startswith(word)]
+        longer = [name for name in names if name.startswith(word)]
+        if exactly or (longer and word not in names and word in self._former_names):
+            longer = []
         matches = [word] if word in names else longer
         damaged = self.find_damaged(word)
         if damaged and word not in names:
@@ -111,6 +116,8 @@ class Book:
                 raise SwarmError(Code.JOB_NOT_FOUND, f"{entry.record.name} has been removed.")
             draft = Draft(before := entry.record)
             yield draft
+            if draft.record.name != before.name:
+                await trio.to_thread.run_sync(self._former_names.add, before.name)
             if draft.record != before:
                 with trio.CancelScope(shield=True):
                     entry.stamp = await trio.to_thread.run_sync(self.store.write, draft.record)
@@ -119,6 +126,7 @@ class Book:
 
     async def remove(self, entry: Entry) -> None:
         async with entry.lock:
+            await trio.to_thread.run_sync(self._former_names.add, entry.record.name)
             with trio.CancelScope(shield=True):
                 await trio.to_thread.run_sync(self.store.delete, entry.record.id)
             self._forget(entry.record.id)

@@ -4,13 +4,13 @@ import os
 
 import msgspec
 
+from trio_swarm.agents.stored import FORMAT
 from trio_swarm.jobs.schedule import Schedule
 from trio_swarm.jobs.slots import Record
 from trio_swarm.protocol import codec
 from trio_swarm.protocol.errors import Code, SwarmError
-from trio_swarm.system import files
+from trio_swarm.system import checksums, files
 
-FORMAT = 1
 _SUFFIX = ".json"
 
 Stamp = tuple[int, int]
@@ -46,7 +46,10 @@ class JobStore:
     def read(self, id_: str) -> Record:
         path = self.path(id_)
         try:
-            data = files.read(path)
+            data = files.read(path).rstrip()
+            # Format 1 has no checksum, and neither has a file that a person has repaired.
+            if checksums.has_one(data) and not checksums.verified(data):
+                raise ValueError('its checksum, "crc", does not match')
             if (found := msgspec.json.decode(data, type=_Format).format) > FORMAT:
                 newer = f"{path} has format {found}, and this version reads up to {FORMAT}."
                 raise SwarmError(Code.NEWER_FORMAT, f"{newer} Upgrade trio-swarm.")
@@ -54,7 +57,9 @@ class JobStore:
             _check(record, id_)
         except (OSError, ValueError, RecursionError) as error:
             cause = str(error.strerror if isinstance(error, OSError) else error).rstrip(".")
-            cure = f"It does not fire. Repair it, or delete it with `swarm job rm {id_}`."
+            cure = (
+                f"It does not fire. Repair it and take out its checksum, or `swarm job rm {id_}`."
+            )
             raise SwarmError(Code.DAMAGED_RECORD, f"{path} is damaged: {cause}. {cure}") from None
         return record
 
@@ -62,7 +67,8 @@ class JobStore:
         if not os.path.isdir(self.folder):
             os.makedirs(self.folder, 0o700, exist_ok=True)
             files.sync(os.path.dirname(self.folder))
-        files.replace(self.path(record.id), codec.encode(record) + b"\n")
+        encoded = codec.encode(msgspec.structs.replace(record, format=FORMAT))
+        files.replace(self.path(record.id), checksums.add(encoded) + b"\n")
         return self.stamp(record.id)
 
     def delete(self, id_: str) -> None:

@@ -33,7 +33,7 @@ def verdict(spec: Spec, ledger: Ledger, *, may_launch: bool) -> State | None:
         return None
     if not may_launch:
         return None if ledger.state == "failed" else "detached"
-    if ledger.is_rationed:
+    if ledger.is_rationed or (ledger.reason and ledger.reason.code == Code.DAMAGED_RECORD):
         return None
     if ledger.state in ("held", "failed"):  # What it lacked at the last start may be there now.
         return "starting"

@@ -59,8 +59,9 @@ class Call:
     def roster(self) -> Roster:
         return self.services.roster
 
-    async def agent(self, word: str) -> Agent:
-        agent = self.roster.find(word)
+    async def agent(self, word: str, *, whole: bool = False) -> Agent:
+        """What cannot be taken back asks for the `whole` name or id."""
+        agent = self.roster.find(word, whole=whole)
         if not agent.is_surveyed:
             with trio.move_on_after(SURVEY_SECONDS):
                 await agent.wait_until(lambda: agent.is_surveyed)

@@ -40,7 +40,7 @@ async def prepare(settings: config.SettingsFile, agent: Agent) -> bool:
             if cause.code in (Code.SETUP_FAILED, Code.NOT_A_REPOSITORY):
                 change.set_state("held", why)
             else:
-                aftermath.fail(change, why)
+                aftermath.cannot_launch(change, why)
     return False
 
 

@@ -91,7 +91,9 @@ class Terminal(Backend):
         if launch.ending:
             return ending.End("lost")
         if not handle.has_started():
-            return ending.End("closed" if agent.setbacks >= _FALSE_STARTS else "lost")
+            return ending.End(
+                "closed" if agent.setbacks >= _FALSE_STARTS else "lost", has_run=False
+            )
         if pane is not None:
             is_alive = not pane.is_dead and handle.identify(pane.pid)
             return (

@@ -2,13 +2,15 @@
 
 First match wins:
 
-    we ended it                              stopped, failed or starting, as was meant
+    we ended it                              stopped, held, failed or starting, as was meant
     the server is gone, or the pane went
       while no daemon ran                    restored in a new pane, and watched
     it ended before it was ready:
       for want of a login or the network     held
-      resuming a conversation                one fresh launch; the conversation is kept
-      otherwise                              failed
+      resuming, with no prompt queued        one fresh launch; the conversation is kept
+      it has never been live                 failed
+      it gave up or was closed, no queue     failed
+      otherwise                              held with its queue, and tried again
     the pane was closed, or its shell left   stopped
     the engine exited                        a plain terminal in the same pane
 """
@@ -24,6 +26,8 @@ from trio_swarm.protocol.errors import Code
 from trio_swarm.protocol.records import Reason
 
 _LAST_LINES = 12
+# From here up, a status says that the program could not be run, or was ended by a signal.
+_COULD_NOT_RUN = 126
 # An engine says why it gives up last. Further up may be a transcript, about anything.
 _TELLING_LINES = 4
 _PASSING_TROUBLES = {
@@ -44,6 +48,8 @@ class End:
     """Its pane is dead, was closed by hand, or went with the server or unobserved."""
     status: int | None = None
     lines: str = ""
+    has_run: bool = True
+    """Whether the pane got as far as running the engine."""
 
 
 def conclude(change: Change, end: End) -> None:
@@ -64,7 +70,7 @@ def conclude(change: Change, end: End) -> None:
     if launch.ending == "stop":
         aftermath.stop(change)
     elif launch.ending == "refused" and launch.failure:
-        aftermath.fail(change, launch.failure)
+        aftermath.cannot_launch(change, launch.failure)
     elif launch.ending or end.how == "lost":
         is_restore = launch.ending != "retire" and not change.is_plain_terminal
         change.revise_seat(is_watched=is_restore, is_last_try=False)
@@ -80,30 +86,49 @@ def conclude(change: Change, end: End) -> None:
 def cannot_launch(change: Change, why: Reason) -> None:
     """No key, no pane: on the default login it would look the same and bill the wrong account."""
     if why.code == Code.CREDENTIAL_REQUIRED:
-        aftermath.fail(change, why)
+        _fail_unless_needed(change, why)
     else:
         aftermath.cannot_launch(change, why)
 
 
 def _did_not_start(change: Change, end: End) -> None:
-    conversation = change.ledger.conversation
+    ledger, seat, name = change.ledger, change.seat, change.spec.name
     for code, pattern in _PASSING_TROUBLES.items():
         if pattern.search(_last_lines(end, _TELLING_LINES)):
             return change.set_state("held", Reason(code, _story(end)))
-    if end.how == "closed" or not change.seat.was_resumed or change.seat.is_last_try:
-        return aftermath.fail(change, Reason(Code.ENGINE_DID_NOT_START, _story(end)))
-    if change.ledger.has_history:
+    gave_up = end.how == "exited" and 0 <= (end.status or 0) < _COULD_NOT_RUN
+    may_be_conversation = gave_up and seat.was_resumed
+    # Queued prompts were meant for the old conversation, so they never run in a fresh one.
+    if may_be_conversation and not (ledger.has_history and (seat.is_last_try or ledger.queue)):
+        return _start_fresh(change, end)
+    if seat.is_last_try and not seat.was_resumed and seat.previous:
+        change.notice(f"A fresh launch failed too, so the agent is back in {seat.previous}.")
+        turns.set_conversation(change, seat.previous, has_history=True)
+        change.revise_seat(previous=None)
+    cure = f"\nIf its conversation is the cause, `swarm resume --fresh {name}` goes on without it."
+    why = Reason(Code.ENGINE_DID_NOT_START, _story(end) + (cure if may_be_conversation else ""))
+    if gave_up or (end.how == "closed" and end.has_run):
+        return _fail_unless_needed(change, why)
+    return aftermath.cannot_launch(change, why)
+
+
+def _fail_unless_needed(change: Change, why: Reason) -> None:
+    """Waiting is unlikely to cure it, so panes are opened again only for the sake of a queue."""
+    if change.ledger.was_live and change.ledger.queue:
+        change.set_state("held", why)
+    else:
+        aftermath.fail(change, why)
+
+
+def _start_fresh(change: Change, end: End) -> None:
+    if kept := change.worth_keeping:
         back = f"`swarm resume --previous {change.spec.name}` goes back to it."
-        lost = f"Conversation {conversation} could not be resumed, so the agent started fresh."
+        lost = f"Conversation {kept} could not be resumed, so the agent started fresh."
         change.notice(f"{lost} {back} {_story(end)}")
-        turns.end_queued(
-            change, change.ledger.queue, "failed", Reason(Code.CONVERSATION_LOST, lost)
-        )
-    change.revise_seat(
-        is_last_try=True, is_watched=True, previous=change.worth_keeping or change.seat.previous
-    )
+        change.revise_seat(is_last_try=True, previous=kept)
+    change.revise_seat(is_watched=True)
     turns.set_conversation(change, None)
-    return change.set_state("starting")
+    change.set_state("starting")
 
 
 def _become_plain(change: Change) -> None:

@@ -226,7 +226,9 @@ class Pilot:
             change.revise_launch(ending="retire")
             return None
         number = change.ledger.queue[0]
-        text = _CONTROLS.sub("\ufffd", change.prompt_of(number).replace("\r\n", "\n").strip())
+        if (prompt := turns.next_prompt(change)) is None:
+            return None
+        text = _CONTROLS.sub("\ufffd", prompt.replace("\r\n", "\n").strip())
         if not tui.confirms_prompts and max(map(len, text.encode().split(b"\n"))) > _LONGEST_LINE:
             cut = f"A terminal would cut a line of over {_LONGEST_LINE} bytes. It was not typed."
             turns.end_queued(change, [number], "failed", Reason(Code.TOO_LARGE, cut))

@@ -29,7 +29,7 @@ class Dialog:
             case {"outcome": {"outcome": "selected", "optionId": str(chosen)}}:
                 return self.choices.get(chosen)
             case {"action": "accept", "content": {"text": str(text)}} if text.strip():
-                return {"text": text}
+                return {"text": text, "verbatim": True}
             case {"action": "accept", "content": {"choice": str(text)}}:
                 return {"text": text}
             case {"action": "decline"}:

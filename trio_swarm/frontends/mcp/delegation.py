@@ -73,7 +73,7 @@ class Delegation:
         (await self._rights()).check_level(level_of(agent.engine, agent.permissions))
         foremost = next((turn.id for turn in await _unfinished(agent)), None)
         turn = await call_daemon(methods.GetTurn(agent.id, asked.turn or foremost))
-        await call_daemon(methods.Cancel(agent.id, turn.id))
+        await call_daemon(methods.Cancel(asked.agent, turn.id))
         return await self.result(tools.Result(agent.id, turn.id))
 
     async def _until_news(self, turn: Turn) -> None:

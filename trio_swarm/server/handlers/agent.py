@@ -73,7 +73,7 @@ async def answer(call: Call, asked: methods.Answer) -> records.Agent:
 
 @handler
 async def cancel(call: Call, asked: methods.Cancel) -> records.Agent:
-    agent = await call.agent(asked.agent)
+    agent = await call.agent(asked.agent, whole=True)
     only = number_of(agent, asked.turn) if asked.turn else None
     if (number := await commands.cancel(agent, only)) is not None:
         call.step_aside()
@@ -87,7 +87,7 @@ async def cancel(call: Call, asked: methods.Cancel) -> records.Agent:
 
 @handler
 async def stop(call: Call, asked: methods.Stop) -> records.Agent:
-    agent = await call.agent(asked.agent)
+    agent = await call.agent(asked.agent, whole=True)
     try:
         await commands.stop(agent)
     except OSError as error:
@@ -127,15 +127,17 @@ async def resume(call: Call, asked: methods.Resume) -> records.Agent:
 async def remove(call: Call, asked: methods.Remove) -> methods.RemovedAgent:
     removal = Removal(call.roster)
     try:
-        agent = await call.agent(asked.agent)
+        agent = await call.agent(asked.agent, whole=True)
     except SwarmError as error:
         if not (asked.force and error.code == Code.DAMAGED_RECORD):
             raise
         call.step_aside()
+        await trio.to_thread.run_sync(call.roster.former_names.add, asked.agent)
         id_ = await membership.remove_damaged(call.roster, asked.agent, removal.release)
         return methods.RemovedAgent(id_, removal.saved, removal.kept)
     if agent.ledger.launch is not None or agent.spec.worktree:
         call.step_aside()
+    await trio.to_thread.run_sync(call.roster.former_names.add, agent.spec.name, agent.id)
     await membership.remove(call.roster, agent, force=asked.force, release=removal.release)
     return methods.RemovedAgent(agent.id, removal.saved, removal.kept)
 

@@ -67,7 +67,7 @@ async def diff(call: Call, asked: methods.Diff) -> methods.Changes:
 
 @handler
 async def merge(call: Call, asked: methods.Merge) -> methods.Merged:
-    agent = await call.agent(asked.agent)
+    agent = await call.agent(asked.agent, whole=True)
     if asked.check is not None:
         family.check_grant(call.caller(), "all", "run a check, which never asks")
     env = None if asked.env is None else launching.capture(asked.env)

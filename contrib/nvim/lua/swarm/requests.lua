@@ -17,7 +17,7 @@ local function choices(request)
     return { label = daemon.one_line(option), answer = { text = option } }
   end, request.options or {})
   return vim.list_extend(found, {
-    { label = "Answer in your own words", answer = {}, ask = "Answer: " },
+    { label = "Answer in your own words", answer = { verbatim = true }, ask = "Answer: " },
     { label = "Decline", answer = { allow = false } },
   })
 end

@@ -60,7 +60,7 @@ def add_verbs(verbs: Verbs) -> None:
 def cancel(args: Args) -> None:
     with BlockingClient() as client:
         before = client.call_until_answered("agent.get", agent=args.agent)
-        after = client.call("agent.cancel", agent=before["id"])
+        after = client.call("agent.cancel", agent=args.agent)
         if args.json:
             return output.print_json(after)
         span = {"after": before["last_seq"], "before": after["last_seq"] + 1}
@@ -86,7 +86,7 @@ def cancel(args: Args) -> None:
 
 def stop(args: Args) -> int:
     def act(client: BlockingClient, agent: Json) -> tuple[Json, str]:
-        after = client.call_until_answered("agent.stop", agent=agent["id"])
+        after = client.call_until_answered("agent.stop", agent=agent["word"])
         if after["state"] == agent["state"] and agent["pid"] is None:
             return after, f"{agent['name']} has no process ({after['state']})."
         return after, f"Stopped {agent['name']}."
@@ -96,7 +96,7 @@ def stop(args: Args) -> int:
 
 def remove(args: Args) -> int:
     def act(client: BlockingClient, agent: Json) -> tuple[Json, str]:
-        removed = client.call("agent.remove", agent=agent["id"], force=args.force)
+        removed = client.call("agent.remove", agent=agent["word"], force=args.force)
         for job in client.call_until_answered("job.list")["jobs"]:
             if job["agent"] == agent["id"]:
                 cure = aimed_at(client.route.host, f"`swarm job rm {job['name']}` deletes it.")
@@ -157,17 +157,17 @@ def _for_each_on(
     act: Callable[[BlockingClient, Json], tuple[Json, str]],
     results: list[Json],
 ) -> int:
-    """All are looked up first: once one is removed, its name could be a prefix of another's."""
+    """`act` gets each agent once, with the `word` that named it for the daemon to judge."""
     agents, status = {}, output.DONE
     with BlockingClient(host=host) as client:
         for word in words:
             try:
                 agent = client.call_until_answered("agent.get", agent=word)
                 name = placement.full_name(client.route.host, agent["name"])
-                agents[agent["id"]] = agent | {"name": name}
+                agents[agent["id"]] = agent | {"name": name, "word": word}
             except SwarmError as error:
                 if error.code == Code.DAMAGED_RECORD and getattr(args, "force", False):
-                    agents[word] = {"id": word, "name": word}
+                    agents[word] = {"id": word, "name": word, "word": word}
                     continue
                 output.complain(error.message)
                 status = output.FAILED

@@ -12,7 +12,9 @@ from trio_swarm.frontends.cli.verbs import worktree
 def add_verbs(verbs: Verbs) -> None:
     parser = verbs.add("ls", ls, "list agents, those who need you first", "ls --scope shop")
     parser.add_argument("--scope", help="only that scope's agents and those with none")
-    parser.add_argument("-q", "--quiet", action="store_true", help="print only their names")
+    parser.add_argument(
+        "-q", "--quiet", action="store_true", help="print only names, of exactly that scope"
+    )
     everywhere.add_flag(parser)
     verbs.add_for_agent("show", show, "describe an agent, and what it asks", "show login")
     verbs.add_for_agent("turns", turns, "list an agent's prompts and outcomes", "turns login")
@@ -56,8 +58,10 @@ def _ls_everywhere(args: Args) -> None:
 def _print_agents(args: Args, agents: list[Json], problems: list[Json], host: str | None) -> None:
     agents = sorted(agents, key=_urgency)
     if args.quiet:
+        # These names are fed to `rm` and `stop`, so agents with no scope are left out.
         for agent in agents:
-            output.say(placement.full_name(host, agent["name"]))
+            if args.scope in (None, agent["scope"]):
+                output.say(placement.full_name(host, agent["name"]))
     elif agents:
         header = ("NAME", "ENGINE", "STATE", "PHASE", "SINCE", "COST", "FOLDER", "DOING")
         print_table(

@@ -67,7 +67,7 @@ def merge(args: Args) -> int:
             output.hint(f"Merging {name}, if this passes on the result: {args.check}")
         env = client.route.login.env
         try:
-            merged = client.call("agent.merge", agent=agent["id"], env=env, **params)
+            merged = client.call("agent.merge", agent=args.agent, env=env, **params)
         except KeyboardInterrupt:
             output.hint(f"\nCalled off, unless it was already landing. {unsure}")
             return output.DETACHED
