@@ -205,7 +205,7 @@ def test_an_unknown_kind_of_update_is_noticed_once_and_the_turn_goes_on(machine,
 def test_requests_for_files_and_terminals_are_refused(machine, agent):
     agent.spawn()
     asks = [{"id": 2, "method": method} for method in ("fs/read_text_file", "terminal/create")]
-    assert agent.ask(*asks, DONE)["status"] == "done"
+    assert agent.ask(*asks, say("Without them"), DONE)["status"] == "done"
     assert [refusal["code"] for refusal in agent.heard("error")] == [-32601, -32601]
 
 

@@ -9,6 +9,9 @@ in place of the usual reply. A prompt is a JSON list of steps. A step is one of:
     {"sessionUpdate": ...}              send this update
     {"method": ...}                     send this message and, if it has an id, await the response
     {"until": METHOD}                   read on until that method comes
+    {"now": {METHOD: STEPS}}            from now on, answer these methods so
+
+In HANDSHAKE, "authenticate ID" stands for that one way to log in.
 """
 
 import json
@@ -21,6 +24,7 @@ USUAL = {
     "session/new": [{"result": {"sessionId": SESSION}}],
     "session/cancel": [],
 }
+revised = {}
 
 
 def receive():
@@ -37,6 +41,8 @@ def send(message):
 def take(step, request):
     if "sessionUpdate" in step:
         send({"method": "session/update", "params": {"sessionId": SESSION, "update": step}})
+    elif "now" in step:
+        revised.update(step["now"])
     elif "until" in step:
         while receive().get("method") != step["until"]:
             pass
@@ -51,7 +57,9 @@ def take(step, request):
 def steps_for(request):
     if request["method"] == "session/prompt":
         return json.loads(request["params"]["prompt"][0]["text"])
-    known = USUAL | json.loads(Path(sys.argv[2]).read_text())
+    known = USUAL | json.loads(Path(sys.argv[2]).read_text()) | revised
+    if login := known.get(f"authenticate {request.get('params', {}).get('methodId')}"):
+        return login
     return known.get(request["method"], [{"error": {"code": -32601, "message": "No such method"}}])
 
 

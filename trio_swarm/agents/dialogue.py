@@ -165,12 +165,20 @@ class Recorder:
         if self._change.launch.ending is None:
             self._change.revise_launch(ending="refused", failure=Reason(code, str(detail)))
 
+    def awaits_login(self, detail: str | None) -> None:
+        if self._change.launch.ending is None:
+            why = None if detail is None else Reason(Code.CREDENTIAL_REQUIRED, detail)
+            self._change.revise_launch(failure=why)
+
     def conversation(self, conversation: str) -> None:
         turns.set_conversation(self._change, _checked(conversation, str))
 
     def text(self, text: str, turn: str | None = None) -> None:
         turn = turn.rpartition("/")[2] if turn else self._change.running_turn
         self._change.say(events.Text, turn, text if type(text) is str else _checked(text, str))
+
+    def reply_so_far(self) -> str | None:
+        return turns.reply_so_far(self._change)
 
     def thought(self, text: str) -> None:
         self._change.say(events.Thought, self._change.running_turn, _checked(text, str))

@@ -141,7 +141,8 @@ class Session:
         if not launch.ready:
             if now >= self._ready_by:
                 silent = f"The engine did not answer within {self._graces.start_timeout:g} s."
-                change.revise_launch(ending="refused", failure=Reason(Code.START_TIMEOUT, silent))
+                why = launch.failure or Reason(Code.START_TIMEOUT, silent)
+                change.revise_launch(ending="refused", failure=why)
             return
         lifecycle.ready(now, can_sleep=launch.resumable)
         dialogue.approve_what_is_permitted(change)

@@ -68,7 +68,7 @@ def end_running(
         status, error = "cancelled", launch.cancelled_for
     if not change.ledger.background:  # A background subagent may still be waiting for its answer.
         withdraw_requests(change)
-    result = _reply(change, running.reply_after) if result is None else result
+    result = reply_so_far(change) if result is None else result
     go_on, source = if_interrupted if status == "interrupted" else None, RESTORE
     if status == "done":
         change.ledger.limit = None
@@ -202,10 +202,12 @@ def set_conversation(
         )
 
 
-def _reply(change: Change, after: int) -> str | None:
+def reply_so_far(change: Change) -> str | None:
     """The running turn's text since its last tool call, read back only as far as a result holds."""
+    if change.ledger.running is None:
+        return None
     parts: list[str] = []
-    length = 0
+    length, after = 0, change.ledger.running.reply_after
     for event in change.newest_first():
         if event.seq <= after or length > limits.RESULT_CHARACTERS:
             break

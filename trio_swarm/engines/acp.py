@@ -1,11 +1,10 @@
 """The client's side of the Agent Client Protocol, version 1, and agents named in the settings."""
 
 import json
-import re
 from collections.abc import Sequence
 from typing import Any, Self
 
-from trio_swarm.engines import titles
+from trio_swarm.engines import model_errors, titles
 from trio_swarm.engines.acp_calls import Call
 from trio_swarm.engines.acp_handshake import AUTH_REQUIRED, Handshake, problem_of, send
 from trio_swarm.engines.base import (
@@ -19,7 +18,6 @@ from trio_swarm.engines.base import (
     as_object,
     as_text,
     unsupported_profile,
-    usage_limit,
 )
 from trio_swarm.protocol.errors import Code
 from trio_swarm.protocol.records import Reason, Usage
@@ -31,16 +29,7 @@ _QUIET = {
     *("config_option_update", "session_info_update"),
 }
 _ENDED_CALLS_KEPT = 32
-# Many agents pass on the words of the model's error, but not its status.
-_UNAUTHORISED = re.compile(
-    r"\b401\b|unauthori[sz]ed|(invalid|incorrect|missing) (x-)?api.key|api.key (is )?(not v|inv)"
-    r"|authentication (failed|required)",
-    re.IGNORECASE,
-)
-_LIMITED = re.compile(
-    r"\b429\b|too many requests|(rate|usage).limit|exceeded your.* quota|quota exceeded",
-    re.IGNORECASE,
-)
+_SILENCE = "The agent ended the turn with no reply and no work. Its model may not have been asked."
 
 
 class Acp(Handshake):
@@ -51,6 +40,7 @@ class Acp(Handshake):
 
     turn: str | None = None
     """The id of our prompt, until its response."""
+    may_be_command: bool = False
     has_begun: bool = False
     cancelling: bool = False
     has_cut_a_call: bool = False
@@ -61,6 +51,8 @@ class Acp(Handshake):
     """Why we are cancelling the turn unasked."""
     is_replying: bool = False
     """Whether the latest of its work was words for the person."""
+    last_words: str | None = None
+    """A reply that was followed by news of a call, and so is no longer the turn's latest text."""
     calls: dict[str, Call] = {}
     ended: list[str] = []
     """The latest calls that are over. Word of them may still come."""
@@ -83,6 +75,7 @@ class Acp(Handshake):
         self.turn, self.was_prompted, self.ended = turn, True, []
         self.has_begun = self.cancelling = self.is_replying = False
         self.has_cut_a_call, self.may_go_on, self.objection = False, False, None
+        self.may_be_command, self.last_words = text.lstrip().startswith(("/", "$")), None
         params = {"sessionId": self.session, "prompt": [{"type": "text", "text": text}]}
         send(report, id=turn, method="session/prompt", params=params)
 
@@ -151,6 +144,10 @@ class Acp(Handshake):
             if self.may_go_on and kind != "tool_call_update":
                 self.may_go_on = False
                 self.cancel(report)
+            if kind in ("agent_message_chunk", "tool_call"):
+                self.last_words = None
+            elif self.is_replying and self.turn and update.get("toolCallId") in self.calls:
+                self.last_words = report.reply_so_far()
             self._note_work(report, is_reply=kind == "agent_message_chunk")
             if kind == "agent_message_chunk":
                 report.text(titles.text_of(update["content"]))
@@ -246,26 +243,31 @@ class Acp(Handshake):
     def _read_end(self, response: Json, report: Report) -> None:
         """Nothing here may raise, whatever the response holds, or the turn would never end."""
         result = as_object(response.get("result"))
-        for name in [name for name, call in self.calls.items() if not call.is_background]:
+        unclosed = [name for name, call in self.calls.items() if not call.is_background]
+        reply = self.last_words or (report.reply_so_far() if unclosed else None)
+        for name in unclosed:
             self._end_call(name, False, self.calls[name].content, report)
         counts = {name: n for name, n in as_object(result.get("usage")).items() if type(n) is int}
         # Cancelled between two steps, an agent may end the turn as if it had finished, and give
         # the tokens of an earlier reply.
         was_cut = self.cancelling and (self.has_cut_a_call or not self.is_replying)
         if counts and (self.has_begun or not was_cut) and (usage := self.tokens(counts)):
-            report.usage(usage)
-        self.turn, self.cancelling, self.may_go_on = None, False, False
+            report.usage(usage, self.model_name)
+        self.turn, self.cancelling, self.may_go_on, self.last_words = None, False, False, None
         if self.objection:
             report.end_turn("failed", Reason(Code.ENGINE_ERROR, self.objection))
         elif was_cut or result.get("stopReason") == "cancelled":
             report.end_turn("cancelled")
         elif failure := self.failure(response):
-            report.end_turn("failed", failure)
+            report.end_turn("failed", failure, reply)
+        elif not (self.has_begun or self.may_be_command or any(counts.values())):
+            report.end_turn("failed", Reason(Code.ENGINE_ERROR, _SILENCE))
         else:
-            self.finish(report)
+            self.note_success(report)
+            report.end_turn("done", result=reply)
 
-    def finish(self, report: Report) -> None:
-        report.end_turn("done")
+    def note_success(self, report: Report) -> None:
+        """The turn is about to be reported as done."""
 
     def tokens(self, counts: dict[str, int]) -> Usage | None:
         """Agents differ on what input and output include. The total shows which kind this is."""
@@ -285,12 +287,9 @@ class Acp(Handshake):
             reason = as_object(response.get("result")).get("stopReason")
             stopped = f"The agent stopped before it had finished: {reason or 'no reason given'}."
             return None if reason == "end_turn" else Reason(Code.ENGINE_ERROR, stopped)
-        code, problem = as_object(error).get("code"), problem_of(error)
-        if code in (AUTH_REQUIRED, 401) or (code != 429 and _UNAUTHORISED.search(problem)):
-            cure = f"{self.how_to_log_in} Then send the prompt again."
-            return Reason(Code.CREDENTIAL_REQUIRED, f"{problem}\n{cure}")
-        is_limited = code == 429 or _LIMITED.search(problem)
-        return usage_limit(problem) if is_limited else Reason(Code.ENGINE_ERROR, problem)
+        code = as_object(error).get("code")
+        status = 401 if code == AUTH_REQUIRED else code
+        return model_errors.reason_for(problem_of(error), self.how_to_log_in, status)
 
 
 def _choose(ref: str, option: Any, report: Report) -> None:

@@ -3,8 +3,12 @@
 initialize ──> session/new ────────────────┬──> set provider, set model ──> ready
            ├─> session/resume ─────────────┤
            └─> session/load ──> drain ... ─┘
+
+An agent that refuses the session for want of a login gets `authenticate` with each of its methods
+in turn, until it gives the session.
 """
 
+import re
 from typing import Any, ClassVar
 
 from trio_swarm import __version__
@@ -16,12 +20,15 @@ _VERSION = 1
 # No agent has this method. Its refusal shows that what was printed before it has been read.
 _DRAIN = "_trio_swarm/drain"
 _REOPENINGS = ("session/resume", "session/load")
+_OPENINGS = ("session/new", *_REOPENINGS)
+_NEEDS_NOBODY = re.compile("key|token|env", re.IGNORECASE)
 
 
 class Handshake(Dialogue):
     how_to_log_in: ClassVar[str] = "Log in with the agent's own command, or check the key."
     stores_at_once: ClassVar[bool] = True
     """Whether a new session can be resumed. If not, the subclass reports it when it can."""
+    authenticates: ClassVar[bool] = True
 
     cwd: str = ""
     session: str | None = None
@@ -33,6 +40,12 @@ class Handshake(Dialogue):
     steps: int = 0
     is_replaying: bool = False
     """Whether history has come since the last drain was sent."""
+    opening: str = "session/new"
+    """The method by which it is to give the session."""
+    logins: list[str] = []
+    """The ids of its ways to log in that have not been tried."""
+    model_name: str | None = None
+    """The model that it has said it uses."""
 
     @classmethod
     def options_for(cls, setup: Setup) -> dict[str, str]:
@@ -57,10 +70,18 @@ class Handshake(Dialogue):
 
     def _read_step(self, step: str, response: Json, report: Report) -> None:
         result = as_object(response.get("result"))
-        if response.get("error") and step != _DRAIN:
-            raise self.refusal(step, response["error"])
+        if step == "authenticate":
+            report.awaits_login(None)
+        if (error := response.get("error")) and step != _DRAIN:
+            return self._read_error(step, error, report)
         if step == "initialize":
-            return self._open_session(result, report)
+            self._read_greeting(result)
+        if step in ("initialize", "authenticate"):
+            params: Json = {"cwd": self.cwd, "mcpServers": []}
+            if self.opening in _REOPENINGS:
+                params["sessionId"] = self.session
+            return self._take_step(self.opening, params, report)
+        self.model_name = _model_of(result) or self.model_name
         if step == "session/new":
             if not isinstance(session := result.get("sessionId"), str):
                 raise SwarmError(Code.ENGINE_DID_NOT_START, "The agent's session has no id.")
@@ -77,21 +98,29 @@ class Handshake(Dialogue):
             report.conversation(str(self.session))
         return report.ready(resumable=self.resumable)
 
-    def _open_session(self, greeting: Json, report: Report) -> None:
+    def _read_error(self, step: str, error: Any, report: Report) -> None:
+        refusal = self.refusal(step, error)
+        lacks_login = refusal.code == Code.CREDENTIAL_REQUIRED
+        if not (lacks_login and self.logins and step in ("authenticate", *_OPENINGS)):
+            raise refusal
+        login = self.logins.pop(0)
+        # It may open a browser, and wait for a person who is away.
+        report.awaits_login(f"The agent did not finish the login {login!r}.\n{self.how_to_log_in}")
+        self._take_step("authenticate", {"methodId": login}, report)
+
+    def _read_greeting(self, greeting: Json) -> None:
         if (version := greeting.get("protocolVersion")) != _VERSION:
             mismatch = f"The agent speaks ACP version {version}, and trio-swarm only {_VERSION}."
             raise SwarmError(Code.ENGINE_DID_NOT_START, mismatch)
         abilities = as_object(greeting.get("agentCapabilities"))
         resumes = as_object(abilities.get("sessionCapabilities")).get("resume") not in (None, False)
         self.resumable = resumes or bool(abilities.get("loadSession"))
-        params = {"cwd": self.cwd, "mcpServers": []}
-        if self.session is None:
-            self._take_step("session/new", params, report)
-        elif self.resumable:
-            method = "session/resume" if resumes else "session/load"
-            self._take_step(method, params | {"sessionId": self.session}, report)
-        else:
-            raise SwarmError(Code.CONVERSATION_LOST, "This agent cannot resume a conversation.")
+        self.logins = _logins(greeting.get("authMethods")) if self.authenticates else []
+        if self.session is not None:
+            if not self.resumable:
+                lost = "This agent cannot resume a conversation."
+                raise SwarmError(Code.CONVERSATION_LOST, lost)
+            self.opening = "session/resume" if resumes else "session/load"
 
     def _set_option(self, offered: list[Any], report: Report) -> None:
         options = {o.get(key): o for key in ("category", "id") for o in map(as_object, offered)}
@@ -106,12 +135,27 @@ class Handshake(Dialogue):
 
     def refusal(self, step: str, error: Any) -> SwarmError:
         problem = problem_of(error)
-        if as_object(error).get("code") in (AUTH_REQUIRED, 401):
+        if step == "authenticate" or as_object(error).get("code") in (AUTH_REQUIRED, 401):
             return SwarmError(Code.CREDENTIAL_REQUIRED, f"{problem}\n{self.how_to_log_in}")
         if step in _REOPENINGS:  # Agents have no one error for a session that is gone.
             lost = f"The conversation {self.session} could not be loaded: {problem}"
             return SwarmError(Code.CONVERSATION_LOST, lost)
         return SwarmError(Code.ENGINE_DID_NOT_START, f"The agent refused {step}: {problem}")
+
+
+def _logins(offered: object) -> list[str]:
+    """Those that need nobody come first. ACP forbids passing on one that is run in a terminal."""
+    methods = map(as_object, offered if isinstance(offered, list) else ())
+    ids = [m["id"] for m in methods if isinstance(m.get("id"), str) and m.get("type") != "terminal"]
+    return sorted(ids, key=lambda login: not _NEEDS_NOBODY.search(login))
+
+
+def _model_of(result: Json) -> str | None:
+    listed = result.get("configOptions")
+    options = map(as_object, listed if isinstance(listed, list) else ())
+    named = [o.get("currentValue") for o in options if "model" in (o.get("category"), o.get("id"))]
+    named.append(as_object(result.get("models")).get("currentModelId"))
+    return next((name for name in named if isinstance(name, str)), None)
 
 
 def _value_for(name: str, wanted: str, option: Json) -> str:

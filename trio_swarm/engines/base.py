@@ -78,10 +78,16 @@ class Report(Protocol):
     def refuse(self, code: Code, detail: str) -> None:
         """The handshake failed. CONVERSATION_LOST and CREDENTIAL_REQUIRED hold the agent."""
 
+    def awaits_login(self, detail: str | None) -> None:
+        """If the handshake times out now, it is for want of a login. None takes that back."""
+
     def conversation(self, conversation: str) -> None: ...
 
     def text(self, text: str, turn: str | None = None) -> None:
         """Part of the reply: to the running turn, unless an earlier one is named."""
+
+    def reply_so_far(self) -> str | None:
+        """The running turn's text since its last tool call."""
 
     def thought(self, text: str) -> None: ...
 

@@ -4,7 +4,9 @@ import re
 from typing import Any
 from urllib.parse import quote
 
-from trio_swarm.engines import guards
+from msgspec import field
+
+from trio_swarm.engines import gemini_watch, guards, titles
 from trio_swarm.engines.acp import Acp
 from trio_swarm.engines.base import (
     Engine,
@@ -48,10 +50,21 @@ process.on("SIGTERM", () => process.exit(143));
 process.on("SIGHUP", () => process.exit(129));
 process.env.NODE_OPTIONS = (process.env.NODE_OPTIONS ?? "").replace(/ --import=data:\\S+$/, "");
 """
+# On its own stdout, so that each signal comes before the end of the turn that it is about.
+_TELL = r"""
+const write = process.stdout.write.bind(process.stdout);
+const tell = (params) => write(JSON.stringify({ method: "_trio_swarm/watched", params }) + "\n");
+"""
+# A command's failure comes as an ordinary reply, which begins like this.
+_COMMAND_FAILED = re.compile(
+    r"Error: |Failed to |Cannot |Usage: |Invalid source|File not found|An unexpected error"
+    r"|Checkpoint(ing is not enabled| file is invalid)"
+)
+HOW_TO_LOG_IN = "Run `gemini` and choose a way to log in, or check the key and its billing."
 
 
 def invoke(setup: Setup) -> Invocation:
-    invocation = launch(setup, ["--acp"])
+    invocation = launch(setup, ["--acp"], _TELL)
     if setup.permissions == "all":
         # It asks in a folder that it does not trust. But trust lets the folder's own settings
         # run commands, so at the other levels the person's choice stands.
@@ -59,13 +72,13 @@ def invoke(setup: Setup) -> Invocation:
     return invocation
 
 
-def launch(setup: Setup, flags: list[str], script: str = "") -> Invocation:
-    """`script` is JavaScript to run in its process before it starts."""
+def launch(setup: Setup, flags: list[str], script: str) -> Invocation:
+    """`script` is JavaScript to run in its process before it starts. It defines `tell`."""
     short = (arg.partition("=")[0] for arg in setup.args if _SHORT_RESUME.match(arg))
     guards.check_conversation("gemini", setup, guards.UUID, (*_SESSION_FLAGS, *short))
     # Otherwise the process we watch is only a launcher, and the engine would outlive it.
     env = {**setup.env, "GEMINI_CLI_NO_RELAUNCH": "true", **_account(setup)}
-    preload = f"--import=data:text/javascript,{quote(_EXIT_AT_ONCE + script)}"
+    preload = f"--import=data:text/javascript,{quote(_EXIT_AT_ONCE + script + gemini_watch.SCRIPT)}"
     env["NODE_OPTIONS"] = f"{env.get('NODE_OPTIONS', '')} {preload}"
     argv = [*setup.command, *flags, f"--approval-mode={_MODES[setup.permissions]}"]
     if setup.model:
@@ -96,45 +109,57 @@ def _account(setup: Setup) -> dict[str, str]:
 
 class Gemini(Acp):
     protocol = "gemini"
-    how_to_log_in = "Run `gemini` and choose a way to log in, or check the key."
+    how_to_log_in = HOW_TO_LOG_IN
+    authenticates = False  # That would rewrite the person's settings.
     # It stores no command, and takes back a prompt whose reply is cancelled or fails.
     stores_at_once = False
 
-    may_be_command: bool = False
     counts_replies: bool = False
     """Whether it has given the tokens of a finished reply. Some gateways never do."""
     is_counted: bool = False
     """Whether it has done so since the latest of its work."""
+    replies: gemini_watch.Replies = field(default_factory=gemini_watch.Replies)
+    is_local: bool = False
+    """Whether the prompt may be a command, of which the model has heard nothing."""
 
     @classmethod
     def options_for(cls, setup: Setup) -> dict[str, str]:
         return {}
 
     def prompt(self, turn: str, text: str, report: Report) -> None:
-        self.may_be_command, self.is_counted = text.lstrip().startswith(("/", "$")), False
         super().prompt(turn, text, report)
+        self.is_local, self.is_counted, self.replies.trouble = self.may_be_command, False, None
 
     def read(self, message: Json, report: Report) -> None:
         match message:
+            case {"method": "_trio_swarm/watched", "params": signal}:
+                self.replies.hear(signal, report)
+                self.is_local &= signal["watched"] != "request"
+                if signal["watched"] == "finished" and self.is_replying:
+                    report.conversation(str(self.session))  # It stores a cut reply too.
             case {"params": {"update": {"sessionUpdate": "usage_update"}}}:
                 self.counts_replies = self.is_counted = True
-            case {"params": {"update": {"sessionUpdate": "agent_message_chunk"}}}:
-                self.is_counted = False
+            case {"params": {"update": {"sessionUpdate": "agent_message_chunk"} as chunk}}:
+                self.is_counted, said = False, titles.text_of(chunk.get("content"))
+                if self.is_local and self.replies.is_watched and _COMMAND_FAILED.match(said):
+                    self.replies.trouble = Reason(Code.ENGINE_ERROR, said)
             case {"params": {"update": {"toolCallId": _}} | {"toolCall": _}} if self.turn:
                 self.is_counted = self.may_be_command = False
                 report.conversation(str(self.session))  # It has stored the reply that calls.
         super().read(message, report)
 
     def failure(self, response: Json) -> Reason | None:
-        """It ends a turn as usual when the model's stream closes early."""
+        """It ends a turn as usual when a hook refuses the prompt, or the reply is cut."""
+        if self.replies.is_watched:
+            return super().failure(response) or self.replies.take_trouble()
+        # Unwatched, the only sign of an early close is that no tokens were counted.
         is_cut = self.counts_replies and not (self.is_counted or self.may_be_command)
         cut = Reason(Code.ENGINE_ERROR, "The model's reply broke off before its end.")
         return super().failure(response) or (cut if is_cut else None)
 
-    def finish(self, report: Report) -> None:
+    def note_success(self, report: Report) -> None:
         if self.is_counted or not self.may_be_command:
             report.conversation(str(self.session))
-        super().finish(report)
 
     def refusal(self, step: str, error: Any) -> SwarmError:
         """Without its advice to use flags that we refuse."""
@@ -143,6 +168,8 @@ class Gemini(Acp):
 
     def tokens(self, counts: dict[str, int]) -> Usage | None:
         """It leaves thoughts out of both the output and the total."""
+        if self.replies.is_watched:
+            return None  # Each call has been reported.
         made = counts.get("outputTokens", 0) + counts.get("thoughtTokens", 0)
         read = counts.get("cachedReadTokens")
         return Usage(counts.get("inputTokens", 0) - (read or 0), made, read)

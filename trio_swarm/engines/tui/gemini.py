@@ -2,8 +2,8 @@
 
 It cannot be given hooks for one launch: it skips a system settings file that root does not own,
 and its other settings files are the person's. So a script in its process passes on, as signals,
-what it adds to its transcript and what it sets the title to. One that was typed into a terminal
-has only its title and screen.
+what it adds to its transcript, what it sets the title to, and how its replies end. One that was
+typed into a terminal has only its title and screen.
 """
 
 import dataclasses
@@ -15,11 +15,10 @@ from typing import Self
 
 from msgspec import field
 
-from trio_swarm.engines import gemini, titles
+from trio_swarm.engines import gemini, gemini_watch, model_errors, titles
 from trio_swarm.engines.base import Invocation, Json, Setup, as_object, as_text, unsupported
 from trio_swarm.engines.tui.base import Sight, Tui, TuiReport, View, begins_with, program_of
-from trio_swarm.protocol.errors import Code
-from trio_swarm.protocol.records import Outcome, Reason
+from trio_swarm.protocol.records import Outcome
 
 # It only watches, and nothing that goes wrong in it reaches Gemini.
 _WATCH = r"""
@@ -98,6 +97,7 @@ class GeminiTui(Tui):
     """Of that message, with the titles of those that have not ended."""
     drafted_after: int | None = None
     """Of a guest: a checksum of the last exchange on the screen, while there is a draft."""
+    replies: gemini_watch.Replies = field(default_factory=gemini_watch.Replies)
 
     @classmethod
     def invoke(cls, setup: Setup) -> Invocation:
@@ -138,9 +138,13 @@ class GeminiTui(Tui):
             case {"conversation": conversation}:
                 self.has_started |= bool(signal.get("isResumed")) or not self.is_resuming
                 (report.resumed if signal.get("isResumed") else report.conversation)(conversation)
+            case {"watched": _}:
+                if "prompt" in signal and not self.in_turn:  # It does not store a refused one.
+                    self._hear_user(as_text(signal["prompt"]), report)
+                self.replies.hear(signal, report)
             case {"title": title}:
                 self.is_working = title.startswith((*_WORKING, _WAITING))
-                if title.startswith(_READY) and self.outcome:
+                if title.startswith(_READY) and (self.outcome or self.replies.trouble):
                     self._end_turn(report)
             case {"type": "user"}:
                 self._hear_user(_text(signal.get("displayContent") or signal["content"]), report)
@@ -183,8 +187,13 @@ class GeminiTui(Tui):
                 report.tool_ended(call["id"], call["status"] == "success", _output(call))
 
     def _end_turn(self, report: TuiReport) -> None:
-        reason = Reason(Code.ENGINE_ERROR, self.error) if self.error else None
-        report.end_turn(self.outcome or "interrupted", reason)
+        reason = self.replies.take_trouble()
+        if self.error and not reason:
+            reason = model_errors.reason_for(self.error, gemini.HOW_TO_LOG_IN)
+        if reason and self.outcome != "cancelled":
+            report.end_turn("failed", reason)
+        else:
+            report.end_turn(self.outcome or "interrupted")
         self.in_turn, self.outcome, self.error, self.calls = False, None, None, {}
 
     def see(self, view: View, report: TuiReport) -> Sight:

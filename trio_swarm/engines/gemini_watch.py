@@ -1,0 +1,108 @@
+"""What Gemini CLI knows of its model's replies, and tells neither over ACP nor in its transcript.
+
+A script in its process passes on how each reply ended, what a hook refused, and what each call of
+the model used. Hooks could say some of that, but they cannot be given for one launch.
+"""
+
+from msgspec import Struct
+
+from trio_swarm.engines.base import Json, Report, as_amount, as_object
+from trio_swarm.protocol.errors import Code
+from trio_swarm.protocol.records import Reason, Usage
+
+# It needs a function `tell`. It only watches, and nothing that goes wrong in it reaches Gemini.
+SCRIPT = r"""
+try {
+  const { readFileSync, realpathSync } = await import("node:fs");
+  const entry = (await import("node:url")).pathToFileURL(realpathSync(process.argv[1]));
+  // The name of its core library changes with each build.
+  const library = /import\("(\.\/dist-\w+\.js)"\)/.exec(readFileSync(entry, "utf8"))[1];
+  const core = await import(new URL(library, entry));
+  const after = (owner, name, watcher) => {
+    const real = owner[name];
+    if (typeof real !== "function") throw new Error(`it has no ${name}`);
+    owner[name] = function (...args) {
+      const result = real.apply(this, args);
+      try { watcher(result, ...args); } catch {}
+      return result;
+    };
+  };
+  const TOLD = /^(retry|finished|invalid_stream|agent_execution_(stopped|blocked))$/;
+  const told = new WeakSet();  // One stream hands on the events of another.
+  let latest;
+  after(core.GeminiClient.prototype, "sendMessageStream", (stream, request, _, id, __, shown) => {
+    const isFirst = id !== latest;
+    latest = id;
+    tell({ watched: "request", isFirst });
+    after(stream, "next", (step) => step.then(({ done, value: event }) => {
+      if (done || !TOLD.test(event.type) || told.has(event)) return;
+      told.add(event);
+      const isRefusal = isFirst && event.type.startsWith("agent_");
+      const prompt = isRefusal ? core.partToString(shown ?? request) : undefined;
+      tell({ watched: event.type, why: event.value?.reason ?? event.value?.message, prompt });
+    }).catch(() => {}));
+  });
+  after(core.uiTelemetryService, "addEvent", (_, { model, usage }) => {
+    if (usage) tell({ watched: "usage", model, usage });
+  });
+  tell({ watched: "all" });
+} catch (error) {
+  tell({ watched: "nothing", why: error.message });
+}
+"""
+_CUTS = {
+    "MAX_TOKENS": "The model's reply was cut off at its output limit.",
+    "SAFETY": "The model's reply was stopped by a safety filter.",
+}
+_UNWATCHED = (
+    "This Gemini CLI cannot be watched, so a reply that is cut off may be taken for a whole one. "
+    "Run a tested version, with no launcher such as npx."
+)
+
+
+class Replies(Struct, omit_defaults=True):
+    is_watched: bool = False
+    """Whether the script has spoken. An older launch has none."""
+    was_asked: bool = False
+    """Whether the model has answered since the prompt."""
+    trouble: Reason | None = None
+    """Why the turn would not be done, if it ended now."""
+
+    def hear(self, signal: Json, report: Report) -> None:
+        kind, why = signal["watched"], str(signal.get("why") or "")
+        self.is_watched = kind != "nothing"
+        match kind:
+            case "nothing":
+                report.notice(_UNWATCHED)
+            case "usage":
+                if usage := _usage(as_object(signal["usage"])):
+                    report.usage(usage, signal.get("model"))
+            case "request" | "retry":
+                self.was_asked &= not signal.get("isFirst")
+                self.trouble = None
+            case "agent_execution_stopped" | "agent_execution_blocked" if self.was_asked:
+                self.trouble = Reason(Code.ENGINE_ERROR, f"A hook stopped the turn: {why}")
+            case "agent_execution_stopped" | "agent_execution_blocked":
+                self.trouble = Reason(Code.PROMPT_REFUSED, f"A hook refused the prompt: {why}")
+            case "finished" if self.trouble is None:  # A hook may put a reply in the model's place.
+                self.was_asked = True
+                if why != "STOP":
+                    cut = _CUTS.get(why, f"The model's reply was stopped before its end: {why}.")
+                    self.trouble = Reason(Code.ENGINE_ERROR, cut)
+            case "invalid_stream" if self.trouble is None:
+                broke = f"The model's reply broke off before its end. {why}"
+                self.trouble = Reason(Code.ENGINE_ERROR, broke)
+
+    def take_trouble(self) -> Reason | None:
+        """Why the turn that is ending is not done."""
+        trouble, self.trouble = self.trouble, None
+        return trouble
+
+
+def _usage(counts: Json) -> Usage | None:
+    """Its input includes what was cached, and its output leaves thoughts out."""
+    given, made, thought, cached = (
+        int(as_amount(counts.get(f"{name}_token_count")) or 0)
+        for name in ("input", "output", "thoughts", "cached_content")
+    )
+    return Usage(given - cached, made + thought, cached or None) if given or made else None
