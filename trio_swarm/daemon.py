@@ -1,7 +1,11 @@
-"""The daemon: `python -m trio_swarm.daemon [--detach | --supervised] [--no-restore]`."""
+"""The daemon: `python -m trio_swarm.daemon [--detach | --supervised] [--no-restore]`.
+
+With `--check` it only loads its code and the settings, and prints its build.
+"""
 
 import functools
 import gc
+import json
 import logging
 import os
 import signal
@@ -17,15 +21,16 @@ from trio_swarm.agents.roster import Roster
 from trio_swarm.client import handover
 from trio_swarm.config import SettingsFile
 from trio_swarm.jobs.runner import Runner
-from trio_swarm.protocol.errors import SwarmError
+from trio_swarm.protocol.errors import SwarmError, state_folder_gone
 from trio_swarm.rationing.warden import Warden
 from trio_swarm.relay.hub import Hub
 from trio_swarm.restore.survey import survey
 from trio_swarm.server.bulletin import Bulletin
 from trio_swarm.server.call import Services
 from trio_swarm.server.listener import serve_clients
-from trio_swarm.system import daemonize, files, limits, sockets
+from trio_swarm.system import builds, daemonize, files, limits, sockets
 from trio_swarm.system.places import Places
+from trio_swarm.system.state_folder import StateFolder
 from trio_swarm.worktrees import preparing, recovery
 
 logger = logging.getLogger("trio_swarm.daemon")
@@ -34,16 +39,22 @@ _LAST_REPLY_SECONDS = 0.05
 
 
 async def serve(
-    context: Context, listener: socket.socket, may_launch: bool, on_ready: Callable[[], None]
+    context: Context,
+    folder: StateFolder,
+    listener: socket.socket,
+    may_launch: bool,
+    on_ready: Callable[[], None],
 ) -> None:
     """The whole nursery tree. Cancelling it ends no engine."""
+    socket_path = context.places.socket
+    socket_file = os.lstat(socket_path)
     with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
         async with trio.open_nursery() as agents, trio.open_nursery() as parts:
             context.prepare_folder = functools.partial(preparing.prepare, context.settings)
             roster, bulletin = Roster(context, agents), Bulletin()
             roster.load()
             jobs, relay = Runner(roster, bulletin.post), Hub(roster, parts, bulletin.post)
-            services = Services(roster, Warden(roster), jobs, relay, bulletin)
+            services = Services(roster, Warden(roster), jobs, relay, bulletin, folder.is_gone)
             relay.start()
             parts.start_soon(services.warden.run)
             parts.start_soon(services.jobs.run)
@@ -51,32 +62,40 @@ async def serve(
             parts.start_soon(survey, services.roster, services.restore, may_launch)
             parts.start_soon(serve_clients, listener, services)
             parts.start_soon(_stop_on_signal, signals, services)
+            parts.start_soon(_stop_without_folder, folder, services)
             gc.freeze()  # Or each full collection would go through every module again.
             on_ready()
             await services.stop_requested.wait()
-            await relay.drain()
-            await trio.sleep(_LAST_REPLY_SECONDS)
+            if folder.is_gone():
+                logger.error("%s", state_folder_gone(context.places.state))
+            else:
+                await relay.drain()
+                await trio.sleep(_LAST_REPLY_SECONDS)
             if not services.expects_successor:
                 # Before any client is dropped: each takes a socket that is left as a crash.
-                files.remove(context.places.socket)
+                sockets.remove_if_same(socket_path, socket_file)
             agents.cancel_scope.cancel()
 
 
 async def _stop_on_signal(signals: AsyncIterator[int], services: Services) -> None:
     async for number in signals:
         logger.info("stopping on %s", signal.Signals(number).name)
-        services.roster.context.is_closing = True
-        services.stop_requested.set()
+        services.stop()
 
 
-def _take_over(places: Places) -> bool:
+async def _stop_without_folder(folder: StateFolder, services: Services) -> None:
+    await folder.wait_until_gone()
+    services.stop()
+
+
+def _take_over(places: Places) -> int | None:
     """A client may be quicker than the service manager, but nothing watches its daemon."""
     try:
         with handover.vacancy(places):
             return daemonize.take_lock(places)
     except SwarmError as error:
         print(error, file=sys.stderr)
-        return False
+        return None
 
 
 def main(arguments: list[str]) -> int:
@@ -92,9 +111,15 @@ def main(arguments: list[str]) -> int:
         if settings.error:
             print(settings.error, file=sys.stderr)
             return os.EX_CONFIG if is_supervised else 1
-        if not (daemonize.take_lock(places) or (is_supervised and _take_over(places))):
+        if "--check" in arguments:
+            print(json.dumps(builds.installed()))
+            return 0
+        if (lock := daemonize.take_lock(places)) is None and is_supervised:
+            lock = _take_over(places)
+        if lock is None:
             print(f"A daemon is already running for {places.state}.", file=sys.stderr)
             return 1
+        builds.record(places)
         limits.raise_open_files()
         daemonize.open_log(places.log, to_stderr_too=not is_detached)
         listener = sockets.listen_for_clients(places)
@@ -110,9 +135,8 @@ def main(arguments: list[str]) -> int:
             daemonize.let_go_of_stdio()
 
     try:
-        trio.run(
-            serve, Context(places, settings), listener, "--no-restore" not in arguments, on_ready
-        )
+        context, folder = Context(places, settings), StateFolder(places, lock)
+        trio.run(serve, context, folder, listener, "--no-restore" not in arguments, on_ready)
     except BaseException:
         logger.exception("the daemon failed")
         raise

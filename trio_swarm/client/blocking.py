@@ -1,5 +1,7 @@
 """A small blocking client. Results and events are plain dicts."""
 
+import contextlib
+import math
 import os
 import select
 import socket
@@ -11,6 +13,7 @@ from typing import Any, Self
 from trio_swarm.client import reach
 from trio_swarm.client.encoding import request_line
 from trio_swarm.client.route import Route
+from trio_swarm.client.silence import LOOK_SECONDS
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.protocol.framing import LineSplitter
 from trio_swarm.system.places import Places
@@ -53,9 +56,13 @@ class BlockingClient:
 
     def close(self) -> None:
         self._socket.close()
+        self._silence.close()
 
     def fileno(self) -> int:
-        """For `select`, once `next_event(0)` has returned None."""
+        """For `select`, once `next_event(0)` has returned None.
+
+        Call that every second meanwhile, to be told of a daemon that does not answer.
+        """
         return self._socket.fileno()
 
     def reconnect(self) -> None:
@@ -70,13 +77,10 @@ class BlockingClient:
     def call(self, method: str, /, **params: Any) -> Any:
         self._calls += 1
         line = request_line(self._calls, method, self.route.complete(method, params))
-        try:
-            self._socket.sendall(line)
-        except OSError:
-            raise self.route.lost() from None
+        self._send(line)
         while True:
             while not self._replies:
-                self._receive(None)
+                self._receive(math.inf, has_asked=True)
             reply = self._replies.popleft()
             if reply["id"] in (self._calls, None):  # Not the late reply to an interrupted call.
                 break
@@ -99,9 +103,9 @@ class BlockingClient:
 
     def next_event(self, timeout: float | None = None) -> Json | None:
         """The next event of any subscription, or None after `timeout` seconds."""
-        deadline = None if timeout is None else time.monotonic() + timeout
+        deadline = math.inf if timeout is None else time.monotonic() + timeout
         while not self._events:
-            if not self._receive(None if deadline is None else max(deadline - time.monotonic(), 0)):
+            if not self._receive(deadline, has_asked=False):
                 return None
         return self._events.popleft()
 
@@ -115,24 +119,48 @@ class BlockingClient:
 
     def _begin(self, connection: socket.socket) -> None:
         self._socket = connection
+        self._silence = self.route.silence_on(connection)
         self.connections += 1
         self._lines = LineSplitter(_ANY_LENGTH)
         self._replies: deque[Json] = deque()
         self._events: deque[Json] = deque()
         self._calls = 0
 
-    def _receive(self, timeout: float | None) -> bool:
+    def _send(self, line: bytes) -> None:
+        rest = memoryview(line)
         try:
-            if timeout is not None:
-                poller = select.poll()
-                poller.register(self._socket, select.POLLIN)
-                if not poller.poll(min(timeout * 1000, 2**31 - 1)):
-                    return False
+            while rest:
+                self._wait_for(select.POLLOUT, math.inf, has_asked=False)
+                with contextlib.suppress(BlockingIOError):
+                    rest = rest[self._socket.send(rest, socket.MSG_DONTWAIT) :]
+        except OSError:
+            raise self.route.lost() from None
+        except SwarmError:
+            self.close()  # The next request would be joined to half of this one.
+            raise
+
+    def _wait_for(self, readiness: int, deadline: float, *, has_asked: bool) -> bool:
+        """Returns whether the socket became ready by the deadline."""
+        if self._socket.fileno() < 0:
+            raise self.route.lost()
+        poller = select.poll()
+        poller.register(self._socket, readiness)
+        while not poller.poll(max(min(deadline - time.monotonic(), LOOK_SECONDS), 0) * 1000):
+            self.route.check(self._silence, has_asked=has_asked)
+            if time.monotonic() >= deadline:
+                return False
+        return True
+
+    def _receive(self, deadline: float, *, has_asked: bool) -> bool:
+        try:
+            if not self._wait_for(select.POLLIN, deadline, has_asked=has_asked):
+                return False
             data = self._socket.recv(256 * 1024)
         except OSError:
             data = b""
         if not data:
             raise self.route.lost()
+        self._silence.reset()
         for message in map(self.route.decode, filter(None, self._lines.feed(data))):
             if "id" in message:
                 self._replies.append(message)

@@ -4,13 +4,18 @@ import contextlib
 import fcntl
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING
 
 from trio_swarm.client import reach
 from trio_swarm.client.blocking import BlockingClient
+from trio_swarm.client.silence import not_answering
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.system import files
 from trio_swarm.system.places import Places
+
+if TYPE_CHECKING:
+    import psutil
 
 PATIENCE_SECONDS = 30
 RETRY_SECONDS = 0.02
@@ -31,17 +36,87 @@ def clients_held_back(places: Places) -> Iterator[None]:
 def vacancy(places: Places) -> Iterator[None]:
     """End the daemon as a restart does. The block is to start the next."""
     with clients_held_back(places):
-        deadline = time.monotonic() + PATIENCE_SECONDS
-        while files.is_locked(places.daemon_lock):
+        end_daemon(places)
+        yield
+
+
+def end_daemon(places: Places) -> None:
+    """Ask the daemon to make way, and kill one that does not answer. Clients must be held back."""
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while files.is_locked(places.daemon_lock):
+        try:
             if time.monotonic() > deadline:
-                silent = f"The daemon does not answer on {places.socket}."
-                raise SwarmError(Code.TIMEOUT, f"{silent} End it, then try again.")
+                raise not_answering(None)
             with _if_running(), BlockingClient(start=False) as client:
                 pid = client.call("daemon.info")["pid"]
                 client.call("daemon.stop", restart=True)
                 reach.wait_for_exit(places, pid)
-            time.sleep(RETRY_SECONDS)
-        yield
+        except SwarmError as error:
+            if error.code != Code.DAEMON_NOT_ANSWERING:
+                raise
+            kill_daemon(places)
+        time.sleep(RETRY_SECONDS)
+
+
+def kill_daemon(places: Places) -> None:
+    """To engines and followers this is a crash. Requests that it had not read die with it."""
+    import psutil  # The other verbs need not pay for it.
+
+    if (daemon := daemon_process(places)) is not None:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            daemon.kill()
+        reach.wait_for_exit(places, daemon.pid)
+    elif files.is_locked(places.daemon_lock):
+        unseen = f"The daemon that holds {places.daemon_lock} does not answer"
+        cure = "and its process cannot be seen from here. End it where it runs."
+        raise SwarmError(Code.DAEMON_NOT_ANSWERING, f"{unseen}, {cure}")
+
+
+def lock_holder(places: Places) -> int | None:
+    """The pid of the daemon that last took the lock."""
+    try:
+        return int(files.read(places.daemon_lock))
+    except (OSError, ValueError):
+        return None
+
+
+def daemon_process(places: Places) -> "psutil.Process | None":
+    """The process that the lock names, if it has the lock open.
+
+    That pid means another process if the daemon runs on another host or in a container.
+    """
+    import psutil  # The other verbs need not pay for it.
+
+    if (pid := lock_holder(places)) is None:
+        return None
+    with contextlib.suppress(OSError, ValueError, psutil.Error):
+        process = psutil.Process(pid)
+        if any(file.path == places.daemon_lock for file in process.open_files()):
+            return process
+    return None
+
+
+def try_successor(places: Places, env: Mapping[str, str] = os.environ) -> str:
+    """Have the next daemon load its code and the settings. Returns its build, as JSON."""
+    import subprocess  # The other verbs need not pay for it.
+
+    command, env = reach.daemon_command(places, "--check", env=env)
+    try:
+        ran = subprocess.run(
+            command,
+            env=env,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            errors="replace",
+            timeout=PATIENCE_SECONDS,
+        )
+    except subprocess.TimeoutExpired:
+        complaint = f"It had not loaded after {PATIENCE_SECONDS} s."
+    else:
+        if ran.returncode == 0:
+            return ran.stdout.strip().rpartition("\n")[2]
+        complaint = ran.stderr.strip().rpartition("\n")[2] or f"It ended with {ran.returncode}."
+    raise SwarmError(Code.DAEMON_DID_NOT_START, complaint)
 
 
 def daemon_pid() -> int | None:

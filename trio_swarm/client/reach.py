@@ -5,9 +5,11 @@ import os
 import socket
 import sys
 import time
+from collections.abc import Mapping
 from typing import Literal
 
-from trio_swarm.protocol.errors import Code, SwarmError
+from trio_swarm.client.silence import not_answering
+from trio_swarm.protocol.errors import Code, SwarmError, state_folder_gone
 from trio_swarm.system import files, markers
 from trio_swarm.system.places import Places, check_private
 
@@ -21,6 +23,8 @@ def connect(places: Places, start: Start, *flags: str) -> socket.socket:
     try:
         if found := _try(places):
             return found
+        if start == "after a crash" and not os.path.exists(places.daemon_lock):
+            raise state_folder_gone(places.state)
         # A daemon that is stopped on purpose takes its socket with it.
         if not start or (start == "after a crash" and not os.path.exists(places.socket)):
             stopped = "was stopped" if start else "is not running"
@@ -30,9 +34,11 @@ def connect(places: Places, start: Start, *flags: str) -> socket.socket:
         raise files.explain(error, places.state) from None
 
 
-def daemon_command(places: Places, *flags: str) -> tuple[list[str], dict[str, str]]:
+def daemon_command(
+    places: Places, *flags: str, env: Mapping[str, str] = os.environ
+) -> tuple[list[str], dict[str, str]]:
     """Without any agent's markers, since it may be an engine that is starting it."""
-    env = places.export(markers.unmarked(os.environ)) | {markers.SERVICE: "daemon"}
+    env = places.export(markers.unmarked(env)) | {markers.SERVICE: "daemon"}
     return [sys.executable, "-P", "-Xutf8", "-m", "trio_swarm.daemon", *flags], env
 
 
@@ -56,11 +62,15 @@ def _try(places: Places) -> socket.socket | None:
     connection = socket.socket(socket.AF_UNIX)
     try:
         check_private(places.sockets)
+        connection.setblocking(False)  # Or a full queue of unaccepted clients would block us.
         connection.connect(places.socket)
+        connection.setblocking(True)
     except OSError as error:
         connection.close()
         if isinstance(error, FileNotFoundError | ConnectionError):
             return None
+        if isinstance(error, BlockingIOError):
+            raise not_answering(None, ": it accepts no connections") from None
         raise
     return connection
 
@@ -70,30 +80,34 @@ def _start(places: Places, flags: tuple[str, ...]) -> socket.socket:
     # Of twenty clients one starts it, and the rest find it there when their turn comes.
     with files.opened(places.start_lock, os.O_RDWR | os.O_CREAT) as turn:
         fcntl.flock(turn, fcntl.LOCK_EX)
-        deadline, complaint = time.monotonic() + _START_SECONDS, ""
-        while not (found := _try(places)):
-            if time.monotonic() > deadline:
-                holder = files.read(places.daemon_lock).decode(errors="replace").strip()
-                silent = f"The daemon, pid {holder}, does not answer on {places.socket}."
-                raise SwarmError(Code.DAEMON_DID_NOT_START, f"{silent} End it, then try again.")
-            if complaint and "already running" not in complaint:
-                raise SwarmError(
-                    Code.DAEMON_DID_NOT_START, f"The daemon did not start: {complaint}"
-                )
-            if files.is_locked(places.daemon_lock):
-                time.sleep(_RETRY_SECONDS)  # One is starting, or on its way out.
-            else:
-                complaint = _launch(places, flags)
-        return found
+        return start_in_turn(places, *flags)
 
 
-def _launch(places: Places, flags: tuple[str, ...]) -> str:
+def start_in_turn(
+    places: Places, *flags: str, env: Mapping[str, str] = os.environ
+) -> socket.socket:
+    """Connect, starting the daemon if there is none. The caller holds the start lock."""
+    deadline, complaint = time.monotonic() + _START_SECONDS, ""
+    while not (found := _try(places)):
+        if complaint and "already running" not in complaint:
+            raise SwarmError(Code.DAEMON_DID_NOT_START, f"The daemon did not start: {complaint}")
+        if time.monotonic() > deadline:
+            holder = files.read(places.daemon_lock).decode(errors="replace").strip()
+            raise not_answering(holder, f" on {places.socket}")
+        if files.is_locked(places.daemon_lock):
+            time.sleep(_RETRY_SECONDS)  # One is starting, or on its way out.
+        else:
+            complaint = _launch(places, flags, env)
+    return found
+
+
+def _launch(places: Places, flags: tuple[str, ...], env: Mapping[str, str]) -> str:
     """Returns once it listens or has given up, with what it said."""
     import subprocess  # Most commands find the daemon running, and need not import these.
 
     from trio_swarm.system import scopes
 
-    command, env = daemon_command(places, "--detach", *flags)
+    command, env = daemon_command(places, "--detach", *flags, env=env)
     try:
         launched = subprocess.run(
             [*scopes.own_scope(), *command],

@@ -1,6 +1,8 @@
 """The way to a daemon: this machine's socket, or a bridge on a host. Either is a plain socket."""
 
+import contextlib
 import json
+import math
 import os
 import re
 import socket
@@ -9,6 +11,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from trio_swarm.client import reach
+from trio_swarm.client.silence import Silence, listener_pid
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.system import files
 from trio_swarm.system.places import Places
@@ -23,6 +26,7 @@ HOST_FAILURES = (
 )
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 5.0
+_SUSPENDED_SECONDS = 0.05
 _QUICK_SECONDS, _STEADY_SECONDS = 2, 30
 # With no `env`, these would use the daemon's, which is that of whoever happened to start it.
 _USE_AN_ENVIRONMENT = ("agent.spawn", "agent.merge", "engine.check")
@@ -34,6 +38,7 @@ class Defaults:
     host: str | None = None
     may_prompt = False
     report: Callable[[str], None] | None = None
+    deadline: float | None = None
 
 
 defaults = Defaults()
@@ -68,6 +73,8 @@ class Route:
         """For how long a dropped link is tried again."""
         self.timeout: float | None = None
         """For ssh to log in, in place of the usual limit."""
+        self.deadline = defaults.deadline
+        """By `time.monotonic`. A daemon that does not answer is waited for until then."""
         self._login: Login | None = None
         self._connected_at = 0.0
 
@@ -81,7 +88,7 @@ class Route:
 
     def connect(self, start: reach.Start) -> socket.socket:
         if self.host is None:
-            return reach.connect(self.places, start)
+            return self._connect_here(start)
         began = time.monotonic()
         try:
             return self._open_link(self.host, start)
@@ -89,6 +96,39 @@ class Route:
             if error.code != Code.HOST_UNREACHABLE or time.monotonic() > began + _QUICK_SECONDS:
                 raise
         return self._open_link(self.host, start)  # The shared connection may have dropped just now.
+
+    def _connect_here(self, start: reach.Start) -> socket.socket:
+        """A suspended daemon is sent nothing, or it would act on that long after we gave up."""
+        while True:
+            connection = reach.connect(self.places, start)
+            silence = self.silence_on(connection)
+            if not silence.is_suspended():
+                return connection
+            connection.close()
+            with contextlib.closing(silence):
+                while silence.is_suspended():
+                    time.sleep(_SUSPENDED_SECONDS)
+                    self.check(silence, has_asked=False)
+
+    def silence_on(self, connection: socket.socket) -> Silence:
+        return Silence(self.places, None if self.host else listener_pid(connection))
+
+    def check(self, silence: Silence, *, has_asked: bool) -> None:
+        """Raise if the daemon does not answer, unless the caller is to wait for it.
+
+        Call it whenever a wait of up to `LOOK_SECONDS` has brought nothing. A host's daemon is
+        watched by the bridge there, which hangs up.
+        """
+        is_late = self.deadline is not None and time.monotonic() >= self.deadline
+        if self.host is not None or not silence.is_too_long(in_a_hurry=is_late):
+            return
+        error = silence.error()
+        if is_late or (self.deadline is None and self.patience != math.inf):
+            unsure = " If it goes on instead, it may still do what was asked." if has_asked else ""
+            raise SwarmError(error.code, error.message + unsure)
+        if self.report and not silence.was_reported:
+            silence.was_reported = True
+            self.report(error.message)
 
     def _open_link(self, name: str, start: reach.Start) -> socket.socket:
         from trio_swarm.client import hosts, link  # Local commands need not pay for these.

@@ -1,10 +1,12 @@
 """The Trio client. A method's struct goes in, and its typed result comes out."""
 
 import contextlib
+import functools
 import itertools
 import math
 import os
-from collections.abc import AsyncIterator, Sequence
+import socket
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from typing import Any, Self, TypeVar, cast
 
 import msgspec
@@ -13,6 +15,7 @@ import trio
 from trio_swarm.client import reach
 from trio_swarm.client.encoding import request_line
 from trio_swarm.client.route import Route
+from trio_swarm.client.silence import LOOK_SECONDS
 from trio_swarm.protocol import events, methods, news
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.protocol.framing import LineSplitter
@@ -163,11 +166,12 @@ class Subscription:
 class _Connection:
     """It has no task of its own. Whichever caller is waiting reads for all of them."""
 
-    def __init__(self, stream: trio.SocketStream, route: Route) -> None:
+    def __init__(self, connection: socket.socket, route: Route) -> None:
         self.is_lost = False
         self._route = route
         self._decode = route.decode if route.host else msgspec.json.decode
-        self._stream = stream
+        self._silence = route.silence_on(connection)
+        self._stream = trio.SocketStream(trio.socket.from_stdlib_socket(connection))
         self._lines = LineSplitter(2**62)
         self._ids = itertools.count(1)
         self._replies: dict[int, dict[str, Any] | None] = {}
@@ -182,7 +186,7 @@ class _Connection:
         while True:
             step = await trio.to_thread.run_sync(steps.__next__)
             if not isinstance(step, float):
-                return cls(trio.SocketStream(trio.socket.from_stdlib_socket(step)), route)
+                return cls(step, route)
             await trio.sleep(step)
 
     async def call(self, method: methods.Method[_R]) -> _R:
@@ -212,7 +216,15 @@ class _Connection:
 
     async def aclose(self) -> None:
         self.is_lost = True
+        self._silence.close()
         await trio.aclose_forcefully(self._stream)
+
+    async def _while_answering(self, operation: Callable[[], Awaitable[_R]]) -> _R:
+        """Wait for an operation on the socket, which loses nothing by being cancelled."""
+        while True:
+            with trio.move_on_after(LOOK_SECONDS):
+                return await operation()
+            self._route.check(self._silence, has_asked=bool(self._replies))
 
     async def _send(self, line: bytes) -> None:
         """What a cancelled caller left half written goes out ahead of the next line."""
@@ -220,7 +232,8 @@ class _Connection:
             self._unsent += line
             try:
                 while self._unsent:
-                    del self._unsent[: await self._stream.socket.send(self._unsent[:262144])]
+                    send = functools.partial(self._stream.socket.send, self._unsent[:262144])
+                    del self._unsent[: await self._while_answering(send)]
             except (OSError, trio.ClosedResourceError):
                 self.is_lost = True
                 raise self._route.lost() from None
@@ -230,7 +243,7 @@ class _Connection:
             return await self._reading.wait()
         self._reading = trio.Event()
         try:
-            data = await self._stream.receive_some(262144)
+            data = await self._while_answering(lambda: self._stream.receive_some(262144))
         except (trio.BrokenResourceError, trio.ClosedResourceError):
             data = b""
         finally:
@@ -239,6 +252,7 @@ class _Connection:
         if not data:
             self.is_lost = True
             raise self._route.lost()
+        self._silence.reset()
         for message in map(self._decode, filter(None, self._lines.feed(data))):
             if message.get("id") in self._replies:
                 self._replies[message["id"]] = message

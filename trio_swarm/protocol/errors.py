@@ -80,6 +80,7 @@ class Code(StrEnum):
     # Raised by the clients themselves.
     DAEMON_NOT_RUNNING = "DAEMON_NOT_RUNNING"
     DAEMON_DID_NOT_START = "DAEMON_DID_NOT_START"
+    DAEMON_NOT_ANSWERING = "DAEMON_NOT_ANSWERING"
     CONNECTION_LOST = "CONNECTION_LOST"
     HOST_NOT_FOUND = "HOST_NOT_FOUND"
     HOST_UNREACHABLE = "HOST_UNREACHABLE"
@@ -117,6 +118,12 @@ class SwarmError(Exception):
 def line_too_long() -> SwarmError:
     most = f"A request may have {limits.CLIENT_LINE // limits.MIB} MiB."
     return SwarmError(Code.TOO_LARGE, f"{most} Put long text in a file and name that instead.")
+
+
+def state_folder_gone(folder: str) -> SwarmError:
+    gone = f"The state folder {folder} was moved or deleted, so its daemon has ended."
+    cure = "If it was moved, move it back or set TRIO_SWARM_HOME to where it is now."
+    return SwarmError(Code.SYSTEM_ERROR, f"{gone} {cure}")
 
 
 def no_single_request(name: str, wanted: str | None, open_: list[tuple[str, str]]) -> SwarmError:

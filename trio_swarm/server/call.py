@@ -10,6 +10,7 @@ from trio_swarm.agents.agent import Agent
 from trio_swarm.agents.presence import Presence
 from trio_swarm.agents.roster import Roster
 from trio_swarm.jobs.runner import Runner
+from trio_swarm.protocol.errors import state_folder_gone
 from trio_swarm.protocol.methods import Method
 from trio_swarm.protocol.records import Problem, RestoreSummary
 from trio_swarm.rationing.warden import Warden
@@ -30,10 +31,21 @@ class Services:
     jobs: Runner
     relay: Hub
     bulletin: Bulletin
+    is_folder_gone: Callable[[], bool] = lambda: False
     restore: RestoreSummary = field(default_factory=RestoreSummary)
     stop_requested: trio.Event = field(default_factory=trio.Event)
     checking_engines: trio.Lock = field(default_factory=trio.Lock)
     expects_successor: bool = False
+
+    def stop(self) -> None:
+        self.roster.context.is_closing = True
+        self.stop_requested.set()
+
+    def check_folder(self) -> None:
+        """Refuse a request, and stop, if the state folder is no longer this daemon's."""
+        if self.is_folder_gone():
+            self.stop()
+            raise state_folder_gone(self.roster.context.places.state)
 
     def problems(self) -> list[Problem]:
         settings, problems = self.roster.context.settings, self.roster.problems()

@@ -21,15 +21,18 @@ def leave_parent() -> None:
         os._exit(0)
 
 
-def take_lock(places: Places) -> bool:
-    """Hold the lock until the process ends. The pid in the file is only for those who wait."""
+def take_lock(places: Places) -> int | None:
+    """Returns the lock's descriptor, which stays open until the process ends, or None.
+
+    The pid in the file is only for those who wait.
+    """
     for _ in range(_LOCK_ATTEMPTS):
         if (lock := files.try_lock(places.daemon_lock)) is not None:
             with contextlib.suppress(OSError):
                 files.write_at(lock, b"%-10d\n" % os.getpid(), 0)
-            return True
+            return lock
         time.sleep(0.01)
-    return False
+    return None
 
 
 def let_go_of_stdio() -> None:

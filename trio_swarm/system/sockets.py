@@ -56,6 +56,13 @@ def listen_for_clients(places: Places) -> socket.socket:
     return listen(places.socket)
 
 
+def remove_if_same(path: str, ours: os.stat_result) -> None:
+    """Remove a socket that we still listen on, unless another daemon's has taken its place."""
+    with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+        if os.path.samestat(os.lstat(path), ours):
+            os.unlink(path)
+
+
 def is_own_user(stream: trio.SocketStream) -> bool:
     if sys.platform != "linux":
         return True  # The folder's mode has kept everyone else out.

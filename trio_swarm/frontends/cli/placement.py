@@ -1,14 +1,20 @@
 """Which machine a command is for. It is settled ahead of the verb, whose clients then go there."""
 
 import os
+import time
 
 from trio_swarm.client.route import LOCAL, aimed_at, defaults
 from trio_swarm.frontends.cli import output
 from trio_swarm.frontends.cli.parsing import Args
+from trio_swarm.protocol.errors import Code, SwarmError
+from trio_swarm.system import builds, files
+from trio_swarm.system.places import Places
 
 # These look at their own machine's files, programs or processes, so the host's swarm runs them.
 _SPEAK_ON_STDIO = ("acp", "mcp", "bridge")
 _RUN_THERE = ("daemon", "service", "socket", "schema", "doctor", "relay", *_SPEAK_ON_STDIO)
+# These need no daemon, or decide for themselves when to replace an older one.
+_LEAVE_THE_DAEMON = ("schema", "completion", "host", "service", "daemon", "bridge")
 # What a verb acts on. Where it takes both, that is the job.
 _EXISTING = ("job", "agent")
 _REFUSED = {
@@ -21,12 +27,43 @@ def perform(args: Args, words: list[str]) -> int:
     host, verb = settle(args), args.parser.prog.split()[1]
     defaults.host, defaults.report = host, lambda text: output.hint(text, output.YELLOW)
     defaults.may_prompt = _has_person()
+    defaults.deadline = None
+    if verb == "wait" and args.timeout is not None:
+        defaults.deadline = time.monotonic() + args.timeout
     if host is None or verb not in _RUN_THERE:
-        return args.act(args) or 0
+        return _act(args, may_upgrade=host is None and verb not in _LEAVE_THE_DAEMON)
     from trio_swarm.frontends.cli import errand
 
     is_server, is_json = verb in _SPEAK_ON_STDIO, args.json or verb == "schema"
     return errand.run(host, without_host(words), is_server=is_server, is_json=is_json)
+
+
+def _act(args: Args, *, may_upgrade: bool) -> int:
+    try:
+        if may_upgrade:
+            upgrade_daemon()
+        return args.act(args) or 0
+    except SwarmError as error:
+        is_late = defaults.deadline is not None and time.monotonic() >= defaults.deadline
+        if error.code != Code.DAEMON_NOT_ANSWERING or not is_late:
+            raise
+        output.complain(f"Timed out. {error}")
+        return output.TIMED_OUT
+
+
+def upgrade_daemon() -> None:
+    """Restart this machine's daemon if it is older than this command."""
+    places = Places.find()
+    if (running := builds.recorded(places)) and not builds.installed().supersedes(running):
+        return
+    try:
+        if not files.is_locked(places.daemon_lock):
+            return
+    except OSError:
+        return  # The verb runs into the same, and explains it.
+    from trio_swarm.frontends.cli import upgrading
+
+    upgrading.replace_older_daemon(places)
 
 
 def without_host(words: list[str]) -> list[str]:

@@ -10,6 +10,7 @@ from typing import Protocol
 
 from trio_swarm.client.blocking import BlockingClient, Json
 from trio_swarm.client.route import HOST_FAILURES
+from trio_swarm.client.silence import LOOK_SECONDS
 from trio_swarm.frontends.top.picture import EVENT_TYPES, Host, Key
 from trio_swarm.frontends.top.story import Entry, Story
 from trio_swarm.protocol.errors import Code, SwarmError
@@ -24,6 +25,7 @@ _MEASURE_SECONDS = 2.0
 _TOLD_BY_THE_WATCHER = (
     Code.CONNECTION_LOST,
     Code.DAEMON_NOT_RUNNING,
+    Code.DAEMON_NOT_ANSWERING,
     Code.AGENT_NOT_FOUND,
     *HOST_FAILURES,
 )
@@ -109,7 +111,7 @@ class Watcher(Link):
             if event := client.next_event(0):
                 self.listener.heard(self.host, event)
             else:
-                self.wait(client)
+                self.wait(client, LOOK_SECONDS)  # So that a silent daemon is noticed.
 
     def failed(self, error: SwarmError) -> None:
         self.listener.disconnected(self.host, error)
@@ -209,7 +211,7 @@ def _footprints(client: BlockingClient, agents: list[str]) -> list[Json]:
     try:
         return list(client.call("agent.memory", agents=agents)["agents"])
     except SwarmError as error:
-        if error.code == Code.CONNECTION_LOST:
+        if error.code in (Code.CONNECTION_LOST, Code.DAEMON_NOT_ANSWERING):
             raise
     # One of them has just been removed, or the daemon is too old to measure.
     return [it for one in agents for it in _footprints(client, [one])] if agents[1:] else []

@@ -12,6 +12,7 @@ from trio_websocket import ConnectionClosed, WebSocketConnection
 
 from trio_swarm.client import SwarmError, reach
 from trio_swarm.client.route import Route
+from trio_swarm.client.silence import LOOK_SECONDS, Silence
 from trio_swarm.protocol.framing import LineSplitter
 from trio_swarm.system.places import Places
 
@@ -37,17 +38,20 @@ _SILENT = Farewell(1011, "A ping was not answered.")
 async def serve_socket(
     socket: WebSocketConnection, places: Places, is_welcome: Callable[[], bool]
 ) -> None:
+    route = Route(places)
     try:
-        found = await trio.to_thread.run_sync(Route(places).connect, "after a crash")
+        found = await trio.to_thread.run_sync(route.connect, "after a crash")
     except SwarmError as error:
         farewell: Farewell | None = Farewell(_TRY_LATER, error.message)
     else:
-        async with trio.SocketStream(trio.socket.from_stdlib_socket(found)) as daemon:
-            farewell = await _first_to_end(
-                lambda: _pass_requests(socket, daemon, is_welcome),
-                lambda: _pass_replies(daemon, socket, is_welcome),
-                lambda: keep_alive(socket),
-            )
+        with contextlib.closing(route.silence_on(found)) as silence:
+            async with trio.SocketStream(trio.socket.from_stdlib_socket(found)) as daemon:
+                farewell = await _first_to_end(
+                    lambda: _pass_requests(socket, daemon, is_welcome),
+                    lambda: _pass_replies(daemon, socket, is_welcome),
+                    lambda: keep_alive(socket),
+                    lambda: _watch_daemon(route, silence),
+                )
     if farewell is not None:
         with trio.move_on_after(_CLOSE_SECONDS):
             await socket.aclose(*farewell)
@@ -61,6 +65,16 @@ async def keep_alive(socket: WebSocketConnection) -> Farewell:
             await socket.ping()
         if patience.cancelled_caught:
             return _SILENT
+
+
+async def _watch_daemon(route: Route, silence: Silence) -> Farewell:
+    """Return once the daemon does not answer."""
+    try:
+        while True:
+            await trio.sleep(LOOK_SECONDS)
+            route.check(silence, has_asked=False)
+    except SwarmError as error:
+        return Farewell(_TRY_LATER, error.message)
 
 
 async def _pass_requests(

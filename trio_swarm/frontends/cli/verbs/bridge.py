@@ -8,9 +8,9 @@ import sys
 import time
 
 from trio_swarm import __version__
-from trio_swarm.client import reach
 from trio_swarm.client.blocking import BlockingClient, Json
-from trio_swarm.client.route import Login
+from trio_swarm.client.route import Login, Route
+from trio_swarm.frontends.cli import placement
 from trio_swarm.frontends.cli.parsing import Args, Verbs
 from trio_swarm.frontends.cli.verbs import service
 from trio_swarm.protocol.errors import SwarmError
@@ -26,8 +26,10 @@ def bridge(args: Args) -> None:
     from trio_swarm.frontends.cli import pump
 
     if not args.greet:
-        with reach.connect(Places.find(), True) as daemon:
-            return pump.join(daemon, socket.SHUT_WR)
+        placement.upgrade_daemon()
+        route = Route(Places.find())
+        with route.connect(True) as daemon:
+            return pump.join(daemon, route, socket.SHUT_WR)
     from trio_swarm.client.link import GREETING
 
     pump.write_out(b"\n" + GREETING + _line({"version": __version__, "time": time.time()}))
@@ -40,6 +42,7 @@ def bridge(args: Args) -> None:
         pump.write_out(_line({}))
         os.execv(sys.executable, [sys.executable, "-Pu", "-m", "trio_swarm", *request["run"]])
     try:
+        placement.upgrade_daemon()
         client = BlockingClient(start=request["start"])
         info = client.call_until_answered("daemon.info")
     except SwarmError as error:
@@ -49,7 +52,7 @@ def bridge(args: Args) -> None:
     pump.write_out(_line(reply | {"protocol": info["protocol"], "version": info["version"]}))
     with client, socket.socket(fileno=os.dup(client.fileno())) as daemon:
         # Our clients never half-close, so the end of input means that this one has gone.
-        return pump.join(daemon, socket.SHUT_RDWR)
+        return pump.join(daemon, client.route, socket.SHUT_RDWR)
 
 
 def _line(message: Json) -> bytes:

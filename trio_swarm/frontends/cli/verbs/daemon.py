@@ -6,10 +6,11 @@ import sys
 
 from trio_swarm.client import handover, reach
 from trio_swarm.client.blocking import BlockingClient, Json
-from trio_swarm.frontends.cli import output, wording
+from trio_swarm.frontends.cli import output, placement, wording
 from trio_swarm.frontends.cli.parsing import Args, Verbs, read_prompt
 from trio_swarm.frontends.cli.verbs import service
 from trio_swarm.protocol.errors import Code, SwarmError
+from trio_swarm.system import files
 from trio_swarm.system.places import Places
 
 
@@ -38,6 +39,7 @@ def run(args: Args) -> None:
 
 
 def start(args: Args) -> None:
+    placement.upgrade_daemon()
     service.start_if_installed(replace=False)
     _reach_and_report(args)
 
@@ -52,7 +54,18 @@ def _reach_and_report(args: Args) -> None:
 
 
 def stop(args: Args) -> None:
-    agents = _stop(agents=args.agents)
+    places = Places.find()
+    silent = handover.lock_holder(places)
+    try:
+        agents = _stop(agents=args.agents)
+    except SwarmError as error:
+        if error.code != Code.DAEMON_NOT_ANSWERING:
+            raise
+        with handover.clients_held_back(places):
+            if handover.lock_holder(places) == silent and handover.daemon_process(places):
+                files.remove(places.socket)  # First, or followers would take the end for a crash.
+            _kill(places, silent)
+        agents = _stop(agents=args.agents) or []
     engines = sum(agent["pid"] is not None for agent in agents or ())
     if args.json:
         output.print_json({})
@@ -67,11 +80,38 @@ def stop(args: Args) -> None:
 
 
 def restart(args: Args) -> None:
-    with BlockingClient() as client:
-        handover.check_settings(client, "Not restarted.")
-    if not service.start_if_installed(replace=True):
-        _stop(restart=True)
+    places = Places.find()
+    silent = handover.lock_holder(places)
+    try:
+        with BlockingClient() as client:
+            handover.check_settings(client, "Not restarted.")
+    except SwarmError as error:
+        if error.code != Code.DAEMON_NOT_ANSWERING:
+            raise
+        _replace_by_force(places, silent)
+    else:
+        if not service.start_if_installed(replace=True):
+            _stop(restart=True)
     _reach_and_report(args)
+
+
+def _replace_by_force(places: Places, pid: int | None) -> None:
+    try:
+        handover.try_successor(places)
+    except SwarmError as error:
+        raise SwarmError(error.code, f"Not restarted. {error}") from None
+    with handover.clients_held_back(places):
+        if _kill(places, pid) and not service.start_by_manager(places):
+            reach.start_in_turn(places).close()
+
+
+def _kill(places: Places, pid: int | None) -> bool:
+    """Kill the daemon that did not answer. Returns False if another command has replaced it."""
+    if handover.lock_holder(places) != pid:
+        return False
+    handover.kill_daemon(places)
+    output.hint("The daemon did not answer, so it was killed.", output.YELLOW)
+    return True
 
 
 def _stop(*, agents: bool = False, restart: bool = False) -> list[Json] | None:

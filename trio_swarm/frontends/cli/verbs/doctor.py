@@ -10,6 +10,7 @@ from trio_swarm.frontends.cli import output, wording
 from trio_swarm.frontends.cli.parsing import Args, Verbs
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.system import tmux_version
+from trio_swarm.system.builds import Build
 
 _MARKS = {"ok": ("✓", output.GREEN), "absent": ("-", output.DIM), "broken": ("✗", output.RED)}
 _CURES: dict[str, str] = {
@@ -67,7 +68,10 @@ def _daemon(info: Json) -> Iterator[Finding]:
         yield Finding("daemon", "ok", running)
     else:
         stale = f"{running}, but this command is {__version__}"
-        yield Finding("daemon", "broken", stale, "`swarm daemon restart` disturbs no agent.")
+        cure = "`swarm daemon restart` disturbs no agent."
+        if Build(info["version"]).supersedes(Build(__version__)):
+            cure = "Upgrade this installation, or use the one that started the daemon."
+        yield Finding("daemon", "broken", stale, cure)
     if any(
         os.stat(path).st_mode & 0o077 for path in (info["socket"], os.path.dirname(info["socket"]))
     ):

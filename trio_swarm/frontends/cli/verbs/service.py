@@ -94,21 +94,31 @@ def is_installed() -> bool:
 def start_if_installed(*, replace: bool) -> bool:
     """Have the manager start the daemon. False leaves that to the caller."""
     places = Places.find()
-    for unit in units.candidates(places):
+    if not _supervising_units(places):
+        return False
+    with handover.vacancy(places) if replace else handover.clients_held_back(places):
+        return files.is_locked(places.daemon_lock) or start_by_manager(places)
+
+
+def start_by_manager(places: Places) -> bool:
+    """Returns whether a manager started the daemon. Clients must be held back."""
+    for unit in _supervising_units(places):
         try:
-            if _SUPERVISED.encode() not in files.read(unit.path):
-                continue
-        except OSError:
-            continue
-        try:
-            with handover.vacancy(places) if replace else handover.clients_held_back(places):
-                if replace or not files.is_locked(places.daemon_lock):
-                    unit.probe()
-                    _start(unit)
+            unit.probe()
+            _start(unit)
             return True
         except SwarmError as error:
             output.hint(f"Starting the daemon without {unit.manager}. {error}", output.YELLOW)
     return False
+
+
+def _supervising_units(places: Places) -> list[Unit]:
+    found = []
+    for unit in units.candidates(places):
+        with contextlib.suppress(OSError):
+            if _SUPERVISED.encode() in files.read(unit.path):
+                found.append(unit)
+    return found
 
 
 def _start(unit: Unit) -> int:

@@ -1,0 +1,47 @@
+"""The state folder is moved or deleted under a daemon or a keeper."""
+
+import os
+import shutil
+import signal
+
+import pytest
+
+from tests.support.waiting import is_alive, until
+
+pytestmark = pytest.mark.slow
+
+HOLD = "echo before; until [ -e go ]; do sleep 0.02; done; echo after"
+
+
+def move(machine):
+    machine.state = machine.state.rename(machine.root / "moved")
+    machine.env["TRIO_SWARM_HOME"] = str(machine.state)
+
+
+@pytest.mark.parametrize("how", ["moved", "parent moved", "deleted"])
+def test_the_daemon_ends_and_a_follower_is_told_why(machine, how):
+    machine.state = machine.root / "parent" / "state"
+    machine.env["TRIO_SWARM_HOME"] = str(machine.state)
+    run = machine.start("swarm", "run", "-e", "shell", "-n", "a", HOLD)
+    assert run.stdout.readline() == "before\n"
+    daemon = machine.daemon_pid()
+    if how == "deleted":
+        shutil.rmtree(machine.state)
+    else:
+        (machine.state if how == "moved" else machine.state.parent).rename(machine.root / "moved")
+    until(lambda: not is_alive(daemon), seconds=15)
+    assert f"The state folder {machine.state} was moved or deleted" in run.communicate()[1]
+    assert run.returncode == 1
+    assert not machine.state.exists()
+
+
+def test_a_daemon_removes_only_its_own_socket(machine):
+    first = machine.daemon_pid()
+    os.kill(first, signal.SIGSTOP)  # So that the second starts before this one can notice.
+    machine.state.rename(machine.root / "moved")
+    second = machine.daemon_pid()
+    os.kill(first, signal.SIGTERM)
+    os.kill(first, signal.SIGCONT)
+    until(lambda: not is_alive(first))
+    assert machine.json("daemon", "status")["pid"] == second
+    assert "moved or deleted" in (machine.root / "moved/daemon.log").read_text()
