@@ -1,6 +1,5 @@
 """One client: lines in, replies and events out."""
 
-import codecs
 import functools
 import logging
 from collections import deque
@@ -12,9 +11,10 @@ import trio
 from trio_swarm.agents import family
 from trio_swarm.agents.agent import Agent
 from trio_swarm.agents.presence import Presence
-from trio_swarm.protocol import codec, limits, rpc
-from trio_swarm.protocol.errors import Code, SwarmError, line_too_long
+from trio_swarm.protocol import limits, rpc
+from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.protocol.framing import LineSplitter
+from trio_swarm.server import requests
 from trio_swarm.server.call import Call, Services
 from trio_swarm.server.handlers import HANDLERS
 from trio_swarm.server.outbox import Outbox
@@ -71,7 +71,8 @@ class Connection:
         self._is_at_end = False
         self._all_taken = trio.Event()
         self._answered = trio.lowlevel.ParkingLot()
-        self._unanswered = 0
+        self._unanswered: set[trio.CancelScope] = set()
+        self._is_watching_for_hangup = self._has_hung_up = False
 
     async def serve(self) -> None:
         self._nursery.start_soon(self._write)
@@ -79,9 +80,11 @@ class Connection:
         try:
             await self._all_taken.wait()
             self._presence.drop()
+            if self._has_hung_up:
+                return
             # The client has only finished writing. It is owed its replies, and its events.
             if self._unanswered or self._subscriptions.open:
-                self._nursery.start_soon(self._end_on_hangup)
+                self._watch_for_hangup()
             while self._unanswered:
                 await self._answered.park()
             if self._subscriptions.open:
@@ -104,9 +107,18 @@ class Connection:
         # if its sender never waited for the reply.
         sockets.hang_up(self._stream)
 
-    async def _end_on_hangup(self) -> None:
+    def _watch_for_hangup(self) -> None:
+        """Needed whenever the socket is not being read, which would show the hang-up."""
+        if not self._is_watching_for_hangup:
+            self._is_watching_for_hangup = True
+            self._nursery.start_soon(self._notice_hangup)
+
+    async def _notice_hangup(self) -> None:
         await sockets.wait_for_hangup(self._stream)
-        self._nursery.cancel_scope.cancel()
+        self._has_hung_up = True
+        self._answered.unpark_all()
+        if self._all_taken.is_set():
+            self._nursery.cancel_scope.cancel()
 
     async def _lead(self) -> None:
         """Carry out requests in order. One that must wait keeps this task, and a new one leads."""
@@ -139,13 +151,21 @@ class Connection:
             else:
                 self._lines.append(self._splitter.finish())
                 self._is_at_end = True
-        while self._unanswered >= limits.WAITING_REQUESTS:
-            await self._answered.park()
+        await self._wait_for_a_place()
         return True
+
+    async def _wait_for_a_place(self) -> None:
+        while len(self._unanswered) >= limits.WAITING_REQUESTS:
+            self._watch_for_hangup()
+            if self._has_hung_up:
+                # Only the waits are given up. The requests behind them must still take effect.
+                for wait in self._unanswered:
+                    wait.cancel()
+            await self._answered.park()
 
     def _take(self, line: bytes | None) -> None:
         try:
-            messages, is_batch = _parse(line)
+            messages, is_batch = requests.parse(line)
         except SwarmError as error:
             self._outbox.put(rpc.failure(None, error) + b"\n")
             return
@@ -155,7 +175,7 @@ class Connection:
     async def _answer(
         self, message: Any, exchange: Exchange, step_aside: Callable[[], None]
     ) -> None:
-        self._unanswered += 1
+        self._unanswered.add(scope := trio.CancelScope())
         services = self._services
         call = Call(
             services,
@@ -167,34 +187,18 @@ class Connection:
             self._caller,
         )
         try:
-            if reply := await _dispatch(message, call):
-                exchange.add(rpc.id_of(message), reply)
+            with scope:
+                if reply := await _dispatch(message, call):
+                    exchange.add(rpc.id_of(message), reply)
         finally:
             exchange.unanswered -= 1
             if not exchange.unanswered:
                 self._outbox.put(exchange.line())
                 for action in exchange.after_reply:
                     action()
-            self._unanswered -= 1
+            self._unanswered.remove(scope)
             if self._answered:
                 self._answered.unpark_all()
-
-
-def _parse(line: bytes | None) -> tuple[list[Any], bool]:
-    if line is None:
-        raise line_too_long()
-    line = line.removeprefix(codecs.BOM_UTF8)
-    if not line.strip():
-        return [], False
-    # An environment may hold bytes that are not UTF-8, and must reach the engine unchanged.
-    message = codec.decode(line, verbatim="env")
-    if not isinstance(message, list):
-        return [message], False
-    if not message:
-        raise SwarmError(Code.INVALID_REQUEST, "A batch needs at least one request.")
-    if len(message) > limits.BATCH_REQUESTS:
-        raise SwarmError(Code.TOO_LARGE, f"A batch may have {limits.BATCH_REQUESTS} requests.")
-    return message, True
 
 
 async def _dispatch(message: Any, call: Call) -> bytes | None:
@@ -206,6 +210,7 @@ async def _dispatch(message: Any, call: Call) -> bytes | None:
         return rpc.failure(request, error)
     try:
         asked = rpc.parse_call(message)
+        call.services.check_folder()
         reply = rpc.success(request, await HANDLERS[type(asked)](call, asked))
     except SwarmError as error:
         reply = rpc.failure(request, error)

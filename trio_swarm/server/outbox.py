@@ -45,6 +45,13 @@ class Outbox:
         while (self._chunks or self._is_writing) and not self.closed.is_set():
             await self._emptied.wait()
 
+    async def wait_until_writable(self) -> None:
+        """Wait until the kernel has room, so that what is put next need not be kept here."""
+        if not self.closed.is_set():
+            self._chunks.append(b"")  # Only the writer's task may wait on the socket.
+            self._filled.set()
+            await self.flush()
+
     def close(self) -> None:
         self._chunks, self._size = [], 0
         self.closed.set()
@@ -59,9 +66,12 @@ class Outbox:
                 self._chunks, self._size, self._event_bytes = [], 0, 0
                 self._is_writing = True
                 try:
-                    await self._stream.send_all(data)
+                    if data:
+                        await self._stream.send_all(data)
+                    else:
+                        await self._stream.wait_send_all_might_not_block()
                 except (trio.BrokenResourceError, trio.ClosedResourceError):
                     return self.close()
-                self._is_writing = False
+                data, self._is_writing = b"", False
                 self._emptied.set()
                 self._emptied = trio.Event()

@@ -1,10 +1,13 @@
 """One connection's subscriptions: history from the log at the client's pace, then live events."""
 
+import bisect
 import contextlib
+import functools
 import itertools
 import logging
 from collections.abc import Callable, Collection
 
+import msgspec
 import trio
 
 from trio_swarm.agents.agent import Agent
@@ -15,6 +18,17 @@ from trio_swarm.server.bulletin import Bulletin
 from trio_swarm.server.outbox import Outbox
 
 logger = logging.getLogger(__name__)
+
+# How much history is sent at a time. It fits into the buffer of a socket that is writable.
+_HISTORY_BYTES = 64 * 1024
+_ENVELOPE_BYTES = 80
+
+
+class _Numbered(msgspec.Struct):
+    seq: int
+
+
+_numbered = msgspec.json.Decoder(_Numbered)
 
 
 class Subscription:
@@ -33,6 +47,8 @@ class Subscription:
         self._outbox = outbox
         self._agent = agent
         self._after = after
+        self._page_count = 16
+        """How many events to read next. It follows their size, so that few are read twice."""
         self._prefixes = (
             None if types is None else tuple(b'{"type":"%s"' % t.encode() for t in types)
         )
@@ -53,27 +69,44 @@ class Subscription:
                 self._early.clear()
                 self._outbox.close()
 
-    async def catch_up(self) -> None:
-        agent = self._agent
+    async def catch_up(self, reading: trio.Lock) -> None:
+        """Send the history, then go live.
+
+        Of a connection's subscriptions only the one that holds `reading` has a page in memory,
+        and it reads that page only once the socket can take it.
+        """
         with self.scope:
-            while agent and not agent.is_removed and self._after < agent.ledger.seq:
-                try:
-                    page = agent.store.log.page(
-                        self._after, agent.ledger.seq + 1, limits.PAGE_COUNT
-                    )
-                except (OSError, SwarmError):
-                    logger.exception("%s: a subscriber's history could not be read", agent.id)
-                    page = []
-                if not page:  # Carrying on would hide a gap.
-                    self._outbox.close()
-                    return
-                self._after += len(page)
-                self._send(page, is_history=True)
-                await trio.lowlevel.checkpoint()
-                await self._outbox.flush()
+            while self._is_behind():
+                async with reading:
+                    await self._outbox.wait_until_writable()
+                    if self._outbox.closed.is_set():
+                        return
+                    if self._is_behind():
+                        self._send_history()
             self._is_live = True
             self._send(self._early)
             self._early = []
+
+    def _is_behind(self) -> bool:
+        agent = self._agent
+        return agent is not None and not agent.is_removed and self._after < agent.ledger.seq
+
+    def _send_history(self) -> None:
+        agent = self._agent
+        assert agent is not None
+        try:
+            page = agent.store.log.page(self._after, agent.ledger.seq + 1, self._page_count)
+        except (OSError, SwarmError):
+            logger.exception("%s: a subscriber's history could not be read", agent.id)
+            page = []
+        if not page:  # Carrying on would hide a gap.
+            self._outbox.close()
+            return
+        sizes = list(itertools.accumulate(len(line) + _ENVELOPE_BYTES for line in page))
+        count = max(bisect.bisect(sizes, _HISTORY_BYTES), 1)
+        self._page_count = 2 * count if count == len(page) else count
+        self._after = _numbered.decode(page[count - 1]).seq
+        self._send(page[:count], is_history=True)
 
     def _send(self, lines: list[bytes], *, is_history: bool = False) -> None:
         if self._prefixes is not None:
@@ -92,6 +125,7 @@ class Subscriptions:
         self._bulletin = bulletin
         self._outbox = outbox
         self._nursery = nursery
+        self._reading = trio.Lock()
         self._numbers = itertools.count(1)
 
     def add(
@@ -106,7 +140,8 @@ class Subscriptions:
         self._roster.listen(subscription.topic, subscription.hear)
         if agent is None:
             self._bulletin.readers.add(subscription.pass_on)
-        return subscription.name, lambda: self._nursery.start_soon(subscription.catch_up)
+        begin = functools.partial(self._nursery.start_soon, subscription.catch_up, self._reading)
+        return subscription.name, begin
 
     def remove(self, name: str) -> None:
         if (subscription := self.open.pop(name, None)) is None:
