@@ -54,7 +54,7 @@ async def test_an_agent_that_has_never_started_fails_at_once(sim, mock_clock):
 
 @pytest.mark.parametrize("terminal", [False, True], ids=["headless", "in a pane"])
 def test_a_real_engine_that_is_absent_for_a_moment_costs_no_prompt(machine, model, terminal):
-    model.install("claude")
+    model.install("claude").accept_dialogs(machine)
     machine.spawn("one", engine="claude", terminal=terminal)
     assert machine.wait()["status"] == "done"
     machine.configure("[restore]\nsettle = 0")
