@@ -19,7 +19,7 @@ The agent, first match wins:
 
 import signal
 
-from trio_swarm.agents import turns
+from trio_swarm.agents import background, turns
 from trio_swarm.agents.change import Change
 from trio_swarm.agents.stored import Launch
 from trio_swarm.engines.catalog import DIALOGUES
@@ -59,19 +59,19 @@ def conclude(
     ledger, launch = change.ledger, change.launch
     by_itself = launch.ending is None and not came_from_outside(launch, end)
     by_itself = by_itself and end is not None and end.cause in ("exited", "crashed")
-    if ledger.background:
-        change.notice(f"Background work ended with the engine: {'; '.join(ledger.background)}")
-    turns.set_background(change, ())
+    lost = background.end_with_engine(change)
     turns.withdraw_requests(change)
     if ledger.running and by_itself:
         turns.end_running(change, "failed", Reason(Code.ENGINE_EXITED, _story(end)))
     elif ledger.running:
         understands = DIALOGUES[launch.protocol].takes_prose and ledger.conversation is not None
         go_on = _CONTINUE if continue_interrupted and understands else None
-        why = Reason(Code.INTERRUPTED, _why_cut(launch, end))
+        partly = "The turn may be partly done, and was not sent again."
+        why = Reason(Code.INTERRUPTED, f"{_why_cut(launch, end)} {partly}")
         turns.end_running(change, "interrupted", why, if_interrupted=go_on)
     elif by_itself and launch.ready:
         change.notice(_story(end))
+    background.record_loss(change, lost, _story(end) if by_itself else _why_cut(launch, end))
     ledger.launch = None
 
     if launch.ending == "stop":
@@ -137,11 +137,9 @@ def _stderr(end: Exit | None) -> str:
 
 def _why_cut(launch: Launch, end: Exit | None) -> str:
     if launch.ending == "shutdown":
-        cause = "The daemon was stopped together with its agents."
-    elif end is None:
-        cause = "The machine went down, or the engine's keeper was killed."
-    elif came_from_outside(launch, end):
-        cause = "The engine was terminated from outside, as in a shutdown."
-    else:
-        cause = "The engine began this turn as it was being retired."
-    return f"{cause} The turn may be partly done, and was not sent again."
+        return "The daemon was stopped together with its agents."
+    if end is None:
+        return "The machine went down, or the engine's keeper was killed."
+    if came_from_outside(launch, end):
+        return "The engine was terminated from outside, as in a shutdown."
+    return "The engine was being retired or restarted."

@@ -136,6 +136,7 @@ class Agent:
             queued_at=queued.time,
             first_seq=queued.seq,
             continues=queued.continues,
+            caused_by=queued.caused_by,
         )
         if running and running.number == number:
             return replace(

@@ -4,7 +4,7 @@ import math
 
 import trio
 
-from trio_swarm.agents import aftermath, dialogue, launching, turns
+from trio_swarm.agents import aftermath, background, dialogue, launching, turns
 from trio_swarm.agents.agent import Agent
 from trio_swarm.agents.change import Change
 from trio_swarm.agents.context import Context
@@ -84,9 +84,23 @@ async def cancel(agent: Agent, only: int | None = None, why: Reason | None = Non
             is_limited = ledger.reason is not None and ledger.reason.code == Code.USAGE_LIMIT
             turns.end_queued(change, ledger.queue if is_limited else ledger.queue[:1], "cancelled")
         elif ledger.is_active and not change.launch.cancelling:
-            change.revise_launch(cancelled_for=why)
-            dialogue.cancel(change)
+            _cancel_engines_work(change, why)
         return ledger.running.number if ledger.running else None
+
+
+async def cancel_background(agent: Agent, why: Reason) -> None:
+    """Unless a turn is running, since engines take the same request for the end of that."""
+    async with agent.change() as change:
+        if change.ledger.background and not change.ledger.running:
+            _cancel_engines_work(change, why)
+
+
+def _cancel_engines_work(change: Change, why: Reason | None) -> None:
+    if change.ledger.running:
+        change.revise_launch(cancelled_for=why)
+    else:
+        background.record_cancel(change, why)
+    dialogue.cancel(change)
 
 
 async def stop(agent: Agent, *, unless_busy: bool = False) -> None:

@@ -84,7 +84,8 @@ class Replay:
         cure = f"Look at `swarm logs {name}`. `swarm resume {name}` goes on with its queue."
         why = Reason(Code.DAMAGED_RECORD, f"{self.doubt} {cure}")
         if ledger.launch is None:
-            ledger.running, ledger.requests, ledger.asked_at, ledger.background = None, (), {}, ()
+            ledger.running, ledger.requests, ledger.asked_at = None, (), {}
+            turns.set_background(change, ())
             if ledger.queue:
                 change.set_state("held", why)
             return

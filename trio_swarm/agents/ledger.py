@@ -11,6 +11,7 @@ from datetime import date, datetime
 from msgspec import Struct
 from msgspec.structs import replace
 
+from trio_swarm.agents.attention import attention
 from trio_swarm.agents.stored import (
     CHANGEABLE,
     CONTINUATIONS,
@@ -34,6 +35,7 @@ from trio_swarm.protocol.records import (
     Usage,
 )
 
+_BRIEF_CHARACTERS = 500
 _RATIONS = (Code.USAGE_LIMIT, Code.SPEND_CAP)
 
 
@@ -58,12 +60,20 @@ class Ledger(Struct, kw_only=True, omit_defaults=True):
     """Since when the first queued turn has had nothing of this agent's ahead of it."""
     running: Running | None = None
     outcome: Outcome | None = None
+    work_began: int = 0
+    """The turn with which it last began work from rest, which is having no turn unfinished."""
     failure: Failure | None = None
-    """The latest since it last began work from rest. One that a usage limit caused is a hold."""
+    """The latest since then. One that a usage limit caused is a hold."""
     asked: int = 0
     requests: tuple[Request, ...] = ()
     asked_at: dict[str, datetime] = {}
     background: tuple[str, ...] = ()
+    background_began: tuple[int, ...] = ()
+    """The turn that began each of those tasks."""
+    background_ended: int = 0
+    """The turn that began the task that ended last, if no turn has started since."""
+    last_caused: int = 0
+    """The latest turn that background work caused."""
     usage: Usage = Usage()
     day: date | None = None
     days_usage: Usage = Usage()
@@ -105,6 +115,19 @@ class Ledger(Struct, kw_only=True, omit_defaults=True):
         return self.seat.guest or ("shell" if self.seat.is_demoted else spec.engine)
 
     @property
+    def background_by_turn(self) -> dict[str, tuple[str, ...]]:
+        tasks: dict[str, tuple[str, ...]] = {}
+        for task, number in self._begun_tasks():
+            tasks[turn_id(number)] = (*tasks.get(turn_id(number), ()), task)
+        return tasks
+
+    @property
+    def likely_cause(self) -> str | None:
+        """The turn whose background work would be why the engine sets to work by itself now."""
+        number = self.background_ended or max(self.background_began, default=0)
+        return turn_id(number) if number else None
+
+    @property
     def unfinished(self) -> tuple[int, ...]:
         """The running turn, and then the queued ones."""
         return (self.running.number, *self.queue) if self.running else self.queue
@@ -137,7 +160,7 @@ class Ledger(Struct, kw_only=True, omit_defaults=True):
             case events.RequestOpened() | events.RequestClosed():
                 self._apply_request(event)
             case events.Background():
-                self.background = event.tasks
+                self._apply_background(event.tasks)
             case events.Used():
                 self._apply_usage(event)
             case events.TurnQueued() | events.TurnStarted() | events.TurnEnded():
@@ -155,6 +178,21 @@ class Ledger(Struct, kw_only=True, omit_defaults=True):
         if event.timed_out and self.running:
             self.running = replace(self.running, unanswered=self.running.unanswered + 1)
 
+    def _apply_background(self, tasks: tuple[str, ...]) -> None:
+        """Tasks are known only by their titles. One that replaces another is its next stage."""
+        before, began = self._begun_tasks(), []
+        for task in tasks:
+            same = next((pair for pair in before if pair[0] == task), None)
+            began.append(before.pop(before.index(same))[1] if same else 0)
+        if before:
+            self.background_ended = before[-1][1]
+        latest = self.running.number if self.running else self.background_ended or self.turns
+        self.background, self.background_began = tasks, tuple(turn or latest for turn in began)
+
+    def _begun_tasks(self) -> list[tuple[str, int]]:
+        began = self.background_began or (self.turns,) * len(self.background)
+        return list(zip(self.background, began, strict=False))
+
     def _apply_usage(self, event: events.Used) -> None:
         day = event.time.astimezone().date()
         self.usage += event.usage
@@ -166,8 +204,10 @@ class Ledger(Struct, kw_only=True, omit_defaults=True):
         number, self.active_at = turn_number(event.turn), event.time
         if isinstance(event, events.TurnQueued):
             self.turns = number
-            if not self.is_active and event.source not in CONTINUATIONS:
-                self.failure = None
+            if event.caused_by:
+                self.last_caused = number
+            elif not (self.running or self.queue or event.source in CONTINUATIONS):
+                self.work_began, self.failure = number, None
             if not self.queue:
                 self.waiting_since = event.time
             if event.source in CONTINUATIONS:
@@ -180,12 +220,13 @@ class Ledger(Struct, kw_only=True, omit_defaults=True):
             self.queue = self.queue[:place] + self.queue[place + 1 :]
         if isinstance(event, events.TurnStarted):
             self.running = Running(number, event.time, event.seq)
-            self.started += 1
+            self.started, self.background_ended = self.started + 1, 0
             return
         self.outcome = event.status
         is_limited = event.error is not None and event.error.code == Code.USAGE_LIMIT
         if event.status in ("failed", "interrupted") and not is_limited:
-            self.failure = Failure(event.turn or "", event.status, event.time)
+            why = None if event.continued_by else _brief(event)
+            self.failure = Failure(event.turn or "", event.status, event.time, why)
         if self.running and self.running.number == number:
             self.running, self.waiting_since = None, event.time
             # An empty result is what a command that clears the conversation leaves.
@@ -208,6 +249,17 @@ def revise(spec: Spec, event: events.Event) -> Spec:
     return replace(
         spec, **{name: event.changes[name] for name in CHANGEABLE & event.changes.keys()}
     )
+
+
+def awaited(spec: Spec, ledger: Ledger) -> dict[str, tuple[str, ...]]:
+    """The background work that is part of a turn's task. A script's `&` asks not to be awaited."""
+    is_awaited = ledger.background and ledger.present_engine(spec) != "shell"
+    return ledger.background_by_turn if is_awaited else {}
+
+
+def _brief(ended: events.TurnEnded) -> Reason:
+    error = ended.error or Reason(Code.INTERRUPTED, f"{ended.turn} did not finish.")
+    return Reason(error.code, error.detail[:_BRIEF_CHARACTERS])
 
 
 def describe(spec: Spec, ledger: Ledger) -> Agent:
@@ -247,6 +299,9 @@ def describe(spec: Spec, ledger: Ledger) -> Agent:
         branch=spec.worktree.branch if spec.worktree else None,
         repository=spec.worktree.repository if spec.worktree else None,
         key=spec.key,
+        attention=attention(ledger),
+        awaited=awaited(spec, ledger),
+        work_began=turn_id(ledger.work_began) if ledger.work_began else None,
     )
 
 

@@ -128,6 +128,8 @@ class Failure(Struct, frozen=True):
     turn: str
     status: Literal["failed", "interrupted"]
     time: datetime
+    reason: Reason | None = None
+    """The start of the turn's error. None if another turn continues it."""
 
 
 class Commit(Struct, frozen=True, omit_defaults=True, tag_field="type", tag="commit"):

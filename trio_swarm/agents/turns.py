@@ -21,9 +21,16 @@ _UNREADABLE = "unknown"
 
 
 def queue(
-    change: Change, prompt: str, source: str, key: str | None = None, continues: str | None = None
+    change: Change,
+    prompt: str,
+    source: str,
+    key: str | None = None,
+    continues: str | None = None,
+    caused_by: str | None = None,
 ) -> int:
     number = change.ledger.turns + 1
+    if source == "engine" and caused_by is None:
+        caused_by = change.ledger.likely_cause
     if number == 1:
         change.update(task=task_of(prompt))
     change.add(
@@ -33,6 +40,7 @@ def queue(
             source=source,
             key=key,
             continues=continues,
+            caused_by=caused_by,
         )
     )
     return number

@@ -15,6 +15,7 @@ from trio_swarm.agents import commands
 from trio_swarm.agents.agent import Agent
 from trio_swarm.agents.ledger import turn_id, turn_number
 from trio_swarm.agents.roster import Roster
+from trio_swarm.agents.work import work_of
 from trio_swarm.jobs import slots
 from trio_swarm.jobs.book import Book, Entry
 from trio_swarm.protocol import events
@@ -38,6 +39,8 @@ class Flights:
         self._book, self._roster, self._now = book, roster, now
         self._followed: dict[str, dict[str | None, Entry]] = defaultdict(dict)
         """By agent and turn."""
+        self._in_background: dict[str, set[str | None]] = defaultdict(set)
+        """By agent, those of the turns that have ended and left background work."""
         roster.listen(None, self._hear)
 
     async def update(self, entry: Entry) -> Run | None:
@@ -62,29 +65,43 @@ class Flights:
             if (run := await self.update(entry)) is None or run.ended_at:
                 return
             agent, deadline = self._roster.agents.get(run.agent), math.inf
-            running, timeout = agent and agent.ledger.running, entry.record.timeout
-            if agent and running and turn_id(running.number) == run.turn:
-                # From here on Trio's clock, so that time spent suspended does not count.
-                elapsed = max((self._now() - running.started_at).total_seconds(), 0)
-                start = began.setdefault(running.number, trio.current_time() - elapsed)
-                if timeout and trio.current_time() >= start + timeout:
-                    why = Reason(
-                        Code.TIMEOUT, f"It ran past its job's time limit of {timeout:g} s."
-                    )
-                    await commands.cancel(agent, running.number, why)
-                elif timeout:
-                    deadline = start + timeout
+            if agent and (timeout := entry.record.timeout):
+                deadline = await self._keep_time(agent, turn_number(run.turn), timeout, began)
             with trio.move_on_at(deadline):
                 await changed.wait()
 
+    async def _keep_time(
+        self, agent: Agent, number: int, timeout: float, began: dict[int, float]
+    ) -> float:
+        """Cancel the run's work if it is over its limit. Returns when to look again."""
+        work = work_of(agent, number)
+        if (started_at := work.turns[0].started_at) is None:
+            return math.inf
+        # From here on Trio's clock, so that time spent suspended does not count.
+        elapsed = max((self._now() - started_at).total_seconds(), 0)
+        deadline = began.setdefault(number, trio.current_time() - elapsed) + timeout
+        if trio.current_time() < deadline:
+            return deadline
+        why = Reason(Code.TIMEOUT, f"It ran past its job's time limit of {timeout:g} s.")
+        if work.unfinished:
+            await commands.cancel(agent, turn_number(work.unfinished.id), why)
+        elif not any(turn.error == why and turn.caused_by for turn in work.turns):
+            await commands.cancel_background(agent, why)
+        return math.inf
+
     def _hear(self, agent: Agent, logged: list[events.Event], lines: list[bytes]) -> None:
         if agent.is_removed:
-            for entry in self._followed.pop(agent.id, {}).values():
-                entry.stir()
+            self._in_background.pop(agent.id, None)
+            stirred = [*self._followed.pop(agent.id, {}).values()]
         elif followed := self._followed.get(agent.id):
-            for event in logged:
-                if isinstance(event, _MOVES) and event.turn in followed:
-                    followed.pop(event.turn).stir()
+            turns = {event.turn for event in logged if isinstance(event, _MOVES)}
+            if any(isinstance(event, events.Background | events.TurnQueued) for event in logged):
+                turns |= self._in_background.pop(agent.id, set())
+            stirred = [followed.pop(turn) for turn in turns if turn in followed]
+        else:
+            return
+        for entry in stirred:
+            entry.stir()
 
     async def _progress(self, entry: Entry, run: Run) -> Run:
         try:
@@ -95,15 +112,21 @@ class Flights:
             run = replace(run, started_at=run.started_at or turn.started_at)
             while turn.continued_by:
                 turn = agent.turn(turn_number(turn.continued_by))
+            work = work_of(agent, turn_number(turn.id))
         except SwarmError as error:
             run = replace(run, ended_at=self._now(), error=Reason(error.code, error.message))
             if run.turn and error.code == Code.AGENT_NOT_FOUND:
                 return replace(run, status="cancelled")
             return replace(run, status="skipped" if error.code in _SKIPS else "failed")
-        if turn.ended_at is None:
-            self._followed[agent.id][turn.id] = entry
-        why = turn.error and replace(turn.error, detail=turn.error.detail[:_ERROR_CHARACTERS])
-        return replace(run, turn=turn.id, status=turn.status, error=why, ended_at=turn.ended_at)
+        if (last := work.outcome) is None:
+            self._followed[agent.id][(work.unfinished or turn).id] = entry
+            if work.unfinished is None:
+                self._in_background[agent.id].add(turn.id)
+            status = work.unfinished.status if work.unfinished else "working"
+            return replace(run, turn=turn.id, status=status)
+        why = last.error and replace(last.error, detail=last.error.detail[:_ERROR_CHARACTERS])
+        ended_at = max(other.ended_at for other in work.turns if other.ended_at)
+        return replace(run, turn=turn.id, status=last.status, error=why, ended_at=ended_at)
 
     def _find(self, agent: str) -> Agent:
         if problem := self._roster.unreadable.get(agent):

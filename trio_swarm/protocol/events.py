@@ -49,6 +49,7 @@ class TurnQueued(BaseEvent, frozen=True, kw_only=True, tag="turn.queued"):
     source: str
     key: str | None = None
     continues: str | None = None
+    caused_by: str | None = None
 
 
 class TurnStarted(BaseEvent, frozen=True, tag="turn.started"):

@@ -98,6 +98,9 @@ class Agent(Struct, frozen=True, kw_only=True):
     branch: str | None = None
     repository: str | None = None
     key: str | None = None
+    attention: Reason | None = None
+    awaited: dict[str, tuple[str, ...]] = {}
+    work_began: str | None = None
 
 
 class Turn(Struct, frozen=True, kw_only=True):
@@ -120,6 +123,7 @@ class Turn(Struct, frozen=True, kw_only=True):
     unanswered: int = 0
     continues: str | None = None
     continued_by: str | None = None
+    caused_by: str | None = None
 
 
 class Thread(Struct, frozen=True, kw_only=True):

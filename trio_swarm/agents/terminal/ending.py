@@ -19,7 +19,7 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
-from trio_swarm.agents import aftermath, turns
+from trio_swarm.agents import aftermath, background, turns
 from trio_swarm.agents.change import Change
 from trio_swarm.agents.terminal import discovery
 from trio_swarm.protocol.errors import Code
@@ -54,17 +54,18 @@ class End:
 
 def conclude(change: Change, end: End) -> None:
     ledger, launch, was_plain = change.ledger, change.launch, change.is_plain_terminal
+    lost = background.end_with_engine(change)
     if launch.ending == "stop":
         turns.end_running(change, "cancelled")
     if end.how == "exited" and not end.status:
         discovery.finish_exit_command(change)
     discovery.release(change, "went with its pane")
-    turns.set_background(change, ())
     turns.withdraw_requests(change)
     if end.how == "exited" and end.status not in (None, 0, -1, -15, 129, 143) and not launch.ending:
         turns.end_running(change, "failed", Reason(Code.ENGINE_EXITED, _story(end)))
     cut = "The engine ended during the turn, which may be partly done and was not sent again."
     turns.end_running(change, "interrupted", Reason(Code.INTERRUPTED, cut))
+    background.record_loss(change, lost, "The engine or its pane has ended.")
     ledger.launch = None
 
     if launch.ending == "stop":

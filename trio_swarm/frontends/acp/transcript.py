@@ -46,6 +46,8 @@ class Transcript:
                 return self._end(event)
             case events.Notice():
                 return [remark("A notice.", event.text)]
+            case events.Background() if event.tasks:
+                return [remark("Work goes on in the background.", "\n".join(event.tasks))]
             case events.Removed():
                 return [*self.cards.cut_short(), remark("The agent was removed.")]
         return self._card(event)

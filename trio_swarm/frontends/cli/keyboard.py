@@ -5,6 +5,7 @@ import os
 import select
 import sys
 import termios
+from collections.abc import Iterator
 
 from trio_swarm.client.blocking import BlockingClient
 
@@ -27,6 +28,17 @@ class Keyboard:
         self._typed = b""
         with contextlib.suppress(termios.error):
             termios.tcflush(0, termios.TCIFLUSH)
+
+    @contextlib.contextmanager
+    def unseen(self) -> Iterator[None]:
+        """The terminal shows nothing of what is typed meanwhile, but for the end of the line."""
+        before = termios.tcgetattr(0)
+        modes = before[3] & ~termios.ECHO | termios.ECHONL
+        termios.tcsetattr(0, termios.TCSANOW, [*before[:3], modes, *before[4:]])
+        try:
+            yield
+        finally:
+            termios.tcsetattr(0, termios.TCSANOW, before)
 
     def read_line(self, client: BlockingClient) -> str | None:
         """None if the daemon spoke first, or the input has ended."""

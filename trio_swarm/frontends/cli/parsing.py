@@ -95,6 +95,15 @@ class Verbs:
         return parser
 
 
+def add_no_background(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--no-background",
+        action="store_false",
+        dest="background",
+        help="do not wait for background work, or for turns that follow by themselves",
+    )
+
+
 def add_limits(parser: argparse.ArgumentParser) -> None:
     for flag, unit, kind, meaning in (
         ("--max-usd", "N", _dollars, "hold it once it has cost this much"),

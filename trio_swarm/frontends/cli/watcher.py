@@ -36,31 +36,74 @@ class Watcher:
         client.route.patience, client.route.report = math.inf, self._warn
         self._is_quiet = quiet
         self._known_until = agent["last_seq"]
+        self._seq = after
+        self._ours: set[str] = set()
+        self._mentioned: set[str] = set()
         self._asking: str | None = None
         self._dealt_with: set[str] = set()
         self._began = time.monotonic()
 
     def follow_turn(self, turn: str) -> Json:
         """Returns its `turn.ended` event."""
-        while True:
-            event = self.feed.next(0)
-            if event is None and not self.ask():
+        self._ours.add(turn)
+        while (event := self._next())["type"] != "turn.ended" or event["turn"] != turn:
+            pass
+        self.screen.end_line()
+        return event
+
+    def follow_work(self, ended: Json) -> Json:
+        """Go on through all that an ended turn led to. Returns the turn that says how it went."""
+        self._ours.add(turn := ended["turn"])
+        may_have_sequel = self.refresh() and self.agent["turn"] != turn
+        may_go_on = may_have_sequel or self.agent["background"] or ended.get("continued_by")
+        if not may_go_on or "awaited" not in self.agent:  # A host with 0.1.0 cannot say.
+            return ended | {"id": turn}
+        while (outcome := self._outcome(turn)) is None:
+            self._mention_wait()
+            while self._next()["type"] not in ("turn.ended", "background"):
+                pass
+        if outcome["id"] != turn and self.refresh():
+            while self._seq < self._known_until:
+                self._next()
+        self.screen.end_line()
+        return outcome
+
+    def _outcome(self, turn: str) -> Json | None:
+        asked = {"agent": self.agent["id"], "turn": turn, "background": True, "timeout": 0}
+        try:
+            return dict(self.client.call_until_answered("turn.wait", **asked))
+        except SwarmError as error:
+            if error.code != Code.TIMEOUT:
+                raise
+            return None
+
+    def _mention_wait(self) -> None:
+        awaited = self.agent["awaited"].items()
+        tasks = [task for turn, its in awaited if turn in self._ours for task in its]
+        if not self._mentioned.issuperset(tasks):
+            self._mentioned.update(tasks)
+            self._warn(wording.waiting_for(tasks))
+
+    def _next(self) -> Json:
+        """The next event, which is shown if it concerns the turns that are being followed."""
+        while (event := self.feed.next(0)) is None:
+            if not self.ask():
                 self.show_status()
                 self._troubles.check([self.agent["id"]])
-                event = self.feed.next(self.screen.patience)
-            if event is None:
-                continue
-            is_ours = event.get("turn") == turn and not self._is_quiet
-            # A failed launch is told by the end of the turn.
-            is_news = event["type"] == "agent.state" and event["state"] == "held"
-            is_news |= event["type"] == "notice" and "turn" not in event
-            is_news |= event["type"] == "request.closed" and event["request"] == self._asking
-            self.take(event, show=is_ours or is_news)
-            if event["type"] == "turn.ended" and event["turn"] == turn:
-                self.screen.end_line()
-                return event
+                if event := self.feed.next(self.screen.patience):
+                    break
+        if not self._ours.isdisjoint((event.get("continues"), event.get("caused_by"))):
+            self._ours.add(event["turn"])
+        is_ours = event.get("turn") in self._ours and not self._is_quiet
+        # A failed launch is told by the end of the turn.
+        is_news = event["type"] == "agent.state" and event["state"] == "held"
+        is_news |= event["type"] == "notice" and "turn" not in event
+        is_news |= event["type"] == "request.closed" and event["request"] == self._asking
+        self.take(event, show=is_ours or is_news)
+        return event
 
     def take(self, event: Json, *, show: bool) -> None:
+        self._seq = event["seq"]
         if event["type"] == "agent.removed":
             self.screen.end_line()
             raise SwarmError(Code.AGENT_NOT_FOUND, f"{self.agent['name']} has been removed.")
@@ -71,10 +114,13 @@ class Watcher:
         if show:
             self.transcript.show(event)
 
-    def refresh(self) -> None:
-        """What a turn's end did to the agent is told after it, and has not been taken yet."""
+    def refresh(self) -> bool:
+        """Read what a turn's end did to the agent, which is told after it. False if that fails."""
         with contextlib.suppress(SwarmError):  # The outcome is known, and stands.
             self.agent = self.client.call("agent.get", agent=self.agent["id"])
+            self._known_until = self.agent["last_seq"]
+            return True
+        return False
 
     def show_status(self) -> None:
         doing = self.agent["phase" if self.agent["state"] == "live" else "state"]
@@ -101,7 +147,9 @@ class Watcher:
         self.screen.prompt(
             "  Allow? y(es), a(lways), n(o) [why]: " if is_approval else "  Answer: "
         )
-        if (line := self.keyboard.read_line(self.client)) is not None:
+        with self.keyboard.unseen() if request.get("secret") else contextlib.nullcontext():
+            line = self.keyboard.read_line(self.client)
+        if line is not None:
             self.screen.line_was_entered()
             if line == "/cancel":
                 self.client.call("agent.cancel", agent=self.agent["id"])

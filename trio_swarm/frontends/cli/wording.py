@@ -96,3 +96,7 @@ def why_queued(agent: Json) -> str | None:
 
 def problem(found: Json) -> str:
     return f"{found['agent']}: {found['detail']}" if found["agent"] else str(found["detail"])
+
+
+def waiting_for(tasks: list[str]) -> str:
+    return f"Waiting for background work: {'; '.join(tasks)}. --no-background does not wait."

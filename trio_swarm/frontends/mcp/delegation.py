@@ -59,10 +59,13 @@ class Delegation:
 
     async def result(self, asked: tools.Result) -> Json:
         turn = await call_daemon(methods.GetTurn(asked.agent, asked.turn))
+        outcome = await _outcome(turn) if turn.ended_at else None
         agent = await call_daemon(methods.GetAgent(turn.agent))
-        if turn.ended_at is None:
+        if outcome is None:
             self._reported[agent.id] = _obstacles(agent)
-        return reports.of_turn(agent, turn, await _unfinished(agent), asked.offset)
+            if turn.ended_at and not turn.continued_by:
+                return reports.of_interim(agent, turn)
+        return reports.of_turn(agent, outcome or turn, await _unfinished(agent), asked.offset)
 
     async def list(self, _: tools.List) -> Json:
         agents = (await call_daemon(methods.ListAgents())).agents
@@ -82,7 +85,7 @@ class Delegation:
         async with trio.open_nursery() as nursery:
             nursery.start_soon(self._cancel_at_new_obstacle, turn.agent, nursery.cancel_scope)
             try:
-                await call_daemon(methods.WaitTurn(turn.agent, turn.id))
+                await call_daemon(methods.WaitTurn(turn.agent, turn.id, background=True))
             except SwarmError as error:
                 trouble = error
             nursery.cancel_scope.cancel()
@@ -112,6 +115,16 @@ class Delegation:
         if own is None or (own.terminal and own.engine == "shell"):  # A person's own shell.
             return Rights(self._ceiling, _folder("."), None)
         return Rights(level_of(own.engine, own.permissions), _folder(own.cwd), own.name)
+
+
+async def _outcome(turn: Turn) -> Turn | None:
+    """The turn that says how this one's task went, or None while work that it began goes on."""
+    try:
+        return await call_daemon(methods.WaitTurn(turn.agent, turn.id, 0, background=True))
+    except SwarmError as error:
+        if error.code != Code.TIMEOUT:
+            raise
+        return None
 
 
 async def _unfinished(agent: Agent) -> list[Turn]:

@@ -38,6 +38,14 @@ def of_turn(agent: Agent, turn: Turn, unfinished: Sequence[Turn] = (), offset: i
     return _present(report | {"next": " ".join(advice)})
 
 
+def of_interim(agent: Agent, turn: Turn) -> Json:
+    """A turn that has ended while the background work that it began goes on."""
+    report: Json = {"agent": agent.name, "turn": turn.id, "background": agent.background}
+    report |= {"status": "blocked" if agent.requests else "working"}
+    report |= {"interim_reply": (turn.result or "")[:PAGE_CHARACTERS]}
+    return _present(report | _needs(agent) | {"next": _while_unfinished(agent)})
+
+
 def _while_unfinished(agent: Agent) -> str:
     if agent.requests or (agent.reason and not agent.reason.resets_at):
         return "It has not finished. Tell the user what it needs. `wait` waits for it."

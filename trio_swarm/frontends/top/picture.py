@@ -83,6 +83,8 @@ class Row:
         """Why it is not getting on."""
         if reason := self.agent["reason"]:
             return str(reason["detail"])
+        if self.agent["phase"] == "interrupted" and (reason := self.agent.get("attention")):
+            return str(reason["detail"])
         return "r runs its queued prompts" if self._is_stranded else wording.why_queued(self.agent)
 
     @property

@@ -43,6 +43,7 @@ class WaitTurn(Method[Turn]):
     turn: Word | None = None
     timeout: Annotated[float, Meta(ge=0)] | None = None
     or_blocked: bool = False
+    background: bool = False
 
 
 class ListThreads(Method[ThreadPage]):

@@ -5,6 +5,7 @@ import trio
 from trio_swarm.agents import threads
 from trio_swarm.agents.agent import Agent
 from trio_swarm.agents.ledger import turn_id, turn_number
+from trio_swarm.agents.work import Work, work_of
 from trio_swarm.protocol import limits, methods, records
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.server.call import Call, handler
@@ -41,18 +42,23 @@ async def wait(call: Call, asked: methods.WaitTurn) -> records.Turn:
     call.step_aside()
 
     def is_over() -> bool:
-        is_blocked = bool(agent.ledger.requests) or agent.ledger.state == "held"
-        return not agent.ledger.is_unfinished(number) or (asked.or_blocked and is_blocked)
+        if asked.or_blocked and (agent.ledger.requests or agent.ledger.state == "held"):
+            return True
+        if agent.ledger.is_unfinished(number):
+            return False
+        return not asked.background or work_of(agent, number).outcome is not None
 
     patience = math.inf if asked.timeout is None else asked.timeout
     with trio.move_on_after(patience), call.services.warden.waiting(call.caller(), agent):
         await agent.wait_until(is_over)
     await call.wait_for_room()  # Many waits can end at once, each with a long result.
-    turn = agent.turn(number)
-    if not is_over():
-        late = f"Turn {turn.id} of {agent.spec.name} is still {turn.status}."
-        raise SwarmError(Code.TIMEOUT, late)
-    return turn
+    work = work_of(agent, number) if asked.background else Work([agent.turn(number)], [])
+    if is_over():
+        return work.outcome or work.unfinished or work.turns[-1]
+    late = work.unfinished
+    still = f"Turn {late.id} of" if late else "Background work of"
+    how = late.status if late else f"going on: {'; '.join(work.background)}"
+    raise SwarmError(Code.TIMEOUT, f"{still} {agent.spec.name} is still {how}.")
 
 
 @handler

@@ -27,7 +27,8 @@ class Chat:
         self._connection = 0
         self._sent: set[str] = set()
         """Our turns that have not ended."""
-        self._outcomes: list[str] = []
+        self._ended: list[Json] = []
+        self._outcomes: list[str] | None = None
         self.watcher = Watcher(client, agent, self._seq)
         if self._seq:
             output.hint(f"Earlier events are left out. `swarm logs {agent['name']}` has them all.")
@@ -49,12 +50,14 @@ class Chat:
                 self._take(watcher.feed.next())
             elif line := self._read(is_person):
                 self._obey(line + "\n" + keyboard.rest_of_paste() if is_person else line, is_person)
+        if not is_person:
+            self._outcomes = [watcher.follow_work(ended)["status"] for ended in self._ended]
 
     def exit_status(self) -> int:
         """A script is told how its prompts ended. A person has seen that."""
         if self.watcher.keyboard.is_person():
             return output.DONE
-        return output.DETACHED if self._sent else output.exit_status(self._outcomes)
+        return output.exit_status(self._outcomes) if self._outcomes is not None else output.DETACHED
 
     def _read(self, is_person: bool) -> str | None:
         watcher = self.watcher
@@ -94,7 +97,7 @@ class Chat:
             self.watcher.take(event, show=True)
             if event["type"] == "turn.ended" and event["turn"] in self._sent:
                 self._sent.remove(event["turn"])
-                self._outcomes.append(event["status"])
+                self._ended.append(event)
         return event is not None
 
     def _stay_attached(self) -> bool:

@@ -4,7 +4,15 @@ import argparse
 
 from trio_swarm.client.blocking import BlockingClient, Json
 from trio_swarm.frontends.cli import output, placement, times, wording
-from trio_swarm.frontends.cli.parsing import Act, Args, Verbs, count, optional, read_prompt
+from trio_swarm.frontends.cli.parsing import (
+    Act,
+    Args,
+    Verbs,
+    add_no_background,
+    count,
+    optional,
+    read_prompt,
+)
 from trio_swarm.frontends.cli.table import print_table
 from trio_swarm.frontends.cli.verbs import service
 from trio_swarm.frontends.cli.verbs.run import follow
@@ -33,6 +41,7 @@ def add_verbs(verbs: Verbs) -> None:
     add_for_job("rm", remove, "delete a job and its history")
     parser = add_for_job("run", run, "fire a job now, paused or not", "--wait")
     parser.add_argument("--wait", action="store_true", help="follow the turn to its end")
+    add_no_background(parser)
     add_for_job("pause", pause, "keep a job from firing").set_defaults(paused=True)
     add_for_job("resume", pause, "let it fire again, from now").set_defaults(paused=False)
     parser = add_for_job("history", history, "list a job's latest runs", "-n 10")

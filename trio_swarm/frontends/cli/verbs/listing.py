@@ -95,6 +95,8 @@ def _row(agent: Json) -> list[str]:
         doing = f"({len(requests)}) " * (len(requests) > 1) + wording.asking(requests[0])
     elif agent["reason"]:
         doing = agent["reason"]["detail"]
+    elif agent["phase"] == "interrupted" and agent.get("attention"):
+        doing = agent["attention"]["detail"]
     folder = wording.folder(agent.get("repository") or agent["cwd"]) + " -w" * bool(agent["branch"])
     return [
         agent["name"],
@@ -211,9 +213,9 @@ def _thread_row(thread: Json) -> list[str]:
 
 
 def all_turns(
-    client: BlockingClient, agent: str, unfinished_at: str | None = None
+    client: BlockingClient, agent: str, unfinished_at: str | None = None, after: str | None = None
 ) -> Iterator[Json]:
-    page: Json = {"more": True, "turns": [{"id": None}]}
+    page: Json = {"more": True, "turns": [{"id": after}]}
     while page["more"]:
         after = page["turns"][-1]["id"]
         page = client.call_until_answered(

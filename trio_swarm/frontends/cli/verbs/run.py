@@ -10,9 +10,11 @@ from trio_swarm.frontends.cli.parsing import (
     Args,
     Verbs,
     add_limits,
+    add_no_background,
     limits_given,
     read_prompt,
 )
+from trio_swarm.frontends.cli.results import with_whole_result
 from trio_swarm.frontends.cli.watcher import Watcher
 from trio_swarm.protocol.errors import Code, SwarmError
 
@@ -50,6 +52,7 @@ def add_verbs(verbs: Verbs) -> None:
         help="one conversation (default), or a fresh one for each turn",
     )
     add_limits(parser)
+    add_no_background(parser)
     parser.set_defaults(agent_fields=["name"])
     parser.add_argument("-w", "--worktree", action="store_true", help="on a git branch of its own")
     parser.add_argument("--base", metavar="REF", help="with -w: start there, not at HEAD")
@@ -67,6 +70,7 @@ def add_verbs(verbs: Verbs) -> None:
     )
     parser.add_argument("prompt", metavar="PROMPT", help="the text, or - to read it")
     parser.add_argument("--wait", action="store_true", help="follow the turn to its end")
+    add_no_background(parser)
     parser.add_argument("--shell", action="store_true", help="for the shell that an engine left")
 
 
@@ -157,7 +161,8 @@ def _submit(client: BlockingClient, method: str, params: Json) -> Json:
 def follow(client: BlockingClient, agent: Json, turn: str, after: int, args: Args) -> int:
     watcher = Watcher(client, agent, after, quiet=args.json)
     try:
-        status = watcher.follow_turn(turn)["status"]
+        ended = watcher.follow_turn(turn)
+        last = watcher.follow_work(ended) if args.background else ended | {"id": turn}
     except KeyboardInterrupt:
         watcher.screen.end_line()
         name = watcher.agent["name"]
@@ -166,17 +171,19 @@ def follow(client: BlockingClient, agent: Json, turn: str, after: int, args: Arg
         return output.DETACHED
     except SwarmError as error:
         watcher.screen.end_line()
-        if error.code not in (Code.DAEMON_NOT_RUNNING, *HOST_FAILURES):
+        if error.code not in (Code.DAEMON_NOT_RUNNING, Code.DAEMON_NOT_ANSWERING, *HOST_FAILURES):
             raise
         cure = f"`swarm wait {watcher.agent['name']}` gets the outcome."
         raise SwarmError(error.code, f"{error} {cure}") from None
     if args.json:
-        output.print_json(client.call_until_answered("turn.get", agent=agent["id"], turn=turn))
-        return output.EXIT_STATUS[status]
-    watcher.refresh()
+        record = client.call_until_answered("turn.get", agent=agent["id"], turn=last["id"])
+        output.print_json(with_whole_result(client, record))
+        return output.EXIT_STATUS[last["status"]]
+    if not args.background:
+        watcher.refresh()
     if watcher.agent["background"]:
         output.hint(f"Background work goes on. `swarm logs -f {watcher.agent['name']}` follows it.")
-    return output.EXIT_STATUS[status]
+    return output.EXIT_STATUS[last["status"]]
 
 
 def _folder(path: str) -> str:

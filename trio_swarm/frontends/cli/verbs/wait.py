@@ -8,7 +8,7 @@ import time
 from trio_swarm.client.blocking import Json
 from trio_swarm.frontends.cli import output, placement, wording
 from trio_swarm.frontends.cli.lookout import Lookout, News, Sighting
-from trio_swarm.frontends.cli.parsing import Args, Verbs
+from trio_swarm.frontends.cli.parsing import Args, Verbs, add_no_background
 from trio_swarm.frontends.cli.screen import Screen
 from trio_swarm.frontends.cli.times import seconds
 
@@ -17,7 +17,7 @@ def add_verbs(verbs: Verbs) -> None:
     parser = verbs.add_for_agent(
         "wait",
         wait,
-        "wait for agents' unfinished turns, and exit by the worst outcome",
+        "wait for agents' work, and exit by the worst outcome",
         "wait --timeout 600 --or-blocked login docs",
         several=True,
     )
@@ -25,6 +25,7 @@ def add_verbs(verbs: Verbs) -> None:
     parser.add_argument(
         "--or-blocked", action="store_true", help="return with status 3 if one needs a person"
     )
+    add_no_background(parser)
 
 
 class Waiting:
@@ -58,7 +59,11 @@ class Waiting:
             self.ended.append(_with_host(news.host, turn))
             if not self._is_json:
                 self._report(agent, turn)
-        if news.unfinished:
+        if news.background and not news.unfinished:
+            self._tell_once(agent, wording.waiting_for(news.background))
+        elif news.ended and agent["background"] and not (news.unfinished or self._is_json):
+            self._tell_once(agent, f"background work goes on: {'; '.join(agent['background'])}")
+        if news.unfinished or news.background:
             self.pending[news.host, agent["id"]] = news._replace(agent=agent)
             self._tell_obstacles(agent)
         elif not self.pending.pop((news.host, agent["id"]), None) and not news.ended:
@@ -78,10 +83,10 @@ class Waiting:
     def _report(self, agent: Json, turn: Json) -> None:
         if turn["result"]:
             self.screen.reply(turn["result"])
+        if turn["result_truncated"]:
+            self._tell_once(agent, f"the engine gave only the end of {turn['id']}'s result.")
         outcome = wording.outcome(turn["id"], turn, turn["ended_at"])
         self.screen.remark(f"{agent['name']}: {outcome}", output.COLOURS.get(turn["status"]))
-        if agent["background"]:
-            self._tell_once(agent, f"background work goes on: {'; '.join(agent['background'])}")
 
     def _tell_once(self, agent: Json, text: str) -> None:
         if (agent["name"], text) not in self._told:
@@ -99,7 +104,7 @@ def wait(args: Args) -> int:
     called_at = time.time()
     news: queue.SimpleQueue[News] = queue.SimpleQueue()
     for host, words in placement.by_host(args.agents).items():
-        lookout = Lookout(host, words, called_at, news.put)
+        lookout = Lookout(host, words, called_at, news.put, background=args.background)
         threading.Thread(target=lookout.watch, daemon=True).start()
     waiting, status = Waiting(is_json=args.json), None
     screen = waiting.screen
@@ -122,13 +127,15 @@ def wait(args: Args) -> int:
                     waiting.take(news.get(timeout=min(left, screen.patience)))
     finally:
         screen.end_line()
-    worst, unfinished = _worst(waiting.ended), waiting.unfinished()
+    # A turn that is continued has the outcome of its continuation.
+    counted = [turn for turn in waiting.ended if not (args.background and turn["continued_by"])]
+    worst, unfinished = _worst(counted), waiting.unfinished()
     # The shape depends on the command line alone: a Turn for one agent, a list for several.
     if args.json and len(args.agents) > 1:
         output.print_json({"turns": waiting.ended + unfinished})
     elif args.json:
         output.print_json(unfinished[0] if unfinished else worst)
-    return status or output.exit_status(turn["status"] for turn in waiting.ended)
+    return status or output.exit_status(turn["status"] for turn in counted)
 
 
 def _with_host(host: str | None, turn: Json) -> Json:
