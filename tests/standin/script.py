@@ -12,9 +12,10 @@ INPUT_TOKENS, OUTPUT_TOKENS = 100, 10
 _TICK_SECONDS = 0.25
 _GATE_SECONDS = 120
 _DIRECTIVE = re.compile(r"\b(RUN|TOOL|SLOW|GATE|FAIL): *(.+)|\b(RECALL)\b")
+_VERDICT = re.compile(r"VERDICT: (met|unmet|impossible)")
 _BAD_ENDING = re.compile(r"(CUT|LIMIT|UNSAFE): (.*)|(EMPTY)$")
 # How engines, in the user's role, ask the model to finish a reply.
-_GO_ON = ("Output token limit hit", "System: Please continue")
+_GO_ON = ("Output token limit hit", "Your response above was stopped", "System: Please continue")
 # Context that engines send in the user's role. No user typed it.
 _INJECTED = re.compile(
     r"<(system-reminder|session_context|environment_context|turn_aborted)>.*?</\1>|^# AGENTS\.md.*",
@@ -69,6 +70,9 @@ def decide(history, tools, shell):
     if history and history[-1].role == "tool":
         return _words(f"RESULT: {history[-1].text}")
     said = [message.text for message in history if message.role == "user"]
+    if not tools and said and (verdict := _VERDICT.search(said[-1])):
+        ruling = {"ok": verdict[1] == "met", "impossible": verdict[1] == "impossible"}
+        return Say([json.dumps(ruling | {"reason": f"scripted {verdict[1]}"})])
     typed = next((text for text in reversed(said) if not text.startswith(_GO_ON)), "")
     if tools and (bad := _BAD_ENDING.match(typed)):
         return Say([bad[2]] if bad[2] else [], ending=bad[1] or bad[3])

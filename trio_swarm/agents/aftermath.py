@@ -60,6 +60,7 @@ def conclude(
     by_itself = launch.ending is None and not came_from_outside(launch, end)
     by_itself = by_itself and end is not None and end.cause in ("exited", "crashed")
     lost = background.end_with_engine(change)
+    turns.lose_wakeups(change)
     turns.withdraw_requests(change)
     if ledger.running and by_itself:
         turns.end_running(change, "failed", Reason(Code.ENGINE_EXITED, _story(end)))

@@ -190,6 +190,6 @@ class Agent:
             raise
         self.spec, self.ledger, self.store.log.size = change.spec, change.ledger, size
         self._encoded = None
-        self.lifecycle.set_activity(self.ledger.is_active, trio.current_time())
+        self.lifecycle.set_activity(self.ledger.needs_engine, trio.current_time())
         self._on_commit(self, logged, lines)
         self.poke()

@@ -15,7 +15,7 @@ from trio_swarm.protocol.records import Agent, Reason, State
 
 _OUTPUT = (events.Text, events.Thought, events.ToolStarted, events.ToolOutput, events.ToolEnded)
 # A power cut may lose the latest of these without making anything that was reported untrue.
-_NEED_NO_SYNC = (*_OUTPUT, events.Notice, events.Background, events.Used)
+_NEED_NO_SYNC = (*_OUTPUT, events.Notice, events.Background, events.Wakeups, events.Used)
 
 Words = type[events.Text] | type[events.Thought]
 

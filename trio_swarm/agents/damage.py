@@ -86,6 +86,7 @@ class Replay:
         if ledger.launch is None:
             ledger.running, ledger.requests, ledger.asked_at = None, (), {}
             turns.set_background(change, ())
+            turns.set_wakeups(change, ())
             if ledger.queue:
                 change.set_state("held", why)
             return

@@ -8,7 +8,7 @@ import contextlib
 import hashlib
 import os
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import msgspec
 from msgspec.structs import astuple, replace
@@ -28,6 +28,10 @@ MISREADINGS = (LookupError, TypeError, ValueError, AttributeError, OverflowError
 _MOST_UNKNOWN_KINDS = 50
 
 
+class Reader(Protocol):
+    def __call__(self, path: str, *, from_end: bool = False) -> str | None: ...
+
+
 def open_launch(change: Change, kind: type[Dialogue], setup: Setup) -> None:
     is_fresh = setup.conversation is None
     change.ledger.launch = Launch(kind.protocol, setup.model, setup.permissions, is_fresh=is_fresh)
@@ -35,12 +39,12 @@ def open_launch(change: Change, kind: type[Dialogue], setup: Setup) -> None:
     change.revise_launch(memory=recast(kind.open(setup, Recorder(change)), Json))
 
 
-def read(change: Change, lines: Sequence[bytes | None]) -> None:
+def read(change: Change, lines: Sequence[bytes | None], read_file: Reader | None = None) -> None:
     """Take in lines of the engine's output. None stands for one that was over the limit."""
     if (text := DIALOGUES[change.launch.protocol].skim(lines)) is not None:
         change.say(events.Text, change.running_turn, text)
         return
-    with _resumed(change) as (dialogue, report):
+    with _resumed(change, read_file) as (dialogue, report):
         for line in lines:
             try:
                 _read_line(line, dialogue, report)
@@ -96,9 +100,9 @@ def _digest(request: Request) -> str:
 
 
 @contextlib.contextmanager
-def _resumed(change: Change) -> Iterator[tuple[Dialogue, "Recorder"]]:
+def _resumed(change: Change, read: Reader | None = None) -> Iterator[tuple[Dialogue, "Recorder"]]:
     with recalled(change, DIALOGUES[change.launch.protocol]) as dialogue:
-        yield dialogue, Recorder(change)
+        yield dialogue, Recorder(change, read)
 
 
 def _read_line(line: bytes | None, dialogue: Dialogue, report: "Recorder") -> None:
@@ -150,8 +154,8 @@ def _checked(value: Any, kind: Any) -> Any:
 class Recorder:
     """The `Report` that turns what a dialogue says into events."""
 
-    def __init__(self, change: Change) -> None:
-        self._change = change
+    def __init__(self, change: Change, read: Reader | None = None) -> None:
+        self._change, self._read = change, read
 
     def send(self, message: Json) -> None:
         self._change.send(codec.encode(message).decode())
@@ -233,6 +237,12 @@ class Recorder:
 
     def background(self, tasks: Sequence[str]) -> None:
         turns.set_background(self._change, _checked(tasks, list[str]))
+
+    def wakeups(self, titles: Sequence[str]) -> None:
+        turns.set_wakeups(self._change, _checked(titles, list[str]))
+
+    def read(self, path: str, *, from_end: bool = False) -> str | None:
+        return self._read(path, from_end=from_end) if self._read else None
 
     def notice(self, text: str) -> None:
         self._change.notice(str(text))

@@ -74,6 +74,7 @@ class Ledger(Struct, kw_only=True, omit_defaults=True):
     """The turn that began the task that ended last, if no turn has started since."""
     last_caused: int = 0
     """The latest turn that background work caused."""
+    wakeups: tuple[str, ...] = ()
     usage: Usage = Usage()
     day: date | None = None
     days_usage: Usage = Usage()
@@ -95,6 +96,11 @@ class Ledger(Struct, kw_only=True, omit_defaults=True):
     @property
     def is_active(self) -> bool:
         return bool(self.running or self.queue or self.requests or self.background)
+
+    @property
+    def needs_engine(self) -> bool:
+        """Whether sleep would lose something. A wake-up may recur for ever, so it is not work."""
+        return self.is_active or bool(self.wakeups)
 
     @property
     def is_rationed(self) -> bool:
@@ -161,6 +167,8 @@ class Ledger(Struct, kw_only=True, omit_defaults=True):
                 self._apply_request(event)
             case events.Background():
                 self._apply_background(event.tasks)
+            case events.Wakeups():
+                self.wakeups = event.wakeups
             case events.Used():
                 self._apply_usage(event)
             case events.TurnQueued() | events.TurnStarted() | events.TurnEnded():
@@ -284,6 +292,7 @@ def describe(spec: Spec, ledger: Ledger) -> Agent:
         queued=len(ledger.queue),
         requests=ledger.requests,
         background=ledger.background,
+        wakeups=ledger.wakeups,
         usage=ledger.usage,
         created_at=spec.created_at,
         active_at=ledger.active_at,

@@ -11,6 +11,7 @@ from trio_swarm.agents.change import Change
 from trio_swarm.agents.context import Context
 from trio_swarm.agents.lifecycle import Stage
 from trio_swarm.agents.stored import Launch
+from trio_swarm.agents.terminal.handle import read_some
 from trio_swarm.keeper import program
 from trio_swarm.keeper.handle import KeeperHandle
 from trio_swarm.keeper.link import Link
@@ -91,7 +92,7 @@ class Session:
             return
         async with agent.change() as change:
             before = agent.ledger
-            dialogue.read(change, lines)
+            dialogue.read(change, lines, read_some)
             change.ledger.offset = self._position - self._lines.unfinished
         if before.running and not agent.ledger.running:
             agent.setbacks = 0
@@ -112,7 +113,7 @@ class Session:
     async def _meet(self, link: Link) -> None:
         agent = self._agent
         agent.lifecycle.gone()
-        agent.lifecycle.set_activity(agent.ledger.is_active, trio.current_time())
+        agent.lifecycle.set_activity(agent.ledger.needs_engine, trio.current_time())
         if self._launch.ready:
             agent.lifecycle.adopted(trio.current_time(), self._graces)
         if self._launch.keeper is None:
@@ -158,7 +159,7 @@ class Session:
         elif ledger.queue and not ledger.running and not self._context.is_closing:
             if self._context.may_start(self._agent):
                 _take_next_turn(change)
-            elif launch.resumable and not ledger.background:
+            elif launch.resumable and not (ledger.background or ledger.wakeups):
                 self._waits_until = min(waits_until, now + self._graces.idle_linger)
                 if ledger.is_rationed or now >= self._waits_until:
                     change.revise_launch(ending="retire")  # It may be hours.
@@ -174,7 +175,7 @@ class Session:
         if self._position - self._seen >= program.SEGMENT:
             self._seen = self._position
             link.seen(self._position)
-        is_idle = self._launch.resumable and not agent.ledger.is_active
+        is_idle = self._launch.resumable and not agent.ledger.needs_engine
         if is_idle and self._told_idle != (self._position, link.delivered):
             self._told_idle = (self._position, link.delivered)
             self._graces = self._context.settings.current().lifecycle

@@ -199,6 +199,18 @@ def set_background(change: Change, tasks: Sequence[str]) -> None:
         change.add(events.Background(*change.head(change.running_turn), tasks=tuple(tasks)))
 
 
+def set_wakeups(change: Change, titles: Sequence[str]) -> None:
+    if tuple(titles) != change.ledger.wakeups:
+        change.add(events.Wakeups(*change.head(change.running_turn), wakeups=tuple(titles)))
+
+
+def lose_wakeups(change: Change) -> None:
+    """The engine has ended, and only its process kept time for them."""
+    if lost := change.ledger.wakeups:
+        change.notice(f"The engine ended before these wake-ups: {'; '.join(lost)}")
+        set_wakeups(change, ())
+
+
 def set_conversation(
     change: Change, conversation: str | None, *, has_history: bool = False
 ) -> None:

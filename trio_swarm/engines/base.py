@@ -121,6 +121,12 @@ class Report(Protocol):
     def background(self, tasks: Sequence[str]) -> None:
         """All the work that goes on outside turns, a title each."""
 
+    def wakeups(self, titles: Sequence[str]) -> None:
+        """All the prompts that it has scheduled for itself. They keep it awake, but not busy."""
+
+    def read(self, path: str, *, from_end: bool = False) -> str | None:
+        """The start or the end of a file that the engine has pointed to."""
+
     def notice(self, text: str) -> None: ...
 
     def unknown(self, kind: str) -> None:

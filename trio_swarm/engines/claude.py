@@ -2,9 +2,12 @@
 
 import uuid
 from collections.abc import Sequence
+from datetime import datetime
 from typing import Any, Self
 
-from trio_swarm.engines import claude_chunks, titles
+from msgspec import field
+
+from trio_swarm.engines import claude_chunks, claude_failures, claude_wakeups, titles
 from trio_swarm.engines.base import (
     Answer,
     Dialogue,
@@ -13,14 +16,16 @@ from trio_swarm.engines.base import (
     Report,
     Setup,
     as_amount,
+    as_object,
     as_text,
-    usage_limit,
 )
+from trio_swarm.engines.claude_evidence import Evidence, problem_of
 from trio_swarm.engines.claude_launch import CREDENTIALS, invoke
+from trio_swarm.engines.claude_settings import object_in
+from trio_swarm.engines.claude_tasks import Tasks
+from trio_swarm.engines.claude_usage import Meter
 from trio_swarm.protocol.errors import Code
-from trio_swarm.protocol.records import Reason, Usage
 
-_FINISHED = ("completed", "stop_hook_prevented")
 _QUIET = {"keep_alive", "tool_progress", "tool_use_summary", "auth_status", "conversation_reset"}
 
 
@@ -38,10 +43,21 @@ class Claude(Dialogue):
     asked: dict[str, Json] = {}
     total_cost: float | None = None
     tasks: list[str] = []
+    """The ids of the background tasks that a cancel stops."""
     stopped_by: str | None = None
     """What a hook said when it blocked the prompt or the rest of the turn."""
     rejection: Json | None = None
     """What it last said of the account's limits, if that was a refusal."""
+    call: Json = {}
+    """The id, the model and the usage so far of the message that is coming in chunks."""
+    scheduling: dict[str, Json] = {}
+    """The open tool calls that change the wake-ups, by id."""
+    is_woken: bool = False
+    """Whether the turn under way was begun by a wake-up."""
+    evidence: Evidence = field(default_factory=Evidence)
+    meter: Meter = field(default_factory=Meter)
+    background: Tasks = field(default_factory=Tasks)
+    wakeups: claude_wakeups.Wakeups = field(default_factory=claude_wakeups.Wakeups)
 
     @classmethod
     def open(cls, setup: Setup, report: Report) -> Self:
@@ -59,6 +75,7 @@ class Claude(Dialogue):
         _control("interrupt", f"interrupt-{self.command}", report)
         for task in () if self.is_working else self.tasks:  # An interrupt leaves shells running.
             _control("stop_task", f"stop-{task}", report, task_id=task)
+        self.background.release(report)
 
     def answer(self, ref: str, answer: Answer, report: Report) -> None:
         request = self.asked.pop(ref)
@@ -96,15 +113,22 @@ class Claude(Dialogue):
             case "control_response":
                 self._read_response(message["response"], report)
             case "command_lifecycle":
-                # An interrupt passes over a prompt that is still in Claude's own queue.
-                ours = message["command_uuid"] == self.command
-                if ours and self.cancelling and message["state"] == "started":
-                    self.cancel(report)
+                self._read_lifecycle(message, report)
             case "rate_limit_event":
                 limits = message["rate_limit_info"]
                 self.rejection = limits if limits["status"] == "rejected" else None
             case kind if kind not in _QUIET:
                 report.unknown(kind)
+
+    def _read_lifecycle(self, message: Json, report: Report) -> None:
+        # An interrupt passes over a prompt that is still in Claude's own queue.
+        ours = message["command_uuid"] == self.command
+        if ours and self.cancelling and message["state"] == "started":
+            self.cancel(report)
+        if message.get("wakeup_source"):
+            self.is_woken = True
+            now = datetime.fromisoformat(message["written_at"]).timestamp() * 1000
+            self.wakeups.drop_due(max(now, message.get("scheduled_for", 0)), report)
 
     def _read_response(self, response: Json, report: Report) -> None:
         if response["request_id"] != "initialize":
@@ -123,38 +147,68 @@ class Claude(Dialogue):
             _say(event["delta"], report)
         elif event["type"] == "message_start":
             self.streamed = as_text(event["message"]["id"])
+            self.call = {name: event["message"].get(name) for name in ("id", "model", "usage")}
+        elif event["type"] == "message_delta":  # It may leave out the counts that have not grown.
+            self.meter.count(self.call | {"usage": _latest_usage(self.call, event)}, report)
 
     def _read_blocks(self, message: Json, report: Report) -> None:
         content = message["message"]["content"]
-        speaks = message["type"] == "assistant" and not (
-            message["message"].get("id") == self.streamed
-            or message.get("parent_tool_use_id")
-            or message.get("is_api_error_message")
-        )
+        is_main = not message.get("parent_tool_use_id")
+        is_whole = message["type"] == "assistant" and message["message"].get("id") != self.streamed
+        speaks = is_whole and is_main and not message.get("is_api_error_message")
+        if message["type"] == "assistant" and is_main:
+            self.evidence.hear_assistant(message)
+        if is_whole:
+            self.meter.count(message["message"], report)
         for block in content if isinstance(content, list) else ():
             if block["type"] == "tool_use":
                 name, arguments = block["name"], block["input"]
                 report.tool_started(block["id"], name, titles.title(name, arguments), arguments)
+                if name in claude_wakeups.TOOLS:
+                    self.scheduling[block["id"]] = block
             elif block["type"] == "tool_result":
-                output = titles.text_of(block.get("content"))
-                report.tool_ended(block["tool_use_id"], not block.get("is_error"), output)
+                self._read_tool_result(block, as_object(message.get("tool_use_result")), report)
             elif speaks:
                 _say(block, report)
+
+    def _read_tool_result(self, block: Json, result: Json, report: Report) -> None:
+        is_ok = not block.get("is_error")
+        report.tool_ended(block["tool_use_id"], is_ok, titles.text_of(block.get("content")))
+        if (call := self.scheduling.pop(block["tool_use_id"], None)) and is_ok:
+            self.wakeups.hear_tool(call["name"], call["input"], result, report)
 
     def _read_system(self, message: Json, report: Report) -> None:
         match message["subtype"]:
             case "init":  # It opens every turn, and carries the new id after /clear.
                 report.conversation(message["session_id"])
-                if self.is_ready and self.command is None:
+                is_own = self.is_ready and self.command is None
+                self.background.begin_turn(report, is_caused_by_task=is_own and not self.is_woken)
+                if is_own:
                     self.is_working = True
                     report.begin_own_turn()
             case "background_tasks_changed":
-                report.background([task.get("description", "task") for task in message["tasks"]])
-                self.tasks = [as_text(task["task_id"]) for task in message["tasks"]]
+                self.background.hear_list(message["tasks"], self.is_working, report)
+                self.tasks = list(self.background.running)
+            case "task_notification":
+                self.background.hear_end(message)
+                self.evidence.has_failed_task |= self.is_working and message["status"] == "failed"
+            case "session_state_changed":
+                self.background.hear_state(message["state"], report)
+            case "hook_response" if message.get("hook_event") == "Stop":
+                echoed = object_in(as_text(message.get("stderr") or ""))
+                if echoed.get("hook_event_name") == "Stop":
+                    self.evidence.transcript = as_text(echoed["transcript_path"])
+                    self.wakeups.hear_stop(echoed, report)
             case "informational" if message.get("prevent_continuation"):
-                self.stopped_by = str(message.get("content") or "A hook stopped the turn.")
+                reason = as_object(message.get("prompt_submit_outcome")).get("reason")
+                self.stopped_by = claude_failures.hooks_words(message.get("content"), reason)
             case "informational" if message.get("level") in ("warning", "error"):
                 report.notice(message["content"])
+                if overridden := claude_failures.of_overridden_hook(message["content"]):
+                    self.evidence.failure = overridden
+            case "model_refusal_fallback":
+                models = message["original_model"], message["fallback_model"]
+                report.notice(claude_failures.fallback_notice(*models))
             case "api_retry":
                 cause = message.get("error_status") or message.get("error") or "no connection"
                 attempt = f"{message.get('attempt')} of {message.get('max_retries')}"
@@ -190,61 +244,38 @@ class Claude(Dialogue):
 
     def _read_result(self, result: Json, report: Report) -> None:
         """Nothing here may raise, or the turn would never end."""
-        problem = str(result.get("result") or titles.text_of(result.get("errors")))
         if not self.is_ready:
+            problem = problem_of(result)
             lost = "No conversation found" in problem
             report.refuse(Code.CONVERSATION_LOST if lost else Code.ENGINE_DID_NOT_START, problem)
             return
-        try:
-            report.usage(self._usage(result))
-        except (TypeError, AttributeError, OverflowError) as error:
-            report.notice(f"The engine reported usage of unknown shape: {error}.")
-        stopped_by, self.stopped_by = self.stopped_by, None
+        self.meter.settle(result, self.total_cost, report)
+        self.total_cost = as_amount(result.get("total_cost_usd"))
+        evidence, stopped_by, is_woken = self.evidence, self.stopped_by, self.is_woken
+        self.evidence, self.stopped_by, self.is_woken = Evidence(), None, False
         answered = uuids if isinstance(uuids := result.get("user_message_uuids"), list) else []
-        if self.command and self.command not in answered and (answered or result.get("origin")):
+        is_ours = self.command is not None
+        is_claudes = answered or result.get("origin") or is_woken
+        if is_ours and self.command not in answered and is_claudes:
             return  # A turn of Claude's own got in ahead of our prompt, which is still to run.
         self.command, self.cancelling, self.is_working = None, False, False
-        ending = str(result.get("terminal_reason") or "completed")
-        if ending.startswith("aborted"):
+        self.background.end_turn(report)
+        if str(result.get("terminal_reason")).startswith("aborted"):
             report.end_turn("cancelled")
-        elif result.get("is_error") or result.get("subtype") != "success":
-            problem = problem or str(result.get("subtype"))
-            report.end_turn("failed", _failure(result, problem, self.rejection))
-        elif stopped_by or ending not in _FINISHED:  # It calls these a success as well.
-            why = stopped_by or f"Claude Code ended the turn early ({ending}). {problem}".strip()
-            report.end_turn("failed", Reason(Code.ENGINE_ERROR, why))
+            return
+        goes_on = bool(self.background.running or self.background.finished or self.wakeups.pending)
+        failure = evidence.judge(result, stopped_by, self.rejection, is_ours=is_ours)
+        if failure is None or failure is evidence.failure:  # The goal's verdict says more.
+            failure = evidence.unmet_goal(report, goes_on=goes_on) or failure
+        if failure:
+            report.end_turn("failed", failure)
         else:
             report.end_turn("done", result=result.get("result"))
 
-    def _usage(self, result: Json) -> Usage:
-        before, self.total_cost = self.total_cost, as_amount(result.get("total_cost_usd"))
-        if (models := result.get("model_usage_since_last_result")) is not None:
-            return sum(map(_model_usage, models.values()), Usage(0, 0, 0, 0.0))
-        # Without that field, `usage` leaves out subagents and the cost is a running total.
-        tokens = result.get("usage") or {}
-        cost = None
-        if before is not None and self.total_cost is not None:
-            cost = self.total_cost - before if self.total_cost >= before else self.total_cost
-        written = tokens.get("input_tokens", 0) + tokens.get("cache_creation_input_tokens", 0)
-        read = tokens.get("cache_read_input_tokens")
-        return Usage(written, tokens.get("output_tokens"), read, cost)
 
-
-def _model_usage(used: Json) -> Usage:
-    written = used.get("inputTokens", 0) + used.get("cacheCreationInputTokens", 0)
-    read = used.get("cacheReadInputTokens")
-    return Usage(written, used.get("outputTokens"), read, used.get("costUSD"))
-
-
-def _failure(result: Json, problem: str, rejection: Json | None) -> Reason:
-    status = result.get("api_error_status")
-    if status == 401 or "/login" in problem:
-        cure = "Log in by running `claude`, or check the key, then send the prompt again."
-        return Reason(Code.CREDENTIAL_REQUIRED, f"{problem}\n{cure}")
-    # Paid extra usage goes on past a rejection, so that does not explain another status.
-    if status == 429 or (status is None and rejection):
-        return usage_limit(problem, (rejection or {}).get("resetsAt"))
-    return Reason(Code.ENGINE_ERROR, problem)
+def _latest_usage(call: Json, delta: Json) -> Json:
+    grown = {name: count for name, count in as_object(delta.get("usage")).items() if count}
+    return as_object(call.get("usage")) | grown
 
 
 def _say(block: Json, report: Report) -> None:

@@ -13,10 +13,15 @@ from trio_swarm.engines.base import (
 )
 
 _FLAGS = (
-    *("-p", "--verbose", "--include-partial-messages"),
+    *("-p", "--verbose", "--include-partial-messages", "--include-hook-events"),
     *("--input-format", "stream-json", "--output-format", "stream-json"),
     *("--permission-prompt-tool", "stdio"),
 )
+# A Stop hook's input names the transcript and lists the wake-ups. Echoed, it joins the output, and
+# unlike a hook that called back to us it needs no daemon to be running.
+_ECHO_STOP = {"hooks": {"Stop": [{"hooks": [{"type": "command", "command": "cat >&2"}]}]}}
+# It then says when it is idle, and writes its transcript before it prints a result.
+_HEADLESS_ENV = {"CLAUDE_CODE_EMIT_SESSION_STATE_EVENTS": "1", "CLAUDE_CODE_EAGER_FLUSH": "1"}
 _SESSION_FLAGS = ("--continue", "-c", "--resume", "-r", "--session-id", "--no-session-persistence")
 _PROVIDERS = {
     "bedrock": "CLAUDE_CODE_USE_BEDROCK",
@@ -32,7 +37,9 @@ _OF_A_PARENT = ("CLAUDECODE", "CLAUDE_CODE_ENTRYPOINT", "CLAUDE_CODE_SSE_PORT")
 
 
 def invoke(setup: Setup) -> Invocation:
-    return launch(setup, _FLAGS, {})
+    invocation = launch(setup, _FLAGS, _ECHO_STOP)
+    invocation.env.update(_HEADLESS_ENV)
+    return invocation
 
 
 def launch(setup: Setup, flags: Sequence[str], settings: Json) -> Invocation:

@@ -113,6 +113,12 @@ class Background(BaseEvent, frozen=True, kw_only=True, tag="background"):
     tasks: tuple[str, ...]
 
 
+class Wakeups(BaseEvent, frozen=True, kw_only=True, tag="wakeups"):
+    """The prompts that the engine has scheduled for itself, a title each."""
+
+    wakeups: tuple[str, ...]
+
+
 class Used(BaseEvent, frozen=True, kw_only=True, tag="usage"):
     """Tokens and cost since the previous such event."""
 
@@ -155,6 +161,7 @@ Event = (
     | RequestOpened
     | RequestClosed
     | Background
+    | Wakeups
     | Used
     | Notice
     | TurnEnded

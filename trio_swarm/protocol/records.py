@@ -101,6 +101,7 @@ class Agent(Struct, frozen=True, kw_only=True):
     attention: Reason | None = None
     awaited: dict[str, tuple[str, ...]] = {}
     work_began: str | None = None
+    wakeups: tuple[str, ...] = ()
 
 
 class Turn(Struct, frozen=True, kw_only=True):

@@ -1,4 +1,5 @@
 import json
+import shlex
 import shutil
 
 from tests.support.model import KEY
@@ -7,6 +8,7 @@ GATEWAY_PATH = ""
 OTHER_MODEL = ("other-model", "other-model")
 APPROVE, ESCAPE = ["Enter"], ["Escape"]
 NEW_CONVERSATION, EXIT = "/clear", "/exit"
+LOCAL_COMMAND = "/cost"
 
 
 def log_in(machine, url):
@@ -24,6 +26,15 @@ def accept_dialogs(machine, config_dir=None):
     answers = {"hasCompletedOnboarding": True}
     answers["projects"] = {str(machine.work): {"hasTrustDialogAccepted": True}}
     ((config_dir or machine.home) / ".claude.json").write_text(json.dumps(answers))
+
+
+def refuse_prompts(machine, word, reason):
+    script = machine.home / "refuse.sh"
+    script.write_text(f"grep -q {word} || exit 0; echo {shlex.quote(reason)} >&2; exit 2")
+    hook = [{"hooks": [{"type": "command", "command": f"sh {script}"}]}]
+    (machine.home / ".claude").mkdir(exist_ok=True)
+    settings = {"hooks": {"UserPromptSubmit": hook}}
+    (machine.home / ".claude" / "settings.json").write_text(json.dumps(settings))
 
 
 def write_file(path):

@@ -41,6 +41,7 @@ def release(change: Change, how: str) -> None:
     guest, conversation = change.seat.guest, change.ledger.conversation
     if guest is None:
         return
+    turns.set_background(change, ())
     turns.withdraw_requests(change)
     change.revise_launch(is_unconfirmed=False)
     turns.end_running(change, "interrupted", Reason(Code.INTERRUPTED, f"{guest} {how}."))

@@ -60,6 +60,7 @@ def conclude(change: Change, end: End) -> None:
     if end.how == "exited" and not end.status:
         discovery.finish_exit_command(change)
     discovery.release(change, "went with its pane")
+    turns.lose_wakeups(change)
     turns.withdraw_requests(change)
     if end.how == "exited" and end.status not in (None, 0, -1, -15, 129, 143) and not launch.ending:
         turns.end_running(change, "failed", Reason(Code.ENGINE_EXITED, _story(end)))

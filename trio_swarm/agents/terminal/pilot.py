@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from trio_swarm import config
 from trio_swarm.agents import turns
 from trio_swarm.agents.change import Change
-from trio_swarm.agents.dialogue import MISREADINGS
+from trio_swarm.agents.dialogue import MISREADINGS, Reader
 from trio_swarm.agents.terminal import signals
 from trio_swarm.engines.tui.base import Sight, Tui, TuiReport, View
 from trio_swarm.protocol.errors import Code
@@ -49,12 +49,12 @@ class Press:
 
 
 class Pilot:
-    def __init__(self, restore: config.Restore, now: float, read: signals.Reader) -> None:
+    def __init__(self, restore: config.Restore, now: float, read: Reader) -> None:
         self.deadline = math.inf
         """When to look again, though nothing has happened."""
         self._restore, self._read = restore, read
         self._now = self._began = self._steady_since = self._typed_at = now
-        self._appeared_at = self._cancelled_at = math.inf
+        self._appeared_at = self._cancelled_at = self._no_background_since = math.inf
         self._entered_at = -math.inf
         self._sight: Sight | None = None
         self._typed = self._screen_before = ""
@@ -86,9 +86,10 @@ class Pilot:
                 if press := self._follow_turn(change, tui, report, view, sight):
                     return press
             elif sight == "busy" and change.launch.ready and self._is_steady():
-                report.begin_own_turn()
-            if change.ledger.background:
-                self._has_passed(now, BACKGROUND_SECONDS)
+                is_explained = tui.is_busy_in_background and change.ledger.background
+                if not is_explained:
+                    report.begin_own_turn()
+            self._follow_background(change, tui, report, view)
             if self._may_be_left_over and sight == "drafting" and not change.ledger.running:
                 self._may_be_left_over = False
                 if keys := tui.keys_to_clear(view, self._typed):
@@ -169,7 +170,7 @@ class Pilot:
                 return self._enter_again(tui, view)
         elif sight in ("idle", "drafting"):
             if self._is_steady():
-                tui.went_idle(view, report)
+                self._end_idle_turn(change, tui, report, view)
         elif change.launch.cancelling and self._cancelled_at == math.inf:
             self._cancelled_at, self._may_be_left_over = self._now, True
             self._has_passed(self._now, CANCEL_SECONDS)
@@ -180,6 +181,28 @@ class Pilot:
         if not change.launch.cancelling:
             self._cancelled_at = math.inf
         return None
+
+    def _end_idle_turn(self, change: Change, tui: Tui, report: TuiReport, view: View) -> None:
+        assert change.ledger.running is not None
+        queued = change.queued(change.ledger.running.number)
+        tui.went_idle(view, report)
+        has_failed = not change.ledger.running and change.ledger.outcome == "failed"
+        if has_failed and queued.source not in ("terminal", "engine"):
+            # A prompt that a hook refuses is put back in the input, where it would block the queue.
+            self._typed, self._may_be_left_over = self._typed or queued.prompt, True
+
+    def _follow_background(self, change: Change, tui: Tui, report: TuiReport, view: View) -> None:
+        """End work that sent no signal, but give the turn that it may cause time to begin."""
+        if change.ledger.background:
+            self._has_passed(self._now, BACKGROUND_SECONDS)
+        if change.ledger.running or not (
+            change.ledger.background and tui.shows_no_background(view)
+        ):
+            self._no_background_since = math.inf
+            return
+        self._no_background_since = min(self._no_background_since, self._now)
+        if self._has_passed(max(self._no_background_since, self._steady_since), STEADY_SECONDS):
+            tui.forget_background(report)
 
     def _await_confirmation(self, change: Change, tui: Tui, view: View, sight: Sight) -> None:
         assert change.ledger.running is not None

@@ -2,13 +2,12 @@
 
 import contextlib
 from collections.abc import Iterator, Sequence
-from typing import Protocol
 
 from msgspec.structs import replace
 
 from trio_swarm.agents import turns
 from trio_swarm.agents.change import Change
-from trio_swarm.agents.dialogue import MISREADINGS, Recorder
+from trio_swarm.agents.dialogue import MISREADINGS, Reader, Recorder
 from trio_swarm.agents.memory import recalled, recast
 from trio_swarm.agents.stored import Launch
 from trio_swarm.engines.base import Json, Setup
@@ -23,10 +22,6 @@ UNCONFIRMED = Reason(
     "The prompt may have been typed, but the engine never confirmed it. It was not typed again.",
 )
 _MATCHED_CHARACTERS = 20
-
-
-class Reader(Protocol):
-    def __call__(self, path: str, *, from_end: bool = False) -> str | None: ...
 
 
 def open_launch(change: Change, kind: type[Tui], setup: Setup, token: str) -> None:
@@ -62,13 +57,6 @@ def catch_up(change: Change, read: Reader) -> None:
 
 
 class TuiRecorder(Recorder):
-    def __init__(self, change: Change, read: Reader | None = None) -> None:
-        super().__init__(change)
-        self._read = read
-
-    def read(self, path: str, *, from_end: bool = False) -> str | None:
-        return self._read(path, from_end=from_end) if self._read else None
-
     def conversation(self, conversation: str) -> None:
         change = self._change
         # What a person does in a program with no signals is never seen, and may all be in there.
@@ -81,14 +69,16 @@ class TuiRecorder(Recorder):
     def left_conversation(self) -> None:
         turns.set_conversation(self._change, None)
 
-    def prompted(self, text: str | None) -> None:
+    def prompted(self, text: str | None, *, may_be_own: bool = False) -> None:
         change, running = self._change, self._change.ledger.running
         if running and change.launch.is_unconfirmed:
             change.revise_launch(is_unconfirmed=False)
             if text is None or _is_taken_from(change.prompt_of(running.number), str(text)):
                 return
             turns.end_running(change, "interrupted", UNCONFIRMED)
-        if change.ledger.running is None:
+        if may_be_own:
+            self.begin_own_turn()
+        elif change.ledger.running is None:
             turns.start(change, turns.queue(change, str(text or ""), "terminal"))
         elif text:
             self.notice(f"Typed during the turn: {text}")

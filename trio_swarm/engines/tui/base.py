@@ -50,17 +50,17 @@ def unstyled(text: str) -> str:
 class TuiReport(Report, Protocol):
     """Requests are not reported: they follow from the sight `blocked`. Nor is readiness."""
 
-    def prompted(self, text: str | None) -> None:
-        """A prompt was submitted: the one we typed, or a person's. None if its text is unknown."""
+    def prompted(self, text: str | None, *, may_be_own: bool = False) -> None:
+        """A prompt was submitted: the one we typed, or a person's. None if its text is unknown.
+
+        With `may_be_own`, one that we did not type is the engine's, and not a person's.
+        """
 
     def resumed(self, conversation: str) -> None:
         """As `conversation`, for one that already has messages."""
 
     def left_conversation(self) -> None:
         """It is in a new one that has no id yet, or in one whose id is unknown."""
-
-    def read(self, path: str, *, from_end: bool = False) -> str | None:
-        """The start or the end of a file that a signal has pointed to."""
 
 
 class Tui(Struct, omit_defaults=True):
@@ -71,6 +71,8 @@ class Tui(Struct, omit_defaults=True):
     """As tmux names them, with spaces between."""
     warm_up: ClassVar[float] = 0
     """How long its first sight must hold, with no signal, before a paste would not be lost."""
+    is_busy_in_background: ClassVar[bool] = False
+    """Whether background work alone makes it look busy, so that only a signal begins a turn."""
 
     is_guest: bool = False
     """It was typed into a plain terminal, so it has none of our hooks."""
@@ -111,6 +113,13 @@ class Tui(Struct, omit_defaults=True):
     def went_idle(self, view: View, report: TuiReport) -> None:
         """It has been idle for a while, and no signal has ended the turn. End it, truthfully."""
         report.end_turn("interrupted")
+
+    def shows_no_background(self, view: View) -> bool:
+        """Whether its background work seems over. If that holds, `forget_background` is called."""
+        return False
+
+    def forget_background(self, report: TuiReport) -> None:
+        report.background([])
 
     def is_latest(self, view: View, prompt: str) -> bool | None:
         """Whether a guest has had no other prompt since this one. None if it does not show."""

@@ -1,7 +1,8 @@
 """Claude Code's own interface.
 
 Hooks say how a turn begins and ends, but none runs for Esc. The file that Claude keeps about each
-of its processes covers that, and is all there is for one that was typed into a terminal.
+of its processes covers that, and is all there is for one that was typed into a terminal. Its
+transcript says what no hook does: why a prompt never ran, whether a goal was met, what was used.
 """
 
 import os
@@ -9,17 +10,28 @@ import re
 from collections.abc import Sequence
 from typing import Self
 
-from trio_swarm.engines import claude_launch, claude_settings, titles
-from trio_swarm.engines.base import Invocation, Json, Setup, as_object, as_text, parsed
+from msgspec import field
+
+from trio_swarm.engines import (
+    claude_failures,
+    claude_launch,
+    claude_settings,
+    claude_transcript,
+    claude_wakeups,
+    titles,
+)
+from trio_swarm.engines.base import Invocation, Json, Setup, as_amount, as_object, as_text
+from trio_swarm.engines.claude_settings import object_in
 from trio_swarm.engines.tui.base import Sight, Tui, TuiReport, View, program_of, unstyled
-from trio_swarm.protocol.errors import Code
+from trio_swarm.engines.tui.claude_calls import Calls
 from trio_swarm.protocol.records import Reason
 
 _HOOKS = (
     *("SessionStart", "UserPromptSubmit", "PermissionRequest", "Stop", "StopFailure"),
-    *("PreToolUse", "PostToolUse", "PostToolUseFailure", "SessionEnd"),
+    *("PreToolUse", "PostToolUse", "PostToolUseFailure", "SubagentStop", "SessionEnd"),
 )
-_FAILURES = {"authentication_failed": Code.CREDENTIAL_REQUIRED, "rate_limit": Code.USAGE_LIMIT}
+_UNKNOWN_TASK = "A background task"
+_MATCHED_CHARACTERS = 30
 _NOT_INTERACTIVE = {"-p", "--print", "--version", "-v", "--help", "-h"}
 _SUBCOMMANDS = {"agents", "auth", "doctor", "install", "mcp", "plugin", "setup-token", "update"}
 _PASTE = re.compile(r"\[Pasted text #\d+[^\]]*\]")
@@ -30,6 +42,7 @@ _SUGGESTION = re.compile(r"(\x1b\[7m.)?(\x1b\[[0-9;]*m)*\x1b\[(0;)?2m.*")
 
 class ClaudeTui(Tui):
     name = "claude"
+    is_busy_in_background = True
 
     has_started: bool = False
     approval: str | None = None
@@ -38,8 +51,19 @@ class ClaudeTui(Tui):
     run: str | None = None
     """Claude's id for the prompt that it is working on. One typed meanwhile does not change it."""
     tasks: list[str] = []
+    """The ids of the background tasks that the latest Stop listed."""
     prompted_at: int | None = None
     prompted_in: str | None = None
+    transcript: str | None = None
+    background: dict[str, str] = {}
+    """Titles by id. A task stays until the turn that it causes begins."""
+    subagents: list[str] = []
+    """Those that have stirred since a turn last ended, and may have calls yet to be counted."""
+    subagent_failure: Reason | None = None
+    refused_at: str | None = None
+    """The time of the latest refusal by a hook that has been reported."""
+    calls: Calls = field(default_factory=Calls)
+    wakeups: claude_wakeups.Wakeups = field(default_factory=claude_wakeups.Wakeups)
 
     @classmethod
     def invoke(cls, setup: Setup) -> Invocation:
@@ -70,21 +94,19 @@ class ClaudeTui(Tui):
         return "C-c" if is_ours else None
 
     def hear(self, signal: Json, report: TuiReport) -> None:
-        hook, said = signal["hook_event_name"], signal.get("last_assistant_message")
-        if hook in ("SessionStart", "SessionEnd", "UserPromptSubmit"):
-            self._finish(report)
-        if not (hook.startswith("Session") or signal.get("agent_id")):
-            self._follow_run(as_text(signal.get("prompt_id") or "") or None, report)
-        self.reply = None
+        hook, subagent = signal["hook_event_name"], as_text(signal.get("agent_id") or "")
+        if subagent:
+            self._note_subagent(subagent)
+        else:
+            self._follow_run(hook, signal, report)
+        self.calls.follow(self.transcript, report, subagent)
         match hook:
             case "SessionStart":
                 self.has_started = True
                 is_old = signal.get("source") in ("resume", "fork")
                 (report.resumed if is_old else report.conversation)(signal["session_id"])
-            case "UserPromptSubmit" if str(signal.get("prompt")).startswith("<task-notification>"):
-                report.begin_own_turn()
             case "UserPromptSubmit":
-                report.prompted(signal.get("prompt"))
+                self._hear_prompt(signal.get("prompt"), report)
             case "PermissionRequest":
                 is_question = signal["tool_name"] == "AskUserQuestion"
                 title = titles.title(signal["tool_name"], signal["tool_input"])
@@ -94,79 +116,210 @@ class ClaudeTui(Tui):
                 title = titles.title(name, arguments)
                 report.tool_started(signal["tool_use_id"], name, title, arguments)
             case "PostToolUse" | "PostToolUseFailure":
-                output = _output(signal.get("tool_response") or signal.get("error"))
-                report.tool_ended(signal["tool_use_id"], hook == "PostToolUse", output)
+                self._hear_tool_result(signal, hook == "PostToolUse", report)
             case "Stop":
-                self._hear_stop(str(said or ""), signal.get("background_tasks") or [], report)
+                self._hear_stop(signal, report)
             case "StopFailure":
-                code = _FAILURES.get(str(signal.get("error")), Code.ENGINE_ERROR)
-                report.begin_own_turn()
-                report.end_turn("failed", Reason(code, str(said or signal.get("error"))))
-                self.run = None
+                self._hear_failure(signal, subagent, report)
 
-    def _follow_run(self, run: str | None, report: TuiReport) -> None:
-        """It may go on to the next prompt before it is ever seen idle."""
-        if run and self.run not in (None, run):
-            if self.reply is None:  # Only Esc ends a turn with no hook.
+    def _note_subagent(self, subagent: str) -> None:
+        if subagent not in self.subagents:
+            self.subagents.append(subagent)
+
+    def _follow_run(self, hook: str, signal: Json, report: TuiReport) -> None:
+        """End the turn before, since Claude may go on to the next before it is ever seen idle."""
+        is_of_session = hook.startswith("Session")
+        run = None if is_of_session else as_text(signal.get("prompt_id") or "") or None
+        is_next = bool(run) and self.run not in (None, run)
+        task = claude_transcript.notified_task(signal.get("prompt"))
+        if self.reply is not None and (is_next or is_of_session or hook == "UserPromptSubmit"):
+            self._finish(report, task)
+        elif is_next:
+            if task:
+                self._set_background([*self.background, task], report)
+            if not self._end_without_stop(report, run):  # Otherwise it was Esc.
                 report.end_turn("cancelled")
-            self._finish(report)
-        self.run = run
+        self.run, self.reply = self.run if is_of_session else run, None
+        self.transcript = as_text(signal.get("transcript_path") or "") or self.transcript
 
-    def _hear_stop(self, reply: str, tasks: list[object], report: TuiReport) -> None:
+    def _hear_prompt(self, prompt: str | None, report: TuiReport) -> None:
+        if task := claude_transcript.notified_task(prompt):
+            self._set_background([other for other in self.background if other != task], report)
+            report.begin_own_turn()
+        else:  # The hook does not say whether a person or a wake-up submitted it.
+            report.prompted(prompt, may_be_own=self.wakeups.has(str(prompt)))
+
+    def _hear_tool_result(self, signal: Json, is_ok: bool, report: TuiReport) -> None:
+        response = signal.get("tool_response")
+        report.tool_ended(signal["tool_use_id"], is_ok, _output(response or signal.get("error")))
+        if is_ok and (name := signal.get("tool_name")) in claude_wakeups.TOOLS:
+            self.wakeups.hear_tool(name, signal["tool_input"], as_object(response), report)
+
+    def _hear_stop(self, signal: Json, report: TuiReport) -> None:
         report.begin_own_turn()
-        report.text(reply)
-        self.reply = reply
-        self.tasks = [str(as_object(task).get("description", "task")) for task in tasks]
-        report.background(self.tasks)
-        if self.tasks:  # It stays busy for as long as a subagent runs.
-            self._finish(report)
+        self.reply = str(signal.get("last_assistant_message") or "")
+        report.text(self.reply)
+        running = {
+            str(task.get("id", at)): str(task.get("description", "task"))
+            for at, task in enumerate(map(as_object, signal.get("background_tasks") or []))
+            if not task.get("ambient")
+        }
+        self.tasks = list(running)
+        self.background = running | self.background
+        self._set_background(list(self.background), report)
+        self.wakeups.hear_stop(signal, report)
 
-    def _finish(self, report: TuiReport) -> None:
-        if self.reply is not None:
-            report.end_turn("done", result=self.reply)
-            self.run = None
-        self.reply = None
+    def _hear_failure(self, signal: Json, subagent: str, report: TuiReport) -> None:
+        problem = str(signal.get("last_assistant_message") or signal.get("error"))
+        failure = claude_failures.of_model(problem, signal.get("error"))
+        if subagent:  # The main conversation is told, and goes on.
+            self.subagent_failure = failure
+            report.notice(f"A subagent failed: {problem}")
+        else:
+            report.begin_own_turn()
+            self._end(report, failure)
+
+    def _set_background(self, tasks: Sequence[str], report: TuiReport) -> None:
+        self.background = {task: self.background.get(task, _UNKNOWN_TASK) for task in tasks}
+        report.background(list(self.background.values()))
+
+    def _rows(self, report: TuiReport) -> list[Json]:
+        text = report.read(self.transcript, from_end=True) if self.transcript else None
+        return claude_transcript.rows_in(text)
+
+    def _has_stored_end(self, report: TuiReport) -> bool:
+        turn = claude_transcript.turn_of(self._rows(report), self.run)
+        return any(map(claude_transcript.ends_turn, turn))
+
+    def _finish(self, report: TuiReport, notified: str | None = None) -> None:
+        """End a turn that had a Stop. `notified` is the task whose turn is beginning, if any."""
+        rows = self._rows(report)
+        turn = claude_transcript.turn_of(rows, self.run)
+        to_come = [notified] if notified else []
+        self._set_background(
+            self.tasks + claude_transcript.unreported_tasks(turn) + to_come, report
+        )
+        failure = None
+        if any(map(claude_transcript.ends_turn, turn)):  # Until then rows may be missing.
+            reply = claude_transcript.last_reply(turn)
+            goes_on = bool(self.background or self.wakeups.pending)
+            failure = (
+                claude_transcript.unmet_goal(rows, reply.get("uuid"), goes_on=goes_on)
+                or claude_transcript.hook_failure(turn)
+                or claude_transcript.cut_reply(reply)
+            )
+        self._end(report, failure, self.reply)
+
+    def _end_without_stop(self, report: TuiReport, next_run: str | None = None) -> bool:
+        """End a turn that a hook stopped, or that was a local command. False if it is neither."""
+        rows = self._rows(report)
+        turn = claude_transcript.turn_of(rows, self.run) if self.run else []
+        refusal = claude_transcript.last_refusal(turn or rows, next_run)
+        refused_at = str(refusal.get("timestamp", ""))
+        is_unasked = not claude_transcript.last_reply(turn)
+        if is_unasked and refused_at > (self.refused_at or self.calls.started or ""):
+            self.refused_at = refused_at
+            self._end(report, claude_failures.of_refusal(claude_transcript.refusal_words(refusal)))
+        elif failure := claude_transcript.hook_failure(turn):
+            self._end(report, failure)
+        elif is_unasked and (output := claude_transcript.command_output(turn)):
+            failure = claude_transcript.command_failure(output) or self.subagent_failure
+            self._end(report, failure, "")
+        else:
+            self.subagent_failure = None
+            return False
+        return True
+
+    def _end(self, report: TuiReport, failure: Reason | None, result: str | None = None) -> None:
+        for subagent in ("", *self.subagents):
+            self.calls.follow(self.transcript, report, subagent)
+        report.end_turn("failed" if failure else "done", failure, result)
+        self.run = self.reply = self.subagent_failure = None
+        self.subagents = []
 
     def see(self, view: View, report: TuiReport) -> Sight:
         session = _session(view)
         self.is_guest |= not self.has_started and _has_hooks_off(view)
+        self.calls.begin(session)
         if self.is_guest and session:
-            self.has_started = True
-            report.conversation(session["sessionId"])
-            if type(at := session.get("promptedAt")) is int and at != self.prompted_at:
-                self.prompted_at, self.prompted_in = at, as_text(session["sessionId"])
-                report.prompted(None)
+            self._see_guest(view, session, report)
+        self.calls.follow(self.transcript, report)
+        # It stays busy for as long as a subagent runs, so the transcript says when a turn is over.
+        if self.reply is not None and self._has_stored_end(report):
+            self._finish(report)
         status = session.get("status")
         if status == "busy" or (status is None and "esc to interrupt" in view.screen):
             return "busy"
-        if status in ("idle", "shell"):  # A task that is killed runs no hook.
-            report.background((self.tasks or ["A shell command"]) if status == "shell" else [])
+        if self.wakeups.pending and (now := as_amount(session.get("statusUpdatedAt"))):
+            self.wakeups.drop_due(now, report)
+        if status == "shell" and not self.background:
+            self.background = {"": "A shell command"}
+            self._set_background([""], report)
         if status == "waiting" and session.get("waitingFor") == "permission prompt":
             return "blocked"
         if status == "waiting":
             self.approval = None
-        self._finish(report)
         # The file may lag, or change in another version. Nothing is typed on its word alone.
         typed = _input(view)
         if status == "waiting" or (typed is None and _DIALOG.search(view.screen)):
+            if self.reply is not None:  # A dialog could keep it from ever being seen idle.
+                self._finish(report)
             return "blocked"
         if typed is None or not self.has_started:
             return "starting"
         return "drafting" if typed else "idle"
 
+    def _see_guest(self, view: View, session: Json, report: TuiReport) -> None:
+        self.has_started = True
+        report.conversation(session["sessionId"])
+        project = re.sub(r"[^A-Za-z0-9]", "-", str(session.get("cwd")))
+        self.transcript = f"{_folder(view)}/projects/{project}/{session['sessionId']}.jsonl"
+        if type(at := session.get("promptedAt")) is int and at != self.prompted_at:
+            self.prompted_at, self.prompted_in = at, as_text(session["sessionId"])
+            report.prompted(None)
+
+    def shows_no_background(self, view: View) -> bool:
+        return _session(view).get("status") == "idle"
+
+    def forget_background(self, report: TuiReport) -> None:
+        self._set_background([], report)
+
     def went_idle(self, view: View, report: TuiReport) -> None:
+        if self.reply is not None:
+            return self._finish(report)
+        if self._end_without_stop(report):
+            return None
         self.run = None
         if not self.is_guest or _input(view):  # An early Esc puts the prompt back.
             return report.end_turn("cancelled")
-        last = _last_stored_message(view)
+        return self._end_guests_turn(report)
+
+    def _end_guests_turn(self, report: TuiReport) -> None:
+        rows = self._rows(report)
+        if failure := claude_transcript.command_failure(claude_transcript.command_output(rows)):
+            return self._end(report, failure)
+        last = next((row for row in reversed(rows) if row.get("type") in ("user", "assistant")), {})
         message = as_object(last.get("message"))
         said = titles.text_of(message.get("content"))
         if last.get("isApiErrorMessage"):
-            return report.end_turn("failed", Reason(Code.ENGINE_ERROR, said))
+            return self._end(report, claude_failures.of_model(said, last.get("error")))
         if last.get("type") == "assistant" and message.get("stop_reason") == "end_turn":
             report.text(said)
-            return report.end_turn("done")
+            goes_on = bool(self.background)
+            unmet = claude_transcript.unmet_goal(rows, last.get("uuid"), goes_on=goes_on)
+            return self._end(report, unmet)
+        if last.get("type") == "assistant" and (cut := claude_transcript.cut_reply(last)):
+            return self._end(report, cut)
         return report.end_turn("cancelled" if "[Request interrupted" in said else "interrupted")
+
+    def complaint(self, view: View) -> str | None:
+        rows = claude_transcript.rows_in(view.read_end(self.transcript or ""))
+        if not (
+            failure := claude_transcript.command_failure(claude_transcript.command_output(rows))
+        ):
+            return None
+        start = failure.detail.split("\n")[0][:_MATCHED_CHARACTERS]
+        return next((line for line in reversed(view.screen.split("\n")) if start in line), None)
 
     def is_latest(self, view: View, prompt: str) -> bool | None:
         if not (session := _session(view)):
@@ -183,27 +336,12 @@ def _folder(view: View) -> str:
     return view.env.get("CLAUDE_CONFIG_DIR") or os.path.join(view.env.get("HOME", ""), ".claude")
 
 
-def _parsed(text: str | None) -> Json:
-    try:
-        return as_object(parsed(text or "{}"))
-    except ValueError:  # It is being written.
-        return {}
-
-
 def _has_hooks_off(view: View) -> bool:
-    return _parsed(view.read(f"{_folder(view)}/settings.json")).get("disableAllHooks") is True
-
-
-def _last_stored_message(view: View) -> Json:
-    session = _session(view)
-    project = re.sub(r"[^A-Za-z0-9]", "-", str(session.get("cwd")))
-    stored = view.read_end(f"{_folder(view)}/projects/{project}/{session.get('sessionId')}.jsonl")
-    entries = map(_parsed, reversed((stored or "").split("\n")))
-    return next((entry for entry in entries if entry.get("type") in ("user", "assistant")), {})
+    return object_in(view.read(f"{_folder(view)}/settings.json")).get("disableAllHooks") is True
 
 
 def _session(view: View) -> Json:
-    session = _parsed(view.read(f"{_folder(view)}/sessions/{view.pid}.json"))
+    session = object_in(view.read(f"{_folder(view)}/sessions/{view.pid}.json"))
     # A killed process leaves its file behind, for the next one with that pid.
     started = (view.read(f"/proc/{view.pid}/stat") or "").rpartition(")")[2].split()[19:20]
     return session if started in ([], [session.get("procStart")]) else {}

@@ -46,6 +46,9 @@ class Transcript:
             case "background":
                 tasks = "; ".join(event["tasks"])
                 screen.remark(f"· In the background: {tasks or 'nothing any more'}", output.DIM)
+            case "wakeups":
+                wakeups = "; ".join(event["wakeups"])
+                screen.remark(f"· Will wake itself: {wakeups or 'not any more'}", output.DIM)
             case "agent.state":
                 self._show_state(event)
             case "agent.removed":

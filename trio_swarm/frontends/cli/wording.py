@@ -52,6 +52,14 @@ def indented(text: str, prefix: str = "  ") -> str:
     return prefix + text.replace("\n", "\n" + prefix)
 
 
+def next_wakeup(agent: Json) -> str | None:
+    """Say what a resting agent has scheduled for itself. An older host does not say."""
+    wakeups = agent.get("wakeups")
+    if not wakeups or agent["phase"] in ("working", "queued", "blocked"):
+        return None
+    return f"Will wake itself: {'; '.join(wakeups)}"
+
+
 def asking(request: Json) -> str:
     verb = "Needs approval" if request["kind"] == "approval" else "Asks"
     return f"{verb}: {request['title']}"

@@ -28,6 +28,7 @@ def of_turn(agent: Agent, turn: Turn, unfinished: Sequence[Turn] = (), offset: i
     end, advice = offset + PAGE_CHARACTERS, []
     report |= {"error": turn.error and turn.error.detail, "result": (turn.result or "")[offset:end]}
     report |= {"start_of_result_is_missing": turn.result_truncated, "background": agent.background}
+    report |= {"will_wake_itself": agent.wakeups}
     report |= {"continued_by": turn.continued_by, "requests_denied_unanswered": turn.unanswered}
     if then := turn.continued_by:
         advice.append(

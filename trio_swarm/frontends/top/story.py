@@ -89,6 +89,9 @@ class Story:
             case "background":
                 tasks = "; ".join(event["tasks"]) or "nothing any more"
                 self._add("remark", f"· In the background: {tasks[:PIECE]}")
+            case "wakeups":
+                wakeups = "; ".join(event["wakeups"]) or "not any more"
+                self._add("remark", f"· Will wake itself: {wakeups[:PIECE]}")
             case "agent.state" if event["state"] in _STATES:
                 why = f": {event['reason']['detail']}" if event["reason"] else "."
                 self._add("remark", f"· The agent {_STATES[event['state']]}{why}", event["state"])

@@ -108,7 +108,7 @@ def _doing(row: Row) -> str:
     if request := row.request:
         count = len(row.agent["requests"])
         return f"({count}) " * (count > 1) + one_line(request["title"])
-    return one_line(row.why or row.agent["task"])
+    return one_line(row.why or wording.next_wakeup(row.agent) or row.agent["task"])
 
 
 def span(start: datetime, end: datetime) -> str:

@@ -90,7 +90,7 @@ def _urgency(agent: Json) -> int:
 
 
 def _row(agent: Json) -> list[str]:
-    doing = agent["task"]
+    doing = wording.next_wakeup(agent) or agent["task"]
     if requests := agent["requests"]:
         doing = f"({len(requests)}) " * (len(requests) > 1) + wording.asking(requests[0])
     elif agent["reason"]:
@@ -130,6 +130,7 @@ def show(args: Args) -> None:
             wording.why_queued(agent),
         ),
         "background": "\n".join(agent["background"]),
+        "wake-ups": "\n".join(agent.get("wakeups", ())),
         "terminal": agent["pid"]
         and agent["pane"]
         and f"pane {agent['pane']} on {agent['tmux_socket']}",

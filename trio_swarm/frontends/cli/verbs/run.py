@@ -179,8 +179,9 @@ def follow(client: BlockingClient, agent: Json, turn: str, after: int, args: Arg
         record = client.call_until_answered("turn.get", agent=agent["id"], turn=last["id"])
         output.print_json(with_whole_result(client, record))
         return output.EXIT_STATUS[last["status"]]
-    if not args.background:
-        watcher.refresh()
+    watcher.refresh()
+    if wakeup := wording.next_wakeup(watcher.agent):
+        output.hint(wakeup)
     if watcher.agent["background"]:
         output.hint(f"Background work goes on. `swarm logs -f {watcher.agent['name']}` follows it.")
     return output.EXIT_STATUS[last["status"]]

@@ -87,6 +87,8 @@ class Waiting:
             self._tell_once(agent, f"the engine gave only the end of {turn['id']}'s result.")
         outcome = wording.outcome(turn["id"], turn, turn["ended_at"])
         self.screen.remark(f"{agent['name']}: {outcome}", output.COLOURS.get(turn["status"]))
+        if wakeup := wording.next_wakeup(agent):
+            self._tell_once(agent, wakeup)
 
     def _tell_once(self, agent: Json, text: str) -> None:
         if (agent["name"], text) not in self._told:

@@ -42,6 +42,10 @@ export class Story {
         const tasks = event.tasks.join("; ") || "nothing any more";
         return this.#push({ kind: "remark", seq, text: `In the background: ${tasks}` });
       }
+      case "wakeups": {
+        const wakeups = event.wakeups.join("; ") || "not any more";
+        return this.#push({ kind: "remark", seq, text: `Will wake itself: ${wakeups}` });
+      }
       case "agent.state": {
         const why = event.reason ? `: ${event.reason.detail}` : ".";
         const text = `The agent ${STATES[event.state]}${why}`;
