@@ -181,7 +181,7 @@ def test_an_agent_cannot_hand_out_more_than_it_has_nor_start_children_without_en
     attempts = {
         "run -n heir": "heir",
         "run --permissions all": "cannot grant `all`",
-        "run -- --dangerously-skip-permissions": "cannot give an engine arguments",
+        "run -- --allowedTools=Bash": "cannot give an engine arguments",
         "run -C .. --permissions edits": "cannot grant `edits` in",
         "run -e shell": "cannot start a shell",
         "set a --permissions all": "cannot grant `all`",
