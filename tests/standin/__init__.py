@@ -17,8 +17,9 @@ OpenAI Responses, OpenAI chat completions and Gemini. The newest user message is
     CUT: <text>           stream that text, and close with no finish reason
     LIMIT: <text>         stream that text, and stop at the output limit
     UNSAFE: <text>        stream that text, and stop for safety
+    LOOP: <command>       call the shell tool again after each result, without end
     EMPTY                 end the stream with no text and no finish reason
     anything else         answer "ECHO: <message>"
 
-The last four directives must begin the message. They hold when the engine asks the model to go on.
+The last five directives must begin the message. They hold when the engine asks the model to go on.
 """

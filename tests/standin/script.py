@@ -67,9 +67,12 @@ def spoken(role, content):
 
 def decide(history, tools, shell):
     """`shell` makes the call that runs a command. A malformed directive raises ValueError."""
+    said = [message.text for message in history if message.role == "user"]
+    if tools and said and said[-1].startswith("LOOP: "):
+        # Each call differs, because some engines stop a model that repeats itself.
+        return shell(f"{said[-1].removeprefix('LOOP: ')} # {len(history)}", tools)
     if history and history[-1].role == "tool":
         return _words(f"RESULT: {history[-1].text}")
-    said = [message.text for message in history if message.role == "user"]
     if not tools and said and (verdict := _VERDICT.search(said[-1])):
         ruling = {"ok": verdict[1] == "met", "impossible": verdict[1] == "impossible"}
         return Say([json.dumps(ruling | {"reason": f"scripted {verdict[1]}"})])

@@ -10,7 +10,7 @@ import msgspec
 import trio
 from msgspec.structs import replace
 
-from trio_swarm.agents import aftermath
+from trio_swarm.agents import aftermath, costs
 from trio_swarm.agents.change import Change
 from trio_swarm.agents.ledger import Ledger, describe, turn_id
 from trio_swarm.agents.lifecycle import Lifecycle
@@ -18,7 +18,7 @@ from trio_swarm.agents.store import Store
 from trio_swarm.agents.stored import CONTINUATIONS, Spec
 from trio_swarm.protocol import codec, events, limits, records
 from trio_swarm.protocol.errors import Code, SwarmError
-from trio_swarm.system import clock, files
+from trio_swarm.system import clock, files, prices
 
 logger = logging.getLogger(__name__)
 
@@ -177,6 +177,8 @@ class Agent:
         return numbers
 
     async def _commit(self, change: Change) -> None:
+        models = costs.models_to_price(change)
+        costs.complete(change, {model: await prices.look_up(model) for model in models})
         logged, commit = change.finish()
         if commit is None:
             self.ledger = change.ledger

@@ -2,7 +2,7 @@
 
 import copy
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import Any, Protocol
 
@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from trio_swarm.agents.ledger import Ledger, describe, revise, turn_id
 from trio_swarm.agents.stored import FORMAT, Commit, Launch, Seat, Spec
 from trio_swarm.protocol import events, limits
-from trio_swarm.protocol.records import Agent, Reason, State
+from trio_swarm.protocol.records import Agent, Reason, State, Usage
 
 _OUTPUT = (events.Text, events.Thought, events.ToolStarted, events.ToolOutput, events.ToolEnded)
 # A power cut may lose the latest of these without making anything that was reported untrue.
@@ -73,6 +73,23 @@ class Change:
         self.running_turn = _running_turn(self.ledger)
         self.spec = revise(self.spec, event)
         self.needs_sync |= not isinstance(event, _NEED_NO_SYNC)
+
+    @property
+    def added(self) -> Sequence[events.Event]:
+        return self._events
+
+    def add_cost(self, place: int, cost: Usage) -> None:
+        """Add to the `usage` event at that place in `added`, and to every sum that has it."""
+        used, ledger = self._events[place], self.ledger
+        assert isinstance(used, events.Used)
+        self._events[place] = replace(used, usage=used.usage + cost)
+        ledger.usage += cost
+        ledger.days_usage += cost
+        if ledger.running and self.running_turn == used.turn:
+            ledger.running = replace(ledger.running, usage=ledger.running.usage + cost)
+        for later, event in enumerate(self._events[place:], place):
+            if isinstance(event, events.TurnEnded) and event.turn == used.turn:
+                self._events[later] = replace(event, usage=event.usage + cost)
 
     def say(self, kind: Words, turn: str | None, text: str) -> None:
         """Chunks that arrive together are joined, so that a flood makes few events."""
@@ -163,7 +180,9 @@ class Change:
         launch_changed = self.ledger.launch != self._before.launch
         seat = self.seat if self.seat != self._before.seat else None
         limit = (self.ledger.limit,) if self.ledger.limit != self._before.limit else None
-        if not (self._events or launch_changed or seat or limit):
+        gap = self.ledger.unmeasured
+        unmeasured = (gap,) if gap != self._before.unmeasured else None
+        if not (self._events or launch_changed or seat or limit or unmeasured):
             return [], None
         is_first = self._before.seq == 0
         return self._events, Commit(
@@ -174,6 +193,7 @@ class Change:
             allowed=self.ledger.allowed if self.ledger.allowed != self._before.allowed else None,
             seat=seat,
             limit=limit,
+            unmeasured=unmeasured,
             frames=tuple(self._frames),
             spec=self.spec if is_first or self.spec != self._spec_before else None,
             format=FORMAT if is_first else None,

@@ -21,6 +21,7 @@ from trio_swarm.agents.stored import (
     Running,
     Seat,
     Spec,
+    Unmeasured,
     UsageLimit,
 )
 from trio_swarm.protocol import events
@@ -79,6 +80,7 @@ class Ledger(Struct, kw_only=True, omit_defaults=True):
     day: date | None = None
     days_usage: Usage = Usage()
     limit: UsageLimit | None = None
+    unmeasured: Unmeasured | None = None
     offset: int = 0
     launch: Launch | None = None
     seat: Seat = Seat()
@@ -247,6 +249,8 @@ class Ledger(Struct, kw_only=True, omit_defaults=True):
         self.seat = commit.seat or self.seat
         if commit.limit is not None:
             (self.limit,) = commit.limit
+        if commit.unmeasured is not None:
+            (self.unmeasured,) = commit.unmeasured
         if commit.launch is not None:
             (self.launch,) = commit.launch
 

@@ -90,6 +90,10 @@ class Launch(Struct, frozen=True, omit_defaults=True):
     ending: Ending | None = None
     failure: Reason | None = None
     """Why the handshake was refused, or why the running turn is being given up."""
+    estimated_usd: float = 0.0
+    """The estimates that the engine's next report of a cost alone will replace."""
+    priced_turn: str | None = None
+    """The latest turn in which it made such a report."""
 
 
 class Seat(Struct, frozen=True, omit_defaults=True):
@@ -124,6 +128,16 @@ class UsageLimit(Struct, frozen=True):
     times: int
 
 
+class Unmeasured(Struct, frozen=True):
+    """What a cap would have needed to count the latest turn."""
+
+    lacks: Literal["price", "usage"]
+    model: str | None = None
+    """The one that has no known price."""
+    chosen_model: str | None = None
+    """What the spec named at the time. Another may have a price."""
+
+
 class Failure(Struct, frozen=True):
     turn: str
     status: Literal["failed", "interrupted"]
@@ -147,6 +161,7 @@ class Commit(Struct, frozen=True, omit_defaults=True, tag_field="type", tag="com
     """In the first commit and whenever it changes, so that the log alone makes the agent."""
     format: int | None = None
     """In the first commit."""
+    unmeasured: tuple[Unmeasured | None] | None = None
 
 
 class Running(Struct, frozen=True):

@@ -73,7 +73,9 @@ def end_running(
     if launch.failure is not None:
         status, error = "failed", launch.failure
     elif status != "done" and (launch.cancelling or launch.ending == "stop"):
-        status, error = "cancelled", launch.cancelled_for
+        error = launch.cancelled_for
+        # Nobody chose to call off a turn that a cap has stopped.
+        status = "failed" if error and error.code == Code.SPEND_CAP else "cancelled"
     if not change.ledger.background:  # A background subagent may still be waiting for its answer.
         withdraw_requests(change)
     result = reply_so_far(change) if result is None else result

@@ -116,7 +116,10 @@ class Report(Protocol):
         """Where an absolute path leads now, with every link followed. It need not exist."""
 
     def usage(self, usage: Usage, model: str | None = None) -> None:
-        """What was used since the last report. Report each call of the model, so that caps hold."""
+        """What was used since the last report. Report each call of the model, so that caps hold.
+
+        Tokens with no cost are priced by `model`. A cost with no tokens replaces those estimates.
+        """
 
     def background(self, tasks: Sequence[str]) -> None:
         """All the work that goes on outside turns, a title each."""
@@ -157,6 +160,8 @@ class Dialogue(Struct, omit_defaults=True):
     keeps_failed_prompts: ClassVar[bool] = False
     """Whether a prompt that the model never answered is known to stay in the conversation."""
     exits_zero_on_sigterm: ClassVar[bool] = False
+    prices_its_turns: ClassVar[bool] = False
+    """Whether a cost always follows the tokens that it reports, by the end of the turn."""
 
     @classmethod
     def open(cls, setup: Setup, report: Report) -> Self:

@@ -32,6 +32,7 @@ _QUIET = {"keep_alive", "tool_progress", "tool_use_summary", "auth_status", "con
 class Claude(Dialogue):
     protocol = "claude"
     keeps_failed_prompts = True
+    prices_its_turns = True
 
     is_ready: bool = False
     command: str | None = None

@@ -33,14 +33,18 @@ class Usage(Struct, frozen=True):
     output_tokens: int | None = None
     cached_tokens: int | None = None
     cost_usd: float | None = None
+    estimated_usd: float | None = None
+    """The part of `cost_usd` that was worked out from tokens, and not reported by the engine."""
 
     def __add__(self, other: "Usage") -> "Usage":
         cost = _sum(self.cost_usd, other.cost_usd)
+        estimated = _sum(self.estimated_usd, other.estimated_usd)
         return Usage(
             _sum(self.input_tokens, other.input_tokens),
             _sum(self.output_tokens, other.output_tokens),
             _sum(self.cached_tokens, other.cached_tokens),
             None if cost is None else round(cost, 10),
+            round(estimated or 0, 10) or None,
         )
 
 

@@ -33,6 +33,39 @@ def daily_cap(today: Usage, limits: Limits, now: datetime) -> Reason | None:
     return Reason(Code.SPEND_CAP, f"{reached} {cure}", midnight.astimezone().astimezone(now.tzinfo))
 
 
+def unenforceable(spec: Spec, ledger: Ledger, limits: Limits) -> Reason | None:
+    """Why a cap cannot be applied to this agent, if the engine's reports are not enough for it."""
+    gap, name = ledger.unmeasured, spec.name
+    again = f"`swarm resume {name}` tries again."
+    if gap and gap.lacks == "usage" and (spec.max_usd or spec.max_tokens):
+        silent = "Its engine reports no usage, so its cap cannot be applied."
+        cure = f"To go on without one: swarm set {name} --max-usd none --max-tokens none"
+        return Reason(Code.SPEND_CAP, f"{silent} {cure}\n{again}")
+    if gap is None or gap.lacks != "price" or gap.chosen_model != spec.model:
+        return None
+    has_dollar_cap = spec.max_usd or limits.max_agent_usd or limits.max_daily_usd
+    has_token_cap = spec.max_tokens or limits.max_agent_tokens or limits.max_daily_tokens
+    if has_token_cap or not has_dollar_cap:
+        return None
+    unknown = f"Its engine reports no cost and no price is known for {gap.model or 'its model'}"
+    cure = f"Cap its tokens instead: swarm set {name} --max-tokens N"
+    return Reason(Code.SPEND_CAP, f"{unknown}, so a dollar cap cannot be applied. {cure}\n{again}")
+
+
+def stop_at_cap(change: Change, cap: Reason) -> None:
+    """End the running turn or, with none, the background work. The queue stays."""
+    launch = change.ledger.launch
+    if launch is None or launch.cancelling or launch.ending:
+        return
+    if change.ledger.running:
+        stopped = f"It was stopped at a spend cap, and may be partly done. {cap.detail}"
+        change.revise_launch(cancelled_for=Reason(Code.SPEND_CAP, stopped))
+        dialogue.cancel(change)
+    elif change.ledger.background and launch.token is None:
+        change.notice(f"Stopping its background work at a spend cap. {cap.detail}")
+        dialogue.cancel(change)
+
+
 def usage_limit(limit: UsageLimit) -> Reason:
     when = f"{limit.until.astimezone():%a %d %b %H:%M %Z}"
     then = f"Trying again at {when}" if limit.is_guess else f"It goes on by itself at {when}"
@@ -79,7 +112,8 @@ def deny_overdue(change: Change, limits: Limits) -> None:
 def _excess(used: Usage, dollars: float | None, tokens: int | None) -> tuple[str, str] | None:
     """The unit of a cap that has been reached, and the amounts in words."""
     if dollars is not None and (used.cost_usd or 0) >= dollars:
-        return "usd", f"${used.cost_usd:g} of its ${dollars:g}"
+        about = "an estimated " if used.estimated_usd else ""
+        return "usd", f"{about}${used.cost_usd:g} of its ${dollars:g}"
     counted = (used.input_tokens or 0) + (used.output_tokens or 0)
     if tokens is not None and counted >= tokens:
         return "tokens", f"{counted:,} of its {tokens:,} tokens"

@@ -1,7 +1,8 @@
 """The one task that applies the limits.
 
 An agent's own task asks `may_start` before each turn, and the answer never waits for this task.
-What this task adds is the record: it sets and lifts holds, and denies overdue requests.
+What this task adds is the record: it sets and lifts holds, stops a turn that has passed a cap, and
+denies overdue requests.
 """
 
 import contextlib
@@ -11,6 +12,7 @@ from collections.abc import Iterator
 from datetime import date
 
 import trio
+from msgspec.structs import astuple
 
 from trio_swarm.agents.agent import Agent
 from trio_swarm.agents.roster import Roster
@@ -28,9 +30,11 @@ logger = logging.getLogger(__name__)
 
 # While something waits: the settings may be edited, and Trio's clock stops during a suspend.
 LOOK_SECONDS = 5
+# While a turn that has passed a cap waits for a new daemon to read the rest of its output.
+_PROBE_SECONDS = 0.25
 _NEWS = (
     *(events.Updated, events.StateChanged, events.Removed),
-    *(events.TurnQueued, events.TurnStarted, events.TurnEnded),
+    *(events.TurnQueued, events.TurnStarted, events.TurnEnded, events.Used),
 )
 
 
@@ -46,6 +50,8 @@ class Warden:
         self._to_review: dict[Agent, None] = {}
         self._reviewing = trio.Lock()
         self._unwritten: set[Agent] = set()
+        self._spending_in_background: set[Agent] = set()
+        """Those that have reported usage outside any turn since their last review."""
         self._conditions: object = None
         self._look_at = math.inf
         self._news = trio.Event()
@@ -87,6 +93,9 @@ class Warden:
                 limits = self._settings.current().limits
                 why = self._classify(agent, limits)
                 if agent.is_probed:
+                    if cap := self._why_stop(agent, limits):
+                        holds.stop_at_cap(change, cap)
+                    self._spending_in_background.discard(agent)
                     holds.deny_overdue(change, limits)
                     holds.settle(change, why, has_place=self.may_start(agent))
         except trio.Cancelled:  # The client that asked has gone.
@@ -104,7 +113,9 @@ class Warden:
             agent.poke()
 
     async def try_now(self, agent: Agent) -> None:
-        """Forget its account's usage limit. Raises if a cap would still hold it."""
+        """Forget its account's usage limit, and what its reports lacked. Raises if still held."""
+        async with agent.change() as change:
+            change.ledger.unmeasured = None
         for witness in self._accounts.witnesses(agent, clock.now()):
             async with witness.change() as change:
                 change.ledger.limit = None
@@ -127,6 +138,8 @@ class Warden:
             self._gate.end_wait(waiter.id, awaited.id)
 
     def _hear(self, agent: Agent, logged: list[events.Event], lines: list[bytes]) -> None:
+        if agent.ledger.background and any(map(_spends_outside_a_turn, logged)):
+            self._spending_in_background.add(agent)
         if any(isinstance(event, _NEWS) for event in logged):
             self._note(agent)
 
@@ -145,10 +158,13 @@ class Warden:
         ledger, why = agent.ledger, self._why_held(agent, limits)
         if agent.is_removed or not (ledger.is_active or ledger.is_rationed):
             self._busy.discard(agent)
+            self._spending_in_background.discard(agent)
             self._gate.forget(agent.id)
             return why
         self._busy.add(agent)
         self._gate.note(agent.spec, ledger, is_held=why is not None)
+        if not agent.is_probed and self._why_stop(agent, limits):
+            self._look_within(_PROBE_SECONDS)
         denial = holds.denial_due(agent.spec, ledger, limits)
         if denial or (ledger.queue and not ledger.running and ledger.state != "detached"):
             due = why.resets_at if why else denial
@@ -172,7 +188,8 @@ class Warden:
                 why, ledger = self._classify(agent, limits), agent.ledger
                 denial = holds.denial_due(agent.spec, ledger, limits)
                 is_stale = why != (ledger.reason if ledger.is_rationed else None)
-                if is_stale or (denial and denial <= now) or agent in self._unwritten:
+                is_due = (denial and denial <= now) or self._why_stop(agent, limits)
+                if is_stale or is_due or agent in self._unwritten:
                     self._ask_review(agent)
         agents = self._roster.agents
         stuck = [id_ for id_ in self._gate.admitted if agents[id_].trouble]
@@ -188,16 +205,38 @@ class Warden:
         self._look_within(LOOK_SECONDS)
 
     def _why_held(self, agent: Agent, limits: Limits) -> Reason | None:
-        """A running turn is never stopped, and an agent with no queue has nothing to hold back."""
+        """A hold begins between turns. An agent with no queue has only its own cap to show."""
         if agent.ledger.running or agent.ledger.is_plain_terminal(agent.spec):
             return None
-        why = holds.own_cap(agent.spec, agent.ledger, limits)
+        why = self._own_hold(agent, limits)
         if why or not agent.ledger.queue or agent.spec.engine == "shell":
             return why
         now = clock.now()
         if limit := self._accounts.limit_on(agent, now):
             return holds.usage_limit(limit)
         return holds.daily_cap(self._spending.on(_today()), limits, now)
+
+    def _why_stop(self, agent: Agent, limits: Limits) -> Reason | None:
+        """The cap that its work has passed. Work that has used nothing, as a script, goes on."""
+        ledger, launch = agent.ledger, agent.ledger.launch
+        if launch is None or launch.cancelling or ledger.is_plain_terminal(agent.spec):
+            return None
+        if ledger.running:
+            is_spending = any(astuple(ledger.running.usage))
+        else:
+            is_spending = agent in self._spending_in_background
+        if not is_spending:
+            return None
+        daily_cap = holds.daily_cap(self._spending.on(_today()), limits, clock.now())
+        return self._own_hold(agent, limits) or daily_cap
+
+    def _own_hold(self, agent: Agent, limits: Limits) -> Reason | None:
+        spec, ledger = agent.spec, agent.ledger
+        return holds.own_cap(spec, ledger, limits) or holds.unenforceable(spec, ledger, limits)
+
+
+def _spends_outside_a_turn(event: events.Event) -> bool:
+    return isinstance(event, events.Used) and event.turn is None and any(astuple(event.usage))
 
 
 def _today() -> date:

@@ -25,8 +25,14 @@ def between(start: str | None, end: str | None = None) -> str:
 
 
 def cost(usage: Json) -> str:
-    dollars = usage["cost_usd"]
-    return "" if dollars is None else f"${dollars:.4f}" if 0 < dollars < 0.1 else f"${dollars:.2f}"
+    if (dollars := usage["cost_usd"]) is None:
+        return ""
+    return f"{estimate_mark(usage)}${dollars:.{4 if 0 < dollars < 0.1 else 2}f}"
+
+
+def estimate_mark(usage: Json) -> str:
+    """What goes before a cost of which some part was estimated from tokens."""
+    return "~" if usage.get("estimated_usd") else ""
 
 
 def spending(usage: Json) -> str:

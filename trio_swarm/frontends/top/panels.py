@@ -29,7 +29,7 @@ def summary(board: Board, width: int) -> Strip:
         (ranks[Rank.WORKING], f"{ranks[Rank.WORKING]} working", "cyan"),
         (ranks[Rank.WAITING], f"{ranks[Rank.WAITING]} waiting", "dim"),
         (len(rows), wording.counted(len(rows), "agent"), "dim"),
-        (spent, table.dollars(spent), "dim"),
+        (spent, table.dollars(*(row.agent["usage"] for row in rows)), "dim"),
     )
     left = lines.line((" swarm", "bold"), *((f"   {text}", s) for n, text, s in counts if n))
     narrowed = wording.joined(
@@ -76,7 +76,7 @@ def heading(row: Row, memory: int | None, width: int, *, is_scrolled: bool) -> S
         *(agent["engine"], agent["model"], agent["state"]),
         folder if len(folder) <= 28 else "…" + folder[-27:],
         agent["branch"],
-        table.dollars(agent["usage"]["cost_usd"]),
+        table.dollars(agent["usage"]),
         agent["pid"] and table.size(memory),
     )
     end = lines.line((" more below: PgDn " * is_scrolled, "magenta"), ("─", "dim"))

@@ -6,6 +6,7 @@ from datetime import datetime
 from rich.cells import cell_len
 from textual.strip import Strip
 
+from trio_swarm.client.blocking import Json
 from trio_swarm.frontends.cli import wording
 from trio_swarm.frontends.cli.output import one_line
 from trio_swarm.frontends.top import lines
@@ -62,7 +63,7 @@ class Table:
             "PROJECT": (row.project, quiet),
             "BRANCH": (row.agent["branch"] or "", "dim"),
             "TIME": (span(datetime.fromisoformat(row.agent["active_at"]), now), "dim"),
-            "COST": (dollars(row.agent["usage"]["cost_usd"]), "dim"),
+            "COST": (dollars(row.agent["usage"]), "dim"),
             "MEM": (size(memory.get(row.key)) if row.agent["pid"] else "", "dim"),
         }
         spans = [(f" {mark} ", colour)]
@@ -116,10 +117,14 @@ def span(start: datetime, end: datetime) -> str:
     return f"{int(seconds)}s" if seconds < 10 else wording.duration(seconds)
 
 
-def dollars(amount: float | None) -> str:
-    if amount is None:
+def dollars(*usages: Json) -> str:
+    """Their cost together, in six cells if it is below $10,000."""
+    if not (known := [usage for usage in usages if usage["cost_usd"] is not None]):
         return ""
-    return "<$0.01" if 0 < amount < 0.005 else f"${amount:.{2 if amount < 99.995 else 0}f}"
+    amount, mark = sum(usage["cost_usd"] for usage in known), max(map(wording.estimate_mark, known))
+    if 0 < amount < 0.005:
+        return f"{mark}$0.00" if mark else "<$0.01"
+    return f"{mark}${amount:.{2 if amount < (9.995 if mark else 99.995) else 0}f}"
 
 
 def size(bytes_: int | None) -> str:

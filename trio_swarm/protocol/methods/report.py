@@ -34,6 +34,7 @@ class Digest(Struct, kw_only=True):
     counts: dict[str, int]
     usage: Usage
     unpriced: int
+    removed: int = 0
     runs: list[Run]
     agents: list[Agent]
     unmerged: list[Unmerged] = []

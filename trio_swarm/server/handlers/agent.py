@@ -11,7 +11,7 @@ from trio_swarm.agents.stored import OWN_LIMITS
 from trio_swarm.protocol import methods, records
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.server.call import Call, handler
-from trio_swarm.server.handlers import worktree
+from trio_swarm.server.handlers import report, worktree
 from trio_swarm.server.handlers.turn import number_of
 from trio_swarm.system import files
 from trio_swarm.worktrees import preparing, scripts
@@ -138,7 +138,7 @@ async def remove(call: Call, asked: methods.Remove) -> methods.RemovedAgent:
     if agent.ledger.launch is not None or agent.spec.worktree:
         call.step_aside()
     await trio.to_thread.run_sync(call.roster.former_names.add, agent.spec.name, agent.id)
-    await membership.remove(call.roster, agent, force=asked.force, release=removal.release)
+    await report.remove_keeping_figures(call, agent, force=asked.force, release=removal.release)
     return methods.RemovedAgent(agent.id, removal.saved, removal.kept)
 
 

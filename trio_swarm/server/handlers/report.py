@@ -1,4 +1,6 @@
+import contextlib
 import itertools
+import logging
 from collections import Counter
 from collections.abc import AsyncIterator
 from datetime import datetime, timedelta
@@ -6,15 +8,18 @@ from datetime import datetime, timedelta
 import trio
 from msgspec.structs import replace
 
-from trio_swarm.agents import search
+from trio_swarm.agents import membership, search
 from trio_swarm.agents.agent import Agent
 from trio_swarm.agents.ledger import turn_number
 from trio_swarm.protocol import events, limits, methods
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.protocol.records import Problem, Turn, Usage
+from trio_swarm.rationing import removed
 from trio_swarm.server.call import Call, handler
 from trio_swarm.server.handlers import worktree
 from trio_swarm.system import clock
+
+logger = logging.getLogger(__name__)
 
 _LINE_CHARACTERS = 200
 
@@ -25,17 +30,25 @@ async def digest(call: Call, asked: methods.ReadDigest) -> methods.Digest:
     call.step_aside()
     agents = await call.agents(asked.scope)
     briefs: list[methods.Brief] = []
-    problems, unpriced = call.services.problems(), 0
+    figures: list[removed.Figures] = []
+    problems = call.services.problems()
     for agent in (agent for agent in agents if agent.ledger.active_at >= since):
         try:
             async for turn in _ended_turns(agent, since):
                 briefs.append(_brief(agent, turn))
-                unpriced += _lacks_cost(agent, turn)
+                figures.append(_figures(agent, turn))
         except (SwarmError, OSError) as error:
             problems += _unread(agent, error)
     # If some must be left out, it is those that went well.
     kept = sorted(briefs, key=lambda brief: (brief.status != "done", brief.ended_at))
     ids = {agent.id for agent in agents}
+    living = {removed.file_name(agent.spec) for agent in (*agents, *call.roster.agents.values())}
+    try:
+        folder = call.roster.context.places.removed
+        gone = await trio.to_thread.run_sync(removed.read, folder, since, living)
+    except OSError as error:
+        gone = []
+        problems.append(Problem(Code.SYSTEM_ERROR, f"Removed agents are not counted: {error}"))
     runs = [
         run
         for entry in jobs.book.entries.values()
@@ -43,15 +56,28 @@ async def digest(call: Call, asked: methods.ReadDigest) -> methods.Digest:
         if run.ended_at and run.ended_at >= since and (asked.scope is None or run.agent in ids)
         if run.turn is None or run.agent not in call.roster.agents
     ]
+    runs.sort(key=lambda run: run.due_at)
+    # A job's run is counted as a run, also once its agent is gone.
+    in_runs = {(removed.mask(run.agent), run.turn) for run in runs[-limits.PAGE_COUNT :]}
+    of_removed = [
+        (turn, (agent.agent, turn.turn) in in_runs)
+        for agent in gone
+        if asked.scope is None or agent.scope in (None, asked.scope)
+        for turn in agent.turns
+        if turn.ended_at >= since
+    ]
+    counted = [*figures, *(turn for turn, is_run in of_removed if not is_run)]
+    figures += [turn for turn, _ in of_removed]
     news = [agent for agent in agents if _is_news(agent, since)]
     return methods.Digest(
         since=since,
         turns=sorted(kept[-limits.PAGE_COUNT :], key=lambda brief: brief.ended_at),
         more=max(len(briefs), len(runs)) > limits.PAGE_COUNT,
-        counts=Counter(brief.status for brief in briefs if not brief.continued_by),
-        usage=sum((brief.usage for brief in briefs), Usage()),
-        unpriced=unpriced,
-        runs=sorted(runs, key=lambda run: run.due_at)[-limits.PAGE_COUNT :],
+        counts=Counter(turn.status for turn in counted if not turn.is_continued),
+        usage=sum((turn.usage for turn in figures), Usage()),
+        unpriced=sum(turn.lacks_cost for turn in figures),
+        removed=sum(not turn.is_continued for turn, _ in of_removed),
+        runs=runs[-limits.PAGE_COUNT :],
         agents=[agent.describe() for agent in news],
         unmerged=await worktree.unmerged(news, problems),
         problems=problems,
@@ -79,6 +105,38 @@ async def find(call: Call, asked: methods.Search) -> methods.Matches:
     return methods.Matches(found[: asked.limit], len(found) > asked.limit, problems)
 
 
+async def remove_keeping_figures(
+    call: Call, agent: Agent, *, force: bool, release: membership.Release
+) -> None:
+    """Remove an agent, and store what later digests count of it before its log goes."""
+    turns: list[removed.Figures] = []
+    is_stored = False
+
+    async def store() -> None:
+        folder = call.roster.context.places.removed
+        await trio.to_thread.run_sync(removed.keep, folder, agent.spec, turns, clock.now())
+
+    async def release_and_count(id_: str) -> None:
+        nonlocal is_stored
+        await release(id_)
+        try:
+            async for turn in _ended_turns(agent, clock.now() - removed.KEPT_FOR):
+                turns.append(_figures(agent, turn))
+        except (SwarmError, OSError) as error:
+            logger.warning("%s: not all its turns stay counted: %s", id_, error)
+        with contextlib.suppress(OSError):
+            await store()
+            is_stored = True
+
+    with trio.CancelScope(shield=True):
+        await membership.remove(call.roster, agent, force=force, release=release_and_count)
+        if not is_stored:  # The disk may have been full until now.
+            try:
+                await store()
+            except OSError as error:
+                logger.warning("%s: its turns are no longer counted: %s", agent.id, error)
+
+
 def _is_news(agent: Agent, since: datetime) -> bool:
     ledger = agent.ledger
     needs_person = ledger.state in ("held", "failed")
@@ -90,6 +148,15 @@ async def _ended_turns(agent: Agent, since: datetime) -> AsyncIterator[Turn]:
         await trio.lowlevel.checkpoint()
         if (turn := agent.turn(number)).ended_at:
             yield turn
+
+
+def _figures(agent: Agent, turn: Turn) -> removed.Figures:
+    assert turn.ended_at
+    assert turn.status not in ("queued", "working", "blocked")
+    is_continued, lacks_cost = turn.continued_by is not None, _lacks_cost(agent, turn)
+    return removed.Figures(
+        turn.id, turn.ended_at, turn.status, turn.usage, is_continued, lacks_cost
+    )
 
 
 def _lacks_cost(agent: Agent, turn: Turn) -> bool:

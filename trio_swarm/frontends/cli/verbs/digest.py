@@ -70,13 +70,15 @@ def _as_one(answers: list[everywhere.Answer]) -> Json:
     }
     whole["turns"].sort(key=lambda turn: turn["ended_at"])
     whole["usage"] = {}
-    for field in ("input_tokens", "output_tokens", "cached_tokens", "cost_usd"):
-        known = [found["usage"][field] for found in digests if found["usage"][field] is not None]
+    for field in ("input_tokens", "output_tokens", "cached_tokens", "cost_usd", "estimated_usd"):
+        amounts = (found["usage"].get(field) for found in digests)
+        known = [amount for amount in amounts if amount is not None]
         whole["usage"][field] = sum(known) if known else None
     return whole | {
         "since": digests[0]["since"],
         "more": any(found["more"] for found in digests),
         "unpriced": sum(found["unpriced"] for found in digests),
+        "removed": sum(found.get("removed", 0) for found in digests),
         "counts": sum((Counter(found["counts"]) for found in digests), Counter[str]()),
         "problems": [problem for answer in answers for problem in everywhere.problems_of(answer)],
     }
@@ -93,6 +95,8 @@ def print_digest(found: Json, where: str = "") -> None:
     output.say(f"Since {since}{where}: {_totals(found, sections)}", output.BOLD)
     if continued := sum(bool(turn["continued_by"]) for turn in found["turns"]):
         output.say(f"A usage limit or a shutdown paused work {wording.counted(continued, 'time')}.")
+    if removed := found.get("removed"):
+        output.say(f"That counts {wording.counted(removed, 'turn')} of agents that were removed.")
     if found["more"]:
         output.hint("Not all are listed, but all turns are counted. Try a later --since.")
     for problem in found["problems"]:

@@ -25,7 +25,8 @@ export function age(time) {
 
 export function cost(usage) {
   const dollars = usage?.cost_usd;
-  return dollars ? `$${dollars.toFixed(dollars < 0.1 ? 4 : 2)}` : "";
+  const mark = usage?.estimated_usd ? "~" : "";
+  return dollars ? `${mark}$${dollars.toFixed(dollars < 0.1 ? 4 : 2)}` : "";
 }
 
 /** A worktree's own folder means nothing to a person. */
