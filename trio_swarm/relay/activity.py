@@ -19,6 +19,7 @@ from trio_swarm.protocol.records import Agent, Outcome, Phase, State
 _FIELDS = frozenset({"state", "reason", "phase", "turn", "requests", "background", "name", "model"})
 _PHASES = {"working": "Working", "done": "Done", "failed": "Failed", "interrupted": "Interrupted"}
 _FAILURES = {"failed": "an earlier turn failed", "interrupted": "an earlier turn was interrupted"}
+_CUT_SHORT = "background work was cut short"
 _REQUESTS = {"approval": "Needs approval", "question": "Has a question"}
 _HOLDS = {
     "CREDENTIAL_REQUIRED": "Held: needs a login",
@@ -27,6 +28,15 @@ _HOLDS = {
     "NETWORK_UNAVAILABLE": "Held: no network",
     "USAGE_LIMIT": "Held: usage limit reached",
     "SPEND_CAP": "Held: spend cap reached",
+    "ENGINE_NOT_FOUND": "Held: its engine is missing",
+    "ENGINE_DID_NOT_START": "Held: its engine does not start",
+    "START_TIMEOUT": "Held: its engine does not start",
+    "TMUX_UNAVAILABLE": "Held: tmux is not available",
+    "PROFILE_NOT_FOUND": "Held: its profile is missing",
+    "SETUP_FAILED": "Held: its setup failed",
+    "NOT_A_REPOSITORY": "Held: its repository is missing",
+    "DAMAGED_RECORD": "Held: its record is damaged",
+    "DISK_FULL": "Held: the disk is full",
 }
 
 
@@ -81,12 +91,16 @@ def activity_of(
     if (headline := _headline(agent)) is None:
         return None
     earlier = _earlier_failure(agent, ledger, since)
+    if earlier:
+        headline += f"; {_CUT_SHORT if _is_background_cut(ledger) else _FAILURES[earlier.status]}"
+    elif headline == _PHASES["interrupted"] and _is_background_cut(ledger):
+        headline = _CUT_SHORT.capitalize()
     current = (ledger.running.number,) if ledger.running else ledger.queue
     return Activity(
         name=agent.name,
         project=project_of(agent),
         phase=agent.phase,
-        headline=f"{headline}; {_FAILURES[earlier.status]}" if earlier else headline,
+        headline=headline,
         state=agent.state,
         reason=agent.reason.code if agent.reason else None,
         turn=turn_id(current[0]) if current else agent.turn,
@@ -135,6 +149,13 @@ def _earlier_failure(agent: Agent, ledger: Ledger, since: datetime) -> EarlierFa
         return None
     is_the_headline = agent.phase in _FAILURES and agent.state != "held"
     return None if is_the_headline else EarlierFailure(failure.turn, failure.status)
+
+
+def _is_background_cut(ledger: Ledger) -> bool:
+    failure = ledger.failure
+    if failure is None or failure.status != "interrupted":
+        return False
+    return failure.turn == turn_id(ledger.last_caused)
 
 
 def _headline(agent: Agent) -> str | None:

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 import trio
 
 from trio_swarm.protocol.errors import SwarmError
-from trio_swarm.relay import receipt
+from trio_swarm.relay import allowance, receipt
 from trio_swarm.relay.activity import Activity, Message
 from trio_swarm.relay.board import Board
 from trio_swarm.relay.line import Line
@@ -40,6 +40,12 @@ class Courier:
                 self._again.add(agent)
             self.mark(agent)
 
+    def put_requests_first(self) -> None:
+        """After a pause, the destination may take only a few messages before the next."""
+        shown = {agent: self._board.read(agent) for agent in self.backlog}
+        asking = {agent for agent, now in shown.items() if now and now.phase == "blocked"}
+        self.schedule.put_first(asking, trio.current_time())
+
     async def attempt(self, agent: str, line: Line) -> None:
         if not self._board.is_known(agent) or (debt := self._reckon(agent)) is None:
             return
@@ -50,6 +56,10 @@ class Courier:
         message = Message(socket.gethostname(), agent, debt.is_replay, debt.activity)
         parcel = Parcel(sent.id, message, debt.is_alert)
         if line.carries(parcel):
+            kind = self._kind_of(agent, debt) if line.allowance else None
+            if kind and (until := await line.put_off_until(agent, kind)) is not None:
+                self.schedule.put_off(agent, until)
+                return
             if not debt.is_replay:
                 self._store.put(agent, receipt.after_sending(known, sent))
                 await self._store.save()
@@ -59,6 +69,8 @@ class Courier:
                 if self._reckon(agent):
                     self.schedule.failed(agent, trio.current_time())
                 return
+            if kind and line.allowance:
+                line.allowance.spend(agent, kind, trio.current_time(), clock.now().date())
         self._store.put(agent, receipt.after_acknowledgement(known, sent, debt.matters))
         self._again.discard(agent)
         self.schedule.succeeded(agent)
@@ -75,6 +87,11 @@ class Courier:
         )
         message = Message(socket.gethostname(), "test", False, activity, test=True)
         await self._deliver(line, Parcel(_new_id(), message, is_alert=True))
+
+    def _kind_of(self, agent: str, debt: receipt.Debt) -> allowance.Kind | None:
+        if (activity := debt.activity) is None:
+            return None
+        return allowance.kind_of(activity, is_from_job=self._board.is_from_job(agent, activity))
 
     def _reckon(self, agent: str) -> receipt.Debt | None:
         roster = self._board.roster

@@ -7,13 +7,16 @@ from collections.abc import Callable
 import trio
 
 from trio_swarm.protocol.errors import Code, SwarmError
+from trio_swarm.relay.allowance import Allowance, Kind
+from trio_swarm.relay.backoff import Backoff
 from trio_swarm.relay.route import Route
 from trio_swarm.relay.transports import base
-from trio_swarm.system import imports
+from trio_swarm.system import clock, imports
 from trio_swarm.system.places import Places
 
 logger = logging.getLogger(__name__)
 
+_ALLOWANCE_SECONDS = 5
 _CLASSES = {"webhook": "Webhook", "ntfy": "Ntfy", "websocket": "WebSocket", "command": "Command"}
 
 
@@ -34,8 +37,8 @@ async def load_transport(route: Route, places: Places) -> base.Transport:
 class Line:
     def __init__(self, route: Route, places: Places) -> None:
         self.route = route
-        self.quiet_until = 0.0
-        """What the other end asked for with Retry-After."""
+        self.backoff = Backoff()
+        self.allowance = Allowance() if route.kind == "ntfy" else None
         self._places = places
         self._transport: base.Transport | None = None
         self._is_loaded = trio.Event()
@@ -59,9 +62,34 @@ class Line:
         self._life.cancel()
         self._attempt.cancel()
 
+    async def put_off_until(self, agent: str, kind: Kind) -> float | None:
+        """When to look again for room for an alert. None if there is room now."""
+        if self.allowance is None:
+            return None
+        if kind != "request" and self.allowance.is_stale(trio.current_time()):
+            figures, self._attempt = None, trio.move_on_after(_ALLOWANCE_SECONDS)
+            with self._attempt:
+                await self._is_loaded.wait()
+                figures = await self._transport.read_allowance() if self._transport else None
+            self.allowance.learn(figures, trio.current_time(), clock.now().date())
+        return self.allowance.put_off_until(agent, kind, trio.current_time(), clock.now().date())
+
     async def deliver(self, parcel: base.Parcel) -> None:
         if self._life.cancel_called:
             raise ClosedError
+        try:
+            await self._send_in_time(parcel)
+        except base.DeliveryError as error:
+            self.backoff.failed(
+                parcel.message.agent,
+                trio.current_time(),
+                retry_after=error.retry_after,
+                is_rate_limit=error.is_rate_limit,
+            )
+            raise
+        self.backoff.succeeded()
+
+    async def _send_in_time(self, parcel: base.Parcel) -> None:
         self._attempt = trio.move_on_after(base.ATTEMPT_SECONDS)
         with self._attempt:
             await self._is_loaded.wait()
@@ -71,12 +99,8 @@ class Line:
     async def _send(self, parcel: base.Parcel) -> None:
         try:
             if self._transport is not None:
-                await self._transport.send(parcel)
-                self.quiet_until = 0
-                return
-        except base.DeliveryError as error:
-            if error.retry_after:
-                self.quiet_until = trio.current_time() + error.retry_after
+                return await self._transport.send(parcel)
+        except base.DeliveryError:
             raise
         except Exception:
             logger.exception("a %s transport failed", self.route.kind)

@@ -5,6 +5,7 @@ being sent is in the queue as well, and that place outranks any timer.
 """
 
 import math
+from collections.abc import Container
 
 RETRY_SECONDS = (1, 2, 4, 8, 16)
 SWEEP_SECONDS = 300
@@ -42,11 +43,17 @@ class Schedule:
         for table in (self._queue, self._timers, self._failures, self._confirmed_at):
             table.pop(agent, None)
 
+    def put_first(self, urgent: Container[str], now: float) -> None:
+        """Of the agents that are due, move these to the front."""
+        self._queue_due(now)
+        self._queue = dict.fromkeys(sorted(self._queue, key=lambda agent: agent not in urgent))
+
+    def put_off(self, agent: str, until: float) -> None:
+        if agent not in self._queue:
+            self._timers[agent] = until
+
     def take(self, now: float) -> str | None:
-        due = [agent for agent, at in self._timers.items() if at <= now]
-        for agent in sorted(due, key=self._timers.__getitem__):
-            del self._timers[agent]
-            self._queue[agent] = None
+        self._queue_due(now)
         if (first := next(iter(self._queue), None)) is not None:
             del self._queue[first]
         return first
@@ -66,3 +73,9 @@ class Schedule:
         if agent not in self._queue:
             self._failures[agent] = self._failures.get(agent, 0) + 1
             self._timers[agent] = now + pause_after(self._failures[agent])
+
+    def _queue_due(self, now: float) -> None:
+        due = [agent for agent, at in self._timers.items() if at <= now]
+        for agent in sorted(due, key=self._timers.__getitem__):
+            del self._timers[agent]
+            self._queue[agent] = None

@@ -49,6 +49,7 @@ class Worker:
         self._obstacle: SwarmError | None = None
         """What keeps an attempt from being made: wrong settings, or no credential."""
         self._credential_checks, self._credential_due = 0, -math.inf
+        self._was_quiet = False
         self._told: Relay | None = None
         self._busy = trio.StrictFIFOLock()
         self._life, self._news, self._rested = trio.CancelScope(), trio.Event(), trio.Event()
@@ -85,8 +86,10 @@ class Worker:
 
     def catch_up(self) -> None:
         """Cut every retry's wait short."""
-        for agent in sorted(self._courier.backlog) if self._line else ():
-            self._courier.mark(agent)
+        if self._line is not None:
+            self._line.backoff.forget_outage()
+            for agent in sorted(self._courier.backlog):
+                self._courier.mark(agent)
         self._wake()
 
     def close(self) -> None:
@@ -145,8 +148,12 @@ class Worker:
                 pause = clock.backoff(self._credential_checks, *_CREDENTIAL_CHECK_SECONDS)
                 self._credential_due = now + pause
             return self._credential_due
-        if now < self._line.quiet_until:
-            return max(self._line.quiet_until, schedule.deadline)
+        if now < (quiet_until := self._line.backoff.quiet_until):
+            self._was_quiet = True
+            return max(quiet_until, schedule.deadline)
+        if self._was_quiet:
+            self._was_quiet = False
+            self._courier.put_requests_first()
         if (agent := schedule.take(now)) is not None:
             if obstacle:
                 schedule.failed(agent, now)
@@ -209,6 +216,8 @@ class Worker:
     def _on_back(self) -> None:
         """The receiver may be a new process, which knows nothing."""
         self._store.revise(is_failing=False)
+        if self._line is not None:
+            self._line.backoff.forget_outage()
         self._courier.replay(outcomes_too=False)
         self._wake()
 

@@ -31,9 +31,12 @@ class Parcel:
 class DeliveryError(SwarmError):
     """Its message quotes neither the URL nor the reply, since either may hold a secret."""
 
-    def __init__(self, code: str, message: str, retry_after: float = 0) -> None:
+    def __init__(
+        self, code: str, message: str, retry_after: float = 0, *, is_rate_limit: bool = False
+    ) -> None:
         super().__init__(code, message)
         self.retry_after = retry_after
+        self.is_rate_limit = is_rate_limit
 
 
 class Transport(abc.ABC):
@@ -44,6 +47,10 @@ class Transport(abc.ABC):
     @abc.abstractmethod
     async def send(self, parcel: Parcel) -> None:
         """Returns once it is acknowledged, or raises DeliveryError. One call at a time."""
+
+    async def read_allowance(self) -> tuple[int, int] | None:
+        """How many messages a day it takes, and how many are left, if it tells."""
+        return None
 
     async def keep(
         self, on_lost: Callable[[SwarmError], None], on_back: Callable[[], None]
@@ -66,7 +73,7 @@ def refusal(status: int, retry_after: str | None) -> DeliveryError:
         return DeliveryError(Code.RELAY_FAILED, f"{said} {cure}")
     seconds = min(_seconds_in(retry_after or ""), LONGEST_RETRY_AFTER)
     asked = f" It asked for a pause of {seconds:.0f} s." if seconds else ""
-    return DeliveryError(Code.RELAY_FAILED, said + asked, seconds)
+    return DeliveryError(Code.RELAY_FAILED, said + asked, seconds, is_rate_limit=status == 429)
 
 
 def breakdown(error: BaseException) -> DeliveryError:

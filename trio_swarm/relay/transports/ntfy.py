@@ -2,10 +2,12 @@
 
 from urllib.parse import urlsplit
 
+import msgspec
+
 from trio_swarm.protocol import codec
 from trio_swarm.relay.activity import Activity
-from trio_swarm.relay.transports.base import Parcel, Transport
-from trio_swarm.relay.transports.posting import post
+from trio_swarm.relay.transports.base import DeliveryError, Parcel, Transport
+from trio_swarm.relay.transports.posting import get, post
 
 # A priority from 1 to 5, and a tag that the apps show as an emoji.
 _STYLES = {
@@ -17,24 +19,47 @@ _STYLES = {
 }
 
 
+class _Limits(msgspec.Struct):
+    messages: int = 0
+
+
+class _Stats(msgspec.Struct):
+    messages_remaining: int = 0
+
+
+class _Account(msgspec.Struct):
+    limits: _Limits
+    stats: _Stats
+
+
 class Ntfy(Transport):
     async def send(self, parcel: Parcel) -> None:
         """As JSON to the server's root, where no text has to go in a header."""
         activity = parcel.message.activity
         assert activity is not None
         priority, tag = _STYLES[_gravest(activity)]
-        url = urlsplit(self.route.url)
-        root, _, topic = url.path.rstrip("/").rpartition("/")
         alert = {
-            "topic": topic,
+            "topic": urlsplit(self.route.url).path.rstrip("/").rpartition("/")[2],
             "title": f"{activity.name}: {activity.headline}",
             "message": f"{activity.project} on {parcel.message.host}",
             "priority": priority,
             "tags": [tag],
         }
-        await post(
-            url._replace(path=f"{root}/").geturl(), self.route.token, codec.encode(alert), {}
-        )
+        await post(self._on_server(""), self.route.token, codec.encode(alert), {})
+
+    async def read_allowance(self) -> tuple[int, int] | None:
+        """The server answers for the token's account, or else for our address."""
+        try:
+            reply = await get(self._on_server("v1/account"), self.route.token)
+            account = msgspec.json.decode(reply, type=_Account)
+        except (DeliveryError, ValueError, RecursionError):
+            return None
+        return account.limits.messages, account.stats.messages_remaining
+
+    def _on_server(self, path: str) -> str:
+        url = urlsplit(self.route.url)
+        root = url.path.rstrip("/").rpartition("/")[0]
+        return url._replace(path=f"{root}/{path}").geturl()
 
 
 def _gravest(activity: Activity) -> str:

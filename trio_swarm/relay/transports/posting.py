@@ -1,4 +1,4 @@
-"""One HTTP POST."""
+"""One HTTP request."""
 
 import functools
 import logging
@@ -16,25 +16,40 @@ from trio_swarm.relay.transports.base import DeliveryError, breakdown, refusal
 logging.getLogger("httpx2").setLevel(logging.WARNING)
 
 
+_KEPT_BYTES = 256 * 1024
+
+
 async def post(url: str, token: str | None, body: bytes, headers: dict[str, str]) -> None:
-    """On a connection of its own: messages are rare, and an idle daemon holds nothing open."""
-    headers = {
-        "Content-Type": "application/json",
-        "User-Agent": f"trio-swarm/{__version__}",
-    } | headers
+    await _request("POST", url, token, body, {"Content-Type": "application/json"} | headers)
+
+
+async def get(url: str, token: str | None) -> bytes:
+    return await _request("GET", url, token, None, {"Accept-Encoding": "identity"})
+
+
+async def _request(
+    method: str, url: str, token: str | None, body: bytes | None, headers: dict[str, str]
+) -> bytes:
+    """Returns the start of the reply.
+
+    It has a connection of its own: messages are rare, and an idle daemon holds nothing open.
+    """
+    headers = {"User-Agent": f"trio-swarm/{__version__}"} | headers
     if token:
         headers["Authorization"] = f"Bearer {token}"
+    kept = b""
     try:
         async with (
             await _client_for(url) as client,
-            client.stream("POST", url, content=body, headers=headers) as reply,
+            client.stream(method, url, content=body, headers=headers) as reply,
         ):
             if not reply.is_success:
                 raise refusal(reply.status_code, reply.headers.get("Retry-After"))
-            async for _ in reply.aiter_raw():
-                pass
+            async for chunk in reply.aiter_raw():
+                kept += chunk[: _KEPT_BYTES - len(kept)]
     except (httpx2.HTTPError, httpx2.InvalidURL, OSError, UnicodeError) as error:
         raise breakdown(error) from None
+    return kept
 
 
 async def _client_for(url: str) -> httpx2.AsyncClient:
