@@ -26,6 +26,11 @@ def request(method, id=1, **params):
     return line.encode() + b"\n"
 
 
+def subscriptions(count):
+    """A batch, whose subscriptions all begin at the same instant."""
+    return b"[%s]\n" % b",".join([request("events.subscribe", agent="a", after=0).strip()] * count)
+
+
 def peak_mb(pid):
     return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) / 1000
 
@@ -45,7 +50,7 @@ def write_a_long_log(machine):
 def test_1024_unread_subscriptions_to_a_long_log_on_one_connection(machine):
     daemon = write_a_long_log(machine)
     with machine.socket() as raw:
-        raw.sendall(request("events.subscribe", agent="a", after=0) * 1024)
+        raw.sendall(subscriptions(256) * 4)
         wait_until_idle(daemon)
         assert peak_mb(daemon) < MOST_MB
 
@@ -55,7 +60,7 @@ def test_unread_subscriptions_to_a_long_log_on_many_connections(machine):
     with contextlib.ExitStack() as stack:
         for _ in range(256):
             raw = stack.enter_context(machine.socket())
-            raw.sendall(request("events.subscribe", agent="a", after=0) * 4)
+            raw.sendall(subscriptions(4))
         wait_until_idle(daemon)
         assert peak_mb(daemon) < MOST_MB
 

@@ -45,3 +45,27 @@ def test_a_daemon_removes_only_its_own_socket(machine):
     until(lambda: not is_alive(first))
     assert machine.json("daemon", "status")["pid"] == second
     assert "moved or deleted" in (machine.root / "moved/daemon.log").read_text()
+
+
+def test_a_turn_goes_on_in_a_folder_that_was_moved(machine):
+    machine.spawn(HOLD)
+    until(lambda: machine.text() == "before\n")
+    machine.swarm("daemon", "stop")
+    move(machine)
+    machine.swarm("daemon", "start")
+    (machine.work / "go").touch()
+    until(lambda: machine.call("daemon.info")["problems"] or machine.statuses() == ["done"])
+    assert machine.call("daemon.info")["problems"] == []
+    assert machine.wait()["result"] == "before\nafter\n"
+    engine = machine.agent()["pid"]
+    assert machine.ask("echo again")["result"] == "again\n"
+    assert not is_alive(engine)
+
+
+def test_a_keeper_whose_folder_was_deleted_ends_its_engine_and_itself(machine):
+    machine.spawn(f"{HOLD}; sleep 300")
+    until(lambda: machine.text() == "before\n")
+    machine.swarm("daemon", "stop")
+    shutil.rmtree(machine.state)
+    (machine.work / "go").touch()
+    until(lambda: machine.agent_processes() == [], seconds=20)

@@ -24,9 +24,6 @@ from trio_swarm.system import processes
 CANCEL_SECONDS = 10.0
 # The keeper's own escalation, for the engine and then for what it left, and some slack.
 END_SECONDS = 3 * program.POLITE_SECONDS + 1
-_STALLED = SwarmError(
-    Code.DISK_FULL, "The disk is full, so the engine is waiting. Free some space."
-)
 _CATCH_UP_BYTES = 4 * limits.MIB
 
 
@@ -43,6 +40,8 @@ class Session:
         self._ready_by = trio.current_time() + self._graces.start_timeout
         self._cancelled_by = self._ended_by = self._waits_until = math.inf
         self._cancelled_turn = 0
+        self._has_moved = False
+        """Whether the engine was launched when the state folder had another path."""
 
     @property
     def _launch(self) -> Launch:
@@ -52,6 +51,7 @@ class Session:
     async def converse(self, link: Link) -> None:
         """Returns when the keeper closes the link."""
         agent, start = self._agent, self._position
+        stall: SwarmError | None = None
         async with trio.open_nursery() as nursery:
             nursery.start_soon(link.run, agent.poke)
             await self._meet(link)
@@ -60,7 +60,8 @@ class Session:
                 has_more = await self.read_output()
                 await self._steer(link)
                 await self._supply(link)
-                agent.trouble = _STALLED if link.is_stalled else None
+                stall = (stall or self._keeper.why_stalled()) if link.is_stalled else None
+                agent.trouble = stall
                 # A flood never leaves the spool empty.
                 is_caught_up = not has_more or self._position - start > _CATCH_UP_BYTES
                 if is_caught_up and not (agent.is_probed or link.ending):
@@ -116,7 +117,10 @@ class Session:
         agent.lifecycle.set_activity(agent.ledger.needs_engine, trio.current_time())
         if self._launch.ready:
             agent.lifecycle.adopted(trio.current_time(), self._graces)
-        if self._launch.keeper is None:
+        if self._launch.keeper is not None:
+            launched_in = processes.owner_of(link.greeting.keeper)
+            self._has_moved = launched_in not in (None, agent.store.folder)
+        else:
             keeper, engine = map(processes.identify, (link.greeting.keeper, link.greeting.engine))
             async with agent.change() as change:
                 change.revise_launch(
@@ -158,7 +162,7 @@ class Session:
                 change.revise_launch(ending="unresponsive")
         elif ledger.queue and not ledger.running and not self._context.is_closing:
             if self._context.may_start(self._agent):
-                _take_next_turn(change)
+                _take_next_turn(change, has_moved=self._has_moved)
             elif launch.resumable and not (ledger.background or ledger.wakeups):
                 self._waits_until = min(waits_until, now + self._graces.idle_linger)
                 if ledger.is_rationed or now >= self._waits_until:
@@ -200,12 +204,15 @@ class Session:
         return min(self._agent.lifecycle.deadline(self._graces), self._waits_until)
 
 
-def _take_next_turn(change: Change) -> None:
+def _take_next_turn(change: Change, *, has_moved: bool) -> None:
     launch, spec = change.launch, change.spec
     if change.ledger.needs_fresh_start(spec) and not launch.is_fresh:
         change.revise_launch(ending="retire")
     elif (launch.model, launch.permissions) != (spec.model, spec.permissions):
         change.notice("Restarting the engine with its new settings.")
+        change.revise_launch(ending="retire")
+    elif has_moved and launch.resumable:
+        change.notice("Restarting the engine, since the state folder has moved.")
         change.revise_launch(ending="retire")
     else:
         dialogue.start_next_turn(change)

@@ -1,5 +1,7 @@
 """One agent's keeper, as the daemon sees it: start it, find it, and read what it left."""
 
+import contextlib
+import errno
 import marshal
 import os
 import shutil
@@ -122,6 +124,25 @@ class KeeperHandle:
                 return os.pread(spool, _READ_BYTES, position)
         except FileNotFoundError:
             return b""
+
+    def why_stalled(self) -> SwarmError:
+        """The keeper says only that it cannot write, so try the same to learn the cause."""
+        probe = os.path.join(self._folder, "probe")
+        try:
+            with files.opened(probe, os.O_WRONLY | os.O_CREAT) as file:
+                files.write_at(file, bytes(_READ_BYTES), 0)
+        except OSError as error:
+            if error.errno in (errno.ENOSPC, errno.EDQUOT):
+                full = "The disk is full, so the engine is waiting. Free some space."
+                return SwarmError(Code.DISK_FULL, full)
+            why = f"{self._folder}: {error.strerror}."
+        else:
+            why = "If the state folder was moved, move it back."
+        finally:
+            with contextlib.suppress(OSError):
+                os.unlink(probe)
+        waiting = "The engine is waiting, since its output cannot be stored."
+        return SwarmError(Code.SYSTEM_ERROR, f"{waiting} {why}")
 
     def exit(self) -> Exit | None:
         """How the engine ended. None if the keeper was killed, or the power was cut."""

@@ -10,6 +10,7 @@ frames: a HEADER, then that many bytes.
 
 Output goes to FOLDER/spool-N, the Nth run of SEGMENT bytes. When the engine and all it started
 have ended, FOLDER/exit gets a line "STATUS CAUSE" and the last of stderr, and the keeper exits.
+FOLDER may be moved meanwhile. If it is deleted, nothing can be stored, so the engine is ended.
 """
 
 import os
@@ -151,11 +152,13 @@ class Keeper:
                 self.signal_engine(signal.SIGKILL)
             elif (due := self.retirement()) is not None and time.monotonic() >= due:
                 self.end("retired")
+            elif (self.spool.unwritten or self.daemon is None) and not _is_there(self.folder):
+                self.end("signalled")
         self.drain()
         self.force_at = time.monotonic() + POLITE_SECONDS
         while self.end_leftovers() and time.monotonic() < self.force_at + POLITE_SECONDS:
             self.wait(time.monotonic() + _SWEEP_SECONDS)
-        while os.path.isdir(self.folder) and (self.spool.unwritten or not self.record_exit()):
+        while _is_there(self.folder) and (self.spool.unwritten or not self.record_exit()):
             self.wait(time.monotonic() + _RETRY_SECONDS)
 
     def next_deadline(self) -> float | None:
@@ -344,6 +347,14 @@ def _seconds(text: bytes) -> float | None:
         return None
 
 
+def _is_there(folder: str) -> bool:
+    try:
+        os.stat(os.path.abspath(folder))  # A current folder that was deleted has no path.
+    except OSError as error:
+        return not isinstance(error, FileNotFoundError)
+    return True
+
+
 def _is_readable(pipe: int) -> bool:
     poller = select.poll()
     poller.register(pipe, select.POLLIN)
@@ -402,10 +413,13 @@ def main() -> None:
     _adopt_orphans()
     most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     env = dict(entry.partition(b"=")[::2] for entry in words[int(count) :])
-    keeper = Keeper(folder, socket.socket(fileno=listener), secret)
+    home = os.open(folder, os.O_RDONLY)
+    keeper = Keeper(".", socket.socket(fileno=listener), secret)
     if umask:
         os.umask(int(umask))
     resource.setrlimit(resource.RLIMIT_NOFILE, (int(open_files), most))
     keeper.start_engine(cwd, words[: int(count)], env)
+    os.fchdir(home)  # Unlike its path, this still leads to the folder after a move.
+    os.close(home)
     os.umask(0o077)
     keeper.run()
