@@ -84,15 +84,11 @@ async def test_background_work_is_stopped_at_a_cap_only_if_it_spends(sim, mock_c
     async with a.agent.change() as change:
         Recorder(change).background(["a subagent"])
     await report(sim, a, ends_turn=True)
-
-    def stops():
-        said = (getattr(event, "text", "") for event in a.agent.store.newest_first())
-        return sum("Stopping its background work" in text for text in said)
-
     sent = a.delivered
-    assert (a.statuses, stops()) == (["done"], 0)
+    assert a.statuses == ["done"]
     await report(sim, a)
-    assert (stops(), a.delivered > sent) == (1, True)
+    assert (a.statuses, a.delivered > sent) == (["done", "failed"], True)
+    assert a.agent.turn(2).error.code == "SPEND_CAP"
 
 
 async def test_a_reported_cost_replaces_the_estimates_and_covers_the_turns_later_tokens(

@@ -1,5 +1,7 @@
 """`merge` lands only work that came to its end, and its check always decides."""
 
+import json
+
 import pytest
 
 from tests.support.dashboard import dashboard, on_asyncio
@@ -30,6 +32,27 @@ def test_half_a_change_is_merged_only_by_force(machine, status):
     assert "forced" in machine.notices()[-1]
 
 
+def test_background_work_that_a_reboot_ended_is_merged_only_by_force(machine):
+    repo = Repository(machine)
+    repo.spawn("echo half > c; (sleep 600; echo whole > c) &")
+    until(lambda: machine.agent()["background"] and machine.statuses() == ["done"])
+    machine.cut_power()
+    assert "background work was interrupted" in machine.swarm("merge", "a", status=1).stderr
+    machine.ask("echo whole > c")
+    machine.swarm("merge", "a")
+
+
+def test_background_work_that_was_cancelled_is_merged_only_by_force(machine, model):
+    repo = Repository(machine)
+    model.install("claude")
+    task = {"command": "echo half > c; sleep 600", "run_in_background": True}
+    repo.spawn(f"TOOL: Bash {json.dumps(task)}", engine="claude", permissions="all")
+    until(lambda: machine.agent()["background"] and machine.statuses() == ["done"])
+    machine.swarm("cancel", "a")
+    until(lambda: machine.agent()["phase"] not in ("working", "queued"))
+    assert "background work was cancelled" in machine.swarm("merge", "a", status=1).stderr
+
+
 def test_the_last_turn_that_ran_decides(machine):
     repo, gate = Repository(machine), machine.root / "gate"
 
@@ -42,7 +65,7 @@ def test_the_last_turn_that_ran_decides(machine):
 
     repo.spawn()
     withdraw_a_prompt_behind("echo half > c; false")
-    assert "t1, failed" in machine.refusal("agent.merge", agent="a").message
+    assert "t1 failed" in machine.refusal("agent.merge", agent="a").message
     withdraw_a_prompt_behind("echo whole > c")
     machine.call("agent.merge", agent="a")
     assert (repo.top / "c").read_text() == "whole\n"
@@ -56,7 +79,7 @@ async def test_the_dashboard_asks_again_before_it_merges_half_a_change(machine):
     async with dashboard(machine, size=(120, 30)) as person:
         await person.sees("a +failed")
         await person.press("m", "y")
-        await person.sees(r"Merge swarm/a anyway\?(.|\n)*t1, failed")
+        await person.sees(r"Merge swarm/a anyway\?(.|\n)*t1 failed")
         assert not (repo.top / "half").exists()
         await person.press("y")
         await person.sees("Merged a into main")

@@ -36,7 +36,7 @@ def record_loss(change: Change, lost: Tasks, cause: str) -> None:
 def record_cancel(change: Change, why: Reason | None) -> None:
     """The engine is being asked to end its background work."""
     for turn in awaited(change.spec, change.ledger):
-        _record(change, turn, "cancelled", why)
+        _record(change, turn, turns.outcome_of_cancel(why), why)
 
 
 def _record(change: Change, cause: str, status: Outcome, why: Reason | None) -> None:

@@ -73,9 +73,7 @@ def end_running(
     if launch.failure is not None:
         status, error = "failed", launch.failure
     elif status != "done" and (launch.cancelling or launch.ending == "stop"):
-        error = launch.cancelled_for
-        # Nobody chose to call off a turn that a cap has stopped.
-        status = "failed" if error and error.code == Code.SPEND_CAP else "cancelled"
+        status, error = outcome_of_cancel(launch.cancelled_for), launch.cancelled_for
     if not change.ledger.background:  # A background subagent may still be waiting for its answer.
         withdraw_requests(change)
     result = reply_so_far(change) if result is None else result
@@ -103,6 +101,11 @@ def end_running(
         first = change.queued(running.number).continues or turn_id(running.number)
         queue(change, go_on, source, continues=first)
     change.revise_launch(cancelling=False, cancelled_for=None, failure=None, is_unconfirmed=False)
+
+
+def outcome_of_cancel(why: Reason | None) -> Outcome:
+    """Work that a cap has stopped is `failed`, since nobody chose to call it off."""
+    return "failed" if why and why.code == Code.SPEND_CAP else "cancelled"
 
 
 def end_queued(

@@ -2,7 +2,7 @@
 
 from datetime import datetime, time, timedelta
 
-from trio_swarm.agents import dialogue
+from trio_swarm.agents import background, dialogue
 from trio_swarm.agents.change import Change
 from trio_swarm.agents.ledger import Ledger
 from trio_swarm.agents.stored import Spec, UsageLimit
@@ -57,12 +57,12 @@ def stop_at_cap(change: Change, cap: Reason) -> None:
     launch = change.ledger.launch
     if launch is None or launch.cancelling or launch.ending:
         return
+    stopped = f"was stopped at a spend cap, and may be partly done. {cap.detail}"
     if change.ledger.running:
-        stopped = f"It was stopped at a spend cap, and may be partly done. {cap.detail}"
-        change.revise_launch(cancelled_for=Reason(Code.SPEND_CAP, stopped))
+        change.revise_launch(cancelled_for=Reason(Code.SPEND_CAP, f"It {stopped}"))
         dialogue.cancel(change)
     elif change.ledger.background and launch.token is None:
-        change.notice(f"Stopping its background work at a spend cap. {cap.detail}")
+        background.record_cancel(change, Reason(Code.SPEND_CAP, f"Its background work {stopped}"))
         dialogue.cancel(change)
 
 

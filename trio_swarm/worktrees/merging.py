@@ -130,8 +130,8 @@ class _Attempt:
 
     def _check_complete(self) -> str | None:
         """Refuse work that was cut short, unless forced. Returns what `force` has overridden."""
-        agent, name = self._agent, self._name
-        why = completeness.why_incomplete(agent.store.newest_first(), agent.ledger.failure)
+        name = self._name
+        why = completeness.why_incomplete(self._agent.store)
         if why and not self._asked.force:
             half = f"{name} may have left half a change, so nothing was merged. {why}"
             cure = (
