@@ -34,7 +34,7 @@ RESTING = msgspec.convert(
     | dict.fromkeys(("id", "name", "task", "engine", "cwd"), "a")
     | dict.fromkeys(("created_at", "active_at"), "2027-01-05T09:00:00Z")
     | {"permissions": "ask", "state": "live", "phase": "idle", "threading": "single"}
-    | {"queued": 0, "requests": [], "background": [], "usage": {}}
+    | {"queued": 0, "requests": [], "background": [], "usage": {}, "awaited": {}}
     | {"last_seq": 0, "terminal": False},
     Agent,
 )

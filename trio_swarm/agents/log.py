@@ -139,6 +139,20 @@ class EventLog:
 def first_after(log: Mapped, seq: int) -> int:
     """Where the first line with a higher seq begins, or the damaged lines just before it."""
     low, high = 0, len(log)
+    while low < high:  # Checksums would double the cost, so only the answer is checked.
+        start = log.rfind(b"\n", 0, (low + high) // 2) + 1
+        found = _SEQ.search(log, start, start + 256)
+        if found is None or int(found[1]) > seq:
+            high = start
+        else:
+            low = log.find(b"\n", start) + 1 or len(log)
+    beside = [next(backward(log, low), None), next(forward(log, low, len(log)), None)]
+    is_sure = all(checksums.verified(line) for line in beside if line is not None)
+    return low if is_sure else _first_after_damage(log, seq)
+
+
+def _first_after_damage(log: Mapped, seq: int) -> int:
+    low, high = 0, len(log)
     while low < high:
         start = end = log.rfind(b"\n", 0, (low + high) // 2) + 1
         encoded = None

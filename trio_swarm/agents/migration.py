@@ -11,6 +11,8 @@ import os
 import msgspec
 from msgspec.structs import replace
 
+from trio_swarm.agents.damage import Replay
+from trio_swarm.agents.ledger import Ledger
 from trio_swarm.agents.log import decoder
 from trio_swarm.agents.store import Meta
 from trio_swarm.agents.stored import FORMAT, Commit, Spec
@@ -22,28 +24,36 @@ _COPY = ".format-2"
 
 def copy_log(path: str, meta: Meta) -> Meta:
     """Write the log's copy, and return the `meta.json` that goes with it."""
-    spec: Spec | None = meta.spec
-    read, size, was_live = 0, meta.log_size, False
+    # Today's ledger knows more than the old checkpoint, so that is made again on the way.
+    replay = Replay(meta.spec, Ledger(active_at=meta.created_at), lambda turn: (0, 0))
+    pending: list[events.Event | Commit] = []
+    read, size, is_whole, is_first = 0, meta.log_size, True, True
     try:
         with open(path, "rb") as old, open(path + _COPY, "wb", opener=files.open_private) as new:
             for line in old:
                 read += len(line)
+                entry = _decoded(line)
+                if isinstance(entry, Commit) and is_first:
+                    line = codec.encode(replace(entry, spec=meta.spec, format=FORMAT)) + b"\n"
+                    is_first = False
                 # What is torn or damaged gets no checksum, and so stays that.
-                if entry := _decoded(line):
-                    if isinstance(entry, Commit) and spec:
-                        first = replace(entry, spec=spec, format=FORMAT)
-                        line, spec = codec.encode(first) + b"\n", None
-                    was_live |= isinstance(entry, events.StateChanged) and entry.state == "live"
-                    line = checksums.add(line[:-1]) + b"\n"
-                new.write(line)
-                if read == meta.log_size:
-                    size = new.tell()
+                new.write(checksums.add(line[:-1]) + b"\n" if entry else line)
+                if read <= meta.log_size:
+                    size, is_whole = new.tell(), is_whole and entry is not None
+                    pending += [entry] if entry else []
+                    if isinstance(entry, Commit):
+                        replay.take(pending, path)
+                        pending = []
         files.sync(path + _COPY)
     except OSError:
         files.remove(path + _COPY)
         raise
-    checkpoint = replace(meta.checkpoint, was_live=was_live)
-    return replace(meta, format=FORMAT, log_size=size, checkpoint=checkpoint)
+    size += max(meta.log_size - read, 0)  # So that a log that was cut short is found out.
+    is_whole = is_whole and replay.ledger.seq == meta.checkpoint.seq
+    ledger = (
+        replay.ledger if is_whole else replace(meta.checkpoint, was_live=replay.ledger.was_live)
+    )
+    return replace(meta, format=FORMAT, log_size=size, checkpoint=ledger)
 
 
 def adopt_copy(path: str) -> None:
