@@ -7,6 +7,7 @@ import pytest
 
 from tests.support import claude_cases
 from tests.support.claude_cases import hooks, own_settings, tool
+from tests.support.needs import need
 from tests.support.waiting import until
 
 terminal, start = claude_cases.terminal, claude_cases.start
@@ -33,12 +34,11 @@ def rests(machine):
     return count
 
 
-@pytest.mark.parametrize("task", TASKS)
-def test_there_is_no_rest_between_a_task_and_the_turn_that_it_causes(machine, start, task):
+def test_there_is_no_rest_between_a_task_and_the_turn_that_it_causes(machine, start):
     own_settings(
         machine, hooks=hooks(UserPromptSubmit="sleep 0.5"), permissions={"allow": ["Bash"]}
     )
-    start(TASKS[task])
+    start(TASKS["shell"])
     assert machine.wait("t1")["status"] == "done"
     assert machine.agent()["background"] == ["the task"]
     (machine.work / "go").touch()
@@ -104,10 +104,30 @@ def test_wake_ups_are_seen_with_hooks_off(machine, start):
     assert left.startswith("At ")
 
 
-def test_the_wake_up_comes_as_a_turn_of_its_own(machine, start):
+def test_the_wake_up_comes_as_a_turn_of_its_own(machine, model):
+    """Both at once, because it comes at the next whole minute."""
+    need("tmux")
+    model.install("claude").accept_dialogs(machine)
     machine.configure("[lifecycle]\nidle_linger = 0")
-    start(tool("CronCreate", cron="* * * * *", prompt="check the build", recurring=False))
-    until(lambda: machine.statuses() == ["done", "done"], seconds=100)  # At the next whole minute.
-    woken = machine.turns()[1]
-    assert (woken["source"], woken["result"]) == ("engine", "ECHO: check the build")
-    machine.reaches(wakeups=[])
+    soon = tool("CronCreate", cron="* * * * *", prompt="check the build", recurring=False)
+    for name in ("headless", "terminal"):
+        machine.spawn(soon, name=name, engine="claude", terminal=name == "terminal")
+    for name in ("headless", "terminal"):
+        until(lambda name=name: machine.statuses(name) == ["done", "done"], seconds=100)
+        woken = machine.turns(name)[1]
+        assert (woken["source"], woken["result"]) == ("engine", "ECHO: check the build")
+        machine.reaches(name, wakeups=[])
+
+
+def test_run_waits_for_a_background_subagent_and_the_turn_that_it_causes(machine, start, terminal):
+    own_settings(machine, permissions={"allow": ["Bash"]})
+    run = machine.start("swarm", "run", "--json", "-n", "a", *["-t"] * terminal, TASKS["subagent"])
+    until(lambda: machine.call("agent.list")["agents"])
+    assert machine.wait("t1")["status"] == "done"
+    assert machine.agent()["awaited"] == {"t1": ["the task"]}
+    assert run.poll() is None
+    (machine.work / "go").touch()
+    last = json.loads(run.communicate(timeout=60)[0])
+    assert (run.returncode, last["id"], last["caused_by"]) == (0, "t2", "t1")
+    assert machine.statuses() == ["done", "done"]
+    assert rests(machine) == 1

@@ -34,10 +34,11 @@ def test_a_job_that_runs_that_skill_has_a_failed_run(machine, start):
     until(lambda: "failed" in machine.swarm("job", "history", "nightly").stdout)
 
 
-@headless_only
-def test_a_local_command_that_fails_is_not_done(machine, start):
-    start("/compact")
-    assert "No messages to compact" in failure(machine.wait())[1]
+def test_a_local_command_that_fails_or_is_not_available_is_not_done(machine, start):
+    own_settings(machine, hooks=hooks(PreCompact="echo not now >&2; exit 2"))
+    start("hello")
+    assert failure(machine.ask("/compact"))[0] == "ENGINE_ERROR"
+    assert "isn't available" in failure(machine.ask("/advisor x"))[1]
 
 
 @headless_only
@@ -87,7 +88,10 @@ def test_a_turn_that_a_stop_hook_never_accepts_is_not_done(machine, start):
     assert "kept refusing" in failure(machine.wait())[1]
 
 
-@pytest.mark.parametrize(("trouble", "cure"), [("revoked", "Log in"), ("credit", "Add credit")])
+@pytest.mark.parametrize(
+    ("terminal", "trouble", "cure"),
+    [(False, "revoked", "Log in"), (False, "credit", "Add credit"), (True, "credit", "Add credit")],
+)
 def test_trouble_with_the_account_holds_the_queue(machine, start, trouble, cure):
     start(f"GATE: {machine.root}/go")
     machine.send(f"FAIL: {trouble}")
@@ -97,6 +101,8 @@ def test_trouble_with_the_account_holds_the_queue(machine, start, trouble, cure)
     assert (code, cure in detail) == ("CREDENTIAL_REQUIRED", True)
     assert machine.reaches(state="held")["reason"]["code"] == "CREDENTIAL_REQUIRED"
     assert machine.statuses() == ["done", "failed", "queued"]
+    machine.swarm("resume", "a")
+    assert machine.wait("t3")["status"] == "done"
 
 
 @pytest.mark.parametrize(

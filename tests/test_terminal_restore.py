@@ -583,7 +583,8 @@ async def test_background_work_that_ends_without_a_sign_is_noticed_in_ten_second
     pane.stir()
     await sim.run_for(2)  # The last look after a stir is at 1 s.
     pane.files[session] = json.dumps({"status": "idle"})
-    assert await sim.changes_at(9, lambda: bool(sim.agent.ledger.background)) == (True, False)
+    await sim.pass_time(7)  # It is seen now, and must hold: a turn about it could be beginning.
+    assert await sim.changes_at(2, lambda: bool(sim.agent.ledger.background)) == (True, False)
 
 
 async def test_an_idle_pane_is_neither_looked_at_nor_put_to_sleep(sim, mock_clock):

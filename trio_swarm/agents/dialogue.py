@@ -271,5 +271,10 @@ class Recorder:
         lacks_login = error is not None and error.code == Code.CREDENTIAL_REQUIRED
         # Each queued prompt would fail in the same way, and none is ever sent twice.
         if error and lacks_login and change.ledger.queue and change.launch.resumable:
-            kept = f"The queue is kept until `swarm resume {change.spec.name}`."
-            self.refuse(Code(error.code), f"{error.detail}\n{kept}")
+            hold_for_login(change, error)
+
+
+def hold_for_login(change: Change, error: Reason) -> None:
+    """End the engine, so that the agent is held with its queue."""
+    kept = f"The queue is kept until `swarm resume {change.spec.name}`."
+    Recorder(change).refuse(Code(error.code), f"{error.detail}\n{kept}")

@@ -94,6 +94,8 @@ class Launch(Struct, frozen=True, omit_defaults=True):
     """The estimates that the engine's next report of a cost alone will replace."""
     priced_turn: str | None = None
     """The latest turn in which it made such a report."""
+    lacks_login: Reason | None = None
+    """In a pane: how the last turn failed, if the prompts queued behind it would fail alike."""
 
 
 class Seat(Struct, frozen=True, omit_defaults=True):

@@ -129,7 +129,7 @@ class Claude(Dialogue):
         if message.get("wakeup_source"):
             self.is_woken = True
             now = datetime.fromisoformat(message["written_at"]).timestamp() * 1000
-            self.wakeups.drop_due(max(now, message.get("scheduled_for", 0)), report)
+            self.wakeups.drop_due(max(now, message.get("scheduled_for", 0)))
 
     def _read_response(self, response: Json, report: Report) -> None:
         if response["request_id"] != "initialize":
@@ -187,6 +187,7 @@ class Claude(Dialogue):
                 if is_own:
                     self.is_working = True
                     report.begin_own_turn()
+                self.wakeups.publish(report)  # Any sooner, the agent could sleep in between.
             case "background_tasks_changed":
                 self.background.hear_list(message["tasks"], self.is_working, report)
                 self.tasks = list(self.background.running)

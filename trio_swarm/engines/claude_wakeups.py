@@ -49,7 +49,7 @@ class Wakeups(Struct, omit_defaults=True):
             )
             for cron in map(as_object, crons)
         }
-        self._publish(report)
+        self.publish(report)
 
     def hear_tool(self, name: str, given: Json, result: Json, report: Report) -> None:
         """Follow a call of one of `TOOLS` that succeeded."""
@@ -63,21 +63,20 @@ class Wakeups(Struct, omit_defaults=True):
             self.pending[_LOOP] = _wakeup(given.get("prompt"), None, due)
         else:
             self.pending.pop(_LOOP, None)
-        self._publish(report)
+        self.publish(report)
 
     def has(self, prompt: str) -> bool:
         return any(wakeup.prompt == _start_of(prompt) for wakeup in self.pending.values())
 
-    def drop_due(self, now: float, report: Report) -> None:
+    def drop_due(self, now: float) -> None:
         """Forget those that come once and whose time, in milliseconds, has come."""
         self.pending = {
             name: wakeup
             for name, wakeup in self.pending.items()
             if wakeup.due is None or wakeup.due > now
         }
-        self._publish(report)
 
-    def _publish(self, report: Report) -> None:
+    def publish(self, report: Report) -> None:
         report.wakeups([wakeup.title for wakeup in self.pending.values()])
 
 

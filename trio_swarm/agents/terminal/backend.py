@@ -1,6 +1,7 @@
 """A terminal agent's launches: open a pane, follow it, account for its end."""
 
 import logging
+import math
 import secrets
 
 from trio_swarm.agents import launching
@@ -127,7 +128,9 @@ class Terminal(Backend):
         logger.info("%s: pane %s, now %s", agent.id, end.how, state)
         if reason and reason.code == Code.CREDENTIAL_REQUIRED:
             self.context.stagger.login_failed(agent.spec)
-        if state == "held" or never_started:
+        if state == "held" and launch.ready and launch.failure:
+            agent.launch_at = math.inf  # Only a prompt could tell whether the account is back.
+        elif state == "held" or never_started:
             self.back_off(state)
         if agent.is_probed and end.how == "lost" and not launch.ending:
             self.context.on_restoring(agent)

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from trio_swarm import config
 from trio_swarm.agents import turns
 from trio_swarm.agents.change import Change
-from trio_swarm.agents.dialogue import MISREADINGS, Reader
+from trio_swarm.agents.dialogue import MISREADINGS, Reader, hold_for_login
 from trio_swarm.agents.terminal import signals
 from trio_swarm.engines.tui.base import Sight, Tui, TuiReport, View
 from trio_swarm.protocol.errors import Code
@@ -24,11 +24,14 @@ CONFIRM_SECONDS = 20.0
 DIALOG_SECONDS = 15.0
 CANCEL_SECONDS = 10.0
 PASTE_SECONDS = 0.3
-# Background work may end with no signal and no change to the screen.
-BACKGROUND_SECONDS = 10.0
+# Background work may end with no signal and no change to the screen. With the time for which
+# that must hold, it is noticed within 10 s.
+BACKGROUND_SECONDS = 10.0 - STEADY_SECONDS
 _SHOWN_LINES = 20
 _LONGEST_LINE = 4000
-_REJECTION = re.compile(r"(?i)\b(unknown|unrecogni[sz]ed) (slash )?(command|skill)|^\W*error\b")
+_REJECTION = re.compile(
+    r"(?i)\b(unknown|unrecogni[sz]ed) (slash )?(command|skill)|^\W*(error\b|/\S+ isn't available)"
+)
 # They would be keys and not text: an escape could end the paste early.
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _UNWATCHED = Reason(
@@ -243,6 +246,9 @@ class Pilot:
 
     def _start_turn(self, change: Change, tui: Tui, view: View) -> Type | None:
         launch, spec = change.launch, change.spec
+        if launch.lacks_login and not change.is_plain_terminal:
+            hold_for_login(change, launch.lacks_login)
+            return None
         is_outdated = (launch.model, launch.permissions) != (spec.model, spec.permissions)
         if is_outdated and not change.is_plain_terminal:
             change.notice("Restarting the engine with its new settings.")

@@ -92,7 +92,11 @@ class TuiRecorder(Recorder):
         if status == "interrupted" and error is None:
             error = Reason(Code.INTERRUPTED, "The engine went idle without saying how it ended.")
         error = error and replace(error, detail=str(error.detail))
-        turns.end_running(self._change, status, error, result if isinstance(result, str) else None)
+        change = self._change
+        turns.end_running(change, status, error, result if isinstance(result, str) else None)
+        # The hold waits for the next prompt, since a person may log in and go on in the pane.
+        lacks_login = error and error.code == Code.CREDENTIAL_REQUIRED and change.ledger.queue
+        change.revise_launch(lacks_login=error if lacks_login else None)
 
 
 def _is_taken_from(prompt: str, submitted: str) -> bool:

@@ -5,7 +5,6 @@ of its processes covers that, and is all there is for one that was typed into a 
 transcript says what no hook does: why a prompt never ran, whether a goal was met, what was used.
 """
 
-import os
 import re
 from collections.abc import Sequence
 from typing import Self
@@ -21,8 +20,8 @@ from trio_swarm.engines import (
     titles,
 )
 from trio_swarm.engines.base import Invocation, Json, Setup, as_amount, as_object, as_text
-from trio_swarm.engines.claude_settings import object_in
-from trio_swarm.engines.tui.base import Sight, Tui, TuiReport, View, program_of, unstyled
+from trio_swarm.engines.tui import claude_view
+from trio_swarm.engines.tui.base import Sight, Tui, TuiReport, View, program_of
 from trio_swarm.engines.tui.claude_calls import Calls
 from trio_swarm.protocol.records import Reason
 
@@ -36,8 +35,6 @@ _NOT_INTERACTIVE = {"-p", "--print", "--version", "-v", "--help", "-h"}
 _SUBCOMMANDS = {"agents", "auth", "doctor", "install", "mcp", "plugin", "setup-token", "update"}
 _PASTE = re.compile(r"\[Pasted text #\d+[^\]]*\]")
 _DIALOG = re.compile(r"(?i)esc to cancel|enter to confirm")
-# Dim text is a suggestion, and the cursor is drawn in reverse over its first letter.
-_SUGGESTION = re.compile(r"(\x1b\[7m.)?(\x1b\[[0-9;]*m)*\x1b\[(0;)?2m.*")
 
 
 class ClaudeTui(Tui):
@@ -89,7 +86,7 @@ class ClaudeTui(Tui):
         return " " * prompt.startswith("!") + prompt + " " * prompt.endswith("\\")
 
     def keys_to_clear(self, view: View, typed: str) -> str | None:
-        draft = _input(view) or ""
+        draft = claude_view.typed_input(view) or ""
         is_ours = "".join(draft.split()) == "".join(typed.split()) or _PASTE.fullmatch(draft)
         return "C-c" if is_ours else None
 
@@ -238,8 +235,8 @@ class ClaudeTui(Tui):
         self.subagents = []
 
     def see(self, view: View, report: TuiReport) -> Sight:
-        session = _session(view)
-        self.is_guest |= not self.has_started and _has_hooks_off(view)
+        session = claude_view.session_of(view)
+        self.is_guest |= not self.has_started and claude_view.has_hooks_off(view)
         self.calls.begin(session)
         if self.is_guest and session:
             self._see_guest(view, session, report)
@@ -251,7 +248,8 @@ class ClaudeTui(Tui):
         if status == "busy" or (status is None and "esc to interrupt" in view.screen):
             return "busy"
         if self.wakeups.pending and (now := as_amount(session.get("statusUpdatedAt"))):
-            self.wakeups.drop_due(now, report)
+            self.wakeups.drop_due(now)
+            self.wakeups.publish(report)
         if status == "shell" and not self.background:
             self.background = {"": "A shell command"}
             self._set_background([""], report)
@@ -260,7 +258,7 @@ class ClaudeTui(Tui):
         if status == "waiting":
             self.approval = None
         # The file may lag, or change in another version. Nothing is typed on its word alone.
-        typed = _input(view)
+        typed = claude_view.typed_input(view)
         if status == "waiting" or (typed is None and _DIALOG.search(view.screen)):
             if self.reply is not None:  # A dialog could keep it from ever being seen idle.
                 self._finish(report)
@@ -273,13 +271,15 @@ class ClaudeTui(Tui):
         self.has_started = True
         report.conversation(session["sessionId"])
         project = re.sub(r"[^A-Za-z0-9]", "-", str(session.get("cwd")))
-        self.transcript = f"{_folder(view)}/projects/{project}/{session['sessionId']}.jsonl"
+        self.transcript = (
+            f"{claude_view.config_folder(view)}/projects/{project}/{session['sessionId']}.jsonl"
+        )
         if type(at := session.get("promptedAt")) is int and at != self.prompted_at:
             self.prompted_at, self.prompted_in = at, as_text(session["sessionId"])
             report.prompted(None)
 
     def shows_no_background(self, view: View) -> bool:
-        return _session(view).get("status") == "idle"
+        return claude_view.session_of(view).get("status") == "idle"
 
     def forget_background(self, report: TuiReport) -> None:
         self._set_background([], report)
@@ -290,7 +290,7 @@ class ClaudeTui(Tui):
         if self._end_without_stop(report):
             return None
         self.run = None
-        if not self.is_guest or _input(view):  # An early Esc puts the prompt back.
+        if not self.is_guest or claude_view.typed_input(view):  # An early Esc puts the prompt back.
             return report.end_turn("cancelled")
         return self._end_guests_turn(report)
 
@@ -322,7 +322,7 @@ class ClaudeTui(Tui):
         return next((line for line in reversed(view.screen.split("\n")) if start in line), None)
 
     def is_latest(self, view: View, prompt: str) -> bool | None:
-        if not (session := _session(view)):
+        if not (session := claude_view.session_of(view)):
             return None
         if session.get("promptedAt") != self.prompted_at:
             return False
@@ -330,31 +330,6 @@ class ClaudeTui(Tui):
 
     def asking(self, view: View) -> str | None:
         return self.approval
-
-
-def _folder(view: View) -> str:
-    return view.env.get("CLAUDE_CONFIG_DIR") or os.path.join(view.env.get("HOME", ""), ".claude")
-
-
-def _has_hooks_off(view: View) -> bool:
-    return object_in(view.read(f"{_folder(view)}/settings.json")).get("disableAllHooks") is True
-
-
-def _session(view: View) -> Json:
-    session = object_in(view.read(f"{_folder(view)}/sessions/{view.pid}.json"))
-    # A killed process leaves its file behind, for the next one with that pid.
-    started = (view.read(f"/proc/{view.pid}/stat") or "").rpartition(")")[2].split()[19:20]
-    return session if started in ([], [session.get("procStart")]) else {}
-
-
-def _input(view: View) -> str | None:
-    """What is in the input box, which lies between the last two rules. None if there is no box."""
-    lines = view.styled.split("\n")
-    rules = [at for at, line in enumerate(lines) if unstyled(line).startswith("─" * 10)]
-    box = lines[rules[-2] + 1 : rules[-1]] if len(rules) > 1 else []
-    if not box or unstyled(box[0])[:1] not in ("❯", "!"):
-        return None
-    return unstyled(_SUGGESTION.sub("", "\n".join(box))).removeprefix("❯").strip()
 
 
 def _output(response: object) -> str:
