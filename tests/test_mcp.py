@@ -11,6 +11,7 @@ import pytest
 from tests.support import spent_puppet
 from tests.support.machine import CHECKOUT
 from tests.support.waiting import until
+from tests.test_waiting import SUCCEEDS
 from trio_swarm.frontends.mcp.reports import PAGE_CHARACTERS
 
 HOLD = "until [ -e go ]; do sleep 0.02; done"
@@ -248,3 +249,15 @@ def test_without_the_extra_it_says_how_to_get_it(machine):
     without = "import sys; sys.modules['mcp'] = None; import trio_swarm.__main__"
     (line,) = machine.run(sys.executable, "-c", without, "mcp", status=1).stderr.splitlines()
     assert "pip install '.[mcp]'" in line
+
+
+def test_an_interim_reply_is_not_reported_as_done(machine, puppet):
+    puppet(SUCCEEDS)
+    machine.wait()
+    host = Host(machine)
+    interim = host.use("wait", agent="a", timeout=0.1)
+    assert (interim["status"], interim["interim_reply"]) == ("working", "interim")
+    host.begin("tools/call", name="wait", arguments={"agent": "a", "turn": "t1"})
+    (machine.work / "go").touch()
+    final = host.report()
+    assert (final["turn"], final["status"], final["result"]) == ("t2", "done", "the real answer")

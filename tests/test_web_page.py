@@ -95,11 +95,18 @@ def test_real_claude_is_approved_denied_answered_and_cancelled(machine, model, w
     button(page, "Answer").tap()
     expect(page.locator(".reply").last).to_contain_text('"Workers?"="1", "Port?"="any free one"')
 
+    options = [{"label": name, "description": "seconds"} for name in ("5", "10", "20")]
+    question = {"question": "How long?", "header": "H", "multiSelect": False, "options": options}
+    send(page, "TOOL: AskUserQuestion " + json.dumps({"questions": [question]}))
+    page.get_by_label("Or in your own words").fill("3")
+    button(page, "Answer").tap()
+    expect(page.locator(".reply").last).to_contain_text('"How long?"="3"')
+
     send(page, f"GATE: {machine.work / 'never'}")
     expect(page.locator(".reply").last).to_have_text("before the gate")
     button(page, "Cancel turn").tap()
     button(page, "Really cancel?").tap()
-    expect(outcomes).to_have_text(["done", "done", "done", "cancelled"])
+    expect(outcomes).to_have_text(["done", "done", "done", "done", "cancelled"])
 
 
 def test_a_request_replaced_under_the_finger_is_not_approved(machine, puppet, web, browser):

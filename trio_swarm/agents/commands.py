@@ -98,7 +98,7 @@ async def cancel_background(agent: Agent, why: Reason) -> None:
 def _cancel_engines_work(change: Change, why: Reason | None) -> None:
     if change.ledger.running:
         change.revise_launch(cancelled_for=why)
-    else:
+    elif change.launch.token is None:  # No key ends background work in a pane.
         background.record_cancel(change, why)
     dialogue.cancel(change)
 
