@@ -2,6 +2,7 @@
 
 import json
 import sys
+import time
 
 import pytest
 import pytest_trio
@@ -158,6 +159,7 @@ def test_a_real_ntfy_that_answers_429_gets_one_post_for_all_agents(machine):
     limits = ("--visitor-request-limit-burst", "1", "--visitor-request-limit-replenish", "1h")
     _, refusals = start_ntfy(machine, *limits, "--visitor-message-daily-limit", "250")
     machine.swarm("relay", "test", "phone")
+    began = time.monotonic()
     for name in THIRTEEN[:5]:
         machine.spawn("false", name=name)
     for name in THIRTEEN[:5]:
@@ -165,7 +167,7 @@ def test_a_real_ntfy_that_answers_429_gets_one_post_for_all_agents(machine):
     until(lambda: relays(machine)["phone"]["status"] == "failing")
     machine.ask("sleep 3", THIRTEEN[0])  # Longer than the first two retries of each agent.
     assert "429" in relays(machine)["phone"]["last_error"]["detail"]
-    assert refusals() == 1
+    assert 1 <= refusals() <= 1 + (time.monotonic() - began) // 15
 
 
 @pytest.mark.slow

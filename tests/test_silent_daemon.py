@@ -42,11 +42,10 @@ def finish(process, status):
     return "".join(said)
 
 
-@pytest.fixture
-def quick_looks(monkeypatch):
-    """A second of the real rules takes 20 ms."""
+def look_every(seconds, monkeypatch):
+    """In place of every second."""
     for module in ("silence", "blocking", "typed"):
-        monkeypatch.setattr(f"trio_swarm.client.{module}.LOOK_SECONDS", 0.02)
+        monkeypatch.setattr(f"trio_swarm.client.{module}.LOOK_SECONDS", seconds)
 
 
 def test_verbs_name_a_suspended_daemon_keep_their_time_limit_and_leave_it_nothing_to_do(machine):
@@ -94,7 +93,7 @@ def test_a_pid_in_the_lock_that_is_another_programs_is_not_killed(machine):
     assert is_alive(daemon)
 
 
-async def test_both_clients_give_up_on_a_connection_that_was_open(machine, quick_looks):
+async def test_both_clients_give_up_on_a_connection_that_was_open(machine, monkeypatch):
     machine.spawn()
     with machine.client() as blocking:
         async with (
@@ -102,6 +101,7 @@ async def test_both_clients_give_up_on_a_connection_that_was_open(machine, quick
             typed.subscribe("a", types=["text"]) as events,
         ):
             suspend(machine)
+            look_every(0.02, monkeypatch)
             with pytest.raises(SwarmError, match="may still do what was asked") as refusal:
                 blocking.call("daemon.ping")
             assert refusal.value.code == "DAEMON_NOT_ANSWERING"
@@ -115,7 +115,8 @@ async def test_both_clients_give_up_on_a_connection_that_was_open(machine, quick
                 await anext(events)
 
 
-def test_a_daemon_that_runs_but_answers_no_ping_is_given_up(root, quick_looks):
+def test_a_daemon_that_runs_but_answers_no_ping_is_given_up(root, monkeypatch):
+    look_every(0.02, monkeypatch)
     (root / "run").mkdir()
     with socket.socket(socket.AF_UNIX) as stuck:
         stuck.bind(str(root / "run/daemon.sock"))
@@ -125,9 +126,8 @@ def test_a_daemon_that_runs_but_answers_no_ping_is_given_up(root, quick_looks):
 
 
 async def test_a_call_that_takes_longer_than_that_is_answered(machine, monkeypatch):
-    for module in ("silence", "blocking", "typed"):  # It would give up after 3 s.
-        monkeypatch.setattr(f"trio_swarm.client.{module}.LOOK_SECONDS", 0.1)
     machine.spawn("sleep 7")
+    look_every(0.15, monkeypatch)  # With no reply to its pings, it would give up after 4.5 s.
     results = []
     with machine.client() as blocking:
         async with open_client(machine.state, start=False) as typed, trio.open_nursery() as tasks:
@@ -167,9 +167,14 @@ def test_a_hosts_suspended_daemon_is_named_and_replaced(machine):
     with open_fleet(machine, "box") as fleet:
         fleet.add(box := fleet.hosts[0])
         box.spawn(HOLD)
-        logs = machine.start("swarm", "logs", "-f", "box:a")
-        assert logs.stdout.readline().startswith("> echo")
+        wait = machine.start("swarm", "wait", "box:a")
+        until(lambda: len(os.listdir(f"/proc/{wait.pid}/task")) > 2)  # One more is for ssh.
         daemon = suspend(box)
-        assert "`swarm --host box daemon restart`" in finish(logs, 1)
+        assert SILENT in wait.stderr.readline()
+        assert "`swarm --host box daemon restart`" in finish(
+            machine.start("swarm", "show", "box:a"), 1
+        )
         finish(machine.start("swarm", "--host", "box", "daemon", "restart"), 0)
         assert not is_alive(daemon)
+        (box.work / "go").touch()
+        assert "after" in finish(wait, 0)

@@ -156,10 +156,15 @@ class Route:
                 found = self._open_link(self.host, start) if self.host else self.connect(start)
                 break
             except SwarmError as error:
-                if error.code != Code.HOST_UNREACHABLE or time.monotonic() + pause > deadline:
+                is_silent = error.code == Code.DAEMON_NOT_ANSWERING and self.host is not None
+                if is_silent and self.patience == math.inf:
+                    trouble = error.message
+                elif error.code == Code.HOST_UNREACHABLE and time.monotonic() + pause <= deadline:
+                    trouble = f"The link to {self.host} is down. Trying again…"
+                else:
                     raise
             if pause == _FIRST_PAUSE and self.report:
-                self.report(f"The link to {self.host} is down. Trying again…")
+                self.report(trouble)
             yield pause
             pause = min(2 * pause, _LONGEST_PAUSE)
         if pause != _FIRST_PAUSE and self.report:
