@@ -83,7 +83,7 @@ def test_cancel_ends_the_turns_command_first_and_background_work_next(machine, s
     assert background(machine) == [f"Shell: {sleeper('server')}"]
     machine.swarm("cancel", "a")
     until(lambda: not is_alive(server) and background(machine) == [])
-    assert machine.statuses() == ["done", "cancelled"]
+    assert machine.statuses() == ["done", "cancelled", "cancelled"]
     assert machine.notices() == []
 
 
@@ -97,7 +97,7 @@ def test_a_subagent_is_background_work_that_asks_and_can_be_cancelled(machine, s
     tool = pid_in(machine.work / "tool.pid")
     machine.swarm("cancel", "a")
     until(lambda: not is_alive(tool) and background(machine) == [])
-    assert machine.statuses() == ["done"]
+    assert machine.statuses() == ["done", "cancelled"]
     assert machine.notices() == []
 
 
@@ -397,7 +397,7 @@ def test_usage_leaves_out_cached_input_and_is_not_counted_twice(talk):
     for _ in range(2):
         used = {"total": {"totalTokens": 900}, "last": last}
         talk.notify("thread/tokenUsage/updated", tokenUsage=used)
-    assert talk.said("usage") == [(Usage(40, 5, 60),)]
+    assert talk.said("usage") == [(Usage(40, 5, 60), None)]
 
 
 def test_reasoning_is_a_thought_once_whether_streamed_or_whole(talk):

@@ -6,7 +6,7 @@ from typing import Any, Self
 import msgspec
 
 from trio_swarm import __version__
-from trio_swarm.engines import guards
+from trio_swarm.engines import codex_asking, guards
 from trio_swarm.engines.base import (
     GATEWAY_KEY,
     Answer,
@@ -20,7 +20,7 @@ from trio_swarm.engines.base import (
     as_text,
     unsupported_profile,
 )
-from trio_swarm.engines.codex_errors import failure, message_of, refusal, reset_of
+from trio_swarm.engines.codex_errors import failure, message_of, refusal, reset_of, stopped_by_hook
 from trio_swarm.engines.codex_tools import Tools
 from trio_swarm.protocol.errors import Code
 from trio_swarm.protocol.records import Reason, Usage
@@ -106,6 +106,11 @@ class Codex(Dialogue):
     has_spoken: bool = False
     was_retried: bool = False
     resets_at: int | None = None
+    model: str | None = None
+    was_asked: bool = False
+    """Whether the model has had a part in the turn."""
+    hook_words: str | None = None
+    """Those of a hook's refusal, if the model has done nothing since."""
     totals: dict[str, int] = {}
     tools: Tools = msgspec.field(default_factory=Tools)
 
@@ -170,14 +175,13 @@ class Codex(Dialogue):
                 self._open(as_object(result.get("config")), report)
             case ["open"]:
                 self.thread, self.opening = as_text(result["thread"]["id"]), {}
-                if self.tools.editable and "cwd" in result:  # With its links resolved.
-                    self.tools.editable.append(as_text(result["cwd"]))
+                self.model = as_text(result.get("model") or "") or None
                 report.conversation(result["thread"]["id"])
                 report.ready()
             case ["turn/start", _, self.turn]:
                 self._read_acceptance(as_object(result.get("turn")).get("id"), problem, report)
-            case ["links", *_, ref]:
-                self.tools.read_link_check(ref, result, report)
+            case ["links", *_, ref]:  # Release 0.1.0 had Codex look for links.
+                self.tools.reconsider(ref, report)
             case ["turn/interrupt" | "turn/steer" | "reconcile", *_] if problem:
                 pass  # Refused when the run or the thread has just ended.
             case _ if problem:
@@ -203,6 +207,10 @@ class Codex(Dialogue):
         """What is allowed works as on other engines, unless the person has chosen a sandbox."""
         if config and not (config.get("sandbox_mode") or config.get("default_permissions")):
             self.opening["params"]["sandbox"] = "danger-full-access"
+        if self.opening["params"]["approvalPolicy"] != "never":
+            # With a terminal, whatever is typed into a shell that was allowed would run unasked.
+            no_input = {"features.unified_exec_tty": False}
+            self.opening["params"]["config"] = codex_asking.overrides([config]) | no_input
         report.send(self.opening)
 
     def _read_acceptance(self, run: object, problem: str | None, report: Report) -> None:
@@ -230,6 +238,12 @@ class Codex(Dialogue):
                 self._read_usage(thread, params, report)
             case "item/started" | "item/completed":
                 self._read_item(thread, params, report, has_ended=method == "item/completed")
+            case "hook/completed" if thread == self.thread:
+                self._read_hook(params["run"])
+            case "model/rerouted":
+                report.notice(
+                    f"{params['toModel']} is answering in place of {params['fromModel']}."
+                )
             case "serverRequest/resolved":
                 self.tools.withdraw(params["requestId"], report)
             case "account/rateLimits/updated":
@@ -243,6 +257,16 @@ class Codex(Dialogue):
                     self._read_chunk(method, params, report)
             case _:
                 _read_remark(method, params, report)
+
+    def _read_hook(self, run: Json) -> None:
+        """A Stop hook comes after a whole reply, and cannot take that back."""
+        if run["status"] in ("blocked", "stopped") and run["eventName"] != "stop":
+            said = (entry["text"] for entry in run["entries"] if entry["kind"] != "context")
+            self.hook_words = "\n".join(filter(None, [self.hook_words, *said]))
+
+    def _note_model(self, thread: str) -> None:
+        if thread == self.thread:
+            self.was_asked, self.hook_words = True, None
 
     def _read_start(self, thread: str, run: str, report: Report) -> None:
         self.runs[thread] = run
@@ -278,6 +302,9 @@ class Codex(Dialogue):
 
     def _end_turn(self, ended: Json, report: Report) -> None:
         match ended.get("status"):
+            case "completed" if self.hook_words is not None:
+                why = stopped_by_hook(self.hook_words, was_asked=self.was_asked)
+                report.end_turn("failed", why)
             case "completed":
                 # After a retry, the text holds the start of the reply that broke off as well.
                 report.end_turn("done", result=_last_words(ended) if self.was_retried else None)
@@ -286,8 +313,8 @@ class Codex(Dialogue):
             case status:
                 error = ended.get("error") or f"Codex ended the turn with the status {status!r}."
                 report.end_turn("failed", failure(error, self.resets_at))
-        self.cancelling = self.has_spoken = self.was_retried = False
-        self.accepted, self.streamed = None, []
+        self.cancelling = self.has_spoken = self.was_retried = self.was_asked = False
+        self.accepted, self.streamed, self.hook_words = None, [], None
 
     def _read_usage(self, thread: str, params: Json, report: Report) -> None:
         """The total spans resumes, and the last request's figures are repeated at times."""
@@ -295,7 +322,9 @@ class Codex(Dialogue):
         before, self.totals[thread] = self.totals.get(thread), int(total)
         if total != before and params["turnId"] == self.runs.get(thread):
             cached = last["cachedInputTokens"]
-            report.usage(Usage(last["inputTokens"] - cached, last["outputTokens"], cached))
+            used = Usage(last["inputTokens"] - cached, last["outputTokens"], cached)
+            report.usage(used, self.model)
+            self._note_model(thread)
 
     def _read_chunk(self, method: str, params: Json, report: Report) -> None:
         if method == "item/reasoning/summaryPartAdded" and params.get("summaryIndex"):
@@ -315,6 +344,8 @@ class Codex(Dialogue):
 
     def _read_item(self, thread: str, params: Json, report: Report, *, has_ended: bool) -> None:
         item = params["item"]
+        if item["type"] == "agentMessage":  # Some gateways count no tokens.
+            self._note_model(thread)
         if item["type"] in Tools.KINDS:
             if has_ended:
                 self.tools.end(item, report)
@@ -346,8 +377,6 @@ def _read_remark(method: str, params: Json, report: Report) -> None:
         warning = params.get("message") or params["summary"]
         if not warning.startswith(_ROUTINE_WARNINGS):
             report.notice(warning)
-    elif method == "model/rerouted":
-        report.notice(f"{params['toModel']} is answering in place of {params['fromModel']}.")
     elif method == "mcpServer/startupStatus/updated" and params.get("error"):
         report.notice(params["error"])
     elif not method.startswith(_QUIET):

@@ -1,8 +1,11 @@
 """What Codex's errors mean."""
 
+from trio_swarm.engines import model_errors
 from trio_swarm.engines.base import as_object, usage_limit
 from trio_swarm.protocol.errors import Code
 from trio_swarm.protocol.records import Reason
+
+_HOW_TO_LOG_IN = "Log in with `codex login`, or check the key and its billing."
 
 
 def refusal(problem: str) -> Code:
@@ -14,11 +17,22 @@ def refusal(problem: str) -> Code:
 def failure(error: object, resets_at: int | None) -> Reason:
     problem, cause = message_of(error), as_object(error).get("codexErrorInfo")
     statuses = [as_object(facts).get("httpStatusCode") for facts in as_object(cause).values()]
-    if cause == "unauthorized" or 401 in statuses:
-        cure = "Log in with `codex login`, or check the key, then send the prompt again."
-        return Reason(Code.CREDENTIAL_REQUIRED, f"{problem}\n{cure}")
-    is_limit = str(cause).endswith("LimitExceeded") or 429 in statuses
-    return usage_limit(problem, resets_at) if is_limit else Reason(Code.ENGINE_ERROR, problem)
+    if str(cause).endswith("LimitExceeded") or 429 in statuses:
+        return usage_limit(problem, resets_at)
+    status = 401 if cause == "unauthorized" else next(iter(statuses), None)
+    return model_errors.reason_for(problem, _HOW_TO_LOG_IN, status)
+
+
+def failure_in_words(problem: str) -> Reason:
+    return model_errors.reason_for(problem, _HOW_TO_LOG_IN)
+
+
+def stopped_by_hook(words: str | None, *, was_asked: bool) -> Reason:
+    """Codex calls such a turn complete. `was_asked` is whether the model had a part in it."""
+    ending = f": {words}" if words else "."
+    if was_asked:
+        return Reason(Code.ENGINE_ERROR, f"A hook stopped the turn{ending}")
+    return Reason(Code.PROMPT_REFUSED, f"A hook refused the prompt{ending}")
 
 
 def message_of(error: object) -> str:

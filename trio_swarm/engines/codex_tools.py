@@ -15,7 +15,6 @@ _EDIT = "item/fileChange/requestApproval"
 _ACCESS = "item/permissions/requestApproval"
 _QUESTIONS = "item/tool/requestUserInput"
 _MCP = "mcpServer/elicitation/request"
-_HAS_NO_LINK = 'for path do if [ -L "$path" ]; then exit 1; fi; done'
 _SHOWN = ("command", "cwd", "reason", "networkApprovalContext", "additionalPermissions")
 _UNSHOWN = ("type", "id", "status", "startedAtMs", "completedAtMs", "result", "results")
 
@@ -38,7 +37,7 @@ class Tools(Struct, omit_defaults=True):
     )
 
     editable: list[str] = []
-    """Names of the folder in which edits need no approval. Codex has no such mode of its own."""
+    """First is the folder in which edits need no approval. Codex has no such mode of its own."""
     calls: dict[str, Call] = {}
     asked: dict[str, Json] = {}
 
@@ -106,38 +105,22 @@ class Tools(Struct, omit_defaults=True):
             server = params["serverName"]
             report.notice(f"The MCP server {server} wanted more than a yes, and was declined.")
             self.answer(ref, Answer(allow=False), report)
-        elif method == _EDIT and (steps := self._steps_inside(params)):
-            # A link may lead out of the folder. A dialogue cannot look, so Codex is asked to.
-            check = {
-                "command": ["/bin/sh", "-c", _HAS_NO_LINK, "sh", *steps],
-                "sandboxPolicy": {"type": "dangerFullAccess"},
-            }
-            call = f"links {params['turnId']} {ref}"
-            report.send({"id": call, "method": "command/exec", "params": check})
-        else:
-            self._ask(ref, report)
-
-    def _steps_inside(self, params: Json) -> list[str]:
-        """Each path from the editable folder down to an edited file. Empty if any lies outside."""
-        call, steps = self.calls.get(params["itemId"]), set[str]()
-        for name in _paths(call.changes) if call and not params.get("grantRoot") else ():
-            path = PurePosixPath(name)
-            folder = next(filter(path.is_relative_to, self.editable), None)
-            if folder is None:
-                return []
-            parts = path.relative_to(folder).parts
-            if not guards.is_free_to_edit(parts):
-                return []
-            steps.update(str(PurePosixPath(folder, *parts[: n + 1])) for n in range(len(parts)))
-        return sorted(steps)
-
-    def read_link_check(self, ref: str, result: Json, report: Report) -> None:
-        if ref not in self.asked or self.asked[ref]["params"]["itemId"] not in self.calls:
-            return  # The turn was cancelled meanwhile.
-        if result.get("exitCode") == 0:
+        elif method == _EDIT and self._is_free_edit(params, report):
             self.answer(ref, Answer(allow=True), report)
         else:
             self._ask(ref, report)
+
+    def _is_free_edit(self, params: Json, report: Report) -> bool:
+        call = self.calls.get(params["itemId"])
+        if not (self.editable and call and call.changes) or params.get("grantRoot"):
+            return False
+        paths = _paths(call.changes)
+        return all(guards.may_edit(path, self.editable[0], report.real_path) for path in paths)
+
+    def reconsider(self, ref: str, report: Report) -> None:
+        """Unless the turn was cancelled meanwhile."""
+        if (request := self.asked.get(ref)) and request["params"]["itemId"] in self.calls:
+            self._consider(ref, request["method"], request["params"], report)
 
     def _ask(self, ref: str, report: Report) -> None:
         request = self.asked[ref]
@@ -145,7 +128,8 @@ class Tools(Struct, omit_defaults=True):
         if method == _QUESTIONS:
             question = _unanswered(request)[0]
             options = {o["label"]: o.get("description") for o in question.get("options") or ()}
-            report.ask(ref, "question", question["question"], titles.detail(options), list(options))
+            title, secret = question["question"], bool(question.get("isSecret"))
+            report.ask(ref, "question", title, titles.detail(options), list(options), secret=secret)
             return
         if method == _COMMAND:
             shown = {name: params.get(name) for name in _SHOWN}

@@ -1,7 +1,8 @@
 """What Gemini CLI knows of its model's replies, and tells neither over ACP nor in its transcript.
 
 A script in its process passes on how each reply ended, what a hook refused, and what each call of
-the model used. Hooks could say some of that, but they cannot be given for one launch.
+the model used. Hooks could say some of that, but they cannot be given for one launch. It also
+stops two things for which Gemini has no setting: endless retries, and commands that run unasked.
 """
 
 from msgspec import Struct
@@ -10,7 +11,7 @@ from trio_swarm.engines.base import Json, Report, as_amount, as_object
 from trio_swarm.protocol.errors import Code
 from trio_swarm.protocol.records import Reason, Usage
 
-# It needs a function `tell`. It only watches, and nothing that goes wrong in it reaches Gemini.
+# It needs a function `tell`. Nothing that goes wrong in it reaches Gemini.
 SCRIPT = r"""
 try {
   const { readFileSync, realpathSync } = await import("node:fs");
@@ -23,7 +24,7 @@ try {
     if (typeof real !== "function") throw new Error(`it has no ${name}`);
     owner[name] = function (...args) {
       const result = real.apply(this, args);
-      try { watcher(result, ...args); } catch {}
+      try { watcher.call(this, result, ...args); } catch {}
       return result;
     };
   };
@@ -45,6 +46,20 @@ try {
   after(core.uiTelemetryService, "addEvent", (_, { model, usage }) => {
     if (usage) tell({ watched: "usage", model, usage });
   });
+  // When its retries of a 429 or a 500 are used up, its interface begins them again, for ever.
+  after(core.Config.prototype, "setFallbackModelHandler", function (_, decide) {
+    this.fallbackModelHandler = async (failed, fallback, error) => {
+      const choice = await decide(failed, fallback, error);
+      const wasUnasked = failed === fallback && !this.getQuotaErrorOccurred();
+      return choice === "retry_once" && wasUnasked ? "stop" : choice;
+    };
+  });
+  // Commands that it takes for harmless would run unasked, and `uniq IN OUT` is one of them.
+  const policy = core.PolicyEngine.prototype, guess = policy.applyShellHeuristics;
+  policy.applyShellHeuristics = async function (command, ruled, ...rest) {
+    const guessed = await guess.call(this, command, ruled, ...rest);
+    return guessed === core.PolicyDecision.ALLOW ? ruled : guessed;
+  };
   tell({ watched: "all" });
 } catch (error) {
   tell({ watched: "nothing", why: error.message });
@@ -55,8 +70,8 @@ _CUTS = {
     "SAFETY": "The model's reply was stopped by a safety filter.",
 }
 _UNWATCHED = (
-    "This Gemini CLI cannot be watched, so a reply that is cut off may be taken for a whole one. "
-    "Run a tested version, with no launcher such as npx."
+    "This Gemini CLI cannot be watched, so a cut reply may be taken for a whole one, and commands "
+    "that it thinks harmless run unasked. Run a tested version, with no launcher such as npx."
 )
 
 

@@ -11,14 +11,15 @@ from collections.abc import Sequence
 from typing import Self
 
 from msgspec import field
+from msgspec.structs import astuple
 
-from trio_swarm.engines import titles
+from trio_swarm.engines import codex_errors, titles
 from trio_swarm.engines.base import Invocation, Json, Setup, as_object, as_text
 from trio_swarm.engines.tui import codex_launch, codex_rollout
 from trio_swarm.engines.tui.base import Sight, Tui, TuiReport, View, begins_with, program_of
+from trio_swarm.engines.tui.codex_calls import Calls
 from trio_swarm.engines.tui.codex_screen import InputBox, input_box
-from trio_swarm.protocol.errors import Code
-from trio_swarm.protocol.records import Outcome, Reason
+from trio_swarm.protocol.records import Outcome, Reason, Usage
 
 _NOT_INTERACTIVE = {"--version", "-V", "--help", "-h"}
 _SUBCOMMANDS = {
@@ -41,10 +42,6 @@ _ELSEWHERE = re.compile("Browsing transcript|Side from ")
 _APPROVAL = re.compile(r"(?m)^  (Would you like to .*\?)")
 _LOCK = re.compile(rf"/thread-writer-locks/({codex_launch.ID})\.lock$")
 _MATCHED_CHARACTERS = 20
-_FAILURES = {
-    Code.CREDENTIAL_REQUIRED: re.compile(r"(?i)status:? 401|sign in again"),
-    Code.USAGE_LIMIT: re.compile(r"(?i)status:? 429|usage limit|quota exceeded"),
-}
 
 
 class CodexTui(Tui):
@@ -71,8 +68,15 @@ class CodexTui(Tui):
     last_used: dict[str, str] = field(default_factory=dict)
     """The conversations that a guest had open when it was last idle, each with its latest id."""
     typed: str | None = None
-    """The start of a prompt for a guest, until the screen shows that it was taken."""
+    """The start of a prompt of ours, until a hook or the screen shows that it was taken."""
     transcript_digest: int = 0
+    was_shown: bool = False
+    """Whether the screen has confirmed the prompt before any hook did."""
+    is_hook_ended: bool = False
+    """Whether the run is over without a Stop. Only the screen has the words of the hook."""
+    calls: Calls = field(default_factory=Calls)
+    counted: dict[str, Usage] = field(default_factory=dict)
+    """What has been reported of each run that is under way, subagents' too."""
 
     @classmethod
     def invoke(cls, setup: Setup) -> Invocation:
@@ -99,7 +103,7 @@ class CodexTui(Tui):
 
     def as_typed(self, prompt: str) -> str:
         """With `!` first it would run as a command, unasked. Codex trims both spaces."""
-        if self.is_guest and not prompt.startswith("/"):
+        if not prompt.startswith("/"):
             self.typed = "".join(prompt.split())[:_MATCHED_CHARACTERS]
         if re.search(r"(^|\s)[$@]\S*\Z", prompt):  # It opens a menu, which would take the Enter.
             prompt += " "
@@ -114,8 +118,9 @@ class CodexTui(Tui):
         elif subagent := signal.get("agent_id"):
             if event == "UserPromptSubmit":
                 self.subagents[as_text(subagent)] = _run_of(signal)
-            elif event == "SubagentStop":
-                self.subagents.pop(subagent, None)
+            elif event == "SubagentStop" and subagent in self.subagents:
+                self._count_subagents(report)
+                del self.subagents[subagent]
         elif event == "UserPromptSubmit":
             self._hear_prompt(signal, report)
         elif signal["session_id"] == self.session:
@@ -128,52 +133,90 @@ class CodexTui(Tui):
         self._follow_run(signal, report)
         self.has_started, self.session, self.reply = True, session, None
         report.conversation(session)
-        report.prompted(signal.get("prompt"))
+        if not self.was_shown:
+            report.prompted(signal.get("prompt"))
+        self.typed, self.was_shown = None, False
 
     def _follow_run(self, signal: Json, report: TuiReport) -> None:
         if self.run != signal["turn_id"]:
             self.caught_up(report)
         if self.run not in (None, signal["turn_id"]):
-            self._end_run(report, "interrupted" if self.reply is None else "done")
+            if self.is_hook_ended:
+                self._end_by_hook(None, report)
+            else:
+                self._end_run(report, "interrupted" if self.reply is None else "done")
         self.run, self.rollout = _run_of(signal)
 
     def _hear_progress(self, event: str, signal: Json, report: TuiReport) -> None:
         match event:
             case "PreToolUse":
                 self.reply = None
-                name, arguments = signal["tool_name"], signal["tool_input"]
-                title = titles.title(name, arguments)
-                report.tool_started(signal["tool_use_id"], name, title, arguments)
-            case "PostToolUse":  # It gives no exit status.
-                output = titles.detail(signal.get("tool_response") or "")
-                report.tool_ended(signal["tool_use_id"], True, output)
+                self.calls.start(signal, report)
+            case "PostToolUse":
+                self.calls.hear_output(signal, self._stored(report), report)
             case "Stop" if signal["turn_id"] != self.ended:
                 self._follow_run(signal, report)
                 report.begin_own_turn()
+                self.calls.follow(self._stored(report), report, is_over=True)
                 self.reply = str(signal.get("last_assistant_message") or "")
                 report.text(self.reply)
             case "Interrupt" if self.run in (None, signal["turn_id"]):
                 self._end_run(report, "cancelled")
 
     def caught_up(self, report: TuiReport) -> None:
-        ending = self.run and _ending(self.run, self.rollout, report)
-        if not ending:
+        self._count_subagents(report)
+        if self.run is None:
             return
+        stored = self._stored(report)
+        self.calls.follow(stored, report)
+        self._count(self.run, stored, report)
+        if ending := codex_rollout.ending_of(self.run, stored):
+            self._read_ending(ending, report)
+
+    def _stored(self, report: TuiReport) -> str | None:
+        return report.read(self.rollout, from_end=True) if self.rollout else None
+
+    def _count_subagents(self, report: TuiReport) -> None:
+        for run, rollout in self.subagents.values():
+            self._count(run, report.read(rollout, from_end=True), report)
+
+    def _count(self, run: str, stored: str | None, report: TuiReport) -> None:
+        """Report what a run has used since it was last counted."""
+        found = codex_rollout.usage_of(run, stored)
+        if found and found[0] != (before := self.counted.get(run, Usage())):
+            self.counted[run], model = found
+            pairs = zip(astuple(self.counted[run])[:3], astuple(before), strict=False)
+            report.usage(Usage(*(now - (then or 0) for now, then in pairs)), model)
+
+    def _read_ending(self, ending: Json, report: TuiReport) -> None:
+        said = str(ending.get("last_agent_message") or "")
+        self.is_hook_ended = False
         if ending["type"] == "turn_aborted":
             self._end_run(report, "cancelled")
         elif error := ending.get("error"):
-            self._end_run(report, "failed", str(as_object(error).get("message") or error))
+            problem = str(as_object(error).get("message") or error)
+            self._end_run(report, "failed", codex_errors.failure_in_words(problem))
+        elif not said and self.reply is None and ending.get("turn_id") == self.run:
+            self.is_hook_ended = True
         else:
-            said = str(ending.get("last_agent_message") or "")
             if said and said != self.reply:
                 report.text(said)
                 self.reply = said
             self._end_run(report, "done")
 
-    def _end_run(self, report: TuiReport, status: Outcome, error: str | None = None) -> None:
-        reply = self.reply if status == "done" else None
-        report.end_turn(status, _failure(error) if error else None, reply or None)
+    def _end_by_hook(self, words: str | None, report: TuiReport) -> None:
+        why = codex_errors.stopped_by_hook(words, was_asked=self.run in self.counted)
+        self._end_run(report, "failed", why)
+
+    def _end_run(self, report: TuiReport, status: Outcome, why: Reason | None = None) -> None:
+        if self.run:
+            self.calls.follow(stored := self._stored(report), report, is_over=True)
+            self._count(self.run, stored, report)
+        report.end_turn(status, why, (self.reply if status == "done" else None) or None)
         self.ended, self.run, self.reply, self.approval = self.run, None, None, None
+        self.is_hook_ended = self.was_shown = False
+        at_work = {run for run, _ in self.subagents.values()}
+        self.counted = {run: used for run, used in self.counted.items() if run in at_work}
 
     def see(self, view: View, report: TuiReport) -> Sight:
         self.caught_up(report)
@@ -196,11 +239,14 @@ class CodexTui(Tui):
             return "blocked"
         is_working = state != "Ready" if state else _SPINNER.match(view.title)
         if is_working or "to interrupt" in box.footer:
-            self.typed = None
+            if self.is_guest:
+                self.typed = None
             return "busy"
         if self.is_guest:
             self._follow_locks(view, box, report)
-            self._confirm_quick_turn(box, report)
+        self._confirm_quick_turn(box, report)
+        if self.is_hook_ended and box.hook_words is not None:
+            self._end_by_hook(box.hook_words, report)
         self._show_background(box, report)
         return "idle" if box.is_empty else "drafting"
 
@@ -215,6 +261,8 @@ class CodexTui(Tui):
                     (report.resumed if rollout else report.conversation)(conversation)
 
     def _show_background(self, box: InputBox, report: TuiReport) -> None:
+        if self.run is None and self.calls.unended and not box.terminals:
+            self.calls.end_all(self._stored(report), report)
         at_work = self.subagents.items()
         self.subagents = {name: work for name, work in at_work if not _ending(*work, report)}
         report.background([*box.terminals, *(f"Subagent {name}" for name in self.subagents)])
@@ -236,23 +284,27 @@ class CodexTui(Tui):
             report.conversation(max(stirred, key=lambda each: each[1])[0])
 
     def _confirm_quick_turn(self, box: InputBox, report: TuiReport) -> None:
-        """One that fails at once may never be seen busy."""
+        """A guest's may never be seen busy, and a refusal at SessionStart precedes our hooks."""
         before, self.transcript_digest = self.transcript_digest, zlib.crc32(box.above.encode())
         is_shown = self.typed and "".join(box.latest.split()).startswith(self.typed)
-        if is_shown and self.transcript_digest != before:
-            self.typed = None
+        is_unsignalled = self.is_guest or box.hook_words is not None
+        if is_shown and is_unsignalled and self.transcript_digest != before:
+            self.typed, self.was_shown = None, True
             report.prompted(None)
 
     def went_idle(self, view: View, report: TuiReport) -> None:
         box = input_box(view)
         latest, error = (box.latest, box.error) if box else ("", None)
-        if error is None:
+        hook_words = box.hook_words if box and self.reply is None else None
+        if self.is_hook_ended or hook_words is not None:
+            self._end_by_hook(hook_words, report)
+        elif error is None:
             is_timed = self.run is None and re.search(r"(?m)^[ ▸▾] Worked for ", latest)
             self._end_run(report, "done" if is_timed or self.reply is not None else "interrupted")
         elif error.startswith("Conversation interrupted"):
             self._end_run(report, "cancelled")
         else:
-            self._end_run(report, "failed", error)
+            self._end_run(report, "failed", codex_errors.failure_in_words(error))
 
     def is_latest(self, view: View, prompt: str) -> bool | None:
         box = input_box(view)
@@ -270,11 +322,6 @@ class CodexTui(Tui):
 def _run_of(signal: Json) -> tuple[str, str]:
     """Its turn, and the rollout that will say how that ended."""
     return as_text(signal["turn_id"]), as_text(signal.get("transcript_path") or "")
-
-
-def _failure(error: str) -> Reason:
-    codes = (code for code, pattern in _FAILURES.items() if pattern.search(error))
-    return Reason(next(codes, Code.ENGINE_ERROR), error)
 
 
 def _ending(run: str, rollout: str, report: TuiReport) -> Json | None:

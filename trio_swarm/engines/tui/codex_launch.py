@@ -4,11 +4,11 @@ import hashlib
 import json
 import os
 import re
-import tomllib
-from pathlib import PurePosixPath
+from dataclasses import replace
 
-from trio_swarm.engines import codex
+from trio_swarm.engines import codex, codex_asking
 from trio_swarm.engines.base import Invocation, Json, Setup, unsupported
+from trio_swarm.engines.tui import codex_settings
 from trio_swarm.protocol.errors import Code, SwarmError
 
 ID = "[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
@@ -31,10 +31,16 @@ def invoke(setup: Setup) -> Invocation:
     }
     # Under its shared daemon, tools outlive the pane. Without --cd, a resume may ask for a folder.
     words = [*_resumption(setup.conversation), "--no-daemon", "--cd", setup.cwd]
-    for name, value in settings.items():
-        if value is not None:
-            words += ["-c", f"{name}={_toml(value)}"]
-    return codex.launch(setup, words)
+    if setup.permissions != "all":  # Last, since the person's arguments may define a server.
+        asking = codex_asking.overrides(codex_settings.in_force(setup))
+        asking |= codex_settings.local_servers(setup)
+        setup = replace(setup, args=[*setup.args, *_flags(asking)])
+    return codex.launch(setup, [*words, *_flags(settings)])
+
+
+def _flags(settings: Json) -> list[str]:
+    given = (f"{name}={_toml(value)}" for name, value in settings.items() if value is not None)
+    return [word for assignment in given for word in ("-c", assignment)]
 
 
 def _resumption(conversation: str | None) -> list[str]:
@@ -50,7 +56,7 @@ def _permissions(setup: Setup) -> Json:
     if setup.permissions == "edits":
         # The sandbox that lets edits through does the same for commands, `rm` included.
         raise unsupported("codex", "`edits` level in a terminal", "Use `ask`, or run it headless.")
-    own = _own_settings(setup)
+    own = codex_settings.possible(setup)
     if setup.permissions == "all":
         has_sandbox = any("sandbox_mode" in each or "default_permissions" in each for each in own)
         sandbox = None if has_sandbox else "danger-full-access"
@@ -64,24 +70,6 @@ def _permissions(setup: Setup) -> Json:
         "approvals_reviewer": "user",
         "sandbox_mode": "read-only",
     }
-
-
-def _own_settings(setup: Setup) -> list[Json]:
-    usual = os.path.join(setup.env.get("HOME", ""), ".codex")
-    home = os.path.join(setup.cwd, setup.config_dir or setup.env.get("CODEX_HOME") or usual)
-    cwd, words = PurePosixPath(setup.cwd), " ".join([*setup.command, *setup.args])
-    projects = {f"{folder}/.codex" for folder in (cwd, *cwd.parents)} - {usual}
-    profiles = re.findall(r" (?:-p ?|--profile[ =])([\w-]+)", words)
-    paths = [f"{folder}/config.toml" for folder in ("/etc/codex", home, *projects)]
-    paths += [f"{home}/{profile}.config.toml" for profile in profiles]
-    return [_parsed(setup.read(path) or "") for path in paths]
-
-
-def _parsed(text: str) -> Json:
-    try:
-        return tomllib.loads(text)
-    except tomllib.TOMLDecodeError:  # What it chooses is unknown, so it is not widened.
-        return {"sandbox_mode": None}
 
 
 def _hooks(command: str) -> Json:

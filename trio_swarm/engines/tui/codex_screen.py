@@ -9,6 +9,7 @@ _PLACEHOLDER = re.compile(r"\x1b\[(0;)?2m.*")
 _PROMPT_MARKS = ("\u203a", "»")
 _MOST_FOOTER_LINES = 4
 _ERROR = re.compile(r"(?m)^■ (.*(?:\n.*\S.*)*)")
+_HOOK = re.compile(r"(?:Blocked by hook|Hook stopped) *((?:\n  .*\S.*)*)")
 _TERMINALS = re.compile(r"(?m)^  (\d+ background terminals?) running · /ps.*\s*\Z")
 
 
@@ -32,6 +33,15 @@ class InputBox:
     def error(self) -> str | None:
         errors = _ERROR.findall(self.latest.rpartition("\n>> Code review started")[2])
         return " ".join(errors[-1].split()) if errors else None
+
+    @property
+    def hook_words(self) -> str | None:
+        """What a hook said, if its refusal is all that came of the last prompt."""
+        _, *blocks = re.split("(?m)^[■•] ", self.latest)
+        refusals = [_HOOK.match(block) for block in blocks]
+        if not (refusals and all(refusals)):
+            return None
+        return " ".join(" ".join(found[1] for found in refusals if found).replace("└", "").split())
 
     @property
     def complaint(self) -> str | None:
