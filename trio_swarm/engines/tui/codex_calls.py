@@ -24,9 +24,9 @@ class Calls(Struct, omit_defaults=True):
 
     def hear_output(self, signal: Json, rollout: str | None, report: Report) -> None:
         """The hook runs for a command whatever its status, and for other tools if they work."""
-        call, tool = as_text(signal["tool_use_id"]), as_text(signal["tool_name"])
-        response = signal.get("tool_response") or ""
-        self.unended[call], self.outputs[call] = tool, titles.detail(response)
+        call, response = as_text(signal["tool_use_id"]), signal.get("tool_response") or ""
+        tool = self.unended.setdefault(call, as_text(signal.get("tool_name", _SHELL)))
+        self.outputs[call] = titles.detail(response)
         self.follow(rollout, report)
         if call in self.unended and tool != _SHELL:
             self._end(call, not as_object(response).get("isError"), "", report)
