@@ -41,6 +41,17 @@ def test_a_dollar_cap_stops_an_engine_that_reports_no_cost(machine, model, engin
     assert machine.wait("t2")["result"] == "ECHO: next"
 
 
+@pytest.mark.parametrize(
+    ("engine", "terminal"),
+    [("claude", False), ("claude", True), ("codex", True), ("gemini", False)],
+)
+def test_a_token_cap_stops_a_turn_and_nothing_queued_slips_past(machine, model, engine, terminal):
+    need("tmux")
+    model.install(engine).accept_dialogs(machine)
+    turn = run_into_the_cap(machine, model, engine, {"max_tokens": 200, "terminal": terminal})
+    assert turn["usage"]["input_tokens"] >= 200
+
+
 def test_a_model_with_no_known_price_is_held_until_its_tokens_are_capped(machine, model):
     model.install("codex")
     turn = run_into_the_cap(machine, model, "codex", {"model": "homemade", "max_usd": 100})

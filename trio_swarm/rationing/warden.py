@@ -83,6 +83,8 @@ class Warden:
 
     def may_start(self, agent: Agent) -> bool:
         limits = self._balance(agent)
+        if agent.ledger.running:  # One look at a pane could end this turn and type the next.
+            return False
         has_place = agent.spec.terminal or agent.id in self._gate.admitted
         return has_place and self._why_held(agent, limits) is None
 
