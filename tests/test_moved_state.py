@@ -69,3 +69,17 @@ def test_a_keeper_whose_folder_was_deleted_ends_its_engine_and_itself(machine):
     shutil.rmtree(machine.state)
     (machine.work / "go").touch()
     until(lambda: machine.agent_processes() == [], seconds=20)
+
+
+def test_a_panes_prompts_wait_while_its_hooks_report_to_the_old_path(machine, model):
+    model.install("claude").accept_dialogs(machine)
+    machine.spawn("one", engine="claude", terminal=True)
+    machine.wait()
+    machine.swarm("daemon", "stop")
+    move(machine)
+    machine.send("two")
+    (problem,) = until(lambda: machine.call("daemon.info")["problems"], seconds=15)
+    assert "The state folder was moved" in problem["detail"]
+    assert machine.statuses() == ["done", "queued"]
+    machine.swarm("daemon", "stop", "--agents")
+    assert machine.wait()["status"] == "done"

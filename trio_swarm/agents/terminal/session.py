@@ -1,6 +1,7 @@
 """One daemon's time with one living pane. It looks when the pane, a hook or a client stirs."""
 
 import math
+import os
 
 import trio
 from msgspec.structs import astuple
@@ -13,7 +14,9 @@ from trio_swarm.agents.terminal import discovery, pilot, signals
 from trio_swarm.agents.terminal.handle import PaneHandle
 from trio_swarm.engines.tui.base import unstyled
 from trio_swarm.protocol import limits
+from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.protocol.framing import LineSplitter
+from trio_swarm.system import processes
 from trio_swarm.system.processes import Identity
 from trio_swarm.system.tmux import NoAnswerError, Pane
 
@@ -34,6 +37,8 @@ class PaneSession:
         self._position = agent.ledger.offset
         self._stirred = trio.Event()
         self._stirred_at = -math.inf
+        self._trouble: SwarmError | None = None
+        """Why no prompt may be typed into this pane."""
         self.last_screen = ""
 
     @property
@@ -84,6 +89,7 @@ class PaneSession:
 
     async def _meet(self, pane: Pane, process: Identity) -> None:
         if self._launch.process is not None:
+            self._trouble = _moved(self._agent, pane)
             return
         server = self._handle.identify(pane.server)
         async with self._agent.change() as change:
@@ -101,7 +107,7 @@ class PaneSession:
         was_watched, was_ready = agent.ledger.seat.is_watched, self._launch.ready
         async with agent.change() as change:
             may_type = is_fresh and not self._context.is_closing and self._context.may_start(agent)
-            action = self._decide(change, pane, may_type=may_type)
+            action = self._decide(change, pane, may_type=may_type and not self._trouble)
         if was_watched and self._launch.ready:
             agent.setbacks = 0
         if self._launch.ready and not (was_ready or agent.ledger.is_plain_terminal(agent.spec)):
@@ -113,7 +119,7 @@ class PaneSession:
                 pilot.delivered(change)
         if not pane.is_piped:
             await self._handle.pipe(token, pane)
-        agent.trouble = None
+        agent.trouble = self._trouble
         if not agent.is_probed:
             agent.is_probed = True
             agent.poke()
@@ -150,3 +156,15 @@ class PaneSession:
     async def _stir_at_exit(self, process: Identity) -> None:
         await self._handle.wait_for_exit(process)
         self._agent.poke()
+
+
+def _moved(agent: Agent, pane: Pane) -> SwarmError | None:
+    """A pane's hooks write to the path that the state folder had at its launch."""
+    launched_in = processes.owner_of(pane.pid) or ""
+    if launched_in == agent.store.folder or os.path.basename(launched_in) != agent.id:
+        return None
+    if agent.ledger.is_plain_terminal(agent.spec) or os.path.isdir(launched_in):
+        return None  # It has no hooks, or both paths lead to the folder.
+    moved = f"The state folder was moved, and this pane reports to {launched_in}, so prompts wait."
+    cure = "Move it back, or run `swarm daemon stop --agents` and `swarm daemon start`."
+    return SwarmError(Code.SYSTEM_ERROR, f"{moved} {cure}")
