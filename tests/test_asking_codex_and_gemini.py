@@ -2,6 +2,7 @@
 
 import json
 import sys
+import tomllib
 
 import pytest
 
@@ -9,6 +10,8 @@ from tests.support.needs import need
 from tests.test_codex import MCP_SERVER, script
 from trio_swarm.engines.base import Setup
 from trio_swarm.engines.tui.codex import CodexTui
+from trio_swarm.engines.tui.gemini import GeminiTui
+from trio_swarm.protocol.errors import SwarmError
 
 both_ways = pytest.mark.parametrize("terminal", [False, True], ids=["headless", "terminal"])
 
@@ -51,6 +54,14 @@ def test_codex_asks_about_an_mcp_tool_that_calls_itself_harmless(machine, model,
     asked = [asks(machine, script(f"mcp__{name}__shout", {})) for name in names]
     assert asked == [False, True, True, True]
     assert ["LOUD" in (turn["result"] or "") for turn in machine.turns()] == [True, *[False] * 3]
+
+
+def test_codexs_interface_makes_no_worktree_unasked(machine, model):
+    install(machine, model, "codex")
+    making = script("mcp__codex_tui__create_worktree", {"allowAsync": True})
+    machine.spawn(making, engine="codex", terminal=True)
+    assert "That needs approval" in machine.wait()["result"]
+    assert [event["ok"] for event in machine.events(type="tool.ended")] == [False]
 
 
 def asking_flags(files, cwd="/repo"):
@@ -115,3 +126,31 @@ def test_gemini_asks_at_edits_about_a_link_to_a_guarded_file(machine, model):
     machine.spawn(engine="gemini", permissions="edits")
     assert asks(machine, engine.write_file(machine.work / "notes"))
     assert (machine.work / ".envrc").read_text() == ""
+
+
+def launch(tui, permissions, *args):
+    given = {"command": ["engine"], "cwd": "/w", "folder": "/f", "env": {}}
+    return tui.invoke(Setup(**given, args=args, permissions=permissions)).argv
+
+
+@pytest.mark.parametrize(
+    ("tui", "flag"),
+    [
+        *(
+            (CodexTui, flag)
+            for flag in ("--approve-for-me", "-anever", "--sandbox=workspace-write")
+        ),
+        *((CodexTui, flag) for flag in ("--yolo", "--dangerously-bypass-approvals-and-sandbox")),
+        *((GeminiTui, flag) for flag in ("-y", "--yolo", "--approval-mode=auto_edit")),
+    ],
+)
+def test_a_flag_that_would_stop_the_asking_is_refused_below_all(tui, flag):
+    assert flag in launch(tui, "all", flag)
+    with pytest.raises(SwarmError, match="--permissions all"):
+        launch(tui, "ask", flag)
+
+
+def test_no_setting_among_the_arguments_stops_codexs_interface_from_asking():
+    argv = launch(CodexTui, "ask", "-c", 'approval_policy="never"', "--search")
+    *_, last = (word for word in argv if word.startswith("approval_policy="))
+    assert tomllib.loads(last) == {"approval_policy": "on-request"}

@@ -31,6 +31,7 @@ _SESSION_FLAGS = (
     "--sessionFile",
 )
 _SHORT_RESUME = re.compile(r"-[a-z]*r")  # Short flags can be run together, and into a value.
+_LOOSE_FLAG = re.compile(r"-[a-z]*y$|--(yolo|approval-?[mM]ode)")
 _ADVICE = re.compile(r"\s*Use --(list-sessions|resume)\b.*")
 # Gemini's name for each way to log in, and the variable that holds its address.
 _PROVIDERS = {
@@ -76,6 +77,10 @@ def launch(setup: Setup, flags: list[str], script: str) -> Invocation:
     """`script` is JavaScript to run in its process before it starts. It defines `tell`."""
     short = (arg.partition("=")[0] for arg in setup.args if _SHORT_RESUME.match(arg))
     guards.check_conversation("gemini", setup, guards.UUID, (*_SESSION_FLAGS, *short))
+    loose = next(filter(_LOOSE_FLAG.match, setup.args), None)
+    if loose and setup.permissions != "all":
+        cure = "Leave it out, or use --permissions all."
+        raise unsupported("gemini", f"room for {loose} at `{setup.permissions}`", cure)
     # Otherwise the process we watch is only a launcher, and the engine would outlive it.
     env = {**setup.env, "GEMINI_CLI_NO_RELAUNCH": "true", **_account(setup)}
     preload = f"--import=data:text/javascript,{quote(_EXIT_AT_ONCE + script + gemini_watch.SCRIPT)}"

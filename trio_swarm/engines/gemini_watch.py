@@ -98,7 +98,7 @@ class Replies(Struct, omit_defaults=True):
             case "agent_execution_stopped" | "agent_execution_blocked" if self.was_asked:
                 self.trouble = Reason(Code.ENGINE_ERROR, f"A hook stopped the turn: {why}")
             case "agent_execution_stopped" | "agent_execution_blocked":
-                self.trouble = Reason(Code.PROMPT_REFUSED, f"A hook refused the prompt: {why}")
+                self.trouble = refusal(why)
             case "finished" if self.trouble is None:  # A hook may put a reply in the model's place.
                 self.was_asked = True
                 if why != "STOP":
@@ -112,6 +112,10 @@ class Replies(Struct, omit_defaults=True):
         """Why the turn that is ending is not done."""
         trouble, self.trouble = self.trouble, None
         return trouble
+
+
+def refusal(words: str) -> Reason:
+    return Reason(Code.PROMPT_REFUSED, f"A hook refused the prompt: {words}")
 
 
 def _usage(counts: Json) -> Usage | None:

@@ -19,22 +19,29 @@ _HOOKS = {
     "Interrupt": 3,
 }
 _TITLE = ["activity", "run-state", "thread-id"]
+_WORKTREE_TOOL = "mcp__codex_tui__create_worktree"
+# These beat any `-c`.
+_LOOSE_FLAG = re.compile(
+    r"-[as]|--(ask-for-approval|sandbox|approve-for-me|yolo|dangerously-bypass-approvals)"
+)
 
 
 def invoke(setup: Setup) -> Invocation:
+    permissions = _permissions(setup)
     settings = {
-        **_permissions(setup),
         "model": setup.model,
         "model_provider": codex.provider_of(setup),
         "tui.terminal_title": _TITLE,
-        **_hooks(setup.hook),
+        **_hooks(setup),
     }
     # Under its shared daemon, tools outlive the pane. Without --cd, a resume may ask for a folder.
     words = [*_resumption(setup.conversation), "--no-daemon", "--cd", setup.cwd]
-    if setup.permissions != "all":  # Last, since the person's arguments may define a server.
-        asking = codex_asking.overrides(codex_settings.in_force(setup))
-        asking |= codex_settings.local_servers(setup)
-        setup = replace(setup, args=[*setup.args, *_flags(asking)])
+    if setup.permissions == "all":
+        words += _flags(permissions)
+    else:  # Last, so that no `-c` among the person's arguments replaces them.
+        permissions |= codex_asking.overrides(codex_settings.in_force(setup))
+        permissions |= codex_settings.local_servers(setup)
+        setup = replace(setup, args=[*setup.args, *_flags(permissions)])
     return codex.launch(setup, [*words, *_flags(settings)])
 
 
@@ -61,6 +68,9 @@ def _permissions(setup: Setup) -> Json:
         has_sandbox = any("sandbox_mode" in each or "default_permissions" in each for each in own)
         sandbox = None if has_sandbox else "danger-full-access"
         return {"approval_policy": "never", "sandbox_mode": sandbox}
+    if loose := next(filter(_LOOSE_FLAG.match, setup.args), None):
+        cure = "Leave it out, or use --permissions all."
+        raise unsupported("codex", f"room for {loose} at `ask` in a terminal", cure)
     # Built-in permission profiles begin with a colon. The person's own may hide files.
     if any(not str(each.get("default_permissions", ":")).startswith(":") for each in own):
         lacking = "`ask` level in a terminal that keeps your default_permissions"
@@ -72,19 +82,28 @@ def _permissions(setup: Setup) -> Json:
     }
 
 
-def _hooks(command: str) -> Json:
+def _hooks(setup: Setup) -> Json:
     """Ours are trusted by their hashes, so that everyone else's still need the person's review."""
-    settings: Json = {}
+    events = {event: [_group(setup.hook, timeout)] for event, timeout in _HOOKS.items()}
+    if setup.permissions != "all":  # No setting makes it ask before this tool.
+        refusal = "echo 'That needs approval. Use git worktree add.' >&2; exit 2"
+        events["PreToolUse"].append(_group(refusal, 60) | {"matcher": _WORKTREE_TOOL})
     trusted: Json = {}
-    for event, timeout in _HOOKS.items():
-        hook = {"type": "command", "command": command, "timeout": timeout, "async": False}
-        settings[f"hooks.{event}"] = [{"hooks": [hook]}]
+    for event, groups in events.items():
         name = re.sub("(?<=.)(?=[A-Z])", "_", event).lower()
-        identity = {"event_name": name, "hooks": [hook]}
-        hashed = json.dumps(identity, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
-        digest = hashlib.sha256(os.fsencode(hashed)).hexdigest()
-        trusted[f"/<session-flags>/config.toml:{name}:0:0"] = {"trusted_hash": f"sha256:{digest}"}
-    return settings | {"hooks.state": trusted}
+        for index, group in enumerate(groups):
+            key = f"/<session-flags>/config.toml:{name}:{index}:0"
+            trusted[key] = {"trusted_hash": _hash({"event_name": name, **group})}
+    return {f"hooks.{event}": groups for event, groups in events.items()} | {"hooks.state": trusted}
+
+
+def _group(command: str, timeout: int) -> Json:
+    return {"hooks": [{"type": "command", "command": command, "timeout": timeout, "async": False}]}
+
+
+def _hash(identity: Json) -> str:
+    text = json.dumps(identity, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
+    return f"sha256:{hashlib.sha256(os.fsencode(text)).hexdigest()}"
 
 
 def _toml(value: object) -> str:

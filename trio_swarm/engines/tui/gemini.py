@@ -66,6 +66,7 @@ _CUT_SHORT = re.compile(
     r"Response (truncated|stopped)|potential loop|Agent execution (stopped|blocked)"
     r"|maximum number of turns"
 )
+_HOOK_STOP = re.compile(r"Agent execution (?:stopped|blocked): (.*)")
 _EMPTY_INPUT = re.compile(r" [>*]   Type your message or @path")
 _INPUT = re.compile(r" ([>*!]|\(r:\))( |$)")
 _ABOVE_INPUT = re.compile(r"▄▄|──| *$")  # Without true colour, its padding is a blank line.
@@ -225,7 +226,11 @@ class GeminiTui(Tui):
 
     def went_idle(self, view: View, report: TuiReport) -> None:
         if self.is_guest:
-            self.outcome, self.error = _shown_outcome(_last_exchange(view))
+            exchange = _last_exchange(view)
+            self.outcome, self.error = _shown_outcome(exchange)
+            refusal = _HOOK_STOP.match(self.error or "")
+            if refusal and not re.search(r"(?m)^[✦╰]", exchange):
+                self.replies.trouble = gemini_watch.refusal(refusal[1])
         self._end_turn(report)
 
     def is_latest(self, view: View, prompt: str) -> bool | None:

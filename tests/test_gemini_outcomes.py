@@ -1,0 +1,57 @@
+"""What Gemini CLI ends as a usual turn, though it is none."""
+
+import json
+from unittest.mock import Mock
+
+from tests.support.waiting import until
+from trio_swarm.engines.tui.base import View
+from trio_swarm.engines.tui.gemini import GeminiTui
+
+
+def test_a_hook_before_the_model_fails_the_turn_and_one_that_asks_for_more_does_not(machine, model):
+    engine = model.install("gemini")
+    engine.accept_dialogs(machine)
+    refuse = "if test -e ~/closed; then echo Closed. >&2; exit 2; fi"
+    engine.add_hook(machine, "BeforeModel", refuse)
+    engine.add_hook(machine, "AfterAgent", "if rm ~/again 2>&-; then echo More. >&2; exit 2; fi")
+    machine.spawn(engine="gemini", permissions="all")
+    (machine.home / "again").touch()
+    again = machine.ask("hello")
+    assert (again["status"], again["result"].endswith("ECHO: More.")) == ("done", True)
+    errors = [machine.ask(prompt)["error"] for prompt in ("RUN: touch ~/closed", "hello")]
+    assert errors == [
+        {"code": "ENGINE_ERROR", "detail": "A hook stopped the turn: Closed."},
+        {"code": "PROMPT_REFUSED", "detail": "A hook refused the prompt: Closed."},
+    ]
+
+
+def test_a_failed_command_fails_and_a_cut_reply_keeps_its_conversation(machine, model):
+    model.install("gemini")
+    machine.spawn("/extensions install", engine="gemini")
+    assert machine.wait()["error"]["detail"].startswith("Usage: ")
+    cut = machine.ask("LIMIT: half")
+    assert ("output limit" in cut["error"]["detail"], cut["result"]) == (True, "half")
+    machine.swarm("stop", "a")
+    machine.swarm("resume", "a")
+    assert machine.ask("RECALL")["result"] == "RECALL: LIMIT: half"
+
+
+def test_behind_a_launcher_it_still_works_and_a_notice_says_what_is_lost(machine, model):
+    model.install("gemini")
+    (launcher := machine.root / "launcher.js").write_text(
+        'require("child_process").spawnSync("gemini", process.argv.slice(2), {stdio: "inherit"})'
+    )
+    machine.configure(f"[engines.gemini]\ncommand = {json.dumps(['node', str(launcher)])}")
+    machine.spawn("hello", engine="gemini")
+    turn = machine.wait()
+    assert (turn["result"], turn["usage"]["input_tokens"]) == ("ECHO: hello", 100)
+    assert "cannot be watched" in until(machine.notices)[0]
+    assert machine.ask("CUT: half")["status"] == "failed"
+
+
+def test_a_guests_refused_prompt_is_read_from_the_screen():
+    screen = " > go\n\n⚠  Agent execution blocked: No secrets.\n\n" + "─" * 20
+    view = View("", screen, (0, 0), 1, [], {}, lambda path: None, list)
+    GeminiTui(is_guest=True).went_idle(view, report := Mock())
+    status, why = report.end_turn.call_args.args
+    assert (status, why.detail) == ("failed", "A hook refused the prompt: No secrets.")
