@@ -19,7 +19,7 @@ The agent, first match wins:
 
 import signal
 
-from trio_swarm.agents import background, turns
+from trio_swarm.agents import background, dialogue, turns
 from trio_swarm.agents.change import Change
 from trio_swarm.agents.stored import Launch
 from trio_swarm.engines.catalog import DIALOGUES
@@ -62,6 +62,7 @@ def conclude(
     lost = background.end_with_engine(change)
     turns.lose_wakeups(change)
     turns.withdraw_requests(change)
+    was_running = ledger.running is not None
     if ledger.running and by_itself:
         turns.end_running(change, "failed", Reason(Code.ENGINE_EXITED, _story(end)))
     elif ledger.running:
@@ -73,6 +74,8 @@ def conclude(
     elif by_itself and launch.ready:
         change.notice(_story(end))
     background.record_loss(change, lost, _story(end) if by_itself else _why_cut(launch, end))
+    if was_running:
+        dialogue.cut_short(change)
     ledger.launch = None
 
     if launch.ending == "stop":

@@ -7,7 +7,7 @@ refuses, or a daemon that dies, leaves it exactly where the log is.
 import contextlib
 import hashlib
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Protocol
 
 import msgspec
@@ -67,6 +67,11 @@ def cancel(change: Change) -> None:
     if change.launch.token is None:  # In a pane, the agent's task presses the key.
         with _resumed(change) as (dialogue, report):
             dialogue.cancel(report)
+
+
+def cut_short(change: Change) -> None:
+    with _resumed(change) as (dialogue, report):
+        dialogue.cut_short(report)
 
 
 def answer(change: Change, request: Request, given: Answer, *, timed_out: bool = False) -> None:
@@ -252,6 +257,11 @@ class Recorder:
         if kind not in known and len(known) < _MOST_UNKNOWN_KINDS:
             self._change.revise_launch(unknown=(*known, kind))
             self.notice(f"The engine sent a message of unknown kind {kind!r}, which is ignored.")
+
+    def fail_queued(self, why: Reason, how_many: Callable[[Iterable[str]], int]) -> None:
+        change, queue = self._change, self._change.ledger.queue
+        if change.spec.threading == "single":
+            turns.end_queued(change, queue[: how_many(map(change.prompt_of, queue))], "failed", why)
 
     def begin_own_turn(self) -> None:
         if self._change.ledger.running is None:

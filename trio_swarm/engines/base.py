@@ -1,7 +1,7 @@
 """What an engine's file provides, and what it may say to the rest of the daemon."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, ClassVar, Protocol, Self, cast
@@ -135,6 +135,9 @@ class Report(Protocol):
     def unknown(self, kind: str) -> None:
         """A kind of message that this version does not know. Noticed once a launch."""
 
+    def fail_queued(self, why: Reason, how_many: Callable[[Iterable[str]], int]) -> None:
+        """Fail the first of the prompts that are queued for this conversation, without a run."""
+
     def begin_own_turn(self) -> None:
         """The engine has set to work unasked. Ignored while a turn runs."""
 
@@ -182,6 +185,9 @@ class Dialogue(Struct, omit_defaults=True):
 
     def answer(self, ref: str, answer: Answer, report: Report) -> None:
         raise NotImplementedError
+
+    def cut_short(self, report: Report) -> None:
+        """The engine has ended in the middle of a turn, which has been recorded."""
 
     def cancel(self, report: Report) -> None:
         """Stop the running turn or, with none, the background work."""

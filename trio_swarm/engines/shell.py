@@ -3,6 +3,7 @@
 import os
 from typing import Self
 
+from trio_swarm.engines import shell_effects
 from trio_swarm.engines.base import (
     Dialogue,
     Engine,
@@ -18,6 +19,14 @@ from trio_swarm.protocol.records import Reason
 from trio_swarm.system import programs
 
 _RUNNER = "shell_runner.py"
+_FOLDER_GONE = Reason(
+    Code.CWD_NOT_FOUND, "The script was not run: the folder that it was queued for is gone."
+)
+_CHANGES_LOST = Reason(
+    Code.CONVERSATION_LOST,
+    "The script was not run: the folder or variables that an earlier one was to set for it "
+    "did not carry over.",
+)
 
 
 def invoke(setup: Setup) -> Invocation:
@@ -34,16 +43,25 @@ class Shell(Dialogue):
     protocol = "shell"
     takes_prose = False
 
+    effects: tuple[str, ...] = ()
+    """The commands by which the latest script may change the folder or the variables."""
+
     @classmethod
     def open(cls, setup: Setup, report: Report) -> Self:
         report.send({"type": "open", "conversation": setup.conversation})
         return cls()
 
     def prompt(self, turn: str, text: str, report: Report) -> None:
+        self.effects = shell_effects.effects_of(text)
         report.send({"type": "run", "turn": turn, "script": text})
 
     def cancel(self, report: Report) -> None:
         report.send({"type": "cancel"})
+
+    def cut_short(self, report: Report) -> None:
+        report.fail_queued(
+            _CHANGES_LOST, lambda queue: shell_effects.dependents(queue, self.effects)
+        )
 
     def read(self, message: Json, report: Report) -> None:
         match message["type"]:
@@ -66,6 +84,10 @@ class Shell(Dialogue):
                 report.end_turn("failed", Reason(Code.SCRIPT_FAILED, message["text"]))
             case kind:
                 report.unknown(kind)
+        if message.get("lost") == "changes":
+            self.cut_short(report)
+        elif message.get("lost") == "folder":
+            report.fail_queued(_FOLDER_GONE, lambda queue: shell_effects.dependents(queue, ["cd"]))
 
 
 ENGINE = Engine(

@@ -2,11 +2,14 @@
 
 Each prompt gets a new shell, so `exit`, `set -e` or a syntax error ends one turn only. What
 carries over is the folder and the exported variables that scripts have changed. They are kept in
-FOLDER as the conversation. It is a program, never imported: only the standard library is there.
+FOLDER as the conversation, and a turn ends only once they are stored. It is a program, never
+imported: only the standard library is there.
 """
 
 import codecs
 import contextlib
+import errno
+import fcntl
 import json
 import os
 import select
@@ -15,15 +18,20 @@ import signal
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from typing import Any
 
 _POLITE_SECONDS = 2.0
 _SHUTDOWN_SECONDS = 3.0
+_RETRY_SECONDS = 0.5
+_FULL = (errno.ENOSPC, errno.EDQUOT)
+_UNCOMMON_DESCRIPTOR = 183  # Scripts take low and round numbers for files of their own.
 _CHUNK = 64 * 1024
 _SET_BY_THE_SHELL = {"_", "PWD", "SHLVL"}
 # The trap covers `exit` and `set -e`. The last line covers a script that set a trap of its own.
 _WRAPPER = """\
-__swarm_save() {{ {{ pwd && command -p env -0; }} >| {left}; return "$1"; }}; \
+__swarm_save() {{ {{ command printf '\\0\\0' && command pwd && command printf '\\0' && \
+command -p env -0 && command printf .; }} >> /dev/fd/{end}; return "$1"; }}; \
 trap '{{ __swarm_save $?; }} 2>/dev/null' EXIT; eval "$(command -p cat {script})"
 {{ __swarm_save $?; }} 2>/dev/null
 """
@@ -40,6 +48,51 @@ def write_private(path: str, data: bytes, *, sync: bool = False) -> None:
         if sync:
             file.flush()
             os.fsync(file.fileno())
+
+
+def when_there_is_room(write: Callable[[], None]) -> None:
+    """Call `write`, and again for as long as the disk is full."""
+    has_told = False
+    while True:
+        try:
+            return write()
+        except OSError as error:
+            if error.errno not in _FULL:
+                raise
+        if not has_told:
+            has_told = True
+            say("notice", text="The disk is full, so the shell is waiting. Free some space.")
+        time.sleep(_RETRY_SECONDS)
+
+
+class FolderGoneError(OSError):
+    pass
+
+
+class EndState:
+    """Where a script's shell writes its folder and variables as it ends.
+
+    It is a pipe, which a full disk cannot cut short. The shell may write them twice.
+    """
+
+    def __init__(self) -> None:
+        self._received = b""
+        self.reader, writer = os.pipe()
+        os.set_blocking(self.reader, False)
+        self.writer = fcntl.fcntl(writer, fcntl.F_DUPFD_CLOEXEC, _UNCOMMON_DESCRIPTOR)
+        os.close(writer)
+
+    def receive(self) -> None:
+        with contextlib.suppress(BlockingIOError):
+            while data := os.read(self.reader, _CHUNK):
+                self._received += data
+
+    def close(self) -> bytes:
+        """Returns the last that was written."""
+        self.receive()
+        os.close(self.reader)
+        os.close(self.writer)
+        return self._received.rpartition(b"\0\0")[2]
 
 
 class Conversation:
@@ -63,34 +116,40 @@ class Conversation:
         if not os.path.isdir(self.cwd):
             gone, self.cwd = self.cwd, self._first_cwd
             self._save()
-            raise OSError(f"its folder {gone} is gone. The next one runs in {self.cwd}")
+            raise FolderGoneError(f"its folder {gone} is gone. A new one runs in {self.cwd}")
 
-    def learn(self, left: bytes) -> None:
-        """Keep only the differences, so that the launch's secrets are not stored twice."""
-        cwd, _, listing = os.fsdecode(left).partition("\n")
-        if not listing.endswith("\0"):
-            lost = "Its variables" if cwd else "Its folder and variables"
-            say(
-                "notice",
-                text=f"{lost} could not be read as the script ended, and do not carry over.",
-            )
-            self.cwd = cwd or self.cwd
-            return self._save()
-        env = dict(entry.partition("=")[::2] for entry in listing.split("\0")[:-1])
-        names = (env.keys() | os.environ.keys()) - _SET_BY_THE_SHELL
-        changes = {name: env.get(name) for name in names if env.get(name) != os.environ.get(name)}
+    def learn(self, left: bytes) -> bool:
+        """Take over what a script left. Returns whether all of it could be read."""
+        cwd, _, listing = os.fsdecode(left).partition("\n\0")
+        cwd, changes = cwd or self.cwd, self._changes
+        if is_whole := ("\0" + listing).endswith("\0."):
+            env = dict(entry.partition("=")[::2] for entry in listing.split("\0")[:-1])
+            names = (env.keys() | os.environ.keys()) - _SET_BY_THE_SHELL
+            # Only the differences, so that the launch's secrets are not stored twice.
+            changes = {it: env.get(it) for it in names if env.get(it) != os.environ.get(it)}
         if (cwd, changes) != (self.cwd, self._changes):
             self.cwd, self._changes = cwd, changes
             self._save()
-        return None
+        return is_whole
 
     def _save(self) -> None:
+        try:
+            when_there_is_room(self._write)
+        except OSError:
+            # The next launch must find them missing, and not take the old ones for true.
+            with contextlib.suppress(OSError):
+                os.unlink(self._path)
+            raise
+
+    def _write(self) -> None:
         write_private(self._path + "~", json.dumps([self.cwd, self._changes]).encode(), sync=True)
         os.replace(self._path + "~", self._path)
 
 
 class Script:
-    def __init__(self, turn: str, title: str, argv: list[str], conversation: Conversation) -> None:
+    def __init__(
+        self, turn: str, title: str, argv: list[str], conversation: Conversation, end: EndState
+    ) -> None:
         self.turn, self.title = turn, title
         self.cancelled = False
         self.force_at: float | None = None
@@ -103,6 +162,7 @@ class Script:
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             process_group=0,
+            pass_fds=[end.writer],
         )
         assert self.process.stdout is not None
         self.output = self.process.stdout
@@ -126,8 +186,8 @@ class Runner:
     def __init__(self, folder: str, shell: list[str]) -> None:
         self.folder, self.shell = folder, shell
         self.script_file = os.path.join(folder, "script")
-        self.left_file = os.path.join(folder, "left")
         self.conversation: Conversation
+        self.end_state: EndState
         self.running: Script | None = None
         self.background: list[Script] = []
         """Scripts that have ended while something they started still holds their output."""
@@ -141,6 +201,8 @@ class Runner:
         while True:
             scripts = [script for script in (self.running, *self.background) if script]
             outputs = [script.output.fileno() for script in scripts if not script.output.closed]
+            if self.running:
+                outputs.append(self.end_state.reader)
             due = [script.force_at - time.monotonic() for script in scripts if script.force_at]
             timeout = max(min(due), 0) if due else None
             ready, _, _ = select.select([0, children, *outputs], [], [], timeout)
@@ -163,8 +225,10 @@ class Runner:
                 script.force_at = None
                 script.send(signal.SIGKILL)
         self.set_background([script for script in self.background if not script.output.closed])
-        if self.running and self.running.process.poll() is not None:
-            self.finish(self.running)
+        if self.running:
+            self.end_state.receive()
+            if self.running.process.poll() is not None:
+                self.finish(self.running)
 
     def set_background(self, scripts: list[Script]) -> None:
         if scripts != self.background:
@@ -182,7 +246,8 @@ class Runner:
             try:
                 self.start(order["turn"], order["script"])
             except (OSError, ValueError) as error:
-                say("failed", text=f"The script was not run: {error}.")
+                lost = "folder" if isinstance(error, FolderGoneError) else "changes"
+                say("failed", text=f"The script was not run: {error}.", lost=lost)
         elif order["type"] == "cancel":
             for script in [self.running] if self.running else self.background:
                 script.cancelled, script.force_at = True, time.monotonic() + _POLITE_SECONDS
@@ -192,12 +257,17 @@ class Runner:
         if "\0" in source:
             raise ValueError("it holds a NUL character")
         self.conversation.check_folder()
-        write_private(self.script_file, source.replace("\r\n", "\n").encode())
-        write_private(self.left_file, b"")
-        paths = {"script": shlex.quote(self.script_file), "left": shlex.quote(self.left_file)}
-        argv = [*self.shell, "-c", _WRAPPER.format(**paths), "script"]
+        text = source.replace("\r\n", "\n").encode()
+        when_there_is_room(lambda: write_private(self.script_file, text))
+        self.end_state = end = EndState()
+        wrapper = _WRAPPER.format(script=shlex.quote(self.script_file), end=end.writer)
+        argv = [*self.shell, "-c", wrapper, "script"]
         title = source.strip().partition("\n")[0][:80]
-        self.running = Script(turn, title, argv, self.conversation)
+        try:
+            self.running = Script(turn, title, argv, self.conversation, end)
+        except (OSError, ValueError):
+            self.end_state.close()
+            raise
 
     def finish(self, script: Script) -> None:
         self.running, status = None, script.process.returncode
@@ -205,25 +275,34 @@ class Runner:
             script.send(signal.SIGKILL)
         for _ in range(20):  # The most that a pipe can hold, however long others keep writing.
             script.relay()
-        try:
-            with open(self.left_file, "rb") as file:
-                os.unlink(self.left_file)
-                if (left := file.read()) or status >= 0:
-                    self.conversation.learn(left)
-        except OSError as error:
-            say("notice", text=f"The folder and variables could not be saved: {error}.")
+        lost = None if self.carry_over(status) else "changes"
         if -status in (signal.SIGTERM, signal.SIGHUP) and not script.cancelled:
             time.sleep(_SHUTDOWN_SECONDS)  # If this is a shutdown, our own signal is on its way.
         if not script.output.closed:
             self.set_background([*self.background, script])
         if status == 0 and not script.cancelled:
-            say("done")
+            say("done", lost=lost)
         elif script.cancelled:
-            say("cancelled")
+            say("cancelled", lost=lost)
         elif status > 0:
-            say("failed", text=f"The script exited with status {status}.")
+            say("failed", text=f"The script exited with status {status}.", lost=lost)
         else:
-            say("failed", text=f"The script was killed by signal {-status}.")
+            say("failed", text=f"The script was killed by signal {-status}.", lost=lost)
+
+    def carry_over(self, status: int) -> bool:
+        """Returns whether the next script gets the folder and variables that this one left."""
+        left = self.end_state.close()
+        try:
+            if self.conversation.learn(left):
+                return True
+        except OSError as error:
+            say("notice", text=f"The folder and variables could not be saved: {error}.")
+            return False
+        if left or status >= 0:
+            what = "Its variables" if left else "Its folder and variables"
+            unread = "could not be read as the script ended, and do not carry over."
+            say("notice", text=f"{what} {unread}")
+        return False
 
 
 if __name__ == "__main__":
