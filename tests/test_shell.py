@@ -1,8 +1,18 @@
 """The built-in engine."""
 
+import re
+
 import pytest
 
 from tests.support.waiting import is_alive, pid_in, until
+
+
+def logged_mebibytes(folder):
+    """How much of the engine's output the log accounts for."""
+    offsets = re.findall(
+        rb'"commit","seq":\d+,"offset":(\d+)', (folder / "events.jsonl").read_bytes()
+    )
+    return int(offsets[-1]) // 2**20
 
 
 def test_output_streams_while_the_script_runs(machine):
@@ -100,7 +110,9 @@ def test_a_flood_can_be_cancelled_and_does_not_run_far_ahead_of_the_log(machine)
     folder = machine.folder()
     until(lambda: (folder / "events.jsonl").stat().st_size > 30 * 2**20)
     assert machine.ask("echo prompt", "other")["result"] == "prompt\n"
-    assert len(list((folder / "keeper").glob("spool-*"))) <= 13
+    before = logged_mebibytes(folder)
+    kept = [int(path.name.partition("-")[2]) for path in (folder / "keeper").glob("spool-*")]
+    assert before - 9 <= min(kept) <= max(kept) <= logged_mebibytes(folder) + 9
     machine.swarm("cancel", "a")
     assert machine.wait()["status"] == "cancelled"
     assert machine.agent()["state"] == "live"
