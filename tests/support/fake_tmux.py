@@ -156,4 +156,4 @@ class FakePaneHandle:
     async def do_nothing(self, *_):
         pass
 
-    check = prepare = pipe = wait_for_exit = do_nothing
+    check = prepare = pipe = note_progress = wait_for_exit = do_nothing

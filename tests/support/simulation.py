@@ -31,6 +31,7 @@ class FakeKeeper:
         self.frames = []
         self.answers_handshake = self.obeys_end = self.finishes_turns = True
         self.crashes_on_prompt = False
+        self.refusals = 0
         self.closed, self.is_stalled = True, False
         self.on_input = lambda: None
         self._spool, self._exit, self._news = b"", None, trio.Event()
@@ -56,6 +57,15 @@ class FakeKeeper:
 
     def read(self, offset):
         return self._spool[offset:]
+
+    def stretch_at(self, offset):
+        return None, None
+
+    def last_greeting(self):
+        return None
+
+    async def is_anything_held(self):
+        return False
 
     def exit(self):
         return self._exit

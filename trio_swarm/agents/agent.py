@@ -39,6 +39,10 @@ class Agent:
         self.is_probed = True
         """Whether this daemon knows what became of the engine that the last one left."""
         self.is_surveyed = True
+        self.loaded_turns: int | None = None
+        """How many turns its log had when it was loaded, until that is known to be the latest."""
+        self.is_suspect = False
+        """Whether a keeper or a pane lives that its log does not speak of."""
         self.is_removed = False
         self.owes_stop = False
         """A stop that the disk refused goes into the next commit that it takes."""

@@ -1,16 +1,19 @@
 """What the headless and the terminal way of running an engine have in common."""
 
+import logging
 from collections.abc import Awaitable, Callable
 
 import trio
 
-from trio_swarm.agents import aftermath, launching, turns
+from trio_swarm.agents import aftermath, launching, older_log, turns
 from trio_swarm.agents.agent import Agent
 from trio_swarm.agents.change import Change
 from trio_swarm.agents.context import Context
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.protocol.records import Reason, State
 from trio_swarm.system import clock, limits
+
+logger = logging.getLogger(__name__)
 
 # A shutdown signals engines and the daemon in any order. This is the daemon's time to get its own.
 SHUTDOWN_SECONDS = 3.0
@@ -37,6 +40,28 @@ class Backend:
 
     async def tidy(self) -> None:
         """The agent is at rest, or has moved to the other backend."""
+
+    async def is_anything_held(self) -> bool:
+        return await self.context.keeper(self.agent).is_anything_held()
+
+    async def check_log(self, is_behind: bool, *, spares_queue: bool = False) -> bool:
+        """Act on the finding whether the log that was loaded `is_behind`, and return it."""
+        agent = self.agent
+        if is_behind:
+            logger.warning("%s: its log is older than its engine, which is ended", agent.id)
+            # First, since ending the engine takes the evidence away.
+            async with agent.change() as change:
+                older_log.give_up_launch(change, 0 if spares_queue else agent.loaded_turns or 0)
+            agent.loaded_turns = 0
+            await self.context.pane(agent).close_any()
+            keeper = self.context.keeper(agent)
+            await keeper.sweep(None, keeper_too=True)
+            keeper.discard()
+            agent.lifecycle.gone()
+            agent.is_probed = True
+            agent.poke()
+        agent.loaded_turns, agent.is_suspect = None, False
+        return is_behind
 
     def wants_launch(self) -> bool:
         agent, reason = self.agent, self.agent.ledger.reason

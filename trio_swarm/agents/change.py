@@ -3,7 +3,7 @@
 import copy
 import functools
 from collections.abc import Iterator, Sequence
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any, Protocol
 
 from msgspec.structs import replace
@@ -16,6 +16,8 @@ from trio_swarm.protocol.records import Agent, Reason, State, Usage
 _OUTPUT = (events.Text, events.Thought, events.ToolStarted, events.ToolOutput, events.ToolEnded)
 # A power cut may lose the latest of these without making anything that was reported untrue.
 _NEED_NO_SYNC = (*_OUTPUT, events.Notice, events.Background, events.Wakeups, events.Used)
+# A daemon that is less far behind than this is just busy, and keeps its log's times in order.
+_LATE_SECONDS = 1
 
 Words = type[events.Text] | type[events.Thought]
 
@@ -33,7 +35,7 @@ class Change:
         self.spec = spec
         self.ledger = copy.copy(ledger)
         self.history = history
-        self.now = now
+        self.now = self._happened_at = now
         self.needs_sync = False
         self._before = ledger
         self._spec_before = spec
@@ -65,9 +67,19 @@ class Change:
     def head(self, turn: str | None) -> tuple[str, int, datetime, str | None]:
         """The fields that the next event begins with."""
         self._flush_words()
-        return self.spec.id, self.ledger.seq + 1, self.now, turn
+        return self.spec.id, self.ledger.seq + 1, self._happened_at, turn
+
+    def backdate(self, seconds: float | None) -> None:
+        """Give the next events this Unix time, for what an engine did while no daemon watched."""
+        self._flush_words()
+        self._happened_at = self.now
+        if seconds is not None and 0 < seconds < self.now.timestamp() - _LATE_SECONDS:
+            moment, running = datetime.fromtimestamp(seconds, UTC), self.ledger.running
+            self._happened_at = max(moment, running.started_at) if running else moment
 
     def add(self, event: events.Event) -> None:
+        if isinstance(event, events.RequestOpened):  # Its timeout runs from when it can be seen.
+            self._happened_at, event = self.now, replace(event, time=self.now)
         self._events.append(event)
         self.ledger.apply(event)
         self.running_turn = _running_turn(self.ledger)

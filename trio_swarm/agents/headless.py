@@ -5,19 +5,20 @@ import math
 
 import trio
 
-from trio_swarm.agents import aftermath, dialogue, launching
+from trio_swarm.agents import aftermath, dialogue, launching, older_log
 from trio_swarm.agents.agent import Agent
 from trio_swarm.agents.backend import Backend
 from trio_swarm.agents.change import Change
 from trio_swarm.agents.context import Context
 from trio_swarm.agents.session import Session
-from trio_swarm.keeper.link import Link
+from trio_swarm.keeper.link import Greeting, Link
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.system import clock, files, processes
 
 logger = logging.getLogger(__name__)
 
 _PROBES_BEFORE_COMPLAINT = 6
+_REFUSALS = 3
 # One launch that dies by a signal may be a shutdown. So many in a row are not.
 _LAUNCHES_CUT_SHORT = 3
 
@@ -47,7 +48,10 @@ class Headless(Backend):
     async def follow(self) -> None:
         agent = self.agent
         session = Session(agent, self.context, self._keeper)
-        if link := await self._find_keeper():
+        link = await self._find_keeper()
+        if agent.loaded_turns is not None and await self._is_ahead_of_log(link):
+            return
+        if link:
             await session.converse(link)
             if self._keeper.is_running():
                 return  # It is still exiting, or only the link broke. Look again.
@@ -57,13 +61,38 @@ class Headless(Backend):
         await session.read_unfinished_line()
         await self._conclude()
 
+    async def _is_ahead_of_log(self, link: Link | None) -> bool:
+        """If so, its launch has been given up."""
+        ledger, keeper = self.agent.ledger, self._keeper
+        assert ledger.launch is not None
+        greeting = link.greeting if link else keeper.last_greeting()
+        if greeting and older_log.is_behind_keeper(
+            ledger.launch, greeting.keeper, greeting.accepted
+        ):
+            spares_queue = False
+        elif link is None:
+            return await self.check_log(await self.is_anything_held())
+        elif not (spares_queue := self._has_lost_output(link.greeting)):
+            return await self.check_log(False)
+        if link:
+            await link.close()
+        return await self.check_log(True, spares_queue=spares_queue)
+
+    def _has_lost_output(self, greeting: Greeting) -> bool:
+        offset, spooled = self.agent.ledger.offset, greeting.spooled
+        return spooled is not None and (
+            greeting.cut or not self._keeper.has_output(offset, spooled)
+        )
+
     async def _find_keeper(self) -> Link | None:
-        """None only when it is gone. One that holds its lock and says nothing is asked again."""
+        """None if it is gone or out of reach for good. One that is silent is asked again."""
         agent, probes = self.agent, 0
         while self._keeper.is_running():
             if link := await self._keeper.connect():
                 return link
             probes += 1
+            if agent.loaded_turns is not None and probes == self._keeper.refusals > _REFUSALS:
+                return None  # A copy of its socket has taken the place of the one it listens on.
             if probes >= _PROBES_BEFORE_COMPLAINT:
                 cure = f"`swarm stop {agent.spec.name}` ends it."
                 silent = f"Its keeper is running but does not answer. {cure}"
@@ -86,6 +115,7 @@ class Headless(Backend):
             await self.wait_out_shutdown()
         restore = self.context.settings.current().restore
         async with agent.change() as change:
+            change.backdate(end.time if end and not agent.is_probed else None)
             if survivors:
                 change.notice(f"These processes could not be ended: {survivors}.")
             aftermath.conclude(

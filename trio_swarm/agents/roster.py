@@ -6,7 +6,7 @@ from collections import defaultdict
 
 import trio
 
-from trio_swarm.agents import naming, opening
+from trio_swarm.agents import naming, older_log, opening
 from trio_swarm.agents.agent import Agent, Listener
 from trio_swarm.agents.context import Context
 from trio_swarm.agents.ledger import Ledger
@@ -52,6 +52,7 @@ class Roster:
         for spec, ledger, store in sorted(loaded, key=lambda found: found[0].position):
             agent = self.add(spec, ledger, store)
             agent.is_probed = ledger.launch is None
+            agent.loaded_turns = ledger.turns if older_log.can_be_compared(ledger) else None
             is_at_rest = ledger.state in ("asleep", "stopped", "failed") and not ledger.queue
             agent.is_surveyed = is_at_rest and not spec.terminal
 

@@ -35,6 +35,7 @@ class Session:
         self._graces = context.settings.current().lifecycle
         self._lines = LineSplitter(limits.ENGINE_LINE)
         self._position = self._released = agent.ledger.offset
+        self._written_at: float | None = None
         self._seen = -math.inf
         self._told_idle: tuple[int, int] | None = None
         self._ready_by = trio.current_time() + self._graces.start_timeout
@@ -77,6 +78,8 @@ class Session:
         """Commit the next stretch of the spool. False if there was none."""
         if not (data := self._keeper.read(self._position)):
             return False
+        self._written_at, end = self._keeper.stretch_at(self._position)
+        data = data[: end and end - self._position]
         self._position += len(data)
         await self._commit(self._lines.feed(data))
         return True
@@ -93,6 +96,7 @@ class Session:
             return
         async with agent.change() as change:
             before = agent.ledger
+            change.backdate(self._written_at)
             dialogue.read(change, lines, read_some)
             change.ledger.offset = self._position - self._lines.unfinished
         if before.running and not agent.ledger.running:

@@ -17,6 +17,8 @@ from trio_swarm.system import clock, troubles
 def needs_task(agent: Agent, context: Context) -> bool:
     if agent.is_removed or agent.ledger.seat.backend != TMUX:
         return False
+    if agent.is_suspect:
+        return True
     is_open = agent.is_surveyed and not context.is_closing
     return agent.ledger.launch is not None or (is_open and context.may_launch(agent))
 
@@ -48,6 +50,8 @@ class AgentTask:
         backend = self._terminal if in_pane else self._headless
         if launch is not None:
             await backend.follow()
+        elif agent.loaded_turns is not None:
+            await backend.check_log(await backend.is_anything_held())
         elif not backend.wants_launch():
             if agent.is_surveyed:
                 await backend.tidy()

@@ -1,5 +1,6 @@
 """One agent's keeper, as the daemon sees it: start it, find it, and read what it left."""
 
+import bisect
 import contextlib
 import errno
 import marshal
@@ -10,13 +11,14 @@ import sys
 import zlib
 from dataclasses import dataclass, field
 
+import msgspec
 import trio
 
 from trio_swarm.keeper import program
 from trio_swarm.keeper.exit import Exit
-from trio_swarm.keeper.link import Link, greet
+from trio_swarm.keeper.link import Greeting, Link, greet
 from trio_swarm.protocol.errors import Code, SwarmError
-from trio_swarm.system import files, limits, markers, processes, programs, scopes, sockets
+from trio_swarm.system import census, files, limits, markers, processes, programs, scopes, sockets
 
 # The program comes on stdin, ahead of its orders, since an upgrade may have removed its file. It
 # comes compiled, since a keeper would keep the compiler's memory. The source is for a Python that
@@ -70,6 +72,8 @@ class KeeperHandle:
         name = os.path.basename(agent_folder)
         short = f"{name[-24:]}-{zlib.crc32(os.fsencode(name)):08x}"
         self._socket = os.path.join(socket_folder, f"{short}.sock")
+        self.refusals = 0
+        """How often in a row the socket was there with nothing listening on it."""
 
     async def start(self, orders: bytes) -> None:
         """The lock is taken here and inherited, so at no moment does a keeper run without it."""
@@ -105,9 +109,10 @@ class KeeperHandle:
         """None if it does not answer, which does not mean that it is gone."""
         try:
             stream = await trio.open_unix_socket(self._socket)
-        except (FileNotFoundError, ConnectionError):
+        except (FileNotFoundError, ConnectionError) as error:
+            self.refusals = self.refusals + 1 if isinstance(error, ConnectionRefusedError) else 0
             return None
-        link = None
+        link, self.refusals = None, 0
         try:
             with trio.move_on_after(_GREETING_SECONDS):
                 link = await greet(stream)
@@ -144,12 +149,47 @@ class KeeperHandle:
         waiting = "The engine is waiting, since its output cannot be stored."
         return SwarmError(Code.SYSTEM_ERROR, f"{waiting} {why}")
 
+    def stretch_at(self, offset: int) -> tuple[float | None, int | None]:
+        """The Unix time of the output at `offset`, and the offset at which later output begins."""
+        number, size = offset // program.SEGMENT, program.MARK.size
+        try:
+            with files.opened(f"{self._folder}/times-{number}", os.O_RDONLY) as times:
+
+                def mark(index: int) -> tuple[int, float]:
+                    return program.MARK.unpack(os.pread(times, size, index * size))
+
+                count = os.fstat(times).st_size // size
+                if count and (last := mark(count - 1))[0] <= offset:
+                    return last[1], None
+                later = bisect.bisect(range(count), offset, key=lambda index: mark(index)[0])
+                return (mark(later - 1)[1], mark(later)[0]) if later else (None, None)
+        except FileNotFoundError:
+            return _written_at(f"{self._folder}/spool-{number}"), None
+
+    def has_output(self, start: int, end: int) -> bool:
+        """Whether the spool's files reach from one offset to the other."""
+        if end <= start:
+            return end == start
+        ends = range((start // program.SEGMENT + 1) * program.SEGMENT, end, program.SEGMENT)
+        return all(self.read(offset - 1) for offset in ends) and bool(self.read(end - 1))
+
+    def last_greeting(self) -> Greeting | None:
+        """What a keeper that has exited would have said."""
+        try:
+            return msgspec.json.decode(_text(f"{self._folder}/greeting"), type=Greeting)
+        except (ValueError, RecursionError):
+            return None
+
+    async def is_anything_held(self) -> bool:
+        """Whether any keeper or pane of this agent lives, whatever its files say."""
+        return (await census.take()).is_held(self._owner)
+
     def exit(self) -> Exit | None:
         """How the engine ended. None if the keeper was killed, or the power was cut."""
         try:
-            head, _, stderr = _text(os.path.join(self._folder, "exit")).partition("\n")
+            head, _, stderr = _text(path := os.path.join(self._folder, "exit")).partition("\n")
             status, cause = head.split()
-            return Exit(int(status), cause, stderr)
+            return Exit(int(status), cause, stderr, _written_at(path))
         except ValueError:
             crash = _text(self._log)
             return Exit(1, "crashed", crash) if crash else None
@@ -163,6 +203,13 @@ class KeeperHandle:
         files.remove(self._socket)
         if os.path.exists(self._folder):
             shutil.rmtree(self._folder)
+
+
+def _written_at(path: str) -> float | None:
+    try:
+        return os.stat(path).st_mtime
+    except FileNotFoundError:
+        return None
 
 
 def _text(path: str) -> str:

@@ -22,6 +22,8 @@ class Greeting(_Version):
     keeper: _Number = 0
     engine: _Number = 0
     ending: bool = False
+    spooled: Annotated[int, msgspec.Meta(ge=0, lt=2**50)] | None = None
+    cut: bool = False
 
 
 class Link:
@@ -52,6 +54,10 @@ class Link:
     def end(self) -> None:
         self.ending = True
         self._send(program.END, 0)
+
+    async def close(self) -> None:
+        """In place of `run`."""
+        await self._stream.aclose()
 
     async def run(self, on_news: Callable[[], None]) -> None:
         """Carry traffic until the keeper closes. `on_news` hears of output, and of the close."""

@@ -11,6 +11,10 @@ frames: a HEADER, then that many bytes.
 Output goes to FOLDER/spool-N, the Nth run of SEGMENT bytes. When the engine and all it started
 have ended, FOLDER/exit gets a line "STATUS CAUSE" and the last of stderr, and the keeper exits.
 FOLDER may be moved meanwhile. If it is deleted, nothing can be stored, so the engine is ended.
+
+A daemon must do without the rest, which not every keeper of this PROTOCOL provides. FOLDER/times-N
+has a MARK for each stretch of spool-N, FOLDER/greeting is what the keeper would have said as it
+exited, and a greeting tells how much was `spooled` and whether the spool has been `cut` since.
 """
 
 import os
@@ -31,6 +35,7 @@ else:  # The public modules add enums, which would cost each keeper 1 MB and hal
 PROTOCOL = 1
 SEGMENT = 1024 * 1024
 HEADER = struct.Struct("!cQI")  # Kind, number, length.
+MARK = struct.Struct("!Qd")  # The offset at which a stretch of output begins, and its Unix time.
 
 INPUT = b"I"  # The frame's number; bytes for the engine. A repeat is dropped.
 SEEN = b"S"  # The offset that the daemon has read up to.
@@ -43,6 +48,7 @@ OUTPUT, STALLED, ENDING = b".", b"!", b"x"
 POLITE_SECONDS = 3.0
 _AHEAD = 8 * SEGMENT  # How far a flooding engine may run ahead of an attached daemon.
 _STDERR_TAIL = 8192
+_STRETCH_SECONDS = 0.25
 _CHUNK = 256 * 1024
 _RETRY_SECONDS = 0.5
 _SWEEP_SECONDS = 0.02
@@ -72,15 +78,23 @@ class Spool:
         self._oldest = 0
         self.size = 0
         self.unwritten = b""
+        self.was_cut = False
+        """Whether something else has shortened a file, so that it now has a hole."""
+        self._read_at = self._marked_at = 0.0
+        self._marked = -1
 
     def append(self, data: bytes) -> None:
         """What the disk will not take stays in `unwritten`, for the next call."""
+        if not self.unwritten:
+            self._read_at = time.time()
         self.unwritten += data
         while self.unwritten:
             number, position = divmod(self.size, SEGMENT)
             try:
+                self._mark(number)
                 file = os.open(f"{self._folder}/spool-{number}", os.O_WRONLY | os.O_CREAT, 0o600)
                 try:
+                    self.was_cut |= os.lseek(file, 0, os.SEEK_END) < position
                     written = os.pwrite(file, self.unwritten[: SEGMENT - position], position)
                 finally:
                     os.close(file)
@@ -93,9 +107,19 @@ class Spool:
         while self._oldest < min(offset, self.size) // SEGMENT:
             try:
                 os.unlink(f"{self._folder}/spool-{self._oldest}")
+                os.unlink(f"{self._folder}/times-{self._oldest}")
+            except FileNotFoundError:
+                pass
             except OSError:
                 return
             self._oldest += 1
+
+    def _mark(self, number: int) -> None:
+        """Ahead of the output, or a daemon could take that for part of the stretch before."""
+        if number == self._marked and abs(self._read_at - self._marked_at) < _STRETCH_SECONDS:
+            return
+        _write(f"{self._folder}/times-{number}", os.O_APPEND, MARK.pack(self.size, self._read_at))
+        self._marked, self._marked_at = number, self._read_at
 
 
 class Keeper:
@@ -217,10 +241,14 @@ class Keeper:
         self.daemon = socket.socket(fileno=self.listener._accept()[0])  # type: ignore[attr-defined]
         self.daemon.setblocking(False)
         self.orphan_grace = None
-        self.tell(
-            b'{"protocol":%d,"accepted":%d,"keeper":%d,"engine":%d,"ending":%s}\n'
-            % (PROTOCOL, self.accepted, os.getpid(), self.pid, b"true" if self.cause else b"false")
-        )
+        self.tell(self.greeting())
+
+    def greeting(self) -> bytes:
+        ending, cut = (b"true" if it else b"false" for it in (self.cause, self.spool.was_cut))
+        return (
+            b'{"protocol":%d,"accepted":%d,"keeper":%d,"engine":%d,"ending":%s,'
+            b'"spooled":%d,"cut":%s}\n'
+        ) % (PROTOCOL, self.accepted, os.getpid(), self.pid, ending, self.spool.size, cut)
 
     def hang_up(self) -> None:
         if self.daemon is not None:
@@ -331,8 +359,8 @@ class Keeper:
     def record_exit(self) -> bool:
         path = f"{self.folder}/exit"
         try:
-            with open(os.open(path + "~", os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
-                file.write(f"{self.status} {self.cause}\n".encode() + self.stderr_tail)
+            _write(f"{self.folder}/greeting", os.O_TRUNC, self.greeting())
+            _write(path + "~", 0, f"{self.status} {self.cause}\n".encode() + self.stderr_tail)
             os.replace(path + "~", path)
         except OSError:
             return False
@@ -390,6 +418,11 @@ def _adopted() -> list[int]:
             for entry in _read(f"/proc/{pid}/environ").split(b"\0")
         )
     ]
+
+
+def _write(path: str, flags: int, data: bytes) -> None:
+    with open(os.open(path, os.O_WRONLY | os.O_CREAT | flags, 0o600), "wb") as file:
+        file.write(data)
 
 
 def _read(path: str) -> bytes:

@@ -10,6 +10,7 @@ from trio_swarm.agents.roster import Roster
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.protocol.records import Reason, RestoreSummary, Unrestored
 from trio_swarm.restore.verdict import lacks_credential, verdict, why_skipped
+from trio_swarm.system import census
 
 logger = logging.getLogger(__name__)
 
@@ -28,6 +29,7 @@ async def survey(roster: Roster, summary: RestoreSummary, may_launch: bool) -> N
             later.start_soon(_count_once_started, agent, summary)
 
         roster.context.on_restoring = follow
+        later.start_soon(_find_strays, roster, [*filter(_is_at_rest, roster.agents.values())])
         try:
             async with trio.open_nursery() as nursery:
                 for agent in (agent for agent in roster.agents.values() if not agent.is_surveyed):
@@ -42,6 +44,25 @@ async def survey(roster: Roster, summary: RestoreSummary, may_launch: bool) -> N
             await trio.sleep_forever()
         finally:
             roster.context.on_restoring = lambda agent: None
+
+
+def _is_at_rest(agent: Agent) -> bool:
+    return agent.ledger.launch is None and agent.ledger.state in ("asleep", "stopped", "failed")
+
+
+async def _find_strays(roster: Roster, resting: list[Agent]) -> None:
+    """Wake each agent that is at rest by its log, and yet has a keeper or a pane."""
+    if not resting:
+        return
+    try:
+        everyone = await census.take()
+    except Exception:  # Each is still looked into before its next launch.
+        logger.exception("the processes could not be listed")
+        return
+    for agent in resting:
+        if agent.loaded_turns is not None and everyone.is_held(agent.store.folder):
+            agent.is_suspect = True
+            roster.wake(agent)
 
 
 async def _restore(roster: Roster, agent: Agent, summary: RestoreSummary, may_launch: bool) -> None:

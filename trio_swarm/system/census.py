@@ -34,6 +34,12 @@ class Census:
         # Next time it would pass over a process whose pid it remembers as another's.
         psutil.process_iter.cache_clear()
 
+    def is_held(self, owner: str) -> bool:
+        """Whether an agent has a keeper, or a process whose parent is our tmux server."""
+        servers = self.keepers[os.path.dirname(owner)]
+        in_panes = (pid for server in servers for pid in self._children[server])
+        return bool(self.keepers[owner]) or any(self._owners.get(pid) == owner for pid in in_panes)
+
     def family(self, owner: str, known: Iterable[int]) -> set[int]:
         """Those known, those marked, and their descendants, which may have cleared the marker."""
         found: set[int] = set()

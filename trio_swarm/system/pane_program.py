@@ -13,7 +13,10 @@ import os
 import resource
 import signal
 import sys
+import time
 
+TIME = "trio_swarm_time"
+"""The member of a signal that says when it was given, as a Unix time."""
 _FROM_TMUX = (b"TERM", b"TERM_PROGRAM", b"TERM_PROGRAM_VERSION")
 _SHORTEST_SECRET = 12
 
@@ -49,7 +52,8 @@ def start(folder: str) -> None:
 def hook(folder: str) -> None:
     """It prints nothing and never fails, since the engine would act on either."""
     try:
-        line = json.dumps(json.loads(sys.stdin.buffer.read().decode(errors="replace")))
+        said = json.loads(sys.stdin.buffer.read().decode(errors="replace"))
+        line = json.dumps(said | {TIME: time.time()} if isinstance(said, dict) else said)
         if len(key := os.environ.get("TRIO_SWARM_GATEWAY_KEY", "")) >= _SHORTEST_SECRET:
             line = line.replace(key, "[redacted]")
         # One write, so that hooks which run at once do not mix their lines.

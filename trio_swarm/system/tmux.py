@@ -22,7 +22,7 @@ _SECONDS = 10
 _NO_SERVER = re.compile(r"no server running|error connecting .*\(No such file|server exited")
 _FIELDS = (
     "#{pane_id} #{pane_pid} #{pid} #{pane_dead} #{pane_dead_status} #{pane_dead_signal} "
-    "#{pane_pipe} #{cursor_x} #{cursor_y} #{pane_title}"
+    "#{pane_pipe} #{cursor_x} #{cursor_y} #{window_activity} #{@progress} #{pane_title}"
 )
 _SETTINGS = r"""
 # Otherwise closing the last pane by hand would look like a crash of the server.
@@ -54,6 +54,10 @@ class Pane:
     title: str
     styled: str
     """The screen, with its escapes."""
+    printed_at: float = 0
+    """The Unix time of its last output, in whole seconds."""
+    progress: int = 0
+    """What a daemon last gave to `note_progress`."""
 
 
 class NoAnswerError(Exception):
@@ -116,12 +120,14 @@ class Tmux:
         head, _, styled = (said or "").partition("\n")
         if not re.match(r"%\d+ \d+ \d+ [01] ", head):
             return None if likely is None else await self.look(program, token, None)
-        id_, pid, server, dead, status, signal, piped, x, y, title = head.split(" ", 9)
+        id_, pid, server, dead, status, signal, piped, x, y, *rest = head.split(" ", 11)
+        printed_at, progress, title = rest
         if id_ != likely:
             return await self.look(program, token, id_)
         code = int(status) if status else -int(signal) if signal.isdigit() else None
         is_dead, cursor = dead == "1", (int(x), int(y))
-        return Pane(id_, int(pid), int(server), is_dead, code, piped == "1", cursor, title, styled)
+        shown = (cursor, title, styled, int(printed_at), int(progress) if progress.isdigit() else 0)
+        return Pane(id_, int(pid), int(server), is_dead, code, piped == "1", *shown)
 
     async def last_lines(self, program: str, pane: Pane) -> str:
         """With some history, since tmux scrolls a dead pane to say that it is dead."""
@@ -144,6 +150,9 @@ class Tmux:
 
     async def press(self, program: str, token: str, pane: Pane, key: str) -> None:
         await self._guarded(program, token, pane, f"copy-mode -q -t ID; send-keys -t ID {key}")
+
+    async def note_progress(self, program: str, token: str, pane: Pane, progress: int) -> None:
+        await self._guarded(program, token, pane, f"set -p -t ID @progress {progress}")
 
     async def close(self, program: str, token: str, pane: Pane | None) -> None:
         """And end the server, if that leaves it empty."""

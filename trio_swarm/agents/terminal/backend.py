@@ -4,7 +4,7 @@ import logging
 import math
 import secrets
 
-from trio_swarm.agents import launching
+from trio_swarm.agents import launching, older_log
 from trio_swarm.agents.agent import Agent
 from trio_swarm.agents.backend import Backend
 from trio_swarm.agents.change import Change
@@ -58,11 +58,24 @@ class Terminal(Backend):
 
     async def follow(self) -> None:
         session = PaneSession(self.agent, self.context, self._handle)
-        if (pane := await self._look(session)) and not pane.is_dead:
+        pane = await self._look(session)
+        if self.agent.loaded_turns is not None and await self.check_log(await self._is_ahead(pane)):
+            return
+        if pane and not pane.is_dead:
             await session.converse(pane)
         await session.read_signals()
         if end := await self._find_end(session):
-            await self._conclude(end)
+            await self._conclude(end, session.quiet_since() if end.how == "exited" else None)
+
+    async def _is_ahead(self, pane: Pane | None) -> bool:
+        """Whether the pane has got further than the log, or a later launch has replaced it."""
+        ledger = self.agent.ledger
+        assert ledger.launch is not None
+        if pane is None and ledger.launch.ending:  # It was not looked for.
+            return False
+        if pane is None:
+            return await self.is_anything_held()
+        return pane.progress > older_log.progress(ledger)
 
     async def _old_pane(self) -> Pane | None:
         token = self.agent.ledger.seat.token
@@ -109,7 +122,7 @@ class Terminal(Backend):
         is_closed = agent.is_probed and (server_stayed or server is None)
         return ending.End("closed" if is_closed else "lost", lines=session.last_screen.strip())
 
-    async def _conclude(self, end: ending.End) -> None:
+    async def _conclude(self, end: ending.End, ended_at: float | None) -> None:
         agent, launch = self.agent, self.agent.ledger.launch
         assert launch is not None
         survivors: list[int] = []
@@ -121,6 +134,7 @@ class Terminal(Backend):
             survivors = await self._handle.close(launch.token, engine)
         never_started = not (launch.ending or self._handle.has_started())
         async with agent.change() as change:
+            change.backdate(ended_at)
             if survivors:
                 change.notice(f"These processes could not be ended: {survivors}.")
             ending.conclude(change, end)

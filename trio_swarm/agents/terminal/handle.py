@@ -13,6 +13,7 @@ import functools
 import os
 import shlex
 import shutil
+import signal
 from collections.abc import Callable
 
 import psutil
@@ -21,7 +22,7 @@ import trio
 from trio_swarm.agents.store import Store
 from trio_swarm.engines.tui.base import View
 from trio_swarm.protocol.errors import SwarmError
-from trio_swarm.system import files, markers, processes, programs, tmux
+from trio_swarm.system import files, markers, processes, programs, sockets, tmux
 from trio_swarm.system.processes import Identity
 from trio_swarm.system.tmux import NoAnswerError, Pane, Tmux
 
@@ -92,6 +93,13 @@ class PaneHandle:
         """It runs without its socket, which a cleaner may have deleted."""
         return self.is_running(server) and not os.path.exists(self.server.socket)
 
+    def renew_socket(self, server: Identity) -> None:
+        """Have tmux make its socket again, unless that is another state folder's server."""
+        if _process(server.pid)[1].get(markers.SERVICE) == os.path.dirname(self._store.folder):
+            sockets.make_folder(os.path.dirname(self.server.socket))
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(server.pid, signal.SIGUSR1)
+
     def has_started(self) -> bool:
         return os.path.exists(f"{self._folder}/started")
 
@@ -125,6 +133,13 @@ class PaneHandle:
 
     async def press(self, token: str, pane: Pane, key: str) -> None:
         await self.server.press(self._program, token, pane, key)
+
+    async def note_progress(self, token: str, pane: Pane, progress: int) -> None:
+        await self.server.note_progress(self._program, token, pane, progress)
+
+    async def close_any(self) -> None:
+        """End a pane whose token is unknown. Its start command also holds the agent's folder."""
+        await self.close(f"/{self._agent}/pane/run.py")
 
     async def close(self, token: str | None, engine: Identity | None = None) -> list[int]:
         """End the pane and all that was started in it. Returns the pids that would not end."""

@@ -6,6 +6,7 @@ import os
 import trio
 from msgspec.structs import astuple
 
+from trio_swarm.agents import older_log
 from trio_swarm.agents.agent import Agent
 from trio_swarm.agents.change import Change
 from trio_swarm.agents.context import Context
@@ -16,7 +17,7 @@ from trio_swarm.engines.tui.base import unstyled
 from trio_swarm.protocol import limits
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.protocol.framing import LineSplitter
-from trio_swarm.system import processes
+from trio_swarm.system import clock, processes
 from trio_swarm.system.processes import Identity
 from trio_swarm.system.tmux import NoAnswerError, Pane
 
@@ -40,6 +41,9 @@ class PaneSession:
         self._trouble: SwarmError | None = None
         """Why no prompt may be typed into this pane."""
         self.last_screen = ""
+        self._began = clock.now().timestamp()
+        self._inherited = None if agent.is_probed else agent.ledger.running
+        self._signalled_at = self._printed_at = 0.0
 
     @property
     def _launch(self) -> Launch:
@@ -52,7 +56,9 @@ class PaneSession:
         pane = await self._handle.look(launch.token or "", seat.pane)
         server = launch.keeper and Identity(*launch.keeper)
         if pane is None and server and self._handle.is_unreachable(server):
+            self._handle.renew_socket(server)
             raise NoAnswerError("The tmux server is running, but its socket is gone.")
+        self._printed_at = pane.printed_at if pane else self._printed_at
         return pane
 
     async def converse(self, pane: Pane) -> None:
@@ -78,14 +84,26 @@ class PaneSession:
         while data := self._handle.read_signals(self._position):
             self._position += len(data)
             async with self._agent.change() as change:
-                signals.hear(change, self._lines.feed(data), self._handle.read)
+                given_at = signals.hear(change, self._lines.feed(data), self._handle.read)
                 change.ledger.offset = self._position - self._lines.unfinished
+            self._signalled_at = given_at or self._signalled_at
             self._pilot.heard(trio.current_time())
             has_heard = True
         if has_heard:
             async with self._agent.change() as change:
+                change.backdate(self.quiet_since())
                 signals.catch_up(change, self._handle.read)
         return has_heard
+
+    def quiet_since(self) -> float | None:
+        """The pane's last sign of life, if a turn runs that has given none to this daemon.
+
+        An end that no signal tells of is put at that Unix time.
+        """
+        running, last = self._agent.ledger.running, max(self._signalled_at, self._printed_at)
+        if running and self._inherited and running.number == self._inherited.number:
+            return last if 0 < last < self._began - 1 else None  # tmux counts whole seconds.
+        return None
 
     async def _meet(self, pane: Pane, process: Identity) -> None:
         if self._launch.process is not None:
@@ -107,11 +125,16 @@ class PaneSession:
         was_watched, was_ready = agent.ledger.seat.is_watched, self._launch.ready
         async with agent.change() as change:
             may_type = is_fresh and not self._context.is_closing and self._context.may_start(agent)
-            action = self._decide(change, pane, may_type=may_type and not self._trouble)
+            may_type = may_type and not self._trouble
+            change.backdate(quiet_since := self.quiet_since())
+            # The next turn begins now, so it belongs in a commit of its own.
+            action = self._decide(change, pane, may_type=may_type and quiet_since is None)
         if was_watched and self._launch.ready:
             agent.setbacks = 0
         if self._launch.ready and not (was_ready or agent.ledger.is_plain_terminal(agent.spec)):
             self._context.stagger.login_worked(agent.spec)
+        if (progress := older_log.progress(agent.ledger)) != pane.progress:
+            await self._handle.note_progress(token, pane, progress)  # Before anything is typed.
         if isinstance(action, pilot.Press):
             await self._handle.press(token, pane, action.keys)
         elif action and await self._handle.type(token, pane, action.text) and action.ends_turn:

@@ -10,12 +10,13 @@ from trio_swarm.agents.change import Change
 from trio_swarm.agents.dialogue import MISREADINGS, Reader, Recorder
 from trio_swarm.agents.memory import recalled, recast
 from trio_swarm.agents.stored import Launch
-from trio_swarm.engines.base import Json, Setup
+from trio_swarm.engines.base import Json, Setup, as_amount
 from trio_swarm.engines.catalog import TUIS
 from trio_swarm.engines.tui.base import Tui
 from trio_swarm.protocol import codec
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.protocol.records import Outcome, Reason
+from trio_swarm.system.pane_program import TIME
 
 UNCONFIRMED = Reason(
     Code.INTERRUPTED,
@@ -42,13 +43,19 @@ def resumed(change: Change, read: Reader) -> Iterator[tuple[Tui, "TuiRecorder"]]
         yield tui, TuiRecorder(change, read)
 
 
-def hear(change: Change, lines: Sequence[bytes | None], read: Reader) -> None:
+def hear(change: Change, lines: Sequence[bytes | None], read: Reader) -> float | None:
+    """Returns the Unix time of the last signal, if it gives one."""
+    given_at = None
     with resumed(change, read) as (tui, report):
         for line in lines:
             try:
-                tui.hear(codec.decode(line or b"{}"), report)
+                signal = codec.decode(line or b"{}")
+                given_at = as_amount(signal.pop(TIME, None)) if isinstance(signal, dict) else None
+                change.backdate(given_at)
+                tui.hear(signal, report)
             except (SwarmError, *MISREADINGS) as error:
                 report.notice(f"A signal from the engine was not understood ({error!r}).")
+    return given_at
 
 
 def catch_up(change: Change, read: Reader) -> None:

@@ -26,7 +26,7 @@ import fs from "node:fs";
 import { syncBuiltinESMExports } from "node:module";
 const append = fs.appendFileSync, key = process.env.GEMINI_API_KEY ?? "";
 const tell = (signal) => {
-  const line = JSON.stringify(signal) + "\n";
+  const line = JSON.stringify({ ...signal, trio_swarm_time: Date.now() / 1000 }) + "\n";
   append(SIGNALS, key.length < 12 ? line : line.replaceAll(key, "[redacted]"));
 };
 const watch = (owner, name, watcher) => {

@@ -32,7 +32,7 @@ const KEY = process.env[SETUP.keyVariable] ?? "";
 // It never throws, since that would break the interface.
 function signal(event, fields) {
   try {
-    let line = JSON.stringify({ event, ...fields });
+    let line = JSON.stringify({ event, ...fields, trio_swarm_time: Date.now() / 1000 });
     if (KEY.length >= SHORTEST_SECRET) line = line.replaceAll(KEY, "[redacted]");
     appendFileSync(SETUP.signals, `${line}\n`);
     const nudge = join(dirname(SETUP.signals), "nudge");
