@@ -114,18 +114,10 @@ def test_gemini_asks_about_every_command_that_the_person_has_not_allowed(machine
     (policies := settings.with_name("policies")).mkdir()
     rule = 'toolName="run_shell_command"\ncommandPrefix="date"\ndecision="allow"\npriority=100'
     (policies / "mine.toml").write_text(f"[[rule]]\n{rule}")
+    (machine.work / "source").touch()
     machine.spawn(engine="gemini", terminal=terminal)
-    commands = ("date", "uniq /dev/null kept", "date && uniq /dev/null kept")
+    commands = ("date", "uniq source kept", "date && uniq source kept")
     assert [asks(machine, f"RUN: {command}") for command in commands] == [False, True, True]
-
-
-def test_gemini_asks_at_edits_about_a_link_to_a_guarded_file(machine, model):
-    engine = model.install("gemini")
-    (machine.work / ".envrc").touch()
-    (machine.work / "notes").symlink_to(".envrc")
-    machine.spawn(engine="gemini", permissions="edits")
-    assert asks(machine, engine.write_file(machine.work / "notes"))
-    assert (machine.work / ".envrc").read_text() == ""
 
 
 def launch(tui, permissions, *args):

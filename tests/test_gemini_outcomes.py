@@ -49,6 +49,14 @@ def test_behind_a_launcher_it_still_works_and_a_notice_says_what_is_lost(machine
     assert machine.ask("CUT: half")["status"] == "failed"
 
 
+def test_a_guests_cut_reply_is_read_from_the_line_above_it():
+    cut = "\u2139 ⚠️  Response truncated due to token limits.\n\n✦ half\n"
+    for shown, status in (cut, "failed"), (f"{cut}\n✦ and the rest\n", "done"):
+        view = View("", f" > go\n\n{shown}\n{'─' * 20}", (0, 0), 1, [], {}, lambda path: None, list)
+        GeminiTui(is_guest=True).went_idle(view, report := Mock())
+        assert report.end_turn.call_args.args[0] == status
+
+
 def test_a_guests_refused_prompt_is_read_from_the_screen():
     screen = " > go\n\n⚠  Agent execution blocked: No secrets.\n\n" + "─" * 20
     view = View("", screen, (0, 0), 1, [], {}, lambda path: None, list)

@@ -88,7 +88,7 @@ def test_it_is_idle_only_at_an_empty_input_in_the_conversation_that_was_asked_fo
 def test_a_turn_that_no_hook_ended_is_judged_by_what_follows_its_own_prompt(latest, hooked, guest):
     shown = view(f"{MARK} one\n■ an old error\n  Worked for 1s\n\n{MARK} two\n{latest}")
     for tui, status in (CodexTui(run="t1"), hooked), (CodexTui(is_guest=True), guest):
-        tui.went_idle(shown, report := Mock())
+        tui.went_idle(shown, report := storing())
         assert report.end_turn.call_args.args[0] == status
 
 
@@ -123,6 +123,8 @@ def test_a_stop_that_is_heard_after_the_end_was_read_begins_no_turn():
     tui, report = CodexTui(), storing(STARTED, COMPLETE | {"last_agent_message": "so far"})
     tui.hear(hook("UserPromptSubmit", "t1"), report)
     tui.caught_up(report)
+    report.end_turn.assert_not_called()  # Signals of its tool calls may be on their way too.
+    tui.went_idle(view(), report)
     tui.hear(hook("Stop", "t1"), report)
     assert report.mock_calls[2:] == [call.text("so far"), call.end_turn("done", None, "so far")]
 

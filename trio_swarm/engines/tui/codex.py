@@ -139,7 +139,7 @@ class CodexTui(Tui):
 
     def _follow_run(self, signal: Json, report: TuiReport) -> None:
         if self.run != signal["turn_id"]:
-            self.caught_up(report)
+            self._follow_rollout(report, may_wait=False)
         if self.run not in (None, signal["turn_id"]):
             if self.is_hook_ended:
                 self._end_by_hook(None, report)
@@ -164,6 +164,9 @@ class CodexTui(Tui):
                 self._end_run(report, "cancelled")
 
     def caught_up(self, report: TuiReport) -> None:
+        self._follow_rollout(report, may_wait=True)
+
+    def _follow_rollout(self, report: TuiReport, *, may_wait: bool) -> None:
         self._count_subagents(report)
         if self.run is None:
             return
@@ -171,7 +174,7 @@ class CodexTui(Tui):
         self.calls.follow(stored, report)
         self._count(self.run, stored, report)
         if ending := codex_rollout.ending_of(self.run, stored):
-            self._read_ending(ending, report)
+            self._read_ending(ending, report, may_wait=may_wait)
 
     def _stored(self, report: TuiReport) -> str | None:
         return report.read(self.rollout, from_end=True) if self.rollout else None
@@ -188,17 +191,18 @@ class CodexTui(Tui):
             pairs = zip(astuple(self.counted[run])[:3], astuple(before), strict=False)
             report.usage(Usage(*(now - (then or 0) for now, then in pairs)), model)
 
-    def _read_ending(self, ending: Json, report: TuiReport) -> None:
+    def _read_ending(self, ending: Json, report: TuiReport, *, may_wait: bool) -> None:
         said = str(ending.get("last_agent_message") or "")
+        lacks_stop = self.reply is None and ending.get("turn_id") == self.run
         self.is_hook_ended = False
         if ending["type"] == "turn_aborted":
             self._end_run(report, "cancelled")
         elif error := ending.get("error"):
             problem = str(as_object(error).get("message") or error)
             self._end_run(report, "failed", codex_errors.failure_in_words(problem))
-        elif not said and self.reply is None and ending.get("turn_id") == self.run:
+        elif lacks_stop and not said:
             self.is_hook_ended = True
-        else:
+        elif not (lacks_stop and may_wait):  # The signals of its calls are unread too.
             if said and said != self.reply:
                 report.text(said)
                 self.reply = said
@@ -293,6 +297,10 @@ class CodexTui(Tui):
             report.prompted(None)
 
     def went_idle(self, view: View, report: TuiReport) -> None:
+        if self.run:
+            self._follow_rollout(report, may_wait=False)
+            if self.run is None:
+                return
         box = input_box(view)
         latest, error = (box.latest, box.error) if box else ("", None)
         hook_words = box.hook_words if box and self.reply is None else None

@@ -66,6 +66,7 @@ _CUT_SHORT = re.compile(
     r"Response (truncated|stopped)|potential loop|Agent execution (stopped|blocked)"
     r"|maximum number of turns"
 )
+_CUT_REPLY = re.compile(r"Response (truncated|stopped)")
 _HOOK_STOP = re.compile(r"Agent execution (?:stopped|blocked): (.*)")
 _EMPTY_INPUT = re.compile(r" [>*]   Type your message or @path")
 _INPUT = re.compile(r" ([>*!]|\(r:\))( |$)")
@@ -295,7 +296,11 @@ def _last_exchange(view: View) -> str:
 
 
 def _shown_outcome(exchange: str) -> tuple[Outcome | None, str | None]:
-    for mark, said in reversed(re.findall(r"(?m)^([✦✕ℹ⚠╰])(.*(?:\n  .*)*)", exchange)):  # noqa: RUF001
+    blocks = re.findall(r"(?m)^([✦✕ℹ⚠╰])(.*(?:\n  .*)*)", exchange)  # noqa: RUF001
+    match blocks:
+        case [*_, (mark, said), ("✦", _)] if mark != "✦" and _CUT_REPLY.search(said):
+            blocks.pop()  # It says so above the reply.
+    for mark, said in reversed(blocks):
         said = " ".join(said.split())
         if mark in "✦╰":  # A reply, or a tool call that none followed.
             return "done" if mark == "✦" else None, None
