@@ -7,8 +7,10 @@ import pytest
 
 from tests.support import claude_cases
 from tests.support.claude_cases import hooks, own_settings, tool
+from tests.support.fuzz.terminals import PID, WAIT
 from tests.support.needs import need
 from tests.support.waiting import until
+from tests.test_fuzz_terminals import play
 
 terminal, start = claude_cases.terminal, claude_cases.start
 headless_only = pytest.mark.parametrize("terminal", [False], ids=["headless"])
@@ -131,3 +133,17 @@ def test_run_waits_for_a_background_subagent_and_the_turn_that_it_causes(machine
     assert (run.returncode, last["id"], last["caused_by"]) == (0, "t2", "t1")
     assert machine.statuses() == ["done", "done"]
     assert rests(machine) == 1
+
+
+def test_a_look_at_the_pane_in_the_moment_between_the_two_shows_no_rest():
+    def status(word):
+        return {"file": f"/h/.claude/sessions/{PID}.json", "lines": [{"status": word}]}
+
+    def hook(name, **fields):
+        return {"hook_event_name": name, "session_id": "s", "prompt_id": "p", **fields}
+
+    look = {"rows": ["─" * 20, "❯ ", "─" * 20]}
+    stop = hook("Stop", background_tasks=[{"id": "b", "description": "the task"}])
+    steps = [hook("SessionStart"), stop, status("shell"), look, WAIT, status("idle"), look]
+    assert play("claude", steps).ledger.background == ("the task",)
+    assert play("claude", [*steps, WAIT]).ledger.background == ()

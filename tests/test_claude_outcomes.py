@@ -88,6 +88,16 @@ def test_a_turn_that_a_stop_hook_never_accepts_is_not_done(machine, start):
     assert "kept refusing" in failure(machine.wait())[1]
 
 
+@pytest.mark.parametrize("terminal", [True], ids=["terminal"])
+def test_a_turn_that_is_cancelled_while_its_stop_is_judged_is_not_done(machine, start):
+    own_settings(machine, hooks=hooks(Stop="touch judging; sleep 100"))
+    start("first try")
+    until((machine.work / "judging").exists)
+    until(machine.text)
+    machine.swarm("cancel", "a")
+    assert machine.wait()["status"] == "cancelled"
+
+
 @pytest.mark.parametrize(
     ("terminal", "trouble", "cure"),
     [(False, "revoked", "Log in"), (False, "credit", "Add credit"), (True, "credit", "Add credit")],

@@ -6,7 +6,7 @@ Callers read only its end, so the first line may be cut and a long turn may lack
 import itertools
 import re
 
-from trio_swarm.engines import claude_failures
+from trio_swarm.engines import claude_failures, titles
 from trio_swarm.engines.base import Json, as_object
 from trio_swarm.engines.claude_settings import object_in
 from trio_swarm.protocol.errors import Code
@@ -37,6 +37,16 @@ def ends_turn(row: Json) -> bool:
 
 def last_reply(rows: list[Json]) -> Json:
     return next((row for row in reversed(rows) if row.get("type") == "assistant"), {})
+
+
+def last_message(rows: list[Json]) -> Json:
+    return next((row for row in reversed(rows) if row.get("type") in ("user", "assistant")), {})
+
+
+def was_interrupted(rows: list[Json]) -> bool:
+    last = last_message(rows)
+    said = titles.text_of(as_object(last.get("message")).get("content"))
+    return last.get("type") == "user" and "[Request interrupted" in said
 
 
 def cut_reply(reply: Json) -> Reason | None:

@@ -128,6 +128,8 @@ class ClaudeTui(Tui):
         is_of_session = hook.startswith("Session")
         run = None if is_of_session else as_text(signal.get("prompt_id") or "") or None
         is_next = bool(run) and self.run not in (None, run)
+        if hook == "UserPromptSubmit" and run and run == self.run:
+            return  # It was typed during the turn, perhaps while the Stop was being judged.
         task = claude_transcript.notified_task(signal.get("prompt"))
         if self.reply is not None and (is_next or is_of_session or hook == "UserPromptSubmit"):
             self._finish(report, task)
@@ -196,6 +198,10 @@ class ClaudeTui(Tui):
         self._set_background(
             self.tasks + claude_transcript.unreported_tasks(turn) + to_come, report
         )
+        if claude_transcript.was_interrupted(turn):  # A hook had sent it back to work.
+            report.end_turn("cancelled")
+            self.run = self.reply = None
+            return
         failure = None
         if any(map(claude_transcript.ends_turn, turn)):  # Until then rows may be missing.
             reply = claude_transcript.last_reply(turn)
@@ -298,7 +304,7 @@ class ClaudeTui(Tui):
         rows = self._rows(report)
         if failure := claude_transcript.command_failure(claude_transcript.command_output(rows)):
             return self._end(report, failure)
-        last = next((row for row in reversed(rows) if row.get("type") in ("user", "assistant")), {})
+        last = claude_transcript.last_message(rows)
         message = as_object(last.get("message"))
         said = titles.text_of(message.get("content"))
         if last.get("isApiErrorMessage"):
@@ -310,13 +316,14 @@ class ClaudeTui(Tui):
             return self._end(report, unmet)
         if last.get("type") == "assistant" and (cut := claude_transcript.cut_reply(last)):
             return self._end(report, cut)
-        return report.end_turn("cancelled" if "[Request interrupted" in said else "interrupted")
+        return report.end_turn(
+            "cancelled" if claude_transcript.was_interrupted(rows) else "interrupted"
+        )
 
     def complaint(self, view: View) -> str | None:
         rows = claude_transcript.rows_in(view.read_end(self.transcript or ""))
-        if not (
-            failure := claude_transcript.command_failure(claude_transcript.command_output(rows))
-        ):
+        failure = claude_transcript.command_failure(claude_transcript.command_output(rows))
+        if failure is None:
             return None
         start = failure.detail.split("\n")[0][:_MATCHED_CHARACTERS]
         return next((line for line in reversed(view.screen.split("\n")) if start in line), None)
