@@ -14,9 +14,15 @@ headless_only = pytest.mark.parametrize("terminal", [False], ids=["headless"])
 
 
 def asked(machine):
-    """The title of the request that it stops at, or None if it finishes unasked."""
-    until(lambda: machine.agent()["phase"] in ("blocked", "done", "failed"))
-    return next((request["title"] for request in machine.agent()["requests"]), None)
+    """The title of the approval that it stops at, or None if it finishes unasked."""
+
+    def at_rest():
+        agent = machine.agent()
+        # A pane can show its dialog a moment before the hook says what it is about.
+        titles = [asking["title"] for asking in agent["requests"] if asking["kind"] == "approval"]
+        return titles or (agent["phase"] in ("done", "failed") and [None])
+
+    return until(at_rest)[0]
 
 
 def test_a_command_in_plan_mode_asks(machine, start):
