@@ -27,7 +27,9 @@ def end_unwatched(machine, gate, has_ended):
     until(has_ended)
     seen = time.time()
     time.sleep(DOWNTIME)  # What is measured, not a wait for something.
+    status = machine.swarm("wait", "a", status=None).returncode
     turn = machine.wait("t1")
+    assert (status == 0) == (turn["status"] == "done")
     assert opened - 1 <= seconds(turn["ended_at"]) <= seen + DOWNTIME / 2
     return turn
 

@@ -17,10 +17,11 @@ def back_up(machine):
     machine.run("cp", "-a", machine.state, machine.root / "backup")
 
 
-def restore(machine, way):
+def restore(machine, way, *, under_daemon=False):
     """They differ in whether the locks and the sockets remain the ones that are in use."""
     backup = machine.root / "backup"
-    machine.kill_daemon()
+    if not under_daemon:
+        machine.kill_daemon()
     if way == "cp -a":
         machine.run("cp", "-a", f"{backup}/.", machine.state)
         return
@@ -54,6 +55,21 @@ def test_the_next_prompt_runs_and_a_queue_that_has_run_is_not_run_again(machine,
     assert ran(machine) == ["queued", "forgotten", "next"]
     assert "may have run" in machine.turns()[1]["error"]["detail"]
     assert (was_told(machine), is_alive(keeper)) == (True, False)
+
+
+def test_a_running_daemon_accepts_nothing_until_it_has_read_the_older_log(machine):
+    machine.spawn(HOLD)
+    machine.send("echo queued >> ran")
+    pid_in(machine.work / "held")
+    back_up(machine)
+    (machine.work / "go").touch()
+    machine.wait("t2")
+    restore(machine, "file by file", under_daemon=True)
+    refused = machine.swarm("send", "a", "echo refused >> ran", status=1)
+    assert "swarm daemon restart" in refused.stderr
+    machine.swarm("daemon", "restart")
+    assert machine.ask("echo next >> ran")["status"] == "done"
+    assert (ran(machine), was_told(machine)) == (["queued", "next"], True)
 
 
 def test_a_keeper_that_has_retired_since_is_known_by_what_it_left(machine):

@@ -44,6 +44,13 @@ class EventLog:
             files.write_at(log, data, self.size)
         return self.size + len(data)
 
+    def check_length(self) -> None:
+        """Refuse a file that has lost accepted commits, to which a write would add a hole."""
+        if self.size and os.stat(self.path).st_size < self.size:
+            older = f"{self.path} has become shorter, as when a backup is restored."
+            cure = "Nothing more is stored there until `swarm daemon restart` has read it again."
+            raise SwarmError(Code.DAMAGED_RECORD, f"{older} {cure}")
+
     def cut(self) -> None:
         """Drop what lies beyond the last commit."""
         with contextlib.suppress(OSError):  # The next write tries again, and reports it.

@@ -69,10 +69,12 @@ class Store:
     def write(self, logged: list[events.Event], commit: Commit) -> tuple[list[bytes], int]:
         """Returns the encoded events, and the size that the log has once they are accepted."""
         lines = [codec.encode(event) for event in logged]
+        self.log.check_length()
         self.index.record(logged)
         return lines, self.log.write([*lines, codec.encode(commit)])
 
     def checkpoint(self, spec: Spec, ledger: Ledger) -> None:
+        self.log.check_length()
         files.sync(self.log.path)
         if ledger.turns:
             files.sync(self.index.path)
