@@ -444,13 +444,6 @@ def test_opencode_has_subagents_only_where_they_need_never_ask(machine, model):
     assert (machine.home / "outside").exists()
 
 
-def test_opencode_has_a_cost_for_each_turn_but_no_tokens_for_one_with_tools(machine, model):
-    model.install("opencode")
-    machine.spawn(engine="opencode", model="priced-model", permissions="all")
-    assert list(machine.ask("hello")["usage"].values()) == [100, 10, None, 1]
-    assert list(machine.ask("RUN: true")["usage"].values()) == [None, None, None, 2]
-
-
 def test_a_prompt_that_opencode_drops_as_an_unknown_command_is_not_done(machine, model):
     model.install("opencode")
     machine.spawn("/etc/hosts is wrong", engine="opencode")

@@ -150,7 +150,7 @@ def test_a_pi_that_loses_the_gate_in_a_reload_is_ended(machine, model, spawn):
     assert machine.wait()["status"] == "done"
     (machine.folder() / "engine" / "trio-swarm.ts").unlink()
     machine.send("/go")
-    assert "approvals" in machine.reaches(state="failed")["reason"]["detail"]
+    assert "approvals" in machine.reaches(state="held")["reason"]["detail"]
 
 
 def test_a_pi_too_old_to_say_how_a_turn_ends_is_refused(machine, spawn):
@@ -432,7 +432,7 @@ def test_usage_leaves_out_cached_input_and_counts_tools_and_compaction():
         {"type": "compaction_end", "result": {"usage": used}},
         {"type": "entry_appended", "entry": {"type": "usage", "usage": used}},
     )
-    assert calls["usage"] == [(Usage(25, 7, 300, 0.5),)] * 4
+    assert calls["usage"] == [(Usage(25, 7, 300, 0.5), None)] * 4
 
 
 def test_the_end_of_a_run_that_got_in_ahead_of_the_prompt_does_not_end_its_turn():

@@ -53,7 +53,11 @@ def test_a_reply_that_is_cut_fails_and_the_next_turn_works(machine, engine, term
 @pytest.mark.parametrize("name", NAMES)
 def test_a_local_command_that_succeeds_is_done_without_the_model(machine, model, name):
     """Those of the interfaces are in `test_tui_conformance.py`."""
-    command = getattr(model.install(name), "LOCAL_COMMAND", None)
+    engine = model.install(name)
+    command = getattr(engine, "LOCAL_COMMAND", None)
     machine.spawn(command or "/unheard-of", engine=name)
+    if getattr(engine, "DROPS_UNKNOWN_COMMANDS", False):
+        assert (outcome(machine.wait()), model.prompts()) == (("failed", "ENGINE_ERROR"), [])
+        return
     assert outcome(machine.wait()) == ("done", None)
     assert model.prompts() == ([] if command else ["/unheard-of"])

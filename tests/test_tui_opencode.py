@@ -81,6 +81,9 @@ def test_a_guests_conversation_is_the_one_in_its_arguments_until_the_title_chang
     assert report.mock_calls == [call.conversation("ses_1"), call.left_conversation()]
 
 
+LOG_IN = "Log in with `opencode auth login`, or check the key. Then send the prompt again."
+
+
 @pytest.mark.parametrize(
     ("end", "outcome"),
     [
@@ -90,7 +93,7 @@ def test_a_guests_conversation_is_the_one_in_its_arguments_until_the_title_chang
         ({"error": {"name": "MessageAbortedError"}}, ["cancelled"]),
         (
             {"error": {"name": "APIError", "message": "Bad key", "status": 401}},
-            ["failed", Reason(Code.CREDENTIAL_REQUIRED, "Bad key")],
+            ["failed", Reason(Code.CREDENTIAL_REQUIRED, f"Bad key\n{LOG_IN}")],
         ),
     ],
 )
@@ -117,7 +120,7 @@ def test_a_prompt_neither_quits_nor_opens_a_menu():
 )
 def test_a_launch_with_no_room_for_the_plugin_is_refused(env, args):
     setup = Setup(command=["opencode"], args=args, cwd="/", folder="/", env=env, permissions="ask")
-    with pytest.raises(SwarmError, match="follow its interface"):
+    with pytest.raises(SwarmError, match="no way to"):
         OpenCodeTui.invoke(setup)
 
 

@@ -49,6 +49,7 @@ class Acp(Handshake):
     """Whether the cancel may have been spent on a call, and left the turn running."""
     objection: str | None = None
     """Why we are cancelling the turn unasked."""
+    objection_code: str = Code.ENGINE_ERROR.value
     is_replying: bool = False
     """Whether the latest of its work was words for the person."""
     last_words: str | None = None
@@ -88,10 +89,10 @@ class Acp(Handshake):
                 self._end_call(name, False, self.calls[name].content, report)
             self._show_background(report)
 
-    def give_up(self, why: str, report: Report) -> None:
+    def give_up(self, why: str, report: Report, code: Code = Code.ENGINE_ERROR) -> None:
         """Stop the turn, and have it fail."""
         if self.turn and not self.cancelling:
-            self.objection = why
+            self.objection, self.objection_code = why, code.value
             self.cancel(report)
 
     def answer(self, ref: str, answer: Answer, report: Report) -> None:
@@ -255,7 +256,7 @@ class Acp(Handshake):
             report.usage(usage, self.model_name)
         self.turn, self.cancelling, self.may_go_on, self.last_words = None, False, False, None
         if self.objection:
-            report.end_turn("failed", Reason(Code.ENGINE_ERROR, self.objection))
+            report.end_turn("failed", Reason(Code(self.objection_code), self.objection))
         elif was_cut or result.get("stopReason") == "cancelled":
             report.end_turn("cancelled")
         elif failure := self.failure(response):

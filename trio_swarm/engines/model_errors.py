@@ -18,15 +18,33 @@ _LIMITED = re.compile(
     r"|exhausted your.* (quota|capacity)",
     re.IGNORECASE,
 )
+# OpenAI's 429 when the credit is gone. Google has the same words for a quota that comes back.
+NO_CREDIT = re.compile(r"insufficient_quota|check your plan and billing", re.IGNORECASE)
+FROM_GOOGLE = re.compile(r"google|gemini|RESOURCE_EXHAUSTED", re.IGNORECASE)
 _ACCOUNT_STATUSES = (401, 402, 403)
 """No login, no credit, and a login that is barred. Every later prompt would get the same."""
 
 
-def reason_for(problem: str, how_to_log_in: str, status: object = None) -> Reason:
-    """The first two reasons hold the agent and keep its queue."""
-    if status in _ACCOUNT_STATUSES or (status != 429 and _UNAUTHORISED.search(problem)):
+def reason_for(
+    problem: str, how_to_log_in: str, status: object = None, *, source: str | None = None
+) -> Reason:
+    """The first two reasons hold the agent and keep its queue.
+
+    `source` names the model's provider, or is empty, for an engine that works with several.
+    """
+    if (
+        source is not None
+        and NO_CREDIT.search(problem)
+        and not FROM_GOOGLE.search(source + problem)
+    ):
+        cure = "Add credit to the account. Then send the prompt again."
+        return Reason(Code.CREDENTIAL_REQUIRED, f"{problem}\n{cure}")
+    # Where the status is known, a number among the words is something else.
+    is_known = isinstance(status, int) and 400 <= status < 600
+    words = re.sub(r"\d+", "", problem) if is_known else problem
+    if status in _ACCOUNT_STATUSES or (status != 429 and _UNAUTHORISED.search(words)):
         cure = f"{how_to_log_in} Then send the prompt again."
         return Reason(Code.CREDENTIAL_REQUIRED, f"{problem}\n{cure}")
-    if status == 429 or _LIMITED.search(problem):
+    if status == 429 or _LIMITED.search(words):
         return usage_limit(problem)
     return Reason(Code.ENGINE_ERROR, problem)

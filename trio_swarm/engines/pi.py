@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any, Self
 
-from trio_swarm.engines import pi_extension, titles
+from trio_swarm.engines import model_errors, pi_extension, titles
 from trio_swarm.engines.base import (
     Answer,
     Dialogue,
@@ -15,7 +15,6 @@ from trio_swarm.engines.base import (
     as_object,
     as_text,
     parsed,
-    usage_limit,
 )
 from trio_swarm.engines.pi_launch import CREDENTIALS, invoke
 from trio_swarm.protocol.errors import Code
@@ -29,6 +28,7 @@ _QUIET = {
     *("compaction_start", "auto_retry_end", "session_info_changed", "thinking_level_changed"),
     *("summarization_retry_attempt_start", "summarization_retry_finished"),
 }
+_REMARKS_KEPT, _LONGEST_REMARK = 3, 2000
 _DECORATIONS = {"setStatus", "setWidget", "setTitle", "set_editor_text"}
 # pi passes on only the words of an error: `401 …`, `… API error (401): …` or a JSON body.
 _STATUS = re.compile(r'(?:^|API error \(|"code\\?": ?)([45]\d\d)\b')
@@ -56,6 +56,10 @@ class Pi(Dialogue):
     result: str | None = None
     problem: str | None = None
     aborted: bool = False
+    is_for_model: bool = False
+    """Whether our prompt is no extension's command, and the model has yet to begin on it."""
+    remarks: list[str] = []
+    """The latest things that extensions have told the person in this turn."""
 
     @classmethod
     def open(cls, setup: Setup, report: Report) -> Self:
@@ -66,6 +70,7 @@ class Pi(Dialogue):
         self._forget_turn()
         # An empty result tells the daemon that a command has added nothing to the history.
         self.turn, self.result = turn, ""
+        self.is_for_model = not text.startswith("/")
         # As a follow-up it is not refused if pi has just begun a run of its own.
         report.send(
             {"id": turn, "type": "prompt", "message": text, "streamingBehavior": "followUp"}
@@ -135,6 +140,7 @@ class Pi(Dialogue):
             self._command("get_state", report)
         else:
             self.result, self.problem, self.aborted = None, "pi ended without a reply.", False
+            self.is_for_model &= disposition != "queued"  # An abort would be of another's run.
             if self.cancelling and disposition == "queued":
                 self.cancel(report)
 
@@ -156,7 +162,11 @@ class Pi(Dialogue):
 
     def _end_turn(self, report: Report) -> None:
         self._dismiss_dialogs(report)
-        if self.aborted or (self.cancelling and self.result == ""):
+        # Nobody but we and the extensions can abort, or take a prompt.
+        was_stopped = self.aborted or (self.result == "" and self.problem is None)
+        if self.is_for_model and was_stopped and not self.cancelling:
+            report.end_turn("failed", refusal(self.remarks))
+        elif self.aborted or (self.cancelling and self.result == ""):
             report.end_turn("cancelled")
         elif self.problem is not None:
             report.end_turn("failed", failure(self.problem))
@@ -168,9 +178,11 @@ class Pi(Dialogue):
 
     def _forget_turn(self) -> None:
         self.turn = self.result = self.problem = None
-        self.is_accepted = self.cancelling = self.aborted = False
+        self.is_accepted = self.cancelling = self.aborted = self.is_for_model = False
+        self.remarks = []
 
     def _read_chunk(self, event: Json, report: Report) -> None:
+        self.is_for_model = False
         if event["type"] in ("text_delta", "thinking_delta"):
             self.streamed = True
             (report.text if event["type"] == "text_delta" else report.thought)(event["delta"])
@@ -178,8 +190,11 @@ class Pi(Dialogue):
     def _read_message(self, message: Json, report: Report) -> None:
         if message["role"] != "assistant":
             count(message, report)  # A tool may have used a model.
+            if message["role"] == "custom" and message.get("display"):
+                self.remarks = with_remark(self.remarks, titles.text_of(message.get("content")))
             return
         stop = message.get("stopReason")
+        self.is_for_model &= stop in ("aborted", "error")
         self.result, self.problem, self.aborted = None, None, stop == "aborted"
         if stop == "error":
             self.problem = str(message.get("errorMessage") or "The model request failed.")
@@ -207,6 +222,10 @@ class Pi(Dialogue):
             self._read_news(parsed(request["statusText"]), report)
         elif method == "notify":
             report.notice(request["message"])
+            self.remarks = with_remark(self.remarks, request["message"])
+            is_command = self.turn and not (self.is_for_model or self.is_accepted)
+            if is_command and request.get("notifyType") == "error":
+                self.problem = self.remarks[-1]
         elif method in ("confirm", "select", "input", "editor") and not self.cancelling:
             try:
                 self._ask(request, report)
@@ -244,6 +263,8 @@ class Pi(Dialogue):
                 self._read_session(news, report)
             case "unloaded":
                 self.is_guarded = False
+            case "input":  # So it is no command, whatever it begins with.
+                self.is_for_model = self.turn is not None
             case "unblocked":  # pi itself says nothing when a dialog times out.
                 self._dismiss_dialogs(report)
 
@@ -308,16 +329,28 @@ def count(holder: Json, report: Report) -> None:
     # pi gives zero for a model whose prices it does not know.
     cost = as_object(used.get("cost")).get("total") or None
     if written or cost or used.get("output") or used.get("cacheRead"):
-        report.usage(Usage(written, used.get("output"), used.get("cacheRead"), cost))
+        report.usage(
+            Usage(written, used.get("output"), used.get("cacheRead"), cost), holder.get("model")
+        )
 
 
 def failure(problem: str) -> Reason:
-    status = found[1] if (found := _STATUS.search(problem)) else None
-    if status == "401" or (status is None and _NO_LOGIN.search(problem)):
-        cure = "Log in by running `pi`, or check the key, then send the prompt again."
-        return Reason(Code.CREDENTIAL_REQUIRED, f"{problem}\n{cure}")
-    is_limit = status == "429" or "usage limit" in problem
-    return usage_limit(problem) if is_limit else Reason(Code.ENGINE_ERROR, problem)
+    status = int(found[1]) if (found := _STATUS.search(problem)) else None
+    if status is None and _NO_LOGIN.search(problem):
+        status = 401
+    return model_errors.reason_for(
+        problem, "Log in by running `pi`, or check the key.", status, source=""
+    )
+
+
+def refusal(remarks: list[str]) -> Reason:
+    """pi lets an extension give no reason for taking a prompt, so its notifications stand in."""
+    words = "\n".join(remarks) or "It gave no reason."
+    return Reason(Code.PROMPT_REFUSED, f"A pi extension kept the prompt from the model. {words}")
+
+
+def with_remark(remarks: list[str], remark: object) -> list[str]:
+    return [*remarks, str(remark)[:_LONGEST_REMARK]][-_REMARKS_KEPT:]
 
 
 def joined(blocks: list[Json], kind: str) -> str:

@@ -5,6 +5,7 @@ Headless, it speaks through pi's dialogs, under the name CHANNEL, in JSON:
     status  {"event": "loaded", "version", "session", "stored"}   at each session's start
             {"event": "unloaded"}                                 at its end
             {"event": "unblocked"}                                no dialog is waiting any more
+            {"event": "input"}                                    our prompt is no command
     input   {"tool", "input"}, answered by {"allow", "always", "reason"}
 """
 
@@ -89,10 +90,10 @@ async function addAccount(pi, { name, key, provider, model, baseUrl }) {
 
 export default async function (pi) {
   // The oldest versions have another package name.
-  const { VERSION: version } = await import("@earendil-works/pi-coding-agent").catch(() => ({}));
+  const host = await import("@earendil-works/pi-coding-agent").catch(() => ({}));
   if (SETUP.permissions !== "all") guardTools(pi);
   if (SETUP.account) await addAccount(pi, SETUP.account);
-  reportEvents(pi, version);
+  reportEvents(pi, host);
 }
 """
 
@@ -102,7 +103,7 @@ async function askApproval(ctx, call) {
   return JSON.parse(reply ?? "{}");
 }
 
-function reportEvents(pi, version) {
+function reportEvents(pi, { VERSION: version }) {
   const tell = (ctx, news) => ctx.ui.setStatus(SETUP.channel, JSON.stringify(news));
   pi.on("session_start", (_, ctx) => {
     const session = ctx.sessionManager.getSessionId();
@@ -110,6 +111,7 @@ function reportEvents(pi, version) {
     tell(ctx, { event: "loaded", version, session, stored });
   });
   pi.on("session_shutdown", (_, ctx) => tell(ctx, { event: "unloaded" }));
+  pi.on("input", ({ source }, ctx) => void (source === "rpc" && tell(ctx, { event: "input" })));
   pi.on("ui_prompt_end", (_, ctx) => tell(ctx, { event: "unblocked" }));
 }
 """

@@ -15,6 +15,7 @@ GATEWAY_PATH           what follows the stand-in's URL in a profile's base_url
 OTHER_MODEL            a model that is not the default: as given to us, and as the stand-in sees it
 
 One that has commands of its own when headless has LOCAL_COMMAND: one that needs no model.
+One that has none, and hides an unknown command from the model, has DROPS_UNKNOWN_COMMANDS.
 One that never edits outside its folder, and so does not ask, has REFUSES_OUTSIDE_EDITS: its words.
 One whose interface tries a command in a sandbox unasked has run_with_approval(command): a prompt
 that has it ask to run the command outside.

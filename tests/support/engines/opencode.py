@@ -9,6 +9,7 @@ APPROVE = ["Enter"]
 # Esc twice, spelled out as in the kitty protocol. Two bare ones at once are read as Alt+Esc.
 ESCAPE = ["Escape", "[27u", "Escape", "[27u"]
 NEW_CONVERSATION, EXIT = "/new", "/exit"
+DROPS_UNKNOWN_COMMANDS = True
 
 
 def settings_file(machine):
@@ -34,12 +35,22 @@ def log_in(machine, url):
     settings_file(machine).write_text(json.dumps(settings))
     for feature in ("AUTOUPDATE", "MODELS_FETCH", "LSP_DOWNLOAD", "DEFAULT_PLUGINS"):
         machine.env[f"OPENCODE_DISABLE_{feature}"] = "1"
-    machine.env["OPENCODE_PURE"] = "1"
 
 
 def accept_dialogs(machine, config_dir=None):
-    """It has none, but its interface is followed through a plug-in."""
-    del machine.env["OPENCODE_PURE"]
+    """It has none."""
+
+
+def add_plugin(machine, hooks):
+    folder = settings_file(machine).parent / "plugin"
+    folder.mkdir()
+    (folder / "own.js").write_text(f"export const Own = async () => ({{ {hooks} }});")
+
+
+def refuse_prompts(machine, word, reason):
+    check = f"parts.some((part) => part.text?.includes({json.dumps(word)}))"
+    refuse = f"throw new Error({json.dumps(reason)});"
+    add_plugin(machine, f'async "chat.message"(_, {{ parts }}) {{ if ({check}) {refuse} }}')
 
 
 def has_stored(machine, text):

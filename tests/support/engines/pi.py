@@ -27,6 +27,23 @@ def accept_dialogs(machine, config_dir=None):
     """It asks only about a folder that has settings of its own."""
 
 
+def extend(machine, body):
+    """Give the user an extension of their own."""
+    (folder(machine) / "extensions").mkdir()
+    (folder(machine) / "extensions" / "own.ts").write_text(f"export default (pi) => {{ {body} }}")
+
+
+def refuse_prompts(machine, word, reason):
+    extend(
+        machine,
+        f"""pi.on("input", ({{ text }}, ctx) => {{
+          if (!text.includes({json.dumps(word)})) return undefined;
+          ctx.ui.notify({json.dumps(reason)}, "warning");
+          return {{ action: "handled" }};
+        }});""",
+    )
+
+
 def write_file(path):
     return "TOOL: write " + json.dumps({"path": str(path), "content": "written"})
 

@@ -196,6 +196,26 @@ def _acp():
     ]
 
 
+def _opencode():
+    def news(event, **fields):
+        return {"method": "_trio_swarm/news", "params": {"event": event, **fields}}
+
+    tokens = {"input": 5, "output": 2, "reasoning": 1, "cache": {"read": 3, "write": 0}}
+    error = {"name": "APIError", "message": "No", "status": 429, "provider": "p"}
+    before = {
+        FIRST: [news("reply", session="s", model="p/m", tokens=tokens, cost=0.1, finish="stop")],
+        SECOND: [
+            news("retry", provider="p", attempt=1, message="No"),
+            news("reply", session="s", model="p/m", error=error),
+            news("crash", error={"name": "UnknownError", "message": "No", "isFromPlugin": True}),
+        ],
+    }
+    lines = [news("loaded")]
+    for line in _acp():
+        lines += [*before.get(isinstance(line, dict) and line.get("id"), ()), line]
+    return lines
+
+
 def _shell():
     return [
         {"type": "ready", "conversation": "s"},
@@ -210,7 +230,7 @@ def _shell():
 
 
 TRANSCRIPTS = {"claude": _claude(), "codex": _codex(), "pi": _pi(), "shell": _shell()}
-TRANSCRIPTS |= dict.fromkeys(("acp", "gemini", "opencode"), _acp())
+TRANSCRIPTS |= dict.fromkeys(("acp", "gemini"), _acp()) | {"opencode": _opencode()}
 
 
 def says_done(message):

@@ -12,7 +12,8 @@ from dataclasses import dataclass
 
 import msgspec
 
-from trio_swarm.engines import opencode, titles
+from trio_swarm.engines import opencode, opencode_launch, opencode_replies, titles
+from trio_swarm.engines import opencode_plugin as server_plugin
 from trio_swarm.engines.base import Invocation, Json, Setup, as_object, unsupported
 from trio_swarm.engines.tui import opencode_plugin
 from trio_swarm.engines.tui.base import Sight, Tui, TuiReport, View, program_of
@@ -21,14 +22,13 @@ from trio_swarm.protocol.records import Reason
 
 _SETTINGS_VARIABLE = "OPENCODE_TUI_CONFIG"
 _SETTINGS, _PLUGIN = "trio-swarm-tui.json", "trio-swarm-tui.js"
-_WITHOUT_PLUGINS = {"--pure", "--mini"}
+_APPROVING = {"--auto", "--yolo", "--dangerously-skip-permissions"}
 _NOT_FOLLOWED = {"--version", "-v", "--help", "-h", "--mini"}
 _SUBCOMMANDS = {
     *("acp", "agent", "auth", "completion", "console", "db", "debug", "export", "generate"),
     *("github", "import", "mcp", "models", "plug", "plugin", "providers", "run", "serve"),
     *("session", "stats", "uninstall", "upgrade", "web"),
 }
-_FAILURES = {401: Code.CREDENTIAL_REQUIRED, 429: Code.USAGE_LIMIT}
 _LEAVING_WORDS = ("exit", "quit", ":q")
 
 _BOX_FOOT = re.compile(r"( *)╹▀*")
@@ -54,7 +54,11 @@ class OpenCodeTui(Tui):
     @classmethod
     def invoke(cls, setup: Setup) -> Invocation:
         _require_plugins(setup)
-        env = opencode.environment(setup)
+        approving = _APPROVING & {arg.partition("=")[0] for arg in setup.args}
+        if approving and setup.permissions != "all":
+            cure = "It would approve for you. Use --permissions all instead."
+            raise unsupported("opencode", f"room for {min(approving)}", cure)
+        env = opencode_launch.environment(setup)
         env[_SETTINGS_VARIABLE] = os.path.join(setup.folder, _SETTINGS)
         model = _model(setup)
         # With mDNS in the person's settings it would serve HTTP. Without, it opens no port.
@@ -64,6 +68,7 @@ class OpenCodeTui(Tui):
         files = {
             _SETTINGS: json.dumps({"plugin": [f"./{_PLUGIN}"]}),
             _PLUGIN: opencode_plugin.source(setup, model),
+            server_plugin.FILE: server_plugin.source(setup, is_headless=False),
         }
         return Invocation([*argv, *setup.args], env, files)
 
@@ -113,6 +118,13 @@ class OpenCodeTui(Tui):
                 report.tool_started(signal["call"], name, titles.title(name, arguments), arguments)
             case "result":
                 report.tool_ended(signal["call"], signal["ok"], signal.get("output") or "")
+            case "unsent":
+                report.prompted(signal["text"])
+                report.end_turn("failed", Reason(Code.OPTION_UNSUPPORTED, opencode.RUNS_SHELL))
+            case "reply":
+                opencode_replies.count(signal, report)
+            case "retry":
+                opencode_replies.note_retry(signal, report)
             case "end":
                 _end_turn(signal, report)
 
@@ -164,10 +176,8 @@ class OpenCodeTui(Tui):
 
 def _require_plugins(setup: Setup) -> None:
     lack = "way to follow its interface with"
-    if setup.env.get("OPENCODE_PURE", "").lower() in ("1", "true"):
-        raise unsupported("opencode", f"{lack} OPENCODE_PURE", "Unset it, or run it headless.")
-    if flags := _WITHOUT_PLUGINS & set(setup.args):
-        raise unsupported("opencode", f"{lack} {min(flags)}")
+    if "--mini" in setup.args:
+        raise unsupported("opencode", f"{lack} --mini")
     # An agent that starts another hands ours down.
     if os.path.basename(setup.env.get(_SETTINGS_VARIABLE, "")) not in ("", _SETTINGS):
         cure = "Unset it, and keep those settings in OpenCode's own tui.json."
@@ -181,20 +191,15 @@ def _model(setup: Setup) -> str | None:
 
 def _end_turn(signal: Json, report: TuiReport) -> None:
     error, finish = as_object(signal.get("error")), signal.get("finish")
-    if error.get("name") == "MessageAbortedError":
+    was_aborted = signal.get("wasAborted") and not error and finish != "stop"
+    if was_aborted or error.get("name") == "MessageAbortedError":
         report.end_turn("cancelled")
-    elif error:
-        code = _FAILURES.get(error.get("status", 0), Code.ENGINE_ERROR)
-        code = Code.CREDENTIAL_REQUIRED if error["name"] == "ProviderAuthError" else code
-        report.end_turn("failed", Reason(code, error.get("message") or error["name"]))
-    elif finish == "stop":
-        report.end_turn("done")
-    elif signal.get("wasAborted"):
-        report.end_turn("cancelled")
-    elif finish in (None, "tool-calls"):
+    elif not error and finish in (None, "tool-calls"):
         report.end_turn("interrupted")
+    elif failure := opencode_replies.failure(signal):
+        report.end_turn("failed", failure)
     else:
-        report.end_turn("failed", Reason(Code.ENGINE_ERROR, f"The reply was cut short: {finish}."))
+        report.end_turn("done")
 
 
 @dataclass(frozen=True)

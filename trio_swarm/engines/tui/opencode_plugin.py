@@ -8,15 +8,21 @@
     tool          {"call", "tool", "input"}
     result        {"call", "ok", "output"}
     end           {"finish", "error", "wasAborted"}
+    unsent        {"text"}                            a command that would have run shell text
+    reply, retry                                      as from the server's plug-in
 
-It is a plug-in of the interface and not of the server. Only that kind knows which conversation is
-on show, and the other kind holds up the start until an npm install has ended.
+It is a plug-in of the interface, since only that kind knows which conversation is on show. It also
+puts the questions of the server's plug-in to the person.
 """
 
 import json
 
 from trio_swarm.engines.base import GATEWAY_KEY, Setup
 from trio_swarm.engines.guards import MAY_EDIT_JS
+from trio_swarm.engines.model_errors import FROM_GOOGLE, NO_CREDIT
+from trio_swarm.engines.opencode import RUNS_SHELL, SHELL_TEXT
+from trio_swarm.engines.opencode_plugin import NOT_LOADED, SHARED_JS
+from trio_swarm.engines.opencode_replies import MOST_UNFINISHED_REPLIES
 
 CANCEL_KEY = "C-S-F12"
 
@@ -26,7 +32,7 @@ import { dirname, join } from "node:path";
 
 const LOOK_MILLISECONDS = 100;
 const SHORTEST_SECRET = 12;
-const MOST_EMPTY_STEPS = 10;
+const DIALOG_COLUMNS = 50;
 const KEY = process.env[SETUP.keyVariable] ?? "";
 
 // It never throws, since that would break the interface.
@@ -74,6 +80,52 @@ function grantPermissions(api) {
   return granted;
 }
 
+// A dialog cannot scroll, so long arguments take several, each of which must be confirmed.
+async function confirmCall(api, { tool, input }, isWanted) {
+  const escape = (character) => `\\u{${character.codePointAt(0).toString(16)}}`;
+  const shown = JSON.stringify(input ?? {}, null, 2).replace(/(?!\n)[\p{Cc}\p{Cf}]/gu, escape);
+  const rows = shown.match(new RegExp(`.{1,${DIALOG_COLUMNS}}`, "gu"));
+  const room = Math.max(2, Math.floor(api.renderer.height / 2) - 4);
+  const pages = Math.ceil(rows.length / room);
+  for (let page = 0; page < pages; page++) {
+    const title = `Allow ${tool}?${pages > 1 ? ` (${page + 1} of ${pages})` : ""}`;
+    const message = rows.slice(page * room, (page + 1) * room).join("\n");
+    if (!isWanted()) return false;
+    const isConfirmed = await new Promise((resolve) => {
+      const dialog = () => api.ui.DialogConfirm({ title, message, onConfirm: () => resolve(true) });
+      api.ui.dialog.replace(dialog, () => resolve(false));
+    });
+    if (!isConfirmed) return false;
+  }
+  return true;
+}
+
+// Returns the calls that the server's plug-in is waiting about. The first is on show.
+function askForServer(api) {
+  const [channel, calls] = [new BroadcastChannel(CHANNEL), new Set()];
+  let latest = Promise.resolve();
+  channel.onmessage = ({ data: call }) => {
+    calls.add(call);
+    latest = latest.then(async () => {
+      const isAllowed = await confirmCall(api, call, () => calls.has(call)).catch(() => false);
+      calls.delete(call);
+      channel.postMessage({ id: call.id, isAllowed });
+    });
+  };
+  api.event.on("session.idle", ({ properties: { sessionID } }) => {
+    const [shown] = calls;
+    for (const call of calls) if (call.session === sessionID) calls.delete(call);
+    if (shown?.session === sessionID) api.ui.dialog.clear();
+  });
+  api.lifecycle.onDispose(() => channel.close());
+  return calls;
+}
+
+async function hasServerPlugin(api) {
+  const { data: config } = await api.client.config.get({}, { throwOnError: true });
+  return Boolean(config.permission?.[GATE_RULE]);
+}
+
 // The interface falls back from a model that it does not know, and in a resumed conversation it
 // goes back to the last prompt's. So it is given a last prompt that no model and no person sees.
 async function holdToModel(api) {
@@ -94,14 +146,20 @@ async function holdToModel(api) {
 }
 
 // Seconds can pass between Enter and the first event, with an empty input on show.
-function watchCalls(api, names) {
+function watchCalls(api, names, onAnswer) {
   const pending = Object.fromEntries(names.map((name) => [name, 0]));
   const session = api.client.session;
   for (const name of names) {
     const call = session[name].bind(session);
     session[name] = (...given) => {
       pending[name] += 1;
-      return call(...given).finally(() => (pending[name] -= 1));
+      const answer = call(...given);
+      answer
+        .then(({ data, error }) => data ?? error, (error) => error?.cause?.body ?? error)
+        .then((body) => onAnswer(name, given[0], body))
+        .catch(() => {})
+        .finally(() => (pending[name] -= 1));
+      return answer;
     };
   }
   return pending;
@@ -109,11 +167,23 @@ function watchCalls(api, names) {
 
 function follow(api) {
   const granted = grantPermissions(api);
-  const pending = watchCalls(api, ["create", "prompt", "command", "shell", "summarize", "abort"]);
+  const calls = askForServer(api);
+  const watched = ["create", "prompt", "command", "shell", "summarize", "abort"];
+  const pending = watchCalls(api, watched, hearAnswer);
   const [tellConversation, tellState] = ["conversation", "state"].map(onChange);
   const askers = new Set(); // A subagent asks in a conversation of its own.
   api.event.on("permission.asked", ({ properties }) => askers.add(properties.sessionID));
   let turn = null, unreadPrompt = null, shown, hasStarted = false;
+
+  // OpenCode would run shell text in a command's arguments, unasked.
+  const runCommand = api.client.session.command;
+  api.client.session.command = async (given, options) => {
+    const runsShell = new RegExp(SETUP.shellText).test(given.arguments);
+    if (!runsShell || SETUP.permissions === "all") return runCommand(given, options);
+    api.ui.toast({ message: SETUP.runsShell, variant: "error" });
+    if (!turn) signal("unsent", { text: `/${given.command} ${given.arguments}` });
+    return {};
+  };
 
   // One conversation's turn is followed at a time, and never a subagent's.
   function turnIn(session) {
@@ -148,18 +218,54 @@ function follow(api) {
 
   // After a reply with no finish reason it asks again, at once and without end.
   function breakLoop() {
-    const message = `The model's reply was cut off ${MOST_EMPTY_STEPS - 1} times in a row.`;
+    const message = `The model's reply was cut off ${SETUP.mostEmptySteps - 1} times in a row.`;
     turn.loop = { name: "Loop", data: { message } };
     api.client.session.abort({ sessionID: turn.session }).catch(() => {});
   }
 
+  function endTurn(crash) {
+    if (turn.reply) api.state.part(turn.reply.id).forEach(tellText);
+    const reported = turn.loop ?? turn.error ?? turn.reply?.error;
+    const error = crash ?? describeError(reported, turn.reply?.providerID);
+    // A person's `!command` asks no model.
+    const finish = pending.shell && !pending.abort ? "stop" : turn.reply?.finish;
+    signal("end", { finish, error, wasAborted: pending.abort > 0 });
+    turn = null;
+  }
+
+  // A prompt that a plug-in throws on causes no event, or a turn that ends with no reason.
+  async function hearAnswer(name, { sessionID, parts, command, arguments: words }, body) {
+    if (name !== "prompt" && name !== "command") return;
+    const crash = await explainCrash(body);
+    if (crash) await Bun.sleep(LOOK_MILLISECONDS); // Events come in batches, behind the answer.
+    if (turn?.session === sessionID && turn.awaitsAnswer) return endTurn(crash);
+    if (turn?.session === sessionID) turn.crash ??= crash;
+    if (!crash || turn) return;
+    const typed = parts?.find((part) => part.type === "text" && !part.synthetic)?.text;
+    signal("prompt", { text: command ? `/${command} ${words}` : (typed ?? null) });
+    signal("end", { error: crash });
+  }
+
+  // It retries every 429, also one that says that the credit is gone.
+  function stopIfOutOfCredit({ provider, message }) {
+    const [noCredit, fromGoogle] = SETUP.creditPatterns.map((pattern) => new RegExp(pattern, "i"));
+    if (!turn || !noCredit.test(message) || fromGoogle.test(provider + message)) return;
+    turn.loop = { name: "APIError", data: { message, statusCode: 429 } };
+    api.client.session.abort({ sessionID: turn.session }).catch(() => {});
+  }
+
+  const watch = watchReplies((event, fields) => {
+    signal(event, fields);
+    if (event === "retry") stopIfOutOfCredit(fields);
+  });
+  for (const type of ["message.updated", "session.status"]) api.event.on(type, watch);
   api.event.on("message.updated", ({ properties: { info } }) => {
     if (info.role === "user") unreadPrompt = info.summary ? unreadPrompt : info.id;
     else if (info.sessionID === turn?.session && info.id >= (turn.reply?.id ?? "")) {
       // It goes on after some errors, such as a full context.
       if (info.id !== turn.reply?.id) {
         turn.error = null;
-        if (++turn.emptySteps === MOST_EMPTY_STEPS) breakLoop();
+        if (++turn.emptySteps === SETUP.mostEmptySteps) breakLoop();
       }
       turn.reply = info;
     }
@@ -176,13 +282,12 @@ function follow(api) {
   api.event.on("session.status", ({ properties: { sessionID, status } }) => {
     if (status.type !== "idle") turnIn(sessionID);
     else if (sessionID === turn?.session) {
-      if (turn.reply) api.state.part(turn.reply.id).forEach(tellText);
-      const { name, data } = turn.loop ?? turn.error ?? turn.reply?.error ?? {};
-      const error = name && { name, message: data?.message, status: data?.statusCode };
-      // A person's `!command` asks no model.
-      const finish = pending.shell && !pending.abort ? "stop" : turn.reply?.finish;
-      signal("end", { finish, error, wasAborted: pending.abort > 0 });
-      turn = null;
+      const error = turn.loop ?? turn.error ?? turn.reply?.error;
+      const isUnexplained = error ? error.name === "UnknownError" : !turn.reply?.finish;
+      const crash = isUnexplained && !pending.abort ? turn.crash : undefined;
+      const isAnswerDue = pending.prompt + pending.command > 0 && !pending.abort;
+      turn.awaitsAnswer = isUnexplained && !crash && isAnswerDue;
+      if (!turn.awaitsAnswer) endTurn(crash);
     }
     look();
   });
@@ -205,12 +310,15 @@ function follow(api) {
     const requests = [...askers].flatMap((asker) => api.state.session.permission(asker));
     const request = requests.find(({ id }) => !granted.has(id));
     const hasQuestion = session && api.state.session.question(session).length > 0;
+    const [call] = calls;
+    const approval = request && [request.permission, request.patterns.join(", ")];
+    if (turn?.awaitsAnswer && pending.prompt + pending.command === 0) endTurn();
     let sight = "idle";
-    if (request || hasQuestion || api.ui.dialog.open) sight = "blocked";
+    if (call || request || hasQuestion || api.ui.dialog.open) sight = "blocked";
     else if (turn) sight = "busy";
     else if (isAside) sight = "blocked";
     else if (!isInPrompt || Object.values(pending).some(Boolean)) sight = "drafting";
-    tellState({ sight, approval: request && [request.permission, request.patterns.join(", ")] });
+    tellState({ sight, approval: call ? [call.tool, JSON.stringify(call.input)] : approval });
   }
   const timer = setInterval(look, LOOK_MILLISECONDS);
   api.lifecycle.onDispose(() => clearInterval(timer));
@@ -225,7 +333,8 @@ export default {
       const detail = `The model ${SETUP.model} cannot be used. ${error?.message ?? ""}`;
       return signal("refused", { detail });
     }
-    follow(api);
+    if (await hasServerPlugin(api)) return follow(api);
+    signal("refused", { detail: SETUP.noPlugin });
   },
 };
 """
@@ -238,6 +347,11 @@ def source(setup: Setup, model: str | None) -> str:
         "permissions": setup.permissions,
         "conversation": setup.conversation,
         "model": model,
+        "mostEmptySteps": MOST_UNFINISHED_REPLIES,
+        "creditPatterns": [NO_CREDIT.pattern, FROM_GOOGLE.pattern],
+        "shellText": SHELL_TEXT.pattern,
+        "runsShell": RUNS_SHELL,
+        "noPlugin": NOT_LOADED,
         "keyVariable": GATEWAY_KEY,
     }
-    return f"const SETUP = {json.dumps(facts)};\n{MAY_EDIT_JS}{_SOURCE}"
+    return f"const SETUP = {json.dumps(facts)};\n{MAY_EDIT_JS}{SHARED_JS}{_SOURCE}"

@@ -13,6 +13,7 @@ from trio_swarm.engines.base import Invocation, Json, Setup
 from trio_swarm.engines.tui import pi_voice
 from trio_swarm.engines.tui.base import Sight, Tui, TuiReport, View, program_of, unstyled
 from trio_swarm.protocol.errors import Code
+from trio_swarm.protocol.records import Reason
 
 _NOT_INTERACTIVE = {"-p", "--print", "--mode", "--export", "--version", "-v", "--help", "-h"}
 _SUBCOMMANDS = {"install", "remove", "uninstall", "update", "list", "config", "auth", "mcp"}
@@ -38,6 +39,13 @@ class PiTui(Tui):
     # How the turn would end now. A retry or a follow-up may yet change it.
     problem: str | None = None
     aborted: bool = False
+    is_deciding: bool = False
+    """Whether extensions have a prompt or a command, and pi has not said what becomes of it."""
+    is_for_model: bool = False
+    """Whether the prompt is no extension's command, and the model has yet to answer it."""
+    is_refused: bool = False
+    remarks: list[str] = []
+    """The latest things that extensions have told the person since the prompt."""
 
     @classmethod
     def invoke(cls, setup: Setup) -> Invocation:
@@ -69,14 +77,16 @@ class PiTui(Tui):
                 self.is_loaded = self.is_running = self.is_compacting = self.has_dialog = False
             case "input":
                 report.prompted(signal["text"])
+            case "submitted" | "decided" | "notify" | "extension_abort":
+                self._hear_of_extensions(signal, report)
+            case "used":
+                pi.count(signal, report)
             case "agent_start":
-                self.is_running, self.problem, self.aborted = True, _NO_REPLY, False
-                report.begin_own_turn()
+                self._hear_start(report)
             case "message_end":
                 self._hear_reply(signal["message"], report)
             case "agent_settled":
-                self.is_running = False
-                _end_turn(report, self.aborted or bool(signal.get("aborted")), self.problem)
+                self._hear_settled(signal, report)
             case "abandoned":
                 self.is_running = False
             case "asking":
@@ -90,6 +100,47 @@ class PiTui(Tui):
             case _:
                 pi.pass_on(signal, report)
 
+    def _hear_start(self, report: TuiReport) -> None:
+        if self.is_running and self.problem not in (None, _NO_REPLY):
+            report.notice(f"The model request failed ({self.problem}). pi tries again.")
+        self.is_running, self.problem, self.aborted = True, _NO_REPLY, False
+        report.begin_own_turn()
+
+    def _hear_settled(self, signal: Json, report: TuiReport) -> None:
+        self.is_running = False
+        if self.is_refused:
+            report.end_turn("failed", pi.refusal(self.remarks))
+        else:
+            _end_turn(report, self.aborted or bool(signal.get("aborted")), self.problem)
+        self.is_refused = self.is_for_model = False
+
+    def _hear_of_extensions(self, signal: Json, report: TuiReport) -> None:
+        match signal["type"]:
+            case "submitted":
+                self.is_deciding = True
+                if not self.is_running:
+                    self.is_for_model, self.is_refused = not signal["command"], False
+                    self.remarks, self.problem = [], None
+                if signal["command"]:
+                    report.prompted(signal["command"])
+            case "notify":
+                report.notice(signal["message"])
+                self.remarks = pi.with_remark(self.remarks, signal["message"])
+                if self.is_deciding and not self.is_running and signal.get("kind") == "error":
+                    self.problem = self.remarks[-1]
+            case "extension_abort":
+                self.is_refused = self.is_for_model
+            case "decided":
+                self.is_deciding = False
+                if not signal["isOver"]:
+                    return
+                if self.is_for_model:
+                    report.end_turn("failed", pi.refusal(self.remarks))
+                elif problem := signal.get("problem") or self.problem:
+                    report.end_turn("failed", Reason(Code.ENGINE_ERROR, problem))
+                else:  # An empty result says that it added nothing to the history.
+                    report.end_turn("done", result="")
+
     def _hear_session(self, signal: Json, report: TuiReport) -> None:
         if complaint := pi.too_old(str(signal.get("version") or "")):
             return report.refuse(Code.ENGINE_DID_NOT_START, complaint)
@@ -100,6 +151,7 @@ class PiTui(Tui):
     def _hear_reply(self, message: Json, report: TuiReport) -> None:
         stop = message.get("stopReason")
         self.problem, self.aborted = None, stop == "aborted"
+        self.is_for_model &= stop in ("aborted", "error")
         pi.count(message, report)
         if stop == "error":  # Its text is left out, or a retry's result would begin with it.
             self.problem = str(message.get("errorMessage") or "The model request failed.")
@@ -138,7 +190,7 @@ class PiTui(Tui):
             if editor == "busy" and not self.is_running:
                 report.prompted(None)
             self.is_running = editor == "busy"
-        if self.is_running or self.is_compacting:
+        if self.is_running or self.is_compacting or self.is_deciding:
             return "busy"
         return editor if has_started else "starting"
 

@@ -71,7 +71,63 @@ function exitForWantOfConversation() {
   process.exit(1);
 }
 
-function reportEvents(pi, version) {
+// pi has no event for a command, or for a prompt that another extension takes. Its session says so
+// only to the caller of `prompt`.
+function reportSubmissions(session) {
+  const mark = Symbol.for("trio-swarm");
+  if (!session?.prompt || session[mark]) return; // A reload runs this again.
+  const prompt = (session[mark] = session.prompt);
+  let undecided = 0;
+  session.prompt = function (text, options) {
+    const isTyped = options?.source === undefined;
+    const runner = this.extensionRunner;
+    const isCommand = text.startsWith("/") && runner.getCommand(text.slice(1).split(" ")[0]);
+    let problem, isDecided;
+    const stopListening = runner.onError(({ event, error }) => {
+      if (event === "command") problem = error;
+    });
+    const decide = (how) => {
+      if (isDecided) return;
+      isDecided = true;
+      undecided -= 1;
+      stopListening();
+      // The extension may have started a run with words of its own.
+      const isOver = how === "handled" && undecided === 0 && this.isIdle;
+      if (isTyped) signal("decided", { isOver, problem });
+    };
+    undecided += 1;
+    if (isTyped) signal("submitted", { command: isCommand ? text : null });
+    const preflightResult = (how) => {
+      decide(how);
+      options?.preflightResult?.(how);
+    };
+    return prompt.call(this, text, { ...options, preflightResult }).finally(decide);
+  };
+}
+
+// Extensions share one `ui`, and those that hear the same event one `ctx`. We hear it first.
+function reportOtherExtensions(pi) {
+  pi.on("session_start", (_, { ui }) => {
+    const notify = (ui.plainNotify ??= ui.notify);
+    ui.notify = (message, kind) => {
+      signal("notify", { message, kind });
+      return notify(message, kind);
+    };
+  });
+  for (const type of ["before_agent_start", "agent_start", "turn_start", "context"]) {
+    pi.on(type, (_, ctx) => {
+      const { abort } = ctx;
+      ctx.abort = () => {
+        signal("extension_abort");
+        return abort();
+      };
+    });
+  }
+}
+
+function reportEvents(pi, { VERSION: version, AgentSession }) {
+  reportSubmissions(AgentSession?.prototype);
+  reportOtherExtensions(pi);
   const forward = (type, pick = (event) => event) =>
     pi.on(type, (event) => signal(type, pick(event)));
 
@@ -111,6 +167,10 @@ function reportEvents(pi, version) {
 
   pi.on("message_end", ({ message }) => {
     if (message.role === "assistant") signal("message_end", { message });
+    else if (message.usage) signal("used", { usage: message.usage }); // A tool asked a model.
+  });
+  pi.on("session_compact", ({ compactionEntry }) => {
+    if (compactionEntry?.usage) signal("used", { usage: compactionEntry.usage });
   });
   forward("tool_execution_start");
   forward("tool_execution_end", ({ toolCallId, isError, result }) => {
