@@ -30,11 +30,11 @@ reply = hear()["response"]["response"]
 done(result=reply.get("updatedInput", {}).get("answers", {}).get("Which store?", "declined"))
 """
 RESTING = msgspec.convert(
-    dict.fromkeys(Agent.__struct_fields__)
+    dict.fromkeys(field.name for field in msgspec.structs.fields(Agent) if field.required)
     | dict.fromkeys(("id", "name", "task", "engine", "cwd"), "a")
     | dict.fromkeys(("created_at", "active_at"), "2027-01-05T09:00:00Z")
     | {"permissions": "ask", "state": "live", "phase": "idle", "threading": "single"}
-    | {"queued": 0, "requests": [], "background": [], "usage": {}, "awaited": {}}
+    | {"queued": 0, "requests": [], "background": [], "usage": {}}
     | {"last_seq": 0, "terminal": False},
     Agent,
 )

@@ -10,6 +10,7 @@ import time
 import pytest
 from textual.events import Key
 
+from tests.support.copies import copy_agent
 from tests.support.dashboard import dashboard, on_asyncio
 from tests.support.machine import Machine
 from tests.support.terminal import Terminal
@@ -130,11 +131,7 @@ async def test_it_stays_quick_with_a_thousand_agents_and_one_flooding(machine, p
     machine.call("agent.stop", agent="copy000")
     folder = machine.folder("copy000")
     machine.swarm("daemon", "stop")
-    files = {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
-    for name in (f"copy{n:03}" for n in range(1, 999)):  # Far quicker than starting each.
-        (copy := folder.with_name(folder.name.replace("copy000", name))).mkdir()
-        for file, content in files.items():
-            (copy / file).write_bytes(content.replace(b"copy000", name.encode()))
+    copy_agent(folder, "copy000", (f"copy{n:03}" for n in range(1, 999)))
     puppet("while not os.path.exists('go'): time.sleep(0.02)\n" + FLOOD, name="flood")
     calls = []
     async with dashboard(machine, calls=calls) as person:

@@ -1,14 +1,13 @@
 """Stored agents in bulk, and how long a daemon takes to start on them."""
 
-import re
 import shutil
 import subprocess
 import sys
 import time
 
 from contrib.benchmarks.rig import Line, wait_for
+from tests.support.copies import copy_agent
 from tests.support.waiting import is_alive
-from trio_swarm.system import checksums
 
 
 def names(count):
@@ -24,22 +23,8 @@ def store_agents(machine, count):
     wait_for(lambda: '"asleep"' in (machine.state / "agents" / id_ / "meta.json").read_text())
     machine.swarm("daemon", "stop")
     original = machine.state / "agents" / id_
-    paths = (path for path in original.rglob("*") if path.is_file())
-    files = {path.relative_to(original): path.read_bytes() for path in paths}
-    for name in names(count):
-        folder = original.with_name(id_.replace("original", name))
-        (folder / "engine").mkdir(parents=True)
-        for file, data in files.items():
-            (folder / file).write_bytes(_renamed(data, name))
+    copy_agent(original, "original", names(count))
     shutil.rmtree(original)
-
-
-def _renamed(data, name):
-    lines = data.replace(b"original", name.encode()).split(b"\n")
-    bare = (re.sub(rb',"crc":"\w{8}"\}$', b"}", line) for line in lines)
-    return b"\n".join(
-        checksums.add(new) if new != old else old for old, new in zip(lines, bare, strict=True)
-    )
 
 
 def start_up(machine, then=lambda line: line.call("daemon.ping")):
