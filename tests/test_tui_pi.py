@@ -130,5 +130,6 @@ def test_prompts_arrive_whole_edits_are_gated_and_a_lost_conversation_is_announc
 
     machine.cut_power()
     forget(machine)
-    assert machine.ask("RECALL")["error"]["code"] == "CONVERSATION_LOST"
-    assert "pi has no conversation" in machine.notices()[0]
+    machine.send("RECALL")
+    assert "pi has no conversation" in machine.reaches(state="held")["reason"]["detail"]
+    assert machine.statuses()[-1] == "queued"
