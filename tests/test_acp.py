@@ -238,7 +238,7 @@ def test_input_leaves_out_cached_tokens_however_the_agent_counts(agent):
     for given in (100, 70):
         counts = {"inputTokens": given, "outputTokens": 10, "cachedReadTokens": 30}
         end = {"stopReason": "end_turn", "usage": counts | {"totalTokens": 110}}
-        assert list(agent.ask({"result": end})["usage"].values()) == [70, 10, 30, None]
+        assert list(agent.ask({"result": end})["usage"].values()) == [70, 10, 30, None, None]
 
 
 def test_a_turn_costs_what_the_total_grew_by_and_null_if_that_is_unknown(machine, agent):
