@@ -13,8 +13,12 @@ def test_a_turn_has_usage_while_it_runs(machine, model, name, terminal):
     if terminal:
         need("tmux")
         engine.accept_dialogs(machine)
-    waiting = "RUN: sh -c 'until test -e gate; do sleep 0.1; done'"
-    machine.spawn(waiting, engine=name, terminal=terminal, permissions="all", model="other-model")
+    command = "sh -c 'until test -e gate; do sleep 0.1; done'"
+    if name == "codex":  # It gives up waiting for a command, so a hook keeps its turn open.
+        engine.add_hook(machine, "Stop", command)
+        command = "true"
+    prompt = f"RUN: {command}"
+    machine.spawn(prompt, engine=name, terminal=terminal, permissions="all", model="other-model")
     until(lambda: machine.events(type="usage"))
     assert machine.statuses() == ["working"]
     (machine.work / "gate").touch()
