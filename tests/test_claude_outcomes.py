@@ -50,6 +50,16 @@ def test_a_skill_that_runs_as_a_subagent_fails_when_its_model_does(machine, star
     assert failure(machine.ask("/apart FAIL: credit"))[0] == "CREDENTIAL_REQUIRED"
 
 
+@headless_only
+def test_but_not_when_one_of_its_commands_does(machine, start):
+    """Claude makes a task of a command that runs for some seconds, and reports how that ended."""
+    define(machine, "skills/apart/SKILL.md", "$ARGUMENTS", context="fork")
+    start("/apart RUN: sleep 4; echo GET /login is broken; false", permissions="all")
+    turn = machine.wait()
+    assert (turn["status"], turn["error"]) == ("done", None)
+    assert "GET /login is broken" in turn["result"]
+
+
 def test_every_way_for_a_hook_to_stop_a_turn_fails_it(machine, model, start):
     define(machine, "skills/fine/SKILL.md", "Tidy up.")
     stop = """echo '{"continue": false, "stopReason": "%s"}'"""

@@ -193,7 +193,7 @@ class Claude(Dialogue):
                 self.tasks = list(self.background.running)
             case "task_notification":
                 self.background.hear_end(message)
-                self.evidence.has_failed_task |= self.is_working and message["status"] == "failed"
+                self.evidence.hear_task_end(message, self.is_working)
             case "session_state_changed":
                 self.background.hear_state(message["state"], report)
             case "hook_response" if message.get("hook_event") == "Stop":

@@ -32,6 +32,15 @@ class Evidence(Struct, omit_defaults=True):
         else:
             self.reply, self.cause = str(message.get("uuid")), None
 
+    def hear_task_end(self, notification: Json, is_working: bool) -> None:
+        """A task that a tool call began, such as a slow command, is the model's to deal with."""
+        if (
+            is_working
+            and notification["status"] == "failed"
+            and not notification.get("tool_use_id")
+        ):
+            self.has_failed_task = True
+
     def judge(
         self, result: Json, stopped_by: str | None, rejection: Json | None, *, is_ours: bool
     ) -> Reason | None:
