@@ -32,3 +32,13 @@ def test_each_trouble_costs_one_prompt_and_holds_the_rest(machine, model, name, 
         assert (statuses[:count], set(statuses[count:])) == (["failed"] * count, {"queued"})
         if turn != troubles[-1]:
             machine.call("agent.resume", agent="a")
+
+
+@pytest.mark.parametrize("name", ["claude", "codex", "opencode", "pi"])
+def test_a_prompt_that_a_gateway_flags_holds_nothing(machine, model, name):
+    model.install(name)
+    machine.spawn("FAIL: flagged", engine=name)
+    machine.send("next")
+    error = machine.wait("t1")["error"]
+    assert (error["code"], "was flagged" in error["detail"]) == ("ENGINE_ERROR", True)
+    assert machine.wait("t2")["status"] == "done"

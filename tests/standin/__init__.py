@@ -13,6 +13,7 @@ OpenAI Responses, OpenAI chat completions and Gemini. The newest user message is
     RECALL                answer "RECALL: " and every earlier user message
     FAIL: <status>        answer with that HTTP error
     FAIL: <trouble>       answer as the vendor does about an account: revoked, credit or quota
+                          (or flagged, as a gateway does about one prompt)
     VERDICT: <word>       judge Claude Code's /goal with this in it: met, unmet or impossible
     CUT: <text>           stream that text, and close with no finish reason
     LIMIT: <text>         stream that text, and stop at the output limit

@@ -13,7 +13,11 @@ def _google(status, kind, message):
     return status, {"error": {"code": status, "message": message, "status": kind}}
 
 
+# A gateway's refusal of one prompt, as OpenRouter words it. The account is fine.
+_FLAGGED = 'model requires moderation on Provider. Your input was flagged for "violence".'
+
 ANTHROPIC = {
+    "flagged": _anthropic(403, "permission_error", _FLAGGED),
     "revoked": _anthropic(
         403, "permission_error", "OAuth token has been revoked. Please obtain a new token."
     ),
@@ -25,6 +29,7 @@ ANTHROPIC = {
     ),
 }
 OPENAI = {
+    "flagged": (403, {"error": {"code": 403, "message": _FLAGGED}}),
     "revoked": _openai(
         401, "invalid_request_error", "token_revoked", "Encountered invalidated oauth token."
     ),

@@ -6,6 +6,7 @@ Claude calls many of these a success, so each is looked for by its own sign.
 import re
 
 from trio_swarm.engines.base import Json, as_object, usage_limit
+from trio_swarm.engines.model_errors import FLAGGED
 from trio_swarm.protocol.errors import Code
 from trio_swarm.protocol.records import Reason
 
@@ -39,6 +40,8 @@ def of_model(
     problem: str, cause: object, status: object = None, rejection: Json | None = None
 ) -> Reason:
     """`rejection` is what Claude last said of the account's limits, if that was a refusal."""
+    if FLAGGED.search(problem):  # Claude takes every 403 for a failed login.
+        return Reason(Code.ENGINE_ERROR, problem)
     guesses = (guess for words, guess in _CAUSES_BY_WORDS.items() if words in problem)
     cure = _ACCOUNT_CURES.get(str(cause)) or _ACCOUNT_CURES.get(next(guesses, ""))
     if (cure or status == 401) and not (status == 429 and rejection):

@@ -21,6 +21,8 @@ _LIMITED = re.compile(
 # OpenAI's 429 when the credit is gone. Google has the same words for a quota that comes back.
 NO_CREDIT = re.compile(r"insufficient_quota|check your plan and billing", re.IGNORECASE)
 FROM_GOOGLE = re.compile(r"google|gemini|RESOURCE_EXHAUSTED", re.IGNORECASE)
+# OpenRouter's 403 for one prompt. The next may well pass.
+FLAGGED = re.compile(r"requires moderation|input was flagged", re.IGNORECASE)
 _ACCOUNT_STATUSES = (401, 402, 403)
 """No login, no credit, and a login that is barred. Every later prompt would get the same."""
 
@@ -32,6 +34,8 @@ def reason_for(
 
     `source` names the model's provider, or is empty, for an engine that works with several.
     """
+    if FLAGGED.search(problem):
+        return Reason(Code.ENGINE_ERROR, problem)
     if (
         source is not None
         and NO_CREDIT.search(problem)
