@@ -3,6 +3,9 @@
 import json
 from unittest.mock import Mock
 
+import pytest
+
+from tests.support.needs import need
 from tests.support.waiting import until
 from trio_swarm.engines.tui.base import View
 from trio_swarm.engines.tui.gemini import GeminiTui
@@ -23,6 +26,22 @@ def test_a_hook_before_the_model_fails_the_turn_and_one_that_asks_for_more_does_
         {"code": "ENGINE_ERROR", "detail": "A hook stopped the turn: Closed."},
         {"code": "PROMPT_REFUSED", "detail": "A hook refused the prompt: Closed."},
     ]
+
+
+@pytest.mark.parametrize("terminal", [False, True], ids=["headless", "terminal"])
+def test_a_hook_that_stops_after_a_whole_reply_does_not_take_it_back(machine, model, terminal):
+    if terminal:
+        need("tmux")
+    engine = model.install("gemini")
+    engine.accept_dialogs(machine)
+    stop = """echo '{"continue": false, "stopReason": "Enough."}'"""
+    engine.add_hook(machine, "AfterAgent", stop)
+    engine.add_hook(machine, "AfterTool", stop)
+    machine.spawn("hello", engine="gemini", permissions="all", terminal=terminal)
+    turn = machine.wait()
+    assert (turn["status"], turn["result"]) == ("done", "ECHO: hello")
+    if terminal:
+        assert machine.ask("RUN: true")["status"] == "failed"
 
 
 def test_a_failed_command_fails_and_a_cut_reply_keeps_its_conversation(machine, model):

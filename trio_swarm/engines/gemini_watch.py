@@ -80,6 +80,8 @@ class Replies(Struct, omit_defaults=True):
     """Whether the script has spoken. An older launch has none."""
     was_asked: bool = False
     """Whether the model has answered since the prompt."""
+    is_whole: bool = False
+    """Whether the reply to the latest request has ended as it should."""
     trouble: Reason | None = None
     """Why the turn would not be done, if it ended now."""
 
@@ -94,13 +96,15 @@ class Replies(Struct, omit_defaults=True):
                     report.usage(usage, signal.get("model"))
             case "request" | "retry":
                 self.was_asked &= not signal.get("isFirst")
-                self.trouble = None
+                self.is_whole, self.trouble = False, None
+            case "agent_execution_stopped" if self.is_whole:
+                pass  # An AfterAgent hook comes after the reply, and cannot take that back.
             case "agent_execution_stopped" | "agent_execution_blocked" if self.was_asked:
                 self.trouble = Reason(Code.ENGINE_ERROR, f"A hook stopped the turn: {why}")
             case "agent_execution_stopped" | "agent_execution_blocked":
                 self.trouble = refusal(why)
             case "finished" if self.trouble is None:  # A hook may put a reply in the model's place.
-                self.was_asked = True
+                self.was_asked, self.is_whole = True, why == "STOP"
                 if why != "STOP":
                     cut = _CUTS.get(why, f"The model's reply was stopped before its end: {why}.")
                     self.trouble = Reason(Code.ENGINE_ERROR, cut)

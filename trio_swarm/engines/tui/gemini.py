@@ -68,6 +68,7 @@ _CUT_SHORT = re.compile(
 )
 _CUT_REPLY = re.compile(r"Response (truncated|stopped)")
 _HOOK_STOP = re.compile(r"Agent execution (?:stopped|blocked): (.*)")
+_HOOK_END = "Agent execution stopped"
 _EMPTY_INPUT = re.compile(r" [>*]   Type your message or @path")
 _INPUT = re.compile(r" ([>*!]|\(r:\))( |$)")
 _ABOVE_INPUT = re.compile(r"▄▄|──| *$")  # Without true colour, its padding is a blank line.
@@ -156,6 +157,8 @@ class GeminiTui(Tui):
                 said = _text(signal["content"])
                 if _CANCELLED.match(said):
                     self.outcome, self.error = "cancelled", None
+                elif self.outcome == "done" and self.replies.is_whole and _HOOK_END in said:
+                    pass  # An AfterAgent hook. After a tool call there is no outcome yet.
                 elif self.outcome != "cancelled" and (kind == "error" or _CUT_SHORT.search(said)):
                     self.outcome, self.error = "failed", said
 
