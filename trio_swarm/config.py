@@ -17,29 +17,29 @@ Command = Annotated[tuple[str, ...], Meta(min_length=1)]
 Script = Annotated[str, Meta(pattern=r"^[^\x00]*$")]
 
 
-class Table(Struct, frozen=True):
+class SettingsTable(Struct, frozen=True):
     pass
 
 
-class Defaults(Table, frozen=True):
+class Defaults(SettingsTable, frozen=True):
     engine: str | None = None
     permissions: Permissions = "ask"
 
 
-class Lifecycle(Table, frozen=True):
+class Graces(SettingsTable, frozen=True):
     initial_grace: Seconds = 10
     orphan_grace: Seconds = 30
     idle_linger: Seconds = 300
     start_timeout: Annotated[float, Meta(gt=0)] = 60
 
 
-class Restore(Table, frozen=True):
+class Restore(SettingsTable, frozen=True):
     settle: Seconds = 10
     budget: Annotated[float, Meta(gt=0)] = 600
     continue_interrupted: bool = False
 
 
-class Limits(Table, frozen=True):
+class Limits(SettingsTable, frozen=True):
     max_working: Count = 8
     max_agent_usd: Amount | None = None
     max_agent_tokens: Count | None = None
@@ -50,7 +50,7 @@ class Limits(Table, frozen=True):
     max_children: Annotated[int, Meta(ge=0)] = 32
 
 
-class EngineSettings(Table, frozen=True):
+class EngineSettings(SettingsTable, frozen=True):
     command: Command
     protocol: Literal["acp", "terminal"] | None = None
     """Only for an engine that is not built in."""
@@ -61,7 +61,7 @@ class EngineSettings(Table, frozen=True):
             raise ValueError('resume is only for protocol = "terminal"')
 
 
-class Profile(Table, frozen=True):
+class Profile(SettingsTable, frozen=True):
     base_url: Annotated[str, Meta(pattern=r"^https?://\S+$")] | None = None
     key_file: str | None = None
     key_command: Command | None = None
@@ -79,19 +79,19 @@ class Profile(Table, frozen=True):
         return bool(self.key_file or self.key_command)
 
 
-class Repository(Table, frozen=True):
+class Repository(SettingsTable, frozen=True):
     setup: Script
 
 
-class Worktrees(Table, frozen=True):
+class Worktrees(SettingsTable, frozen=True):
     setup: Script | None = None
     setup_timeout: Annotated[float, Meta(gt=0)] = 1800
     repositories: dict[str, Repository] = {}
 
 
-class Settings(Table, frozen=True):
+class Settings(SettingsTable, frozen=True):
     defaults: Defaults = Defaults()
-    lifecycle: Lifecycle = Lifecycle()
+    lifecycle: Graces = Graces()
     restore: Restore = Restore()
     limits: Limits = Limits()
     worktrees: Worktrees = Worktrees()
@@ -128,7 +128,7 @@ class SettingsFile:
             return b""
 
 
-_T = TypeVar("_T", bound=Table)
+_T = TypeVar("_T", bound=SettingsTable)
 
 
 def parse(source: bytes) -> Settings:
@@ -181,4 +181,4 @@ def _choices(kind: Any) -> list[str]:
 
 
 def _is_table(kind: Any) -> bool:
-    return kind in Table.__subclasses__()
+    return kind in SettingsTable.__subclasses__()

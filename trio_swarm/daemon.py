@@ -21,14 +21,14 @@ from trio_swarm.agents.roster import Roster
 from trio_swarm.client import handover
 from trio_swarm.config import SettingsFile
 from trio_swarm.jobs.runner import Runner
+from trio_swarm.limits.enforcer import Enforcer
 from trio_swarm.protocol.errors import SwarmError, state_folder_gone
-from trio_swarm.rationing.warden import Warden
-from trio_swarm.relay.hub import Hub
+from trio_swarm.relay.workers import Workers
 from trio_swarm.restore.survey import survey
-from trio_swarm.server.bulletin import Bulletin
+from trio_swarm.server.broadcast import Broadcast
 from trio_swarm.server.call import Services
 from trio_swarm.server.listener import serve_clients
-from trio_swarm.system import builds, daemonize, files, limits, sockets
+from trio_swarm.system import builds, daemonize, files, open_files, sockets
 from trio_swarm.system.places import Places
 from trio_swarm.system.state_folder import StateFolder
 from trio_swarm.worktrees import preparing, recovery
@@ -51,12 +51,12 @@ async def serve(
     with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
         async with trio.open_nursery() as agents, trio.open_nursery() as parts:
             context.prepare_folder = functools.partial(preparing.prepare, context.settings)
-            roster, bulletin = Roster(context, agents), Bulletin()
+            roster, broadcast = Roster(context, agents), Broadcast()
             roster.load()
-            jobs, relay = Runner(roster, bulletin.post), Hub(roster, parts, bulletin.post)
-            services = Services(roster, Warden(roster), jobs, relay, bulletin, folder.is_gone)
+            jobs, relay = Runner(roster, broadcast.post), Workers(roster, parts, broadcast.post)
+            services = Services(roster, Enforcer(roster), jobs, relay, broadcast, folder.is_gone)
             relay.start()
-            parts.start_soon(services.warden.run)
+            parts.start_soon(services.enforcer.run)
             parts.start_soon(services.jobs.run)
             parts.start_soon(recovery.recover, roster)
             parts.start_soon(survey, services.roster, services.restore, may_launch)
@@ -120,7 +120,7 @@ def main(arguments: list[str]) -> int:
             print(f"A daemon is already running for {places.state}.", file=sys.stderr)
             return 1
         builds.record(places)
-        limits.raise_open_files()
+        open_files.raise_open_files()
         daemonize.open_log(places.log, to_stderr_too=not is_detached)
         listener = sockets.listen_for_clients(places)
     except OSError as error:

@@ -9,7 +9,7 @@ import time
 from textual.events import Key
 
 from trio_swarm.client import BlockingClient
-from trio_swarm.frontends.top.actions import Origin
+from trio_swarm.frontends.top.actions import Surroundings
 from trio_swarm.frontends.top.app import Dashboard
 
 
@@ -81,7 +81,9 @@ async def dashboard(machine, size=(80, 24), hosts=None, calls=None):
         host: functools.partial(Client, each.state, start=False)
         for host, each in {None: machine, **(hosts or {})}.items()
     }
-    app = Dashboard(connectors, Origin(str(machine.work), machine.env | {"FROM": "top"}, 0o027))
+    app = Dashboard(
+        connectors, Surroundings(str(machine.work), machine.env | {"FROM": "top"}, 0o027)
+    )
     async with app.run_test(size=size) as pilot:
         person = Person(pilot)
         await person.until(lambda: None not in app.board.picture.banners)

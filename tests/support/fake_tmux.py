@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import trio
 
-from trio_swarm.engines.tui.base import View
+from trio_swarm.engines.tui_base import View
 from trio_swarm.system.processes import Identity
 from trio_swarm.system.tmux import NoAnswerError, Pane
 

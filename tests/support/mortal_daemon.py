@@ -10,9 +10,9 @@ import sys
 
 from trio_swarm import daemon
 from trio_swarm.agents.agent import Agent
-from trio_swarm.agents.log import EventLog
-from trio_swarm.agents.store import Store
-from trio_swarm.agents.turn_index import TurnIndex
+from trio_swarm.agents.storage.log import EventLog
+from trio_swarm.agents.storage.store import Store
+from trio_swarm.agents.storage.turn_index import TurnIndex
 from trio_swarm.keeper.handle import KeeperHandle
 from trio_swarm.keeper.link import Link
 from trio_swarm.server.outbox import Outbox

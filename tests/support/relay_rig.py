@@ -5,14 +5,15 @@ from types import SimpleNamespace
 
 import trio
 
-from trio_swarm.agents import membership, turns
+from trio_swarm.agents import spawning
+from trio_swarm.agents.core import turns
 from trio_swarm.agents.roster import Roster
 from trio_swarm.protocol import events, methods
 from trio_swarm.protocol.errors import Code
 from trio_swarm.protocol.records import Reason, Request, Usage
-from trio_swarm.relay import editing, line
-from trio_swarm.relay.hub import Hub
+from trio_swarm.relay import connection, editing
 from trio_swarm.relay.transports.base import DeliveryError, Transport
+from trio_swarm.relay.workers import Workers
 from trio_swarm.system import files
 
 URL = "http://one.invalid/hook"
@@ -54,7 +55,7 @@ class Rig:
         self.file = sim.root / "relays.toml"
         self.ends = collections.defaultdict(FarEnd)
         self.end, self.news, self.ids = self.ends[URL], [], {}
-        ends, load_real_transport = self.ends, line.load_transport
+        ends, load_real_transport = self.ends, connection.load_transport
 
         class Fake(Transport):
             async def send(self, parcel):
@@ -65,7 +66,7 @@ class Rig:
                 return await load_real_transport(route, places)
             return Fake(route, places)
 
-        monkeypatch.setattr(line, "load_transport", load_transport)
+        monkeypatch.setattr(connection, "load_transport", load_transport)
         monkeypatch.setattr(files, "sync", lambda path: None)
         monkeypatch.setattr("trio_swarm.agents.roster.needs_task", lambda *_: False)
         self._start()
@@ -73,7 +74,7 @@ class Rig:
     def _start(self):
         self.roster = Roster(self.sim.context, self._nursery)
         self.roster.load()
-        self.hub = Hub(self.roster, self._nursery, self.news.append)
+        self.hub = Workers(self.roster, self._nursery, self.news.append)
         self.hub.start()
 
     async def restart(self, meanwhile=lambda: None, *, survey=True):
@@ -111,7 +112,7 @@ class Rig:
 
     async def spawn(self, name="a", **params):
         asked = methods.Spawn(str(self.sim.root), "shell", name=name, env={}, **params)
-        self.ids[name] = (await membership.spawn(self.roster, asked)).id
+        self.ids[name] = (await spawning.spawn(self.roster, asked)).id
         await self.state("live", name=name)
 
     async def change(self, make, name="a"):
@@ -144,7 +145,7 @@ class Rig:
         agent = self.roster.agents[self.ids[name]]
         if agent.ledger.running:  # As the end of its engine would.
             await self.finish("cancelled", name)
-        await membership.remove(self.roster, agent, force=True)
+        await spawning.remove(self.roster, agent, force=True)
         await self.sim.pass_time(0)
 
 

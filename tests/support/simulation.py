@@ -7,16 +7,16 @@ import trio
 import trio.testing
 
 from tests.support.fake_tmux import FakePaneHandle, FakeTmux
-from trio_swarm.agents import membership
+from trio_swarm.agents import spawning
 from trio_swarm.agents.context import Context
 from trio_swarm.agents.roster import Roster
 from trio_swarm.config import SettingsFile
 from trio_swarm.jobs.runner import Runner
 from trio_swarm.keeper.exit import Exit
 from trio_swarm.keeper.link import Greeting
+from trio_swarm.limits.enforcer import Enforcer
 from trio_swarm.protocol import methods
 from trio_swarm.protocol.records import RestoreSummary
-from trio_swarm.rationing.warden import Warden
 from trio_swarm.restore.survey import survey
 from trio_swarm.system.places import Places
 
@@ -124,12 +124,12 @@ class Simulation:
     def _load(self):
         self.roster, self.news = Roster(self.context, self._nursery), []
         self.roster.load()
-        self.warden, self.jobs = (
-            Warden(self.roster),
+        self.enforcer, self.jobs = (
+            Enforcer(self.roster),
             Runner(self.roster, self.news.append, self.now),
         )
         self.parts = trio.CancelScope()
-        self._nursery.start_soon(self._run_parts, self.parts, self.warden, self.jobs)
+        self._nursery.start_soon(self._run_parts, self.parts, self.enforcer, self.jobs)
 
     async def _run_parts(self, scope, *parts):
         with scope:
@@ -158,7 +158,7 @@ class Simulation:
     async def spawn(self, prompt=None, cwd=None, engine="shell", **params):
         env = {"PATH": str(self.root), "HOME": str(self.root), "X": "1"} | params.pop("env", {})
         asked = methods.Spawn(str(cwd or self.root), engine, prompt, env=env, **params)
-        self.agent = await membership.spawn(self.roster, asked)
+        self.agent = await spawning.spawn(self.roster, asked)
         await self.pass_time(0)
         return self.agent
 

@@ -14,14 +14,14 @@ import msgspec
 from msgspec import inspect
 
 from trio_swarm import __version__
-from trio_swarm.agents.ledger import Ledger
-from trio_swarm.agents.stored import Commit, Spec
+from trio_swarm.agents.core.ledger import Ledger
+from trio_swarm.agents.core.stored import Commit, Spec
 from trio_swarm.engines.catalog import DIALOGUES, TUIS
 from trio_swarm.jobs import slots
 from trio_swarm.protocol import events
 from trio_swarm.relay import receipt
 from trio_swarm.relay import store as relay_store
-from trio_swarm.worktrees import site
+from trio_swarm.worktrees import worktree
 
 SNAPSHOTS = Path(__file__).with_name("snapshots")
 STORED = {
@@ -31,8 +31,8 @@ STORED = {
     **{f"Event({name})": kind for name, kind in events.TYPES.items()},
     **{f"Dialogue({name})": kind for name, kind in DIALOGUES.items()},
     **{f"Tui({name})": kind for name, kind in TUIS.items()},
-    "Job": slots.Record,
-    "Worktree": site.Record,
+    "Job": slots.JobRecord,
+    "Worktree": worktree.WorktreeRecord,
     "RelayStanding": relay_store.Standing,
     "RelayReceipt": receipt.Receipt,
 }

@@ -9,8 +9,8 @@ import pytest
 from msgspec.structs import replace
 
 from tests.support.machine import CHECKOUT
-from trio_swarm.agents.opening import open_agent
-from trio_swarm.agents.store import Store
+from trio_swarm.agents.storage.opening import open_agent
+from trio_swarm.agents.storage.store import Store
 from trio_swarm.system import checksums, files
 
 KEPT = sorted((CHECKOUT / "tests" / "states" / "0.1.0" / "state" / "agents").iterdir())

@@ -2,8 +2,8 @@
 
 import pytest
 
+from tests.end_to_end.test_moved_state import HOLD, move
 from tests.support.waiting import until
-from tests.test_moved_state import HOLD, move
 from trio_swarm import __version__
 
 pytestmark = pytest.mark.slow

@@ -7,7 +7,7 @@ import msgspec
 import pytest
 
 from tests.upgrade.stored_names import STORED, breaches, facts_of, recorded
-from trio_swarm.agents.stored import Commit
+from trio_swarm.agents.core.stored import Commit
 from trio_swarm.protocol import codec, events
 
 

@@ -10,12 +10,12 @@ import msgspec
 import trio
 from msgspec.structs import replace
 
-from trio_swarm.agents import aftermath, costs
-from trio_swarm.agents.change import Change
-from trio_swarm.agents.ledger import Ledger, describe, turn_id
-from trio_swarm.agents.lifecycle import Lifecycle
-from trio_swarm.agents.store import Store
-from trio_swarm.agents.stored import CONTINUATIONS, Spec
+from trio_swarm.agents.core import costs, states
+from trio_swarm.agents.core.change import Change
+from trio_swarm.agents.core.ledger import Ledger, describe, turn_id
+from trio_swarm.agents.core.lifecycle import Lifecycle
+from trio_swarm.agents.core.stored import CONTINUATIONS, Spec
+from trio_swarm.agents.storage.store import Store
 from trio_swarm.protocol import codec, events, limits, records
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.system import clock, files, prices
@@ -82,7 +82,7 @@ class Agent:
             self.check_exists()
             change = Change(self.spec, self.ledger, self.store, clock.now())
             if owes_stop := self.owes_stop:
-                aftermath.stop(change)
+                states.stop(change)
             yield change
             with trio.CancelScope(shield=True):
                 await self._commit(change)

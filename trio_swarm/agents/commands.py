@@ -4,12 +4,13 @@ import math
 
 import trio
 
-from trio_swarm.agents import aftermath, background, dialogue, launching, turns
 from trio_swarm.agents.agent import Agent
-from trio_swarm.agents.change import Change
 from trio_swarm.agents.context import Context
-from trio_swarm.agents.lifecycle import Stage
-from trio_swarm.agents.session import END_SECONDS
+from trio_swarm.agents.core import background, recorder, states, turns
+from trio_swarm.agents.core.change import Change
+from trio_swarm.agents.core.lifecycle import Stage
+from trio_swarm.agents.running import launch_plan
+from trio_swarm.agents.running.headless.session import END_SECONDS
 from trio_swarm.engines.base import Answer, unsupported
 from trio_swarm.protocol import methods
 from trio_swarm.protocol.errors import Code, SwarmError, no_single_request
@@ -69,7 +70,7 @@ async def answer(agent: Agent, asked: methods.Answer) -> None:
         given = _fitting_answer(request, asked, change.spec.name)
         if request.secret and given.allow and given.text:
             given = Answer(allow=True, text=agent.store.secret_answers.keep(given.text))
-        dialogue.answer(change, request, given)
+        recorder.answer(change, request, given)
 
 
 async def cancel(agent: Agent, only: int | None = None, why: Reason | None = None) -> int | None:
@@ -100,7 +101,7 @@ def _cancel_engines_work(change: Change, why: Reason | None) -> None:
         change.revise_launch(cancelled_for=why)
     elif change.launch.token is None:  # No key ends background work in a pane.
         background.record_cancel(change, why)
-    dialogue.cancel(change)
+    recorder.cancel(change)
 
 
 async def stop(agent: Agent, *, unless_busy: bool = False) -> None:
@@ -109,7 +110,7 @@ async def stop(agent: Agent, *, unless_busy: bool = False) -> None:
             busy = f"{change.spec.name} has unfinished work ({change.ledger.phase})."
             raise SwarmError(Code.AGENT_BUSY, f"{busy} --force removes it anyway.")
         if change.ledger.state not in ("detached", "stopped", "failed"):
-            aftermath.stop(change)
+            states.stop(change)
 
 
 async def shut_down(agent: Agent) -> None:
@@ -121,7 +122,7 @@ async def shut_down(agent: Agent) -> None:
 
 
 async def resume(agent: Agent, asked: methods.Resume, context: Context) -> None:
-    env = None if asked.env is None else launching.capture(asked.env)
+    env = None if asked.env is None else launch_plan.capture(asked.env)
     if asked.fresh and asked.previous:
         raise SwarmError(Code.INVALID_PARAMS, "Choose either a fresh start or the previous one.")
     if asked.terminal:
@@ -139,7 +140,7 @@ async def resume(agent: Agent, asked: methods.Resume, context: Context) -> None:
                 raise unsupported("shell", "conversation that could move", "Start another agent.")
             change.update(terminal=asked.terminal)
             stored = env or agent.store.env()
-            launching.check(change.spec, None, stored, context.settings.current())
+            launch_plan.check(change.spec, None, stored, context.settings.current())
         _choose_conversation(change, asked, was_demoted)
         if env is not None:
             agent.store.save_env(env)

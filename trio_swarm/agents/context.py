@@ -6,8 +6,8 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
 from trio_swarm.agents.agent import Agent
-from trio_swarm.agents.stagger import Stagger
-from trio_swarm.agents.terminal.handle import PaneHandle
+from trio_swarm.agents.running.pane.handle import PaneHandle
+from trio_swarm.agents.running.stagger import Stagger
 from trio_swarm.config import SettingsFile
 from trio_swarm.keeper.handle import KeeperHandle
 from trio_swarm.system import processes

@@ -6,13 +6,15 @@ from collections import defaultdict
 
 import trio
 
-from trio_swarm.agents import naming, older_log, opening
+from trio_swarm.agents import naming
 from trio_swarm.agents.agent import Agent, Listener
 from trio_swarm.agents.context import Context
-from trio_swarm.agents.ledger import Ledger
-from trio_swarm.agents.store import Store
-from trio_swarm.agents.stored import Spec
-from trio_swarm.agents.task import AgentTask, needs_task
+from trio_swarm.agents.core import older_log
+from trio_swarm.agents.core.ledger import Ledger
+from trio_swarm.agents.core.stored import Spec
+from trio_swarm.agents.running.task import AgentTask, needs_task
+from trio_swarm.agents.storage import opening
+from trio_swarm.agents.storage.store import Store
 from trio_swarm.protocol import events
 from trio_swarm.protocol.errors import Code, SwarmError, suggestion
 from trio_swarm.protocol.records import Problem

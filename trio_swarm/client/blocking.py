@@ -10,7 +10,7 @@ from collections import deque
 from collections.abc import Iterator
 from typing import Any, Self
 
-from trio_swarm.client import reach
+from trio_swarm.client import autostart
 from trio_swarm.client.encoding import request_line
 from trio_swarm.client.route import Route
 from trio_swarm.client.silence import LOOK_SECONDS
@@ -36,7 +36,7 @@ class BlockingClient:
         self,
         home: str | os.PathLike[str] | None = None,
         *,
-        start: reach.Start = True,
+        start: autostart.Start = True,
         host: str | None = None,
         route: Route | None = None,
     ) -> None:

@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
-from trio_swarm.client import reach
+from trio_swarm.client import autostart
 from trio_swarm.client.blocking import BlockingClient
 from trio_swarm.client.silence import not_answering
 from trio_swarm.protocol.errors import Code, SwarmError
@@ -50,7 +50,7 @@ def end_daemon(places: Places) -> None:
             with _if_running(), BlockingClient(start=False) as client:
                 pid = client.call("daemon.info")["pid"]
                 client.call("daemon.stop", restart=True)
-                reach.wait_for_exit(places, pid)
+                autostart.wait_for_exit(places, pid)
         except SwarmError as error:
             if error.code != Code.DAEMON_NOT_ANSWERING:
                 raise
@@ -65,7 +65,7 @@ def kill_daemon(places: Places) -> None:
     if (daemon := daemon_process(places)) is not None:
         with contextlib.suppress(psutil.NoSuchProcess):
             daemon.kill()
-        reach.wait_for_exit(places, daemon.pid)
+        autostart.wait_for_exit(places, daemon.pid)
     elif files.is_locked(places.daemon_lock):
         unseen = f"The daemon that holds {places.daemon_lock} does not answer"
         cure = "and its process cannot be seen from here. End it where it runs."
@@ -100,7 +100,7 @@ def try_successor(places: Places, env: Mapping[str, str] = os.environ) -> str:
     """Have the next daemon load its code and the settings. Returns its build, as JSON."""
     import subprocess  # The other verbs need not pay for it.
 
-    command, env = reach.daemon_command(places, "--check", env=env)
+    command, env = autostart.daemon_command(places, "--check", env=env)
     try:
         ran = subprocess.run(
             command,

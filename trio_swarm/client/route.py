@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from trio_swarm.client import reach
+from trio_swarm.client import autostart
 from trio_swarm.client.silence import Silence, listener_pid
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.system import files
@@ -32,7 +32,7 @@ _QUICK_SECONDS, _STEADY_SECONDS = 2, 30
 _USE_AN_ENVIRONMENT = ("agent.spawn", "agent.merge", "engine.check")
 
 
-class Defaults:
+class RouteDefaults:
     """For every client of this process. The command line sets them once, ahead of the verb."""
 
     host: str | None = None
@@ -41,7 +41,7 @@ class Defaults:
     deadline: float | None = None
 
 
-defaults = Defaults()
+defaults = RouteDefaults()
 
 
 class Login(NamedTuple):
@@ -86,7 +86,7 @@ class Route:
         assert self._login is not None
         return self._login
 
-    def connect(self, start: reach.Start) -> socket.socket:
+    def connect(self, start: autostart.Start) -> socket.socket:
         if self.host is None:
             return self._connect_here(start)
         began = time.monotonic()
@@ -97,10 +97,10 @@ class Route:
                 raise
         return self._open_link(self.host, start)  # The shared connection may have dropped just now.
 
-    def _connect_here(self, start: reach.Start) -> socket.socket:
+    def _connect_here(self, start: autostart.Start) -> socket.socket:
         """A suspended daemon is sent nothing, or it would act on that long after we gave up."""
         while True:
-            connection = reach.connect(self.places, start)
+            connection = autostart.connect(self.places, start)
             silence = self.silence_on(connection)
             if not silence.is_suspended():
                 return connection
@@ -130,12 +130,13 @@ class Route:
             silence.was_reported = True
             self.report(error.message)
 
-    def _open_link(self, name: str, start: reach.Start) -> socket.socket:
-        from trio_swarm.client import hosts, link  # Local commands need not pay for these.
+    def _open_link(self, name: str, start: autostart.Start) -> socket.socket:
+        from trio_swarm.client import hosts
+        from trio_swarm.client.ssh import remote_bridge
 
         try:
             host = hosts.find(self.places, name)
-            bridge = link.Link(self.places, host, may_prompt=self.may_prompt)
+            bridge = remote_bridge.RemoteBridge(self.places, host, may_prompt=self.may_prompt)
             reply = bridge.ask({"start": start}, self.timeout)
         except OSError as error:
             raise files.explain(error, self.places.state) from None
@@ -145,7 +146,7 @@ class Route:
         self._connected_at = time.monotonic()
         return bridge.release()
 
-    def reconnect(self, start: reach.Start) -> Iterator[socket.socket | float]:
+    def reconnect(self, start: autostart.Start) -> Iterator[socket.socket | float]:
         """The seconds to pause after each failure, and at last the socket. Each step blocks.
 
         A host that has never been reached is tried only once.
@@ -177,7 +178,7 @@ class Route:
 
     def lost(self) -> SwarmError:
         if self.host is None:
-            return reach.lost()
+            return autostart.lost()
         lost = f"The connection to {self.host} was lost. What was asked may have been done."
         return SwarmError(Code.CONNECTION_LOST, lost)
 

@@ -12,7 +12,7 @@ from typing import Any, Self, TypeVar, cast
 import msgspec
 import trio
 
-from trio_swarm.client import reach
+from trio_swarm.client import autostart
 from trio_swarm.client.encoding import request_line
 from trio_swarm.client.route import Route
 from trio_swarm.client.silence import LOOK_SECONDS
@@ -50,7 +50,7 @@ class Client:
     def __init__(self, places: Places, may_start: bool, host: str | None = None) -> None:
         self.places = places
         self.route = Route(places, host)
-        self._restart: reach.Start = may_start and "after a crash"
+        self._restart: autostart.Start = may_start and "after a crash"
         self._current: _Connection | None = None
         self._connecting = trio.Lock()
         self._is_closed = False
@@ -92,7 +92,7 @@ class Client:
         if self._current is not None:
             await self._current.aclose()
 
-    async def _connection(self, start: reach.Start) -> "_Connection":
+    async def _connection(self, start: autostart.Start) -> "_Connection":
         async with self._connecting:
             if self._is_closed:
                 raise trio.ClosedResourceError
@@ -109,7 +109,7 @@ class Subscription:
     for all agents has no cursor, so it raises CONNECTION_LOST: subscribe again for fresh `agents`.
     """
 
-    def __init__(self, route: Route, start: reach.Start, asked: methods.Subscribe) -> None:
+    def __init__(self, route: Route, start: autostart.Start, asked: methods.Subscribe) -> None:
         self.agents: list[Agent] = []
         """As they were at the instant of subscribing."""
         self.snapshot = methods.Subscribed("", [])
@@ -181,7 +181,7 @@ class _Connection:
         self._reading: trio.Event | None = None
 
     @classmethod
-    async def open(cls, route: Route, start: reach.Start) -> Self:
+    async def open(cls, route: Route, start: autostart.Start) -> Self:
         steps = route.reconnect(start)
         while True:
             step = await trio.to_thread.run_sync(steps.__next__)

@@ -3,15 +3,21 @@
 import dataclasses
 
 from trio_swarm.config import Settings
-from trio_swarm.engines import acp, claude, codex, gemini, opencode, pi, shell
+from trio_swarm.engines import shell
+from trio_swarm.engines.acp import headless as acp
 from trio_swarm.engines.base import Engine, unsupported
-from trio_swarm.engines.tui.base import Tui
-from trio_swarm.engines.tui.claude import ClaudeTui
-from trio_swarm.engines.tui.codex import CodexTui
-from trio_swarm.engines.tui.gemini import GeminiTui
-from trio_swarm.engines.tui.opencode import OpenCodeTui
-from trio_swarm.engines.tui.pi import PiTui
-from trio_swarm.engines.tui.plain import Program, Shell
+from trio_swarm.engines.claude import headless as claude
+from trio_swarm.engines.claude.tui import ClaudeTui
+from trio_swarm.engines.codex import headless as codex
+from trio_swarm.engines.codex.tui import CodexTui
+from trio_swarm.engines.gemini import headless as gemini
+from trio_swarm.engines.gemini.tui import GeminiTui
+from trio_swarm.engines.opencode import headless as opencode
+from trio_swarm.engines.opencode.tui import OpenCodeTui
+from trio_swarm.engines.pi import headless as pi
+from trio_swarm.engines.pi.tui import PiTui
+from trio_swarm.engines.plain import PlainShell, Program
+from trio_swarm.engines.tui_base import Tui
 from trio_swarm.protocol.errors import Code, SwarmError, suggestion
 
 # In the order in which one is chosen when none is named.
@@ -21,7 +27,15 @@ DIALOGUES = {
     engine.dialogue.protocol: engine.dialogue for engine in BUILT_IN.values() if engine.dialogue
 }
 DIALOGUES[acp.Acp.protocol] = acp.Acp
-_TUIS: tuple[type[Tui], ...] = (ClaudeTui, CodexTui, PiTui, OpenCodeTui, GeminiTui, Shell, Program)
+_TUIS: tuple[type[Tui], ...] = (
+    ClaudeTui,
+    CodexTui,
+    PiTui,
+    OpenCodeTui,
+    GeminiTui,
+    PlainShell,
+    Program,
+)
 TUIS = {tui.name: tui for tui in _TUIS}
 
 

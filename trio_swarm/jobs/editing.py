@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from trio_swarm.agents import commands, naming
 from trio_swarm.jobs import libraries, slots
-from trio_swarm.jobs.flight import reader
 from trio_swarm.jobs.runner import Runner
+from trio_swarm.jobs.runs import reader
 from trio_swarm.jobs.schedule import Schedule
 from trio_swarm.protocol import methods
 from trio_swarm.protocol.errors import Code, SwarmError
@@ -18,12 +18,12 @@ from trio_swarm.protocol.records import Job
 
 async def add(runner: Runner, asked: methods.AddJob) -> Job:
     await libraries.load()
-    runner.book.refresh()
-    async with runner.book.naming:
+    runner.registry.refresh()
+    async with runner.registry.naming:
         _check_name(runner, asked.name)
         commands.check_prompt(asked.prompt)
         agent = runner.roster.find(asked.agent)
-        record = slots.Record(
+        record = slots.JobRecord(
             id=f"{asked.name}-{secrets.token_hex(4)}",
             name=asked.name,
             agent=agent.id,
@@ -35,13 +35,13 @@ async def add(runner: Runner, asked: methods.AddJob) -> Job:
             timeout=asked.timeout,
             planned_at=runner.now(),
         )
-        await runner.book.add(record := slots.planned(record, runner.now()))
+        await runner.registry.add(record := slots.planned(record, runner.now()))
     return record.describe()
 
 
 async def update(runner: Runner, asked: methods.UpdateJob) -> Job:
     await libraries.load()
-    entry = runner.book.find(asked.job)
+    entry = runner.registry.find(asked.job)
     given = {name: getattr(asked, name) for name in ("cron", "prompt", "tz", "on_miss", "paused")}
     changes = {name: value for name, value in given.items() if value is not None}
     if asked.agent is not None:
@@ -49,7 +49,7 @@ async def update(runner: Runner, asked: methods.UpdateJob) -> Job:
         changes |= {"agent": agent.id, "engine": reader(agent)}
     if asked.timeout is not UNSET:
         changes["timeout"] = asked.timeout
-    async with runner.book.naming, runner.book.change(entry) as draft:
+    async with runner.registry.naming, runner.registry.change(entry) as draft:
         record = replace(draft.record, **changes)
         commands.check_prompt(record.prompt)
         if asked.name is not None and asked.name != record.name:
@@ -62,19 +62,19 @@ async def update(runner: Runner, asked: methods.UpdateJob) -> Job:
 
 async def remove(runner: Runner, word: str) -> str:
     try:
-        entry = runner.book.find(word, exactly=True)
+        entry = runner.registry.find(word, exactly=True)
     except SwarmError as error:
-        damaged = runner.book.find_damaged(word)
+        damaged = runner.registry.find_damaged(word)
         if damaged is None or error.code != Code.DAMAGED_RECORD:
             raise
-        await trio.to_thread.run_sync(runner.book.store.delete, damaged)
+        await trio.to_thread.run_sync(runner.registry.store.delete, damaged)
         return word
-    await runner.book.remove(entry)
+    await runner.registry.remove(entry)
     return entry.record.name
 
 
 def _check_name(runner: Runner, name: str) -> None:
     naming.check_form(name)
-    if any(entry.record.name == name for entry in runner.book.entries.values()):
+    if any(entry.record.name == name for entry in runner.registry.entries.values()):
         cure = f"Choose another name, or change it with `swarm job edit {name}`."
         raise SwarmError(Code.NAME_TAKEN, f"There is already a job called {name}. {cure}")

@@ -9,8 +9,8 @@ import trio
 
 from trio_swarm.agents.roster import Roster
 from trio_swarm.jobs import libraries, slots
-from trio_swarm.jobs.book import Book, Entry
-from trio_swarm.jobs.flight import Flights
+from trio_swarm.jobs.registry import Registration, Registry
+from trio_swarm.jobs.runs import Runs
 from trio_swarm.jobs.store import JobStore
 from trio_swarm.protocol.errors import SwarmError
 from trio_swarm.protocol.news import News
@@ -22,7 +22,7 @@ LOOK_SECONDS = 30
 _RETRY_SECONDS = 5
 _CATCH_UP_SECONDS = 2
 
-Step = Callable[[Entry], Awaitable[None]]
+Step = Callable[[Registration], Awaitable[None]]
 
 
 class Runner:
@@ -30,20 +30,20 @@ class Runner:
         self, roster: Roster, post: Callable[[News], None], now: Callable[[], datetime] = clock.now
     ) -> None:
         self.roster, self.now = roster, now
-        self.book = Book(JobStore(roster.context.places.jobs), post, now)
-        self._flights = Flights(self.book, roster, now)
-        self._tasks: set[tuple[Entry, Step]] = set()
+        self.registry = Registry(JobStore(roster.context.places.jobs), post, now)
+        self._flights = Runs(self.registry, roster, now)
+        self._tasks: set[tuple[Registration, Step]] = set()
         self._is_running = False
-        self.book.refresh()
+        self.registry.refresh()
 
     def describe(self) -> list[Job]:
-        jobs = (entry.record.describe() for entry in self.book.entries.values())
+        jobs = (entry.record.describe() for entry in self.registry.entries.values())
         return sorted(jobs, key=lambda job: job.name)
 
     def problems(self) -> list[Problem]:
-        self.book.refresh()
-        errors = [self.book.trouble, *self.book.damaged.values()]
-        errors += [entry.trouble for entry in self.book.entries.values()]
+        self.registry.refresh()
+        errors = [self.registry.trouble, *self.registry.damaged.values()]
+        errors += [entry.trouble for entry in self.registry.entries.values()]
         return [Problem(error.code, error.message) for error in errors if error]
 
     async def run(self) -> None:
@@ -56,23 +56,23 @@ class Runner:
                 read_at = -math.inf
                 while True:
                     # News comes from our own writes, which need no second reading.
-                    if self.book.trouble or trio.current_time() >= read_at + 1:
+                    if self.registry.trouble or trio.current_time() >= read_at + 1:
                         read_at = trio.current_time()
-                        self.book.refresh()
+                        self.registry.refresh()
                     with trio.move_on_after(self._pass(nursery)):
-                        await self.book.next_news().wait()
+                        await self.registry.next_news().wait()
         finally:
             self._is_running = False
 
-    async def catch_up(self, entry: Entry) -> None:
+    async def catch_up(self, entry: Registration) -> None:
         """So that a client which has seen a turn end does not find its run unfinished."""
         with trio.move_on_after(_CATCH_UP_SECONDS), contextlib.suppress(OSError):
             await self._flights.update(entry)
 
-    async def fire_now(self, entry: Entry) -> Run:
+    async def fire_now(self, entry: Registration) -> Run:
         await libraries.load()
         await self._flights.update(entry)
-        async with self.book.change(entry) as draft:
+        async with self.registry.change(entry) as draft:
             now = self.now()
             draft.record = slots.fired(draft.record, now, now)
         await self._flights.update(entry)
@@ -80,10 +80,10 @@ class Runner:
 
     def _pass(self, nursery: trio.Nursery) -> float:
         """Start what is due. Returns how long until the next pass."""
-        if self.book.trouble:
+        if self.registry.trouble:
             return LOOK_SECONDS
-        now, patience = self.now(), LOOK_SECONDS if self.book.damaged else math.inf
-        for entry in self.book.entries.values():
+        now, patience = self.now(), LOOK_SECONDS if self.registry.damaged else math.inf
+        for entry in self.registry.entries.values():
             record = entry.record
             if record.flight is not None:
                 self._start(nursery, entry, self._flights.follow)
@@ -94,30 +94,30 @@ class Runner:
                 patience = min(patience, LOOK_SECONDS, left if left > 0 else LOOK_SECONDS)
         return patience
 
-    async def _advance(self, entry: Entry) -> None:
+    async def _advance(self, entry: Registration) -> None:
         await libraries.load()
         await self._flights.update(entry)  # Its turn may have ended while no daemon ran.
-        async with self.book.change(entry) as draft:
+        async with self.registry.change(entry) as draft:
             draft.record = slots.advanced(draft.record, self.now())
 
-    def _start(self, nursery: trio.Nursery, entry: Entry, step: Step) -> None:
+    def _start(self, nursery: trio.Nursery, entry: Registration, step: Step) -> None:
         if (entry, step) not in self._tasks and not self.roster.context.is_closing:
             self._tasks.add((entry, step))
             nursery.start_soon(self._guarded, entry, step, name=f"job {entry.record.name}")
 
-    async def _guarded(self, entry: Entry, step: Step) -> None:
+    async def _guarded(self, entry: Registration, step: Step) -> None:
         try:
             await step(entry)
             entry.trouble = None
         except Exception as error:
-            if self.book.is_current(entry):
+            if self.registry.is_current(entry):
                 self._note(entry, error)
                 await trio.sleep(_RETRY_SECONDS)
         finally:
             self._tasks.discard((entry, step))
-            self.book.stir()
+            self.registry.stir()
 
-    def _note(self, entry: Entry, error: Exception) -> None:
-        path, log = self.book.store.path(entry.record.id), self.roster.context.places.log
+    def _note(self, entry: Registration, error: Exception) -> None:
+        path, log = self.registry.store.path(entry.record.id), self.roster.context.places.log
         cause = troubles.diagnose(error, path, log, entry.trouble)
         entry.trouble = SwarmError(cause.code, f"The job {entry.record.name} is held up: {cause}")

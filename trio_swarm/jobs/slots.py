@@ -22,7 +22,7 @@ _MOST_COUNTED = 200
 Stretch = tuple[datetime, datetime]
 
 
-class Record(Struct, frozen=True, kw_only=True):
+class JobRecord(Struct, frozen=True, kw_only=True):
     format: int = 1
     id: str
     """Unlike the name, it never changes and is never used again."""
@@ -75,13 +75,13 @@ class Record(Struct, frozen=True, kw_only=True):
         )
 
 
-def needs_attention(record: Record, now: datetime) -> bool:
+def needs_attention(record: JobRecord, now: datetime) -> bool:
     if record.next_at is None or record.paused:  # The file may have been edited by hand.
         return (record.next_at is None) != record.paused
     return not record.planned_at <= now < record.next_at
 
 
-def planned(record: Record, now: datetime) -> Record:
+def planned(record: JobRecord, now: datetime) -> JobRecord:
     """With its next time counted from now."""
     schedule = Schedule(record.cron, record.tz)
     slot = schedule.next_after(now)
@@ -91,7 +91,7 @@ def planned(record: Record, now: datetime) -> Record:
     return replace(record, next_at=None if record.paused else slot, planned_at=now)
 
 
-def advanced(record: Record, now: datetime) -> Record:
+def advanced(record: JobRecord, now: datetime) -> JobRecord:
     """With one run for however many slots have come, and its next time after them."""
     due = record.next_at
     if due is None or now < due or record.paused:
@@ -107,7 +107,7 @@ def advanced(record: Record, now: datetime) -> Record:
     return planned(_covering(record, due), now)
 
 
-def fired(record: Record, due: datetime, now: datetime) -> Record:
+def fired(record: JobRecord, due: datetime, now: datetime) -> JobRecord:
     if record.flight is not None:
         busy = Reason(Code.STILL_RUNNING, f"The run before it was still {record.flight.status}.")
         return _skipped(record, due, now, busy)
@@ -115,7 +115,7 @@ def fired(record: Record, due: datetime, now: datetime) -> Record:
     return replace(record, flight=flight, fires=record.fires + 1)
 
 
-def followed(record: Record, flight: Run) -> Record:
+def followed(record: JobRecord, flight: Run) -> JobRecord:
     """With the news of its run in flight."""
     record = replace(record, flight=replace(flight, job=record.name))
     if flight.ended_at is None:
@@ -123,13 +123,15 @@ def followed(record: Record, flight: Run) -> Record:
     return replace(record, flight=None, runs=_bounded(record.history))
 
 
-def renamed(record: Record, name: str) -> Record:
+def renamed(record: JobRecord, name: str) -> JobRecord:
     runs = tuple(replace(run, job=name) for run in record.runs)
     flight = record.flight and replace(record.flight, job=name)
     return replace(record, name=name, runs=runs, flight=flight)
 
 
-def _skipped(record: Record, due: datetime, now: datetime, why: Reason, count: int = 1) -> Record:
+def _skipped(
+    record: JobRecord, due: datetime, now: datetime, why: Reason, count: int = 1
+) -> JobRecord:
     run = Run(
         job=record.name,
         agent=record.agent,
@@ -153,7 +155,7 @@ def _bounded(runs: list[Run]) -> tuple[Run, ...]:
     return tuple(runs[-HISTORY:])
 
 
-def _count_slots(record: Record, first: datetime, until: datetime) -> int:
+def _count_slots(record: JobRecord, first: datetime, until: datetime) -> int:
     schedule, count = Schedule(record.cron, record.tz), 1
     while count < _MOST_COUNTED and (first := schedule.next_after(first)) <= until:
         count += 1
@@ -169,7 +171,7 @@ def _was_skipped_for(run: Run, flight: Run) -> bool:
     return run.status == "skipped" and is_later and run.due_at >= flight.due_at
 
 
-def _covering(record: Record, slot: datetime) -> Record:
+def _covering(record: JobRecord, slot: datetime) -> JobRecord:
     schedule = Schedule(record.cron, record.tz)
     *earlier, (start, end) = covered = sorted([*record.covered, (slot, slot)])
     if earlier and start == slot == schedule.next_after(earlier[-1][1]):

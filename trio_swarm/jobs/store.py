@@ -4,9 +4,9 @@ import os
 
 import msgspec
 
-from trio_swarm.agents.stored import FORMAT
+from trio_swarm.agents.core.stored import FORMAT
 from trio_swarm.jobs.schedule import Schedule
-from trio_swarm.jobs.slots import Record
+from trio_swarm.jobs.slots import JobRecord
 from trio_swarm.protocol import codec
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.system import checksums, files
@@ -43,7 +43,7 @@ class JobStore:
     def path(self, id_: str) -> str:
         return f"{self.folder}/{id_}{_SUFFIX}"
 
-    def read(self, id_: str) -> Record:
+    def read(self, id_: str) -> JobRecord:
         path = self.path(id_)
         try:
             data = files.read(path).rstrip()
@@ -53,7 +53,7 @@ class JobStore:
             if (found := msgspec.json.decode(data, type=_Format).format) > FORMAT:
                 newer = f"{path} has format {found}, and this version reads up to {FORMAT}."
                 raise SwarmError(Code.NEWER_FORMAT, f"{newer} Upgrade trio-swarm.")
-            record = msgspec.json.decode(data, type=Record)
+            record = msgspec.json.decode(data, type=JobRecord)
             _check(record, id_)
         except (OSError, ValueError, RecursionError) as error:
             cause = str(error.strerror if isinstance(error, OSError) else error).rstrip(".")
@@ -63,7 +63,7 @@ class JobStore:
             raise SwarmError(Code.DAMAGED_RECORD, f"{path} is damaged: {cause}. {cure}") from None
         return record
 
-    def write(self, record: Record) -> Stamp | None:
+    def write(self, record: JobRecord) -> Stamp | None:
         if not os.path.isdir(self.folder):
             os.makedirs(self.folder, 0o700, exist_ok=True)
             files.sync(os.path.dirname(self.folder))
@@ -76,7 +76,7 @@ class JobStore:
         files.sync(self.folder)
 
 
-def _check(record: Record, id_: str) -> None:
+def _check(record: JobRecord, id_: str) -> None:
     if record.id != id_:
         raise ValueError(f"it belongs in a file named {record.id}{_SUFFIX}")
     times = [record.next_at, record.planned_at, *sum(record.covered, ())]

@@ -18,7 +18,16 @@ from trio_swarm.keeper import program
 from trio_swarm.keeper.exit import Exit
 from trio_swarm.keeper.link import Greeting, Link, greet
 from trio_swarm.protocol.errors import Code, SwarmError
-from trio_swarm.system import census, files, limits, markers, processes, programs, scopes, sockets
+from trio_swarm.system import (
+    census,
+    files,
+    markers,
+    open_files,
+    processes,
+    programs,
+    scopes,
+    sockets,
+)
 
 # The program comes on stdin, ahead of its orders, since an upgrade may have removed its file. It
 # comes compiled, since a keeper would keep the compiler's memory. The source is for a Python that
@@ -49,7 +58,7 @@ class Orders:
     def encode(self) -> bytes:
         fields = [
             "" if self.umask is None else str(self.umask),
-            str(limits.INHERITED_OPEN_FILES),
+            str(open_files.INHERITED_OPEN_FILES),
             self.secret if len(self.secret) >= _SHORTEST_SECRET else "",
             self.cwd,
             str(len(self.argv)),

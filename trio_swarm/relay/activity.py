@@ -10,8 +10,8 @@ from datetime import datetime
 from msgspec import UNSET, Struct, UnsetType
 from msgspec.structs import replace
 
-from trio_swarm.agents.ledger import Ledger, describe, turn_id
-from trio_swarm.agents.stored import Spec
+from trio_swarm.agents.core.ledger import Ledger, describe, turn_id
+from trio_swarm.agents.core.stored import Spec
 from trio_swarm.protocol import events
 from trio_swarm.protocol.errors import Code
 from trio_swarm.protocol.records import Agent, Outcome, Phase, State

@@ -19,7 +19,7 @@ _TOPIC = re.compile(r"[A-Za-z0-9_-]{1,64}")
 _NEW_FILE = "format = 1\n"
 
 
-class Destination(config.Table, frozen=True):
+class Destination(config.SettingsTable, frozen=True):
     url: str
     """For a command, its command line."""
     kind: RelayKind | None = None
@@ -55,7 +55,7 @@ class Destination(config.Table, frozen=True):
         return self.url.partition("?")[0] + "?..."
 
 
-class _File(config.Table, frozen=True):
+class _File(config.SettingsTable, frozen=True):
     format: Literal[1] = 1
     relays: dict[str, Destination] = {}
 

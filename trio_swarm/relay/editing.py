@@ -13,56 +13,56 @@ from trio_swarm.protocol import methods
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.protocol.records import Relay
 from trio_swarm.relay.destinations import Destination, check_name
-from trio_swarm.relay.hub import Hub
+from trio_swarm.relay.workers import Workers
 from trio_swarm.system import clock, imports
 
 
-async def add(hub: Hub, asked: methods.AddRelay) -> Relay:
+async def add(workers: Workers, asked: methods.AddRelay) -> Relay:
     fields = asdict(asked)
     name = fields.pop("name")
     destination = _checked(name, fields)
     _check_program(destination)
     await imports.load("tomlkit")
-    async with hub.editing:
-        hub.check()
-        if name.lower() in map(str.lower, hub.workers):  # It names a folder.
+    async with workers.editing:
+        workers.check()
+        if name.lower() in map(str.lower, workers.workers):  # It names a folder.
             cure = f"Choose another name, or change it with `swarm relay edit {name}`."
             raise SwarmError(Code.NAME_TAKEN, f"There is already a destination {name}. {cure}")
-        hub.forget(name)
+        workers.forget(name)
         added_at = clock.now()
         with trio.CancelScope(shield=True):
-            await trio.to_thread.run_sync(hub.file.put, name, destination)
-        if name not in hub.workers:
-            hub.employ(name, destination, added_at)
-        return hub.find(name).describe()
+            await trio.to_thread.run_sync(workers.file.put, name, destination)
+        if name not in workers.workers:
+            workers.employ(name, destination, added_at)
+        return workers.find(name).describe()
 
 
-async def update(hub: Hub, asked: methods.UpdateRelay) -> Relay:
+async def update(workers: Workers, asked: methods.UpdateRelay) -> Relay:
     changes = {field: value for field, value in asdict(asked).items() if value is not UNSET}
     name = changes.pop("relay")
     await imports.load("tomlkit")
-    async with hub.editing:
-        before = hub.find(name).destination
+    async with workers.editing:
+        before = workers.find(name).destination
         destination = _checked(name, asdict(before) | changes)
         if (destination.url, destination.kind) != (before.url, before.kind):
             _check_program(destination)
         with trio.CancelScope(shield=True):
-            await trio.to_thread.run_sync(hub.file.put, name, destination)
-        worker = hub.find(name)
+            await trio.to_thread.run_sync(workers.file.put, name, destination)
+        worker = workers.find(name)
         worker.configure(worker.destination)  # Its token file may be all that has changed.
         return worker.describe()
 
 
-async def remove(hub: Hub, name: str) -> Relay:
+async def remove(workers: Workers, name: str) -> Relay:
     await imports.load("tomlkit")
-    async with hub.editing:
-        worker = hub.find(name)
+    async with workers.editing:
+        worker = workers.find(name)
         with trio.CancelScope(shield=True):
-            await trio.to_thread.run_sync(hub.file.put, name, None)
-            hub.check()
-            if hub.workers.get(name) is not worker:
+            await trio.to_thread.run_sync(workers.file.put, name, None)
+            workers.check()
+            if workers.workers.get(name) is not worker:
                 await worker.has_ended.wait()
-                hub.forget(name)
+                workers.forget(name)
         return worker.describe()
 
 

@@ -15,7 +15,7 @@ _LONGEST = 16384
 
 
 @dataclass(frozen=True)
-class Route:
+class Endpoint:
     kind: RelayKind
     url: str = field(repr=False)
     token: str | None = field(default=None, repr=False)
@@ -28,10 +28,10 @@ class Route:
         return hashlib.sha256(whole.encode()).hexdigest()[:16]
 
 
-def route_to(destination: Destination) -> Route:
+def route_to(destination: Destination) -> Endpoint:
     token = _read(destination.token_file) if destination.token_file else None
     secret = _read_secret(destination.secret_file) if destination.secret_file else None
-    return Route(destination.real_kind, destination.url, token, secret)
+    return Endpoint(destination.real_kind, destination.url, token, secret)
 
 
 def _read(path: str) -> str:

@@ -42,7 +42,7 @@ class Standing(Struct, frozen=True, kw_only=True):
     last_error_at: datetime | None = None
 
 
-class Store:
+class DestinationStore:
     """Changes apply at once, and `save` writes them. A lost one costs a repeat and nothing else."""
 
     def __init__(self, folder: str, added_at: datetime) -> None:

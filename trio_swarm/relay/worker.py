@@ -1,4 +1,4 @@
-"""One destination's task: it follows the settings, keeps a line open, and drives the courier."""
+"""One destination's task: it follows the settings, keeps a line open, and drives the delivery."""
 
 import logging
 import math
@@ -8,13 +8,13 @@ import trio
 
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.protocol.records import Reason, Relay
-from trio_swarm.relay.board import Board
-from trio_swarm.relay.courier import Courier
+from trio_swarm.relay.activities import Activities
+from trio_swarm.relay.connection import ClosedError, RelayConnection
+from trio_swarm.relay.delivery import Delivery
 from trio_swarm.relay.destinations import Destination
-from trio_swarm.relay.line import ClosedError, Line
+from trio_swarm.relay.retries import SWEEP_SECONDS
 from trio_swarm.relay.route import route_to
-from trio_swarm.relay.schedule import SWEEP_SECONDS
-from trio_swarm.relay.store import Store
+from trio_swarm.relay.store import DestinationStore
 from trio_swarm.relay.transports.base import Parcel
 from trio_swarm.system import clock
 
@@ -29,8 +29,8 @@ class Worker:
         self,
         name: str,
         destination: Destination,
-        store: Store,
-        board: Board,
+        store: DestinationStore,
+        board: Activities,
         nursery: trio.Nursery,
         *,
         read_settings: Callable[[], SwarmError | None],
@@ -44,8 +44,8 @@ class Worker:
         self._nursery = nursery
         self._read_settings = read_settings
         self._announce = announce
-        self._courier = Courier(board, store, self._deliver)
-        self._line: Line | None = None
+        self._delivery = Delivery(board, store, self._deliver)
+        self._line: RelayConnection | None = None
         self._obstacle: SwarmError | None = None
         """What keeps an attempt from being made: wrong settings, or no credential."""
         self._credential_checks, self._credential_due = 0, -math.inf
@@ -54,7 +54,7 @@ class Worker:
         self._busy = trio.StrictFIFOLock()
         self._life, self._news, self._rested = trio.CancelScope(), trio.Event(), trio.Event()
         self.has_ended = trio.Event()
-        self._courier.replay(outcomes_too=False)
+        self._delivery.replay(outcomes_too=False)
         self.configure(destination)
         nursery.start_soon(self._run, name=f"relay {name}")
 
@@ -69,14 +69,14 @@ class Worker:
             secret_file=destination.secret_file,
             paused=destination.paused,
             status="paused" if destination.paused else "failing" if is_failing else "ok",
-            backlog=len(self._courier.backlog),
+            backlog=len(self._delivery.backlog),
             last_success_at=standing.last_success_at,
             last_error=standing.last_error,
             last_error_at=standing.last_error_at,
         )
 
     def mark(self, agent: str) -> None:
-        self._courier.mark(agent)
+        self._delivery.mark(agent)
         self._wake()
 
     def configure(self, destination: Destination) -> None:
@@ -88,8 +88,8 @@ class Worker:
         """Cut every retry's wait short."""
         if self._line is not None:
             self._line.backoff.forget_outage()
-            for agent in sorted(self._courier.backlog):
-                self._courier.mark(agent)
+            for agent in sorted(self._delivery.backlog):
+                self._delivery.mark(agent)
         self._wake()
 
     def close(self) -> None:
@@ -106,7 +106,7 @@ class Worker:
                 if self._line is None:
                     cure = f"`swarm relay resume {self.name}` lets it send."
                     raise SwarmError(Code.RELAY_PAUSED, f"{self.name} is paused. {cure}")
-                await self._courier.send_test(self._line)
+                await self._delivery.send_test(self._line)
                 self.catch_up()
             finally:
                 self._wake()
@@ -114,7 +114,7 @@ class Worker:
     async def drain(self) -> None:
         """Until the queue is empty. Retries and confirmations are not waited for."""
         while self.describe().status == "ok" and not self._life.cancel_called:
-            if self._courier.schedule.is_drained and not self._busy.locked():
+            if self._delivery.schedule.is_drained and not self._busy.locked():
                 return
             await self._rested.wait()
 
@@ -139,7 +139,7 @@ class Worker:
 
     async def _step(self) -> float:
         """Make at most one attempt. Returns when the next is due."""
-        obstacle, schedule, now = self._look(), self._courier.schedule, trio.current_time()
+        obstacle, schedule, now = self._look(), self._delivery.schedule, trio.current_time()
         if self.destination.paused:
             return now + PAUSED_CHECK_SECONDS
         if self._line is None:
@@ -153,12 +153,12 @@ class Worker:
             return max(quiet_until, schedule.deadline)
         if self._was_quiet:
             self._was_quiet = False
-            self._courier.put_requests_first()
+            self._delivery.put_requests_first()
         if (agent := schedule.take(now)) is not None:
             if obstacle:
                 schedule.failed(agent, now)
             else:
-                await self._courier.attempt(agent, self._line)
+                await self._delivery.attempt(agent, self._line)
         return schedule.deadline
 
     def _look(self) -> SwarmError | None:
@@ -186,19 +186,19 @@ class Worker:
         self._obstacle, self._credential_checks, self._credential_due = None, 0, -math.inf
         if self._line is None or self._line.route != route:
             self._hang_up()
-            self._line = Line(route, self._places)
+            self._line = RelayConnection(route, self._places)
             self._nursery.start_soon(self._line.run, self._on_lost, self._on_back)
             self.catch_up()
         if route.fingerprint != self._store.standing.route:
             self._store.revise(route=route.fingerprint, is_failing=False)
-            self._courier.replay(outcomes_too=True)
+            self._delivery.replay(outcomes_too=True)
 
     def _hang_up(self) -> None:
         if self._line is not None:
             self._line.close()
             self._line = None
 
-    async def _deliver(self, line: Line, parcel: Parcel) -> None:
+    async def _deliver(self, line: RelayConnection, parcel: Parcel) -> None:
         self._tell()
         try:
             await line.deliver(parcel)
@@ -218,7 +218,7 @@ class Worker:
         self._store.revise(is_failing=False)
         if self._line is not None:
             self._line.backoff.forget_outage()
-        self._courier.replay(outcomes_too=False)
+        self._delivery.replay(outcomes_too=False)
         self._wake()
 
     def _obstruct(self, error: SwarmError) -> None:

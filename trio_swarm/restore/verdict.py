@@ -1,7 +1,7 @@
 """What becomes of an agent once it is known whether its engine survived. Pure."""
 
-from trio_swarm.agents.ledger import Ledger
-from trio_swarm.agents.stored import TMUX, Spec
+from trio_swarm.agents.core.ledger import Ledger
+from trio_swarm.agents.core.stored import TMUX, Spec
 from trio_swarm.protocol.errors import Code
 from trio_swarm.protocol.records import Reason, State
 

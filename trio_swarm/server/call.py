@@ -7,15 +7,15 @@ from typing import Any, TypeVar, get_type_hints
 import trio
 
 from trio_swarm.agents.agent import Agent
-from trio_swarm.agents.presence import Presence
+from trio_swarm.agents.attachments import Attachments
 from trio_swarm.agents.roster import Roster
 from trio_swarm.jobs.runner import Runner
+from trio_swarm.limits.enforcer import Enforcer
 from trio_swarm.protocol.errors import state_folder_gone
 from trio_swarm.protocol.methods import Method
 from trio_swarm.protocol.records import Problem, RestoreSummary
-from trio_swarm.rationing.warden import Warden
-from trio_swarm.relay.hub import Hub
-from trio_swarm.server.bulletin import Bulletin
+from trio_swarm.relay.workers import Workers
+from trio_swarm.server.broadcast import Broadcast
 from trio_swarm.server.subscriptions import Subscriptions
 
 # The command that started the daemon usually wants an agent that is being surveyed just then.
@@ -27,10 +27,10 @@ _LISTING_SECONDS = 0.5
 @dataclass
 class Services:
     roster: Roster
-    warden: Warden
+    enforcer: Enforcer
     jobs: Runner
-    relay: Hub
-    bulletin: Bulletin
+    relay: Workers
+    broadcast: Broadcast
     is_folder_gone: Callable[[], bool] = lambda: False
     restore: RestoreSummary = field(default_factory=RestoreSummary)
     stop_requested: trio.Event = field(default_factory=trio.Event)
@@ -58,7 +58,7 @@ class Services:
 @dataclass
 class Call:
     services: Services
-    presence: Presence
+    attachments: Attachments
     subscriptions: Subscriptions
     step_aside: Callable[[], None]
     """A connection's requests take effect in order. Call this before a wait, to let the next go."""
@@ -87,7 +87,7 @@ class Call:
                 for agent in list(agents.values()):
                     while not (agent.is_surveyed or agent.is_removed or agent.trouble):
                         await agent.next_news().wait()
-        await self.services.warden.catch_up(_LISTING_SECONDS)
+        await self.services.enforcer.catch_up(_LISTING_SECONDS)
         if scope is None:
             return list(agents.values())
         return [agent for agent in agents.values() if agent.spec.scope in (None, scope)]

@@ -8,9 +8,9 @@ from typing import Any
 
 import trio
 
-from trio_swarm.agents import family
+from trio_swarm.agents import authority
 from trio_swarm.agents.agent import Agent
-from trio_swarm.agents.presence import Presence
+from trio_swarm.agents.attachments import Attachments
 from trio_swarm.protocol import limits, rpc
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.protocol.framing import LineSplitter
@@ -61,9 +61,9 @@ class Connection:
         self._services = services
         self._nursery = nursery
         self._outbox = Outbox(stream)
-        self._presence = Presence(services.roster.context)
+        self._attachments = Attachments(services.roster.context)
         self._subscriptions = Subscriptions(
-            services.roster, services.bulletin, self._outbox, nursery
+            services.roster, services.broadcast, self._outbox, nursery
         )
         self._splitter = LineSplitter(limits.CLIENT_LINE)
         self._lines: deque[bytes | None] = deque()
@@ -79,7 +79,7 @@ class Connection:
         self._nursery.start_soon(self._lead)
         try:
             await self._all_taken.wait()
-            self._presence.drop()
+            self._attachments.drop()
             if self._has_hung_up:
                 return
             # The client has only finished writing. It is owed its replies, and its events.
@@ -91,11 +91,11 @@ class Connection:
                 await trio.sleep_forever()
             await self._outbox.flush()
         finally:
-            self._presence.drop()
+            self._attachments.drop()
             self._subscriptions.clear()
 
     def _caller(self) -> Agent | None:
-        return family.owner_of(self._services.roster, self._owner)
+        return authority.owner_of(self._services.roster, self._owner)
 
     @functools.cached_property
     def _owner(self) -> str | None:
@@ -179,7 +179,7 @@ class Connection:
         services = self._services
         call = Call(
             services,
-            self._presence,
+            self._attachments,
             self._subscriptions,
             step_aside,
             exchange.after_reply,

@@ -8,7 +8,7 @@ import trio
 from trio_swarm.protocol import rpc
 from trio_swarm.server.call import Services
 from trio_swarm.server.connection import serve_connection
-from trio_swarm.system import files, limits, sockets
+from trio_swarm.system import files, open_files, sockets
 
 logger = logging.getLogger(__name__)
 
@@ -30,7 +30,7 @@ async def serve_clients(listener: socket.socket, services: Services) -> None:
 
 async def _has_room(stream: trio.SocketStream) -> bool:
     try:
-        limits.check_spare_files(limits.SPARE_FOR_A_CLIENT)
+        open_files.check_spare_files(open_files.SPARE_FOR_A_CLIENT)
     except OSError as error:
         sockets.send_now(stream, rpc.failure(None, files.explain(error, "")) + b"\n")
         with trio.move_on_after(_REFUSAL_SECONDS):

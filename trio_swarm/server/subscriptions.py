@@ -14,7 +14,7 @@ from trio_swarm.agents.agent import Agent
 from trio_swarm.agents.roster import Roster
 from trio_swarm.protocol import events, limits, rpc
 from trio_swarm.protocol.errors import Code, SwarmError
-from trio_swarm.server.bulletin import Bulletin
+from trio_swarm.server.broadcast import Broadcast
 from trio_swarm.server.outbox import Outbox
 
 logger = logging.getLogger(__name__)
@@ -31,7 +31,7 @@ class _Numbered(msgspec.Struct):
 _numbered = msgspec.json.Decoder(_Numbered)
 
 
-class Subscription:
+class Subscriber:
     def __init__(
         self,
         name: str,
@@ -118,11 +118,11 @@ class Subscription:
 
 class Subscriptions:
     def __init__(
-        self, roster: Roster, bulletin: Bulletin, outbox: Outbox, nursery: trio.Nursery
+        self, roster: Roster, broadcast: Broadcast, outbox: Outbox, nursery: trio.Nursery
     ) -> None:
-        self.open: dict[str, Subscription] = {}
+        self.open: dict[str, Subscriber] = {}
         self._roster = roster
-        self._bulletin = bulletin
+        self._broadcast = broadcast
         self._outbox = outbox
         self._nursery = nursery
         self._reading = trio.Lock()
@@ -135,11 +135,11 @@ class Subscriptions:
         if len(self.open) >= limits.SUBSCRIPTIONS:
             most = f"A connection may have {limits.SUBSCRIPTIONS} subscriptions."
             raise SwarmError(Code.TOO_LARGE, f"{most} Subscribe to all agents at once instead.")
-        subscription = Subscription(f"s{next(self._numbers)}", self._outbox, agent, after, types)
+        subscription = Subscriber(f"s{next(self._numbers)}", self._outbox, agent, after, types)
         self.open[subscription.name] = subscription
         self._roster.listen(subscription.topic, subscription.hear)
         if agent is None:
-            self._bulletin.readers.add(subscription.pass_on)
+            self._broadcast.readers.add(subscription.pass_on)
         begin = functools.partial(self._nursery.start_soon, subscription.catch_up, self._reading)
         return subscription.name, begin
 
@@ -150,7 +150,7 @@ class Subscriptions:
         subscription.scope.cancel()
         subscription.at_end.close()
         self._roster.stop_listening(subscription.topic, subscription.hear)
-        self._bulletin.readers.discard(subscription.pass_on)
+        self._broadcast.readers.discard(subscription.pass_on)
 
     def clear(self) -> None:
         for name in list(self.open):

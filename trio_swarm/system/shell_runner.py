@@ -95,7 +95,7 @@ class EndState:
         return self._received.rpartition(b"\0\0")[2]
 
 
-class Conversation:
+class ShellState:
     def __init__(self, folder: str, name: str | None) -> None:
         self.name = name or os.urandom(8).hex()
         self._path = os.path.join(folder, os.path.basename(self.name) + ".json")
@@ -148,7 +148,7 @@ class Conversation:
 
 class Script:
     def __init__(
-        self, turn: str, title: str, argv: list[str], conversation: Conversation, end: EndState
+        self, turn: str, title: str, argv: list[str], conversation: ShellState, end: EndState
     ) -> None:
         self.turn, self.title = turn, title
         self.cancelled = False
@@ -182,11 +182,11 @@ class Script:
             os.killpg(self.process.pid, number)
 
 
-class Runner:
+class ScriptRunner:
     def __init__(self, folder: str, shell: list[str]) -> None:
         self.folder, self.shell = folder, shell
         self.script_file = os.path.join(folder, "script")
-        self.conversation: Conversation
+        self.conversation: ShellState
         self.end_state: EndState
         self.running: Script | None = None
         self.background: list[Script] = []
@@ -238,7 +238,7 @@ class Runner:
     def obey(self, order: dict[str, Any]) -> None:
         if order["type"] == "open":
             try:
-                self.conversation = Conversation(self.folder, order["conversation"])
+                self.conversation = ShellState(self.folder, order["conversation"])
                 say("ready", conversation=self.conversation.name)
             except (FileNotFoundError, ValueError) as error:
                 say("lost", text=f"Its folder and variables could not be read: {error}.")
@@ -306,4 +306,4 @@ class Runner:
 
 
 if __name__ == "__main__":
-    Runner(sys.argv[1], sys.argv[2:]).serve()
+    ScriptRunner(sys.argv[1], sys.argv[2:]).serve()

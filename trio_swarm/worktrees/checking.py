@@ -9,16 +9,16 @@ import trio
 from trio_swarm import config
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.worktrees import making, scripts
-from trio_swarm.worktrees.site import Site
+from trio_swarm.worktrees.worktree import AgentWorktree
 
 logger = logging.getLogger(__name__)
 
 
-def place(site: Site) -> str:
+def place(site: AgentWorktree) -> str:
     return f"{site.worktree.path}.check"
 
 
-async def check(site: Site, commit: str, command: str, settings: config.Worktrees) -> None:
+async def check(site: AgentWorktree, commit: str, command: str, settings: config.Worktrees) -> None:
     await clear(site)
     checkout = place(site)
     try:
@@ -39,7 +39,7 @@ async def check(site: Site, commit: str, command: str, settings: config.Worktree
                 logger.warning("%s was left: %s", checkout, error)
 
 
-async def clear(site: Site) -> None:
+async def clear(site: AgentWorktree) -> None:
     if os.path.lexists(place(site)):
         await scripts.end_strays(site.folder)
     await site.discard(place(site), even_if_locked=True)  # As a git that was killed leaves it.

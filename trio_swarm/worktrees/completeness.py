@@ -1,7 +1,7 @@
 """Whether an agent's worktree may hold half a change. Pure."""
 
-from trio_swarm.agents.change import History
-from trio_swarm.agents.ledger import turn_number
+from trio_swarm.agents.core.change import History
+from trio_swarm.agents.core.ledger import turn_number
 from trio_swarm.protocol import events
 
 _WORDS = {"failed": "failed", "interrupted": "was interrupted", "cancelled": "was cancelled"}

@@ -6,8 +6,8 @@ from trio_swarm.protocol import limits
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.protocol.methods.worktree import ChangedFile, Changes
 from trio_swarm.system.git import Git
-from trio_swarm.worktrees import history, nesting, snapshot
-from trio_swarm.worktrees.site import Site
+from trio_swarm.worktrees import history, snapshot, submodules
+from trio_swarm.worktrees.worktree import AgentWorktree
 
 PAGE_BYTES = limits.MIB
 LISTED_FILES = 10_000
@@ -18,7 +18,7 @@ _DIFF = ("diff-tree", "-r", "--find-renames", "--no-ext-diff", "--no-textconv")
 _CURSOR = re.compile(r"([0-9a-f]{40,64})-([0-9a-f]{40,64})-([0-9]{1,15})")
 
 
-async def diff(site: Site, *, stat: bool, after: str | None) -> Changes:
+async def diff(site: AgentWorktree, *, stat: bool, after: str | None) -> Changes:
     git = site.repository
     if after is None:
         now = await snapshot.take(site)
@@ -40,7 +40,7 @@ async def diff(site: Site, *, stat: bool, after: str | None) -> Changes:
     return changes
 
 
-async def estimate(site: Site) -> Changes:
+async def estimate(site: AgentWorktree) -> Changes:
     """Huge untracked files are not read, and the repository does not grow."""
     with site.leaving_no_objects() as twin:
         now = await snapshot.take(twin, QUICK_BYTES)
@@ -48,12 +48,12 @@ async def estimate(site: Site) -> Changes:
     return await _with_omissions(site, now, changes)
 
 
-async def _since_fork(site: Site, now: snapshot.Snapshot) -> Changes:
+async def _since_fork(site: AgentWorktree, now: snapshot.Snapshot) -> Changes:
     return await measure(site.repository, await history.fork_point(site, now), now.tree)
 
 
-async def _with_omissions(site: Site, now: snapshot.Snapshot, changes: Changes) -> Changes:
-    changes.left_out = tuple(await nesting.with_own_work(site, now))
+async def _with_omissions(site: AgentWorktree, now: snapshot.Snapshot, changes: Changes) -> Changes:
+    changes.left_out = tuple(await submodules.with_own_work(site, now))
     changes.refused, changes.unread = now.refused[:LISTED_FILES], now.unread
     return changes
 

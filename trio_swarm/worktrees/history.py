@@ -5,14 +5,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from trio_swarm.system.git import Git
-from trio_swarm.worktrees.site import Site
 from trio_swarm.worktrees.snapshot import Snapshot
+from trio_swarm.worktrees.worktree import AgentWorktree
 
 _STAND_IN = {"NAME": "trio-swarm", "EMAIL": "trio-swarm@localhost"}
 
 
 @dataclass(frozen=True)
-class Merged:
+class MergedTree:
     tree: str
     conflicts: list[str] | None
 
@@ -36,7 +36,7 @@ async def tip_of(git: Git, snapshot: Snapshot, message: str, *, sign: bool = Fal
     return await commit(git, snapshot.tree, [snapshot.head], message, sign=sign)
 
 
-async def fork_point(site: Site, work: Snapshot) -> str:
+async def fork_point(site: AgentWorktree, work: Snapshot) -> str:
     """The last commit of the agent's history that is not news to its base."""
     git, start = site.repository, site.worktree.start
     if work.head is None:
@@ -52,7 +52,7 @@ async def fork_point(site: Site, work: Snapshot) -> str:
     return fork
 
 
-async def merge(site: Site, target: str, tip: str, *, drivers: bool = True) -> Merged:
+async def merge(site: AgentWorktree, target: str, tip: str, *, drivers: bool = True) -> MergedTree:
     """A merge driver may settle a file by dropping one side. Without them, that is a conflict."""
     git = site.repository
     if not drivers:
@@ -64,10 +64,10 @@ async def merge(site: Site, target: str, tip: str, *, drivers: bool = True) -> M
     asked = ("merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", target, tip)
     ran = await git.run(*asked, ok=(0, 1))
     tree, *conflicts = ran.fields or [""]
-    return Merged(tree, conflicts if ran.status else None)
+    return MergedTree(tree, conflicts if ran.status else None)
 
 
-async def has_content(site: Site, target: str, tip: str) -> bool:
+async def has_content(site: AgentWorktree, target: str, tip: str) -> bool:
     """Whether merging would change nothing, however the content got there."""
     git = site.repository
     if await git.is_ancestor(tip, target):
@@ -78,7 +78,9 @@ async def has_content(site: Site, target: str, tip: str) -> bool:
     return merged.conflicts is None and merged.tree == await git.resolve(target, "tree")
 
 
-async def _squashed(site: Site, target: str, tip: str, *, only_whole: bool = False) -> list[str]:
+async def _squashed(
+    site: AgentWorktree, target: str, tip: str, *, only_whole: bool = False
+) -> list[str]:
     """The latest of the agent's commits that `target` has only through a squash, if any."""
     git = site.repository
     for squash in reversed(site.record.squashes):

@@ -6,10 +6,10 @@ import shutil
 
 import trio
 
-from trio_swarm.worktrees.site import Site
+from trio_swarm.worktrees.worktree import AgentWorktree
 
 
-async def copy_into(site: Site, checkout: str) -> list[str]:
+async def copy_into(site: AgentWorktree, checkout: str) -> list[str]:
     """Returns what was copied."""
     source = site.worktree.repository
     if not os.path.isfile(patterns := os.path.join(source, ".worktreeinclude")):

@@ -20,14 +20,14 @@ from msgspec import Struct
 
 from trio_swarm.system import files
 from trio_swarm.system.places import Places
-from trio_swarm.worktrees.undoing import Before, Stamp
+from trio_swarm.worktrees.rollback import Before, Stamp
 
 logger = logging.getLogger(__name__)
 
 _Stored = TypeVar("_Stored")
 
 
-class Plan(Struct, frozen=True, kw_only=True):
+class LandingPlan(Struct, frozen=True, kw_only=True):
     agent: str
     git_dir: str
     branch: str
@@ -78,10 +78,10 @@ class Journal:
         with contextlib.suppress(OSError):  # It stays while some files are mixed.
             os.rmdir(self.folder)
 
-    def plan(self) -> Plan | None:
-        return _read(self._plan, Plan)
+    def plan(self) -> LandingPlan | None:
+        return _read(self._plan, LandingPlan)
 
-    def write_plan(self, plan: Plan) -> None:
+    def write_plan(self, plan: LandingPlan) -> None:
         _write(self._plan, plan)
 
     def mixed(self) -> dict[str, list[str]]:

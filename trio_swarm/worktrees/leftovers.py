@@ -14,15 +14,15 @@ from pathlib import Path, PurePath
 import trio
 
 from trio_swarm.system import files
-from trio_swarm.worktrees.site import Site
 from trio_swarm.worktrees.snapshot import Snapshot
+from trio_swarm.worktrees.worktree import AgentWorktree
 
 # Folders that a tool makes again: by name, or by a file that is in them.
 _CACHES = {"node_modules", "__pycache__"}
 _CACHE_MARKS = {"CACHEDIR.TAG", "pyvenv.cfg"}
 
 
-async def set_aside(site: Site, work: Snapshot, taken_ns: int, destination: str) -> None:
+async def set_aside(site: AgentWorktree, work: Snapshot, taken_ns: int, destination: str) -> None:
     """The worktree keeps them too, in case it turns out to stay."""
     held = set(await site.repository.fields("ls-tree", "-rz", "--name-only", work.tree))
     for path in work.submodules:
@@ -37,7 +37,7 @@ async def set_aside(site: Site, work: Snapshot, taken_ns: int, destination: str)
     await trio.to_thread.run_sync(link_all)
 
 
-def _unsaved(site: Site, held: set[str], taken_ns: int) -> Iterator[str]:
+def _unsaved(site: AgentWorktree, held: set[str], taken_ns: int) -> Iterator[str]:
     top, record = site.worktree.path, site.record
     tracked_folders = {str(above) for name in held for above in PurePath(name).parents}
 

@@ -8,12 +8,12 @@ import trio
 
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.worktrees import including
-from trio_swarm.worktrees.site import Site
+from trio_swarm.worktrees.worktree import AgentWorktree
 
 _WATCHED_COPIES = 200
 
 
-async def make(site: Site) -> None:
+async def make(site: AgentWorktree) -> None:
     """If this fails, nothing is left of a worktree that has never been used."""
     worktree = site.worktree
     is_new, ref = site.record.stage == "planned", f"refs/heads/{worktree.branch}"
@@ -41,14 +41,14 @@ async def make(site: Site) -> None:
     await site.note(stage="made", copied=digests, was_used=True)
 
 
-async def fill(site: Site, checkout: str) -> list[str]:
+async def fill(site: AgentWorktree, checkout: str) -> list[str]:
     """The slow part, during which other worktrees can be added. Returns the included files."""
     await site.git_dir_of(checkout)
     await site.git_at(checkout).run("reset", "--quiet", "--hard")
     return await including.copy_into(site, checkout)
 
 
-async def remarks(site: Site) -> list[str]:
+async def remarks(site: AgentWorktree) -> list[str]:
     """How the worktree differs from what the person may expect."""
     worktree, said = site.worktree, []
     with contextlib.suppress(SwarmError):
@@ -64,7 +64,7 @@ async def remarks(site: Site) -> list[str]:
     return said
 
 
-async def _remains(site: Site) -> str | None:
+async def _remains(site: AgentWorktree) -> str | None:
     """What git still has of a worktree that was deleted by hand. It may be all there is of work."""
     git_dir = site.own_git_dir() if site.record.was_used else None
     if git_dir and os.path.exists(f"{git_dir}/index"):
@@ -73,7 +73,7 @@ async def _remains(site: Site) -> str | None:
     return None
 
 
-async def _restore(site: Site, git_dir: str) -> list[str]:
+async def _restore(site: AgentWorktree, git_dir: str) -> list[str]:
     top = site.worktree.path
     os.makedirs(top, exist_ok=True)
     await trio.to_thread.run_sync(
@@ -84,7 +84,7 @@ async def _restore(site: Site, git_dir: str) -> list[str]:
     return await including.copy_into(site, top)
 
 
-async def _add(site: Site) -> None:
+async def _add(site: AgentWorktree) -> None:
     worktree, git = site.worktree, site.repository
     where, ref = [worktree.branch], f"refs/heads/{worktree.branch}"
     listed = await site.listed(worktree.path)
@@ -97,7 +97,7 @@ async def _add(site: Site) -> None:
     await site.administer("worktree", "add", "--quiet", "--no-checkout", worktree.path, *where)
 
 
-async def _undo(site: Site) -> None:
+async def _undo(site: AgentWorktree) -> None:
     if not site.record.was_used:
         await site.discard(site.worktree.path)
         ref = f"refs/heads/{site.worktree.branch}"

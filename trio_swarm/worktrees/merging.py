@@ -16,16 +16,16 @@ from trio_swarm.worktrees import (
     completeness,
     diffing,
     history,
-    landing,
-    nesting,
+    obstacles,
     recovery,
     scripts,
     snapshot,
+    submodules,
 )
+from trio_swarm.worktrees.fast_forward import Move
 from trio_swarm.worktrees.journal import Journal
-from trio_swarm.worktrees.moving import Move
-from trio_swarm.worktrees.site import Site, Squash, lock_for
 from trio_swarm.worktrees.snapshot import Snapshot
+from trio_swarm.worktrees.worktree import AgentWorktree, Squash, lock_for
 
 _ATTEMPTS = 3
 _SQUASHES_KEPT = 20
@@ -36,7 +36,7 @@ async def merge(
     roster: Roster, agent: Agent, asked: Merge, env: Mapping[str, str] | None
 ) -> Merged:
     """Until it starts to land, it is dropped if the caller leaves or the agent works or goes."""
-    site, name = Site.of(agent, env), agent.spec.name
+    site, name = AgentWorktree.of(agent, env), agent.spec.name
     settings = roster.context.settings.current().worktrees
     journal = Journal.of(roster.context.places, site.worktree.git_dir)
     _check_resting(agent)
@@ -83,7 +83,7 @@ def _check_resting(agent: Agent) -> None:
 class _Attempt:
     def __init__(
         self,
-        site: Site,
+        site: AgentWorktree,
         journal: Journal,
         agent: Agent,
         asked: Merge,
@@ -113,7 +113,7 @@ class _Attempt:
                 if await self._has_moved(old, work):
                     return None
             return Merged(into=branch, commit=None)
-        await landing.check_way(site, self._journal, branch, old, new)
+        await obstacles.check_way(site, self._journal, branch, old, new)
         if self._asked.check is not None:
             await self._check(new, self._asked.check, work)
         size = await diffing.measure(git, old, new)
@@ -160,16 +160,16 @@ class _Attempt:
             doing = f"{where} is in the middle of {work.operation or 'a conflict'}."
             cure = "Have it finished or aborted, then merge again."
             raise SwarmError(
-                Code.MERGE_CONFLICT, f"{doing}{landing.listing(work.unresolved)}\n{cure}"
+                Code.MERGE_CONFLICT, f"{doing}{obstacles.listing(work.unresolved)}\n{cure}"
             )
-        if stranded := await nesting.with_own_work(site, work):
+        if stranded := await submodules.with_own_work(site, work):
             inner = f"{where} has repositories inside it, with work that no merge can carry:"
             cure = "Commit and push a submodule's work. Ignore or move any other repository."
-            raise SwarmError(Code.LOCAL_CHANGES, f"{inner}{landing.listing(stranded)}\n{cure}")
+            raise SwarmError(Code.LOCAL_CHANGES, f"{inner}{obstacles.listing(stranded)}\n{cure}")
         if work.refused:
             odd = f"{where} has files whose names git refuses, so no merge can carry them:"
             cure = "Have them renamed or deleted, then merge again."
-            raise SwarmError(Code.LOCAL_CHANGES, f"{odd}{landing.listing(work.refused)}\n{cure}")
+            raise SwarmError(Code.LOCAL_CHANGES, f"{odd}{obstacles.listing(work.refused)}\n{cure}")
         own = await site.listed(site.worktree.path)
         if own and own.branch == self._branch:
             cure = "Choose another with --into, or switch it back."
@@ -201,7 +201,7 @@ class _Attempt:
                 prompt = prompt.replace("the base branch", self._branch)
             cure = f"The agent can resolve that: swarm send {self._name} '{prompt}'"
             raise SwarmError(
-                Code.MERGE_CONFLICT, f"{clash}{landing.listing(merged.conflicts)}\n{cure}"
+                Code.MERGE_CONFLICT, f"{clash}{obstacles.listing(merged.conflicts)}\n{cure}"
             )
         if merged.tree == await git.resolve(old, "tree"):
             return None
@@ -231,7 +231,7 @@ class _Attempt:
         if self._asked.squash:
             unaided = await history.merge(site, old, tip, drivers=False)
             squashes += (Squash(tip, new, is_whole=unaided.conflicts is None),)
-        holder = await landing.check_way(site, self._journal, self._branch, old, new)
+        holder = await obstacles.check_way(site, self._journal, self._branch, old, new)
         await site.note(merged_into=self._branch, squashes=squashes[-_SQUASHES_KEPT:])
         is_moved = False
         try:

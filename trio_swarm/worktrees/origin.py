@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from trio_swarm.agents import launching
+from trio_swarm.agents.core.stored import Spec, Worktree
 from trio_swarm.agents.roster import Roster
-from trio_swarm.agents.stored import Spec, Worktree
+from trio_swarm.agents.running import launch_plan
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.system.git import Git
 
@@ -44,7 +44,7 @@ class Origin:
 
 
 async def find(cwd: str, base: str | None, env: Mapping[str, str]) -> Origin:
-    launching.check_folder(cwd)
+    launch_plan.check_folder(cwd)
     # A repository can ship a bare one as plain files, and with it a configuration of its own.
     git = Git(cwd, env).using("safe.bareRepository=explicit")
     await git.check_version()

@@ -7,15 +7,15 @@ import os
 import trio
 
 from trio_swarm import config
-from trio_swarm.agents import aftermath
 from trio_swarm.agents.agent import Agent
-from trio_swarm.agents.change import chunks
+from trio_swarm.agents.core import states
+from trio_swarm.agents.core.change import chunks
 from trio_swarm.protocol import limits
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.protocol.records import Reason
 from trio_swarm.system import files
 from trio_swarm.worktrees import making, scripts
-from trio_swarm.worktrees.site import Site, lock_for, read_record
+from trio_swarm.worktrees.worktree import AgentWorktree, lock_for, read_record
 
 _LOGGED_CHARACTERS = limits.MIB
 
@@ -25,7 +25,7 @@ async def prepare(settings: config.SettingsFile, agent: Agent) -> bool:
     if agent.spec.worktree is None:
         return True
     try:
-        site = Site.of(agent)
+        site = AgentWorktree.of(agent)
         if site.record.stage == "ready" and os.path.isdir(agent.spec.cwd):
             return True
         work = functools.partial(_prepare, site, agent, settings.current().worktrees)
@@ -40,7 +40,7 @@ async def prepare(settings: config.SettingsFile, agent: Agent) -> bool:
             if cause.code in (Code.SETUP_FAILED, Code.NOT_A_REPOSITORY):
                 change.set_state("held", why)
             else:
-                aftermath.cannot_launch(change, why)
+                states.cannot_launch(change, why)
     return False
 
 
@@ -59,7 +59,7 @@ async def wait_for_stop(agent: Agent) -> None:
         pass
 
 
-async def _prepare(site: Site, agent: Agent, settings: config.Worktrees) -> None:
+async def _prepare(site: AgentWorktree, agent: Agent, settings: config.Worktrees) -> None:
     async with site.locked():
         site.check_whole(agent.spec.name)
         setup_ns = 0
@@ -81,7 +81,7 @@ async def _prepare(site: Site, agent: Agent, settings: config.Worktrees) -> None
             await site.note(stage="ready", setup_ns=setup_ns, ready_ns=site.file_time())
 
 
-async def _set_up(site: Site, agent: Agent, command: str, seconds: float) -> None:
+async def _set_up(site: AgentWorktree, agent: Agent, command: str, seconds: float) -> None:
     room, unfinished = _LOGGED_CHARACTERS, ""
 
     async def hear(text: str) -> None:

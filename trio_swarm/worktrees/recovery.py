@@ -8,16 +8,16 @@ from collections.abc import Mapping
 
 import trio
 
-from trio_swarm.agents import launching
 from trio_swarm.agents.agent import Agent
 from trio_swarm.agents.roster import Roster
+from trio_swarm.agents.running import launch_plan
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.system import clock
 from trio_swarm.system.git import Git, undirected
 from trio_swarm.worktrees import checking, scripts
+from trio_swarm.worktrees.fast_forward import Move, StillBusyError
 from trio_swarm.worktrees.journal import Journal
-from trio_swarm.worktrees.moving import Move, StillBusyError
-from trio_swarm.worktrees.site import ORPHAN_SECONDS, Site, lock_for
+from trio_swarm.worktrees.worktree import ORPHAN_SECONDS, AgentWorktree, lock_for
 
 logger = logging.getLogger(__name__)
 
@@ -34,7 +34,7 @@ async def recover(roster: Roster) -> None:
                 nursery.start_soon(_recover, agent)
 
 
-async def clear_way(roster: Roster, journal: Journal, site: Site) -> None:
+async def clear_way(roster: Roster, journal: Journal, site: AgentWorktree) -> None:
     """Settle any earlier merge in the repository. The caller holds its lock for merging."""
     deadline = trio.current_time() + ORPHAN_SECONDS
     for attempts in itertools.count(1):
@@ -62,7 +62,7 @@ async def _recover_merge(roster: Roster, journal: Journal) -> None:
                 return None
             with contextlib.suppress(StillBusyError):
                 async with lock_for("merging", plan.git_dir):
-                    return await _settle(roster, journal, launching.capture(None))
+                    return await _settle(roster, journal, launch_plan.capture(None))
             await trio.sleep(clock.backoff(attempts, 0.05, 5))
     except (SwarmError, OSError) as error:
         logger.warning("%s: the next merge must settle it: %s", journal.folder, error)
@@ -87,7 +87,7 @@ async def _settle(roster: Roster, journal: Journal, env: Mapping[str, str]) -> N
 
 async def _recover(agent: Agent) -> None:
     try:
-        site = Site.of(agent)
+        site = AgentWorktree.of(agent)
         if site.record.stage == "made" or os.path.lexists(checking.place(site)):
             async with lock_for("preparing", site.folder), site.locked():
                 await scripts.end_strays(site.folder)

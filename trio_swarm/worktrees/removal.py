@@ -11,15 +11,23 @@ import shlex
 
 import trio
 
-from trio_swarm.agents import launching
 from trio_swarm.agents.roster import Roster
-from trio_swarm.agents.store import Store
+from trio_swarm.agents.running import launch_plan
+from trio_swarm.agents.storage.store import Store
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.protocol.methods.worktree import Kept, Saved
 from trio_swarm.system import files
-from trio_swarm.worktrees import checking, landing, leftovers, nesting, saving, scripts, snapshot
-from trio_swarm.worktrees.site import Site, read_record
+from trio_swarm.worktrees import (
+    checking,
+    leftovers,
+    obstacles,
+    saving,
+    scripts,
+    snapshot,
+    submodules,
+)
 from trio_swarm.worktrees.snapshot import Snapshot
+from trio_swarm.worktrees.worktree import AgentWorktree, read_record
 
 logger = logging.getLogger(__name__)
 
@@ -58,16 +66,18 @@ class Removal:
         if self.saved or self.kept:  # The reply may never arrive.
             logger.info("%s: saved %s, kept %s", id_, self.saved, self.kept)
 
-    def _site(self, id_: str) -> Site | None:
+    def _site(self, id_: str) -> AgentWorktree | None:
         store = Store(os.path.join(self._roster.context.places.agents, id_))
         if (record := read_record(store.folder)) is None:
             return None
-        env, agent = launching.capture(None), self._roster.agents.get(id_)
+        env, agent = launch_plan.capture(None), self._roster.agents.get(id_)
         with contextlib.suppress(SwarmError):
             env = store.env()
-        return Site(store.folder, record.worktree, env, agent.spec.umask if agent else None)
+        return AgentWorktree(
+            store.folder, record.worktree, env, agent.spec.umask if agent else None
+        )
 
-    async def _release(self, site: Site, aside: str) -> None:
+    async def _release(self, site: AgentWorktree, aside: str) -> None:
         if site.record.stage == "planned":
             return
         worktree, git = site.worktree, site.repository
@@ -95,7 +105,7 @@ class Removal:
             # Git refuses if the branch is checked out somewhere, and then it stays.
             await site.administer("branch", "--quiet", "-D", worktree.branch)
 
-    def _way_back(self, site: Site, ref: str) -> str:
+    def _way_back(self, site: AgentWorktree, ref: str) -> str:
         """Not through the checkout it came from, which may be another agent's and go next."""
         home, beside = site.worktree.git_dir.removesuffix("/.git"), site.worktree.repository
         if home != site.worktree.git_dir or beside.startswith(self._roster.context.places.state):
@@ -103,22 +113,22 @@ class Removal:
         words = ["git", "-C", home, "worktree", "add", "-b", site.id, f"{beside}-{site.id}", ref]
         return shlex.join(words)
 
-    async def _check_unneeded(self, site: Site, work: Snapshot) -> None:
+    async def _check_unneeded(self, site: AgentWorktree, work: Snapshot) -> None:
         for other in self._roster.agents.values():
             if not other.is_removed and f"{other.spec.cwd}/".startswith(f"{site.worktree.path}/"):
                 raise SwarmError(Code.AGENT_BUSY, f"The agent {other.spec.name} works in it.")
-        inner = await nesting.with_own_work(site, work)
-        if inner or await nesting.hidden_work(site.repository, work):
-            why = f"A repository inside it has work of its own.{landing.listing(inner)}"
+        inner = await submodules.with_own_work(site, work)
+        if inner or await submodules.hidden_work(site.repository, work):
+            why = f"A repository inside it has work of its own.{obstacles.listing(inner)}"
             raise SwarmError(Code.LOCAL_CHANGES, why)
 
-    def _is_a_base(self, site: Site) -> bool:
+    def _is_a_base(self, site: AgentWorktree) -> bool:
         others = (agent.spec.worktree for agent in self._roster.agents.values())
         own = (site.worktree.git_dir, site.worktree.branch)
         return any(other and (other.git_dir, other.base_branch) == own for other in others)
 
 
-async def _before_any_deletion(site: Site, work: Snapshot) -> Snapshot:
+async def _before_any_deletion(site: AgentWorktree, work: Snapshot) -> Snapshot:
     """A removal that was cut short may have deleted files, which is no work of the agent's."""
     git, last = site.repository, site.record.last_tree
     if last is None or not await git.resolve(last, "tree"):

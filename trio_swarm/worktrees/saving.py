@@ -6,8 +6,8 @@ import re
 
 from trio_swarm.system import files
 from trio_swarm.worktrees import history
-from trio_swarm.worktrees.site import Site
 from trio_swarm.worktrees.snapshot import Snapshot
+from trio_swarm.worktrees.worktree import AgentWorktree
 
 _LEFT_DETACHED = re.compile(rb"\tcheckout: moving from ([0-9a-f]{40,64}) to ")
 _SET_ASIDE = (
@@ -16,11 +16,11 @@ _SET_ASIDE = (
 )
 
 
-def ref_of(site: Site) -> str:
+def ref_of(site: AgentWorktree) -> str:
     return f"refs/swarm/saved/{site.id}"
 
 
-async def save(site: Site, work: Snapshot, branch_tip: str | None) -> None:
+async def save(site: AgentWorktree, work: Snapshot, branch_tip: str | None) -> None:
     """The ref's files are the worktree's. Other work that would go with it is among its parents."""
     git, message = site.repository, f"Work of {site.id}, saved when it was removed"
     tip = await history.tip_of(git, work, message)
@@ -38,7 +38,7 @@ async def save(site: Site, work: Snapshot, branch_tip: str | None) -> None:
     await git.run("update-ref", ref_of(site), tip, earlier or "")
 
 
-async def _side_commits(site: Site, work: Snapshot) -> list[str | None]:
+async def _side_commits(site: AgentWorktree, work: Snapshot) -> list[str | None]:
     """What only this worktree knows of. A stash is not among it: all checkouts share those."""
     if work.git_dir is None:
         return []
@@ -54,14 +54,14 @@ async def _side_commits(site: Site, work: Snapshot) -> list[str | None]:
     return commits
 
 
-async def _hides_staged(site: Site, work: Snapshot, staged: str) -> bool:
+async def _hides_staged(site: AgentWorktree, work: Snapshot, staged: str) -> bool:
     """Whether a file was staged, and then changed or deleted."""
     names = ("diff-tree", "-r", "-z", "--name-only", staged)
     since = set(await site.repository.fields(*names, work.tree))
     return not (work.head and since.isdisjoint(await site.repository.fields(*names, work.head)))
 
 
-async def _is_safe(site: Site, commit: str) -> bool:
+async def _is_safe(site: AgentWorktree, commit: str) -> bool:
     git = site.repository
     for branch in {site.worktree.base_branch, site.record.merged_into} - {
         None,

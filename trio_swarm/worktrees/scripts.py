@@ -13,7 +13,7 @@ from trio_swarm import config
 from trio_swarm.agents.agent import Agent
 from trio_swarm.protocol.errors import SwarmError
 from trio_swarm.system import markers, processes
-from trio_swarm.worktrees.site import Site
+from trio_swarm.worktrees.worktree import AgentWorktree
 
 REPOSITORY = "TRIO_SWARM_REPOSITORY"
 _TAIL_CHARACTERS = 4000
@@ -24,7 +24,7 @@ Hear = Callable[[str], Awaitable[None]]
 
 
 @dataclass(frozen=True)
-class Failure:
+class ScriptFailure:
     how: str
     tail: str
 
@@ -32,7 +32,7 @@ class Failure:
         return f"{self.how}.\n{self.tail}".rstrip()
 
 
-def setup_for(site: Site, settings: config.Worktrees) -> str | None:
+def setup_for(site: AgentWorktree, settings: config.Worktrees) -> str | None:
     checkouts = (site.worktree.repository, site.worktree.git_dir.removesuffix("/.git"))
     home = site.env.get("HOME", "/")
     by_folder = {
@@ -44,8 +44,8 @@ def setup_for(site: Site, settings: config.Worktrees) -> str | None:
 
 
 async def run(
-    site: Site, command: str, checkout: str, seconds: float, hear: Hear | None = None
-) -> Failure | None:
+    site: AgentWorktree, command: str, checkout: str, seconds: float, hear: Hear | None = None
+) -> ScriptFailure | None:
     """Whatever it starts ends with it."""
     env = site.env | {"PWD": checkout, REPOSITORY: site.worktree.repository}
     tail, status = "", None
@@ -84,7 +84,7 @@ async def run(
     if status == 0:
         return None
     how = f"took over {seconds:g} s" if status is None else f"exited with status {status}"
-    return Failure(f"`{command}` {how}", "\n".join(tail.rstrip().split("\n")[-_TAIL_LINES:]))
+    return ScriptFailure(f"`{command}` {how}", "\n".join(tail.rstrip().split("\n")[-_TAIL_LINES:]))
 
 
 async def end_strays(folder: str) -> None:

@@ -13,7 +13,7 @@ import trio
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.system.git import Git, joined
 from trio_swarm.worktrees import including
-from trio_swarm.worktrees.site import Site
+from trio_swarm.worktrees.worktree import AgentWorktree
 
 _GITLINK = "160000"
 _OPERATIONS = {
@@ -50,7 +50,7 @@ class Snapshot:
         return next((_OPERATIONS[name] for name in _OPERATIONS if name in names), None)
 
 
-async def take(site: Site, budget: int | None = None) -> Snapshot:
+async def take(site: AgentWorktree, budget: int | None = None) -> Snapshot:
     """Of a worktree that is gone or half made, what was committed.
 
     With a `budget` of bytes to read from untracked files, the tree is fit only for measuring.

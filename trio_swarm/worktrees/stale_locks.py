@@ -13,7 +13,7 @@ import psutil
 import trio
 
 from trio_swarm.system import files
-from trio_swarm.worktrees.undoing import Stamp, stamp_of
+from trio_swarm.worktrees.rollback import Stamp, stamp_of
 
 _OF_A_CHECKOUT = ("index", "HEAD", "ORIG_HEAD", "AUTO_MERGE", "packed-refs", "reftable/tables.list")
 _STEADY_SECONDS = 0.3

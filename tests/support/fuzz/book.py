@@ -7,9 +7,9 @@ from datetime import UTC, datetime
 
 import msgspec
 
-from trio_swarm.agents.change import Change
-from trio_swarm.agents.ledger import Ledger, turn_id
-from trio_swarm.agents.stored import Commit, Spec
+from trio_swarm.agents.core.change import Change
+from trio_swarm.agents.core.ledger import Ledger, turn_id
+from trio_swarm.agents.core.stored import Commit, Spec
 from trio_swarm.engines.base import Setup
 from trio_swarm.protocol import codec, events
 

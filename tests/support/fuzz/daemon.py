@@ -15,10 +15,10 @@ import trio.testing
 
 from tests.support.simulation import FakeKeeper, Simulation
 from trio_swarm.agents import context
-from trio_swarm.relay import line
-from trio_swarm.relay.hub import Hub
+from trio_swarm.relay import connection
+from trio_swarm.relay.workers import Workers
 from trio_swarm.restore.survey import survey
-from trio_swarm.server.bulletin import Bulletin
+from trio_swarm.server.broadcast import Broadcast
 from trio_swarm.server.call import Services
 from trio_swarm.server.connection import serve_connection
 from trio_swarm.system import clock, files, processes
@@ -52,7 +52,7 @@ def seal(monkeypatch, root):
     monkeypatch.setattr(context, "KeeperHandle", lambda *_: FakeKeeper())
     monkeypatch.setattr(processes, "sweep", nothing)
     monkeypatch.setattr(processes, "owner_of", lambda pid: None)
-    monkeypatch.setattr(line, "load_transport", no_transport)
+    monkeypatch.setattr(connection, "load_transport", no_transport)
     monkeypatch.setattr(files, "sync", lambda path: None)
     monkeypatch.setattr(clock, "now", clock.now)  # Each daemon sets its own.
 
@@ -90,11 +90,11 @@ class Daemon:
     def __init__(self, home, time, nursery):
         self.home, self._nursery = home, nursery
         self.sim = sim = Simulation(home, time, nursery)
-        clock.now, keepers, bulletin = sim.now, defaultdict(FakeKeeper), Bulletin()
+        clock.now, keepers, broadcast = sim.now, defaultdict(FakeKeeper), Broadcast()
         sim.context.keeper = lambda agent: keepers[agent.id]
         self.keepers = keepers
-        relay = Hub(sim.roster, nursery, bulletin.post)
-        self.services = Services(sim.roster, sim.warden, sim.jobs, relay, bulletin)
+        relay = Workers(sim.roster, nursery, broadcast.post)
+        self.services = Services(sim.roster, sim.enforcer, sim.jobs, relay, broadcast)
         relay.start()
         nursery.start_soon(survey, sim.roster, self.services.restore, True)
 

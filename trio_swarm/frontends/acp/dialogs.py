@@ -17,7 +17,7 @@ _DECLINE = {"allow": False}
 
 
 @dataclass(frozen=True)
-class Dialog:
+class EditorDialog:
     method: str
     params: Json
     choices: dict[str, Json]
@@ -37,7 +37,7 @@ class Dialog:
         return None
 
 
-def dialog_for(request: Request, cards: Cards, elsewhere: str, *, has_forms: bool) -> Dialog:
+def dialog_for(request: Request, cards: Cards, elsewhere: str, *, has_forms: bool) -> EditorDialog:
     """`elsewhere` is the command that answers it."""
     if request.kind == "approval":
         buttons = {kind: (kind, name, given) for kind, (name, given) in _APPROVALS.items()}
@@ -53,15 +53,17 @@ def dialog_for(request: Request, cards: Cards, elsewhere: str, *, has_forms: boo
     return _buttons(cards.for_asking(request, particulars), buttons)
 
 
-def _buttons(card: Json, buttons: dict[str, tuple[str, str, Json]]) -> Dialog:
+def _buttons(card: Json, buttons: dict[str, tuple[str, str, Json]]) -> EditorDialog:
     options = [
         {"optionId": id_, "kind": kind, "name": name} for id_, (kind, name, _) in buttons.items()
     ]
     choices = {id_: given for id_, (_, _, given) in buttons.items()}
-    return Dialog("session/request_permission", {"toolCall": card, "options": options}, choices)
+    return EditorDialog(
+        "session/request_permission", {"toolCall": card, "options": options}, choices
+    )
 
 
-def _form(request: Request) -> Dialog:
+def _form(request: Request) -> EditorDialog:
     schema: Json = {"properties": {"text": {"type": "string", "title": "Answer"}}}
     if request.options:
         schema["properties"] = {
@@ -72,4 +74,4 @@ def _form(request: Request) -> Dialog:
         schema["required"] = ["text"]
     message = plain(f"{request.title}\n\n{request.detail}".strip())
     params = {"mode": "form", "message": message, "requestedSchema": {"type": "object"} | schema}
-    return Dialog("elicitation/create", params, {})
+    return EditorDialog("elicitation/create", params, {})

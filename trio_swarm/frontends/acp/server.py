@@ -11,11 +11,11 @@ from msgspec import Struct
 from trio_swarm import __version__
 from trio_swarm.client import SwarmError
 from trio_swarm.frontends.acp import prompts, session
-from trio_swarm.frontends.acp.session import Session
+from trio_swarm.frontends.acp.session import EditorSession
 from trio_swarm.frontends.acp.view import Editor
 from trio_swarm.frontends.acp.wire import Json, Wire
-from trio_swarm.frontends.calling import call_daemon
 from trio_swarm.frontends.cli import output
+from trio_swarm.frontends.shared.calling import call_daemon
 from trio_swarm.protocol import methods, rpc
 from trio_swarm.protocol.errors import Code
 
@@ -50,7 +50,7 @@ class Load(Struct, rename="camel"):
     mcp_servers: list[McpServer] | None = None
 
 
-class List(Struct):
+class ListSessions(Struct):
     cwd: str | None = None
 
 
@@ -59,7 +59,7 @@ class Prompt(Struct, rename="camel"):
     prompt: list[prompts.Block]
 
 
-class Cancel(Struct, rename="camel"):
+class CancelSession(Struct, rename="camel"):
     session_id: str
 
 
@@ -82,15 +82,15 @@ async def serve(spawn: methods.Spawn) -> None:
 class Server:
     def __init__(self, editor: Editor, spawn: methods.Spawn) -> None:
         self._editor, self._spawn = editor, spawn
-        self._sessions: dict[str, Session] = {}
+        self._sessions: dict[str, EditorSession] = {}
         self._methods: dict[str, tuple[type, Callable[[Any], Awaitable[Json]]]] = {
             "initialize": (Initialize, self._initialize),
             "session/new": (New, self._new),
-            "session/list": (List, self._list),
+            "session/list": (ListSessions, self._list),
             "session/load": (Load, lambda asked: self._load(asked, replay=True)),
             "session/resume": (Load, lambda asked: self._load(asked, replay=False)),
             "session/prompt": (Prompt, self._prompt),
-            "session/cancel": (Cancel, self._cancel),
+            "session/cancel": (CancelSession, self._cancel),
         }
 
     async def handle(self, message: Json, task_status: trio.TaskStatus[None]) -> None:
@@ -141,7 +141,7 @@ class Server:
         self._open(id_, os.path.realpath(asked.cwd), asked.mcp_servers)
         return {"sessionId": id_}
 
-    async def _list(self, asked: List) -> Json:
+    async def _list(self, asked: ListSessions) -> Json:
         if asked.cwd is not None and ("\0" in asked.cwd or not os.path.isabs(asked.cwd)):
             raise _not_a_folder(asked.cwd)
         agents = (await call_daemon(methods.ListAgents(self._spawn.scope))).agents
@@ -172,18 +172,18 @@ class Server:
         known = self._session(asked.session_id)
         return {"stopReason": await known.prompt(prompts.text_of(asked.prompt))}
 
-    async def _cancel(self, asked: Cancel) -> Json:
+    async def _cancel(self, asked: CancelSession) -> Json:
         await self._session(asked.session_id).cancel()
         return {}
 
-    def _open(self, id_: str, cwd: str, servers: list[McpServer] | None) -> Session:
+    def _open(self, id_: str, cwd: str, servers: list[McpServer] | None) -> EditorSession:
         if id_ not in self._sessions:
             spawn = msgspec.structs.replace(self._spawn, cwd=cwd)
-            self._sessions[id_] = Session(self._editor, id_, spawn)
+            self._sessions[id_] = EditorSession(self._editor, id_, spawn)
         self._sessions[id_].unused_servers = [server.name for server in servers or ()]
         return self._sessions[id_]
 
-    def _session(self, id_: str) -> Session:
+    def _session(self, id_: str) -> EditorSession:
         if id_ not in self._sessions:
             closed = f"The session {id_[:100]!r} is not open. Load or resume it first."
             raise SwarmError(Code.AGENT_NOT_FOUND, closed)

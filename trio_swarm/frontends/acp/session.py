@@ -9,8 +9,8 @@ import trio
 from trio_swarm.client import SwarmError
 from trio_swarm.frontends.acp.markdown import remark
 from trio_swarm.frontends.acp.transcript import ending
-from trio_swarm.frontends.acp.view import Editor, View
-from trio_swarm.frontends.calling import call_daemon, submit
+from trio_swarm.frontends.acp.view import Editor, EditorView
+from trio_swarm.frontends.shared.calling import call_daemon, submit
 from trio_swarm.protocol import events, methods
 from trio_swarm.protocol.errors import Code
 from trio_swarm.protocol.records import Agent
@@ -47,11 +47,11 @@ class _Prompt:
         self.has_ended.set()
 
 
-class Session:
+class EditorSession:
     def __init__(self, editor: Editor, id_: str, spawn: methods.Spawn) -> None:
         self.unused_servers: list[str] = []
         self._editor, self._id, self._spawn = editor, id_, spawn
-        self._view: View | None = None
+        self._view: EditorView | None = None
         self._prompts: list[_Prompt] = []
         self._in_order = trio.Lock()
 
@@ -105,18 +105,18 @@ class Session:
             prompt.end(SwarmError(Code.CONNECTION_LOST, f"{why} The turn goes on."))
 
     async def _watch(self, agent: Agent, *, replay: bool) -> None:
-        view = View(self._editor, self._id, agent, self._overhear)
+        view = EditorView(self._editor, self._id, agent, self._overhear)
         await view.catch_up(replay=replay)
         self._view = view
         view.go_live(agent.last_seq, knows_cards=replay)
 
-    async def _submit(self, prompt: _Prompt, text: str) -> View:
+    async def _submit(self, prompt: _Prompt, text: str) -> EditorView:
         # A spawn that got no answer may have been accepted all the same.
         if self._view is None and (agent := await find_agent(self._id)):
             await self._watch(agent, replay=False)
         if self._view is None:
             spawn = msgspec.structs.replace(self._spawn, prompt=text, key=self._id)
-            self._view = View(self._editor, self._id, await submit(spawn), self._overhear)
+            self._view = EditorView(self._editor, self._id, await submit(spawn), self._overhear)
             prompt.turn = "t1"
             self._view.go_live(0)
         else:
@@ -136,7 +136,7 @@ class Session:
                 case events.Removed():
                     prompt.end(SwarmError(Code.AGENT_NOT_FOUND, "The agent was removed."))
 
-    def _mention_servers(self, view: View) -> None:
+    def _mention_servers(self, view: EditorView) -> None:
         if names := self.unused_servers:
             why = "The agent outlives the editor, so it does not get the editor's MCP servers."
             view.show(remark(f"{why} Add them to the engine's own settings.", ", ".join(names)))

@@ -19,7 +19,7 @@ def ending(event: events.TurnEnded) -> str:
     return f"Turn {event.turn} {_ENDINGS[event.status]}.{advice}"
 
 
-class Transcript:
+class EditorTranscript:
     def __init__(self) -> None:
         self.cards = Cards()
         self.running: str | None = None

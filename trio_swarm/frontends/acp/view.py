@@ -13,8 +13,8 @@ from trio_swarm.frontends.acp.dialogs import dialog_for
 from trio_swarm.frontends.acp.following import follow
 from trio_swarm.frontends.acp.markdown import remark
 from trio_swarm.frontends.acp.wire import Json, Wire
-from trio_swarm.frontends.calling import NO_ANSWER, call_daemon
-from trio_swarm.frontends.cli import wording
+from trio_swarm.frontends.shared import wording
+from trio_swarm.frontends.shared.calling import NO_ANSWER, call_daemon
 from trio_swarm.protocol import events, methods
 from trio_swarm.protocol.errors import Code
 from trio_swarm.protocol.records import Agent, Request
@@ -33,12 +33,12 @@ class Editor:
     has_forms: bool = False
 
 
-class View:
+class EditorView:
     def __init__(
         self, editor: Editor, session: str, agent: Agent, overhear: Callable[[events.Event], None]
     ) -> None:
         self.agent = agent
-        self.transcript = transcript.Transcript()
+        self.transcript = transcript.EditorTranscript()
         self._editor, self._session, self._overhear = editor, session, overhear
         self._following = trio.CancelScope()
         self._dialogs: dict[str, trio.CancelScope] = {}

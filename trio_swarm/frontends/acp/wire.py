@@ -7,8 +7,8 @@ from typing import Any
 
 import trio
 
-from trio_swarm.frontends import stdin
 from trio_swarm.frontends.cli import output
+from trio_swarm.frontends.shared import stdin
 from trio_swarm.protocol import codec, rpc
 from trio_swarm.protocol.errors import Code, SwarmError, line_too_long
 

@@ -6,7 +6,7 @@ import os
 import sys
 
 from trio_swarm import __version__
-from trio_swarm.frontends.cli import output, placement
+from trio_swarm.frontends.cli import host_choice, output
 from trio_swarm.frontends.cli.parsing import ON_HOST, Parser, Verbs
 from trio_swarm.protocol.errors import SwarmError
 
@@ -71,7 +71,7 @@ def main() -> int:
     if not words and output.has_screen():
         words = ["top"]
     engine_args: list[str] = []
-    verb = next((word for word in placement.without_host(words) if word != "--json"), "")
+    verb = next((word for word in host_choice.without_host(words) if word != "--json"), "")
     parser = build_parser(verb)
     if "--" in words and verb == "run":
         words, engine_args = words[: words.index("--")], words[words.index("--") + 1 :]
@@ -82,7 +82,7 @@ def main() -> int:
         getattr(args, "parser", parser).print_help(sys.stderr)
         return output.WRONG_USAGE
     try:
-        status = placement.perform(args, words)
+        status = host_choice.perform(args, words)
         sys.stdout.flush()
     except SwarmError as error:
         output.complain(error.message)

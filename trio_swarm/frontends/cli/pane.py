@@ -53,17 +53,18 @@ def _enter_on_host(client: BlockingClient, name: str, agent: str) -> NoReturn:
     """The host's own `swarm attach` does it, and does it again after a dropped link."""
     import subprocess
 
-    from trio_swarm.client import hosts, ssh
+    from trio_swarm.client import hosts
+    from trio_swarm.client.ssh import openssh
 
     if not re.fullmatch(r"[a-z0-9][a-z0-9-]*", agent):  # A shell reads it.
         raise SwarmError(Code.HOST_INCOMPATIBLE, f"{name} gave {agent!r} for an agent's id.")
     host, client.route.patience = hosts.find(client.places, name), math.inf
-    argv = ssh.command(client.places, host, f"attach {agent}", may_prompt=True, tty=True)
+    argv = openssh.command(client.places, host, f"attach {agent}", may_prompt=True, tty=True)
     while True:
         client.close()
         began = time.monotonic()
-        status = subprocess.call(argv, env=ssh.environment(may_prompt=True))
-        if status != ssh.FAILED:
+        status = subprocess.call(argv, env=openssh.environment(may_prompt=True))
+        if status != openssh.FAILED:
             sys.exit(status)
         print(_AS_TMUX_WOULD_LEAVE_IT, end="", flush=True)
         time.sleep(max(began + 1 - time.monotonic(), 0))  # In case it fails at once, each time.

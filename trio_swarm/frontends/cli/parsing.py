@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from trio_swarm.frontends.cli import output, table
-from trio_swarm.frontends.cli.times import seconds
+from trio_swarm.frontends.shared.times import seconds
 from trio_swarm.protocol.errors import Code, SwarmError, suggestion
 
 Args = argparse.Namespace

@@ -1,8 +1,9 @@
 """Events as a person reads them."""
 
 from trio_swarm.client.blocking import Json
-from trio_swarm.frontends.cli import output, wording
+from trio_swarm.frontends.cli import output
 from trio_swarm.frontends.cli.screen import Screen
+from trio_swarm.frontends.shared import wording
 
 _TOOL_LINES = 8
 _TOOL_COLUMNS = 200

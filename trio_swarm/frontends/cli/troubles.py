@@ -7,8 +7,8 @@ import time
 from collections.abc import Callable, Container
 
 from trio_swarm.client.blocking import BlockingClient
-from trio_swarm.frontends.cli import wording
 from trio_swarm.frontends.cli.screen import QUIET_SECONDS
+from trio_swarm.frontends.shared import wording
 
 
 class Troubles:

@@ -6,7 +6,7 @@ import time
 
 import psutil
 
-from trio_swarm.client import handover, reach
+from trio_swarm.client import autostart, handover
 from trio_swarm.client.blocking import BlockingClient
 from trio_swarm.frontends.cli import output
 from trio_swarm.frontends.cli.verbs import service
@@ -71,7 +71,7 @@ def _replace(places: Places, older: Build) -> None:
         handover.end_daemon(places)
         cure = "`swarm service install` makes it run this one."
         output.hint(f"The service runs an older installation. {cure}", output.YELLOW)
-    reach.start_in_turn(places, env=env).close()
+    autostart.start_in_turn(places, env=env).close()
     output.hint(f"Restarted the daemon, which now runs the installed {successor.version}.")
 
 

@@ -9,10 +9,10 @@ import msgspec
 import trio
 
 from trio_swarm.client import open_client
-from trio_swarm.frontends.calling import call_daemon, submit
 from trio_swarm.frontends.mcp import reports, tools
 from trio_swarm.frontends.mcp.reports import Json
 from trio_swarm.frontends.mcp.rights import Rights, level_of
+from trio_swarm.frontends.shared.calling import call_daemon, submit
 from trio_swarm.protocol import methods
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.protocol.records import Agent, Permissions, Turn

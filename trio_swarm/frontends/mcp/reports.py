@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from trio_swarm.frontends.cli import wording
+from trio_swarm.frontends.shared import wording
 from trio_swarm.protocol.records import Agent, Turn
 
 Json = dict[str, Any]

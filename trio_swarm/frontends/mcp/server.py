@@ -11,11 +11,11 @@ from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 
 from trio_swarm import __version__
-from trio_swarm.frontends import stdin
 from trio_swarm.frontends.cli import output
 from trio_swarm.frontends.mcp import caller
 from trio_swarm.frontends.mcp.delegation import Delegation
 from trio_swarm.frontends.mcp.tools import TOOLS, Tool
+from trio_swarm.frontends.shared import stdin
 from trio_swarm.protocol import codec
 from trio_swarm.protocol.errors import Code, SwarmError, line_too_long
 from trio_swarm.protocol.records import Permissions

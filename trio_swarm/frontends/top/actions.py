@@ -9,22 +9,22 @@ from typing import Any
 from textual.screen import Screen
 
 from trio_swarm.client.blocking import Json
-from trio_swarm.frontends.cli import wording
 from trio_swarm.frontends.cli.verbs import worktree
+from trio_swarm.frontends.shared import wording
 from trio_swarm.frontends.top import panels, patches, seen_turn
 from trio_swarm.frontends.top.board import Board
 from trio_swarm.frontends.top.dialogs import Choice, Confirm, Field, Form, Submit
 from trio_swarm.frontends.top.lines import Span
 from trio_swarm.frontends.top.picture import BUSY, Key, Row, on_host
-from trio_swarm.frontends.top.reader import Offer, Reader
-from trio_swarm.frontends.top.session import Session
+from trio_swarm.frontends.top.reader import LogReader, Offer
+from trio_swarm.frontends.top.session import DashboardSession
 from trio_swarm.protocol.errors import Code, SwarmError
 
 _HERE = "this machine"
 
 
 @dataclass(frozen=True)
-class Origin:
+class Surroundings:
     """Where the person is, which is what a new agent inherits."""
 
     cwd: str
@@ -36,9 +36,9 @@ class Origin:
 class Actions:
     """A method returns the dialog to show, if it needs one."""
 
-    session: Session
+    session: DashboardSession
     board: Board
-    origin: Origin
+    origin: Surroundings
     run: Callable[[Awaitable[None]], object]
     say: Callable[..., None]
     """It takes the words, and a style if they are a warning."""
@@ -114,13 +114,15 @@ class Actions:
             lambda given, _: self._reply(row, "Answered", text=given["answer"]),
         )
 
-    def request(self, row: Row, *, always: bool = False) -> Reader:
+    def request(self, row: Row, *, always: bool = False) -> LogReader:
         assert row.request
         can_approve = row.request["kind"] == "approval" and not row.agent["terminal"]
         offer: Offer | None = ("y", "approve", lambda: self.approve(row)) if can_approve else None
         if always:
             offer = ("Y", "always", lambda: self.show(self.always(row)))
-        return Reader(f"{row.name} · {row.request['id']}", panels.request_text(row.request), offer)
+        return LogReader(
+            f"{row.name} · {row.request['id']}", panels.request_text(row.request), offer
+        )
 
     def cancel(self, row: Row) -> Confirm:
         async def cancel() -> None:
@@ -177,7 +179,7 @@ class Actions:
                 page.append((f"… `swarm diff {row.name}` has the rest.", "yellow"))
             page += [(omission, "yellow") for omission in omissions]
             title = wording.joined(row.name, row.agent["branch"], worktree.size(changes))
-            self.show(Reader(title, page, ("m", "merge", lambda: self.show(self.merge(row)))))
+            self.show(LogReader(title, page, ("m", "merge", lambda: self.show(self.merge(row)))))
             return None
 
         self.run(diff())

@@ -11,15 +11,15 @@ from textual.app import App, ComposeResult
 from textual.screen import Screen
 
 from trio_swarm.frontends.top import attaching, keys, panels
-from trio_swarm.frontends.top.actions import Actions, Origin
+from trio_swarm.frontends.top.actions import Actions, Surroundings
 from trio_swarm.frontends.top.board import Board, Note
 from trio_swarm.frontends.top.canvas import Canvas
 from trio_swarm.frontends.top.dialogs import Refusal
 from trio_swarm.frontends.top.layout import Layout
 from trio_swarm.frontends.top.links import Connect
 from trio_swarm.frontends.top.picture import Host, Row
-from trio_swarm.frontends.top.reader import Reader
-from trio_swarm.frontends.top.session import Session
+from trio_swarm.frontends.top.reader import LogReader
+from trio_swarm.frontends.top.session import DashboardSession
 from trio_swarm.protocol.errors import SwarmError
 
 _FRAME_SECONDS = 0.05
@@ -33,13 +33,13 @@ class Dashboard(App[None]):
     ENABLE_COMMAND_PALETTE = False
 
     def __init__(
-        self, hosts: Mapping[Host, Connect], origin: Origin, scope: str | None = None
+        self, hosts: Mapping[Host, Connect], origin: Surroundings, scope: str | None = None
     ) -> None:
         """`hosts` has, for each machine, a function that connects to its daemon."""
         super().__init__(ansi_color=True)  # Or NO_COLOR would make it black on black.
         self.theme = "ansi-dark"
         self.board, self.canvas = Board(scope=scope), Canvas()
-        self.session, self.parts = Session(hosts, self.board), Layout(self.board)
+        self.session, self.parts = DashboardSession(hosts, self.board), Layout(self.board)
         self.actions = Actions(
             self.session, self.board, origin, self._see_through, self._say, self._show
         )
@@ -137,9 +137,9 @@ class Dashboard(App[None]):
             case "new":
                 return self.actions.new()
             case "keys":
-                return Reader("Keys", panels.all_keys())
+                return LogReader("Keys", panels.all_keys())
             case "jobs":
-                return Reader("Jobs", panels.all_jobs(board.picture))
+                return LogReader("Jobs", panels.all_jobs(board.picture))
             case "filter":
                 board.is_filtering = True
             case "scope":
@@ -160,7 +160,7 @@ class Dashboard(App[None]):
                 self.exit()
         return None
 
-    def _why_not(self, command: keys.Command, pressed_at: float) -> str | None:
+    def _why_not(self, command: keys.KeyAction, pressed_at: float) -> str | None:
         board = self.board
         if (row := board.selected) is None:
             return "No agent is selected."
@@ -175,7 +175,7 @@ class Dashboard(App[None]):
             return "That request has only just appeared. Read it, then press again."
         return None
 
-    def _act(self, command: keys.Command, row: Row) -> Screen[None] | None:
+    def _act(self, command: keys.KeyAction, row: Row) -> Screen[None] | None:
         if command.name in _APPROVALS and not self.parts.shows_whole_request:
             return self.actions.request(row, always=command.name == "always")
         if command.name == "attach":

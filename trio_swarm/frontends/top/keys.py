@@ -10,7 +10,7 @@ Check = Callable[[Row], str | None]
 
 
 @dataclass(frozen=True)
-class Command:
+class KeyAction:
     key: str
     name: str
     meaning: str
@@ -58,30 +58,32 @@ def _has_worktree(row: Row) -> str | None:
 
 # In the order of the bar at the bottom, which shows as many as apply and fit.
 COMMANDS = (
-    Command("y", "approve", "Allow the request, once", _asks("approval")),
-    Command("a", "answer", "Answer the question", _asks("question")),
-    Command(
+    KeyAction("y", "approve", "Allow the request, once", _asks("approval")),
+    KeyAction("a", "answer", "Answer the question", _asks("question")),
+    KeyAction(
         "d", "deny", "Refuse the request, with a reason or none", _asks("approval", "question")
     ),
-    Command("Y", "always", "Allow it, and do not ask this again", _asks("approval")),
-    Command("tab", "next", "Go to the next agent that needs you, or went wrong"),
-    Command("n", "new", "Start an agent"),
-    Command("s", "send", "Send a prompt", _takes_prompts),
-    Command("enter", "attach", "Chat, or enter its terminal; detach to come back", _takes_prompts),
-    Command("r", "resume", "Start the engine again", _can_resume),
-    Command("c", "cancel", "End the turn and keep the engine", _is_busy),
-    Command("v", "diff", "View all that it changed in its worktree", _has_worktree),
-    Command("m", "merge", "Merge its work into its base", _has_worktree),
-    Command("x", "stop", "Cancel all its turns and end the engine", _can_stop),
-    Command("X", "remove", "Delete the agent and its transcript", lambda row: None),
-    Command("/", "filter", "Filter by text; Esc clears it"),
-    Command("o", "unfold", "Unfold or fold tool calls, diffs and reasoning"),
-    Command("z", "zoom", "Give the transcript the whole screen, or go back"),
-    Command("f", "scope", "Show the next scope"),
-    Command("J", "jobs", "List the jobs"),
-    Command("e", "request", "Read the whole request", _has_request),
-    Command("?", "keys", "Show this page"),
-    Command("q", "quit", "Leave. The agents go on working"),
+    KeyAction("Y", "always", "Allow it, and do not ask this again", _asks("approval")),
+    KeyAction("tab", "next", "Go to the next agent that needs you, or went wrong"),
+    KeyAction("n", "new", "Start an agent"),
+    KeyAction("s", "send", "Send a prompt", _takes_prompts),
+    KeyAction(
+        "enter", "attach", "Chat, or enter its terminal; detach to come back", _takes_prompts
+    ),
+    KeyAction("r", "resume", "Start the engine again", _can_resume),
+    KeyAction("c", "cancel", "End the turn and keep the engine", _is_busy),
+    KeyAction("v", "diff", "View all that it changed in its worktree", _has_worktree),
+    KeyAction("m", "merge", "Merge its work into its base", _has_worktree),
+    KeyAction("x", "stop", "Cancel all its turns and end the engine", _can_stop),
+    KeyAction("X", "remove", "Delete the agent and its transcript", lambda row: None),
+    KeyAction("/", "filter", "Filter by text; Esc clears it"),
+    KeyAction("o", "unfold", "Unfold or fold tool calls, diffs and reasoning"),
+    KeyAction("z", "zoom", "Give the transcript the whole screen, or go back"),
+    KeyAction("f", "scope", "Show the next scope"),
+    KeyAction("J", "jobs", "List the jobs"),
+    KeyAction("e", "request", "Read the whole request", _has_request),
+    KeyAction("?", "keys", "Show this page"),
+    KeyAction("q", "quit", "Leave. The agents go on working"),
 )
 BY_KEY = {command.key: command for command in COMMANDS}
 MOVES = (
@@ -90,7 +92,7 @@ MOVES = (
 )
 
 
-def offered(row: Row | None, *, is_anyone_next: bool) -> list[Command]:
+def offered(row: Row | None, *, is_anyone_next: bool) -> list[KeyAction]:
     """For the bar, without the two that it always ends with."""
     if row is None:
         return [BY_KEY["n"]]

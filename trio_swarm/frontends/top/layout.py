@@ -9,7 +9,7 @@ from trio_swarm.frontends.top import lines, panels
 from trio_swarm.frontends.top.board import Board
 from trio_swarm.frontends.top.picture import Row
 from trio_swarm.frontends.top.table import Table
-from trio_swarm.frontends.top.transcript import Transcript
+from trio_swarm.frontends.top.transcript import TranscriptPanel
 
 SIDE_BY_SIDE_FROM = 170
 
@@ -30,7 +30,9 @@ class Layout:
             return None
         return self._table.places[self._first + y - self.list_region.y][0]
 
-    def draw(self, transcript: Transcript, width: int, height: int, now: datetime) -> list[Strip]:
+    def draw(
+        self, transcript: TranscriptPanel, width: int, height: int, now: datetime
+    ) -> list[Strip]:
         board = self._board
         top = [panels.summary(board, width), *panels.banners(board.picture, width)[: height // 4]]
         bottom = [*panels.note(board.note, width, height // 2), panels.bar(board, width)]
@@ -75,7 +77,9 @@ class Layout:
             drawn.append(lines.line((more, "dim")))
         return [table.header(), *drawn, *jobs]
 
-    def _detail(self, row: Row, transcript: Transcript, width: int, height: int) -> list[Strip]:
+    def _detail(
+        self, row: Row, transcript: TranscriptPanel, width: int, height: int
+    ) -> list[Strip]:
         request, is_whole = panels.request(row, width, (height - 1) * 2 // 3)
         self.shows_whole_request = is_whole and len(request) < height
         room = max(height - 1 - len(request), 0)

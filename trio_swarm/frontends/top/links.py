@@ -12,7 +12,7 @@ from trio_swarm.client.blocking import BlockingClient, Json
 from trio_swarm.client.route import HOST_FAILURES
 from trio_swarm.client.silence import LOOK_SECONDS
 from trio_swarm.frontends.top.picture import EVENT_TYPES, Host, Key
-from trio_swarm.frontends.top.story import Entry, Story
+from trio_swarm.frontends.top.story import Story, StoryEntry
 from trio_swarm.protocol.errors import Code, SwarmError
 
 Connect = Callable[[], BlockingClient]
@@ -37,11 +37,11 @@ class Listener(Protocol):
     def connected(self, host: Host, subscribed: Json, problems: list[Json]) -> None: ...
     def disconnected(self, host: Host, error: SwarmError) -> None: ...
     def heard(self, host: Host, event: Json) -> None: ...
-    def told(self, key: Key, entries: tuple[Entry, ...]) -> None: ...
+    def told(self, key: Key, entries: tuple[StoryEntry, ...]) -> None: ...
     def measured(self, host: Host, footprints: list[Json]) -> None: ...
 
 
-class Link(threading.Thread):
+class DaemonLink(threading.Thread):
     """Keeps one connection, and makes it again whenever it is lost."""
 
     def __init__(self, host: Host, connect: Connect, listener: Listener) -> None:
@@ -101,7 +101,7 @@ class Link(threading.Thread):
                     self.wait(timeout=delay)
 
 
-class Watcher(Link):
+class AgentWatcher(DaemonLink):
     """Every agent's and job's record, and none of their output."""
 
     def serve(self, client: BlockingClient) -> None:
@@ -117,7 +117,7 @@ class Watcher(Link):
         self.listener.disconnected(self.host, error)
 
 
-class Follower(Link):
+class Follower(DaemonLink):
     """The transcript of one agent at a time."""
 
     _wanted: tuple[Key, Story] | None = None
@@ -131,7 +131,7 @@ class Follower(Link):
 
     def failed(self, error: SwarmError) -> None:
         if (wanted := self._wanted) and error.code not in _TOLD_BY_THE_WATCHER:
-            trouble = Entry(2**63, "remark", f"✗ {error.message}", "failed")
+            trouble = StoryEntry(2**63, "remark", f"✗ {error.message}", "failed")
             self.listener.told(wanted[0], (*wanted[1].entries(), trouble))
 
     def serve(self, client: BlockingClient) -> None:
@@ -180,7 +180,7 @@ def _read_some(client: BlockingClient, agent: str, story: Story) -> bool:
     return has_read
 
 
-class Gauge(Link):
+class Gauge(DaemonLink):
     """Memory, which no event carries. It is measured on demand, and not often."""
 
     def __init__(self, host: Host, connect: Connect, listener: Listener) -> None:

@@ -7,8 +7,8 @@ from datetime import datetime
 from textual.strip import Strip
 
 from trio_swarm.client.blocking import Json
-from trio_swarm.frontends.cli import times, wording
 from trio_swarm.frontends.cli.output import one_line
+from trio_swarm.frontends.shared import times, wording
 from trio_swarm.frontends.top import keys, lines, table
 from trio_swarm.frontends.top.board import Board, Note
 from trio_swarm.frontends.top.lines import Span

@@ -6,7 +6,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from trio_swarm.client.blocking import Json
-from trio_swarm.frontends.cli import wording
+from trio_swarm.frontends.shared import wording
 
 Host = str | None
 """None is this machine."""

@@ -19,7 +19,7 @@ _PAGES = {"pagedown": 1, "space": 1, "pageup": -1, "b": -1}
 _ENDS = {"end": 1, "G": 1, "home": -1, "g": -1}
 
 
-class Reader(ModalScreen[None]):
+class LogReader(ModalScreen[None]):
     DEFAULT_CSS = "Reader { background: ansi_default; }"
 
     def __init__(

@@ -12,27 +12,27 @@ from functools import partial
 
 from trio_swarm.client.blocking import Json
 from trio_swarm.client.route import aimed_at
-from trio_swarm.frontends.cli import wording
+from trio_swarm.frontends.shared import wording
 from trio_swarm.frontends.top.board import Board, Note
-from trio_swarm.frontends.top.links import Connect, Follower, Gauge, Link, Watcher
+from trio_swarm.frontends.top.links import AgentWatcher, Connect, DaemonLink, Follower, Gauge
 from trio_swarm.frontends.top.picture import Host, Key, Row, on_host
-from trio_swarm.frontends.top.story import Entry
-from trio_swarm.frontends.top.transcript import Transcript
+from trio_swarm.frontends.top.story import StoryEntry
+from trio_swarm.frontends.top.transcript import TranscriptPanel
 from trio_swarm.protocol.errors import Code, SwarmError
 
 _BACK = "is back, and this is up to date."
 
 
-class Session:
+class DashboardSession:
     def __init__(self, hosts: Mapping[Host, Connect], board: Board) -> None:
         self.hosts = hosts
-        self.transcript = Transcript()
+        self.transcript = TranscriptPanel()
         self._board = board
-        self._links: list[Link] = []
+        self._links: list[DaemonLink] = []
         self._followers: dict[Host, Follower] = {}
         self._gauges: dict[Host, Gauge] = {}
         self._news: deque[Callable[[], object]] = deque()
-        self._told: dict[Host, tuple[Key, tuple[Entry, ...]]] = {}
+        self._told: dict[Host, tuple[Key, tuple[StoryEntry, ...]]] = {}
         self._followed: Key | None = None
         self._measured: dict[Key, Row] = {}
         self._ring: Callable[[], object] = lambda: None
@@ -46,7 +46,11 @@ class Session:
         for host, connect in self.hosts.items():
             self._followers[host] = Follower(host, connect, self)
             self._gauges[host] = Gauge(host, connect, self)
-            self._links += [Watcher(host, connect, self), self._followers[host], self._gauges[host]]
+            self._links += [
+                AgentWatcher(host, connect, self),
+                self._followers[host],
+                self._gauges[host],
+            ]
         for link in self._links:
             link.start()
 
@@ -71,7 +75,7 @@ class Session:
             for host, follower in self._followers.items():
                 follower.follow(key if key and key.host == host else None, is_markdown=is_markdown)
             is_unfolded, self._followed = self.transcript.is_unfolded, key
-            self.transcript = Transcript(is_markdown=is_markdown, is_unfolded=is_unfolded)
+            self.transcript = TranscriptPanel(is_markdown=is_markdown, is_unfolded=is_unfolded)
         if key and (told := self._told.get(key.host)) and told[0] == key:
             if self.transcript.entries is not told[1]:
                 self._measured.pop(key, None)
@@ -117,7 +121,7 @@ class Session:
     def heard(self, host: Host, event: Json) -> None:
         self._post(partial(self._board.picture.take, host, event))
 
-    def told(self, key: Key, entries: tuple[Entry, ...]) -> None:
+    def told(self, key: Key, entries: tuple[StoryEntry, ...]) -> None:
         self._told[key.host] = key, entries
         self._post()
 

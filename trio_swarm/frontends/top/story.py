@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from trio_swarm.client.blocking import Json
-from trio_swarm.frontends.cli import wording
+from trio_swarm.frontends.shared import wording
 
 MOST_ENTRIES = 1000
 MOST_OUTPUT = 8000
@@ -21,7 +21,7 @@ _STATES = {"held": "is held", "stopped": "was stopped", "failed": "failed to sta
 
 
 @dataclass(frozen=True, eq=False)
-class Entry:
+class StoryEntry:
     """It is replaced and never changed, so another thread may draw it."""
 
     number: int
@@ -39,21 +39,21 @@ class Story:
     def __init__(self, *, is_markdown: bool) -> None:
         self.seq = 0
         self._is_markdown = is_markdown
-        self._entries: dict[int, Entry] = {}
+        self._entries: dict[int, StoryEntry] = {}
         self._numbers = itertools.count()
-        self._growing: Entry | None = None
+        self._growing: StoryEntry | None = None
         self._calls: dict[str, int] = {}
         self._prompts: dict[str, str] = {}
         self._titles: dict[str, str] = {}
         self._is_whole = True
 
-    def entries(self) -> tuple[Entry, ...]:
+    def entries(self) -> tuple[StoryEntry, ...]:
         left_out = "· Earlier events are left out. `swarm logs` has them all."
         queued = (f"· {turn} is queued: {text[:200]}" for turn, text in self._prompts.items())
         return (
-            *([] if self._is_whole else [Entry(-1, "remark", left_out)]),
+            *([] if self._is_whole else [StoryEntry(-1, "remark", left_out)]),
             *self._entries.values(),
-            *(Entry(2**62 + at, "remark", text) for at, text in enumerate(queued)),
+            *(StoryEntry(2**62 + at, "remark", text) for at, text in enumerate(queued)),
         )
 
     def begin_again(self) -> None:
@@ -96,8 +96,8 @@ class Story:
                 why = f": {event['reason']['detail']}" if event["reason"] else "."
                 self._add("remark", f"· The agent {_STATES[event['state']]}{why}", event["state"])
 
-    def _add(self, kind: Kind, text: str, status: str = "", input: Any = None) -> Entry:
-        entry = Entry(next(self._numbers), kind, text, status, input)
+    def _add(self, kind: Kind, text: str, status: str = "", input: Any = None) -> StoryEntry:
+        entry = StoryEntry(next(self._numbers), kind, text, status, input)
         self._entries[entry.number], self._growing = entry, None
         if len(self._entries) > MOST_ENTRIES:
             del self._entries[next(iter(self._entries))]

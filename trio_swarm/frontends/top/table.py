@@ -7,8 +7,8 @@ from rich.cells import cell_len
 from textual.strip import Strip
 
 from trio_swarm.client.blocking import Json
-from trio_swarm.frontends.cli import wording
 from trio_swarm.frontends.cli.output import one_line
+from trio_swarm.frontends.shared import wording
 from trio_swarm.frontends.top import lines
 from trio_swarm.frontends.top.picture import Key, Rank, Row
 

@@ -6,17 +6,17 @@ import json
 
 from textual.strip import Strip
 
-from trio_swarm.frontends.cli import wording
+from trio_swarm.frontends.shared import wording
 from trio_swarm.frontends.top import lines, markdown, patches
-from trio_swarm.frontends.top.story import MOST_OUTPUT, Entry
+from trio_swarm.frontends.top.story import MOST_OUTPUT, StoryEntry
 
 _FOLDED_PATCH, _UNFOLDED_PATCH, _FOLDED_FAILURE = 6, 1000, 2
 _MARGIN = ("  │ ", "dim")
 
 
-class Transcript:
+class TranscriptPanel:
     def __init__(self, *, is_markdown: bool = True, is_unfolded: bool = False) -> None:
-        self.entries: tuple[Entry, ...] | None = None
+        self.entries: tuple[StoryEntry, ...] | None = None
         self.is_markdown, self.is_unfolded = is_markdown, is_unfolded
         self.bottom: tuple[int, int] | None = None
         """The last entry in view, and how many of its lines are. None follows the end."""
@@ -70,7 +70,7 @@ class Transcript:
 
 
 @functools.lru_cache(128)
-def _draw(entry: Entry, width: int, is_markdown: bool, is_unfolded: bool) -> list[Strip]:
+def _draw(entry: StoryEntry, width: int, is_markdown: bool, is_unfolded: bool) -> list[Strip]:
     match entry.kind:
         case "prompt":
             return lines.wrapped(entry.text, width, "bold", ("> ", "bold"))
@@ -87,7 +87,7 @@ def _draw(entry: Entry, width: int, is_markdown: bool, is_unfolded: bool) -> lis
     return lines.wrapped(entry.text, width, lines.STYLES.get(entry.status, "dim"))
 
 
-def _tool(entry: Entry, width: int, is_unfolded: bool) -> list[Strip]:
+def _tool(entry: StoryEntry, width: int, is_unfolded: bool) -> list[Strip]:
     patch = patches.of_call(entry.input) or patches.of_output(entry.output)
     output = entry.output.removesuffix("\n").split("\n") if entry.output else []
     output = [] if patches.of_output(entry.output) else output

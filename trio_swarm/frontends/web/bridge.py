@@ -10,7 +10,7 @@ from typing import NamedTuple
 import trio
 from trio_websocket import ConnectionClosed, WebSocketConnection
 
-from trio_swarm.client import SwarmError, reach
+from trio_swarm.client import SwarmError, autostart
 from trio_swarm.client.route import Route
 from trio_swarm.client.silence import LOOK_SECONDS, Silence
 from trio_swarm.protocol.framing import LineSplitter
@@ -30,7 +30,7 @@ class Farewell(NamedTuple):
 
 
 _TRY_LATER = 1013
-_DAEMON_LOST = Farewell(1012, reach.lost().message)
+_DAEMON_LOST = Farewell(1012, autostart.lost().message)
 _TOKEN_REPLACED = Farewell(1008, "The token was replaced.")
 _SILENT = Farewell(1011, "A ping was not answered.")
 

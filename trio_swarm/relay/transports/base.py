@@ -12,7 +12,7 @@ from datetime import UTC
 
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.relay.activity import Message
-from trio_swarm.relay.route import Route
+from trio_swarm.relay.route import Endpoint
 from trio_swarm.system import clock
 from trio_swarm.system.places import Places
 
@@ -40,7 +40,7 @@ class DeliveryError(SwarmError):
 
 
 class Transport(abc.ABC):
-    def __init__(self, route: Route, places: Places) -> None:
+    def __init__(self, route: Endpoint, places: Places) -> None:
         self.route = route
         self.places = places
 

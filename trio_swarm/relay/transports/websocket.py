@@ -16,7 +16,7 @@ from trio_websocket import ConnectionRejected, WebSocketConnection, wrap_client_
 
 from trio_swarm.protocol import codec
 from trio_swarm.protocol.errors import Code, SwarmError
-from trio_swarm.relay.route import Route
+from trio_swarm.relay.route import Endpoint
 from trio_swarm.relay.transports import base
 from trio_swarm.system import clock
 from trio_swarm.system.places import Places
@@ -39,7 +39,7 @@ class _Job:
 
 
 class WebSocket(base.Transport):
-    def __init__(self, route: Route, places: Places) -> None:
+    def __init__(self, route: Endpoint, places: Places) -> None:
         super().__init__(route, places)
         self._job: _Job | None = None
         self._news = trio.Event()

@@ -3,11 +3,11 @@ from typing import cast
 import trio
 from msgspec import UNSET
 
-from trio_swarm.agents import commands, family, membership
+from trio_swarm.agents import authority, commands, spawning
 from trio_swarm.agents.agent import Agent
-from trio_swarm.agents.lifecycle import Stage
-from trio_swarm.agents.session import CANCEL_SECONDS
-from trio_swarm.agents.stored import OWN_LIMITS
+from trio_swarm.agents.core.lifecycle import Stage
+from trio_swarm.agents.core.stored import OWN_LIMITS
+from trio_swarm.agents.running.headless.session import CANCEL_SECONDS
 from trio_swarm.protocol import methods, records
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.server.call import Call, handler
@@ -24,7 +24,7 @@ async def spawn(call: Call, asked: methods.Spawn) -> records.Agent:
         return await worktree.spawn(call, asked)
     if asked.base is not None:
         raise SwarmError(Code.INVALID_PARAMS, "`base` is only for an agent with a `worktree`.")
-    return (await membership.spawn(call.roster, asked, call.caller())).describe()
+    return (await spawning.spawn(call.roster, asked, call.caller())).describe()
 
 
 @handler
@@ -41,24 +41,24 @@ async def get(call: Call, asked: methods.GetAgent) -> records.Agent:
 @handler
 async def update(call: Call, asked: methods.Update) -> records.Agent:
     agent = await call.agent(asked.agent)
-    family.check_grant(call.caller(), asked.permissions)
+    authority.check_grant(call.caller(), asked.permissions)
     if any(getattr(asked, name) is not UNSET for name in OWN_LIMITS):
-        family.check_grant(call.caller(), "all", "change limits")
-    await membership.update(call.roster, agent, asked)
-    await call.services.warden.review(agent)
+        authority.check_grant(call.caller(), "all", "change limits")
+    await spawning.update(call.roster, agent, asked)
+    await call.services.enforcer.review(agent)
     return agent.describe()
 
 
 @handler
 async def send(call: Call, asked: methods.Send) -> records.Turn:
     agent = await _held(call, asked.agent, asked.attachment)
-    family.check_direction(call.caller(), agent)
-    source = family.source(call.caller())
+    authority.check_direction(call.caller(), agent)
+    source = authority.source(call.caller())
     number = await commands.send(
         agent, asked.prompt, asked.key, source=source, to_shell=asked.shell
     )
     turn = agent.turn(number)
-    await call.services.warden.review(agent)  # So that the sender finds it held, if it is.
+    await call.services.enforcer.review(agent)  # So that the sender finds it held, if it is.
     return turn
 
 
@@ -66,7 +66,7 @@ async def send(call: Call, asked: methods.Send) -> records.Turn:
 async def answer(call: Call, asked: methods.Answer) -> records.Agent:
     agent = await _held(call, asked.agent, asked.attachment)
     if asked.allow:
-        family.check_grant(call.caller(), "all", "approve a request")
+        authority.check_grant(call.caller(), "all", "approve a request")
     await commands.answer(agent, asked)
     return agent.describe()
 
@@ -81,7 +81,7 @@ async def cancel(call: Call, asked: methods.Cancel) -> records.Agent:
             await agent.wait_until(lambda: not agent.ledger.is_unfinished(number))
         if agent.ledger.is_unfinished(number):
             raise _not_yet(agent, "cancelled")
-    await call.services.warden.review(agent)
+    await call.services.enforcer.review(agent)
     return agent.describe()
 
 
@@ -119,7 +119,7 @@ async def resume(call: Call, asked: methods.Resume) -> records.Agent:
     if not was_rationed or asked != methods.Resume(asked.agent):
         await commands.resume(agent, asked, call.roster.context)
     if was_rationed:
-        await call.services.warden.try_now(agent)
+        await call.services.enforcer.try_now(agent)
     return agent.describe()
 
 
@@ -133,7 +133,7 @@ async def remove(call: Call, asked: methods.Remove) -> methods.RemovedAgent:
             raise
         call.step_aside()
         await trio.to_thread.run_sync(call.roster.former_names.add, asked.agent)
-        id_ = await membership.remove_damaged(call.roster, asked.agent, removal.release)
+        id_ = await spawning.remove_damaged(call.roster, asked.agent, removal.release)
         return methods.RemovedAgent(id_, removal.saved, removal.kept)
     if agent.ledger.launch is not None or agent.spec.worktree:
         call.step_aside()
@@ -146,14 +146,14 @@ async def remove(call: Call, asked: methods.Remove) -> methods.RemovedAgent:
 async def attach(call: Call, asked: methods.Attach) -> methods.Attachment:
     agent = await call.agent(asked.agent)
     _step_aside_if_retiring(call, agent)
-    return methods.Attachment(await call.presence.attach(agent))
+    return methods.Attachment(await call.attachments.attach(agent))
 
 
 @handler
 async def detach(call: Call, asked: methods.Detach) -> methods.Attachment:
     agent = await call.agent(asked.agent)
-    call.after_reply.append(await call.presence.hold(agent, asked.attachment))
-    call.presence.detach(agent, asked.attachment)
+    call.after_reply.append(await call.attachments.hold(agent, asked.attachment))
+    call.attachments.detach(agent, asked.attachment)
     return methods.Attachment(asked.attachment)
 
 
@@ -161,7 +161,7 @@ async def _held(call: Call, word: str, attachment: str | None) -> Agent:
     agent = await call.agent(word)
     if attachment is not None:
         _step_aside_if_retiring(call, agent)
-        call.after_reply.append(await call.presence.hold(agent, attachment))
+        call.after_reply.append(await call.attachments.hold(agent, attachment))
     return agent
 
 

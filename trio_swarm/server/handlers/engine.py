@@ -1,11 +1,12 @@
-from trio_swarm.agents import launching, trial
+from trio_swarm.agents import engine_check
+from trio_swarm.agents.running import launch_plan
 from trio_swarm.protocol import methods
 from trio_swarm.server.call import Call, handler
 
 
 @handler
 async def check(call: Call, asked: methods.CheckEngines) -> methods.EngineChecks:
-    env = launching.capture(asked.env)
+    env = launch_plan.capture(asked.env)
     call.step_aside()
     async with call.services.checking_engines:
-        return methods.EngineChecks(await trial.check_engines(call.roster.context, env))
+        return methods.EngineChecks(await engine_check.check_engines(call.roster.context, env))

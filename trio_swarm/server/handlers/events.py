@@ -40,7 +40,7 @@ async def subscribe(call: Call, asked: methods.Subscribe) -> methods.Subscribed:
     name, begin = call.subscriptions.add(agent, after, asked.types)
     call.after_reply.append(begin)
     if agent is not None:
-        waiting = call.services.warden.waiting(call.caller(), agent)
+        waiting = call.services.enforcer.waiting(call.caller(), agent)
         call.subscriptions.open[name].at_end.enter_context(waiting)
         return methods.Subscribed(name, [agent.describe()])
     described = [agent.describe() for agent in call.roster.agents.values()]

@@ -1,6 +1,6 @@
 import trio
 
-from trio_swarm.agents import family
+from trio_swarm.agents import authority
 from trio_swarm.jobs import editing, libraries
 from trio_swarm.jobs.schedule import Schedule
 from trio_swarm.protocol import methods, records
@@ -15,7 +15,7 @@ async def add(call: Call, asked: methods.AddJob) -> records.Job:
 
 @handler
 async def list_jobs(call: Call, asked: methods.ListJobs) -> methods.JobList:
-    call.services.jobs.book.refresh()
+    call.services.jobs.registry.refresh()
     return methods.JobList(call.services.jobs.describe())
 
 
@@ -32,7 +32,7 @@ async def remove(call: Call, asked: methods.RemoveJob) -> methods.RemovedJob:
 
 @handler
 async def run(call: Call, asked: methods.RunJob) -> records.Run:
-    entry = call.services.jobs.book.find(asked.job)
+    entry = call.services.jobs.registry.find(asked.job)
     if (agent := call.roster.agents.get(entry.record.agent)) and not agent.is_surveyed:
         call.step_aside()  # It waits for the survey, which a silent keeper can hold up.
     return await call.services.jobs.fire_now(entry)
@@ -40,7 +40,7 @@ async def run(call: Call, asked: methods.RunJob) -> records.Run:
 
 @handler
 async def history(call: Call, asked: methods.JobHistory) -> methods.RunPage:
-    entry = call.services.jobs.book.find(asked.job)
+    entry = call.services.jobs.registry.find(asked.job)
     await call.services.jobs.catch_up(entry)
     runs = entry.record.history
     return methods.RunPage(runs[-asked.limit :], more=len(runs) > asked.limit)
@@ -57,4 +57,4 @@ async def next_times(call: Call, asked: methods.NextTimes) -> methods.Times:
 
 
 def _check_caller(call: Call) -> None:
-    family.check_grant(call.caller(), "all", "add or change a job")
+    authority.check_grant(call.caller(), "all", "add or change a job")

@@ -1,4 +1,4 @@
-from trio_swarm.agents import family
+from trio_swarm.agents import authority
 from trio_swarm.protocol import methods
 from trio_swarm.protocol.records import Relay
 from trio_swarm.relay import editing
@@ -39,4 +39,4 @@ async def test(call: Call, asked: methods.TryRelay) -> Relay:
 
 def _check_caller(call: Call) -> None:
     """A destination can run a program or be sent a file's contents, and a pause hides a request."""
-    family.check_grant(call.caller(), "all", "change the relay's destinations")
+    authority.check_grant(call.caller(), "all", "change the relay's destinations")

@@ -8,13 +8,14 @@ from datetime import datetime, timedelta
 import trio
 from msgspec.structs import replace
 
-from trio_swarm.agents import membership, search
+from trio_swarm.agents import spawning
 from trio_swarm.agents.agent import Agent
-from trio_swarm.agents.ledger import turn_number
+from trio_swarm.agents.core.ledger import turn_number
+from trio_swarm.agents.storage import search
+from trio_swarm.limits import removed_turns
 from trio_swarm.protocol import events, limits, methods
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.protocol.records import Problem, Turn, Usage
-from trio_swarm.rationing import removed
 from trio_swarm.server.call import Call, handler
 from trio_swarm.server.handlers import worktree
 from trio_swarm.system import clock
@@ -30,7 +31,7 @@ async def digest(call: Call, asked: methods.ReadDigest) -> methods.Digest:
     call.step_aside()
     agents = await call.agents(asked.scope)
     briefs: list[methods.Brief] = []
-    figures: list[removed.Figures] = []
+    figures: list[removed_turns.Figures] = []
     problems = call.services.problems()
     for agent in (agent for agent in agents if agent.ledger.active_at >= since):
         try:
@@ -42,23 +43,25 @@ async def digest(call: Call, asked: methods.ReadDigest) -> methods.Digest:
     # If some must be left out, it is those that went well.
     kept = sorted(briefs, key=lambda brief: (brief.status != "done", brief.ended_at))
     ids = {agent.id for agent in agents}
-    living = {removed.file_name(agent.spec) for agent in (*agents, *call.roster.agents.values())}
+    living = {
+        removed_turns.file_name(agent.spec) for agent in (*agents, *call.roster.agents.values())
+    }
     try:
         folder = call.roster.context.places.removed
-        gone = await trio.to_thread.run_sync(removed.read, folder, since, living)
+        gone = await trio.to_thread.run_sync(removed_turns.read, folder, since, living)
     except OSError as error:
         gone = []
         problems.append(Problem(Code.SYSTEM_ERROR, f"Removed agents are not counted: {error}"))
     runs = [
         run
-        for entry in jobs.book.entries.values()
+        for entry in jobs.registry.entries.values()
         for run in entry.record.runs
         if run.ended_at and run.ended_at >= since and (asked.scope is None or run.agent in ids)
         if run.turn is None or run.agent not in call.roster.agents
     ]
     runs.sort(key=lambda run: run.due_at)
     # A job's run is counted as a run, also once its agent is gone.
-    in_runs = {(removed.mask(run.agent), run.turn) for run in runs[-limits.PAGE_COUNT :]}
+    in_runs = {(removed_turns.mask(run.agent), run.turn) for run in runs[-limits.PAGE_COUNT :]}
     of_removed = [
         (turn, (agent.agent, turn.turn) in in_runs)
         for agent in gone
@@ -106,21 +109,21 @@ async def find(call: Call, asked: methods.Search) -> methods.Matches:
 
 
 async def remove_keeping_figures(
-    call: Call, agent: Agent, *, force: bool, release: membership.Release
+    call: Call, agent: Agent, *, force: bool, release: spawning.Release
 ) -> None:
     """Remove an agent, and store what later digests count of it before its log goes."""
-    turns: list[removed.Figures] = []
+    turns: list[removed_turns.Figures] = []
     is_stored = False
 
     async def store() -> None:
         folder = call.roster.context.places.removed
-        await trio.to_thread.run_sync(removed.keep, folder, agent.spec, turns, clock.now())
+        await trio.to_thread.run_sync(removed_turns.keep, folder, agent.spec, turns, clock.now())
 
     async def release_and_count(id_: str) -> None:
         nonlocal is_stored
         await release(id_)
         try:
-            async for turn in _ended_turns(agent, clock.now() - removed.KEPT_FOR):
+            async for turn in _ended_turns(agent, clock.now() - removed_turns.KEPT_FOR):
                 turns.append(_figures(agent, turn))
         except (SwarmError, OSError) as error:
             logger.warning("%s: not all its turns stay counted: %s", id_, error)
@@ -129,7 +132,7 @@ async def remove_keeping_figures(
             is_stored = True
 
     with trio.CancelScope(shield=True):
-        await membership.remove(call.roster, agent, force=force, release=release_and_count)
+        await spawning.remove(call.roster, agent, force=force, release=release_and_count)
         if not is_stored:  # The disk may have been full until now.
             try:
                 await store()
@@ -150,11 +153,11 @@ async def _ended_turns(agent: Agent, since: datetime) -> AsyncIterator[Turn]:
             yield turn
 
 
-def _figures(agent: Agent, turn: Turn) -> removed.Figures:
+def _figures(agent: Agent, turn: Turn) -> removed_turns.Figures:
     assert turn.ended_at
     assert turn.status not in ("queued", "working", "blocked")
     is_continued, lacks_cost = turn.continued_by is not None, _lacks_cost(agent, turn)
-    return removed.Figures(
+    return removed_turns.Figures(
         turn.id, turn.ended_at, turn.status, turn.usage, is_continued, lacks_cost
     )
 

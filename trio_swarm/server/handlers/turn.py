@@ -2,10 +2,10 @@ import math
 
 import trio
 
-from trio_swarm.agents import threads
 from trio_swarm.agents.agent import Agent
-from trio_swarm.agents.ledger import turn_id, turn_number
-from trio_swarm.agents.work import Work, work_of
+from trio_swarm.agents.core.ledger import turn_id, turn_number
+from trio_swarm.agents.prompt_outcome import Work, work_of
+from trio_swarm.agents.storage import threads
 from trio_swarm.protocol import limits, methods, records
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.server.call import Call, handler
@@ -49,7 +49,7 @@ async def wait(call: Call, asked: methods.WaitTurn) -> records.Turn:
         return not asked.background or work_of(agent, number).outcome is not None
 
     patience = math.inf if asked.timeout is None else asked.timeout
-    with trio.move_on_after(patience), call.services.warden.waiting(call.caller(), agent):
+    with trio.move_on_after(patience), call.services.enforcer.waiting(call.caller(), agent):
         await agent.wait_until(is_over)
     await call.wait_for_room()  # Many waits can end at once, each with a long result.
     work = work_of(agent, number) if asked.background else Work([agent.turn(number)], [])

@@ -3,14 +3,15 @@ import functools
 import trio
 from msgspec.structs import replace
 
-from trio_swarm.agents import family, launching, membership
+from trio_swarm.agents import authority, spawning
 from trio_swarm.agents.agent import Agent
+from trio_swarm.agents.running import launch_plan
 from trio_swarm.protocol import methods, records
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.server.call import Call, handler
 from trio_swarm.system import files, git
 from trio_swarm.worktrees import diffing, merging, origin, preparing
-from trio_swarm.worktrees.site import Site
+from trio_swarm.worktrees.worktree import AgentWorktree
 
 # A script may go to the agent's folder next. Only a large repository takes longer.
 _CHECKOUT_SECONDS = 10
@@ -20,9 +21,9 @@ QUICK_SECONDS = 5
 
 async def spawn(call: Call, asked: methods.Spawn) -> records.Agent:
     """`agent.spawn` with `worktree`. The agent is stored first, so no worktree is without one."""
-    env = git.undirected(launching.capture(asked.env))
+    env = git.undirected(launch_plan.capture(asked.env))
     place = functools.partial((await origin.find(asked.cwd, asked.base, env)).place, call.roster)
-    agent = await membership.spawn(call.roster, replace(asked, env=env), call.caller(), place)
+    agent = await spawning.spawn(call.roster, replace(asked, env=env), call.caller(), place)
     accepted = agent.describe()
     call.step_aside()
     with trio.move_on_after(_CHECKOUT_SECONDS):
@@ -49,7 +50,7 @@ async def unmerged(agents: list[Agent], problems: list[records.Problem]) -> list
 async def _estimate(agent: Agent, seconds: int) -> methods.Changes:
     try:
         with trio.move_on_after(seconds):
-            return await diffing.estimate(Site.of(agent))
+            return await diffing.estimate(AgentWorktree.of(agent))
     except OSError as error:
         raise files.explain(error, agent.spec.cwd) from None
     slow = f"git took over {seconds} s. `swarm diff --stat {agent.spec.name}` waits for it."
@@ -62,14 +63,14 @@ async def diff(call: Call, asked: methods.Diff) -> methods.Changes:
     call.step_aside()
     if asked.quick:
         return await _estimate(agent, QUICK_SECONDS)
-    return await diffing.diff(Site.of(agent), stat=asked.stat, after=asked.after)
+    return await diffing.diff(AgentWorktree.of(agent), stat=asked.stat, after=asked.after)
 
 
 @handler
 async def merge(call: Call, asked: methods.Merge) -> methods.Merged:
     agent = await call.agent(asked.agent, whole=True)
     if asked.check is not None:
-        family.check_grant(call.caller(), "all", "run a check, which never asks")
-    env = None if asked.env is None else launching.capture(asked.env)
+        authority.check_grant(call.caller(), "all", "run a check, which never asks")
+    env = None if asked.env is None else launch_plan.capture(asked.env)
     call.step_aside()
     return await merging.merge(call.roster, agent, asked, env)

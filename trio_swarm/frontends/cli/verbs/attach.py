@@ -5,8 +5,8 @@ import os
 from trio_swarm.client.blocking import BlockingClient, Json
 from trio_swarm.client.route import HOST_FAILURES
 from trio_swarm.frontends.cli import output, pane
+from trio_swarm.frontends.cli.follower import Follower
 from trio_swarm.frontends.cli.parsing import Args, Verbs
-from trio_swarm.frontends.cli.watcher import Watcher
 from trio_swarm.protocol.errors import Code, SwarmError
 
 _HISTORY_EVENTS = 5000
@@ -29,55 +29,55 @@ class Chat:
         """Our turns that have not ended."""
         self._ended: list[Json] = []
         self._outcomes: list[str] | None = None
-        self.watcher = Watcher(client, agent, self._seq)
+        self.follower = Follower(client, agent, self._seq)
         if self._seq:
             output.hint(f"Earlier events are left out. `swarm logs {agent['name']}` has them all.")
 
     def run(self) -> None:
-        watcher, keyboard = self.watcher, self.watcher.keyboard
+        follower, keyboard = self.follower, self.follower.keyboard
         is_person = keyboard.is_person()
         while self._seq < self._history_ends:
-            self._take(watcher.feed.next())
+            self._take(follower.feed.next())
         self._stay_attached()
         if is_person:
-            watcher.screen.remark(_HELP, output.DIM)
+            follower.screen.remark(_HELP, output.DIM)
         # From a pipe, the end of input leaves the replies still to be shown.
         while not keyboard.has_ended or (self._sent and not is_person):
-            if self._take(watcher.feed.next(0)) or self._stay_attached() or watcher.ask():
+            if self._take(follower.feed.next(0)) or self._stay_attached() or follower.ask():
                 continue
-            watcher.screen.flush()
+            follower.screen.flush()
             if keyboard.has_ended:
-                self._take(watcher.feed.next())
+                self._take(follower.feed.next())
             elif line := self._read(is_person):
                 self._obey(line + "\n" + keyboard.rest_of_paste() if is_person else line, is_person)
         if not is_person:
-            self._outcomes = [watcher.follow_work(ended)["status"] for ended in self._ended]
+            self._outcomes = [follower.follow_work(ended)["status"] for ended in self._ended]
 
     def exit_status(self) -> int:
         """A script is told how its prompts ended. A person has seen that."""
-        if self.watcher.keyboard.is_person():
+        if self.follower.keyboard.is_person():
             return output.DONE
         return output.exit_status(self._outcomes) if self._outcomes is not None else output.DETACHED
 
     def _read(self, is_person: bool) -> str | None:
-        watcher = self.watcher
-        is_busy = bool(self._sent) or watcher.agent["phase"] in ("queued", "working")
+        follower = self.follower
+        is_busy = bool(self._sent) or follower.agent["phase"] in ("queued", "working")
         if is_person and not is_busy:
-            watcher.screen.prompt("> ")
-        line = watcher.keyboard.read_line(self._client)
+            follower.screen.prompt("> ")
+        line = follower.keyboard.read_line(self._client)
         if line is not None and is_person:
-            watcher.screen.line_was_entered()
+            follower.screen.line_was_entered()
         return line
 
     def _obey(self, text: str, is_on_screen: bool) -> None:
-        agent = self.watcher.agent["id"]
+        agent = self.follower.agent["id"]
         try:
             if text.strip() == "/cancel":
                 if self._client.call("agent.cancel", agent=agent)["last_seq"] == self._seq:
-                    self.watcher.screen.remark("There is nothing to cancel.", output.DIM)
+                    self.follower.screen.remark("There is nothing to cancel.", output.DIM)
                 return
             if text.strip() in ("/exit", "/quit"):
-                self.watcher.keyboard.has_ended = True
+                self.follower.keyboard.has_ended = True
                 return
             turn = self._client.call_until_answered(
                 "agent.send", agent=agent, prompt=text.strip(), key=os.urandom(16).hex()
@@ -85,16 +85,16 @@ class Chat:
         except SwarmError as error:
             if error.code in (Code.DAEMON_NOT_RUNNING, *HOST_FAILURES) or not is_on_screen:
                 raise
-            self.watcher.screen.remark(error.message, output.RED)
+            self.follower.screen.remark(error.message, output.RED)
             return
         self._sent.add(turn["id"])
         if is_on_screen:
-            self.watcher.transcript.typed_here.add(turn["id"])
+            self.follower.transcript.typed_here.add(turn["id"])
 
     def _take(self, event: Json | None) -> bool:
         if event is not None:
             self._seq = event["seq"]
-            self.watcher.take(event, show=True)
+            self.follower.take(event, show=True)
             if event["type"] == "turn.ended" and event["turn"] in self._sent:
                 self._sent.remove(event["turn"])
                 self._ended.append(event)
@@ -104,7 +104,7 @@ class Chat:
         """An attachment ends with its connection. Returns whether it had to make a new one."""
         if self._connection == self._client.connections:
             return False
-        self._client.call_until_answered("agent.attach", agent=self.watcher.agent["id"])
+        self._client.call_until_answered("agent.attach", agent=self.follower.agent["id"])
         self._connection = self._client.connections
         return True
 
@@ -119,12 +119,12 @@ def attach(args: Args) -> int:
         chat = Chat(client, agent)
         try:
             chat.run()
-            chat.watcher.refresh()
+            chat.follower.refresh()
         except KeyboardInterrupt:
             pass
         finally:
-            chat.watcher.screen.end_line()
-    agent = chat.watcher.agent
+            chat.follower.screen.end_line()
+    agent = chat.follower.agent
     is_busy = agent["phase"] in ("queued", "working", "blocked")
     output.hint(f"Detached from {agent['name']}{', which goes on working' if is_busy else ''}.")
     return chat.exit_status()

@@ -1,4 +1,4 @@
-"""`bridge`: the far end of a link. `client/link.py` describes the lines that open one."""
+"""`bridge`: the far end of a link. `client/ssh/remote_bridge.py` describes its first lines."""
 
 import argparse
 import json
@@ -10,7 +10,7 @@ import time
 from trio_swarm import __version__
 from trio_swarm.client.blocking import BlockingClient, Json
 from trio_swarm.client.route import Login, Route
-from trio_swarm.frontends.cli import placement
+from trio_swarm.frontends.cli import host_choice
 from trio_swarm.frontends.cli.parsing import Args, Verbs
 from trio_swarm.frontends.cli.verbs import service
 from trio_swarm.protocol.errors import SwarmError
@@ -26,11 +26,11 @@ def bridge(args: Args) -> None:
     from trio_swarm.frontends.cli import pump
 
     if not args.greet:
-        placement.upgrade_daemon()
+        host_choice.upgrade_daemon()
         route = Route(Places.find())
         with route.connect(True) as daemon:
             return pump.join(daemon, route, socket.SHUT_WR)
-    from trio_swarm.client.link import GREETING
+    from trio_swarm.client.ssh.remote_bridge import GREETING
 
     pump.write_out(b"\n" + GREETING + _line({"version": __version__, "time": time.time()}))
     # The client sends no more until it has our reply, so the buffer takes nothing else.
@@ -42,7 +42,7 @@ def bridge(args: Args) -> None:
         pump.write_out(_line({}))
         os.execv(sys.executable, [sys.executable, "-Pu", "-m", "trio_swarm", *request["run"]])
     try:
-        placement.upgrade_daemon()
+        host_choice.upgrade_daemon()
         client = BlockingClient(start=request["start"])
         info = client.call_until_answered("daemon.info")
     except SwarmError as error:

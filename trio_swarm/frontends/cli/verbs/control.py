@@ -5,10 +5,11 @@ from collections.abc import Callable
 
 from trio_swarm.client.blocking import BlockingClient, Feed, Json
 from trio_swarm.client.route import aimed_at
-from trio_swarm.frontends.cli import output, placement, wording
+from trio_swarm.frontends.cli import host_choice, output
 from trio_swarm.frontends.cli.parsing import PERMISSIONS, Args, Verbs, add_limits, limits_given
 from trio_swarm.frontends.cli.screen import Screen
 from trio_swarm.frontends.cli.verbs import worktree
+from trio_swarm.frontends.shared import wording
 from trio_swarm.protocol.errors import Code, SwarmError
 
 _BUSY = ("queued", "working", "blocked")
@@ -77,7 +78,7 @@ def cancel(args: Args) -> None:
         output.say(f"Too late: {ended['turn']} of {name} had ended as {ended['status']}.")
     elif before["phase"] in _BUSY:
         output.say(
-            placement.aimed(f"Asked {name} to end its work. `swarm stop {name}` makes sure.")
+            host_choice.aimed(f"Asked {name} to end its work. `swarm stop {name}` makes sure.")
         )
     else:
         output.say(f"{name} has nothing to cancel.")
@@ -139,7 +140,7 @@ def _for_each(
 ) -> int:
     results: list[Json] = []
     status = output.DONE
-    for host, its_words in placement.by_host(words).items():
+    for host, its_words in host_choice.by_host(words).items():
         try:
             status |= _for_each_on(host, args, its_words, act, results)
         except SwarmError as error:  # A host that is out of reach holds up no other.
@@ -163,7 +164,7 @@ def _for_each_on(
         for word in words:
             try:
                 agent = client.call_until_answered("agent.get", agent=word)
-                name = placement.full_name(client.route.host, agent["name"])
+                name = host_choice.full_name(client.route.host, agent["name"])
                 agents[agent["id"]] = agent | {"name": name, "word": word}
             except SwarmError as error:
                 if error.code == Code.DAMAGED_RECORD and getattr(args, "force", False):

@@ -4,11 +4,12 @@ import json
 import os
 import sys
 
-from trio_swarm.client import handover, reach
+from trio_swarm.client import autostart, handover
 from trio_swarm.client.blocking import BlockingClient, Json
-from trio_swarm.frontends.cli import output, placement, wording
+from trio_swarm.frontends.cli import host_choice, output
 from trio_swarm.frontends.cli.parsing import Args, Verbs, read_prompt
 from trio_swarm.frontends.cli.verbs import service
+from trio_swarm.frontends.shared import wording
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.system import files
 from trio_swarm.system.places import Places
@@ -34,12 +35,12 @@ def add_verbs(verbs: Verbs) -> None:
 
 
 def run(args: Args) -> None:
-    command, env = reach.daemon_command(Places.find(), *["--no-restore"] * args.no_restore)
+    command, env = autostart.daemon_command(Places.find(), *["--no-restore"] * args.no_restore)
     os.execve(command[0], command, env)
 
 
 def start(args: Args) -> None:
-    placement.upgrade_daemon()
+    host_choice.upgrade_daemon()
     service.start_if_installed(replace=False)
     _reach_and_report(args)
 
@@ -102,7 +103,7 @@ def _replace_by_force(places: Places, pid: int | None) -> None:
         raise SwarmError(error.code, f"Not restarted. {error}") from None
     with handover.clients_held_back(places):
         if _kill(places, pid) and not service.start_by_manager(places):
-            reach.start_in_turn(places).close()
+            autostart.start_in_turn(places).close()
 
 
 def _kill(places: Places, pid: int | None) -> bool:
@@ -124,7 +125,7 @@ def _stop(*, agents: bool = False, restart: bool = False) -> list[Json] | None:
         if not (agents and os.path.isdir(Places.find().agents)):
             return None
         # Engines may have outlived it, and only a daemon can end them. This one launches none.
-        reach.connect(Places.find(), True, "--no-restore").close()
+        autostart.connect(Places.find(), True, "--no-restore").close()
         client = BlockingClient(start=False)
     with client:
         pid = client.call("daemon.info")["pid"]
@@ -134,7 +135,7 @@ def _stop(*, agents: bool = False, restart: bool = False) -> list[Json] | None:
         except SwarmError as error:
             if error.code != Code.CONNECTION_LOST:
                 raise
-    reach.wait_for_exit(client.places, pid)
+    autostart.wait_for_exit(client.places, pid)
     return before
 
 

@@ -4,9 +4,10 @@ import sys
 from collections import Counter
 
 from trio_swarm.client.blocking import BlockingClient, Json
-from trio_swarm.frontends.cli import everywhere, output, placement, table, times, wording
+from trio_swarm.frontends.cli import all_hosts, host_choice, output, table
 from trio_swarm.frontends.cli.parsing import Args, Verbs
 from trio_swarm.frontends.cli.verbs import worktree
+from trio_swarm.frontends.shared import times, wording
 
 Item = tuple[str, str, str]
 """Who, the facts, and a line or more about it."""
@@ -34,7 +35,7 @@ def add_verbs(verbs: Verbs) -> None:
         help="12h, 22:00, yesterday or a date; default: 24h",
     )
     parser.add_argument("--scope", help="only that scope's agents and those with none")
-    everywhere.add_flag(parser)
+    all_hosts.add_flag(parser)
 
 
 def digest(args: Args) -> None:
@@ -47,22 +48,22 @@ def digest(args: Args) -> None:
         with BlockingClient() as client:
             found = question(client)
         return output.print_json(found) if args.json else print_digest(found)
-    for answers in everywhere.ask(args, question):
+    for answers in all_hosts.ask(args, question):
         if args.json:
             hosts = [answer.to_json() | {"digest": answer.result or None} for answer in answers]
             output.print_json({"hosts": hosts})
         elif answered := [answer for answer in answers if not answer.error]:
             print_digest(_as_one(answered), f" on {', '.join(one.host for one in answered)}")
-        everywhere.show_failures(args, answers)
+        all_hosts.show_failures(args, answers)
     return None
 
 
-def _as_one(answers: list[everywhere.Answer]) -> Json:
+def _as_one(answers: list[all_hosts.HostReply]) -> Json:
     """The hosts' digests as one, in which every name has its host."""
     digests = [answer.result for answer in answers]
     whole: Json = {
         kind: [
-            item | {key: placement.full_name(host, item[key]) for key in _NAMES if item.get(key)}
+            item | {key: host_choice.full_name(host, item[key]) for key in _NAMES if item.get(key)}
             for host, found, _ in answers
             for item in found.get(kind, ())
         ]
@@ -80,7 +81,7 @@ def _as_one(answers: list[everywhere.Answer]) -> Json:
         "unpriced": sum(found["unpriced"] for found in digests),
         "removed": sum(found.get("removed", 0) for found in digests),
         "counts": sum((Counter(found["counts"]) for found in digests), Counter[str]()),
-        "problems": [problem for answer in answers for problem in everywhere.problems_of(answer)],
+        "problems": [problem for answer in answers for problem in all_hosts.problems_of(answer)],
     }
 
 
@@ -119,7 +120,7 @@ def _sections(found: Json) -> dict[str, list[Item]]:
     for agent in found["agents"]:
         _add_agent(sections, agent)
     for work in found.get("unmerged", ()):
-        facts = wording.joined(worktree.size(work), placement.aimed(f"swarm diff {work['name']}"))
+        facts = wording.joined(worktree.size(work), host_choice.aimed(f"swarm diff {work['name']}"))
         sections["Unmerged"].append((work["name"], facts, ""))
     return sections
 
@@ -151,7 +152,7 @@ def _add_agent(sections: dict[str, list[Item]], agent: Json) -> None:
         why = reason["detail"].partition("\n")[0]
         sections[title].append((name, wording.joined(agent["state"], queued), why))
     elif agent["state"] == "detached" and queued:
-        cure = placement.aimed(f"swarm resume {name}")
+        cure = host_choice.aimed(f"swarm resume {name}")
         sections["Needs you"].append((name, f"detached · {queued}", cure))
     elif agent["phase"] in ("working", "queued"):
         facts = wording.joined(agent["phase"], since, queued)

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from trio_swarm import __version__
 from trio_swarm.client.blocking import BlockingClient, Json
-from trio_swarm.frontends.cli import output, wording
+from trio_swarm.frontends.cli import output
 from trio_swarm.frontends.cli.parsing import Args, Verbs
+from trio_swarm.frontends.shared import wording
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.system import tmux_version
 from trio_swarm.system.builds import Build

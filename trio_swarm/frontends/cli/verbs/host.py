@@ -25,11 +25,12 @@ def add_verbs(verbs: Verbs) -> None:
 
 def add(args: Args) -> None:
     """One that fails the trial is kept: it may only be switched off."""
-    from trio_swarm.client import hosts, ssh
+    from trio_swarm.client import hosts
+    from trio_swarm.client.ssh import openssh
 
     places, host = Places.find(), hosts.Host(args.name, args.target, args.swarm)
     hosts.add(places, host)
-    ssh.stop_sharing(places, host)  # The trial is of the configuration as it is now.
+    openssh.stop_sharing(places, host)  # The trial is of the configuration as it is now.
     if args.json:
         output.print_json(host._asdict())
     else:
@@ -57,11 +58,12 @@ def ls(args: Args) -> None:
 
 
 def remove(args: Args) -> None:
-    from trio_swarm.client import hosts, ssh
+    from trio_swarm.client import hosts
+    from trio_swarm.client.ssh import openssh
 
     places = Places.find()
     host = hosts.remove(places, args.name)
-    ssh.stop_sharing(places, host)
+    openssh.stop_sharing(places, host)
     if args.json:
         output.print_json(host._asdict())
     else:

@@ -3,7 +3,7 @@
 import argparse
 
 from trio_swarm.client.blocking import BlockingClient, Json
-from trio_swarm.frontends.cli import output, placement, times, wording
+from trio_swarm.frontends.cli import host_choice, output
 from trio_swarm.frontends.cli.parsing import (
     Act,
     Args,
@@ -16,6 +16,7 @@ from trio_swarm.frontends.cli.parsing import (
 from trio_swarm.frontends.cli.table import print_table
 from trio_swarm.frontends.cli.verbs import service
 from trio_swarm.frontends.cli.verbs.run import follow
+from trio_swarm.frontends.shared import times, wording
 
 _EXAMPLE = 'job add nightly --agent shop --cron "30 2 * * *" "Update the deps"'
 _TIMES_SHOWN = 3
@@ -116,7 +117,7 @@ def _report(client: BlockingClient, job: Json, deed: str, args: Args) -> None:
     if args.json:
         output.print_json(job)
     elif job["paused"]:
-        cure = placement.aimed(f"`swarm job resume {job['name']}`")
+        cure = host_choice.aimed(f"`swarm job resume {job['name']}`")
         output.say(f"{deed} {job['name']}. It does not fire until {cure}.")
     else:
         schedule = {"cron": job["cron"], "tz": job["tz"], "after": job["next_at"]}

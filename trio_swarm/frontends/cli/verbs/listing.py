@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 
 from trio_swarm.client.blocking import BlockingClient, Json
-from trio_swarm.frontends.cli import everywhere, output, placement, times, wording
+from trio_swarm.frontends.cli import all_hosts, host_choice, output
 from trio_swarm.frontends.cli.parsing import Args, Verbs
 from trio_swarm.frontends.cli.table import clip, print_table
 from trio_swarm.frontends.cli.verbs import worktree
+from trio_swarm.frontends.shared import times, wording
 
 
 def add_verbs(verbs: Verbs) -> None:
@@ -15,7 +16,7 @@ def add_verbs(verbs: Verbs) -> None:
     parser.add_argument(
         "-q", "--quiet", action="store_true", help="print only names, of exactly that scope"
     )
-    everywhere.add_flag(parser)
+    all_hosts.add_flag(parser)
     verbs.add_for_agent("show", show, "describe an agent, and what it asks", "show login")
     verbs.add_for_agent("turns", turns, "list an agent's prompts and outcomes", "turns login")
     verbs.add_for_agent("threads", threads, "list an agent's conversations", "threads nightly")
@@ -38,17 +39,19 @@ def _ls_everywhere(args: Args) -> None:
         return {"agents": agents, "problems": client.call_until_answered("daemon.info")["problems"]}
 
     is_empty, unanswered = True, False
-    for answers in everywhere.ask(args, question):
+    for answers in all_hosts.ask(args, question):
         found = [(one.host, agent) for one in answers for agent in one.result.get("agents", ())]
         if args.json:
             agents = [agent | {"host": host} for host, agent in found]
             output.print_json({"agents": agents, "hosts": [one.to_json() for one in answers]})
         elif found:
-            agents = [one | {"name": placement.full_name(host, one["name"])} for host, one in found]
+            agents = [
+                one | {"name": host_choice.full_name(host, one["name"])} for host, one in found
+            ]
             _print_agents(args, agents, [], None)
         for answer in answers:
-            _print_problems([] if args.quiet or args.json else everywhere.problems_of(answer))
-        everywhere.show_failures(args, answers)
+            _print_problems([] if args.quiet or args.json else all_hosts.problems_of(answer))
+        all_hosts.show_failures(args, answers)
         is_empty &= not found
         unanswered |= any(answer.error for answer in answers)
     if is_empty and not (args.json or args.quiet):
@@ -61,7 +64,7 @@ def _print_agents(args: Args, agents: list[Json], problems: list[Json], host: st
         # These names are fed to `rm` and `stop`, so agents with no scope are left out.
         for agent in agents:
             if args.scope in (None, agent["scope"]):
-                output.say(placement.full_name(host, agent["name"]))
+                output.say(host_choice.full_name(host, agent["name"]))
     elif agents:
         header = ("NAME", "ENGINE", "STATE", "PHASE", "SINCE", "COST", "FOLDER", "DOING")
         print_table(

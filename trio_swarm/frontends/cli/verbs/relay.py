@@ -6,9 +6,10 @@ import shlex
 import shutil
 
 from trio_swarm.client.blocking import BlockingClient, Json
-from trio_swarm.frontends.cli import output, wording
+from trio_swarm.frontends.cli import output
 from trio_swarm.frontends.cli.parsing import Act, Args, Verbs
 from trio_swarm.frontends.cli.table import print_table
+from trio_swarm.frontends.shared import wording
 
 _KINDS = ("webhook", "ntfy", "websocket", "command")
 _URL = "where to send; with --kind command, a command line in quotes"

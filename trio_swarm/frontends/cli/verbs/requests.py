@@ -1,8 +1,9 @@
 """`approve`, `deny` and `answer`."""
 
 from trio_swarm.client.blocking import BlockingClient
-from trio_swarm.frontends.cli import output, wording
+from trio_swarm.frontends.cli import output
 from trio_swarm.frontends.cli.parsing import Args, Verbs, read_prompt
+from trio_swarm.frontends.shared import wording
 from trio_swarm.protocol.errors import no_single_request
 
 

@@ -4,7 +4,8 @@ import os
 
 from trio_swarm.client.blocking import BlockingClient, Json
 from trio_swarm.client.route import HOST_FAILURES
-from trio_swarm.frontends.cli import output, pane, placement, wording
+from trio_swarm.frontends.cli import host_choice, output, pane
+from trio_swarm.frontends.cli.follower import Follower
 from trio_swarm.frontends.cli.parsing import (
     PERMISSIONS,
     Args,
@@ -15,7 +16,7 @@ from trio_swarm.frontends.cli.parsing import (
     read_prompt,
 )
 from trio_swarm.frontends.cli.results import with_whole_result
-from trio_swarm.frontends.cli.watcher import Watcher
+from trio_swarm.frontends.shared import wording
 from trio_swarm.protocol.errors import Code, SwarmError
 
 
@@ -105,7 +106,7 @@ def run(args: Args) -> int:
     if args.json:
         output.print_json(agent)
         return output.DONE
-    output.say(placement.full_name(host, name))
+    output.say(host_choice.full_name(host, name))
     then = f"`swarm logs -f {name}` follows it"
     then = then if args.prompt else f"`swarm send {name} PROMPT` gives it work"
     then = f"`swarm attach {name}` enters its terminal" if agent["terminal"] else then
@@ -159,31 +160,33 @@ def _submit(client: BlockingClient, method: str, params: Json) -> Json:
 
 
 def follow(client: BlockingClient, agent: Json, turn: str, after: int, args: Args) -> int:
-    watcher = Watcher(client, agent, after, quiet=args.json)
+    follower = Follower(client, agent, after, quiet=args.json)
     try:
-        ended = watcher.follow_turn(turn)
-        last = watcher.follow_work(ended) if args.background else ended | {"id": turn}
+        ended = follower.follow_turn(turn)
+        last = follower.follow_work(ended) if args.background else ended | {"id": turn}
     except KeyboardInterrupt:
-        watcher.screen.end_line()
-        name = watcher.agent["name"]
+        follower.screen.end_line()
+        name = follower.agent["name"]
         output.hint(f"\nDetached. {name} goes on working.", None)
         output.hint(f"`swarm logs -f {name}` follows it; `swarm cancel {name}` ends the turn.")
         return output.DETACHED
     except SwarmError as error:
-        watcher.screen.end_line()
+        follower.screen.end_line()
         if error.code not in (Code.DAEMON_NOT_RUNNING, Code.DAEMON_NOT_ANSWERING, *HOST_FAILURES):
             raise
-        cure = f"`swarm wait {watcher.agent['name']}` gets the outcome."
+        cure = f"`swarm wait {follower.agent['name']}` gets the outcome."
         raise SwarmError(error.code, f"{error} {cure}") from None
     if args.json:
         record = client.call_until_answered("turn.get", agent=agent["id"], turn=last["id"])
         output.print_json(with_whole_result(client, record))
         return output.EXIT_STATUS[last["status"]]
-    watcher.refresh()
-    if wakeup := wording.next_wakeup(watcher.agent):
+    follower.refresh()
+    if wakeup := wording.next_wakeup(follower.agent):
         output.hint(wakeup)
-    if watcher.agent["background"]:
-        output.hint(f"Background work goes on. `swarm logs -f {watcher.agent['name']}` follows it.")
+    if follower.agent["background"]:
+        output.hint(
+            f"Background work goes on. `swarm logs -f {follower.agent['name']}` follows it."
+        )
     return output.EXIT_STATUS[last["status"]]
 
 

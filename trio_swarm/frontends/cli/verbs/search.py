@@ -1,9 +1,10 @@
 """`search`."""
 
 from trio_swarm.client.blocking import BlockingClient
-from trio_swarm.frontends.cli import output, times, wording
+from trio_swarm.frontends.cli import output
 from trio_swarm.frontends.cli.parsing import Args, Verbs, count, read_prompt
 from trio_swarm.frontends.cli.table import print_table
+from trio_swarm.frontends.shared import times, wording
 
 _PLACES = {
     "turn.queued": "prompt",

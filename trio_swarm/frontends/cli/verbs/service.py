@@ -5,11 +5,11 @@ import os
 import time
 from collections.abc import Callable
 
-from trio_swarm.client import handover, reach
+from trio_swarm.client import autostart, handover
 from trio_swarm.client.blocking import BlockingClient
-from trio_swarm.frontends.cli import output, units
+from trio_swarm.frontends.cli import output, service_units
 from trio_swarm.frontends.cli.parsing import Args, Verbs
-from trio_swarm.frontends.cli.units import Unit
+from trio_swarm.frontends.cli.service_units import Unit
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.system import files, markers
 from trio_swarm.system.places import HOME, Places
@@ -33,7 +33,7 @@ def add_verbs(verbs: Verbs) -> None:
 def install(args: Args) -> None:
     places = Places.find()
     unit = _reachable_unit(places)
-    before, wanted = _read_ours(unit), units.sealed(unit, unit.text(*_launch(places)))
+    before, wanted = _read_ours(unit), service_units.sealed(unit, unit.text(*_launch(places)))
     with BlockingClient() as client:
         handover.check_settings(client, "Not installed.")
     with contextlib.ExitStack() as undo:
@@ -88,7 +88,7 @@ def uninstall(args: Args) -> None:
 
 
 def is_installed() -> bool:
-    return any(os.path.exists(unit.path) for unit in units.candidates(Places.find()))
+    return any(os.path.exists(unit.path) for unit in service_units.candidates(Places.find()))
 
 
 def start_if_installed(*, replace: bool) -> bool:
@@ -114,7 +114,7 @@ def start_by_manager(places: Places) -> bool:
 
 def _supervising_units(places: Places) -> list[Unit]:
     found = []
-    for unit in units.candidates(places):
+    for unit in service_units.candidates(places):
         with contextlib.suppress(OSError):
             if _SUPERVISED.encode() in files.read(unit.path):
                 found.append(unit)
@@ -145,7 +145,7 @@ def _reachable_unit(places: Places) -> Unit:
     import shutil  # The other verbs need not pay for it.
 
     why = "Neither systemctl nor launchctl is on the PATH."
-    for unit in units.candidates(places):
+    for unit in service_units.candidates(places):
         if shutil.which(unit.program):
             try:
                 unit.probe()
@@ -161,7 +161,7 @@ def _reachable_unit(places: Places) -> Unit:
 
 def _launch(places: Places) -> tuple[list[str], dict[str, str]]:
     """Of this shell's variables only PATH: the rest may be secret, and agents bring their own."""
-    command, _ = reach.daemon_command(places, _SUPERVISED)
+    command, _ = autostart.daemon_command(places, _SUPERVISED)
     for path in (command[0], places.state, places.config):
         if not _is_text(path):
             raise SwarmError(Code.INVALID_PARAMS, f"A unit cannot hold the path {path!a}.")
@@ -179,7 +179,7 @@ def _read_ours(unit: Unit) -> bytes | None:
     if not os.path.lexists(unit.path):
         return None
     is_file = os.path.isfile(unit.path) and not os.path.islink(unit.path)
-    if is_file and units.is_sealed(unit, content := files.read(unit.path)):
+    if is_file and service_units.is_sealed(unit, content := files.read(unit.path)):
         return content
     foreign = f"{unit.path} was not written by `swarm service install`, or was edited since."
     raise SwarmError(Code.SYSTEM_ERROR, f"{foreign} Nothing was changed. Move it away first.")

@@ -2,14 +2,14 @@
 
 import os
 
-from trio_swarm.frontends.cli import everywhere, output
+from trio_swarm.frontends.cli import all_hosts, output
 from trio_swarm.frontends.cli.parsing import Args, Verbs
 
 
 def add_verbs(verbs: Verbs) -> None:
     parser = verbs.add("top", top, "see who needs you, and answer them", "top --scope shop")
     parser.add_argument("--scope", help="begin with that scope's agents and those with none")
-    everywhere.add_flag(parser)
+    all_hosts.add_flag(parser)
 
 
 def top(args: Args) -> int:
@@ -25,10 +25,10 @@ def top(args: Args) -> int:
         cwd = env.get("PWD", "/")  # Only starting an agent there is refused.
 
     # Textual takes longer to import than most commands take to run.
-    from trio_swarm.frontends.top.actions import Origin
+    from trio_swarm.frontends.top.actions import Surroundings
     from trio_swarm.frontends.top.app import Dashboard
 
-    dashboard = Dashboard(everywhere.connectors(args), Origin(cwd, env, umask), args.scope)
+    dashboard = Dashboard(all_hosts.connectors(args), Surroundings(cwd, env, umask), args.scope)
     dashboard.run()
     for text in dashboard.actions.keepsakes:
         output.say(text)

@@ -6,11 +6,12 @@ import sys
 import time
 
 from trio_swarm.client.blocking import Json
-from trio_swarm.frontends.cli import output, placement, wording
-from trio_swarm.frontends.cli.lookout import Lookout, News, Sighting
+from trio_swarm.frontends.cli import host_choice, output
 from trio_swarm.frontends.cli.parsing import Args, Verbs, add_no_background
 from trio_swarm.frontends.cli.screen import Screen
-from trio_swarm.frontends.cli.times import seconds
+from trio_swarm.frontends.cli.turn_waiter import News, Sighting, TurnWaiter
+from trio_swarm.frontends.shared import wording
+from trio_swarm.frontends.shared.times import seconds
 
 
 def add_verbs(verbs: Verbs) -> None:
@@ -29,7 +30,7 @@ def add_verbs(verbs: Verbs) -> None:
 
 
 class Waiting:
-    """What the lookouts have told, one for each machine."""
+    """What the waiters have told, one for each machine."""
 
     def __init__(self, *, is_json: bool) -> None:
         self.screen = Screen(sys.stdout, sys.stderr)
@@ -54,7 +55,7 @@ class Waiting:
             raise news
         if isinstance(news, str):
             return self.screen.remark(news, output.YELLOW)
-        agent = news.agent | {"name": placement.full_name(news.host, news.agent["name"])}
+        agent = news.agent | {"name": host_choice.full_name(news.host, news.agent["name"])}
         for turn in news.ended:
             self.ended.append(_with_host(news.host, turn))
             if not self._is_json:
@@ -77,7 +78,7 @@ class Waiting:
         if agent["state"] == "held":
             self._tell_once(agent, f"held: {agent['reason']['detail']}")
         if agent["state"] == "detached":
-            cure = placement.aimed(f"`swarm resume {agent['name']}` runs its queue.")
+            cure = host_choice.aimed(f"`swarm resume {agent['name']}` runs its queue.")
             self._tell_once(agent, f"detached. {cure}")
 
     def _report(self, agent: Json, turn: Json) -> None:
@@ -105,9 +106,9 @@ def wait(args: Args) -> int:
     # Before a daemon that we start has recorded how the last one's turns ended.
     called_at = time.time()
     news: queue.SimpleQueue[News] = queue.SimpleQueue()
-    for host, words in placement.by_host(args.agents).items():
-        lookout = Lookout(host, words, called_at, news.put, background=args.background)
-        threading.Thread(target=lookout.watch, daemon=True).start()
+    for host, words in host_choice.by_host(args.agents).items():
+        waiter = TurnWaiter(host, words, called_at, news.put, background=args.background)
+        threading.Thread(target=waiter.watch, daemon=True).start()
     waiting, status = Waiting(is_json=args.json), None
     screen = waiting.screen
     try:

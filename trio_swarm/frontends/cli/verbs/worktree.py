@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from typing import IO
 
 from trio_swarm.client.blocking import BlockingClient, Json
-from trio_swarm.frontends.cli import output, wording
+from trio_swarm.frontends.cli import output
 from trio_swarm.frontends.cli.parsing import Args, Verbs
+from trio_swarm.frontends.shared import wording
 from trio_swarm.protocol.errors import Code, SwarmError
 
 _STYLES = {"+": output.GREEN, "-": output.RED, "@": output.CYAN}

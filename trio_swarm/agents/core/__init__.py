@@ -1,0 +1,1 @@
+"""The decisions about an agent, as pure functions of its ledger. Nothing here does I/O."""

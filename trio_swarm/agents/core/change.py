@@ -1,0 +1,227 @@
+"""A commit in the making: events and frames, applied to a draft of the ledger as they are added."""
+
+import copy
+import functools
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from typing import Any, Protocol
+
+from msgspec.structs import replace
+
+from trio_swarm.agents.core.ledger import Ledger, describe, revise, turn_id
+from trio_swarm.agents.core.stored import FORMAT, Commit, Launch, Seat, Spec
+from trio_swarm.protocol import events, limits
+from trio_swarm.protocol.records import Agent, Reason, State, Usage
+
+_OUTPUT = (events.Text, events.Thought, events.ToolStarted, events.ToolOutput, events.ToolEnded)
+# A power cut may lose the latest of these without making anything that was reported untrue.
+_NEED_NO_SYNC = (*_OUTPUT, events.Notice, events.Background, events.Wakeups, events.Used)
+# A daemon that is less far behind than this is just busy, and keeps its log's times in order.
+_LATE_SECONDS = 1
+
+Words = type[events.Text] | type[events.Thought]
+
+
+class History(Protocol):
+    """The commits before this one."""
+
+    def queued(self, number: int) -> events.TurnQueued: ...
+
+    def newest_first(self) -> Iterator[events.Event]: ...
+
+
+class Change:
+    def __init__(self, spec: Spec, ledger: Ledger, history: History, now: datetime) -> None:
+        self.spec = spec
+        self.ledger = copy.copy(ledger)
+        self.history = history
+        self.now = self._happened_at = now
+        self.needs_sync = False
+        self._before = ledger
+        self._spec_before = spec
+        self.running_turn = _running_turn(ledger)
+        self._events: list[events.Event] = []
+        self._frames: list[tuple[int, str]] = []
+        self._words: list[str] = []
+        self._kind: Words = events.Text
+        self._turn: str | None = None
+
+    @functools.cached_property
+    def _told(self) -> Agent | None:
+        """The record that subscribers have."""
+        return describe(self._spec_before, self._before) if self._before.seq else None
+
+    @property
+    def launch(self) -> Launch:
+        assert self.ledger.launch is not None
+        return self.ledger.launch
+
+    @property
+    def seat(self) -> Seat:
+        return self.ledger.seat
+
+    @property
+    def is_plain_terminal(self) -> bool:
+        return self.ledger.is_plain_terminal(self.spec)
+
+    def head(self, turn: str | None) -> tuple[str, int, datetime, str | None]:
+        """The fields that the next event begins with."""
+        self._flush_words()
+        return self.spec.id, self.ledger.seq + 1, self._happened_at, turn
+
+    def backdate(self, seconds: float | None) -> None:
+        """Give the next events this Unix time, for what an engine did while no daemon watched."""
+        self._flush_words()
+        self._happened_at = self.now
+        if seconds is not None and 0 < seconds < self.now.timestamp() - _LATE_SECONDS:
+            moment, running = datetime.fromtimestamp(seconds, UTC), self.ledger.running
+            self._happened_at = max(moment, running.started_at) if running else moment
+
+    def add(self, event: events.Event) -> None:
+        if isinstance(event, events.RequestOpened):  # Its timeout runs from when it can be seen.
+            self._happened_at, event = self.now, replace(event, time=self.now)
+        self._events.append(event)
+        self.ledger.apply(event)
+        self.running_turn = _running_turn(self.ledger)
+        self.spec = revise(self.spec, event)
+        self.needs_sync |= not isinstance(event, _NEED_NO_SYNC)
+
+    @property
+    def added(self) -> Sequence[events.Event]:
+        return self._events
+
+    def add_cost(self, place: int, cost: Usage) -> None:
+        """Add to the `usage` event at that place in `added`, and to every sum that has it."""
+        used, ledger = self._events[place], self.ledger
+        assert isinstance(used, events.Used)
+        self._events[place] = replace(used, usage=used.usage + cost)
+        ledger.usage += cost
+        ledger.days_usage += cost
+        if ledger.running and self.running_turn == used.turn:
+            ledger.running = replace(ledger.running, usage=ledger.running.usage + cost)
+        for later, event in enumerate(self._events[place:], place):
+            if isinstance(event, events.TurnEnded) and event.turn == used.turn:
+                self._events[later] = replace(event, usage=event.usage + cost)
+
+    def say(self, kind: Words, turn: str | None, text: str) -> None:
+        """Chunks that arrive together are joined, so that a flood makes few events."""
+        if kind is not self._kind or turn != self._turn:
+            self._flush_words()
+            self._kind, self._turn = kind, turn
+        self._words.append(text)
+
+    def notice(self, text: str) -> None:
+        self.add(events.Notice(*self.head(self.running_turn), text=text[: limits.TEXT_CHARACTERS]))
+
+    def set_state(self, state: State, reason: Reason | None = None, pid: int | None = None) -> None:
+        if (state, reason, pid) != (self.ledger.state, self.ledger.reason, self.ledger.pid):
+            self.add(events.StateChanged(*self.head(None), state=state, reason=reason, pid=pid))
+
+    def repeat_state(self) -> None:
+        """For subscribers who were told `starting` before the survey reached this agent."""
+        state, reason, pid = self.ledger.state, self.ledger.reason, self.ledger.pid
+        self.add(events.StateChanged(*self.head(None), state=state, reason=reason, pid=pid))
+        if self._told is not None:
+            self._told = replace(self._told, state="starting")
+
+    def update(self, **fields: str | float | None) -> None:
+        changes = {name: new for name, new in fields.items() if new != getattr(self.spec, name)}
+        if changes:
+            self.add(events.Updated(*self.head(None), changes=changes))
+            if self._told is not None:
+                self._told = replace(self._told, **changes)
+
+    def forget_approvals(self) -> None:
+        """The engine remembers them too, so it is restarted before its next turn."""
+        if self.ledger.allowed:
+            self.ledger.allowed, self.needs_sync = (), True
+            self.notice("What was approved for always will be asked again.")
+            if self.ledger.launch:
+                self.revise_launch(permissions=None)
+
+    def revise_launch(self, **fields: Any) -> None:
+        self.ledger.launch = replace(self.launch, **fields)
+        self.needs_sync |= "ending" in fields
+
+    def revise_seat(self, **fields: Any) -> None:
+        self.ledger.seat = replace(self.seat, **fields)
+
+    @property
+    def worth_keeping(self) -> str | None:
+        """The conversation, unless nothing has happened in it."""
+        return self.ledger.conversation if self.ledger.has_history else None
+
+    def send(self, frame: str) -> None:
+        self.revise_launch(frames=self.launch.frames + 1)
+        self._frames.append((self.launch.frames, frame))
+        self.needs_sync = True
+
+    def prompt_of(self, number: int) -> str:
+        return self.queued(number).prompt
+
+    def queued(self, number: int) -> events.TurnQueued:
+        for event in self._events:
+            if isinstance(event, events.TurnQueued) and event.turn == turn_id(number):
+                return event
+        return self.history.queued(number)
+
+    def newest_first(self) -> Iterator[events.Event]:
+        self._flush_words()
+        yield from reversed(self._events)
+        yield from self.history.newest_first()
+
+    def announce(self) -> None:
+        """Tell subscribers how the Agent record now differs from the one they have."""
+        self._flush_words()
+        record, told = describe(self.spec, self.ledger), self._told
+        changes = {
+            name: getattr(record, name)
+            for name in Agent.__struct_fields__
+            if name != "last_seq" and (told is None or getattr(record, name) != getattr(told, name))
+        }
+        if changes:
+            self.add(events.Updated(*self.head(None), changes=changes))
+        self._told = record
+
+    def finish(self) -> tuple[list[events.Event], Commit | None]:
+        """No commit if nothing came of it: reading those engine lines again would be harmless."""
+        self._flush_words()
+        is_only_output = all(isinstance(event, _OUTPUT) for event in self._events)
+        if not (is_only_output and self.seat == self._before.seat):
+            self.announce()
+        launch_changed = self.ledger.launch != self._before.launch
+        seat = self.seat if self.seat != self._before.seat else None
+        limit = (self.ledger.limit,) if self.ledger.limit != self._before.limit else None
+        gap = self.ledger.unmeasured
+        unmeasured = (gap,) if gap != self._before.unmeasured else None
+        if not (self._events or launch_changed or seat or limit or unmeasured):
+            return [], None
+        is_first = self._before.seq == 0
+        return self._events, Commit(
+            seq=self.ledger.seq,
+            offset=self.ledger.offset,
+            synced=self.needs_sync,
+            launch=(self.ledger.launch,) if launch_changed else None,
+            allowed=self.ledger.allowed if self.ledger.allowed != self._before.allowed else None,
+            seat=seat,
+            limit=limit,
+            unmeasured=unmeasured,
+            frames=tuple(self._frames),
+            spec=self.spec if is_first or self.spec != self._spec_before else None,
+            format=FORMAT if is_first else None,
+        )
+
+    def _flush_words(self) -> None:
+        if self._words:
+            text, self._words = "".join(self._words), []
+            for chunk in chunks(text):
+                self.add(self._kind(*self.head(self._turn), text=chunk))
+
+
+def _running_turn(ledger: Ledger) -> str | None:
+    return turn_id(ledger.running.number) if ledger.running else None
+
+
+def chunks(text: str) -> list[str]:
+    size = limits.TEXT_CHARACTERS
+    return [text[start : start + size] for start in range(0, len(text), size)]

@@ -1,0 +1,328 @@
+"""All that is known of an agent, and the one reducer that live running and replay share.
+
+The log is a series of commits. Each is some events, which clients see, and a closing `Commit`
+line, which they do not. A ledger is those folded in order. Its values are immutable, so a shallow
+copy is a draft that can be thrown away if the disk refuses the commit.
+"""
+
+from collections.abc import Iterable
+from datetime import date, datetime
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from trio_swarm.agents.core.attention import attention
+from trio_swarm.agents.core.stored import (
+    CHANGEABLE,
+    CONTINUATIONS,
+    Commit,
+    Failure,
+    Launch,
+    Running,
+    Seat,
+    Spec,
+    Unmeasured,
+    UsageLimit,
+)
+from trio_swarm.protocol import events
+from trio_swarm.protocol.errors import Code
+from trio_swarm.protocol.records import (
+    Agent,
+    Outcome,
+    Phase,
+    Reason,
+    Request,
+    State,
+    Usage,
+)
+
+_BRIEF_CHARACTERS = 500
+_RATIONS = (Code.USAGE_LIMIT, Code.SPEND_CAP)
+
+
+class Ledger(Struct, kw_only=True, omit_defaults=True):
+    seq: int = 0
+    active_at: datetime
+    state: State = "starting"
+    reason: Reason | None = None
+    pid: int | None = None
+    was_live: bool = False
+    """Whether its engine has ever been ready for a prompt."""
+    conversation: str | None = None
+    has_history: bool = False
+    """Whether anything would be lost with the conversation."""
+    turns: int = 0
+    started: int = 0
+    """How many of the turns reached the engine."""
+    queue: tuple[int, ...] = ()
+    continuation: int = 0
+    """The latest turn to go ahead of the queue."""
+    waiting_since: datetime | None = None
+    """Since when the first queued turn has had nothing of this agent's ahead of it."""
+    running: Running | None = None
+    outcome: Outcome | None = None
+    work_began: int = 0
+    """The turn with which it last began work from rest, which is having no turn unfinished."""
+    failure: Failure | None = None
+    """The latest since then. One that a usage limit caused is a hold."""
+    asked: int = 0
+    requests: tuple[Request, ...] = ()
+    asked_at: dict[str, datetime] = {}
+    background: tuple[str, ...] = ()
+    background_began: tuple[int, ...] = ()
+    """The turn that began each of those tasks."""
+    background_ended: int = 0
+    """The turn that began the task that ended last, if no turn has started since."""
+    last_caused: int = 0
+    """The latest turn that background work caused."""
+    wakeups: tuple[str, ...] = ()
+    usage: Usage = Usage()
+    day: date | None = None
+    days_usage: Usage = Usage()
+    limit: UsageLimit | None = None
+    unmeasured: Unmeasured | None = None
+    offset: int = 0
+    launch: Launch | None = None
+    seat: Seat = Seat()
+    allowed: tuple[str, ...] = ()
+    """Digests of the requests that were approved for always."""
+
+    @property
+    def phase(self) -> Phase:
+        if self.requests:
+            return "blocked"
+        if self.running or self.background:
+            return "working"
+        return "queued" if self.queue else self.outcome or "idle"
+
+    @property
+    def is_active(self) -> bool:
+        return bool(self.running or self.queue or self.requests or self.background)
+
+    @property
+    def needs_engine(self) -> bool:
+        """Whether sleep would lose something. A wake-up may recur for ever, so it is not work."""
+        return self.is_active or bool(self.wakeups)
+
+    @property
+    def is_rationed(self) -> bool:
+        """Whether it is held by a limit, which leaves its engine and its intent as they were."""
+        return self.state == "held" and self.reason is not None and self.reason.code in _RATIONS
+
+    def needs_fresh_start(self, spec: Spec) -> bool:
+        """Whether the next turn is to have a conversation of its own."""
+        return spec.threading == "multi" and self.queue[:1] not in ((), (self.continuation,))
+
+    def is_plain_terminal(self, spec: Spec) -> bool:
+        return spec.terminal and (spec.engine == "shell" or self.seat.is_demoted)
+
+    def present_engine(self, spec: Spec) -> str:
+        """A pane may hold another than the one it was launched with."""
+        if not spec.terminal:
+            return spec.engine
+        return self.seat.guest or ("shell" if self.seat.is_demoted else spec.engine)
+
+    @property
+    def background_by_turn(self) -> dict[str, tuple[str, ...]]:
+        tasks: dict[str, tuple[str, ...]] = {}
+        for task, number in self._begun_tasks():
+            tasks[turn_id(number)] = (*tasks.get(turn_id(number), ()), task)
+        return tasks
+
+    @property
+    def likely_cause(self) -> str | None:
+        """The turn whose background work would be why the engine sets to work by itself now."""
+        number = self.background_ended or max(self.background_began, default=0)
+        return turn_id(number) if number else None
+
+    @property
+    def unfinished(self) -> tuple[int, ...]:
+        """The running turn, and then the queued ones."""
+        return (self.running.number, *self.queue) if self.running else self.queue
+
+    def leave_queue(self, turns: Iterable[str | None]) -> None:
+        """Take out many turns in one pass. Applying their ends would take a pass for each."""
+        leaving = set(map(turn_number, turns))
+        self.queue = tuple(number for number in self.queue if number not in leaving)
+
+    def is_unfinished(self, number: int) -> bool:
+        return number in self.queue or (self.running is not None and self.running.number == number)
+
+    def usage_on(self, day: date) -> Usage:
+        return self.days_usage if day == self.day else Usage()
+
+    def apply(self, event: events.Event) -> None:
+        self.seq = event.seq
+        match event:
+            case events.Text() | events.Thought():
+                self.has_history = True
+            case events.StateChanged():
+                self.state, self.reason, self.pid = event.state, event.reason, event.pid
+                self.was_live |= event.state == "live"
+            case events.Conversation():
+                self.conversation, self.has_history = event.conversation, event.has_history
+            case events.ToolStarted() | events.ToolEnded():
+                self.has_history = True
+                if self.running:
+                    self.running = replace(self.running, reply_after=event.seq)
+            case events.RequestOpened() | events.RequestClosed():
+                self._apply_request(event)
+            case events.Background():
+                self._apply_background(event.tasks)
+            case events.Wakeups():
+                self.wakeups = event.wakeups
+            case events.Used():
+                self._apply_usage(event)
+            case events.TurnQueued() | events.TurnStarted() | events.TurnEnded():
+                self._apply_turn(event)
+
+    def _apply_request(self, event: events.RequestOpened | events.RequestClosed) -> None:
+        if isinstance(event, events.RequestOpened):
+            self.asked += 1
+            self.requests += (event.request,)
+            self.asked_at = self.asked_at | {event.request.id: event.time}
+            self.active_at = event.time
+            return
+        self.requests = tuple(open_ for open_ in self.requests if open_.id != event.request)
+        self.asked_at = {open_: at for open_, at in self.asked_at.items() if open_ != event.request}
+        if event.timed_out and self.running:
+            self.running = replace(self.running, unanswered=self.running.unanswered + 1)
+
+    def _apply_background(self, tasks: tuple[str, ...]) -> None:
+        """Tasks are known only by their titles. One that replaces another is its next stage."""
+        before, began = self._begun_tasks(), []
+        for task in tasks:
+            same = next((pair for pair in before if pair[0] == task), None)
+            began.append(before.pop(before.index(same))[1] if same else 0)
+        if before:
+            self.background_ended = before[-1][1]
+        latest = self.running.number if self.running else self.background_ended or self.turns
+        self.background, self.background_began = tasks, tuple(turn or latest for turn in began)
+
+    def _begun_tasks(self) -> list[tuple[str, int]]:
+        began = self.background_began or (self.turns,) * len(self.background)
+        return list(zip(self.background, began, strict=False))
+
+    def _apply_usage(self, event: events.Used) -> None:
+        day = event.time.astimezone().date()
+        self.usage += event.usage
+        self.day, self.days_usage = day, event.usage + self.usage_on(day)
+        if self.running:
+            self.running = replace(self.running, usage=self.running.usage + event.usage)
+
+    def _apply_turn(self, event: events.TurnQueued | events.TurnStarted | events.TurnEnded) -> None:
+        number, self.active_at = turn_number(event.turn), event.time
+        if isinstance(event, events.TurnQueued):
+            self.turns = number
+            if event.caused_by:
+                self.last_caused = number
+            elif not (self.running or self.queue or event.source in CONTINUATIONS):
+                self.work_began, self.failure = number, None
+            if not self.queue:
+                self.waiting_since = event.time
+            if event.source in CONTINUATIONS:
+                self.queue, self.continuation = (number, *self.queue), number
+            else:
+                self.queue += (number,)
+            return
+        if number in self.queue:
+            place = self.queue.index(number)
+            self.queue = self.queue[:place] + self.queue[place + 1 :]
+        if isinstance(event, events.TurnStarted):
+            self.running = Running(number, event.time, event.seq)
+            self.started, self.background_ended = self.started + 1, 0
+            return
+        self.outcome = event.status
+        is_limited = event.error is not None and event.error.code == Code.USAGE_LIMIT
+        if event.status in ("failed", "interrupted") and not is_limited:
+            why = None if event.continued_by else _brief(event)
+            self.failure = Failure(event.turn or "", event.status, event.time, why)
+        if self.running and self.running.number == number:
+            self.running, self.waiting_since = None, event.time
+            # An empty result is what a command that clears the conversation leaves.
+            self.has_history |= event.status == "done" and event.result != ""
+
+    def close(self, commit: Commit) -> None:
+        self.offset = commit.offset
+        if commit.allowed is not None:
+            self.allowed = commit.allowed
+        self.seat = commit.seat or self.seat
+        if commit.limit is not None:
+            (self.limit,) = commit.limit
+        if commit.unmeasured is not None:
+            (self.unmeasured,) = commit.unmeasured
+        if commit.launch is not None:
+            (self.launch,) = commit.launch
+
+
+def revise(spec: Spec, event: events.Event) -> Spec:
+    if not isinstance(event, events.Updated):
+        return spec
+    return replace(
+        spec, **{name: event.changes[name] for name in CHANGEABLE & event.changes.keys()}
+    )
+
+
+def awaited(spec: Spec, ledger: Ledger) -> dict[str, tuple[str, ...]]:
+    """The background work that is part of a turn's task. A script's `&` asks not to be awaited."""
+    is_awaited = ledger.background and ledger.present_engine(spec) != "shell"
+    return ledger.background_by_turn if is_awaited else {}
+
+
+def _brief(ended: events.TurnEnded) -> Reason:
+    error = ended.error or Reason(Code.INTERRUPTED, f"{ended.turn} did not finish.")
+    return Reason(error.code, error.detail[:_BRIEF_CHARACTERS])
+
+
+def describe(spec: Spec, ledger: Ledger) -> Agent:
+    seat = ledger.seat if spec.terminal else Seat()
+    return Agent(
+        id=spec.id,
+        name=spec.name,
+        task=spec.task,
+        engine=ledger.present_engine(spec),
+        cwd=spec.cwd,
+        model=spec.model,
+        provider=spec.provider,
+        profile=spec.profile,
+        scope=spec.scope,
+        permissions=spec.permissions,
+        state=ledger.state,
+        phase=ledger.phase,
+        reason=ledger.reason,
+        conversation=ledger.conversation,
+        pid=ledger.pid,
+        turn=turn_id(ledger.turns) if ledger.turns else None,
+        queued=len(ledger.queue),
+        requests=ledger.requests,
+        background=ledger.background,
+        wakeups=ledger.wakeups,
+        usage=ledger.usage,
+        created_at=spec.created_at,
+        active_at=ledger.active_at,
+        last_seq=ledger.seq,
+        terminal=spec.terminal,
+        pane=seat.pane,
+        tmux_socket=seat.socket,
+        threading=spec.threading,
+        max_usd=spec.max_usd,
+        max_tokens=spec.max_tokens,
+        request_timeout=spec.request_timeout,
+        parent=spec.parent,
+        branch=spec.worktree.branch if spec.worktree else None,
+        repository=spec.worktree.repository if spec.worktree else None,
+        key=spec.key,
+        attention=attention(ledger),
+        awaited=awaited(spec, ledger),
+        work_began=turn_id(ledger.work_began) if ledger.work_began else None,
+    )
+
+
+def turn_id(number: int) -> str:
+    return f"t{number}"
+
+
+def turn_number(turn: str | None) -> int:
+    """0 for anything that is not a turn's id."""
+    digits = (turn or "").removeprefix("t")
+    return int(digits) if digits != turn and digits.isascii() and digits.isdigit() else 0

@@ -1,0 +1,242 @@
+"""The life of a turn and of a request, as additions to a commit. Pure.
+
+queued ──> working <──> blocked
+   │          └────────────┴──> done, failed, cancelled, interrupted
+   └──> failed, cancelled
+"""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from trio_swarm.agents.core import follow_ups
+from trio_swarm.agents.core.change import Change
+from trio_swarm.agents.core.ledger import turn_id
+from trio_swarm.agents.core.stored import LIMIT, RESTORE
+from trio_swarm.protocol import events, limits
+from trio_swarm.protocol.errors import Code
+from trio_swarm.protocol.records import Outcome, Reason, Request, RequestKind, Usage
+
+_TASK_CHARACTERS = 120
+_UNREADABLE = "unknown"
+
+
+def queue(
+    change: Change,
+    prompt: str,
+    source: str,
+    key: str | None = None,
+    continues: str | None = None,
+    caused_by: str | None = None,
+) -> int:
+    number = change.ledger.turns + 1
+    if source == "engine" and caused_by is None:
+        caused_by = change.ledger.likely_cause
+    if number == 1:
+        change.update(task=task_of(prompt))
+    change.add(
+        events.TurnQueued(
+            *change.head(turn_id(number)),
+            prompt=prompt,
+            source=source,
+            key=key,
+            continues=continues,
+            caused_by=caused_by,
+        )
+    )
+    return number
+
+
+def task_of(prompt: str) -> str:
+    return " ".join(prompt[: _TASK_CHARACTERS * 10].split())[:_TASK_CHARACTERS]
+
+
+def start(change: Change, number: int) -> None:
+    change.add(events.TurnStarted(*change.head(turn_id(number))))
+    change.revise_launch(is_fresh=False)
+
+
+def end_running(
+    change: Change,
+    status: Outcome,
+    error: Reason | None = None,
+    result: str | None = None,
+    *,
+    if_interrupted: str | None = None,
+) -> None:
+    """Record the end that the engine or its exit gave, in the light of what was asked of it.
+
+    `if_interrupted` is a prompt with which to pick the turn up again.
+    """
+    running, launch = change.ledger.running, change.launch
+    if running is None:
+        return
+    if launch.failure is not None:
+        status, error = "failed", launch.failure
+    elif status != "done" and (launch.cancelling or launch.ending == "stop"):
+        status, error = outcome_of_cancel(launch.cancelled_for), launch.cancelled_for
+    if not change.ledger.background:  # A background subagent may still be waiting for its answer.
+        withdraw_requests(change)
+    result = reply_so_far(change) if result is None else result
+    go_on, source = if_interrupted if status == "interrupted" else None, RESTORE
+    if status == "done":
+        change.ledger.limit = None
+    elif error and error.code == Code.USAGE_LIMIT:
+        change.ledger.limit = follow_ups.limit_reached(change, error)
+        go_on, source = follow_ups.continuation(change, running.number), LIMIT
+    change.add(
+        events.TurnEnded(
+            *change.head(turn_id(running.number)),
+            status=status,
+            result=result and result[-limits.RESULT_CHARACTERS :],
+            result_truncated=len(result or "") > limits.RESULT_CHARACTERS,
+            error=error,
+            usage=running.usage,
+            conversation=change.ledger.conversation,
+            started_at=running.started_at,
+            unanswered=running.unanswered,
+            continued_by=go_on and turn_id(change.ledger.turns + 1),
+        )
+    )
+    if go_on:
+        first = change.queued(running.number).continues or turn_id(running.number)
+        queue(change, go_on, source, continues=first)
+    change.revise_launch(cancelling=False, cancelled_for=None, failure=None, is_unconfirmed=False)
+
+
+def outcome_of_cancel(why: Reason | None) -> Outcome:
+    """Work that a cap has stopped is `failed`, since nobody chose to call it off."""
+    return "failed" if why and why.code == Code.SPEND_CAP else "cancelled"
+
+
+def end_queued(
+    change: Change, numbers: Sequence[int], status: Outcome, error: Reason | None = None
+) -> None:
+    change.ledger.leave_queue(map(turn_id, numbers))
+    for number in numbers:
+        change.add(
+            events.TurnEnded(
+                *change.head(turn_id(number)),
+                status=status,
+                result=None,
+                error=error,
+                usage=Usage(),
+                conversation=None,
+                started_at=None,
+            )
+        )
+
+
+def unreadable_prompt(agent: str, seq: int, time: datetime, turn: str) -> events.TurnQueued:
+    """What stands for a `turn.queued` whose line in the log is damaged."""
+    return events.TurnQueued(agent, seq, time, turn, prompt="", source=_UNREADABLE)
+
+
+def unreadable_end(agent: str, seq: int, time: datetime, turn: str) -> events.TurnEnded:
+    """What stands for a `turn.ended` whose line in the log is damaged."""
+    unknown = "The line of events.jsonl that says how this turn ended is damaged."
+    return events.TurnEnded(
+        agent,
+        seq,
+        time,
+        turn,
+        status="failed",
+        result=None,
+        error=Reason(Code.DAMAGED_RECORD, unknown),
+        usage=Usage(),
+        conversation=None,
+        started_at=None,
+    )
+
+
+def next_prompt(change: Change) -> str | None:
+    """The prompt of the first queued turn. If its record is damaged, the turn is failed instead."""
+    number = change.ledger.queue[0]
+    if (queued := change.queued(number)).source != _UNREADABLE:
+        return queued.prompt
+    damaged = "The line of events.jsonl that holds this prompt is damaged, so it was not run."
+    end_queued(change, [number], "failed", Reason(Code.DAMAGED_RECORD, f"{damaged} Send it again."))
+    return None
+
+
+def open_request(
+    change: Change,
+    ref: str,
+    kind: RequestKind,
+    title: str,
+    detail: str,
+    options: Sequence[str],
+    *,
+    secret: bool = False,
+) -> None:
+    request = Request(f"r{change.ledger.asked + 1}", kind, title, detail, tuple(options), secret)
+    change.add(events.RequestOpened(*change.head(change.running_turn), request=request))
+    change.revise_launch(refs=change.launch.refs | {request.id: ref})
+
+
+def close_request(
+    change: Change,
+    request: str,
+    outcome: events.Closure,
+    text: str | None = None,
+    *,
+    timed_out: bool = False,
+) -> str:
+    """Returns the engine's name for it."""
+    refs = dict(change.launch.refs)
+    ref = refs.pop(request)
+    change.revise_launch(refs=refs)
+    head = change.head(change.running_turn)
+    change.add(
+        events.RequestClosed(
+            *head, request=request, outcome=outcome, text=text, timed_out=timed_out
+        )
+    )
+    return ref
+
+
+def withdraw_requests(change: Change) -> None:
+    for request in change.ledger.requests:
+        close_request(change, request.id, "withdrawn")
+
+
+def set_background(change: Change, tasks: Sequence[str]) -> None:
+    if tuple(tasks) != change.ledger.background:
+        change.add(events.Background(*change.head(change.running_turn), tasks=tuple(tasks)))
+
+
+def set_wakeups(change: Change, titles: Sequence[str]) -> None:
+    if tuple(titles) != change.ledger.wakeups:
+        change.add(events.Wakeups(*change.head(change.running_turn), wakeups=tuple(titles)))
+
+
+def lose_wakeups(change: Change) -> None:
+    """The engine has ended, and only its process kept time for them."""
+    if lost := change.ledger.wakeups:
+        change.notice(f"The engine ended before these wake-ups: {'; '.join(lost)}")
+        set_wakeups(change, ())
+
+
+def set_conversation(
+    change: Change, conversation: str | None, *, has_history: bool = False
+) -> None:
+    if conversation != change.ledger.conversation:
+        change.add(
+            events.Conversation(
+                *change.head(None), conversation=conversation, has_history=has_history
+            )
+        )
+
+
+def reply_so_far(change: Change) -> str | None:
+    """The running turn's text since its last tool call, read back only as far as a result holds."""
+    if change.ledger.running is None:
+        return None
+    parts: list[str] = []
+    length, after = 0, change.ledger.running.reply_after
+    for event in change.newest_first():
+        if event.seq <= after or length > limits.RESULT_CHARACTERS:
+            break
+        if isinstance(event, events.Text) and event.turn == change.running_turn:
+            parts.append(event.text)
+            length += len(event.text)
+    return "".join(reversed(parts)) or None

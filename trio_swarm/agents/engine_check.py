@@ -1,0 +1,85 @@
+"""Find out whether engines really start, by running each as an agent on a roster of its own."""
+
+import copy
+import os
+import re
+import subprocess
+from collections.abc import Mapping
+
+import trio
+
+from trio_swarm.agents import spawning
+from trio_swarm.agents.context import Context
+from trio_swarm.agents.roster import Roster
+from trio_swarm.agents.running import launch_plan
+from trio_swarm.engines import catalog
+from trio_swarm.protocol import methods
+from trio_swarm.protocol.errors import SwarmError
+from trio_swarm.protocol.records import EngineCheck, Reason
+
+_VERSION_SECONDS = 30
+_VERSION = re.compile(rb"\d+\.\d+[\w.-]*")
+_AT_ONCE = 3
+
+
+async def check_engines(context: Context, env: Mapping[str, str]) -> list[EngineCheck]:
+    """One call at a time. No prompt is sent, so nothing is spent."""
+    places, settings = copy.copy(context.places), context.settings.current()
+    places.agents = os.path.join(places.state, "trials")
+    names = list(dict.fromkeys([*catalog.BUILT_IN, *settings.engines]))
+    checks: dict[str, EngineCheck] = {}
+    limiter = trio.CapacityLimiter(_AT_ONCE)
+
+    async def check(name: str) -> None:
+        async with limiter:
+            checks[name] = await _check(roster, name, env)
+
+    async with trio.open_nursery() as tasks:
+        roster = Roster(Context(places, context.settings), tasks)
+        roster.load()  # What a daemon that died during a check left behind.
+        try:
+            async with trio.open_nursery() as nursery:
+                for name in names:
+                    nursery.start_soon(check, name)
+        finally:
+            for agent in list(roster.agents.values()):
+                roster.wake(agent)
+                await spawning.remove(roster, agent, force=True)
+    return [checks[name] for name in names]
+
+
+async def _check(roster: Roster, name: str, env: Mapping[str, str]) -> EngineCheck:
+    cwd, found = roster.context.places.agents, EngineCheck(name)
+    try:
+        engine = catalog.engine_named(name, roster.context.settings.current())
+        found.install = engine.install
+        if (command := launch_plan.find_command(engine, env, cwd)) is not None:
+            found.path = command[0]
+            found.version = await _version(command, env) if name in catalog.BUILT_IN else None
+            if engine.dialogue is None:  # A program for a pane has no handshake to try.
+                return found
+        agent = await spawning.spawn(roster, methods.Spawn(cwd, name, env=dict(env)))
+    except SwarmError as error:
+        found.problem = Reason(error.code, error.message)
+        return found
+    await agent.wait_until(lambda: agent.ledger.state != "starting" or agent.trouble)
+    trouble = Reason(agent.trouble.code, agent.trouble.message) if agent.trouble else None
+    found.problem = agent.ledger.reason or trouble
+    await spawning.remove(roster, agent, force=True)
+    return found
+
+
+async def _version(command: list[str], env: Mapping[str, str]) -> str | None:
+    try:
+        with trio.fail_after(_VERSION_SECONDS):
+            ran = await trio.run_process(
+                [*command, "--version"],
+                env=env,
+                capture_stdout=True,
+                stderr=subprocess.DEVNULL,
+                check=False,
+            )
+    except (OSError, trio.TooSlowError):
+        return None
+    found = _VERSION.search(ran.stdout) if ran.returncode == 0 else None
+    return found[0].decode() if found else None

@@ -1,0 +1,139 @@
+"""What the headless and the terminal way of running an engine have in common."""
+
+import logging
+from collections.abc import Awaitable, Callable
+
+import trio
+
+from trio_swarm.agents.agent import Agent
+from trio_swarm.agents.context import Context
+from trio_swarm.agents.core import older_log, states, turns
+from trio_swarm.agents.core.change import Change
+from trio_swarm.agents.running import launch_plan
+from trio_swarm.protocol.errors import Code, SwarmError
+from trio_swarm.protocol.records import Reason, State
+from trio_swarm.system import clock, open_files
+
+logger = logging.getLogger(__name__)
+
+# A shutdown signals engines and the daemon in any order. This is the daemon's time to get its own.
+SHUTDOWN_SECONDS = 3.0
+_HALTED = Reason(
+    Code.CREDENTIAL_REQUIRED,
+    "Not launched yet: the engines restored before it could not log in. "
+    "It goes on once one of them has, or when it is resumed.",
+)
+
+
+class Backend:
+    def __init__(self, agent: Agent, context: Context) -> None:
+        self.agent = agent
+        self.context = context
+        self._has_slot = False
+
+    async def launch(self) -> None:
+        """Record a launch and start it, or record why not."""
+        raise NotImplementedError
+
+    async def follow(self) -> None:
+        """Find the ledger's launch, and stay with it. Called again for as long as there is one."""
+        raise NotImplementedError
+
+    async def tidy(self) -> None:
+        """The agent is at rest, or has moved to the other backend."""
+
+    async def is_anything_held(self) -> bool:
+        return await self.context.keeper(self.agent).is_anything_held()
+
+    async def check_log(self, is_behind: bool, *, spares_queue: bool = False) -> bool:
+        """Act on the finding whether the log that was loaded `is_behind`, and return it."""
+        agent = self.agent
+        if is_behind:
+            logger.warning("%s: its log is older than its engine, which is ended", agent.id)
+            # First, since ending the engine takes the evidence away.
+            async with agent.change() as change:
+                older_log.give_up_launch(change, 0 if spares_queue else agent.loaded_turns or 0)
+            agent.loaded_turns = 0
+            await self.context.pane(agent).close_any()
+            keeper = self.context.keeper(agent)
+            await keeper.sweep(None, keeper_too=True)
+            keeper.discard()
+            agent.lifecycle.gone()
+            agent.is_probed = True
+            agent.poke()
+        agent.loaded_turns, agent.is_suspect = None, False
+        return is_behind
+
+    def wants_launch(self) -> bool:
+        agent, reason = self.agent, self.agent.ledger.reason
+        if not agent.is_surveyed or self.context.is_closing:
+            return False
+        if agent.ledger.state == "held":
+            return states.is_retried(reason)
+        return self.context.may_launch(agent)
+
+    async def defer_launch(self) -> bool:
+        """Whether a restored engine has to wait, for its slot or for its login to work."""
+        agent, stagger, ledger = self.agent, self.context.stagger, self.agent.ledger
+        is_first_try = ledger.seat.is_watched and ledger.state == "starting" and not agent.setbacks
+        if is_first_try and not self._has_slot:
+            self._has_slot, agent.launch_at = True, stagger.take_slot()
+            return True
+        self._has_slot = False
+        if not ((is_first_try or ledger.reason == _HALTED) and stagger.is_halted(agent.spec)):
+            return False
+        async with agent.change() as change:
+            is_resumed = not change.seat.is_watched
+            if self.wants_launch() and not is_resumed:
+                change.set_state("held", _HALTED)
+                self.back_off("held")
+        return True
+
+    async def commit_launch(
+        self,
+        prepare: Callable[[], Awaitable[None]],
+        record: Callable[[Change, launch_plan.Plan], None],
+        cannot_launch: Callable[[Change, Reason], None],
+    ) -> bytes | None:
+        """Returns the orders to start it with, once the launch is on disk."""
+        agent, settings, before = self.agent, self.context.settings.current(), self.agent.spec
+        open_files.check_spare_files(open_files.SPARE_FOR_A_LAUNCH)
+        folder, refusal, key = agent.store.folder, None, None
+        try:
+            await prepare()
+            spec = launch_plan.as_launched(before, agent.ledger)
+            key = await launch_plan.read_key(spec, agent.store.env(), settings)
+        except SwarmError as error:
+            refusal = error
+        async with agent.change() as change:
+            if not self.wants_launch() or change.ledger.state == "stopped" or change.spec != before:
+                return None
+            try:
+                if refusal is not None:
+                    raise refusal
+                if change.ledger.needs_fresh_start(spec):
+                    turns.set_conversation(change, None)
+                conversation, env = change.ledger.conversation, agent.store.env()
+                plan = launch_plan.plan(spec, conversation, env, settings, folder, key)
+                orders = launch_plan.write_orders(spec, plan, self.context.places, folder)
+            except SwarmError as error:
+                cannot_launch(change, Reason(error.code, error.message))
+                self.back_off(change.ledger.state)
+                return None
+            change.set_state("starting")
+            record(change, plan)
+        return orders
+
+    async def wait_out_shutdown(self) -> None:
+        agent = self.agent
+        with trio.move_on_after(SHUTDOWN_SECONDS):
+            await agent.wait_until(lambda: agent.ledger.launch and agent.ledger.launch.ending)
+
+    def back_off(self, state: State) -> None:
+        """A first crash is retried at once, then after 1 s, doubling. A hold starts at 5 s."""
+        agent = self.agent
+        agent.setbacks += 1
+        if state == "held":
+            agent.launch_at = trio.current_time() + clock.backoff(agent.setbacks, 5, 300)
+        elif agent.setbacks > 1:
+            agent.launch_at = trio.current_time() + clock.backoff(agent.setbacks - 1, 1, 60)

@@ -1,0 +1,239 @@
+"""From what was asked for to a command line and an environment, at each launch."""
+
+import json
+import os
+import shutil
+import subprocess
+import uuid
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import msgspec
+import trio
+
+from trio_swarm.agents.core.ledger import Ledger
+from trio_swarm.agents.core.stored import Spec
+from trio_swarm.agents.running.pane.handle import hook_command, read_some
+from trio_swarm.config import Profile, Settings
+from trio_swarm.engines import catalog
+from trio_swarm.engines.base import Engine, Invocation, Setup, unsupported
+from trio_swarm.engines.tui_base import Tui
+from trio_swarm.keeper.handle import Orders
+from trio_swarm.protocol.errors import Code, SwarmError, suggestion
+from trio_swarm.system import files, markers
+from trio_swarm.system.places import Places
+
+_KEY_COMMAND_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class Plan:
+    engine: Engine
+    setup: Setup
+    invocation: Invocation
+    tui: type[Tui] | None
+
+
+def capture(env: Mapping[str, str] | None) -> dict[str, str]:
+    """The environment to store for an agent: the client's, or with none the daemon's."""
+    for name, value in (env or {}).items():
+        if not name or "=" in name or "\0" in name + value or not _is_encodable(name + value):
+            raise SwarmError(Code.INVALID_PARAMS, f"env: {name!r} cannot be passed to a program.")
+    basics = {name: os.environ[name] for name in ("PATH", "HOME") if name in os.environ}
+    return markers.unmarked(os.environ if env is None else basics | dict(env))
+
+
+def default_engine(settings: Settings, env: Mapping[str, str], cwd: str) -> str:
+    if settings.defaults.engine:
+        return settings.defaults.engine
+    for engine in catalog.CODING:
+        if find_command(catalog.engine_named(engine.name, settings), env, cwd):
+            return engine.name
+    choices = "".join(f"\n  {engine.name}: {engine.install}" for engine in catalog.CODING)
+    raise SwarmError(
+        Code.ENGINE_NOT_FOUND,
+        f"No coding engine is on your PATH. Install one:{choices}\n"
+        "Or try the built-in engine that runs shell scripts: swarm run -e shell 'echo hello'",
+    )
+
+
+def find_command(engine: Engine, env: Mapping[str, str], cwd: str) -> list[str] | None:
+    """Looked up on the agent's own PATH, which a daemon under a service manager does not have."""
+    for command in filter(None, (engine.command, engine.fallback)):
+        if found := _which(command, env, cwd):
+            return found
+    return None
+
+
+def as_launched(spec: Spec, ledger: Ledger) -> Spec:
+    """The shell that an engine leaves gets nothing that was meant for the engine."""
+    if not (spec.terminal and ledger.seat.is_demoted):
+        return spec
+    return msgspec.structs.replace(
+        spec, engine="shell", args=(), model=None, provider=None, profile=None
+    )
+
+
+def plan(
+    spec: Spec,
+    conversation: str | None,
+    env: Mapping[str, str],
+    settings: Settings,
+    folder: str,
+    key: str | None,
+) -> Plan:
+    """Raises for anything that would stop the launch. Changes nothing."""
+    check_folder(spec.cwd)
+    engine, profile = catalog.engine_named(spec.engine, settings), profile_of(spec, settings)
+    if engine.dialogue is None and not spec.terminal:
+        raise unsupported(engine.name, "headless mode")
+    if spec.terminal and spec.threading == "multi":
+        raise unsupported(engine.name, "threading `multi` in a terminal", "Run it headless.")
+    if engine.dialogue is None and conversation:
+        if not engine.resume:
+            raise unsupported(engine.name, "`resume` command in the settings")
+        engine = replace(engine, command=engine.resume)
+    if profile.has_key or profile.config_dir:
+        env = {name: value for name, value in env.items() if name not in engine.credentials}
+    env = {**env, **profile.env, "PWD": spec.cwd}
+    if (command := find_command(engine, env, spec.cwd)) is None:
+        missing = f"{engine.command[0]} is not on the PATH that the agent was started with."
+        raise SwarmError(Code.ENGINE_NOT_FOUND, f"{missing} To get it: {engine.install}")
+    setup = Setup(
+        command=command,
+        args=spec.args,
+        cwd=spec.cwd,
+        folder=os.path.join(folder, "engine"),
+        env=env,
+        permissions=spec.permissions,
+        model=spec.model,
+        provider=spec.provider,
+        conversation=conversation,
+        can_resume=bool(engine.dialogue or engine.resume),
+        unused_id=str(uuid.uuid4()),
+        hook=hook_command(folder),
+        signals=os.path.join(folder, "pane", "signals"),
+        config_dir=profile.config_dir and _expand(profile.config_dir, env),
+        base_url=profile.base_url,
+        key=key,
+        read=read_some,
+    )
+    tui = catalog.tui_of(engine) if spec.terminal else None
+    return Plan(engine, setup, (tui.invoke if tui else engine.invoke)(setup), tui)
+
+
+def check(spec: Spec, conversation: str | None, env: Mapping[str, str], settings: Settings) -> None:
+    """Refuse now what a launch would refuse later. A key command waits for the launch."""
+    profile = profile_of(spec, settings)
+    if spec.worktree and not os.path.isdir(spec.cwd):  # It is made before the launch.
+        spec = msgspec.structs.replace(spec, cwd=spec.worktree.repository)
+    plan(spec, conversation, env, settings, "", "unread" if profile.has_key else None)
+    if profile.key_file:
+        _read_key_file(spec, profile.key_file, env)
+
+
+def write_orders(spec: Spec, launch: Plan, places: Places, folder: str) -> bytes:
+    """Put the engine's files in place, and return what its keeper is told."""
+    os.makedirs(launch.setup.folder, 0o700, exist_ok=True)
+    for name, text in launch.invocation.files.items():
+        # Not synced, since each launch writes them anew and none outlives the machine.
+        path = os.path.join(launch.setup.folder, name)
+        with files.opened(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC) as file:
+            files.write_at(file, text.encode(), 0)
+    env = places.export(launch.invocation.env) | {markers.AGENT: spec.id, markers.OWNER: folder}
+    if key := launch.setup.key:
+        added = (name for name, value in env.items() if value != launch.setup.env.get(name))
+        env[markers.SECRETS] = ",".join(
+            name for name in added if env[name] in (key, json.dumps(key)[1:-1])
+        )
+    return Orders(
+        launch.invocation.argv, spec.cwd, env, spec.umask, launch.setup.key or ""
+    ).encode()
+
+
+def check_folder(cwd: str) -> None:
+    if not os.path.isabs(cwd) or "\0" in cwd:
+        raise SwarmError(Code.INVALID_PARAMS, f"cwd must be an absolute path, not {cwd[:200]!r}.")
+    try:
+        os.close(os.open(os.path.join(cwd, "."), os.O_RDONLY))
+    except OSError as error:
+        unusable = f"The folder {cwd[:1000]} cannot be used: {error.strerror}."
+        raise SwarmError(Code.CWD_NOT_FOUND, unusable) from None
+
+
+def profile_of(spec: Spec, settings: Settings) -> Profile:
+    if spec.profile is None:
+        return Profile()
+    if spec.profile not in settings.profiles:
+        hint = suggestion(spec.profile, list(settings.profiles))
+        missing = f"config.toml has no [profiles.{spec.profile}].{hint}"
+        raise SwarmError(Code.PROFILE_NOT_FOUND, missing)
+    return settings.profiles[spec.profile]
+
+
+async def read_key(spec: Spec, env: Mapping[str, str], settings: Settings) -> str | None:
+    profile = profile_of(spec, settings)
+    if profile.key_file:
+        return _read_key_file(spec, profile.key_file, env)
+    if not profile.key_command:
+        return None
+    source = f"`{profile.key_command[0]}`"
+    env = {**env, **profile.env}
+    if (command := _which(profile.key_command, env, "/")) is None:
+        raise _no_key(spec, f"{source} is not on the agent's PATH")
+    try:
+        with trio.fail_after(_KEY_COMMAND_SECONDS):
+            # What it prints when it fails is not passed on, in case the key is in it.
+            ran = await trio.run_process(
+                command, env=env, capture_stdout=True, stderr=subprocess.DEVNULL, check=False
+            )
+    except trio.TooSlowError:
+        raise _no_key(spec, f"{source} took over {_KEY_COMMAND_SECONDS} s") from None
+    except OSError as error:
+        raise _no_key(spec, f"{source}: {error.strerror}") from None
+    if ran.returncode:
+        raise _no_key(spec, f"{source} exited with status {ran.returncode}")
+    return _first_line(spec, ran.stdout, source)
+
+
+def _read_key_file(spec: Spec, path: str, env: Mapping[str, str]) -> str:
+    path = _expand(path, env)
+    try:
+        # Not blocking, since a pipe with no writer would stop the whole daemon.
+        with files.opened(path, os.O_RDONLY | os.O_NONBLOCK) as file:
+            return _first_line(spec, os.read(file, 65536), path)
+    except OSError as error:
+        raise _no_key(spec, f"{path}: {error.strerror}") from None
+
+
+def _first_line(spec: Spec, data: bytes, source: str) -> str:
+    key = data.decode("utf-8-sig", "replace").strip().partition("\n")[0].strip()
+    if not (key and key.isascii() and key.isprintable()):
+        raise _no_key(spec, f"the first line from {source} is not a key")
+    return key
+
+
+def _no_key(spec: Spec, why: str) -> SwarmError:
+    return SwarmError(Code.CREDENTIAL_REQUIRED, f"Profile {spec.profile} has no key: {why}.")
+
+
+def _which(command: Sequence[str], env: Mapping[str, str], cwd: str) -> list[str] | None:
+    program = _expand(command[0], env, cwd) if "/" in command[0] else command[0]
+    entries = env.get("PATH", os.defpath).split(os.pathsep)
+    path = os.pathsep.join(os.path.join(cwd, entry) for entry in entries)
+    found = None if "\0" in program else shutil.which(program, path=path)
+    return [found, *command[1:]] if found else None
+
+
+def _expand(path: str, env: Mapping[str, str], base: str | None = None) -> str:
+    """`~` is the agent's home, and so is the start of a relative path unless `base` is given."""
+    home = env.get("HOME", "/")
+    return home + path[1:] if (path + "/").startswith("~/") else os.path.join(base or home, path)
+
+
+def _is_encodable(text: str) -> bool:
+    try:
+        os.fsencode(text)
+    except UnicodeEncodeError:
+        return False
+    return True

@@ -1,0 +1,202 @@
+"""Agents joining the roster, changing their names and settings, and leaving it."""
+
+import contextlib
+import os
+import shutil
+from collections.abc import Awaitable, Callable
+
+import trio
+from msgspec import UNSET
+
+from trio_swarm.agents import authority, commands, naming
+from trio_swarm.agents.agent import Agent
+from trio_swarm.agents.core import turns
+from trio_swarm.agents.core.change import Change
+from trio_swarm.agents.core.ledger import Ledger
+from trio_swarm.agents.core.stored import OWN_LIMITS, Spec
+from trio_swarm.agents.roster import Roster
+from trio_swarm.agents.running import launch_plan
+from trio_swarm.agents.storage.store import Store
+from trio_swarm.engines import catalog
+from trio_swarm.protocol import codec, events, methods
+from trio_swarm.protocol.errors import Code, SwarmError
+from trio_swarm.system import clock, files, open_files, tmux
+
+Release = Callable[[str], Awaitable[None]]
+"""Gets an agent's id once its processes have ended, and before its folder is deleted."""
+
+
+async def spawn(
+    roster: Roster,
+    asked: methods.Spawn,
+    parent: Agent | None = None,
+    place: Callable[[Spec], Spec] = lambda spec: spec,
+) -> Agent:
+    async with roster.naming:
+        for agent in roster.agents.values() if asked.key else ():
+            if agent.spec.key == asked.key and not agent.is_removed:
+                return agent
+        open_files.check_spare_files(open_files.SPARE_FOR_A_LAUNCH)
+        env = launch_plan.capture(parent.store.env() if parent and asked.env is None else asked.env)
+        spec = place(_specify(roster, asked, env))
+        if parent is not None:
+            spec = authority.adopt(roster, parent, spec, asked.permissions)
+        if spec.terminal:
+            await roster.context.tmux.check(tmux.find_program(env.get("PATH")))
+        store = Store(os.path.join(roster.context.places.agents, spec.id))
+        change = Change(spec, Ledger(active_at=spec.created_at), store, spec.created_at)
+        change.announce()
+        change.repeat_state()
+        turns.set_conversation(change, asked.conversation, has_history=True)
+        if asked.prompt is not None:
+            turns.queue(change, asked.prompt, authority.source(parent))
+        with trio.CancelScope(shield=True):
+            logged, lines = await trio.to_thread.run_sync(_create, store, change, env)
+        agent = roster.add(change.spec, change.ledger, store)
+        roster.publish(agent, logged, lines)
+        return agent
+
+
+async def update(roster: Roster, agent: Agent, asked: methods.Update) -> None:
+    async with roster.naming:
+        old_name = agent.spec.name
+        if asked.name not in (None, old_name):
+            await trio.to_thread.run_sync(roster.former_names.add, old_name)
+        async with agent.change() as change:
+            if asked.name not in (None, old_name):
+                naming.check_name(asked.name or "", _is_taken(roster))
+                change.update(name=asked.name)
+            launch = change.ledger.launch
+            needs_restart = asked.permissions or asked.model is not UNSET
+            if needs_restart and launch and launch.ready and not (launch.resumable or launch.token):
+                lost = f"{old_name}'s engine cannot resume, so a restart would lose its history."
+                raise SwarmError(Code.OPTION_UNSUPPORTED, f"{lost} Start another agent instead.")
+            if asked.permissions:
+                change.update(permissions=asked.permissions)
+                change.forget_approvals()
+            if asked.model is not UNSET:
+                change.update(model=asked.model)
+            own_limits = {name: getattr(asked, name) for name in OWN_LIMITS}
+            change.update(**{name: new for name, new in own_limits.items() if new is not UNSET})
+            if needs_restart:
+                settings = roster.context.settings.current()
+                launch_plan.check(change.spec, None, agent.store.env(), settings)
+        roster.names.pop(old_name, None)
+        roster.names[agent.spec.name] = agent
+    await agent.checkpoint()
+
+
+async def remove(
+    roster: Roster, agent: Agent, *, force: bool, release: Release | None = None
+) -> None:
+    """Works on a full disk too, since it is the way to make room."""
+    with trio.CancelScope(shield=True):
+        with contextlib.suppress(OSError):
+            await commands.stop(agent, unless_busy=not force)
+            with trio.move_on_after(commands.STOP_SECONDS):
+                await agent.wait_until(lambda: agent.ledger.launch is None or agent.trouble)
+        await agent.close()
+        await roster.end_task(agent)
+        keeper = roster.context.keeper(agent)
+        if agent.ledger.launch is not None:
+            await keeper.sweep(None, keeper_too=True)
+        if (pane := roster.context.pane(agent)).has_files():
+            await pane.close(agent.ledger.seat.token)
+        try:
+            keeper.discard()
+            if release:
+                await release(agent.id)
+            await trio.to_thread.run_sync(agent.store.delete)
+        finally:
+            agent.is_removed = not agent.store.exists()
+            if agent.is_removed:
+                roster.forget(agent)
+                event = events.Removed(agent.id, agent.ledger.seq + 1, clock.now())
+                roster.publish(agent, [event], [codec.encode(event)])
+            else:
+                roster.wake(agent)
+
+
+async def remove_damaged(roster: Roster, word: str, release: Release) -> str:
+    name = roster.find_unreadable(word)
+    assert name is not None
+    with trio.CancelScope(shield=True):
+        await roster.context.end_processes(name)
+        await release(name)
+        await trio.to_thread.run_sync(
+            shutil.rmtree, os.path.join(roster.context.places.agents, name)
+        )
+    roster.unreadable.pop(name, None)
+    return name
+
+
+def _specify(roster: Roster, asked: methods.Spawn, env: dict[str, str]) -> Spec:
+    settings, is_taken = roster.context.settings.current(), _is_taken(roster)
+    launch_plan.check_folder(asked.cwd)
+    if asked.prompt is not None:
+        commands.check_prompt(asked.prompt)
+    if asked.name is not None:
+        naming.check_name(asked.name, is_taken)
+    if any("\0" in word for word in (*asked.args, asked.model or "", asked.conversation or "")):
+        raise SwarmError(Code.INVALID_PARAMS, "An engine's arguments cannot hold a NUL character.")
+    for agent in roster.agents.values() if asked.conversation else ():
+        kept = (agent.ledger.conversation, agent.ledger.seat.previous, agent.ledger.seat.parked)
+        if (asked.conversation or "").lower() in map(str.lower, filter(None, kept)):
+            cure = f"Use `swarm send {agent.spec.name} PROMPT`, or remove that agent."
+            in_use = f"That conversation belongs to {agent.spec.name}. {cure}"
+            raise SwarmError(Code.CONVERSATION_IN_USE, in_use)
+    engine = asked.engine or launch_plan.default_engine(settings, env, asked.cwd)
+    task = turns.task_of(asked.prompt or "")
+    name = asked.name or naming.name_for(task, engine, is_taken)
+    last = next(reversed(roster.agents.values()), None)
+    spec = Spec(
+        id=naming.id_for(name, lambda id_: is_taken(id_) or _has_folder(roster, id_)),
+        name=name,
+        task=task,
+        cwd=asked.cwd,
+        engine=engine,
+        args=asked.args,
+        model=asked.model,
+        provider=asked.provider,
+        profile=asked.profile,
+        scope=asked.scope,
+        permissions=asked.permissions or settings.defaults.permissions,
+        terminal=asked.terminal or catalog.engine_named(engine, settings).dialogue is None,
+        threading=asked.threading,
+        **{name: getattr(asked, name) for name in OWN_LIMITS},
+        umask=asked.umask,
+        key=asked.key,
+        position=last.spec.position + 1 if last else 1,
+        created_at=clock.now(),
+    )
+    launch_plan.check(spec, asked.conversation, env, settings)
+    return spec
+
+
+def _create(
+    store: Store, change: Change, env: dict[str, str]
+) -> tuple[list[events.Event], list[bytes]]:
+    """`meta.json` comes last, so a crash leaves a whole agent or a folder that is cleared away."""
+    logged, commit = change.finish()
+    assert commit is not None
+    os.mkdir(store.folder, 0o700)
+    try:
+        lines, store.log.size = store.write(logged, commit)
+        store.save_env(env)
+        store.checkpoint(change.spec, change.ledger)
+        files.sync(os.path.dirname(store.folder))
+    except OSError:
+        shutil.rmtree(store.folder, ignore_errors=True)
+        raise
+    return logged, lines
+
+
+def _has_folder(roster: Roster, id_: str) -> bool:
+    places = roster.context.places
+    return any(
+        os.path.lexists(f"{top}/{id_}") for top in (places.agents, places.worktrees, places.saved)
+    )
+
+
+def _is_taken(roster: Roster) -> Callable[[str], bool]:
+    return lambda word: word in roster.names or word in roster.agents

@@ -1,0 +1,82 @@
+"""Finding text in a log. It reads the whole file, so it runs in a thread."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from trio_swarm.agents.core.stored import Commit
+from trio_swarm.protocol import events, limits
+
+_CONTEXT_CHARACTERS = 80
+
+
+def matches(
+    log: Iterable[events.Event | Commit], text: str, check_cancelled: Callable[[], None]
+) -> Iterator[tuple[events.Event, str]]:
+    """The first event of each message that has the text, and the line where it first does."""
+    wanted = re.compile(re.escape(text), re.IGNORECASE)
+    first: events.Event | None = None
+    chunks: list[str] = []
+    size, is_found = 0, False
+    for event in log:
+        check_cancelled()
+        if isinstance(event, Commit) or not (words := _words(event)):
+            continue
+        is_new = first is None or _message(event) != _message(first)
+        if first and not is_found and (is_new or size > limits.TEXT_CHARACTERS):
+            passage = "".join(chunks)
+            if line := _line(wanted, passage):
+                yield first, line
+            # The text may lie across the end of a chunk.
+            chunks, size, is_found = [passage[-len(text) - _CONTEXT_CHARACTERS :]], 0, bool(line)
+        if is_new:
+            first, chunks, size, is_found = event, [], 0, False
+        if not is_found:
+            chunks.append(words)
+            size += len(words)
+    if first and not is_found and (line := _line(wanted, "".join(chunks))):
+        yield first, line
+
+
+def _message(event: events.Event) -> object:
+    """The same for the chunks of one message."""
+    if isinstance(event, events.Text | events.Thought):
+        return type(event), event.turn
+    return event.call if isinstance(event, events.ToolOutput | events.ToolEnded) else event.seq
+
+
+def _words(event: events.Event) -> str | None:
+    match event:
+        case events.Text() | events.Thought() | events.Notice() | events.RequestClosed():
+            return event.text
+        case events.ToolOutput() | events.ToolEnded():
+            return event.output
+        case events.TurnQueued():
+            return event.prompt
+        case events.ToolStarted():
+            return "\n".join([event.title, *_strings(event.input)])
+        case events.RequestOpened() if event.request.kind == "question":
+            return f"{event.request.title}\n{event.request.detail}"
+        case events.TurnEnded() if event.error:
+            return event.error.detail
+    return None
+
+
+def _strings(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for inner in value.values() if isinstance(value, dict) else value:
+            yield from _strings(inner)
+
+
+def _line(wanted: re.Pattern[str], passage: str) -> str | None:
+    if (found := wanted.search(passage)) is None:
+        return None
+    before = passage[: found.start()].rpartition("\n")[2].lstrip()
+    after = passage[found.end() :].partition("\n")[0].rstrip()
+    if len(before) > _CONTEXT_CHARACTERS // 2:
+        before = "…" + before[-_CONTEXT_CHARACTERS // 2 :]
+    if len(after) > _CONTEXT_CHARACTERS:
+        after = after[:_CONTEXT_CHARACTERS] + "…"
+    return before + found[0] + after

@@ -1,0 +1,162 @@
+"""One agent's folder.
+
+meta.json      the format, what was asked for, and a checkpoint of the ledger
+events.jsonl   the log
+turns.idx      an index of the log
+env.json       the submitting shell's environment: the one file that holds its secrets
+keeper/        the current launch's lock, spool and exit record
+engine/        what an engine's translation keeps between launches
+"""
+
+import json
+import os
+import shutil
+from collections.abc import Iterator, Mapping
+from datetime import datetime
+from typing import TypeVar
+
+import msgspec
+from msgspec.structs import asdict
+
+from trio_swarm.agents.core import turns
+from trio_swarm.agents.core.ledger import Ledger, turn_id
+from trio_swarm.agents.core.stored import FORMAT, Commit, Spec
+from trio_swarm.agents.storage.log import EventLog
+from trio_swarm.agents.storage.secret_answers import SecretAnswers
+from trio_swarm.agents.storage.turn_index import TurnIndex
+from trio_swarm.protocol import codec, events
+from trio_swarm.protocol.errors import Code, SwarmError
+from trio_swarm.system import checksums, files
+
+_TurnEvent = TypeVar("_TurnEvent", events.TurnQueued, events.TurnEnded)
+
+
+class _Format(msgspec.Struct):
+    format: int
+
+
+class Meta(Spec, frozen=True, kw_only=True):
+    format: int
+    log_size: int
+    checkpoint: Ledger
+
+    @property
+    def spec(self) -> Spec:
+        return Spec(**{name: getattr(self, name) for name in Spec.__struct_fields__})
+
+
+_formats, _metas = msgspec.json.Decoder(_Format), msgspec.json.Decoder(Meta)
+
+
+class Store:
+    def __init__(self, folder: str) -> None:
+        self.folder = folder
+        self.log = EventLog(f"{folder}/events.jsonl", 0)
+        self.index = TurnIndex(f"{folder}/turns.idx")
+        self.secret_answers = SecretAnswers(f"{folder}/keeper")
+        self.checkpointed = 0
+        self._meta = f"{folder}/meta.json"
+        self._env = f"{folder}/env.json"
+        self._is_index_rebuilt = False
+
+    def exists(self) -> bool:
+        try:
+            os.stat(self._meta)
+        except (FileNotFoundError, NotADirectoryError):
+            return False
+        return True
+
+    def write(self, logged: list[events.Event], commit: Commit) -> tuple[list[bytes], int]:
+        """Returns the encoded events, and the size that the log has once they are accepted."""
+        lines = [codec.encode(event) for event in logged]
+        self.log.check_length()
+        self.index.record(logged)
+        return lines, self.log.write([*lines, codec.encode(commit)])
+
+    def checkpoint(self, spec: Spec, ledger: Ledger) -> None:
+        self.log.check_length()
+        files.sync(self.log.path)
+        if ledger.turns:
+            files.sync(self.index.path)
+        size = self.log.size
+        self.write_meta(Meta(**asdict(spec), format=FORMAT, log_size=size, checkpoint=ledger))
+        self.checkpointed = size
+
+    def write_meta(self, meta: Meta) -> None:
+        files.replace(self._meta, checksums.add(codec.encode(meta)) + b"\n")
+
+    def read_meta(self) -> Meta:
+        try:
+            data = files.read(self._meta).rstrip()
+            if not data:
+                raise ValueError("it is empty")
+            found = _formats.decode(data).format
+            if (found == FORMAT or checksums.has_one(data)) and not checksums.verified(data):
+                raise ValueError("its checksum does not match")
+            check_format(self._meta, found)
+            meta = _metas.decode(data)
+            if meta.id != os.path.basename(self.folder):
+                raise ValueError(f"it belongs in a folder named {meta.id}")
+        except FileNotFoundError:
+            raise SwarmError(Code.DAMAGED_RECORD, f"{self._meta} is missing.") from None
+        except (ValueError, RecursionError) as error:
+            raise SwarmError(Code.DAMAGED_RECORD, f"{self._meta} is damaged: {error}.") from None
+        return meta
+
+    def queued(self, number: int) -> events.TurnQueued:
+        if isinstance(found := self._turn_event(events.TurnQueued, number), int):
+            return turns.unreadable_prompt(*self._head(found, number))
+        return found
+
+    def ended(self, number: int) -> events.TurnEnded:
+        if isinstance(found := self._turn_event(events.TurnEnded, number), int):
+            return turns.unreadable_end(*self._head(found, number))
+        return found
+
+    def rebuild_index(self) -> None:
+        self.index.record(self.log.oldest_first())
+        self._is_index_rebuilt = True
+
+    def newest_first(self) -> Iterator[events.Event]:
+        return (line for line in self.log.newest_first() if not isinstance(line, Commit))
+
+    def save_env(self, env: Mapping[str, str]) -> None:
+        # The standard library's encoder keeps values that are not UTF-8.
+        files.replace(self._env, json.dumps(env).encode())
+
+    def has_env(self) -> bool:
+        return os.path.exists(self._env)
+
+    def env(self) -> dict[str, str]:
+        try:
+            return dict(json.loads(files.read(self._env)))
+        except (FileNotFoundError, ValueError, TypeError):
+            cure = "`swarm resume --refresh-env` stores this shell's instead."
+            raise SwarmError(Code.DAMAGED_RECORD, f"{self._env} cannot be read. {cure}") from None
+
+    def delete(self) -> None:
+        """The record goes first and the secrets next. The next daemon can finish the rest."""
+        files.remove(self._meta)
+        files.remove(self._env)
+        shutil.rmtree(self.folder)
+        files.sync(os.path.dirname(self.folder))
+
+    def _turn_event(self, kind: type[_TurnEvent], number: int) -> _TurnEvent | int:
+        """The event or, if its line is damaged, its seq."""
+        while True:
+            seq = self.index.seqs(number)[kind is events.TurnEnded]
+            event = self.log.event(seq)
+            if isinstance(event, kind) and event.turn == turn_id(number):
+                return event
+            if self._is_index_rebuilt:
+                return seq if seq and event is None else 1
+            self.rebuild_index()  # It has no checksums, so it may be what is wrong.
+
+    def _head(self, seq: int, number: int) -> tuple[str, int, datetime, str]:
+        return os.path.basename(self.folder), seq, self.log.time_near(seq), turn_id(number)
+
+
+def check_format(path: str, found: int) -> None:
+    if found > FORMAT:
+        newer = f"{path} has format {found}, and this version reads up to {FORMAT}."
+        raise SwarmError(Code.NEWER_FORMAT, f"{newer} Upgrade trio-swarm.")

@@ -1,0 +1,401 @@
+"""Codex, headless, over its app server's protocol."""
+
+import json
+from typing import Any, Self
+
+import msgspec
+
+from trio_swarm import __version__
+from trio_swarm.engines import guards
+from trio_swarm.engines.base import (
+    GATEWAY_KEY,
+    Answer,
+    Dialogue,
+    Engine,
+    Invocation,
+    Json,
+    Report,
+    Setup,
+    as_object,
+    as_text,
+    unsupported_profile,
+)
+from trio_swarm.engines.codex import asking
+from trio_swarm.engines.codex.errors import failure, message_of, refusal, reset_of, stopped_by_hook
+from trio_swarm.engines.codex.tools import Tools
+from trio_swarm.protocol.errors import Code
+from trio_swarm.protocol.records import Reason, Usage
+
+_GATEWAY = "trio_swarm"
+_VENDOR_URL = "https://api.openai.com/v1"
+_CREDENTIALS = ("OPENAI_API_KEY", "CODEX_API_KEY", "CODEX_ACCESS_TOKEN", "OPENAI_BASE_URL")
+_UNWANTED = ("item/commandExecution/outputDelta", "turn/diff/updated")
+_QUIET = (  # Beginnings of method names.
+    *("account/", "app/", "hook/", "mcpServer/", "model/", "modelProvider/", "project/"),
+    *("remoteControl/", "skills/", "thread/", "turn/diff/", "turn/moderation", "turn/plan/"),
+    *("item/commandExecution/", "item/fileChange/", "item/mcpToolCall/", "item/plan/"),
+    "deprecationNotice",
+)
+# Said at every launch: of a sandbox that it brings along, and of any model that is not OpenAI's.
+_ROUTINE_WARNINGS = ("Codex could not find bubblewrap", "Model metadata for")
+
+
+def invoke(setup: Setup) -> Invocation:
+    return launch(setup, ["app-server"])
+
+
+def launch(setup: Setup, words: list[str]) -> Invocation:
+    """With the account that the profile names."""
+    guards.check_conversation("codex", setup, guards.UUID)  # Its server has no flag for one.
+    env, argv = dict(setup.env), [*setup.command, *words]
+    if setup.config_dir:
+        env["CODEX_HOME"] = setup.config_dir
+    if setup.key:
+        if setup.provider not in (None, "openai"):
+            raise unsupported_profile("codex", f"key with the provider {setup.provider}")
+        env[GATEWAY_KEY] = setup.key
+        url = json.dumps(setup.base_url or _VENDOR_URL, ensure_ascii=False)
+        gateway = f'name="{_GATEWAY}",base_url={url},env_key="{GATEWAY_KEY}",wire_api="responses"'
+        argv += ["-c", f"model_providers.{_GATEWAY}={{{gateway}}}"]
+        # Blanked for tools, since an `exclude` list would replace the person's own.
+        argv += ["-c", f'shell_environment_policy.set.{GATEWAY_KEY}=""']
+    return Invocation([*argv, *setup.args], env)
+
+
+def provider_of(setup: Setup) -> str | None:
+    return _GATEWAY if setup.key else setup.provider
+
+
+def _opening(setup: Setup) -> Json:
+    params: Json = {
+        # Under any other policy, whatever the sandbox permits is done unasked, `rm` included.
+        "approvalPolicy": "never" if setup.permissions == "all" else "untrusted",
+        "approvalsReviewer": "user",
+        "model": setup.model,
+        "modelProvider": provider_of(setup),
+    }
+    if setup.conversation is None:
+        # Given a `cwd` here, Codex marks that folder as trusted in the person's config.toml.
+        return {"id": "open", "method": "thread/start", "params": params}
+    params |= {"threadId": setup.conversation, "cwd": setup.cwd, "excludeTurns": True}
+    return {"id": "open", "method": "thread/resume", "params": params}
+
+
+class Codex(Dialogue):
+    """`turn` is the daemon's name for a turn. Codex's own id for one is called a run here."""
+
+    protocol = "codex"
+    exits_zero_on_sigterm = keeps_failed_prompts = True
+
+    opening: Json = {}
+    cwd: str = ""
+    thread: str = ""
+    turn: str = ""
+    """The latest one."""
+    is_unanswered: bool = False
+    """Until turn/start is answered, a run may be ours or one that Codex began by itself."""
+    early_end: Json | None = None
+    accepted: str | None = None
+    """The run that took our prompt, until its end."""
+    cancelling: bool = False
+    runs: dict[str, str] = {}
+    """Those under way, by thread. Every other thread is a subagent's."""
+    cut: dict[str, str] = {}
+    """The latest to be interrupted, by thread."""
+    streamed: list[str] = []
+    """Open items that came in chunks, whose whole text would be a repeat."""
+    has_spoken: bool = False
+    was_retried: bool = False
+    resets_at: int | None = None
+    model: str | None = None
+    was_asked: bool = False
+    """Whether the model has had a part in the turn."""
+    hook_words: str | None = None
+    """Those of a hook's refusal, if the model has done nothing since."""
+    totals: dict[str, int] = {}
+    tools: Tools = msgspec.field(default_factory=Tools)
+
+    @classmethod
+    def open(cls, setup: Setup, report: Report) -> Self:
+        # Ending a command that outlives its turn is part of the experimental API.
+        capabilities = {"experimentalApi": True, "optOutNotificationMethods": _UNWANTED}
+        client = {"name": "trio_swarm", "version": __version__}
+        params = {"clientInfo": client, "capabilities": capabilities}
+        report.send({"id": "initialize", "method": "initialize", "params": params})
+        tools = Tools(editable=[setup.cwd] if setup.permissions == "edits" else [])
+        return cls(
+            opening=_opening(setup), cwd=setup.cwd, thread=setup.conversation or "", tools=tools
+        )
+
+    def prompt(self, turn: str, text: str, report: Report) -> None:
+        self.turn, self.is_unanswered, self.cancelling = turn, True, False
+        said = [{"type": "text", "text": text}]
+        self._call("turn/start", self.thread, report, input=said)
+
+    def cancel(self, report: Report) -> None:
+        if self.is_unanswered or self.accepted or self.thread in self.runs:
+            self.cancelling = True
+            self._interrupt(self.thread, report)
+            return
+        for thread in self.runs:
+            self._interrupt(thread, report)
+        for thread in self.tools.threads():
+            self._call("thread/backgroundTerminals/clean", thread, report)
+
+    def answer(self, ref: str, answer: Answer, report: Report) -> None:
+        self.tools.answer(ref, answer, report)
+
+    def read(self, message: Json, report: Report) -> None:
+        # Codex numbers its own requests, so only `method` tells one from a reply.
+        if "method" not in message:
+            self._read_reply(message, report)
+        elif "id" in message:
+            self.tools.read_request(message, report)
+        else:
+            self._read_notification(message["method"], as_object(message.get("params")), report)
+
+    def _call(self, method: str, thread: str, report: Report, **params: Any) -> None:
+        ref = f"{method} {thread} {self.turn} {params.get('processId', '')}".strip()
+        report.send({"id": ref, "method": method, "params": {"threadId": thread, **params}})
+
+    def _interrupt(self, thread: str, report: Report) -> None:
+        # It is refused until turn/started, even when the reply to turn/start has given the id.
+        if run := self.runs.get(thread):
+            self._call("turn/interrupt", thread, report, turnId=run)
+
+    def _read_reply(self, reply: Json, report: Report) -> None:
+        result = as_object(reply.get("result"))
+        problem = message_of(reply["error"]) if reply.get("error") else None
+        match str(reply.get("id")).split():
+            case ["initialize" | "open"] if problem:
+                report.refuse(refusal(problem), problem)
+            case ["initialize"]:
+                report.send({"method": "initialized"})
+                report.send({"id": "config", "method": "config/read", "params": {"cwd": self.cwd}})
+            case ["config"]:
+                self._open(as_object(result.get("config")), report)
+            case ["open"]:
+                self.thread, self.opening = as_text(result["thread"]["id"]), {}
+                self.model = as_text(result.get("model") or "") or None
+                report.conversation(result["thread"]["id"])
+                report.ready()
+            case ["turn/start", _, self.turn]:
+                self._read_acceptance(as_object(result.get("turn")).get("id"), problem, report)
+            case ["links", *_, ref]:  # Release 0.1.0 had Codex look for links.
+                self.tools.reconsider(ref, report)
+            case ["turn/interrupt" | "turn/steer" | "reconcile", *_] if problem:
+                pass  # Refused when the run or the thread has just ended.
+            case _ if problem:
+                report.notice(f"Codex refused a request: {problem}")
+            case words:
+                self._read_terminals(words, result, report)
+
+    def _read_terminals(self, ref: list[str], result: Json, report: Report) -> None:
+        match ref:
+            case ["thread/backgroundTerminals/list", thread, *_]:
+                for terminal in result["data"]:
+                    if terminal["itemId"] not in self.tools.calls:
+                        method = "thread/backgroundTerminals/terminate"
+                        self._call(method, thread, report, processId=terminal["processId"])
+            case ["reconcile", thread, *_] if not result.get("nextCursor"):
+                self.tools.reconcile(thread, [terminal["itemId"] for terminal in result["data"]])
+                self._show_background(report)
+            case ["thread/backgroundTerminals/clean", thread, *_]:
+                self.tools.end_background(thread, report)
+                self._show_background(report)
+
+    def _open(self, config: Json, report: Report) -> None:
+        """What is allowed works as on other engines, unless the person has chosen a sandbox."""
+        if config and not (config.get("sandbox_mode") or config.get("default_permissions")):
+            self.opening["params"]["sandbox"] = "danger-full-access"
+        if self.opening["params"]["approvalPolicy"] != "never":
+            # With a terminal, whatever is typed into a shell that was allowed would run unasked.
+            no_input = {"features.unified_exec_tty": False}
+            self.opening["params"]["config"] = asking.overrides([config]) | no_input
+        report.send(self.opening)
+
+    def _read_acceptance(self, run: object, problem: str | None, report: Report) -> None:
+        ended, self.early_end, self.is_unanswered = self.early_end, None, False
+        if problem:
+            self.cancelling = False
+            report.end_turn("failed", Reason(Code.ENGINE_ERROR, problem))
+            if self.thread in self.runs:
+                report.begin_own_turn()
+        elif ended is not None and run in (None, ended.get("id")):
+            self._end_turn(ended, report)
+        else:
+            self.accepted = run if isinstance(run, str) else None
+
+    def _read_notification(self, method: str, params: Json, report: Report) -> None:
+        thread = str(params.get("threadId") or self.thread)
+        match method:
+            case "turn/started":
+                self._read_start(thread, as_text(params["turn"]["id"]), report)
+            case "turn/completed":
+                self._read_end(thread, as_object(params.get("turn")), report)
+            case "thread/closed" if thread in self.runs:
+                self._read_end(thread, {"status": "interrupted"}, report)
+            case "thread/tokenUsage/updated":
+                self._read_usage(thread, params, report)
+            case "item/started" | "item/completed":
+                self._read_item(thread, params, report, has_ended=method == "item/completed")
+            case "hook/completed" if thread == self.thread:
+                self._read_hook(params["run"])
+            case "model/rerouted":
+                report.notice(
+                    f"{params['toModel']} is answering in place of {params['fromModel']}."
+                )
+            case "serverRequest/resolved":
+                self.tools.withdraw(params["requestId"], report)
+            case "account/rateLimits/updated":
+                self.resets_at = reset_of(params.get("rateLimits"))
+            case "error":  # A final one comes again in turn/completed.
+                if params.get("willRetry"):
+                    self.was_retried |= thread == self.thread
+                    report.notice(f"The model request failed. {message_of(params['error'])}")
+            case _ if method.startswith(("item/agentMessage/delta", "item/reasoning/")):
+                if thread == self.thread:
+                    self._read_chunk(method, params, report)
+            case _:
+                _read_remark(method, params, report)
+
+    def _read_hook(self, run: Json) -> None:
+        """A Stop hook comes after a whole reply, and cannot take that back."""
+        if run["status"] in ("blocked", "stopped") and run["eventName"] != "stop":
+            said = (entry["text"] for entry in run["entries"] if entry["kind"] != "context")
+            self.hook_words = "\n".join(filter(None, [self.hook_words, *said]))
+
+    def _note_model(self, thread: str) -> None:
+        if thread == self.thread:
+            self.was_asked, self.hook_words = True, None
+
+    def _read_start(self, thread: str, run: str, report: Report) -> None:
+        self.runs[thread] = run
+        if thread != self.thread:
+            self._show_background(report)
+        elif self.cancelling:
+            self._interrupt(thread, report)
+        else:
+            report.begin_own_turn()
+
+    def _read_end(self, thread: str, ended: Json, report: Report) -> None:
+        """Nothing here may raise, or the turn would never end."""
+        run, is_cut = self.runs.pop(thread, ""), ended.get("status") == "interrupted"
+        self.tools.end_run(thread, report, is_cut=is_cut)
+        if is_cut:
+            self.cut[thread] = run
+            self._kill_abandoned(thread, report)
+        if thread in self.tools.threads():  # A lost item/completed would keep it awake for ever.
+            ref, method = f"reconcile {thread} {run}", "thread/backgroundTerminals/list"
+            report.send({"id": ref, "method": method, "params": {"threadId": thread}})
+        self._show_background(report)
+        if thread != self.thread:
+            if ended.get("error"):
+                report.notice(f"A subagent failed: {message_of(ended['error'])}")
+        elif self.is_unanswered:
+            self.early_end = ended
+        elif self.accepted is None or ended.get("id") in (self.accepted, None):
+            self._end_turn(ended, report)
+
+    def _kill_abandoned(self, thread: str, report: Report) -> None:
+        """An interrupt leaves commands running. `clean` would end earlier turns' as well."""
+        self._call("thread/backgroundTerminals/list", thread, report)
+
+    def _end_turn(self, ended: Json, report: Report) -> None:
+        match ended.get("status"):
+            case "completed" if self.hook_words is not None:
+                why = stopped_by_hook(self.hook_words, was_asked=self.was_asked)
+                report.end_turn("failed", why)
+            case "completed":
+                # After a retry, the text holds the start of the reply that broke off as well.
+                report.end_turn("done", result=_last_words(ended) if self.was_retried else None)
+            case "interrupted":
+                report.end_turn("cancelled")
+            case status:
+                error = ended.get("error") or f"Codex ended the turn with the status {status!r}."
+                report.end_turn("failed", failure(error, self.resets_at))
+        self.cancelling = self.has_spoken = self.was_retried = self.was_asked = False
+        self.accepted, self.streamed, self.hook_words = None, [], None
+
+    def _read_usage(self, thread: str, params: Json, report: Report) -> None:
+        """The total spans resumes, and the last request's figures are repeated at times."""
+        total, last = params["tokenUsage"]["total"]["totalTokens"], params["tokenUsage"]["last"]
+        before, self.totals[thread] = self.totals.get(thread), int(total)
+        if total != before and params["turnId"] == self.runs.get(thread):
+            cached = last["cachedInputTokens"]
+            used = Usage(last["inputTokens"] - cached, last["outputTokens"], cached)
+            report.usage(used, self.model)
+            self._note_model(thread)
+
+    def _read_chunk(self, method: str, params: Json, report: Report) -> None:
+        if method == "item/reasoning/summaryPartAdded" and params.get("summaryIndex"):
+            report.thought("\n\n")
+        elif chunk := params.get("delta"):
+            is_first = params["itemId"] not in self.streamed
+            if is_first:
+                self.streamed.append(str(params["itemId"]))
+            if method.startswith("item/reasoning/"):
+                report.thought(chunk)
+            else:
+                self._say(chunk, report, is_first=is_first)
+
+    def _say(self, text: str, report: Report, *, is_first: bool) -> None:
+        report.text("\n\n" + text if is_first and self.has_spoken else text)
+        self.has_spoken = True
+
+    def _read_item(self, thread: str, params: Json, report: Report, *, has_ended: bool) -> None:
+        item = params["item"]
+        if item["type"] == "agentMessage":  # Some gateways count no tokens.
+            self._note_model(thread)
+        if item["type"] in Tools.KINDS:
+            if has_ended:
+                self.tools.end(item, report)
+            elif params["turnId"] == self.cut.get(thread):  # It began as the interrupt landed.
+                self._kill_abandoned(thread, report)
+            else:
+                self.has_spoken = False
+                is_late = params["turnId"] != self.runs.get(thread)
+                self.tools.start(thread, item, report, is_late=is_late)
+            self._show_background(report)
+        elif not has_ended or thread != self.thread:
+            return
+        elif item["id"] in self.streamed:
+            self.streamed.remove(item["id"])
+        elif item["type"] in ("agentMessage", "plan") and item["text"]:
+            self._say(item["text"], report, is_first=True)
+        elif item["type"] == "reasoning" and (parts := item.get("summary") or item.get("content")):
+            report.thought("\n\n".join(parts))
+        elif item["type"] == "contextCompaction":
+            report.notice("The conversation was compacted.")
+
+    def _show_background(self, report: Report) -> None:
+        subagents = [f"Subagent {thread}" for thread in self.runs if thread != self.thread]
+        report.background([*self.tools.background(), *subagents])
+
+
+def _read_remark(method: str, params: Json, report: Report) -> None:
+    if method in ("warning", "configWarning", "guardianWarning"):
+        warning = params.get("message") or params["summary"]
+        if not warning.startswith(_ROUTINE_WARNINGS):
+            report.notice(warning)
+    elif method == "mcpServer/startupStatus/updated" and params.get("error"):
+        report.notice(params["error"])
+    elif not method.startswith(_QUIET):
+        report.unknown(method)
+
+
+def _last_words(ended: Json) -> str | None:
+    match ended.get("items"):
+        case [*_, {"type": "agentMessage", "text": str(text)}]:
+            return text
+    return None
+
+
+ENGINE = Engine(
+    name="codex",
+    command=["codex"],
+    install="npm install -g @openai/codex",
+    dialogue=Codex,
+    invoke=invoke,
+    credentials=_CREDENTIALS,
+)

@@ -1,0 +1,191 @@
+"""Gemini CLI, headless, over ACP."""
+
+import re
+from typing import Any
+from urllib.parse import quote
+
+from msgspec import field
+
+from trio_swarm.engines import guards, titles
+from trio_swarm.engines.acp.headless import Acp
+from trio_swarm.engines.base import (
+    Engine,
+    Invocation,
+    Json,
+    Report,
+    Setup,
+    unsupported,
+    unsupported_profile,
+)
+from trio_swarm.engines.gemini import watch
+from trio_swarm.protocol.errors import Code, SwarmError
+from trio_swarm.protocol.records import Reason, Usage
+
+# Not auto_edit, which needs a trusted folder and lets web requests through as well.
+_MODES = {"ask": "default", "edits": "default", "all": "yolo"}
+_SESSION_FLAGS = (
+    "--resume",
+    "--r",
+    "--session-id",
+    "--sessionId",
+    "--session-file",
+    "--sessionFile",
+)
+_SHORT_RESUME = re.compile(r"-[a-z]*r")  # Short flags can be run together, and into a value.
+_LOOSE_FLAG = re.compile(r"-[a-z]*y$|--(yolo|approval-?[mM]ode)")
+_ADVICE = re.compile(r"\s*Use --(list-sessions|resume)\b.*")
+# Gemini's name for each way to log in, and the variable that holds its address.
+_PROVIDERS = {
+    "google": ("oauth-personal", "CODE_ASSIST_ENDPOINT"),
+    "gemini": ("gemini-api-key", "GOOGLE_GEMINI_BASE_URL"),
+    "vertex": ("vertex-ai", "GOOGLE_VERTEX_BASE_URL"),
+}
+_CREDENTIALS = (
+    *("GEMINI_API_KEY", "GOOGLE_API_KEY", "GOOGLE_CLOUD_ACCESS_TOKEN", "GEMINI_CLI_AUTH_OVERRIDE"),
+    *("GOOGLE_GENAI_USE_GCA", "GOOGLE_GENAI_USE_VERTEXAI", "GEMINI_CLI_USE_COMPUTE_ADC"),
+    *(address for _, address in _PROVIDERS.values()),
+)
+# Left to itself on SIGTERM, Gemini kills its tool, goes back to the model, and may end the turn as
+# if it had finished. This runs first, and takes itself out of the environment that tools get.
+_EXIT_AT_ONCE = """
+process.on("SIGTERM", () => process.exit(143));
+process.on("SIGHUP", () => process.exit(129));
+process.env.NODE_OPTIONS = (process.env.NODE_OPTIONS ?? "").replace(/ --import=data:\\S+$/, "");
+"""
+# On its own stdout, so that each signal comes before the end of the turn that it is about.
+_TELL = r"""
+const write = process.stdout.write.bind(process.stdout);
+const tell = (params) => write(JSON.stringify({ method: "_trio_swarm/watched", params }) + "\n");
+"""
+# A command's failure comes as an ordinary reply, which begins like this.
+_COMMAND_FAILED = re.compile(
+    r"Error: |Failed to |Cannot |Usage: |Invalid source|File not found|An unexpected error"
+    r"|Checkpoint(ing is not enabled| file is invalid)"
+)
+HOW_TO_LOG_IN = "Run `gemini` and choose a way to log in, or check the key and its billing."
+
+
+def invoke(setup: Setup) -> Invocation:
+    invocation = launch(setup, ["--acp"], _TELL)
+    if setup.permissions == "all":
+        # It asks in a folder that it does not trust. But trust lets the folder's own settings
+        # run commands, so at the other levels the person's choice stands.
+        invocation.env.setdefault("GEMINI_CLI_TRUST_WORKSPACE", "true")
+    return invocation
+
+
+def launch(setup: Setup, flags: list[str], script: str) -> Invocation:
+    """`script` is JavaScript to run in its process before it starts. It defines `tell`."""
+    short = (arg.partition("=")[0] for arg in setup.args if _SHORT_RESUME.match(arg))
+    guards.check_conversation("gemini", setup, guards.UUID, (*_SESSION_FLAGS, *short))
+    loose = next(filter(_LOOSE_FLAG.match, setup.args), None)
+    if loose and setup.permissions != "all":
+        cure = "Leave it out, or use --permissions all."
+        raise unsupported("gemini", f"room for {loose} at `{setup.permissions}`", cure)
+    # Otherwise the process we watch is only a launcher, and the engine would outlive it.
+    env = {**setup.env, "GEMINI_CLI_NO_RELAUNCH": "true", **_account(setup)}
+    preload = f"--import=data:text/javascript,{quote(_EXIT_AT_ONCE + script + watch.SCRIPT)}"
+    env["NODE_OPTIONS"] = f"{env.get('NODE_OPTIONS', '')} {preload}"
+    argv = [*setup.command, *flags, f"--approval-mode={_MODES[setup.permissions]}"]
+    if setup.model:
+        argv.append(f"--model={setup.model}")
+    if setup.config_dir:
+        env["GEMINI_CLI_HOME"] = setup.config_dir
+    return Invocation([*argv, *setup.args], env)
+
+
+def _account(setup: Setup) -> dict[str, str]:
+    """In the environment, because ACP's `authenticate` rewrites the person's settings."""
+    provider = setup.provider or ("gemini" if setup.key else None)
+    if provider is None:
+        return {}
+    if provider not in _PROVIDERS:
+        raise unsupported("gemini", f"provider {provider!r}", f"It has: {', '.join(_PROVIDERS)}.")
+    if setup.key and provider != "gemini":
+        raise unsupported_profile("gemini", f"key with the provider {provider}")
+    login, address = _PROVIDERS[provider]
+    # Gemini forgets the override if it takes over 10 s to start. With no address for any other
+    # login it then fails, rather than spend from the wrong account.
+    env = {other: "unused" for _, other in _PROVIDERS.values() if other != address}
+    env["GEMINI_CLI_AUTH_OVERRIDE"] = login
+    if setup.key:  # Even when empty, the address keeps a `.env` file from supplying one.
+        env |= {"GEMINI_API_KEY": setup.key, address: setup.base_url or ""}
+    return env
+
+
+class Gemini(Acp):
+    protocol = "gemini"
+    how_to_log_in = HOW_TO_LOG_IN
+    authenticates = False  # That would rewrite the person's settings.
+    # It stores no command, and takes back a prompt whose reply is cancelled or fails.
+    stores_at_once = False
+
+    counts_replies: bool = False
+    """Whether it has given the tokens of a finished reply. Some gateways never do."""
+    is_counted: bool = False
+    """Whether it has done so since the latest of its work."""
+    replies: watch.Replies = field(default_factory=watch.Replies)
+    is_local: bool = False
+    """Whether the prompt may be a command, of which the model has heard nothing."""
+
+    @classmethod
+    def options_for(cls, setup: Setup) -> dict[str, str]:
+        return {}
+
+    def prompt(self, turn: str, text: str, report: Report) -> None:
+        super().prompt(turn, text, report)
+        self.is_local, self.is_counted, self.replies.trouble = self.may_be_command, False, None
+
+    def read(self, message: Json, report: Report) -> None:
+        match message:
+            case {"method": "_trio_swarm/watched", "params": signal}:
+                self.replies.hear(signal, report)
+                self.is_local &= signal["watched"] != "request"
+                if signal["watched"] == "finished" and self.is_replying:
+                    report.conversation(str(self.session))  # It stores a cut reply too.
+            case {"params": {"update": {"sessionUpdate": "usage_update"}}}:
+                self.counts_replies = self.is_counted = True
+            case {"params": {"update": {"sessionUpdate": "agent_message_chunk"} as chunk}}:
+                self.is_counted, said = False, titles.text_of(chunk.get("content"))
+                if self.is_local and self.replies.is_watched and _COMMAND_FAILED.match(said):
+                    self.replies.trouble = Reason(Code.ENGINE_ERROR, said)
+            case {"params": {"update": {"toolCallId": _}} | {"toolCall": _}} if self.turn:
+                self.is_counted = self.may_be_command = False
+                report.conversation(str(self.session))  # It has stored the reply that calls.
+        super().read(message, report)
+
+    def failure(self, response: Json) -> Reason | None:
+        """It ends a turn as usual when a hook refuses the prompt, or the reply is cut."""
+        if self.replies.is_watched:
+            return super().failure(response) or self.replies.take_trouble()
+        # Unwatched, the only sign of an early close is that no tokens were counted.
+        is_cut = self.counts_replies and not (self.is_counted or self.may_be_command)
+        cut = Reason(Code.ENGINE_ERROR, "The model's reply broke off before its end.")
+        return super().failure(response) or (cut if is_cut else None)
+
+    def note_success(self, report: Report) -> None:
+        if self.is_counted or not self.may_be_command:
+            report.conversation(str(self.session))
+
+    def refusal(self, step: str, error: Any) -> SwarmError:
+        """Without its advice to use flags that we refuse."""
+        refusal = super().refusal(step, error)
+        return SwarmError(Code(refusal.code), _ADVICE.sub("", refusal.message))
+
+    def tokens(self, counts: dict[str, int]) -> Usage | None:
+        """It leaves thoughts out of both the output and the total."""
+        if self.replies.is_watched:
+            return None  # Each call has been reported.
+        made = counts.get("outputTokens", 0) + counts.get("thoughtTokens", 0)
+        read = counts.get("cachedReadTokens")
+        return Usage(counts.get("inputTokens", 0) - (read or 0), made, read)
+
+
+ENGINE = Engine(
+    name="gemini",
+    command=["gemini"],
+    install="npm install -g @google/gemini-cli",
+    dialogue=Gemini,
+    invoke=invoke,
+    credentials=_CREDENTIALS,
+)

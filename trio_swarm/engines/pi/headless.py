@@ -1,0 +1,372 @@
+"""pi, headless, over its RPC protocol."""
+
+import json
+import re
+from typing import Any, Self
+
+from trio_swarm.engines import model_errors, titles
+from trio_swarm.engines.base import (
+    Answer,
+    Dialogue,
+    Engine,
+    Json,
+    Report,
+    Setup,
+    as_object,
+    as_text,
+    parsed,
+)
+from trio_swarm.engines.pi import extension
+from trio_swarm.engines.pi.launch import CREDENTIALS, invoke
+from trio_swarm.protocol.errors import Code
+from trio_swarm.protocol.records import Reason, Usage
+
+_INSTALL = "npm install -g @earendil-works/pi-coding-agent"
+# The first to say whether a prompt starts a run, when the run is over, and if it was aborted.
+_OLDEST = (1, 1, 0)
+_QUIET = {
+    *("agent_end", "turn_start", "turn_end", "tool_execution_update", "queue_update"),
+    *("compaction_start", "auto_retry_end", "session_info_changed", "thinking_level_changed"),
+    *("summarization_retry_attempt_start", "summarization_retry_finished"),
+}
+_REMARKS_KEPT, _LONGEST_REMARK = 3, 2000
+_DECORATIONS = {"setStatus", "setWidget", "setTitle", "set_editor_text"}
+# pi passes on only the words of an error: `401 …`, `… API error (401): …` or a JSON body.
+_STATUS = re.compile(r'(?:^|API error \(|"code\\?": ?)([45]\d\d)\b')
+_NO_LOGIN = re.compile(r"No API key|(?<![\w/])/login\b")
+
+
+class Pi(Dialogue):
+    protocol = "pi"
+    keeps_failed_prompts = True
+
+    resuming: str | None = None
+    """The conversation that pi has yet to show that it found."""
+    is_guarded: bool = False
+    """Whether our extension is loaded."""
+    turn: str | None = None
+    """That of our prompt, until it ends."""
+    is_accepted: bool = False
+    is_running: bool = False
+    cancelling: bool = False
+    dialogs: dict[str, str] = {}
+    """The method of each open one. Ours are `gate`."""
+    streamed: bool = False
+    """Whether the current message came in chunks, so that its whole text would be a repeat."""
+    # How the turn would end now. A retry or a follow-up may yet change it.
+    result: str | None = None
+    problem: str | None = None
+    aborted: bool = False
+    is_for_model: bool = False
+    """Whether our prompt is no extension's command, and the model has yet to begin on it."""
+    remarks: list[str] = []
+    """The latest things that extensions have told the person in this turn."""
+
+    @classmethod
+    def open(cls, setup: Setup, report: Report) -> Self:
+        report.send({"id": "handshake", "type": "get_state"})
+        return cls(resuming=setup.conversation)
+
+    def prompt(self, turn: str, text: str, report: Report) -> None:
+        self._forget_turn()
+        # An empty result tells the daemon that a command has added nothing to the history.
+        self.turn, self.result = turn, ""
+        self.is_for_model = not text.startswith("/")
+        # As a follow-up it is not refused if pi has just begun a run of its own.
+        report.send(
+            {"id": turn, "type": "prompt", "message": text, "streamingBehavior": "followUp"}
+        )
+
+    def cancel(self, report: Report) -> None:
+        self.cancelling = self.is_running or self.turn is not None
+        # An abort leaves queued messages for the next run, and waits for open dialogs.
+        self._command("clear_queue", report)
+        self._command("abort", report)
+        self._dismiss_dialogs(report)
+
+    def answer(self, ref: str, answer: Answer, report: Report) -> None:
+        match self.dialogs.pop(ref):
+            case "gate":
+                reason = answer.text or "The user denied this."
+                verdict = {"allow": answer.allow, "always": answer.always, "reason": reason}
+                _respond(ref, report, value=json.dumps(verdict))
+            case "confirm":
+                _respond(ref, report, confirmed=answer.allow)
+            case _ if answer.allow:
+                _respond(ref, report, value=answer.text)
+            case _:
+                _respond(ref, report, cancelled=True)
+
+    def read(self, message: Json, report: Report) -> None:
+        match message["type"]:
+            case "response":
+                self._read_response(message, report)
+            case "agent_start":
+                self._read_start(report)
+            case "agent_settled":
+                self._read_settled(message, report)
+            case "message_start":
+                self.streamed = False
+            case "message_update":
+                self._read_chunk(message["assistantMessageEvent"], report)
+            case "message_end":
+                self._read_message(message["message"], report)
+            case "extension_ui_request":
+                self._read_request(message, report)
+            case "extension_error":
+                self._read_extension_error(message, report)
+            case _:
+                pass_on(message, report)
+
+    def _read_response(self, response: Json, report: Report) -> None:
+        ref, data = response.get("id"), as_object(response.get("data"))
+        if ref == "handshake":
+            if self._check_guard(report):
+                report.ready()
+        elif self.turn is None:
+            return
+        elif ref == self.turn:
+            self._read_acceptance(response, data.get("disposition"), report)
+        elif ref == f"{self.turn}/get_state" and not (data.get("isStreaming") or self.is_running):
+            self._end_turn(report)
+
+    def _read_acceptance(self, response: Json, disposition: Any, report: Report) -> None:
+        self.is_accepted = True
+        if not response.get("success"):
+            self.problem, self.aborted = str(response.get("error") or "pi refused it."), False
+            self._end_turn(report)
+        elif disposition == "handled":
+            # An extension took it. No run follows, unless that has just started one.
+            self._check_guard(report)
+            self._command("get_state", report)
+        else:
+            self.result, self.problem, self.aborted = None, "pi ended without a reply.", False
+            self.is_for_model &= disposition != "queued"  # An abort would be of another's run.
+            if self.cancelling and disposition == "queued":
+                self.cancel(report)
+
+    def _read_start(self, report: Report) -> None:
+        self.is_running = True
+        if not self._check_guard(report) or self.cancelling:
+            self.cancel(report)  # An abort passes over a prompt that is still being prepared.
+        if self.turn is None:
+            report.begin_own_turn()
+
+    def _read_settled(self, message: Json, report: Report) -> None:
+        self.is_running = False
+        self.aborted |= bool(message.get("aborted"))
+        if self.turn and not self.is_accepted:
+            return  # Our prompt is still to run, or is a command that waits for this run.
+        if self.aborted:
+            self._command("clear_queue", report)  # Our prompt may be in it.
+        self._end_turn(report)
+
+    def _end_turn(self, report: Report) -> None:
+        self._dismiss_dialogs(report)
+        # Nobody but we and the extensions can abort, or take a prompt.
+        was_stopped = self.aborted or (self.result == "" and self.problem is None)
+        if self.is_for_model and was_stopped and not self.cancelling:
+            report.end_turn("failed", refusal(self.remarks))
+        elif self.aborted or (self.cancelling and self.result == ""):
+            report.end_turn("cancelled")
+        elif self.problem is not None:
+            report.end_turn("failed", failure(self.problem))
+        else:
+            report.end_turn("done", result=self.result)
+        self._forget_turn()
+        if self.is_running:
+            report.begin_own_turn()
+
+    def _forget_turn(self) -> None:
+        self.turn = self.result = self.problem = None
+        self.is_accepted = self.cancelling = self.aborted = self.is_for_model = False
+        self.remarks = []
+
+    def _read_chunk(self, event: Json, report: Report) -> None:
+        self.is_for_model = False
+        if event["type"] in ("text_delta", "thinking_delta"):
+            self.streamed = True
+            (report.text if event["type"] == "text_delta" else report.thought)(event["delta"])
+
+    def _read_message(self, message: Json, report: Report) -> None:
+        if message["role"] != "assistant":
+            count(message, report)  # A tool may have used a model.
+            if message["role"] == "custom" and message.get("display"):
+                self.remarks = with_remark(self.remarks, titles.text_of(message.get("content")))
+            return
+        stop = message.get("stopReason")
+        self.is_for_model &= stop in ("aborted", "error")
+        self.result, self.problem, self.aborted = None, None, stop == "aborted"
+        if stop == "error":
+            self.problem = str(message.get("errorMessage") or "The model request failed.")
+        elif stop == "length":
+            self.problem = "The reply was cut off at the model's output limit."
+        count(message, report)
+        text = joined(message["content"], "text")
+        if not self.streamed:
+            if thinking := joined(message["content"], "thinking"):
+                report.thought(thinking)
+            if text:
+                report.text(text)
+        if stop == "stop":  # The turn's text may also hold the start of a failed attempt.
+            self.result = text or None
+
+    def _read_extension_error(self, message: Json, report: Report) -> None:
+        problem = f"The extension {message.get('extensionPath')} failed: {message.get('error')}"
+        report.notice(problem)
+        if self.turn and message.get("event") in ("command", "send_user_message"):
+            self.problem = self.problem if self.is_running else problem
+
+    def _read_request(self, request: Json, report: Report) -> None:
+        method = request["method"]
+        if method == "setStatus" and request.get("statusKey") == extension.CHANNEL:
+            self._read_news(parsed(request["statusText"]), report)
+        elif method == "notify":
+            report.notice(request["message"])
+            self.remarks = with_remark(self.remarks, request["message"])
+            is_command = self.turn and not (self.is_for_model or self.is_accepted)
+            if is_command and request.get("notifyType") == "error":
+                self.problem = self.remarks[-1]
+        elif method in ("confirm", "select", "input", "editor") and not self.cancelling:
+            try:
+                self._ask(request, report)
+            except Exception:
+                _respond(request["id"], report, cancelled=True)  # Or pi would wait for ever.
+                raise
+        elif method not in _DECORATIONS:
+            _respond(request["id"], report, cancelled=True)  # It may be waiting for an answer.
+            if not self.cancelling:
+                report.unknown(f"extension_ui_request {method}")
+
+    def _ask(self, request: Json, report: Report) -> None:
+        ref, method = as_text(request["id"]), request["method"]
+        title = str(request.get("title") or "")
+        detail = request.get("message") or request.get("placeholder") or request.get("prefill")
+        if (method, title) == ("input", extension.CHANNEL):
+            method, call = "gate", parsed(request["placeholder"])
+            title, detail = titles.title(call["tool"], call["input"]), titles.detail(call["input"])
+        options = [str(option) for option in request.get("options") or ()]
+        is_approval = method in ("gate", "confirm")
+        report.ask(
+            ref, "approval" if is_approval else "question", title, str(detail or ""), options
+        )
+        self.dialogs[ref] = method
+
+    def _dismiss_dialogs(self, report: Report) -> None:
+        for ref in self.dialogs:
+            _respond(ref, report, cancelled=True)
+            report.withdraw(ref)
+        self.dialogs = {}
+
+    def _read_news(self, news: Json, report: Report) -> None:
+        match news["event"]:
+            case "loaded":
+                self._read_session(news, report)
+            case "unloaded":
+                self.is_guarded = False
+            case "input":  # So it is no command, whatever it begins with.
+                self.is_for_model = self.turn is not None
+            case "unblocked":  # pi itself says nothing when a dialog times out.
+                self._dismiss_dialogs(report)
+
+    def _read_session(self, news: Json, report: Report) -> None:
+        if complaint := too_old(str(news.get("version") or "")):
+            report.refuse(Code.ENGINE_DID_NOT_START, complaint)
+        elif self.resuming and not (news["stored"] and news["session"] == self.resuming):
+            # pi has begun an empty conversation under the same id.
+            lost = f"pi has no conversation {self.resuming} for this folder."
+            hint = "If it belongs to another folder, start the agent there."
+            report.refuse(Code.CONVERSATION_LOST, f"{lost} {hint}")
+        else:
+            self.is_guarded, self.resuming = True, None
+            report.conversation(news["session"])
+
+    def _check_guard(self, report: Report) -> bool:
+        if not self.is_guarded:
+            unguarded = "pi did not load the extension that asks for approvals, so it may not run."
+            report.refuse(Code.ENGINE_DID_NOT_START, unguarded)
+        return self.is_guarded
+
+    def _command(self, kind: str, report: Report) -> None:
+        report.send({"id": f"{self.turn or 'own'}/{kind}", "type": kind})
+
+
+def too_old(version: str) -> str | None:
+    if tuple(map(int, re.findall(r"\d+", version))) >= _OLDEST:
+        return None
+    found, needed = f"pi {version}" if version else "This pi", ".".join(map(str, _OLDEST))
+    return f"{found} is too old to say how a turn ends. Get {needed} or newer: {_INSTALL}"
+
+
+def pass_on(message: Json, report: Report) -> None:
+    """Messages that change nothing in the dialogue."""
+    match message["type"]:
+        case "tool_execution_start":
+            call, name, arguments = message["toolCallId"], message["toolName"], message.get("args")
+            report.tool_started(call, name, titles.title(name, arguments), arguments)
+        case "tool_execution_end":
+            output = titles.text_of(as_object(message.get("result")).get("content"))
+            report.tool_ended(message["toolCallId"], not message.get("isError"), output)
+        case "auto_retry_start" | "summarization_retry_scheduled":
+            attempt = f"{message.get('attempt')} of {message.get('maxAttempts')}"
+            cause = message.get("errorMessage")
+            report.notice(f"The model request failed ({cause}). Retry {attempt}.")
+        case "compaction_end":
+            if message.get("result"):
+                report.notice("The conversation was compacted.")
+                count(message["result"], report)
+            elif message.get("errorMessage"):
+                report.notice(message["errorMessage"])
+        case "entry_appended":
+            if message["entry"]["type"] == "usage":
+                count(message["entry"], report)
+        case kind if kind not in _QUIET:
+            report.unknown(kind)
+
+
+def count(holder: Json, report: Report) -> None:
+    used = as_object(holder.get("usage"))
+    written = (used.get("input") or 0) + (used.get("cacheWrite") or 0)
+    # pi gives zero for a model whose prices it does not know.
+    cost = as_object(used.get("cost")).get("total") or None
+    if written or cost or used.get("output") or used.get("cacheRead"):
+        report.usage(
+            Usage(written, used.get("output"), used.get("cacheRead"), cost), holder.get("model")
+        )
+
+
+def failure(problem: str) -> Reason:
+    status = int(found[1]) if (found := _STATUS.search(problem)) else None
+    if status is None and _NO_LOGIN.search(problem):
+        status = 401
+    return model_errors.reason_for(
+        problem, "Log in by running `pi`, or check the key.", status, source=""
+    )
+
+
+def refusal(remarks: list[str]) -> Reason:
+    """pi lets an extension give no reason for taking a prompt, so its notifications stand in."""
+    words = "\n".join(remarks) or "It gave no reason."
+    return Reason(Code.PROMPT_REFUSED, f"A pi extension kept the prompt from the model. {words}")
+
+
+def with_remark(remarks: list[str], remark: object) -> list[str]:
+    return [*remarks, str(remark)[:_LONGEST_REMARK]][-_REMARKS_KEPT:]
+
+
+def joined(blocks: list[Json], kind: str) -> str:
+    return "".join(block[kind] for block in blocks if block["type"] == kind)
+
+
+def _respond(ref: str, report: Report, **fields: Any) -> None:
+    report.send({"type": "extension_ui_response", "id": ref, **fields})
+
+
+ENGINE = Engine(
+    name="pi",
+    command=["pi"],
+    install=_INSTALL,
+    dialogue=Pi,
+    invoke=invoke,
+    credentials=CREDENTIALS,
+)

@@ -1,1 +1,0 @@
-"""Each engine's own terminal interface: how to launch it, and how to tell what it is doing."""

@@ -1,0 +1,183 @@
+"""Follow an agent in the foreground: its transcript, a sign of life, and its requests inline."""
+
+import contextlib
+import math
+import sys
+import time
+
+from trio_swarm.client.blocking import BlockingClient, Feed, Json
+from trio_swarm.frontends.cli import output
+from trio_swarm.frontends.cli.keyboard import Keyboard
+from trio_swarm.frontends.cli.screen import Screen
+from trio_swarm.frontends.cli.transcript import Transcript
+from trio_swarm.frontends.cli.troubles import Troubles
+from trio_swarm.frontends.shared import wording
+from trio_swarm.protocol.errors import Code, SwarmError
+
+_CHOICES: dict[str, Json] = {
+    "yes": {"allow": True},
+    "always": {"allow": True, "always": True},
+    "no": {"allow": False},
+}
+_CHOICES |= {word[0]: choice for word, choice in _CHOICES.items()}
+
+
+class Follower:
+    def __init__(
+        self, client: BlockingClient, agent: Json, after: int, *, quiet: bool = False
+    ) -> None:
+        """`quiet` keeps stdout free, and shows only what needs a person."""
+        self.client = client
+        self.agent = agent
+        self.screen = Screen(sys.stdout, sys.stderr)
+        self.transcript = Transcript(self.screen)
+        self.keyboard = Keyboard()
+        self.feed = Feed(client, agent["id"], after)
+        self._troubles = Troubles(client, self._warn)
+        client.route.patience, client.route.report = math.inf, self._warn
+        self._is_quiet = quiet
+        self._known_until = agent["last_seq"]
+        self._seq = after
+        self._ours: set[str] = set()
+        self._mentioned: set[str] = set()
+        self._asking: str | None = None
+        self._dealt_with: set[str] = set()
+        self._began = time.monotonic()
+
+    def follow_turn(self, turn: str) -> Json:
+        """Returns its `turn.ended` event."""
+        self._ours.add(turn)
+        while (event := self._next())["type"] != "turn.ended" or event["turn"] != turn:
+            pass
+        self.screen.end_line()
+        return event
+
+    def follow_work(self, ended: Json) -> Json:
+        """Go on through all that an ended turn led to. Returns the turn that says how it went."""
+        self._ours.add(turn := ended["turn"])
+        may_have_sequel = self.refresh() and self.agent["turn"] != turn
+        may_go_on = may_have_sequel or self.agent["background"] or ended.get("continued_by")
+        if not may_go_on or "awaited" not in self.agent:  # A host with 0.1.0 cannot say.
+            return ended | {"id": turn}
+        while (outcome := self._outcome(turn)) is None:
+            self._mention_wait()
+            while self._next()["type"] not in ("turn.ended", "background"):
+                pass
+        if outcome["id"] != turn and self.refresh():
+            while self._seq < self._known_until:
+                self._next()
+        self.screen.end_line()
+        return outcome
+
+    def _outcome(self, turn: str) -> Json | None:
+        asked = {"agent": self.agent["id"], "turn": turn, "background": True, "timeout": 0}
+        try:
+            return dict(self.client.call_until_answered("turn.wait", **asked))
+        except SwarmError as error:
+            if error.code != Code.TIMEOUT:
+                raise
+            return None
+
+    def _mention_wait(self) -> None:
+        awaited = self.agent["awaited"].items()
+        tasks = [task for turn, its in awaited if turn in self._ours for task in its]
+        if not self._mentioned.issuperset(tasks):
+            self._mentioned.update(tasks)
+            self._warn(wording.waiting_for(tasks))
+
+    def _next(self) -> Json:
+        """The next event, which is shown if it concerns the turns that are being followed."""
+        while (event := self.feed.next(0)) is None:
+            if not self.ask():
+                self.show_status()
+                self._troubles.check([self.agent["id"]])
+                if event := self.feed.next(self.screen.patience):
+                    break
+        if not self._ours.isdisjoint((event.get("continues"), event.get("caused_by"))):
+            self._ours.add(event["turn"])
+        is_ours = event.get("turn") in self._ours and not self._is_quiet
+        # A failed launch is told by the end of the turn.
+        is_news = event["type"] == "agent.state" and event["state"] == "held"
+        is_news |= event["type"] == "notice" and "turn" not in event
+        is_news |= event["type"] == "request.closed" and event["request"] == self._asking
+        self.take(event, show=is_ours or is_news)
+        return event
+
+    def take(self, event: Json, *, show: bool) -> None:
+        self._seq = event["seq"]
+        if event["type"] == "agent.removed":
+            self.screen.end_line()
+            raise SwarmError(Code.AGENT_NOT_FOUND, f"{self.agent['name']} has been removed.")
+        if event["type"] == "agent.updated" and event["seq"] > self._known_until:
+            self.agent |= event["changes"]
+        if event["type"] == "turn.started":
+            self._began = time.monotonic()
+        if show:
+            self.transcript.show(event)
+
+    def refresh(self) -> bool:
+        """Read what a turn's end did to the agent, which is told after it. False if that fails."""
+        with contextlib.suppress(SwarmError):  # The outcome is known, and stands.
+            self.agent = self.client.call("agent.get", agent=self.agent["id"])
+            self._known_until = self.agent["last_seq"]
+            return True
+        return False
+
+    def show_status(self) -> None:
+        doing = self.agent["phase" if self.agent["state"] == "live" else "state"]
+        doing = wording.why_queued(self.agent) or doing
+        elapsed = wording.duration(time.monotonic() - self._began)
+        self.screen.status(wording.joined(f"{doing} {elapsed}", "Ctrl-C detaches"))
+        self.screen.flush()
+
+    def ask(self) -> bool:
+        """Put the oldest open request to the person. False if there is none for them."""
+        waiting = [open_ for open_ in self.agent["requests"] if open_["id"] not in self._dealt_with]
+        if not waiting:
+            return False
+        request = waiting[0]
+        self.transcript.show_request(request)
+        if self.agent["terminal"] or self.keyboard.has_ended or not self.keyboard.is_person():
+            self._dealt_with.add(request["id"])
+            self.screen.remark(f"  {wording.how_to_answer(self.agent, request)}", output.DIM)
+            return True
+        if self._asking != request["id"]:
+            self._asking = request["id"]
+            self.keyboard.discard()
+        is_approval = request["kind"] == "approval"
+        self.screen.prompt(
+            "  Allow? y(es), a(lways), n(o) [why]: " if is_approval else "  Answer: "
+        )
+        with self.keyboard.unseen() if request.get("secret") else contextlib.nullcontext():
+            line = self.keyboard.read_line(self.client)
+        if line is not None:
+            self.screen.line_was_entered()
+            if line == "/cancel":
+                self.client.call("agent.cancel", agent=self.agent["id"])
+            elif given := _approval(line) if is_approval else line and {"text": line}:
+                self._answer(request["id"], given)
+        return True
+
+    def _warn(self, text: str) -> None:
+        self.screen.remark(text, output.YELLOW)
+        self.screen.flush()
+
+    def _answer(self, request: str, given: Json) -> None:
+        try:
+            self.client.call_until_answered(
+                "agent.answer", agent=self.agent["id"], request=request, **given
+            )
+        except SwarmError as error:
+            self.screen.remark(f"  {error.message}", output.RED)
+            if error.code != Code.REQUEST_NOT_FOUND:
+                return
+        self._dealt_with.add(request)
+
+
+def _approval(line: str) -> Json | None:
+    """Words after a yes would be a condition that the engine never sees, so it is asked again."""
+    word, _, why = line.partition(" ")
+    choice = _CHOICES.get(word.lower().rstrip(",."))
+    if choice and why.strip():
+        return None if choice["allow"] else choice | {"text": why.strip()}
+    return choice

@@ -1,0 +1,1 @@
+"""What several front ends have in common."""

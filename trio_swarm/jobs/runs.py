@@ -1,0 +1,146 @@
+"""A run in flight: queue its prompt, follow its turn, and keep to its time limit.
+
+Each step starts from the stored record, so a new daemon carries on where the last one died.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable
+from datetime import datetime
+
+import trio
+from msgspec.structs import replace
+
+from trio_swarm.agents import commands
+from trio_swarm.agents.agent import Agent
+from trio_swarm.agents.core.ledger import turn_id, turn_number
+from trio_swarm.agents.prompt_outcome import work_of
+from trio_swarm.agents.roster import Roster
+from trio_swarm.jobs import slots
+from trio_swarm.jobs.registry import Registration, Registry
+from trio_swarm.protocol import events
+from trio_swarm.protocol.errors import Code, SwarmError
+from trio_swarm.protocol.records import Reason, Run
+
+# A keeper that never answers must not silence the job for good.
+_SURVEY_SECONDS = 30
+_ERROR_CHARACTERS = 2000
+_MOVES = (events.TurnStarted, events.TurnEnded, events.RequestOpened, events.RequestClosed)
+_SKIPS = (Code.AGENT_STOPPED, Code.ENGINE_EXITED)
+
+
+def reader(agent: Agent) -> str:
+    """The engine that a prompt for this agent is written for."""
+    return agent.ledger.seat.guest or agent.spec.engine
+
+
+class Runs:
+    def __init__(self, registry: Registry, roster: Roster, now: Callable[[], datetime]) -> None:
+        self._registry, self._roster, self._now = registry, roster, now
+        self._followed: dict[str, dict[str | None, Registration]] = defaultdict(dict)
+        """By agent and turn."""
+        self._in_background: dict[str, set[str | None]] = defaultdict(set)
+        """By agent, those of the turns that have ended and left background work."""
+        roster.listen(None, self._hear)
+
+    async def update(self, entry: Registration) -> Run | None:
+        """Queue the prompt if that is still to do, and record how far its turn has got."""
+        flight = entry.record.flight
+        if flight and (agent := self._roster.agents.get(flight.agent)):
+            with trio.move_on_after(_SURVEY_SECONDS):
+                while not (agent.is_surveyed or agent.is_removed):
+                    await agent.next_news().wait()
+        async with self._registry.change(entry) as draft:
+            if draft.record.flight is None:
+                return None
+            run = await self._progress(entry, draft.record.flight)
+            draft.record = slots.followed(draft.record, run)
+        return run
+
+    async def follow(self, entry: Registration) -> None:
+        """Returns when the job has no run in flight."""
+        began: dict[int, float] = {}
+        while True:
+            changed = entry.changed
+            if (run := await self.update(entry)) is None or run.ended_at:
+                return
+            agent, deadline = self._roster.agents.get(run.agent), math.inf
+            if agent and (timeout := entry.record.timeout):
+                deadline = await self._keep_time(agent, turn_number(run.turn), timeout, began)
+            with trio.move_on_at(deadline):
+                await changed.wait()
+
+    async def _keep_time(
+        self, agent: Agent, number: int, timeout: float, began: dict[int, float]
+    ) -> float:
+        """Cancel the run's work if it is over its limit. Returns when to look again."""
+        work = work_of(agent, number)
+        if (started_at := work.turns[0].started_at) is None:
+            return math.inf
+        # From here on Trio's clock, so that time spent suspended does not count.
+        elapsed = max((self._now() - started_at).total_seconds(), 0)
+        deadline = began.setdefault(number, trio.current_time() - elapsed) + timeout
+        if trio.current_time() < deadline:
+            return deadline
+        why = Reason(Code.TIMEOUT, f"It ran past its job's time limit of {timeout:g} s.")
+        if work.unfinished:
+            await commands.cancel(agent, turn_number(work.unfinished.id), why)
+        elif not any(turn.error == why and turn.caused_by for turn in work.turns):
+            await commands.cancel_background(agent, why)
+        return math.inf
+
+    def _hear(self, agent: Agent, logged: list[events.Event], lines: list[bytes]) -> None:
+        if agent.is_removed:
+            self._in_background.pop(agent.id, None)
+            stirred = [*self._followed.pop(agent.id, {}).values()]
+        elif followed := self._followed.get(agent.id):
+            turns = {event.turn for event in logged if isinstance(event, _MOVES)}
+            if any(isinstance(event, events.Background | events.TurnQueued) for event in logged):
+                turns |= self._in_background.pop(agent.id, set())
+            stirred = [followed.pop(turn) for turn in turns if turn in followed]
+        else:
+            return
+        for entry in stirred:
+            entry.stir()
+
+    async def _progress(self, entry: Registration, run: Run) -> Run:
+        try:
+            agent = self._find(run.agent)
+            if run.turn is None:
+                run = replace(run, turn=await _queue(agent, entry.record))
+            turn = agent.turn(turn_number(run.turn))
+            run = replace(run, started_at=run.started_at or turn.started_at)
+            while turn.continued_by:
+                turn = agent.turn(turn_number(turn.continued_by))
+            work = work_of(agent, turn_number(turn.id))
+        except SwarmError as error:
+            run = replace(run, ended_at=self._now(), error=Reason(error.code, error.message))
+            if run.turn and error.code == Code.AGENT_NOT_FOUND:
+                return replace(run, status="cancelled")
+            return replace(run, status="skipped" if error.code in _SKIPS else "failed")
+        if (last := work.outcome) is None:
+            self._followed[agent.id][(work.unfinished or turn).id] = entry
+            if work.unfinished is None:
+                self._in_background[agent.id].add(turn.id)
+            status = work.unfinished.status if work.unfinished else "working"
+            return replace(run, turn=turn.id, status=status)
+        why = last.error and replace(last.error, detail=last.error.detail[:_ERROR_CHARACTERS])
+        ended_at = max(other.ended_at for other in work.turns if other.ended_at)
+        return replace(run, turn=turn.id, status=last.status, error=why, ended_at=ended_at)
+
+    def _find(self, agent: str) -> Agent:
+        if problem := self._roster.unreadable.get(agent):
+            raise SwarmError(problem.code, problem.detail)
+        if agent not in self._roster.agents:
+            cure = "Give the job another with `swarm job edit JOB --agent AGENT`."
+            raise SwarmError(Code.AGENT_NOT_FOUND, f"Its agent, {agent}, has been removed. {cure}")
+        return self._roster.find(agent)
+
+
+async def _queue(agent: Agent, record: slots.JobRecord) -> str:
+    is_queued = agent.store.index.find(record.key, agent.ledger.turns)
+    if not is_queued and (there := agent.describe().engine) != record.engine:
+        other = f"{agent.spec.name} now runs {there}, and the prompt is for {record.engine}."
+        raise SwarmError(Code.ENGINE_EXITED, other)
+    source = f"job:{record.name}"
+    return turn_id(await commands.send(agent, record.prompt, record.key, source=source))

@@ -1,0 +1,120 @@
+"""Why an agent may not start a turn, and what its state should say of that. Pure."""
+
+from datetime import datetime, time, timedelta
+
+from trio_swarm.agents.core import background, recorder
+from trio_swarm.agents.core.change import Change
+from trio_swarm.agents.core.ledger import Ledger
+from trio_swarm.agents.core.stored import Spec, UsageLimit
+from trio_swarm.config import Limits
+from trio_swarm.engines.base import Answer
+from trio_swarm.protocol.errors import Code
+from trio_swarm.protocol.records import Reason, Usage
+
+
+def own_cap(spec: Spec, ledger: Ledger, limits: Limits) -> Reason | None:
+    dollars, tokens = (
+        spec.max_usd or limits.max_agent_usd,
+        spec.max_tokens or limits.max_agent_tokens,
+    )
+    if (excess := _excess(ledger.usage, dollars, tokens)) is None:
+        return None
+    unit, amounts = excess
+    cure = f"Raise it with: swarm set {spec.name} --max-{unit} N"
+    return Reason(Code.SPEND_CAP, f"It has used {amounts}. {cure}")
+
+
+def daily_cap(today: Usage, limits: Limits, now: datetime) -> Reason | None:
+    if (excess := _excess(today, limits.max_daily_usd, limits.max_daily_tokens)) is None:
+        return None
+    midnight = datetime.combine(now.astimezone().date() + timedelta(days=1), time())
+    cure = f"It goes on at midnight, or when limits.max_daily_{excess[0]} is raised."
+    reached = "Agents have used all that they may today."  # No amount: each change would be news.
+    return Reason(Code.SPEND_CAP, f"{reached} {cure}", midnight.astimezone().astimezone(now.tzinfo))
+
+
+def unenforceable(spec: Spec, ledger: Ledger, limits: Limits) -> Reason | None:
+    """Why a cap cannot be applied to this agent, if the engine's reports are not enough for it."""
+    gap, name = ledger.unmeasured, spec.name
+    again = f"`swarm resume {name}` tries again."
+    if gap and gap.lacks == "usage" and (spec.max_usd or spec.max_tokens):
+        silent = "Its engine reports no usage, so its cap cannot be applied."
+        cure = f"To go on without one: swarm set {name} --max-usd none --max-tokens none"
+        return Reason(Code.SPEND_CAP, f"{silent} {cure}\n{again}")
+    if gap is None or gap.lacks != "price" or gap.chosen_model != spec.model:
+        return None
+    has_dollar_cap = spec.max_usd or limits.max_agent_usd or limits.max_daily_usd
+    has_token_cap = spec.max_tokens or limits.max_agent_tokens or limits.max_daily_tokens
+    if has_token_cap or not has_dollar_cap:
+        return None
+    unknown = f"Its engine reports no cost and no price is known for {gap.model or 'its model'}"
+    cure = f"Cap its tokens instead: swarm set {name} --max-tokens N"
+    return Reason(Code.SPEND_CAP, f"{unknown}, so a dollar cap cannot be applied. {cure}\n{again}")
+
+
+def stop_at_cap(change: Change, cap: Reason) -> None:
+    """End the running turn or, with none, the background work. The queue stays."""
+    launch = change.ledger.launch
+    if launch is None or launch.cancelling or launch.ending:
+        return
+    stopped = f"was stopped at a spend cap, and may be partly done. {cap.detail}"
+    if change.ledger.running:
+        change.revise_launch(cancelled_for=Reason(Code.SPEND_CAP, f"It {stopped}"))
+        recorder.cancel(change)
+    elif change.ledger.background and launch.token is None:
+        background.record_cancel(change, Reason(Code.SPEND_CAP, f"Its background work {stopped}"))
+        recorder.cancel(change)
+
+
+def usage_limit(limit: UsageLimit) -> Reason:
+    when = f"{limit.until.astimezone():%a %d %b %H:%M %Z}"
+    then = f"Trying again at {when}" if limit.is_guess else f"It goes on by itself at {when}"
+    return Reason(Code.USAGE_LIMIT, f"Usage limit. {then}.\n{limit.detail}", limit.until)
+
+
+def settle(change: Change, why: Reason | None, *, has_place: bool) -> None:
+    """Set or lift a hold, and let an agent sleep until it has a place to work in."""
+    ledger, launch = change.ledger, change.ledger.launch
+    is_steady = not change.spec.terminal if launch is None else launch.ready and not launch.ending
+    if not (ledger.is_rationed or (is_steady and ledger.state in ("starting", "live", "asleep"))):
+        return
+    if why is not None:
+        change.set_state("held", why, ledger.pid)
+    elif launch is not None:
+        change.set_state("live", pid=ledger.pid)
+    elif ledger.queue or change.spec.terminal:
+        change.set_state("starting" if has_place or change.spec.terminal else "asleep")
+    elif ledger.is_rationed:
+        change.set_state("asleep")
+
+
+def denial_due(spec: Spec, ledger: Ledger, limits: Limits) -> datetime | None:
+    """When its oldest request has waited long enough. One in a pane is not ours to answer."""
+    seconds = spec.request_timeout or limits.request_timeout
+    if not (seconds and ledger.requests and ledger.launch):
+        return None
+    if ledger.launch.token or ledger.launch.ending:
+        return None
+    return ledger.asked_at.get(ledger.requests[0].id, ledger.active_at) + timedelta(seconds=seconds)
+
+
+def deny_overdue(change: Change, limits: Limits) -> None:
+    while (due := denial_due(change.spec, change.ledger, limits)) and due <= change.now:
+        seconds = change.spec.request_timeout or limits.request_timeout
+        why = (
+            f"Nobody answered within {seconds:g} s, so this is denied. The user is away: finish "
+            "what you can without it, and say what is left undone."
+        )
+        request = change.ledger.requests[0]
+        recorder.answer(change, request, Answer(allow=False, text=why), timed_out=True)
+
+
+def _excess(used: Usage, dollars: float | None, tokens: int | None) -> tuple[str, str] | None:
+    """The unit of a cap that has been reached, and the amounts in words."""
+    if dollars is not None and (used.cost_usd or 0) >= dollars:
+        about = "an estimated " if used.estimated_usd else ""
+        return "usd", f"{about}${used.cost_usd:g} of its ${dollars:g}"
+    counted = (used.input_tokens or 0) + (used.output_tokens or 0)
+    if tokens is not None and counted >= tokens:
+        return "tokens", f"{counted:,} of its {tokens:,} tokens"
+    return None

@@ -1,0 +1,254 @@
+"""One agent's worktree as the daemon reaches it: its record, its git, and the locks around them.
+
+In the agent's folder:
+
+worktree.json   how far the worktree has come, and what was merged from it
+worktree.lock   held while the worktree is being changed, also by a git that outlived its daemon
+"""
+
+import contextlib
+import copy
+import fcntl
+import glob
+import os
+import tempfile
+import weakref
+from collections.abc import AsyncIterator, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+import trio
+from msgspec import Struct
+from msgspec.structs import replace
+
+from trio_swarm.agents.agent import Agent
+from trio_swarm.agents.core.stored import Worktree
+from trio_swarm.protocol import codec
+from trio_swarm.protocol.errors import Code, SwarmError
+from trio_swarm.system import clock, files
+from trio_swarm.system.git import Git, undirected
+
+FORMAT = 1
+ORPHAN_SECONDS = 120
+
+Stage = Literal["planned", "making", "made", "ready", "removing"]
+"""Nothing exists; no one has worked in it; it awaits its setup; in use; its work has been saved."""
+
+
+class Squash(Struct, frozen=True):
+    """History does not show that `commit` brought in `tip`."""
+
+    tip: str
+    commit: str
+    is_whole: bool = True
+    """False if a merge driver had a say, since that may drop a side."""
+
+
+class WorktreeRecord(Struct, frozen=True, kw_only=True):
+    format: int
+    worktree: Worktree
+    """A copy, so that the work can be saved even if the agent's own record is damaged."""
+    stage: Stage = "planned"
+    was_used: bool = False
+    setup_ns: int = 0
+    ready_ns: int = 0
+    """What was written from `setup_ns` until this is no one's work."""
+    copied: dict[str, str] = {}
+    """Digests of the included files that git sees, or might come to see."""
+    merged_into: str | None = None
+    squashes: tuple[Squash, ...] = ()
+    last_tree: str | None = None
+    """What it held when its removal began."""
+
+
+@dataclass(frozen=True)
+class Checkout:
+    """A line of `git worktree list`."""
+
+    path: str
+    head: str | None
+    branch: str | None
+
+
+_locks: weakref.WeakValueDictionary[tuple[str, str], trio.Lock] = weakref.WeakValueDictionary()
+
+
+def lock_for(purpose: str, folder: str) -> trio.Lock:
+    return _locks.setdefault((purpose, folder), trio.Lock())
+
+
+def read_record(folder: str) -> WorktreeRecord | None:
+    path = os.path.join(folder, "worktree.json")
+    try:
+        record = msgspec.json.decode(files.read(path), type=WorktreeRecord)
+    except FileNotFoundError:
+        return None
+    except ValueError as error:
+        cure = "`swarm rm` removes the agent and leaves its worktree."
+        raise SwarmError(Code.DAMAGED_RECORD, f"{path} is damaged: {error}. {cure}") from None
+    if record.format > FORMAT:
+        raise SwarmError(Code.NEWER_FORMAT, f"{path} is from a later version. Upgrade trio-swarm.")
+    return record
+
+
+class AgentWorktree:
+    def __init__(
+        self, folder: str, worktree: Worktree, env: Mapping[str, str], umask: int | None
+    ) -> None:
+        self.folder = folder
+        self.id = os.path.basename(folder)
+        self.worktree = worktree
+        self.env = undirected(env)
+        self.umask = umask
+        self.record = self._read()
+        self._lock: int | None = None
+
+    @classmethod
+    def of(cls, agent: Agent, env: Mapping[str, str] | None = None) -> "AgentWorktree":
+        spec = agent.spec
+        if spec.worktree is None:
+            plain = f"{spec.name} works directly in {spec.cwd}."
+            raise SwarmError(Code.NO_WORKTREE, f"{plain} `swarm run -w` gives an agent a worktree.")
+        return cls(agent.store.folder, spec.worktree, env or agent.store.env(), spec.umask)
+
+    @property
+    def repository(self) -> Git:
+        """The person's checkout may itself be a worktree, and gone by now."""
+        checkout, git_dir = self.worktree.repository, self.worktree.git_dir
+        if not os.path.isdir(git_dir):
+            cure = f"Put it back. The agent's files are in {self.worktree.path}."
+            gone = f"The repository {checkout} has been moved or deleted."
+            raise SwarmError(Code.NOT_A_REPOSITORY, f"{gone} {cure}")
+        return self.git_at(checkout if os.path.lexists(f"{checkout}/.git") else git_dir)
+
+    @property
+    def inside(self) -> Git:
+        return self.git_at(self.worktree.path)
+
+    @property
+    def exists(self) -> bool:
+        return os.path.lexists(self.worktree.path)
+
+    async def target(self) -> str | None:
+        """The branch that its work is meant for. The base may have been renamed or deleted."""
+        base, latest = self.worktree.base_branch, self.record.merged_into
+        if base and latest and base != latest:
+            return base if await self.repository.resolve(f"refs/heads/{base}") else latest
+        return base or latest
+
+    def check_whole(self, name: str) -> None:
+        """Files that a removal had already deleted would pass for the agent's work."""
+        if self.record.stage == "removing":
+            cure = f"`swarm rm {name}` finishes that, and says where its work is."
+            raise SwarmError(Code.NO_WORKTREE, f"The worktree of {name} was being removed. {cure}")
+
+    def own_git_dir(self) -> str | None:
+        """Its HEAD, index and submodules are there, and outlast a folder that is deleted."""
+        top = f"{self.worktree.git_dir}/worktrees"
+        for name in glob.glob("*/gitdir", root_dir=top):
+            folder = os.path.dirname(f"{top}/{name}")
+            with contextlib.suppress(FileNotFoundError):
+                link = os.path.join(folder, os.fsdecode(files.read(f"{top}/{name}")).rstrip("\n"))
+                if os.path.realpath(link) == os.path.realpath(f"{self.worktree.path}/.git"):
+                    return folder
+        return None
+
+    def file_time(self) -> int:
+        """Now, by the clock that stamps files, which lags the system's."""
+        os.utime(self.folder)
+        return os.stat(self.folder).st_ctime_ns
+
+    async def git_dir_of(self, checkout: str) -> str:
+        """Raises unless a git that is run there works on those files, and on our repository."""
+        asked = ("rev-parse", "--absolute-git-dir", "--show-toplevel")
+        said = (await self.git_at(checkout).run(*asked, ok=None)).text
+        git_dir = said.removesuffix(f"\n{os.path.realpath(checkout)}")
+        if not git_dir.startswith(f"{self.worktree.git_dir}/worktrees/"):
+            cut_off = f"{checkout} is no longer a worktree of {self.worktree.repository}."
+            cure = "`git worktree repair`, run in the latter, may mend that."
+            raise SwarmError(Code.NO_WORKTREE, f"{cut_off} {cure}")
+        if git_dir == said:
+            astray = f"core.worktree sends git from {checkout} to another folder."
+            cure = (
+                f"Move that setting from `config` to `config.worktree` in {self.worktree.git_dir}."
+            )
+            raise SwarmError(Code.NO_WORKTREE, f"{astray} {cure}")
+        return git_dir
+
+    def git_at(self, folder: str) -> Git:
+        return Git(folder, self.env, self.umask, self._lock).at(folder)
+
+    @contextlib.contextmanager
+    def leaving_no_objects(self) -> Iterator["AgentWorktree"]:
+        """The same site, whose gits write their objects to a folder that is then deleted."""
+        with tempfile.TemporaryDirectory(prefix="trio-swarm-") as scratch:
+            os.mkdir(f"{scratch}/info")
+            own = os.fsencode(f"{self.worktree.git_dir}/objects\n")
+            Path(scratch, "info/alternates").write_bytes(own)
+            twin = copy.copy(self)
+            twin.env = self.env | {"GIT_OBJECT_DIRECTORY": scratch}
+            yield twin
+
+    async def note(self, **fields: Any) -> None:
+        record = replace(self.record, **fields)
+        path = os.path.join(self.folder, "worktree.json")
+        await trio.to_thread.run_sync(files.replace, path, codec.encode(record) + b"\n")
+        self.record = record
+
+    @contextlib.asynccontextmanager
+    async def locked(self) -> AsyncIterator[None]:
+        async with lock_for("site", self.folder):
+            self._lock = await self._outwait_orphans()
+            try:
+                self.record = self._read()
+                yield
+            finally:
+                # A filter's or a signer's helper may live on with a copy of the descriptor.
+                fcntl.flock(self._lock, fcntl.LOCK_UN)
+                os.close(self._lock)
+                self._lock = None
+
+    async def administer(self, *words: str) -> str:
+        """Git fails on a worktree that another git is just adding, so these go one at a time."""
+        async with lock_for("worktrees", self.worktree.git_dir):
+            with trio.CancelScope(shield=words[:2] != ("worktree", "list")):
+                said = await self.repository.text(*words)
+        return said
+
+    async def checkouts(self) -> list[Checkout]:
+        found = []
+        listing = await self.administer("worktree", "list", "--porcelain", "-z")
+        for entry in listing.split("\0\0")[:-1]:
+            facts = dict(line.partition(" ")[::2] for line in entry.split("\0"))
+            head = facts.get("HEAD", "")
+            branch = facts.get("branch", "").removeprefix("refs/heads/")
+            found.append(
+                Checkout(facts["worktree"], head if head.strip("0") else None, branch or None)
+            )
+        return found
+
+    async def listed(self, path: str) -> Checkout | None:
+        path = os.path.realpath(path)
+        return next((found for found in await self.checkouts() if found.path == path), None)
+
+    async def discard(self, path: str, *, even_if_locked: bool = False) -> None:
+        """Only git deletes a checkout, and only one that it lists. If it refuses, that stands."""
+        if await self.listed(path):
+            force = ["--force", "--force"] if even_if_locked else ["--force"]
+            await self.administer("worktree", "remove", *force, path)
+
+    def _read(self) -> WorktreeRecord:
+        return read_record(self.folder) or WorktreeRecord(format=FORMAT, worktree=self.worktree)
+
+    async def _outwait_orphans(self) -> int:
+        path, attempts = os.path.join(self.folder, "worktree.lock"), 0
+        deadline = trio.current_time() + ORPHAN_SECONDS
+        while (lock := files.try_lock(path)) is None:
+            if trio.current_time() >= deadline:
+                busy = f"A git that was started earlier still holds {path}."
+                raise SwarmError(Code.GIT_FAILED, f"{busy} Wait for it or end it, then try again.")
+            attempts += 1
+            await trio.sleep(clock.backoff(attempts, 0.01, 0.5))
+        return lock
