@@ -61,11 +61,15 @@ def main(step, count):
         when, kind = step.split()
         write = EventLog.write
 
-        def writing(log, data):
-            if b'{"type":"%s"' % kind.encode() in data and is_time():
-                write(log, {"before": b"", "amid": data[:-20], "after": data}[when])
+        def writing(log, lines):
+            size = write(log, lines)
+            if (
+                any(line.startswith(b'{"type":"%s"' % kind.encode()) for line in lines)
+                and is_time()
+            ):
+                os.truncate(log.path, {"before": log.size, "amid": size - 20, "after": size}[when])
                 die()
-            write(log, data)
+            return size
 
         EventLog.write = writing
     daemon.main([])
