@@ -62,6 +62,22 @@ def test_a_turn_goes_on_in_a_folder_that_was_moved(machine):
     assert not is_alive(engine)
 
 
+@pytest.mark.parametrize("sent", ["before", "after"])
+def test_a_cd_carries_over_from_a_script_that_ends_after_the_move(machine, sent):
+    (machine.work / "build").mkdir()
+    machine.spawn(f"{HOLD}; cd build; export KIND=txt")
+    until(lambda: machine.text() == "before\n")
+    if sent == "before":
+        machine.send("pwd; echo $KIND")
+    machine.swarm("daemon", "stop")
+    move(machine)
+    (machine.work / "go").touch()
+    machine.wait("t1")
+    if sent == "after":
+        machine.send("pwd; echo $KIND")
+    assert machine.wait("t2")["result"] == f"{machine.work}/build\ntxt\n"
+
+
 def test_a_keeper_whose_folder_was_deleted_ends_its_engine_and_itself(machine):
     machine.spawn(f"{HOLD}; sleep 300")
     until(lambda: machine.text() == "before\n")

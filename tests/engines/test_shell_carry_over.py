@@ -71,6 +71,14 @@ def test_no_script_that_was_queued_for_a_folder_that_has_gone_runs_in_another(ma
     assert (left(), machine.statuses()) == (["notes.txt"], ["done", "failed", "failed"])
 
 
+def test_a_script_that_its_shell_cannot_read_is_not_done(machine):
+    machine.spawn("export BASH_ENV=$PWD/first")
+    machine.wait()
+    (machine.work / "first").write_text(f"rm '{machine.folder()}/engine/script'")
+    assert machine.ask("touch ran")["status"] == "failed"
+    assert not (machine.work / "ran").exists()
+
+
 def test_a_folder_with_a_line_break_and_more_variables_than_a_pipe_holds_carry_over(machine):
     (machine.work / "a\nb").mkdir()
     machine.spawn("cd a?b; export A=$(seq 20000) B=$(seq 20000)")

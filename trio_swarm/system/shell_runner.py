@@ -32,7 +32,8 @@ _SET_BY_THE_SHELL = {"_", "PWD", "SHLVL"}
 _WRAPPER = """\
 __swarm_save() {{ {{ command printf '\\0\\0' && command pwd && command printf '\\0' && \
 command -p env -0 && command printf .; }} >> /dev/fd/{end}; return "$1"; }}; \
-trap '{{ __swarm_save $?; }} 2>/dev/null' EXIT; eval "$(command -p cat {script})"
+trap '{{ __swarm_save $?; }} 2>/dev/null' EXIT; \
+eval "$(command -p cat {script} || echo exit 126)"
 {{ __swarm_save $?; }} 2>/dev/null
 """
 
@@ -42,8 +43,9 @@ def say(kind: str, **fields: Any) -> None:
     sys.stdout.flush()
 
 
-def write_private(path: str, data: bytes, *, sync: bool = False) -> None:
-    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
+def write_private(path: str, data: bytes, *, folder: int | None = None, sync: bool = False) -> None:
+    flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
+    with open(os.open(path, flags, 0o600, dir_fd=folder), "wb") as file:
         file.write(data)
         if sync:
             file.flush()
@@ -98,13 +100,15 @@ class EndState:
 class ShellState:
     def __init__(self, folder: str, name: str | None) -> None:
         self.name = name or os.urandom(8).hex()
-        self._path = os.path.join(folder, os.path.basename(self.name) + ".json")
+        # Unlike its path, this still leads to the folder after the state folder has been moved.
+        self._folder = os.open(folder, os.O_RDONLY)
+        self._file = os.path.basename(self.name) + ".json"
         self.cwd = self._first_cwd = os.getcwd()
         self._changes: dict[str, str | None] = {}
         if name is None:
             self._save()
         else:
-            with open(self._path, encoding="ascii") as file:
+            with open(os.path.join(folder, self._file), encoding="ascii") as file:
                 self.cwd, self._changes = json.load(file)
 
     def env(self) -> dict[str, str]:
@@ -138,12 +142,13 @@ class ShellState:
         except OSError:
             # The next launch must find them missing, and not take the old ones for true.
             with contextlib.suppress(OSError):
-                os.unlink(self._path)
+                os.unlink(self._file, dir_fd=self._folder)
             raise
 
     def _write(self) -> None:
-        write_private(self._path + "~", json.dumps([self.cwd, self._changes]).encode(), sync=True)
-        os.replace(self._path + "~", self._path)
+        draft, data = self._file + "~", json.dumps([self.cwd, self._changes]).encode()
+        write_private(draft, data, folder=self._folder, sync=True)
+        os.replace(draft, self._file, src_dir_fd=self._folder, dst_dir_fd=self._folder)
 
 
 class Script:
