@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.damage import alter
 from tests.support.waiting import pid_in, until
 
 HOLD = "echo $$ > {0}/held; until [ -e {0}/go ]; do sleep 0.02; done"
@@ -52,6 +53,17 @@ def test_scripts_queued_behind_a_cd_that_was_lost_fail_until_one_names_its_folde
     machine.wait("t5")
     assert (left(), machine.statuses()[1:]) == (["notes.txt"], ["failed", "failed", "done", "done"])
     assert "did not carry over" in machine.turns()[1]["error"]["detail"]
+
+
+def test_scripts_queued_behind_a_damaged_one_fail_until_one_names_its_folder(machine):
+    left = two_folders(machine)
+    machine.spawn(HOLD.format(machine.work))
+    for script in ("cd build", "rm *.txt", f"cd {machine.work}/build", "rm *.txt"):
+        machine.send(script)
+    alter(machine.folder() / "events.jsonl", b"cd build", b"bd build")
+    (machine.work / "go").touch()
+    machine.wait("t5")
+    assert (left(), machine.statuses()[1:]) == (["notes.txt"], ["failed", "failed", "done", "done"])
 
 
 def test_the_queue_goes_on_behind_an_exec_that_changed_nothing(machine):

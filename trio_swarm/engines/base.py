@@ -189,6 +189,9 @@ class Dialogue(Struct, omit_defaults=True):
     def cut_short(self, report: Report) -> None:
         """The engine has ended in the middle of a turn, which has been recorded."""
 
+    def prompt_lost(self, report: Report) -> None:
+        """A queued prompt could not be read, so its turn has failed unsent."""
+
     def cancel(self, report: Report) -> None:
         """Stop the running turn or, with none, the background work."""
         raise NotImplementedError

@@ -27,6 +27,10 @@ _CHANGES_LOST = Reason(
     "The script was not run: the folder or variables that an earlier one was to set for it "
     "did not carry over.",
 )
+_MAYBE_LOST = Reason(
+    Code.DAMAGED_RECORD,
+    "The script was not run: a damaged one ahead of it may have been meant to set its folder.",
+)
 
 
 def invoke(setup: Setup) -> Invocation:
@@ -62,6 +66,9 @@ class Shell(Dialogue):
         report.fail_queued(
             _CHANGES_LOST, lambda queue: shell_effects.dependents(queue, self.effects)
         )
+
+    def prompt_lost(self, report: Report) -> None:
+        report.fail_queued(_MAYBE_LOST, lambda queue: shell_effects.dependents(queue, ["cd"]))
 
     def read(self, message: Json, report: Report) -> None:
         match message["type"]:

@@ -17,7 +17,7 @@ def with_a_queue(machine):
     machine.spawn(HOLD)
     until((machine.work / "held").exists)
     machine.send("echo host1 >> ran")
-    machine.send("echo last >> ran")
+    machine.send(f"cd {machine.work} && echo last >> ran")
     return machine.folder()
 
 
@@ -82,7 +82,7 @@ def test_a_changed_byte_in_the_last_commit_does_not_drop_its_prompt(machine, whe
     log.write_bytes(data)
     assert [turn["prompt"] for turn in machine.turns()][1:] == [
         "echo host1 >> ran",
-        "echo last >> ran",
+        f"cd {machine.work} && echo last >> ran",
     ]
 
 

@@ -56,6 +56,8 @@ def read(change: Change, lines: Sequence[bytes | None], read_file: Reader | None
 def start_next_turn(change: Change) -> None:
     number = change.ledger.queue[0]
     if (prompt := turns.next_prompt(change)) is None:
+        with _resumed(change) as (dialogue, report):
+            dialogue.prompt_lost(report)
         return
     turns.start(change, number)
     with _resumed(change) as (dialogue, report):
