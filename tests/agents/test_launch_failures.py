@@ -1,7 +1,11 @@
 """A failure to launch never spends a prompt of an agent that has run before."""
 
+import os
+import shutil
+
 import pytest
 
+from tests.support.waiting import until
 from trio_swarm.agents import commands
 from trio_swarm.jobs import editing
 from trio_swarm.protocol import methods
@@ -66,3 +70,26 @@ def test_a_real_engine_that_is_absent_for_a_moment_costs_no_prompt(machine, mode
     away.rename(machine.bin / "claude")
     machine.wait("t3")
     assert machine.statuses() == ["done"] * 3
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("back", ["in a moment", "once it is held"])
+def test_a_shell_that_goes_missing_under_its_runner_does_not_fail_the_queue(machine, back):
+    shell = machine.root / "shell"
+    os.symlink(shutil.which("bash"), shell)
+    machine.configure(f'[engines.shell]\ncommand = ["{shell}"]')
+    machine.spawn("touch held; until [ -e go ]; do sleep 0.02; done")
+    until((machine.work / "held").exists)
+    for _ in range(3):
+        machine.send("echo >> ran")
+    away = shell.rename(machine.root / "away")
+    (machine.work / "go").touch()
+    if back == "in a moment":
+        until(lambda: machine.statuses()[1] != "queued")
+        machine.swarm("wait", "--timeout", "0.5", "a", status=None)
+    else:
+        assert machine.reaches(state="held", queued=2)["reason"]["code"] == "ENGINE_NOT_FOUND"
+    away.rename(shell)
+    machine.wait("t4")
+    second = "done" if back == "in a moment" else "failed"
+    assert machine.statuses() == ["done", second, "done", "done"]

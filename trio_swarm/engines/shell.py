@@ -95,6 +95,8 @@ class Shell(Dialogue):
             self.cut_short(report)
         elif message.get("lost") == "folder":
             report.fail_queued(_FOLDER_GONE, lambda queue: shell_effects.dependents(queue, ["cd"]))
+        if absent := message.get("absent"):  # Each queued script would fail in the same way.
+            report.refuse(Code.ENGINE_NOT_FOUND, absent)
 
 
 ENGINE = Engine(

@@ -24,6 +24,7 @@ from typing import Any
 _POLITE_SECONDS = 2.0
 _SHUTDOWN_SECONDS = 3.0
 _RETRY_SECONDS = 0.5
+_ABSENT_SECONDS = 5.0  # Less than a cancelled turn is given, since no order is read meanwhile.
 _FULL = (errno.ENOSPC, errno.EDQUOT)
 _UNCOMMON_DESCRIPTOR = 183  # Scripts take low and round numbers for files of their own.
 _CHUNK = 64 * 1024
@@ -69,6 +70,19 @@ def when_there_is_room(write: Callable[[], None]) -> None:
 
 class FolderGoneError(OSError):
     pass
+
+
+class ShellGoneError(OSError):
+    pass
+
+
+def wait_for_program(path: str) -> None:
+    """An upgrade may take the shell away for a moment."""
+    deadline = time.monotonic() + _ABSENT_SECONDS
+    while not os.access(path, os.X_OK):
+        if time.monotonic() >= deadline:
+            raise ShellGoneError(f"{path} is missing")
+        time.sleep(_RETRY_SECONDS)
 
 
 class EndState:
@@ -252,7 +266,8 @@ class ScriptRunner:
                 self.start(order["turn"], order["script"])
             except (OSError, ValueError) as error:
                 lost = "folder" if isinstance(error, FolderGoneError) else "changes"
-                say("failed", text=f"The script was not run: {error}.", lost=lost)
+                absent = f"{error}." if isinstance(error, ShellGoneError) else None
+                say("failed", text=f"The script was not run: {error}.", lost=lost, absent=absent)
         elif order["type"] == "cancel":
             for script in [self.running] if self.running else self.background:
                 script.cancelled, script.force_at = True, time.monotonic() + _POLITE_SECONDS
@@ -261,6 +276,7 @@ class ScriptRunner:
     def start(self, turn: str, source: str) -> None:
         if "\0" in source:
             raise ValueError("it holds a NUL character")
+        wait_for_program(self.shell[0])
         self.conversation.check_folder()
         text = source.replace("\r\n", "\n").encode()
         when_there_is_room(lambda: write_private(self.script_file, text))

@@ -131,7 +131,8 @@ class Headless(Backend):
         is_held = agent.ledger.state == "held" and not agent.ledger.is_rationed
         if launch.failure and launch.failure.code == Code.CREDENTIAL_REQUIRED and not launch.ready:
             self.context.stagger.login_failed(agent.spec)
-        if is_held and launch.ready:
+        lacks_program = launch.failure and launch.failure.code == Code.ENGINE_NOT_FOUND
+        if is_held and launch.ready and not lacks_program:
             agent.launch_at = math.inf  # Only a prompt could tell whether the account is back.
         elif is_held or (launch.ending is None and agent.is_probed):
             self.back_off(agent.ledger.state)
