@@ -16,19 +16,19 @@ from collections.abc import AsyncIterator, Callable
 import trio
 
 from trio_swarm import __version__
-from trio_swarm.agents.context import Context
-from trio_swarm.agents.roster import Roster
+from trio_swarm.agents import Context, Roster
 from trio_swarm.client import handover
 from trio_swarm.config import SettingsFile
 from trio_swarm.jobs.runner import Runner
 from trio_swarm.limits.enforcer import Enforcer
 from trio_swarm.protocol.errors import SwarmError, state_folder_gone
 from trio_swarm.relay.workers import Workers
-from trio_swarm.restore.survey import survey
+from trio_swarm.restore.survey import Survey
 from trio_swarm.server.broadcast import Broadcast
 from trio_swarm.server.call import Services
 from trio_swarm.server.listener import serve_clients
 from trio_swarm.system import builds, daemonize, files, open_files, sockets
+from trio_swarm.system.parts import Parts
 from trio_swarm.system.places import Places
 from trio_swarm.system.state_folder import StateFolder
 from trio_swarm.worktrees import preparing, recovery
@@ -39,42 +39,60 @@ _LAST_REPLY_SECONDS = 0.05
 
 
 async def serve(
-    context: Context,
+    places: Places,
+    settings: SettingsFile,
     folder: StateFolder,
     listener: socket.socket,
     may_launch: bool,
     on_ready: Callable[[], None],
 ) -> None:
-    """The whole nursery tree. Cancelling it ends no engine."""
-    socket_path = context.places.socket
-    socket_file = os.lstat(socket_path)
+    """Put the daemon together, and run it until it is told to stop. Stopping ends no engine."""
+    socket_file = os.lstat(places.socket)
+    enforcer, survey, broadcast = Enforcer(settings), Survey(may_launch), Broadcast()
+    context = Context(
+        places,
+        settings,
+        gates=(enforcer,),
+        prepare_folder=functools.partial(preparing.prepare, settings),
+        on_pane_lost=survey.follow,
+    )
     with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
-        async with trio.open_nursery() as agents, trio.open_nursery() as parts:
-            context.prepare_folder = functools.partial(preparing.prepare, context.settings)
-            roster, broadcast = Roster(context, agents), Broadcast()
+        async with trio.open_nursery() as agent_tasks, trio.open_nursery() as nursery:
+            roster = Roster(context, agent_tasks)  # Each agent has its demand and grace lifecycle.
             roster.load()
-            jobs, relay = Runner(roster, broadcast.post), Workers(roster, parts, broadcast.post)
-            services = Services(roster, Enforcer(roster), jobs, relay, broadcast, folder.is_gone)
-            relay.start()
-            parts.start_soon(services.enforcer.run)
-            parts.start_soon(services.jobs.run)
-            parts.start_soon(recovery.recover, roster)
-            parts.start_soon(survey, services.roster, services.restore, may_launch)
-            parts.start_soon(serve_clients, listener, services)
-            parts.start_soon(_stop_on_signal, signals, services)
-            parts.start_soon(_stop_without_folder, folder, services)
+            enforcer.watch(roster)
+            jobs, relay = Runner(roster, broadcast.post), Workers(roster, broadcast.post)
+            services = Services(
+                roster, enforcer, jobs, relay, broadcast, folder.is_gone, survey.summary
+            )
+            parts = Parts(nursery)
+            await parts.start_and_wait("relay workers", relay.run)
+            parts.start("limits", enforcer.run)
+            parts.start("runner loop", jobs.run)
+            parts.start("worktree recovery", recovery.recover, roster)
+            parts.start("restore watchers", survey.run, roster)
+            parts.start("server", serve_clients, listener, services)
+            parts.start("signals", _stop_on_signal, signals, services)
+            parts.start("state folder", _stop_without_folder, folder, services)
             gc.freeze()  # Or each full collection would go through every module again.
             on_ready()
             await services.stop_requested.wait()
-            if folder.is_gone():
-                logger.error("%s", state_folder_gone(context.places.state))
-            else:
-                await relay.drain()
-                await trio.sleep(_LAST_REPLY_SECONDS)
-            if not services.expects_successor:
-                # Before any client is dropped: each takes a socket that is left as a crash.
-                sockets.remove_if_same(socket_path, socket_file)
-            agents.cancel_scope.cancel()
+            await _take_leave(services, socket_file)
+            parts.cancel_all()
+            agent_tasks.cancel_scope.cancel()
+
+
+async def _take_leave(services: Services, socket_file: os.stat_result) -> None:
+    """Send what is still owed, and give up the socket unless another daemon is to follow."""
+    places = services.roster.context.places
+    if services.is_folder_gone():
+        logger.error("%s", state_folder_gone(places.state))
+    else:
+        await services.relay.drain()
+        await trio.sleep(_LAST_REPLY_SECONDS)
+    if not services.expects_successor:
+        # Before any client is dropped: each takes a socket that is left as a crash.
+        sockets.remove_if_same(places.socket, socket_file)
 
 
 async def _stop_on_signal(signals: AsyncIterator[int], services: Services) -> None:
@@ -135,8 +153,8 @@ def main(arguments: list[str]) -> int:
             daemonize.let_go_of_stdio()
 
     try:
-        context, folder = Context(places, settings), StateFolder(places, lock)
-        trio.run(serve, context, folder, listener, "--no-restore" not in arguments, on_ready)
+        folder, may_launch = StateFolder(places, lock), "--no-restore" not in arguments
+        trio.run(serve, places, settings, folder, listener, may_launch, on_ready)
     except BaseException:
         logger.exception("the daemon failed")
         raise

@@ -7,6 +7,7 @@ import pytest
 
 from tests.support.waiting import until
 from trio_swarm.agents import commands
+from trio_swarm.agents.core.queue import Prompt
 from trio_swarm.jobs import editing
 from trio_swarm.protocol import methods
 
@@ -25,7 +26,7 @@ async def asleep_after_a_turn(sim):
 async def test_an_engine_that_fails_in_its_handshake_is_held_and_tried_again(sim, mock_clock, how):
     await asleep_after_a_turn(sim)
     for prompt in ("second", "third"):
-        await commands.send(sim.agent, prompt, None)
+        await commands.send(sim.agent, Prompt(prompt))
     await sim.pass_time(0)
     if how == "START_TIMEOUT":
         await sim.pass_time(START_TIMEOUT)

@@ -14,6 +14,7 @@ from trio_swarm import config
 from trio_swarm.agents import commands, spawning
 from trio_swarm.agents.attachments import Attachments
 from trio_swarm.agents.core.lifecycle import Generation, Lifecycle, RetiringError
+from trio_swarm.agents.core.queue import Prompt
 from trio_swarm.engines.shell import Shell
 from trio_swarm.protocol import methods
 from trio_swarm.protocol.errors import SwarmError
@@ -40,7 +41,7 @@ async def test_with_no_linger_it_retires_at_once_and_wakes_in_its_conversation(s
     (sim.root / "config.toml").write_text("[lifecycle]\nidle_linger = 0")
     agent = await sim.spawn("task")
     assert sim.state() == "asleep"
-    await commands.send(agent, "again", None)
+    await commands.send(agent, Prompt("again"))
     await sim.pass_time(0)
     assert sim.keeper.frames[-2] == {"type": "open", "conversation": "c"}
     assert sim.status(2) == "done"
@@ -200,7 +201,7 @@ async def test_whoever_comes_during_retirement_gets_a_newly_woken_engine(
     elif how == "resume":
         nursery.start_soon(commands.resume, agent, methods.Resume(agent.id), sim.context)
     else:
-        await commands.send(agent, "task", None)
+        await commands.send(agent, Prompt("task"))
     await sim.pass_time(1)
     assert len(sim.keeper.frames) == 1
     sim.keeper.die(0, "asked")

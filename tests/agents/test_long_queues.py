@@ -4,6 +4,7 @@ import sys
 
 from tests.agents.storage.test_log import Writer
 from trio_swarm.agents.core import states, turns
+from trio_swarm.agents.core.queue import Prompt
 
 
 def steps_of(function):
@@ -26,9 +27,9 @@ def steps_of(function):
 def cost_of_stopping(folder, length):
     folder.mkdir()
     writer = Writer(folder)
-    writer.commit(lambda change: [turns.queue(change, "true", "client") for _ in range(length)])
+    writer.commit(lambda change: [turns.queue(change, Prompt("true")) for _ in range(length)])
     writer.store.checkpoint(writer.spec, writer.ledger)
-    stopping = steps_of(lambda: writer.commit(states.stop))
+    stopping = steps_of(lambda: writer.commit(lambda change: states.on(change, states.Stopped())))
     assert writer.ledger.queue == ()
     return stopping, steps_of(writer.load)
 

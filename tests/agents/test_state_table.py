@@ -4,6 +4,7 @@ import pytest
 
 from trio_swarm.agents import commands
 from trio_swarm.agents.core import states
+from trio_swarm.agents.core.queue import Prompt
 from trio_swarm.jobs import editing
 from trio_swarm.protocol import methods
 from trio_swarm.protocol.errors import Code, SwarmError
@@ -31,7 +32,7 @@ async def agent_in(sim, state):
         await sim.pass_time(10)
         async with agent.change() as change:
             if state == "failed":
-                states.fail(change, Reason(Code.ENGINE_DID_NOT_START, ""))
+                states.on(change, states.CannotLaunch(Reason(Code.ENGINE_DID_NOT_START, ""), True))
             elif state == "held":
                 change.set_state("held", Reason(Code.CONVERSATION_LOST, ""))
             else:
@@ -52,7 +53,7 @@ async def result_of(sim, action):
 @pytest.mark.parametrize("state", TABLE)
 async def test_a_prompt_runs_queues_wakes_or_is_refused(sim, mock_clock, state):
     agent = await agent_in(sim, state)
-    assert await result_of(sim, commands.send(agent, "task", None)) == TABLE[state][0]
+    assert await result_of(sim, commands.send(agent, Prompt("task"))) == TABLE[state][0]
 
 
 @pytest.mark.parametrize("state", ["detached", "held", "failed"])

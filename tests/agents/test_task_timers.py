@@ -7,6 +7,7 @@ import pytest
 
 from tests.support.fake_claude import FakeClaude
 from trio_swarm.agents import commands
+from trio_swarm.agents.core.queue import Prompt
 from trio_swarm.agents.running import launch_plan
 from trio_swarm.agents.storage.opening import open_agent
 from trio_swarm.engines.shell import Shell
@@ -54,16 +55,16 @@ async def test_a_crash_loop_backs_off_and_a_finished_turn_resets_it(sim, mock_cl
     sim.keeper.crashes_on_prompt = True
     agent = await sim.spawn("task")
     for _ in range(4):
-        await commands.send(agent, "task", None)
+        await commands.send(agent, Prompt("task"))
     for launched, pause in ((2, 1), (3, 2), (4, 4)):
         seen = await sim.changes_at(pause, lambda: len(sim.keeper.launches))
         assert seen == (launched, launched + 1)
     sim.keeper.crashes_on_prompt = False
-    await commands.send(agent, "task", None)
+    await commands.send(agent, Prompt("task"))
     assert await sim.changes_at(8, lambda: sim.status(6)) == ("queued", "done")
     sim.keeper.die(1)
     await sim.pass_time(0)
-    await commands.send(agent, "task", None)
+    await commands.send(agent, Prompt("task"))
     await sim.pass_time(0)
     assert sim.status(7) == "done"
 
@@ -73,7 +74,7 @@ async def test_after_a_death_by_signal_nothing_is_decided_for_three_seconds(
     sim, mock_clock, status, cause
 ):
     sim.keeper.finishes_turns = False
-    await commands.send(await sim.spawn("task"), "next", None)
+    await commands.send(await sim.spawn("task"), Prompt("next"))
     sim.keeper.die(status, cause)
     seen = await sim.changes_at(3, lambda: (sim.status(), len(sim.keeper.launches)))
     assert seen == (("working", 1), ("interrupted", 2))
@@ -92,8 +93,8 @@ async def test_an_engine_that_keeps_dying_by_signal_before_it_is_ready_fails(sim
 
 async def test_a_daemon_that_is_going_down_starts_no_turn_and_no_engine(sim, mock_clock):
     agent = await sim.spawn()
-    sim.context.is_closing = True
-    await commands.send(agent, "task", None)
+    sim.context.closing.set()
+    await commands.send(agent, Prompt("task"))
     await sim.pass_time(0)
     sim.keeper.die(-15)
     await sim.pass_time(100)
@@ -106,7 +107,7 @@ async def test_a_missing_folder_is_retried_with_backoff_and_resume_tries_now(sim
     for pauses in ([5, 10], []):
         await sim.pass_time(1000)
         folder.rmdir()
-        number = await commands.send(agent, "task", None)
+        number = await commands.send(agent, Prompt("task"))
         await sim.pass_time(0)
         assert sim.state() == "held"
         if pauses:
@@ -137,7 +138,7 @@ async def test_only_a_hold_that_time_can_cure_is_retried(sim, mock_clock, monkey
     agent.ledger.has_history = True
     with monkeypatch.context() as patch:
         patch.setattr(launch_plan, "plan", refuse)
-        await commands.send(agent, "second", None)
+        await commands.send(agent, Prompt("second"))
         await sim.pass_time(0)
     assert await sim.changes_at(5, lambda: sim.status(2)) == ("queued", then)
 
@@ -171,11 +172,11 @@ async def test_with_no_restore_a_held_agent_is_detached_so_a_prompt_wakes_it(sim
     agent = await sim.spawn(cwd=folder)
     await sim.pass_time(10)
     folder.rmdir()
-    await commands.send(agent, "first", None)
+    await commands.send(agent, Prompt("first"))
     await sim.restart_daemon(may_launch=False, meanwhile=folder.mkdir)
     await sim.pass_time(300)
     assert (sim.state(), sim.status()) == ("detached", "queued")
-    await commands.send(sim.agent, "second", None)
+    await commands.send(sim.agent, Prompt("second"))
     await sim.pass_time(0)
     assert (sim.status(1), sim.status(2)) == ("done", "done")
 
@@ -192,7 +193,7 @@ async def test_prompts_frames_and_outcomes_are_synced_before_anyone_hears_of_the
 
     sim.keeper.on_input = check
     sim.roster.listen(agent.id, check)
-    await commands.send(agent, "task", None)
+    await commands.send(agent, Prompt("task"))
     await sim.pass_time(0)
     assert (sim.status(), early) == ("done", [False] * 4)
 
@@ -204,9 +205,9 @@ async def test_a_prompt_whose_sync_fails_is_refused_and_never_runs(sim, mock_clo
     agent = await sim.spawn()
     with monkeypatch.context() as patch, pytest.raises(OSError, match="Input/output"):
         patch.setattr(files, "sync", fail)
-        await commands.send(agent, "refused", "key")
+        await commands.send(agent, Prompt("refused", key="key"))
     assert open_agent(agent.store)[1].turns == 0
-    await commands.send(agent, "accepted", "key")
+    await commands.send(agent, Prompt("accepted", key="key"))
     await sim.pass_time(0)
     assert [frame["script"] for frame in sim.keeper.frames[1:]] == ["accepted"]
 
@@ -215,7 +216,7 @@ async def test_an_error_in_an_agents_task_is_reported_and_retried(sim, mock_cloc
     agent = await sim.spawn()
     with monkeypatch.context() as patch:
         patch.setattr(sim.keeper, "read", lambda offset: 1 / 0)
-        await commands.send(agent, "task", None)
+        await commands.send(agent, Prompt("task"))
         await sim.pass_time(0)
         assert [problem.code for problem in sim.roster.problems()] == ["INTERNAL_ERROR"]
     await sim.pass_time(5)
@@ -234,4 +235,4 @@ async def test_a_prompt_is_refused_from_the_moment_a_stop_is_recorded(sim, mock_
     sim.keeper.obeys_end = False
     await commands.stop(agent := await sim.spawn())
     with pytest.raises(SwarmError, match="is stopped"):
-        await commands.send(agent, "task", None)
+        await commands.send(agent, Prompt("task"))

@@ -10,6 +10,7 @@ from tests.support.fuzz.book import Book
 from tests.support.fuzz.dialogues import ACTS, ALLOW, CANCEL, PROMPT, TRANSCRIPTS, says_done
 from tests.support.fuzz.mutation import line_of, mutants
 from trio_swarm.agents.core import recorder, turns
+from trio_swarm.agents.core.queue import Prompt
 from trio_swarm.engines.base import Answer
 from trio_swarm.engines.catalog import DIALOGUES
 from trio_swarm.protocol import events
@@ -39,8 +40,8 @@ def act(change, what):
         return
     if what == PROMPT:
         if not ledger.running:
-            turns.queue(change, "Go on", "client")
-            recorder.start_next_turn(change)
+            turns.queue(change, Prompt("Go on"))
+            recorder.start_turn(change, change.ledger.queue[0])
     elif what == CANCEL:
         if ledger.is_active and not launch.cancelling:
             recorder.cancel(change)

@@ -12,6 +12,7 @@ from tests.support.fuzz.mutation import line_of, mutants
 from tests.support.fuzz.terminals import ACTS, CANCEL, PID, PROMPT, TEXT, TRANSCRIPTS, says_done
 from trio_swarm import config
 from trio_swarm.agents.core import recorder, turns
+from trio_swarm.agents.core.queue import Prompt
 from trio_swarm.agents.running.pane import hooks, screen_rules
 from trio_swarm.engines.catalog import TUIS
 from trio_swarm.engines.tui_base import View
@@ -49,7 +50,7 @@ class Pane:
     def take(self, step):
         with self.book.change() as change:
             if step == PROMPT:
-                turns.queue(change, TEXT, "client")
+                turns.queue(change, Prompt(TEXT))
             elif step == CANCEL:
                 recorder.cancel(change)
             elif isinstance(step, dict) and "file" in step:
@@ -58,7 +59,7 @@ class Pane:
             else:
                 self.view = self.view_of(step) if isinstance(step, dict) else self.view
                 self.now += 0.5 if isinstance(step, dict) else screen_rules.STEADY_SECONDS
-                self.pilot.look(change, self.view, self.now, may_type=True)
+                self.pilot.look(change, self.view, self.now, None, may_type=True)
 
 
 def as_list(value):

@@ -105,10 +105,10 @@ async def test_a_suspend_between_a_slot_and_its_start_leaves_one_true_run(sim, m
 
 async def test_a_daemon_that_is_going_down_leaves_a_slot_to_the_next(sim, mock_clock):
     a = await hourly(sim)
-    sim.context.is_closing = True
+    sim.context.closing.set()
     await sim.pass_time(3600)
     assert statuses(sim) == []
-    await sim.restart_daemon(meanwhile=lambda: setattr(sim.context, "is_closing", False))
+    await sim.restart_daemon()
     assert a.prompts == ["work"]
 
 

@@ -9,6 +9,7 @@ from tests.relay.test_real_receivers import lines_of, relays
 from tests.support import relay_rig as acts
 from tests.support.waiting import until
 from trio_swarm.agents.core import turns
+from trio_swarm.agents.core.queue import Prompt
 
 
 @pytest_trio.trio_fixture
@@ -28,7 +29,7 @@ async def rig(sim, nursery, monkeypatch):
     ],
 )
 async def test_a_launch_that_keeps_failing_is_one_message(mock_clock, sim, rig, code, headline):
-    await rig.change(lambda change: turns.queue(change, "private prompt", "client"))
+    await rig.change(lambda change: turns.queue(change, Prompt("private prompt")))
     for attempt in range(4):
         await rig.state("held", code)
         if attempt == 2:

@@ -14,6 +14,7 @@ from tests.support import relay_rig as acts
 from tests.support.needs import lacks
 from tests.support.waiting import until
 from trio_swarm.agents.core import turns
+from trio_swarm.agents.core.queue import Prompt
 from trio_swarm.relay.transports import base
 
 PHONE = "https://ntfy.invalid/topic"
@@ -45,7 +46,7 @@ class Refuser:
 
 async def run_turn(rig, name, source, status="done"):
     def start(change):
-        turns.queue(change, "private prompt", source)
+        turns.queue(change, Prompt("private prompt", source))
         acts.start_next(change)
 
     await rig.change(start, name)

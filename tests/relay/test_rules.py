@@ -14,7 +14,8 @@ from tests.support import relay_rig as acts
 from tests.support.damage import make_unreadable
 from tests.support.relay_rig import URL, Rig
 from trio_swarm.agents.attachments import Attachments
-from trio_swarm.agents.core import states, turns
+from trio_swarm.agents.core import conversations, states, turns
+from trio_swarm.agents.core.queue import Prompt
 from trio_swarm.agents.core.stored import UsageLimit
 from trio_swarm.protocol import codec, events, news
 from trio_swarm.protocol.errors import Code, SwarmError
@@ -68,7 +69,7 @@ async def test_text_and_tool_output_cause_no_read(mock_clock, rig, monkeypatch):
 
 async def test_an_idle_agent_and_a_conversation_taken_over_are_not_news(mock_clock, sim, rig):
     await rig.spawn()
-    await rig.change(lambda change: turns.set_conversation(change, "old", has_history=True))
+    await rig.change(lambda change: conversations.switch(change, "old", has_history=True))
     await rig.remove()
     await sim.run_for(6)
     assert rig.end.attempts == []
@@ -156,7 +157,7 @@ async def test_sleeping_waking_and_queueing_behind_a_turn_are_no_change(mock_clo
     for state in ("asleep", "starting", "live"):
         await rig.state(state)
     await rig.work()
-    await rig.change(lambda change: turns.queue(change, "next", "client"))
+    await rig.change(lambda change: turns.queue(change, Prompt("next")))
     assert rig.end.gists() == ["a working", "a done", "a working"]
 
 
@@ -222,7 +223,7 @@ def alerts(rig):
 
 
 def queue(change, source="client"):
-    turns.queue(change, "private prompt", source)
+    turns.queue(change, Prompt("private prompt", source))
 
 
 async def run_next(rig, status="done"):
@@ -257,6 +258,11 @@ async def test_a_failure_does_not_wait_for_background_work_and_alerts_once(mock_
     assert alerts(rig) == ["Working; an earlier turn failed"]
 
 
+def fail_to_start(change):
+    change.ledger.was_live = False
+    states.on(change, states.CannotLaunch(Reason("X", "")))
+
+
 async def test_the_end_of_a_hold_or_a_failed_launch_alerts_no_old_outcome(mock_clock, sim, bare):
     await bare.work()
     await bare.finish("failed")
@@ -264,7 +270,7 @@ async def test_the_end_of_a_hold_or_a_failed_launch_alerts_no_old_outcome(mock_c
     await bare.add()
     await bare.state("held", "CWD_NOT_FOUND")
     await bare.state("live")
-    await bare.change(lambda change: (queue(change), states.fail(change, Reason("X", ""))))
+    await bare.change(lambda change: (queue(change), fail_to_start(change)))
     await bare.state("starting")
     assert alerts(bare) == ["Held: its folder is missing", "Could not start"]
     assert bare.end.taken[-1].activity.headline == "Failed"

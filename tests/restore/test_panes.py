@@ -7,11 +7,12 @@ from msgspec.structs import replace
 
 from tests.support.damage import make_unreadable
 from trio_swarm.agents import commands, spawning
+from trio_swarm.agents.core import states
+from trio_swarm.agents.core.queue import Prompt
 from trio_swarm.agents.running import stagger
 from trio_swarm.jobs import editing
 from trio_swarm.protocol import events, methods
 from trio_swarm.protocol.errors import SwarmError
-from trio_swarm.restore import survey
 
 SETTLE, BUDGET, SHUTDOWN = 10, 600, 3
 SETTINGS = """
@@ -85,10 +86,14 @@ async def test_a_record_that_cannot_be_read_or_surveyed_is_reported_and_ends_no_
     sim, mock_clock, monkeypatch
 ):
     damaged, odd, good = [await sim.spawn(terminal=True) for _ in range(3)]
-    real = survey.verdict
-    monkeypatch.setattr(
-        survey, "verdict", lambda spec, *a, **k: 1 / 0 if spec.id == odd.id else real(spec, *a, **k)
-    )
+    real = states.on
+
+    def fail_on_the_odd_one(change, cause):
+        return (
+            1 / 0 if (change.spec.id, cause) == (odd.id, states.Restored()) else real(change, cause)
+        )
+
+    monkeypatch.setattr(states, "on", fail_on_the_odd_one)
     await reboot(sim, lambda: make_unreadable(sim.root / "agents" / damaged.id))
     assert reasons(sim.summary.failed) == ["DAMAGED_RECORD", "INTERNAL_ERROR"]
     assert (sim.summary.restored, sim.summary.done) == ([good.id], True)
@@ -155,12 +160,12 @@ async def test_a_prompt_meant_for_the_engine_is_never_run_by_the_shell(sim, mock
     await sim.run_for(2)
     pane.exit(0)
     await sim.pass_time(1)
-    await commands.send(sim.agent, "remove the build folder", None)
+    await commands.send(sim.agent, Prompt("remove the build folder"))
     await sim.run_for(5)
     assert (sim.status(), sim.tmux.panes[0].typed) == ("failed", [])
     with pytest.raises(SwarmError, match="a shell would run this"):
-        await commands.send(sim.agent, "and the logs", None)
-    await commands.send(sim.agent, "ls", None, to_shell=True)
+        await commands.send(sim.agent, Prompt("and the logs"))
+    await commands.send(sim.agent, Prompt("ls"), to_shell=True)
     await sim.run_for(1)
     assert sim.tmux.panes[0].typed == ["ls"]
 
@@ -170,7 +175,7 @@ async def test_a_jobs_prompt_for_the_engine_is_never_run_by_the_shell(sim, mock_
     await editing.add(sim.jobs, methods.AddJob("j", sim.agent.id, "@hourly", "prose", "UTC"))
     pane.exit(0)
     await sim.run_for(SHUTDOWN + 1)
-    await commands.send(sim.agent, "ls", None, to_shell=True)
+    await commands.send(sim.agent, Prompt("ls"), to_shell=True)
     await sim.pass_time(3600)
     run = sim.jobs.describe()[0].last_run
     assert (run.status, run.error.code, sim.agent.ledger.turns) == ("skipped", "ENGINE_EXITED", 1)
@@ -178,7 +183,7 @@ async def test_a_jobs_prompt_for_the_engine_is_never_run_by_the_shell(sim, mock_
 
 async def test_nothing_is_typed_while_a_usage_limit_holds_it(sim, mock_clock):
     pane = await running(sim, "claude")
-    await commands.send(sim.agent, "task", None)
+    await commands.send(sim.agent, Prompt("task"))
     await sim.run_for(1)
     pane.signal(hook_event_name="UserPromptSubmit", prompt="task", session_id=UUID)
     pane.signal(hook_event_name="StopFailure", error="rate_limit", session_id=UUID)
@@ -206,7 +211,7 @@ async def test_a_daemon_that_is_terminating_demotes_and_launches_nothing(sim, mo
     pane = await running(sim)
     pane.exit(1)  # Some programs do, on SIGTERM.
     await sim.run_for(1)
-    sim.context.is_closing = True
+    sim.context.closing.set()
     await sim.run_for(10)
     assert (sim.agent.describe().engine, sim.tmux.launches) == ("tui", [pane])
 
@@ -279,7 +284,7 @@ async def test_a_stale_pane_id_neither_adopts_nor_types_into_anothers_pane(sim, 
     assert sim.state() == "detached"
     newcomer = await running(sim)
     assert newcomer.id == old.id == sim.roster.agents[stale].describe().pane
-    await commands.send(sim.roster.agents[stale], "for the first", None)
+    await commands.send(sim.roster.agents[stale], Prompt("for the first"))
     await sim.run_for(SETTLE + 1)
     assert [pane.typed for pane in sim.tmux.panes] == [[], ["for the first"]]
 
@@ -324,7 +329,7 @@ async def test_a_restored_engine_is_starting_and_untouched_until_it_has_settled(
     await running(sim)
     pane = await reboot(sim)
     pane.job = (7, ["claude"])  # Discovery would make a twin of this.
-    await commands.send(sim.agent, "hello", None)
+    await commands.send(sim.agent, Prompt("hello"))
     seen = await sim.changes_at(SETTLE, lambda: (sim.state(), list(pane.typed), sim.summary.done))
     assert seen == (("starting", [], False), ("live", ["hello"], True))
     assert (sim.agent.describe().engine, sim.status()) == ("tui", "done")
@@ -383,7 +388,7 @@ async def test_a_queue_outlasts_an_engine_that_does_not_start_and_runs_in_its_co
     await running(sim)
     conversation = sim.agent.ledger.conversation
     resumed = await reboot(sim)
-    await commands.send(sim.agent, "meant for this conversation", None)
+    await commands.send(sim.agent, Prompt("meant for this conversation"))
     await sim.run_for(2)
     resumed.exit(status, "last words")
     await sim.pass_time(SHUTDOWN)
@@ -397,7 +402,7 @@ async def test_a_queue_outlasts_a_pane_that_tmux_refuses(sim, mock_clock):
     await running(sim)
     await reboot(sim, may_launch=False)
     sim.tmux.refuses_panes = True
-    await commands.send(sim.agent, "kept", None)
+    await commands.send(sim.agent, Prompt("kept"))
     await sim.run_for(2)
     assert (sim.state(), sim.agent.ledger.reason.code) == ("held", "TMUX_UNAVAILABLE")
     sim.tmux.refuses_panes = False
@@ -408,7 +413,7 @@ async def test_a_queue_outlasts_a_pane_that_tmux_refuses(sim, mock_clock):
 async def test_a_queue_outlasts_a_missing_key(sim, mock_clock):
     await running(sim, "claude", profile="team")
     await reboot(sim, (sim.root / "key").unlink, may_launch=False)
-    await commands.send(sim.agent, "kept", None)
+    await commands.send(sim.agent, Prompt("kept"))
     await sim.run_for(2)
     assert (sim.state(), sim.status(), sim.tmux.panes) == ("held", "queued", [])
     (sim.root / "key").write_text("back")
@@ -429,7 +434,7 @@ async def test_if_the_fresh_launch_fails_too_the_agent_keeps_its_conversation(si
 async def test_a_conversation_that_never_had_a_turn_is_begun_again_without_remark(sim, mock_clock):
     await running(sim, "claude", profile="team")
     (await reboot(sim)).exit(1, "No conversation found")
-    await commands.send(sim.agent, "first", None)
+    await commands.send(sim.agent, Prompt("first"))
     await sim.run_for(SHUTDOWN + 2)
     assert (notices(sim), sim.status(), len(sim.tmux.launches)) == ([], "queued", 3)
     assert sim.tmux.panes[0].env["TRIO_SWARM_GATEWAY_KEY"] == "dummy"
@@ -509,7 +514,7 @@ async def test_a_typed_in_engine_that_exits_with_no_daemon_is_released_from_its_
     pane.show(CLAUDE_IDLE)
     await sim.run_for(3)
     for prompt in ("begun", "remove the build folder"):
-        await commands.send(sim.agent, prompt, None)
+        await commands.send(sim.agent, Prompt(prompt))
     await sim.run_for(1)
 
     def leave():
@@ -539,7 +544,7 @@ async def test_an_agent_ended_while_watched_ends_its_watcher_silently(sim, mock_
 
 async def test_a_prompt_that_is_never_confirmed_is_interrupted_and_not_typed_again(sim, mock_clock):
     pane = await running(sim, "claude")
-    await commands.send(sim.agent, "once\x1b[201~", None)
+    await commands.send(sim.agent, Prompt("once\x1b[201~"))
     await sim.pass_time(0)
     pane.signal(hook_event_name="Stop", last_assistant_message="of something else")
     await sim.restart_daemon()
@@ -571,7 +576,7 @@ async def test_a_conversation_that_was_resumed_in_the_interface_is_kept_at_exit(
 
 async def test_a_line_that_a_terminal_would_cut_is_not_typed(sim, mock_clock):
     pane = await running(sim, "shell")
-    await commands.send(sim.agent, "rm -r " + "é" * 2000, None)
+    await commands.send(sim.agent, Prompt("rm -r " + "é" * 2000))
     await sim.run_for(1)
     assert (sim.agent.turn(1).error.code, pane.typed) == ("TOO_LARGE", [])
 

@@ -5,6 +5,7 @@ import uuid
 
 from tests.support.simulation import FakeKeeper
 from trio_swarm.agents import commands
+from trio_swarm.agents.core.queue import Prompt
 
 
 class FakeClaude(FakeKeeper):
@@ -33,7 +34,7 @@ class FakeClaude(FakeKeeper):
         return [self.agent.turn(n + 1).status for n in range(self.agent.ledger.turns)]
 
     async def send(self, prompt):
-        await commands.send(self.agent, prompt, None)
+        await commands.send(self.agent, Prompt(prompt))
         await self._sim.pass_time(0)
 
     async def finish(self, result="ok", usd=0.0, tokens=0):

@@ -7,6 +7,7 @@ import trio
 
 from trio_swarm.agents import spawning
 from trio_swarm.agents.core import turns
+from trio_swarm.agents.core.queue import Prompt
 from trio_swarm.agents.roster import Roster
 from trio_swarm.protocol import events, methods
 from trio_swarm.protocol.errors import Code
@@ -74,8 +75,8 @@ class Rig:
     def _start(self):
         self.roster = Roster(self.sim.context, self._nursery)
         self.roster.load()
-        self.hub = Workers(self.roster, self._nursery, self.news.append)
-        self.hub.start()
+        self.hub = Workers(self.roster, self.news.append)
+        self.hub.start(self._nursery)
 
     async def restart(self, meanwhile=lambda: None, *, survey=True):
         for worker in self.hub.workers.values():
@@ -88,11 +89,11 @@ class Rig:
             await self.survey(agent.spec.name)
 
     async def survey(self, name):
-        if (agent := self.roster.names[name]).is_surveyed:
+        if (agent := self.roster.names[name]).survey.is_done:
             return
         async with agent.change() as change:
             change.repeat_state()
-        agent.is_surveyed = True
+        agent.survey.mark_done()
         await self.sim.pass_time(0)
 
     # Destinations.
@@ -150,7 +151,7 @@ class Rig:
 
 
 def start_turn(change):
-    turns.queue(change, "private prompt", "client")
+    turns.queue(change, Prompt("private prompt"))
     start_next(change)
 
 

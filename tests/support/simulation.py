@@ -1,6 +1,7 @@
 """A roster on MockClock: the real agent task and store, with a keeper that lives in memory."""
 
 import json
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 import trio
@@ -16,8 +17,7 @@ from trio_swarm.keeper.exit import Exit
 from trio_swarm.keeper.link import Greeting
 from trio_swarm.limits.enforcer import Enforcer
 from trio_swarm.protocol import methods
-from trio_swarm.protocol.records import RestoreSummary
-from trio_swarm.restore.survey import survey
+from trio_swarm.restore.survey import Survey
 from trio_swarm.system.places import Places
 
 MILLISECOND = 0.001
@@ -106,28 +106,47 @@ class FakeKeeper:
     release = idle = seen
 
 
+@dataclass(frozen=True)
+class SimulatedContext(Context):
+    simulation: "Simulation" = None
+
+    @property
+    def tmux(self):
+        return self.simulation.tmux
+
+    def pane(self, agent):
+        return FakePaneHandle(self.tmux, agent)
+
+    def keeper(self, agent):
+        return self.simulation.keeper_of(agent)
+
+
 class Simulation:
     def __init__(self, root, clock, nursery):
         self.root, self.keeper, self._clock = root, FakeKeeper(), clock
         self.epoch = datetime(2027, 1, 5, 9, tzinfo=UTC)
         """Add to it to step the wall clock, or to suspend the machine."""
-        places = Places.find(root)
-        self.context = Context(places, SettingsFile(places.settings))
         self.keepers = {}
         """By agent's name, for those that do not share `keeper`."""
-        self.context.keeper = lambda agent: self.keepers.get(agent.spec.name, self.keeper)
-        self.tmux = self.context.tmux = FakeTmux()
-        self.context.pane = lambda agent: FakePaneHandle(self.tmux, agent)
+        self.tmux = FakeTmux()
         self._nursery = nursery
         self._load()
 
-    def _load(self):
-        self.roster, self.news = Roster(self.context, self._nursery), []
-        self.roster.load()
-        self.enforcer, self.jobs = (
-            Enforcer(self.roster),
-            Runner(self.roster, self.news.append, self.now),
+    def keeper_of(self, agent):
+        return self.keepers.get(agent.spec.name, self.keeper)
+
+    def _load(self, may_launch=True):
+        places = Places.find(self.root)
+        settings = SettingsFile(places.settings)
+        self.enforcer, self.survey, self.news = Enforcer(settings), Survey(may_launch), []
+        self.summary = self.survey.summary
+        self.context = SimulatedContext(
+            places, settings, (self.enforcer,), on_pane_lost=self.survey.follow, simulation=self
         )
+        self.roster = Roster(self.context, self._nursery)
+        self.roster.load()
+        self.enforcer.watch(self.roster)
+        self.jobs = Runner(self.roster, self.news.append, self.now)
         self.parts = trio.CancelScope()
         self._nursery.start_soon(self._run_parts, self.parts, self.enforcer, self.jobs)
 
@@ -149,10 +168,9 @@ class Simulation:
         for agent in self.roster.agents.values():
             await self.roster.end_task(agent)
         meanwhile()
-        self.summary = RestoreSummary()
-        self._load()
+        self._load(may_launch)
         self.agent = self.roster.agents[self.agent.id]
-        self._nursery.start_soon(survey, self.roster, self.summary, may_launch)
+        self._nursery.start_soon(self.survey.run, self.roster)
         await self.pass_time(0)
 
     async def spawn(self, prompt=None, cwd=None, engine="shell", **params):

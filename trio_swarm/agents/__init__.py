@@ -1,1 +1,32 @@
-"""Durable agents: their store, their turns and the task that runs each engine."""
+"""Durable agents: their store, their turns and the task that runs each engine.
+
+Other packages use what is named here, and the pure decisions in `core/`. How an agent is stored
+(`storage/`) and how its engine is run (`running/`) are this package's own business.
+"""
+
+from trio_swarm.agents import authority, commands, engine_check, naming, prompt_outcome, spawning
+from trio_swarm.agents.agent import Agent
+from trio_swarm.agents.attachments import Attachments
+from trio_swarm.agents.context import Context, Gate
+from trio_swarm.agents.roster import Roster
+from trio_swarm.agents.running import launch_plan
+from trio_swarm.agents.storage import search, threads
+from trio_swarm.agents.storage.store import Store
+
+__all__ = [
+    "Agent",
+    "Attachments",
+    "Context",
+    "Gate",
+    "Roster",
+    "Store",
+    "authority",
+    "commands",
+    "engine_check",
+    "launch_plan",
+    "naming",
+    "prompt_outcome",
+    "search",
+    "spawning",
+    "threads",
+]

@@ -1,20 +1,25 @@
-"""An agent in memory: its ledger, the one way to change it, and ways to wait for a change."""
+"""An agent in memory: its ledger, the one way to change it, and ways to wait for a change.
+
+Every change goes through `Agent.change()`, one at a time, and is on disk before anyone sees it.
+Whoever waits for something checks the ledger again after each one. So no other queue or signal
+carries news between tasks, and a new daemon needs nothing but the log.
+"""
 
 import contextlib
 import logging
 import math
 from collections.abc import AsyncIterator, Callable
-from datetime import datetime
 
 import msgspec
 import trio
 from msgspec.structs import replace
 
-from trio_swarm.agents.core import costs, states
+from trio_swarm.agents.core import costs, queue, states
 from trio_swarm.agents.core.change import Change
 from trio_swarm.agents.core.ledger import Ledger, describe, turn_id
 from trio_swarm.agents.core.lifecycle import Lifecycle
-from trio_swarm.agents.core.stored import CONTINUATIONS, Spec
+from trio_swarm.agents.core.stored import Spec
+from trio_swarm.agents.core.survey_progress import SurveyProgress
 from trio_swarm.agents.storage.store import Store
 from trio_swarm.protocol import codec, events, limits, records
 from trio_swarm.protocol.errors import Code, SwarmError
@@ -24,7 +29,6 @@ logger = logging.getLogger(__name__)
 
 # The most of a log that a new daemon replays, and of a spool that is kept after it is logged.
 CHECKPOINT_BYTES = 8 * limits.MIB
-_OUT_OF_TURN = (*CONTINUATIONS, "engine", "terminal")
 
 Listener = Callable[["Agent", list[events.Event], list[bytes]], None]
 """Hears each commit's events, and the same events encoded."""
@@ -36,18 +40,12 @@ class Agent:
         self.ledger = ledger
         self.store = store
         self.lifecycle = Lifecycle()
-        self.is_probed = True
-        """Whether this daemon knows what became of the engine that the last one left."""
-        self.is_surveyed = True
-        self.loaded_turns: int | None = None
-        """How many turns its log had when it was loaded, until that is known to be the latest."""
-        self.is_suspect = False
-        """Whether a keeper or a pane lives that its log does not speak of."""
+        self.survey = SurveyProgress()
         self.is_removed = False
         self.owes_stop = False
         """A stop that the disk refused goes into the next commit that it takes."""
         self.trouble: SwarmError | None = None
-        """What its task keeps running into."""
+        """The error that its task keeps running into. It is shown, and is no state."""
         self.setbacks = 0
         """Crashes and holds since it last finished a turn."""
         self.launch_at = -math.inf
@@ -62,14 +60,14 @@ class Agent:
 
     def describe(self) -> records.Agent:
         record = describe(self.spec, self.ledger)
-        return record if self.is_surveyed else replace(record, state="starting")
+        return record if self.survey.is_done else replace(record, state="starting")
 
     def encoded(self) -> msgspec.Raw:
         """`describe`, kept until it changes. A listing of a thousand mostly repeats the last."""
         if self._encoded is not None:
             return self._encoded
         record = msgspec.Raw(codec.encode(self.describe()))
-        self._encoded = record if self.is_surveyed else None
+        self._encoded = record if self.survey.is_done else None
         return record
 
     @contextlib.asynccontextmanager
@@ -82,7 +80,7 @@ class Agent:
             self.check_exists()
             change = Change(self.spec, self.ledger, self.store, clock.now())
             if owes_stop := self.owes_stop:
-                states.stop(change)
+                states.on(change, states.Stopped())
             yield change
             with trio.CancelScope(shield=True):
                 await self._commit(change)
@@ -151,8 +149,8 @@ class Agent:
                 started_at=running.started_at,
                 unanswered=running.unanswered,
             )
-        if number in self.ledger.queue:
-            return turn
+        if position := queue.position(self.ledger, number):
+            return replace(turn, position=position)
         ended = self.store.ended(number)
         return replace(
             turn,
@@ -167,18 +165,6 @@ class Agent:
             unanswered=ended.unanswered,
             continued_by=ended.continued_by,
         )
-
-    def unfinished_at(self, moment: datetime) -> set[int]:
-        """The numbers of the turns that had not ended by then."""
-        ledger = self.ledger
-        numbers = {*ledger.queue, *([ledger.running.number] if ledger.running else [])}
-        for number in (number for number in range(ledger.turns, 0, -1) if number not in numbers):
-            ended = self.store.ended(number)
-            if ended.time >= moment:
-                numbers.add(number)
-            elif ended.started_at and self.store.queued(number).source not in _OUT_OF_TURN:
-                break  # It had its turn, so every earlier one had ended too.
-        return numbers
 
     async def _commit(self, change: Change) -> None:
         models = costs.models_to_price(change)

@@ -6,18 +6,21 @@ import trio
 
 from trio_swarm.agents.agent import Agent
 from trio_swarm.agents.context import Context
-from trio_swarm.agents.core import background, recorder, states, turns
+from trio_swarm.agents.core import background, conversations, recorder, states, turns
 from trio_swarm.agents.core.change import Change
 from trio_swarm.agents.core.lifecycle import Stage
+from trio_swarm.agents.core.queue import Prompt
 from trio_swarm.agents.running import launch_plan
-from trio_swarm.agents.running.headless.session import END_SECONDS
+from trio_swarm.agents.running.headless import session
 from trio_swarm.engines.base import Answer, unsupported
 from trio_swarm.protocol import methods
 from trio_swarm.protocol.errors import Code, SwarmError, no_single_request
 from trio_swarm.protocol.records import Reason, Request
 from trio_swarm.system import tmux
 
-STOP_SECONDS = END_SECONDS + 10
+# The longest that each can take, unless something is wrong.
+STOP_SECONDS = session.END_SECONDS + 10
+CANCEL_SECONDS = session.CANCEL_SECONDS + STOP_SECONDS
 
 
 def check_prompt(prompt: str) -> None:
@@ -25,12 +28,11 @@ def check_prompt(prompt: str) -> None:
         raise SwarmError(Code.INVALID_PARAMS, "The prompt is empty.")
 
 
-async def send(
-    agent: Agent, prompt: str, key: str | None, *, source: str = "client", to_shell: bool = False
-) -> int:
-    check_prompt(prompt)
+async def send(agent: Agent, prompt: Prompt, *, to_shell: bool = False) -> int:
+    """Queue a prompt, unless its key is known. Returns the number of its turn."""
+    check_prompt(prompt.text)
     async with agent.change() as change:
-        if key and (known := agent.store.index.find(key, change.ledger.turns)):
+        if prompt.key and (known := agent.store.index.find(prompt.key, change.ledger.turns)):
             return known
         wake(change)
         if change.seat.has_lost_engine and not to_shell:
@@ -43,17 +45,12 @@ async def send(
             gone = f"The engine in {name} has exited, so a shell would run this prompt."
             raise SwarmError(Code.ENGINE_EXITED, f"{gone} {back}, or send with --shell.")
         change.revise_seat(has_lost_engine=False)
-        return turns.queue(change, prompt, source, key)
+        return turns.queue(change, prompt)
 
 
 def wake(change: Change) -> None:
-    ledger, name = change.ledger, change.spec.name
-    if ledger.state in ("stopped", "failed") or (ledger.launch and ledger.launch.ending == "stop"):
-        state = "failed to start" if ledger.state == "failed" else "is stopped"
-        raise SwarmError(Code.AGENT_STOPPED, f"{name} {state}. `swarm resume {name}` starts it.")
-    # One that is asleep with a queue is waiting for a place, and is woken when it has one.
-    if ledger.state == "detached" or (ledger.state == "asleep" and not ledger.queue):
-        change.set_state("starting")
+    states.check_takes_prompts(change.spec, change.ledger)
+    states.on(change, states.Woken())
 
 
 async def answer(agent: Agent, asked: methods.Answer) -> None:
@@ -109,8 +106,7 @@ async def stop(agent: Agent, *, unless_busy: bool = False) -> None:
         if unless_busy and change.ledger.is_active:
             busy = f"{change.spec.name} has unfinished work ({change.ledger.phase})."
             raise SwarmError(Code.AGENT_BUSY, f"{busy} --force removes it anyway.")
-        if change.ledger.state not in ("detached", "stopped", "failed"):
-            states.stop(change)
+        states.on(change, states.Stopped())
 
 
 async def shut_down(agent: Agent) -> None:
@@ -141,7 +137,9 @@ async def resume(agent: Agent, asked: methods.Resume, context: Context) -> None:
             change.update(terminal=asked.terminal)
             stored = env or agent.store.env()
             launch_plan.check(change.spec, None, stored, context.settings.current())
-        _choose_conversation(change, asked, was_demoted)
+        conversations.choose_for_resume(
+            change, fresh=asked.fresh, previous=asked.previous, was_shell=was_demoted
+        )
         if env is not None:
             agent.store.save_env(env)
         change.revise_seat(
@@ -153,7 +151,7 @@ async def resume(agent: Agent, asked: methods.Resume, context: Context) -> None:
         )
         if change.ledger.launch:
             change.revise_launch(ending="retire")
-        change.set_state("starting")
+        states.on(change, states.Resumed())
         agent.setbacks, agent.launch_at = 0, -math.inf
 
 
@@ -167,21 +165,6 @@ def _check_resting(change: Change, replaces_engine: bool) -> None:
     if ledger.is_active or ledger.seat.guest:
         doing = f"running {ledger.seat.guest}" if ledger.seat.guest else ledger.phase
         raise SwarmError(Code.AGENT_BUSY, f"{name} is {doing}. Only a resting agent can be moved.")
-
-
-def _choose_conversation(change: Change, asked: methods.Resume, was_demoted: bool) -> None:
-    current, previous = change.ledger.conversation, change.seat.previous
-    if asked.previous and previous is None:
-        raise SwarmError(Code.CONVERSATION_LOST, f"{change.spec.name} has left no conversation.")
-    kept = change.seat.parked if was_demoted else change.worth_keeping
-    if asked.fresh or asked.previous:
-        change.revise_seat(previous=kept or (previous if asked.fresh else None))
-    if asked.fresh and current:
-        change.notice(f"Starting afresh. The old conversation was {current}.")
-        turns.set_conversation(change, None)
-        change.forget_approvals()
-    elif not asked.fresh and (back := previous if asked.previous else was_demoted and kept):
-        turns.set_conversation(change, back, has_history=True)
 
 
 def _open_request(change: Change, wanted: str | None) -> Request:

@@ -1,43 +1,74 @@
-"""What every agent's task needs from the daemon around it."""
+"""What every agent's task needs from the daemon around it.
+
+The parts above `agents/` have a say in when a turn starts and in what precedes a launch, but cannot
+be imported from here. So `daemon.py` hands them in, once, when it makes the context.
+"""
 
 import functools
 import os
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
+from typing import Protocol
+
+import trio
 
 from trio_swarm.agents.agent import Agent
+from trio_swarm.agents.core import scheduling
 from trio_swarm.agents.running.pane.handle import PaneHandle
 from trio_swarm.agents.running.stagger import Stagger
 from trio_swarm.config import SettingsFile
 from trio_swarm.keeper.handle import KeeperHandle
+from trio_swarm.protocol.errors import Code
+from trio_swarm.protocol.records import Reason
 from trio_swarm.system import processes
 from trio_swarm.system.places import Places
 from trio_swarm.system.tmux import Tmux
 
+_TURN_RUNNING = Reason(Code.AGENT_BUSY, "A turn is running.")
 
-@dataclass
+
+class Gate(Protocol):
+    """Something that can keep a queued turn waiting."""
+
+    def why_wait(self, agent: Agent, turn: int) -> Reason | None:
+        """It is asked often, and changes no agent. When it opens, it calls `Roster.wake`."""
+
+
+async def _nothing_to_prepare(agent: Agent) -> bool:
+    return True
+
+
+@dataclass(frozen=True)
 class Context:
     places: Places
     settings: SettingsFile
-    is_closing: bool = False
-    """A daemon that is going down launches nothing and starts no turn."""
-
-    may_start: Callable[[Agent], bool] = lambda agent: True
-    """Whether the limits let its first queued turn start now."""
-    on_restoring: Callable[[Agent], None] = lambda agent: None
-    prepare_folder: Callable[[Agent], Awaitable[bool]] | None = None
+    gates: tuple[Gate, ...] = ()
+    prepare_folder: Callable[[Agent], Awaitable[bool]] = _nothing_to_prepare
     """Runs before each launch. False means that it had work to do, so the task must look again."""
+    on_pane_lost: Callable[[Agent], None] = lambda agent: None
+    """Hears of an agent that is being restored because its tmux server has died."""
+    closing: trio.Event = field(default_factory=trio.Event)
+    """A daemon that is going down launches nothing and starts no turn."""
     stagger: Stagger = field(default_factory=Stagger)
 
     @functools.cached_property
     def tmux(self) -> Tmux:
         return Tmux(self.places)
 
-    def may_launch(self, agent: Agent) -> bool:
-        """No engine is started only to wait: it holds hundreds of megabytes."""
-        if agent.ledger.state != "starting":
+    def why_wait(self, agent: Agent) -> Reason | None:
+        """Why the agent's next turn may not start, as of its last commit."""
+        if agent.ledger.running:  # The commit that ends it may change what a gate would say.
+            return _TURN_RUNNING
+        if not agent.ledger.queue:
+            return None
+        answers = (gate.why_wait(agent, agent.ledger.queue[0]) for gate in self.gates)
+        return next(filter(None, answers), None)
+
+    def wants_launch(self, agent: Agent) -> bool:
+        if self.closing.is_set() or not agent.survey.is_done:
             return False
-        return agent.spec.terminal or not agent.ledger.queue or self.may_start(agent)
+        step = scheduling.next_step(agent.spec, agent.ledger, self.why_wait(agent))
+        return isinstance(step, scheduling.Launch)
 
     def pane(self, agent: Agent) -> PaneHandle:
         return PaneHandle(self.tmux, agent.store)

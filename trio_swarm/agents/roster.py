@@ -9,9 +9,9 @@ import trio
 from trio_swarm.agents import naming
 from trio_swarm.agents.agent import Agent, Listener
 from trio_swarm.agents.context import Context
-from trio_swarm.agents.core import older_log
 from trio_swarm.agents.core.ledger import Ledger
 from trio_swarm.agents.core.stored import Spec
+from trio_swarm.agents.core.survey_progress import SurveyProgress
 from trio_swarm.agents.running.task import AgentTask, needs_task
 from trio_swarm.agents.storage import opening
 from trio_swarm.agents.storage.store import Store
@@ -52,11 +52,7 @@ class Roster:
             except Exception as error:  # One bad record never ends the pass.
                 self._set_aside(name, error)
         for spec, ledger, store in sorted(loaded, key=lambda found: found[0].position):
-            agent = self.add(spec, ledger, store)
-            agent.is_probed = ledger.launch is None
-            agent.loaded_turns = ledger.turns if older_log.can_be_compared(ledger) else None
-            is_at_rest = ledger.state in ("asleep", "stopped", "failed") and not ledger.queue
-            agent.is_surveyed = is_at_rest and not spec.terminal
+            self.add(spec, ledger, store).survey = SurveyProgress.of_loaded(spec, ledger)
 
     def add(self, spec: Spec, ledger: Ledger, store: Store) -> Agent:
         agent = self.agents[spec.id] = Agent(spec, ledger, store, self.publish)
@@ -120,10 +116,15 @@ class Roster:
 
     def publish(self, agent: Agent, logged: list[events.Event], lines: list[bytes]) -> None:
         for listener in [*self._listeners.get(agent.id, ()), *self._listeners.get(None, ())]:
-            listener(agent, logged, lines)
+            try:
+                listener(agent, logged, lines)
+            except Exception:  # The commit stands, so whoever made it must not be told otherwise.
+                logger.exception("%s: a listener failed", agent.id)
         self.wake(agent)
 
     def wake(self, agent: Agent) -> None:
+        """Have the agent look again at what it should do, in a new task if it needs one."""
+        agent.poke()
         if agent.id not in self._tasks and needs_task(agent, self.context):
             self._tasks[agent.id] = trio.CancelScope()
             self._nursery.start_soon(self._run, agent, name=f"agent {agent.id}")

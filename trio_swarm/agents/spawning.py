@@ -10,9 +10,10 @@ from msgspec import UNSET
 
 from trio_swarm.agents import authority, commands, naming
 from trio_swarm.agents.agent import Agent
-from trio_swarm.agents.core import turns
+from trio_swarm.agents.core import conversations, turns
 from trio_swarm.agents.core.change import Change
 from trio_swarm.agents.core.ledger import Ledger
+from trio_swarm.agents.core.queue import Prompt
 from trio_swarm.agents.core.stored import OWN_LIMITS, Spec
 from trio_swarm.agents.roster import Roster
 from trio_swarm.agents.running import launch_plan
@@ -47,9 +48,9 @@ async def spawn(
         change = Change(spec, Ledger(active_at=spec.created_at), store, spec.created_at)
         change.announce()
         change.repeat_state()
-        turns.set_conversation(change, asked.conversation, has_history=True)
+        conversations.switch(change, asked.conversation, has_history=True)
         if asked.prompt is not None:
-            turns.queue(change, asked.prompt, authority.source(parent))
+            turns.queue(change, Prompt(asked.prompt, authority.source(parent)))
         with trio.CancelScope(shield=True):
             logged, lines = await trio.to_thread.run_sync(_create, store, change, env)
         agent = roster.add(change.spec, change.ledger, store)
@@ -140,8 +141,7 @@ def _specify(roster: Roster, asked: methods.Spawn, env: dict[str, str]) -> Spec:
     if any("\0" in word for word in (*asked.args, asked.model or "", asked.conversation or "")):
         raise SwarmError(Code.INVALID_PARAMS, "An engine's arguments cannot hold a NUL character.")
     for agent in roster.agents.values() if asked.conversation else ():
-        kept = (agent.ledger.conversation, agent.ledger.seat.previous, agent.ledger.seat.parked)
-        if (asked.conversation or "").lower() in map(str.lower, filter(None, kept)):
+        if conversations.belongs_to(agent.ledger, asked.conversation or ""):
             cure = f"Use `swarm send {agent.spec.name} PROMPT`, or remove that agent."
             in_use = f"That conversation belongs to {agent.spec.name}. {cure}"
             raise SwarmError(Code.CONVERSATION_IN_USE, in_use)

@@ -7,7 +7,7 @@ from datetime import datetime
 
 import trio
 
-from trio_swarm.agents.roster import Roster
+from trio_swarm.agents import Roster
 from trio_swarm.jobs import libraries, slots
 from trio_swarm.jobs.registry import Registration, Registry
 from trio_swarm.jobs.runs import Runs
@@ -101,7 +101,7 @@ class Runner:
             draft.record = slots.advanced(draft.record, self.now())
 
     def _start(self, nursery: trio.Nursery, entry: Registration, step: Step) -> None:
-        if (entry, step) not in self._tasks and not self.roster.context.is_closing:
+        if (entry, step) not in self._tasks and not self.roster.context.closing.is_set():
             self._tasks.add((entry, step))
             nursery.start_soon(self._guarded, entry, step, name=f"job {entry.record.name}")
 

@@ -11,11 +11,10 @@ from datetime import datetime
 import trio
 from msgspec.structs import replace
 
-from trio_swarm.agents import commands
-from trio_swarm.agents.agent import Agent
+from trio_swarm.agents import Agent, Roster, commands
 from trio_swarm.agents.core.ledger import turn_id, turn_number
+from trio_swarm.agents.core.queue import Prompt
 from trio_swarm.agents.prompt_outcome import work_of
-from trio_swarm.agents.roster import Roster
 from trio_swarm.jobs import slots
 from trio_swarm.jobs.registry import Registration, Registry
 from trio_swarm.protocol import events
@@ -48,7 +47,7 @@ class Runs:
         flight = entry.record.flight
         if flight and (agent := self._roster.agents.get(flight.agent)):
             with trio.move_on_after(_SURVEY_SECONDS):
-                while not (agent.is_surveyed or agent.is_removed):
+                while not (agent.survey.is_done or agent.is_removed):
                     await agent.next_news().wait()
         async with self._registry.change(entry) as draft:
             if draft.record.flight is None:
@@ -143,4 +142,4 @@ async def _queue(agent: Agent, record: slots.JobRecord) -> str:
         other = f"{agent.spec.name} now runs {there}, and the prompt is for {record.engine}."
         raise SwarmError(Code.ENGINE_EXITED, other)
     source = f"job:{record.name}"
-    return turn_id(await commands.send(agent, record.prompt, record.key, source=source))
+    return turn_id(await commands.send(agent, Prompt(record.prompt, source, record.key)))

@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 from datetime import datetime
 
-from trio_swarm.agents.agent import Agent
+from trio_swarm.agents import Agent
 from trio_swarm.agents.core.stored import UsageLimit
 from trio_swarm.config import SettingsFile
 from trio_swarm.engines import catalog

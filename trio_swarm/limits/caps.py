@@ -1,4 +1,4 @@
-"""Why an agent may not start a turn, and what its state should say of that. Pure."""
+"""Spend caps and usage limits: why an agent may not start a turn, or must end one. Pure."""
 
 from datetime import datetime, time, timedelta
 
@@ -70,22 +70,6 @@ def usage_limit(limit: UsageLimit) -> Reason:
     when = f"{limit.until.astimezone():%a %d %b %H:%M %Z}"
     then = f"Trying again at {when}" if limit.is_guess else f"It goes on by itself at {when}"
     return Reason(Code.USAGE_LIMIT, f"Usage limit. {then}.\n{limit.detail}", limit.until)
-
-
-def settle(change: Change, why: Reason | None, *, has_place: bool) -> None:
-    """Set or lift a hold, and let an agent sleep until it has a place to work in."""
-    ledger, launch = change.ledger, change.ledger.launch
-    is_steady = not change.spec.terminal if launch is None else launch.ready and not launch.ending
-    if not (ledger.is_rationed or (is_steady and ledger.state in ("starting", "live", "asleep"))):
-        return
-    if why is not None:
-        change.set_state("held", why, ledger.pid)
-    elif launch is not None:
-        change.set_state("live", pid=ledger.pid)
-    elif ledger.queue or change.spec.terminal:
-        change.set_state("starting" if has_place or change.spec.terminal else "asleep")
-    elif ledger.is_rationed:
-        change.set_state("asleep")
 
 
 def denial_due(spec: Spec, ledger: Ledger, limits: Limits) -> datetime | None:

@@ -12,6 +12,7 @@ import heapq
 from collections import Counter
 from collections.abc import Collection
 
+from trio_swarm.agents.core import queue
 from trio_swarm.agents.core.ledger import Ledger
 from trio_swarm.agents.core.stored import Spec
 
@@ -39,7 +40,7 @@ class Concurrency:
         if ledger.running:
             self._working.add(spec.id)
         elif ledger.queue and may_wake and not is_held:
-            is_new = spec.parent is None and ledger.queue[0] != ledger.continuation
+            is_new = spec.parent is None and queue.next_is_new_work(ledger)
             since = ledger.waiting_since or ledger.active_at
             self._line[spec.id] = is_new, since.timestamp(), spec.position
             self.admitted |= {spec.id} if was_admitted else set()

@@ -1,6 +1,6 @@
 """The one task that applies the limits.
 
-An agent's own task asks `may_start` before each turn, and the answer never waits for this task.
+It is a gate. An agent's task asks `why_wait` before each turn, and gets its answer at once.
 What this task adds is the record: it sets and lifts holds, stops a turn that has passed a cap, and
 denies overdue requests.
 """
@@ -14,15 +14,15 @@ from datetime import date
 import trio
 from msgspec.structs import astuple
 
-from trio_swarm.agents.agent import Agent
-from trio_swarm.agents.roster import Roster
-from trio_swarm.config import Limits
+from trio_swarm.agents import Agent, Roster
+from trio_swarm.agents.core import states
+from trio_swarm.config import Limits, SettingsFile
 from trio_swarm.limits import caps
 from trio_swarm.limits.accounts import Accounts
 from trio_swarm.limits.concurrency import Concurrency
 from trio_swarm.limits.spending import Spending
 from trio_swarm.protocol import events
-from trio_swarm.protocol.errors import SwarmError
+from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.protocol.records import Reason
 from trio_swarm.system import clock, troubles
 
@@ -32,6 +32,7 @@ logger = logging.getLogger(__name__)
 LOOK_SECONDS = 5
 # While a turn that has passed a cap waits for a new daemon to read the rest of its output.
 _PROBE_SECONDS = 0.25
+_NO_PLACE = Reason(Code.AGENT_BUSY, "As many agents as limits.max_working allows are at work.")
 _NEWS = (
     *(events.Updated, events.StateChanged, events.Removed),
     *(events.TurnQueued, events.TurnStarted, events.TurnEnded, events.Used),
@@ -39,12 +40,14 @@ _NEWS = (
 
 
 class Enforcer:
-    def __init__(self, roster: Roster) -> None:
-        self._roster = roster
-        self._settings = roster.context.settings
+    _roster: Roster
+    _spending: Spending
+
+    def __init__(self, settings: SettingsFile) -> None:
+        """A roster is made with its gates, so this one learns of it later, in `watch`."""
+        self._settings = settings
         self._concurrency = Concurrency()
         self._accounts = Accounts(self._settings)
-        self._spending = Spending(roster.context.places.spent, roster.agents.values(), _today())
         self._busy: set[Agent] = set()
         """Those with work, or under one of our holds."""
         self._to_review: dict[Agent, None] = {}
@@ -55,11 +58,15 @@ class Enforcer:
         self._conditions: object = None
         self._look_at = math.inf
         self._news = trio.Event()
+
+    def watch(self, roster: Roster) -> None:
+        """Take over a roster that is loaded, before any of its agents has a task."""
+        self._roster = roster
+        self._spending = Spending(roster.context.places.spent, roster.agents.values(), _today())
         for agent in roster.agents.values():
             if agent.ledger.is_active or agent.ledger.is_rationed or agent.ledger.limit:
                 self._note(agent)
         roster.listen(None, self._hear)
-        roster.context.may_start = self.may_start
 
     async def run(self) -> None:
         while True:
@@ -81,12 +88,10 @@ class Enforcer:
                     while self._to_review:
                         await self.review(next(iter(self._to_review)))
 
-    def may_start(self, agent: Agent) -> bool:
+    def why_wait(self, agent: Agent, turn: int) -> Reason | None:
         limits = self._balance(agent)
-        if agent.ledger.running:  # One look at a pane could end this turn and type the next.
-            return False
         has_place = agent.spec.terminal or agent.id in self._concurrency.admitted
-        return has_place and self._why_held(agent, limits) is None
+        return self._why_held(agent, limits) or (None if has_place else _NO_PLACE)
 
     async def review(self, agent: Agent) -> None:
         self._to_review.pop(agent, None)
@@ -94,12 +99,14 @@ class Enforcer:
             async with agent.change() as change:
                 limits = self._settings.current().limits
                 why = self._classify(agent, limits)
-                if agent.is_probed:
+                if agent.survey.is_probed:
                     if cap := self._why_stop(agent, limits):
                         caps.stop_at_cap(change, cap)
                     self._spending_in_background.discard(agent)
                     caps.deny_overdue(change, limits)
-                    caps.settle(change, why, has_place=self.may_start(agent))
+                    self._balance(agent)
+                    may_start = self._roster.context.why_wait(agent) is None
+                    states.on(change, states.Limited(why) if why else states.Released(may_start))
         except trio.Cancelled:  # The client that asked has gone.
             self._ask_review(agent)
             raise
@@ -112,7 +119,6 @@ class Enforcer:
             agent.trouble = None
         if agent.ledger.queue and not agent.ledger.running:
             self._roster.wake(agent)
-            agent.poke()
 
     async def try_now(self, agent: Agent) -> None:
         """Forget its account's usage limit, and what its reports lacked. Raises if still held."""
@@ -156,7 +162,7 @@ class Enforcer:
         self._news.set()
 
     def _classify(self, agent: Agent, limits: Limits) -> Reason | None:
-        """Tell the gate where it stands, and set a time to look at it again. Returns its hold."""
+        """Update its claim to a place, and set a time to look at it again. Returns its hold."""
         ledger, why = agent.ledger, self._why_held(agent, limits)
         if agent.is_removed or not (ledger.is_active or ledger.is_rationed):
             self._busy.discard(agent)
@@ -165,7 +171,7 @@ class Enforcer:
             return why
         self._busy.add(agent)
         self._concurrency.note(agent.spec, ledger, is_held=why is not None)
-        if not agent.is_probed and self._why_stop(agent, limits):
+        if not agent.survey.is_probed and self._why_stop(agent, limits):
             self._look_within(_PROBE_SECONDS)
         denial = caps.denial_due(agent.spec, ledger, limits)
         if denial or (ledger.queue and not ledger.running and ledger.state != "detached"):

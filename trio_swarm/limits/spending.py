@@ -6,7 +6,7 @@ from datetime import date
 
 import msgspec
 
-from trio_swarm.agents.agent import Agent
+from trio_swarm.agents import Agent
 from trio_swarm.protocol.records import Usage
 from trio_swarm.system import files
 

@@ -129,6 +129,8 @@ class Turn(Struct, frozen=True, kw_only=True):
     continues: str | None = None
     continued_by: str | None = None
     caused_by: str | None = None
+    position: int | None = None
+    """Its place in the queue, from 1 for the turn that runs next. Null unless it is queued."""
 
 
 class Thread(Struct, frozen=True, kw_only=True):

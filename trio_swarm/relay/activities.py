@@ -4,10 +4,9 @@ import contextlib
 import copy
 from datetime import UTC, datetime
 
-from trio_swarm.agents.agent import Agent
+from trio_swarm.agents import Agent, Roster
 from trio_swarm.agents.core import states
 from trio_swarm.agents.core.ledger import Ledger, turn_number
-from trio_swarm.agents.roster import Roster
 from trio_swarm.protocol import events
 from trio_swarm.protocol.errors import SwarmError
 from trio_swarm.protocol.records import Reason, State
@@ -57,7 +56,7 @@ class Activities:
     def is_known(self, id_: str) -> bool:
         """Nothing true can be said of a damaged record, or of one that awaits the survey."""
         agent = self.roster.agents.get(id_)
-        return agent.is_surveyed if agent else id_ not in self.roster.unreadable
+        return agent.survey.is_done if agent else id_ not in self.roster.unreadable
 
     def is_changed_by(self, agent: Agent, logged: list[events.Event]) -> bool:
         if agent.is_removed:
@@ -70,7 +69,9 @@ class Activities:
         for event in logged:
             if isinstance(event, events.StateChanged):
                 self._note_state(agent.id, event.state, event.reason)
-        if not agent.is_surveyed:  # The survey's own commit, which is no change, lets it be sent.
+        if (
+            not agent.survey.is_done
+        ):  # The survey's own commit, which is no change, lets it be sent.
             return True
         for event in logged:
             has_failed = isinstance(event, events.StateChanged) and event.state == "failed"

@@ -13,8 +13,7 @@ from datetime import datetime
 
 import trio
 
-from trio_swarm.agents.agent import Agent
-from trio_swarm.agents.roster import Roster
+from trio_swarm.agents import Agent, Roster
 from trio_swarm.protocol import events, news
 from trio_swarm.protocol.errors import Code, SwarmError, suggestion
 from trio_swarm.protocol.records import Problem, Relay
@@ -31,22 +30,28 @@ DRAIN_SECONDS = 1
 
 
 class Workers:
-    def __init__(
-        self, roster: Roster, nursery: trio.Nursery, post: Callable[[news.News], None]
-    ) -> None:
+    _nursery: trio.Nursery
+
+    def __init__(self, roster: Roster, post: Callable[[news.News], None]) -> None:
         places = roster.context.places
         self.file = DestinationsFile(os.path.join(places.config, "relays.toml"))
         self.workers: dict[str, Worker] = {}
         self.editing = trio.Lock()
         self._folder = os.path.join(places.state, "relays")
         self._activities = Activities(roster)
-        self._nursery = nursery
         self._post = post
         self._error: SwarmError | None = None
         self._rereading = trio.CancelScope()
 
-    def start(self) -> None:
-        """Once the roster is loaded."""
+    async def run(self, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
+        """Own the workers' tasks until cancelled. The roster must be loaded."""
+        async with trio.open_nursery() as nursery:
+            self.start(nursery)
+            task_status.started()
+            await trio.sleep_forever()
+
+    def start(self, nursery: trio.Nursery) -> None:
+        self._nursery = nursery
         self._activities.roster.listen(None, self._hear)
         # Not sooner, since an editor that saves the file may leave it empty for a moment.
         if self.refresh() is None and os.path.isdir(self._folder):

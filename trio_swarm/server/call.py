@@ -6,9 +6,7 @@ from typing import Any, TypeVar, get_type_hints
 
 import trio
 
-from trio_swarm.agents.agent import Agent
-from trio_swarm.agents.attachments import Attachments
-from trio_swarm.agents.roster import Roster
+from trio_swarm.agents import Agent, Attachments, Roster
 from trio_swarm.jobs.runner import Runner
 from trio_swarm.limits.enforcer import Enforcer
 from trio_swarm.protocol.errors import state_folder_gone
@@ -38,7 +36,7 @@ class Services:
     expects_successor: bool = False
 
     def stop(self) -> None:
-        self.roster.context.is_closing = True
+        self.roster.context.closing.set()
         self.stop_requested.set()
 
     def check_folder(self) -> None:
@@ -74,9 +72,9 @@ class Call:
     async def agent(self, word: str, *, whole: bool = False) -> Agent:
         """What cannot be taken back asks for the `whole` name or id."""
         agent = self.roster.find(word, whole=whole)
-        if not agent.is_surveyed:
+        if not agent.survey.is_done:
             with trio.move_on_after(SURVEY_SECONDS):
-                await agent.wait_until(lambda: agent.is_surveyed)
+                await agent.wait_until(lambda: agent.survey.is_done)
         return agent
 
     async def agents(self, scope: str | None) -> list[Agent]:
@@ -85,7 +83,7 @@ class Call:
         if not self.services.restore.done:
             with trio.move_on_after(_LISTING_SECONDS):
                 for agent in list(agents.values()):
-                    while not (agent.is_surveyed or agent.is_removed or agent.trouble):
+                    while not (agent.survey.is_done or agent.is_removed or agent.trouble):
                         await agent.next_news().wait()
         await self.services.enforcer.catch_up(_LISTING_SECONDS)
         if scope is None:

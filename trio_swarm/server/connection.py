@@ -8,9 +8,7 @@ from typing import Any
 
 import trio
 
-from trio_swarm.agents import authority
-from trio_swarm.agents.agent import Agent
-from trio_swarm.agents.attachments import Attachments
+from trio_swarm.agents import Agent, Attachments, authority
 from trio_swarm.protocol import limits, rpc
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.protocol.framing import LineSplitter

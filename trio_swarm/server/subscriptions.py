@@ -10,8 +10,7 @@ from collections.abc import Callable, Collection
 import msgspec
 import trio
 
-from trio_swarm.agents.agent import Agent
-from trio_swarm.agents.roster import Roster
+from trio_swarm.agents import Agent, Roster
 from trio_swarm.protocol import events, limits, rpc
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.server.broadcast import Broadcast

@@ -7,8 +7,7 @@ from collections.abc import Mapping
 import trio
 
 from trio_swarm import config
-from trio_swarm.agents.agent import Agent
-from trio_swarm.agents.roster import Roster
+from trio_swarm.agents import Agent, Roster
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.protocol.methods.worktree import Merge, Merged
 from trio_swarm.worktrees import (

@@ -8,9 +8,8 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from trio_swarm.agents import Roster, launch_plan
 from trio_swarm.agents.core.stored import Spec, Worktree
-from trio_swarm.agents.roster import Roster
-from trio_swarm.agents.running import launch_plan
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.system.git import Git
 

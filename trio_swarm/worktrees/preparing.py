@@ -7,7 +7,7 @@ import os
 import trio
 
 from trio_swarm import config
-from trio_swarm.agents.agent import Agent
+from trio_swarm.agents import Agent
 from trio_swarm.agents.core import states
 from trio_swarm.agents.core.change import chunks
 from trio_swarm.protocol import limits
@@ -34,13 +34,7 @@ async def prepare(settings: config.SettingsFile, agent: Agent) -> bool:
     except (SwarmError, OSError) as error:
         cause = files.explain(error, agent.spec.cwd) if isinstance(error, OSError) else error
         async with agent.change() as change:
-            why = Reason(cause.code, cause.message)
-            if change.ledger.state == "stopped":
-                return False
-            if cause.code in (Code.SETUP_FAILED, Code.NOT_A_REPOSITORY):
-                change.set_state("held", why)
-            else:
-                states.cannot_launch(change, why)
+            states.on(change, states.CannotLaunch(Reason(cause.code, cause.message)))
     return False
 
 

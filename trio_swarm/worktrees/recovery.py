@@ -8,9 +8,8 @@ from collections.abc import Mapping
 
 import trio
 
-from trio_swarm.agents.agent import Agent
-from trio_swarm.agents.roster import Roster
-from trio_swarm.agents.running import launch_plan
+from trio_swarm.agents import Agent, Roster, launch_plan
+from trio_swarm.agents.core import states
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.system import clock
 from trio_swarm.system.git import Git, undirected
@@ -93,9 +92,9 @@ async def _recover(agent: Agent) -> None:
                 await scripts.end_strays(site.folder)
                 await checking.clear(site)
         if site.record.stage in ("planned", "making", "made"):
-            await agent.wait_until(lambda: agent.is_surveyed)
+            await agent.wait_until(lambda: agent.survey.is_done)
             async with agent.change() as change:
-                if change.ledger.state == "asleep" and not change.ledger.queue:
-                    change.set_state("starting")
+                if change.ledger.state == "asleep":  # Its launch finishes the preparation.
+                    states.on(change, states.Woken())
     except (SwarmError, OSError) as error:
         logger.warning("%s: its worktree was not tidied: %s", agent.id, error)

@@ -11,9 +11,7 @@ import shlex
 
 import trio
 
-from trio_swarm.agents.roster import Roster
-from trio_swarm.agents.running import launch_plan
-from trio_swarm.agents.storage.store import Store
+from trio_swarm.agents import Roster, Store, launch_plan
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.protocol.methods.worktree import Kept, Saved
 from trio_swarm.system import files

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import trio
 
 from trio_swarm import config
-from trio_swarm.agents.agent import Agent
+from trio_swarm.agents import Agent
 from trio_swarm.protocol.errors import SwarmError
 from trio_swarm.system import markers, processes
 from trio_swarm.worktrees.worktree import AgentWorktree

@@ -23,7 +23,7 @@ import trio
 from msgspec import Struct
 from msgspec.structs import replace
 
-from trio_swarm.agents.agent import Agent
+from trio_swarm.agents import Agent
 from trio_swarm.agents.core.stored import Worktree
 from trio_swarm.protocol import codec
 from trio_swarm.protocol.errors import Code, SwarmError

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from trio_swarm.agents.core import turns
 from trio_swarm.agents.core.change import Change
 from trio_swarm.agents.core.ledger import Ledger
+from trio_swarm.agents.core.queue import Prompt
 from trio_swarm.agents.core.stored import Launch, Spec
 from trio_swarm.agents.storage.opening import open_agent
 from trio_swarm.agents.storage.store import Store
@@ -42,7 +43,9 @@ class Writer:
         self.at[self.store.log.size] = (self.spec, self.ledger)
 
     def turn(self, text):
-        self.commit(lambda change: turns.start(change, turns.queue(change, text, "client", text)))
+        self.commit(
+            lambda change: turns.start(change, turns.queue(change, Prompt(text, "client", text)))
+        )
         self.commit(lambda change: change.say(events.Text, change.running_turn, text))
         self.commit(lambda change: change.send(text))
         self.commit(lambda change: turns.end_running(change, "done"))

@@ -17,7 +17,6 @@ from tests.support.simulation import FakeKeeper, Simulation
 from trio_swarm.agents import context
 from trio_swarm.relay import connection
 from trio_swarm.relay.workers import Workers
-from trio_swarm.restore.survey import survey
 from trio_swarm.server.broadcast import Broadcast
 from trio_swarm.server.call import Services
 from trio_swarm.server.connection import serve_connection
@@ -91,12 +90,14 @@ class Daemon:
         self.home, self._nursery = home, nursery
         self.sim = sim = Simulation(home, time, nursery)
         clock.now, keepers, broadcast = sim.now, defaultdict(FakeKeeper), Broadcast()
-        sim.context.keeper = lambda agent: keepers[agent.id]
+        sim.keeper_of = lambda agent: keepers[agent.id]
         self.keepers = keepers
-        relay = Workers(sim.roster, nursery, broadcast.post)
-        self.services = Services(sim.roster, sim.enforcer, sim.jobs, relay, broadcast)
-        relay.start()
-        nursery.start_soon(survey, sim.roster, self.services.restore, True)
+        relay = Workers(sim.roster, broadcast.post)
+        self.services = Services(
+            sim.roster, sim.enforcer, sim.jobs, relay, broadcast, restore=sim.summary
+        )
+        relay.start(nursery)
+        nursery.start_soon(sim.survey.run, sim.roster)
 
     async def exchange(self, chunks, pause=0):
         """The replies to what one client writes, with `pause` seconds after each chunk."""

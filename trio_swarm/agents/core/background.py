@@ -7,6 +7,7 @@ the engine's, caused by that one, and is seen wherever an outcome is: in `wait`,
 from trio_swarm.agents.core import turns
 from trio_swarm.agents.core.change import Change
 from trio_swarm.agents.core.ledger import awaited
+from trio_swarm.agents.core.queue import Prompt
 from trio_swarm.protocol.errors import Code
 from trio_swarm.protocol.records import Outcome, Reason
 
@@ -40,4 +41,5 @@ def record_cancel(change: Change, why: Reason | None) -> None:
 
 
 def _record(change: Change, cause: str, status: Outcome, why: Reason | None) -> None:
-    turns.end_queued(change, [turns.queue(change, "", "engine", caused_by=cause)], status, why)
+    number = turns.queue(change, Prompt("", "engine", caused_by=cause))
+    turns.end_queued(change, [number], status, why)

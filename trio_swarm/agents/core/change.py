@@ -1,4 +1,8 @@
-"""A commit in the making: events and frames, applied to a draft of the ledger as they are added."""
+"""A commit in the making: events and frames, applied to a draft of the ledger as they are added.
+
+Code that changes an agent gets a `Change` from `Agent.change()`, and adds to it. It sees the effect
+at once in `change.ledger`, while everyone else sees it only when the whole commit is on disk.
+"""
 
 import copy
 import functools
@@ -26,6 +30,8 @@ class History(Protocol):
     """The commits before this one."""
 
     def queued(self, number: int) -> events.TurnQueued: ...
+
+    def ended(self, number: int) -> events.TurnEnded: ...
 
     def newest_first(self) -> Iterator[events.Event]: ...
 
@@ -114,6 +120,7 @@ class Change:
         self.add(events.Notice(*self.head(self.running_turn), text=text[: limits.TEXT_CHARACTERS]))
 
     def set_state(self, state: State, reason: Reason | None = None, pid: int | None = None) -> None:
+        """Only for `states.on`, which knows what may follow what."""
         if (state, reason, pid) != (self.ledger.state, self.ledger.reason, self.ledger.pid):
             self.add(events.StateChanged(*self.head(None), state=state, reason=reason, pid=pid))
 
@@ -145,11 +152,6 @@ class Change:
 
     def revise_seat(self, **fields: Any) -> None:
         self.ledger.seat = replace(self.seat, **fields)
-
-    @property
-    def worth_keeping(self) -> str | None:
-        """The conversation, unless nothing has happened in it."""
-        return self.ledger.conversation if self.ledger.has_history else None
 
     def send(self, frame: str) -> None:
         self.revise_launch(frames=self.launch.frames + 1)

@@ -13,7 +13,7 @@ import itertools
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from trio_swarm.agents.core import turns
+from trio_swarm.agents.core import states, turns
 from trio_swarm.agents.core.change import Change
 from trio_swarm.agents.core.ledger import Ledger, revise, turn_id
 from trio_swarm.agents.core.stored import Commit, Spec
@@ -88,8 +88,10 @@ class Replay:
             turns.set_background(change, ())
             turns.set_wakeups(change, ())
             if ledger.queue:
-                change.set_state("held", why)
+                states.on(change, states.Held(why))
             return
+        if ledger.state not in ("starting", "live", "held"):  # The line that said so was lost.
+            states.on(change, states.Replaced())
         refs = ledger.launch.refs
         change.revise_launch(refs={asked.id: refs.get(asked.id, "") for asked in ledger.requests})
         if ledger.launch.ending != "stop":

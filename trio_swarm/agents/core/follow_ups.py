@@ -1,35 +1,71 @@
-"""What follows a turn that a usage limit ended. Pure."""
+"""The prompts that the daemon sends by itself, to retry a turn that was cut short. Pure.
+
+A prompt is never sent twice, so the retry is a new turn that asks the engine to go on:
+
+    a usage limit ended the turn    always, and it runs when the limit has ended
+    a shutdown ended the turn       only with `restore.continue_interrupted`
+
+When a usage limit ends is the engine's word or, without that, a guess that doubles each time.
+"""
 
 from datetime import timedelta
 
 from trio_swarm.agents.core.change import Change
-from trio_swarm.agents.core.stored import CONTINUATIONS, UsageLimit
+from trio_swarm.agents.core.ledger import turn_id
+from trio_swarm.agents.core.queue import CONTINUATIONS, LIMIT, RESTORE, Prompt
+from trio_swarm.agents.core.stored import UsageLimit
 from trio_swarm.engines.catalog import DIALOGUES
-from trio_swarm.protocol.records import Reason
+from trio_swarm.protocol import events
+from trio_swarm.protocol.errors import Code
+from trio_swarm.protocol.records import Outcome, Reason
 from trio_swarm.system import clock
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 60, 3600
-_CONTINUE = (
-    "Your last turn was cut short by a usage limit. Check what was already done, "
-    "then continue where you left off."
-)
+_GO_ON = "Check what was already done, then continue where you left off."
+_AFTER_LIMIT = f"Your last turn was cut short by a usage limit. {_GO_ON}"
+_AFTER_SHUTDOWN = f"Your last turn was cut short by a shutdown. {_GO_ON}"
 
 
-def limit_reached(change: Change, error: Reason) -> UsageLimit:
-    times = change.ledger.limit.times + 1 if change.ledger.limit else 1
-    if error.resets_at is not None and error.resets_at > change.now:
-        return UsageLimit(error.detail, error.resets_at, is_guess=False, times=times)
-    pause = timedelta(seconds=clock.backoff(times, _FIRST_PAUSE, _LONGEST_PAUSE))
-    return UsageLimit(error.detail, change.now + pause, is_guess=True, times=times)
+def note_usage_limit(change: Change, status: Outcome, error: Reason | None) -> None:
+    """Record what the end of a turn shows of the account's quota."""
+    ledger = change.ledger
+    if status == "done":
+        ledger.limit = None
+    elif error and error.code == Code.USAGE_LIMIT:
+        times = ledger.limit.times + 1 if ledger.limit else 1
+        if error.resets_at is not None and error.resets_at > change.now:
+            ledger.limit = UsageLimit(error.detail, error.resets_at, is_guess=False, times=times)
+        else:
+            pause = timedelta(seconds=clock.backoff(times, _FIRST_PAUSE, _LONGEST_PAUSE))
+            ledger.limit = UsageLimit(error.detail, change.now + pause, is_guess=True, times=times)
 
 
-def continuation(change: Change, number: int) -> str | None:
-    """The prompt that picks that turn up again, unless a person at its terminal would rather."""
-    queued, kind = change.queued(number), DIALOGUES.get(change.launch.protocol)
-    if queued.source == "terminal" or change.is_plain_terminal:
+def continuation(
+    change: Change, number: int, status: Outcome, error: Reason | None, continue_interrupted: bool
+) -> Prompt | None:
+    """The prompt that picks up a turn that is ending in this way, if any does."""
+    if status != "done" and error and error.code == Code.USAGE_LIMIT:
+        text, source = _after_limit(change, change.queued(number)), LIMIT
+    elif status == "interrupted" and continue_interrupted:
+        text, source = _after_shutdown(change), RESTORE
+    else:
         return None
+    first = change.queued(number).continues or turn_id(number)
+    return Prompt(text, source, continues=first) if text else None
+
+
+def _after_limit(change: Change, queued: events.TurnQueued) -> str | None:
+    if queued.source == "terminal" or change.is_plain_terminal:
+        return None  # The person who typed it would rather go on themselves.
     if queued.source in CONTINUATIONS:
         return queued.prompt
+    kind = DIALOGUES.get(change.launch.protocol)
     if not queued.prompt or (kind and kind.keeps_failed_prompts and change.ledger.conversation):
-        return _CONTINUE
-    return f"{_CONTINUE} In case you no longer have it, the request was:\n\n{queued.prompt}"
+        return _AFTER_LIMIT
+    return f"{_AFTER_LIMIT} In case you no longer have it, the request was:\n\n{queued.prompt}"
+
+
+def _after_shutdown(change: Change) -> str | None:
+    """A shell would run the words, and a fresh conversation would not know what they mean."""
+    takes_prose = DIALOGUES[change.launch.protocol].takes_prose
+    return _AFTER_SHUTDOWN if takes_prose and change.ledger.conversation is not None else None

@@ -11,10 +11,10 @@ from datetime import date, datetime
 from msgspec import Struct
 from msgspec.structs import replace
 
+from trio_swarm.agents.core import queue
 from trio_swarm.agents.core.attention import attention
 from trio_swarm.agents.core.stored import (
     CHANGEABLE,
-    CONTINUATIONS,
     Commit,
     Failure,
     Launch,
@@ -109,9 +109,10 @@ class Ledger(Struct, kw_only=True, omit_defaults=True):
         """Whether it is held by a limit, which leaves its engine and its intent as they were."""
         return self.state == "held" and self.reason is not None and self.reason.code in _RATIONS
 
-    def needs_fresh_start(self, spec: Spec) -> bool:
-        """Whether the next turn is to have a conversation of its own."""
-        return spec.threading == "multi" and self.queue[:1] not in ((), (self.continuation,))
+    @property
+    def is_at_rest(self) -> bool:
+        """Whether it has no engine, and is in no state that would lead to one by itself."""
+        return self.launch is None and self.state in ("asleep", "stopped", "failed")
 
     def is_plain_terminal(self, spec: Spec) -> bool:
         return spec.terminal and (spec.engine == "shell" or self.seat.is_demoted)
@@ -216,18 +217,15 @@ class Ledger(Struct, kw_only=True, omit_defaults=True):
             self.turns = number
             if event.caused_by:
                 self.last_caused = number
-            elif not (self.running or self.queue or event.source in CONTINUATIONS):
+            elif not (self.running or self.queue or event.source in queue.CONTINUATIONS):
                 self.work_began, self.failure = number, None
             if not self.queue:
                 self.waiting_since = event.time
-            if event.source in CONTINUATIONS:
-                self.queue, self.continuation = (number, *self.queue), number
-            else:
-                self.queue += (number,)
+            if event.source in queue.CONTINUATIONS:
+                self.continuation = number
+            self.queue = queue.with_added(self.queue, number, event.source)
             return
-        if number in self.queue:
-            place = self.queue.index(number)
-            self.queue = self.queue[:place] + self.queue[place + 1 :]
+        self.queue = queue.without(self.queue, number)
         if isinstance(event, events.TurnStarted):
             self.running = Running(number, event.time, event.seq)
             self.started, self.background_ended = self.started + 1, 0

@@ -13,10 +13,11 @@ from typing import Any, Protocol
 import msgspec
 from msgspec.structs import astuple, replace
 
-from trio_swarm.agents.core import turns
+from trio_swarm.agents.core import conversations, scheduling, states, turns
 from trio_swarm.agents.core.change import Change, chunks
 from trio_swarm.agents.core.dialogue_memory import recalled, recast
 from trio_swarm.agents.core.ledger import turn_id
+from trio_swarm.agents.core.queue import Prompt
 from trio_swarm.agents.core.stored import Launch
 from trio_swarm.engines.base import Answer, Dialogue, Json, Setup, as_amount
 from trio_swarm.engines.catalog import DIALOGUES
@@ -53,15 +54,13 @@ def read(change: Change, lines: Sequence[bytes | None], read_file: Reader | None
     approve_what_is_permitted(change)  # In the same commit, so that nobody sees it as blocked.
 
 
-def start_next_turn(change: Change) -> None:
-    number = change.ledger.queue[0]
-    if (prompt := turns.next_prompt(change)) is None:
-        with _resumed(change) as (dialogue, report):
-            dialogue.prompt_lost(report)
-        return
-    turns.start(change, number)
+def start_turn(change: Change, number: int) -> None:
+    prompt = turns.start_queued(change, number)
     with _resumed(change) as (dialogue, report):
-        dialogue.prompt(f"{change.spec.id}/{turn_id(number)}", prompt, report)
+        if prompt is None:
+            dialogue.prompt_lost(report)
+        else:
+            dialogue.prompt(f"{change.spec.id}/{turn_id(number)}", prompt, report)
 
 
 def cancel(change: Change) -> None:
@@ -170,7 +169,7 @@ class Recorder:
     def ready(self, *, resumable: bool = True) -> None:
         change = self._change
         change.revise_launch(ready=True, resumable=bool(resumable))
-        change.set_state("live", pid=change.ledger.pid)
+        states.on(change, states.Ready())
 
     def refuse(self, code: Code, detail: str) -> None:
         if self._change.launch.ending is None:
@@ -182,7 +181,7 @@ class Recorder:
             self._change.revise_launch(failure=why)
 
     def conversation(self, conversation: str) -> None:
-        turns.set_conversation(self._change, _checked(conversation, str))
+        conversations.switch(self._change, _checked(conversation, str))
 
     def text(self, text: str, turn: str | None = None) -> None:
         turn = turn.rpartition("/")[2] if turn else self._change.running_turn
@@ -267,7 +266,7 @@ class Recorder:
 
     def begin_own_turn(self) -> None:
         if self._change.ledger.running is None:
-            turns.start(self._change, turns.queue(self._change, "", "engine"))
+            turns.start(self._change, turns.queue(self._change, Prompt("", "engine")))
 
     def end_turn(
         self, status: Outcome, error: Reason | None = None, result: str | None = None
@@ -281,12 +280,6 @@ class Recorder:
         change = self._change
         turns.end_running(change, status, error, result if isinstance(result, str) else None)
         lacks_login = error is not None and error.code == Code.CREDENTIAL_REQUIRED
-        # Each queued prompt would fail in the same way, and none is ever sent twice.
         if error and lacks_login and change.ledger.queue and change.launch.resumable:
-            hold_for_login(change, error)
-
-
-def hold_for_login(change: Change, error: Reason) -> None:
-    """End the engine, so that the agent is held with its queue."""
-    kept = f"The queue is kept until `swarm resume {change.spec.name}`."
-    Recorder(change).refuse(Code(error.code), f"{error.detail}\n{kept}")
+            hold = scheduling.hold_for_login(change.spec, error)
+            self.refuse(Code(hold.code), hold.detail)

@@ -1,116 +1,161 @@
-"""What becomes of an agent when its engine has ended, or could not be launched. Pure.
+"""An agent's state, and everything that changes it. Pure.
 
-The turn in flight is never sent again:
+    starting   It is to have an engine, which is not ready yet.
+    live       Its engine takes prompts.
+    asleep     It has no engine, and the next prompt launches one.
+    detached   The daemon was told not to restore it. The next prompt does.
+    held       It keeps its queue, and cannot go on for the reason that it gives.
+    stopped    A person stopped it. Only a resume starts it again.
+    failed     Its engine could not be started. Only a resume tries again.
 
-    stop or cancel was asked             cancelled
-    ended from outside, or by us         interrupted
-    it exited or crashed by itself       failed
-
-The agent, first match wins:
-
-    stop was asked                       stopped
-    it did not get ready, by its own fault:
-      it has been live before            held with its queue, and tried again
-      waiting can cure the cause         likewise
-      otherwise                          failed, with its queue
-    turns are queued                     starting
-    otherwise                            asleep
+No other code sets a state. It says what has happened, by giving a cause to `on`. `TABLE` lists the
+states in which each cause has an effect, and the states that it can lead to. In any other state
+the cause changes nothing, so a caller need not ask what came in between: a launch that fails just
+after a stop leaves the agent stopped.
 """
 
-import signal
+from typing import NamedTuple, get_args
 
-from trio_swarm.agents.core import background, recorder, turns
+from msgspec import Struct
+
+from trio_swarm.agents.core import conversations, turns
 from trio_swarm.agents.core.change import Change
-from trio_swarm.agents.core.stored import Launch
-from trio_swarm.engines.catalog import DIALOGUES
-from trio_swarm.keeper.exit import Exit
-from trio_swarm.protocol.errors import Code
-from trio_swarm.protocol.records import Reason
+from trio_swarm.agents.core.ledger import Ledger
+from trio_swarm.agents.core.stored import Spec
+from trio_swarm.protocol.errors import Code, SwarmError
+from trio_swarm.protocol.records import Reason, State
 
-# Even an agent that has never started waits for these.
-_CURED_BY_WAITING = (Code.CWD_NOT_FOUND, Code.CREDENTIAL_REQUIRED, Code.NETWORK_UNAVAILABLE)
+
+class Cause(Struct, frozen=True):
+    pass
+
+
+class Woken(Cause, frozen=True):
+    """A prompt came, or a client attached."""
+
+
+class Resumed(Cause, frozen=True):
+    """A person resumed it."""
+
+
+class Launched(Cause, frozen=True):
+    """An engine is about to be started."""
+
+
+class Found(Cause, frozen=True):
+    """The pid of its engine has become known, or has changed."""
+
+    pid: int | None
+
+
+class Ready(Cause, frozen=True):
+    """Its engine has begun to take prompts."""
+
+
+class Ended(Cause, frozen=True):
+    """Its engine has ended. Another is launched if there is work for it."""
+
+
+class Replaced(Cause, frozen=True):
+    """Its engine has ended or cannot be trusted, and another is to take its place."""
+
+
+class CannotLaunch(Cause, frozen=True):
+    """No engine could be started, or the engine refused to work."""
+
+    why: Reason
+    is_lasting: bool = False
+    """Waiting is unlikely to cure it, so it is tried again only for the sake of a queue."""
+
+
+class Held(Cause, frozen=True):
+    """A person must look at it before its queue goes on."""
+
+    why: Reason
+
+
+class Limited(Cause, frozen=True):
+    """A usage limit or a spend cap keeps its next turn back."""
+
+    why: Reason
+
+
+class Released(Cause, frozen=True):
+    """No limit keeps it back, though it may still lack a place to work in."""
+
+    may_start: bool
+
+
+class Stopped(Cause, frozen=True):
+    """A person stopped it. An engine is ended first."""
+
+
+class Restored(Cause, frozen=True):
+    """A new daemon found it without an engine."""
+
+
+class Detached(Cause, frozen=True):
+    """A new daemon found it without an engine, and was told to restore nothing."""
+
+
+class Row(NamedTuple):
+    before: tuple[State, ...]
+    after: tuple[State, ...]
+
+
+STATES: tuple[State, ...] = get_args(State)
+_WITH_ENGINE: tuple[State, ...] = ("starting", "live", "held")
+_GOING_ON: tuple[State, ...] = ("starting", "live", "asleep", "held")
+
+TABLE: dict[type[Cause], Row] = {
+    Woken:        Row(("asleep", "detached"),              ("starting",)),
+    Resumed:      Row(STATES,                              ("starting",)),
+    Launched:     Row(("starting", "held"),                ("starting",)),
+    Found:        Row(_WITH_ENGINE,                        ()),
+    Ready:        Row(("starting",),                       ("live",)),
+    Ended:        Row(_WITH_ENGINE,                        ("starting", "asleep")),
+    Replaced:     Row(STATES,                              ("starting",)),
+    CannotLaunch: Row(_GOING_ON,                           ("starting", "held", "failed")),
+    Held:         Row(STATES,                              ("held",)),
+    Limited:      Row(_GOING_ON,                           ("held",)),
+    Released:     Row(_GOING_ON,                           ("starting", "live", "asleep")),
+    Stopped:      Row(_GOING_ON,                           ("stopped",)),
+    Restored:     Row((*_GOING_ON, "detached", "failed"),  ("starting", "asleep")),
+    Detached:     Row(_GOING_ON,                           ("detached",)),
+}  # fmt: skip
+
+# Even an agent that has never started keeps its queue through these.
+_ALWAYS_HELD = (
+    *(Code.CWD_NOT_FOUND, Code.CREDENTIAL_REQUIRED, Code.NETWORK_UNAVAILABLE),
+    *(Code.SETUP_FAILED, Code.NOT_A_REPOSITORY),
+)
 # No timer tries these again: a limit ends by its own rules, and the others need a person.
 _NOT_RETRIED = (
     *(Code.USAGE_LIMIT, Code.SPEND_CAP),
     *(Code.CONVERSATION_LOST, Code.DAMAGED_RECORD, Code.SETUP_FAILED, Code.NOT_A_REPOSITORY),
 )
-_SHUTDOWN_SIGNALS = (signal.SIGTERM, signal.SIGHUP)
-_STDERR_LINES = 12
-_CONTINUE = (
-    "Your last turn was cut short by a shutdown. Check what was already done, "
-    "then continue where you left off."
-)
 
 
-def came_from_outside(launch: Launch, end: Exit | None) -> bool:
-    """Whether it looks like a shutdown or a power cut."""
-    if end is None or end.cause == "signalled":
-        return True
-    if end.cause != "exited":
-        return False
-    if end.status == 0:
-        return launch.ready and DIALOGUES[launch.protocol].exits_zero_on_sigterm
-    return -end.status in _SHUTDOWN_SIGNALS or end.status - 128 in _SHUTDOWN_SIGNALS
+class _Next(NamedTuple):
+    state: State
+    reason: Reason | None = None
+    pid: int | None = None
 
 
-def conclude(
-    change: Change, end: Exit | None, *, continue_interrupted: bool, is_last_try: bool
-) -> None:
-    ledger, launch = change.ledger, change.launch
-    by_itself = launch.ending is None and not came_from_outside(launch, end)
-    by_itself = by_itself and end is not None and end.cause in ("exited", "crashed")
-    lost = background.end_with_engine(change)
-    turns.lose_wakeups(change)
-    turns.withdraw_requests(change)
-    was_running = ledger.running is not None
-    if ledger.running and by_itself:
-        turns.end_running(change, "failed", Reason(Code.ENGINE_EXITED, _story(end)))
-    elif ledger.running:
-        understands = DIALOGUES[launch.protocol].takes_prose and ledger.conversation is not None
-        go_on = _CONTINUE if continue_interrupted and understands else None
-        partly = "The turn may be partly done, and was not sent again."
-        why = Reason(Code.INTERRUPTED, f"{_why_cut(launch, end)} {partly}")
-        turns.end_running(change, "interrupted", why, if_interrupted=go_on)
-    elif by_itself and launch.ready:
-        change.notice(_story(end))
-    background.record_loss(change, lost, _story(end) if by_itself else _why_cut(launch, end))
-    if was_running:
-        recorder.cut_short(change)
-    ledger.launch = None
-
-    if launch.ending == "stop":
-        stop(change)
-    elif launch.ending == "refused" and launch.failure is not None:
-        stderr = _stderr(end) if launch.failure.code == Code.START_TIMEOUT else ""
-        cannot_launch(change, Reason(launch.failure.code, launch.failure.detail + stderr))
-    elif (by_itself or (is_last_try and not launch.ending)) and not launch.ready:
-        cannot_launch(change, Reason(Code.ENGINE_DID_NOT_START, _story(end)))
-    elif ledger.is_rationed:
-        change.set_state("held", ledger.reason)
-    else:
-        change.set_state("starting" if ledger.queue or change.spec.terminal else "asleep")
+def on(change: Change, cause: Cause) -> None:
+    """Add to the commit whatever `cause` does to the agent's state and, with that, to its queue."""
+    row, state = TABLE[type(cause)], change.ledger.state
+    if state in row.before and (then := _decide(change, cause)):
+        assert then.state == state or then.state in row.after, (cause, state, then)
+        change.set_state(*then)
 
 
-def stop(change: Change) -> None:
-    turns.end_queued(change, change.ledger.queue, "cancelled")
-    if change.ledger.launch is None:
-        change.set_state("stopped")
-    else:
-        change.revise_launch(ending="stop")
-
-
-def cannot_launch(change: Change, why: Reason) -> None:
-    if why.code == Code.CONVERSATION_LOST and change.ledger.conversation is not None:
-        if change.ledger.has_history:
-            cure = f"`swarm resume --fresh {change.spec.name}` goes on without it."
-            change.set_state("held", Reason(why.code, f"{why.detail}\n{cure}"))
-        else:
-            turns.set_conversation(change, None)
-            change.set_state("starting")
-    elif change.ledger.was_live or why.code in _CURED_BY_WAITING:
-        change.set_state("held", why)
-    else:
-        fail(change, why)
+def check_takes_prompts(spec: Spec, ledger: Ledger) -> None:
+    """Raise for an agent that nothing but a resume will start."""
+    if ledger.state in ("stopped", "failed") or (ledger.launch and ledger.launch.ending == "stop"):
+        how = "failed to start" if ledger.state == "failed" else "is stopped"
+        cure = f"`swarm resume {spec.name}` starts it."
+        raise SwarmError(Code.AGENT_STOPPED, f"{spec.name} {how}. {cure}")
 
 
 def is_retried(hold: Reason | None) -> bool:
@@ -118,32 +163,94 @@ def is_retried(hold: Reason | None) -> bool:
     return hold is not None and hold.code not in _NOT_RETRIED
 
 
-def fail(change: Change, why: Reason) -> None:
-    turns.end_queued(change, change.ledger.queue, "failed", why)
-    change.set_state("failed", why)
+def is_retried_at_start(spec: Spec, ledger: Ledger) -> bool:
+    """Whether a new daemon tries this held or failed agent again, since its cause may be gone."""
+    code = ledger.reason.code if ledger.reason else None
+    if ledger.state == "failed":
+        return spec.terminal and code == Code.CREDENTIAL_REQUIRED
+    return not ledger.is_rationed and code != Code.DAMAGED_RECORD
 
 
-def _story(end: Exit | None) -> str:
-    if end is None:
-        return "The engine's keeper did not start, or was killed."
-    if end.cause == "crashed":
-        return f"The engine's keeper crashed.{_stderr(end)}"
-    if end.status >= 0:
-        return f"The engine exited with status {end.status}.{_stderr(end)}"
-    names = {number.value: number.name for number in signal.Signals}
-    return f"The engine was killed by {names.get(-end.status, -end.status)}.{_stderr(end)}"
+def _decide(change: Change, cause: Cause) -> _Next | None:
+    """None leaves the state as it is."""
+    ledger = change.ledger
+    match cause:
+        case Woken() if ledger.state == "asleep" and ledger.queue:
+            return None  # It is waiting for a place, and is released when it has one.
+        case Woken() | Resumed() | Launched() | Replaced():
+            return _Next("starting")
+        case Found(pid):
+            return _Next(ledger.state, ledger.reason, pid)
+        case Ready():
+            return _Next("live", pid=ledger.pid)
+        case Ended():
+            return _Next("held", ledger.reason) if ledger.is_rationed else _without_engine(change)
+        case CannotLaunch():
+            return _cannot_launch(change, cause)
+        case Held(why):
+            return _Next("held", why)
+        case Limited(why):
+            return _Next("held", why, ledger.pid) if _is_subject_to_limits(change) else None
+        case Released(may_start):
+            return _release(change, may_start) if _is_subject_to_limits(change) else None
+        case Stopped():
+            return _stop(change)
+        case Restored():
+            return _restore(change)
+        case Detached():
+            return _Next("detached")
+    raise TypeError(cause)
 
 
-def _stderr(end: Exit | None) -> str:
-    lines = end.stderr.strip().splitlines()[-_STDERR_LINES:] if end else []
-    return "".join(f"\n{line}" for line in lines)
+def _without_engine(change: Change) -> _Next:
+    """A pane is kept open for its person even when it has no work."""
+    return _Next("starting" if change.ledger.queue or change.spec.terminal else "asleep")
 
 
-def _why_cut(launch: Launch, end: Exit | None) -> str:
-    if launch.ending == "shutdown":
-        return "The daemon was stopped together with its agents."
-    if end is None:
-        return "The machine went down, or the engine's keeper was killed."
-    if came_from_outside(launch, end):
-        return "The engine was terminated from outside, as in a shutdown."
-    return "The engine was being retired or restarted."
+def _cannot_launch(change: Change, cause: CannotLaunch) -> _Next:
+    ledger, why = change.ledger, cause.why
+    if why.code == Code.CONVERSATION_LOST and ledger.conversation is not None:
+        if not ledger.has_history:
+            conversations.switch(change, None)
+            return _Next("starting")
+        cure = f"`swarm resume --fresh {change.spec.name}` goes on without it."
+        return _Next("held", Reason(why.code, f"{why.detail}\n{cure}"))
+    if cause.is_lasting:
+        keeps_queue = ledger.was_live and bool(ledger.queue)
+    else:
+        keeps_queue = ledger.was_live or why.code in _ALWAYS_HELD
+    if keeps_queue:
+        return _Next("held", why)
+    turns.end_queued(change, ledger.queue, "failed", why)
+    return _Next("failed", why)
+
+
+def _is_subject_to_limits(change: Change) -> bool:
+    """Limits leave alone an engine that is starting or ending, and a hold of another kind."""
+    ledger, launch = change.ledger, change.ledger.launch
+    if ledger.state == "held":
+        return ledger.is_rationed
+    return not change.spec.terminal if launch is None else launch.ready and not launch.ending
+
+
+def _release(change: Change, may_start: bool) -> _Next | None:
+    ledger = change.ledger
+    if ledger.launch is not None:
+        return _Next("live", pid=ledger.pid)
+    if ledger.queue or change.spec.terminal:
+        return _Next("starting" if may_start or change.spec.terminal else "asleep")
+    return _Next("asleep") if ledger.is_rationed else None
+
+
+def _stop(change: Change) -> _Next | None:
+    turns.end_queued(change, change.ledger.queue, "cancelled")
+    if change.ledger.launch is None:
+        return _Next("stopped")
+    change.revise_launch(ending="stop")  # `Stopped` is given again when that launch has ended.
+    return None
+
+
+def _restore(change: Change) -> _Next | None:
+    if change.ledger.state not in ("held", "failed"):
+        return _without_engine(change)
+    return _Next("starting") if is_retried_at_start(change.spec, change.ledger) else None

@@ -16,8 +16,6 @@ FORMAT = 2
 OWN_LIMITS = ("max_usd", "max_tokens", "request_timeout")
 CHANGEABLE = ("name", "task", "model", "permissions", "terminal", *OWN_LIMITS)
 TMUX = "tmux"
-# The sources of prompts that ask an agent to go on with a turn. They go ahead of the queue.
-RESTORE, LIMIT = CONTINUATIONS = ("restore", "limit")
 Ending = Literal["stop", "retire", "shutdown", "refused", "unresponsive"]
 
 

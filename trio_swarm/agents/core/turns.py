@@ -5,41 +5,39 @@ queued ──> working <──> blocked
    └──> failed, cancelled
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import datetime
 
 from trio_swarm.agents.core import follow_ups
 from trio_swarm.agents.core.change import Change
 from trio_swarm.agents.core.ledger import turn_id
-from trio_swarm.agents.core.stored import LIMIT, RESTORE
+from trio_swarm.agents.core.queue import Prompt
 from trio_swarm.protocol import events, limits
 from trio_swarm.protocol.errors import Code
 from trio_swarm.protocol.records import Outcome, Reason, Request, RequestKind, Usage
 
 _TASK_CHARACTERS = 120
 _UNREADABLE = "unknown"
+_DAMAGED_PROMPT = Reason(
+    Code.DAMAGED_RECORD,
+    "The line of events.jsonl that holds this prompt is damaged, so it was not run. Send it again.",
+)
 
 
-def queue(
-    change: Change,
-    prompt: str,
-    source: str,
-    key: str | None = None,
-    continues: str | None = None,
-    caused_by: str | None = None,
-) -> int:
-    number = change.ledger.turns + 1
-    if source == "engine" and caused_by is None:
+def queue(change: Change, prompt: Prompt) -> int:
+    """Accept a prompt. Returns the number of its turn."""
+    number, caused_by = change.ledger.turns + 1, prompt.caused_by
+    if prompt.source == "engine" and caused_by is None:
         caused_by = change.ledger.likely_cause
     if number == 1:
-        change.update(task=task_of(prompt))
+        change.update(task=task_of(prompt.text))
     change.add(
         events.TurnQueued(
             *change.head(turn_id(number)),
-            prompt=prompt,
-            source=source,
-            key=key,
-            continues=continues,
+            prompt=prompt.text,
+            source=prompt.source,
+            key=prompt.key,
+            continues=prompt.continues,
             caused_by=caused_by,
         )
     )
@@ -55,18 +53,27 @@ def start(change: Change, number: int) -> None:
     change.revise_launch(is_fresh=False)
 
 
+def start_queued(
+    change: Change, number: int, why_refuse: Callable[[str], Reason | None] = lambda text: None
+) -> str | None:
+    """Start a queued turn and return its prompt. One that cannot be given is failed instead."""
+    queued = change.queued(number)
+    if why := _DAMAGED_PROMPT if queued.source == _UNREADABLE else why_refuse(queued.prompt):
+        end_queued(change, [number], "failed", why)
+        return None
+    start(change, number)
+    return queued.prompt
+
+
 def end_running(
     change: Change,
     status: Outcome,
     error: Reason | None = None,
     result: str | None = None,
     *,
-    if_interrupted: str | None = None,
+    continue_interrupted: bool = False,
 ) -> None:
-    """Record the end that the engine or its exit gave, in the light of what was asked of it.
-
-    `if_interrupted` is a prompt with which to pick the turn up again.
-    """
+    """Record the end that the engine or its exit gave, in the light of what was asked of it."""
     running, launch = change.ledger.running, change.launch
     if running is None:
         return
@@ -77,12 +84,8 @@ def end_running(
     if not change.ledger.background:  # A background subagent may still be waiting for its answer.
         withdraw_requests(change)
     result = reply_so_far(change) if result is None else result
-    go_on, source = if_interrupted if status == "interrupted" else None, RESTORE
-    if status == "done":
-        change.ledger.limit = None
-    elif error and error.code == Code.USAGE_LIMIT:
-        change.ledger.limit = follow_ups.limit_reached(change, error)
-        go_on, source = follow_ups.continuation(change, running.number), LIMIT
+    follow_ups.note_usage_limit(change, status, error)
+    go_on = follow_ups.continuation(change, running.number, status, error, continue_interrupted)
     change.add(
         events.TurnEnded(
             *change.head(turn_id(running.number)),
@@ -94,12 +97,11 @@ def end_running(
             conversation=change.ledger.conversation,
             started_at=running.started_at,
             unanswered=running.unanswered,
-            continued_by=go_on and turn_id(change.ledger.turns + 1),
+            continued_by=turn_id(change.ledger.turns + 1) if go_on else None,
         )
     )
     if go_on:
-        first = change.queued(running.number).continues or turn_id(running.number)
-        queue(change, go_on, source, continues=first)
+        queue(change, go_on)
     change.revise_launch(cancelling=False, cancelled_for=None, failure=None, is_unconfirmed=False)
 
 
@@ -146,16 +148,6 @@ def unreadable_end(agent: str, seq: int, time: datetime, turn: str) -> events.Tu
         conversation=None,
         started_at=None,
     )
-
-
-def next_prompt(change: Change) -> str | None:
-    """The prompt of the first queued turn. If its record is damaged, the turn is failed instead."""
-    number = change.ledger.queue[0]
-    if (queued := change.queued(number)).source != _UNREADABLE:
-        return queued.prompt
-    damaged = "The line of events.jsonl that holds this prompt is damaged, so it was not run."
-    end_queued(change, [number], "failed", Reason(Code.DAMAGED_RECORD, f"{damaged} Send it again."))
-    return None
 
 
 def open_request(
@@ -214,17 +206,6 @@ def lose_wakeups(change: Change) -> None:
     if lost := change.ledger.wakeups:
         change.notice(f"The engine ended before these wake-ups: {'; '.join(lost)}")
         set_wakeups(change, ())
-
-
-def set_conversation(
-    change: Change, conversation: str | None, *, has_history: bool = False
-) -> None:
-    if conversation != change.ledger.conversation:
-        change.add(
-            events.Conversation(
-                *change.head(None), conversation=conversation, has_history=has_history
-            )
-        )
 
 
 def reply_so_far(change: Change) -> str | None:

@@ -7,9 +7,9 @@ import trio
 
 from trio_swarm.agents.agent import Agent
 from trio_swarm.agents.context import Context
-from trio_swarm.agents.core import older_log, states, turns
+from trio_swarm.agents.core import conversations, states
 from trio_swarm.agents.core.change import Change
-from trio_swarm.agents.running import launch_plan
+from trio_swarm.agents.running import launch_plan, older_log
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.protocol.records import Reason, State
 from trio_swarm.system import clock, open_files
@@ -52,25 +52,19 @@ class Backend:
             logger.warning("%s: its log is older than its engine, which is ended", agent.id)
             # First, since ending the engine takes the evidence away.
             async with agent.change() as change:
-                older_log.give_up_launch(change, 0 if spares_queue else agent.loaded_turns or 0)
-            agent.loaded_turns = 0
+                older_log.give_up_launch(
+                    change, 0 if spares_queue else agent.survey.loaded_turns or 0
+                )
+            agent.survey.loaded_turns = 0
             await self.context.pane(agent).close_any()
             keeper = self.context.keeper(agent)
             await keeper.sweep(None, keeper_too=True)
             keeper.discard()
             agent.lifecycle.gone()
-            agent.is_probed = True
+            agent.survey.mark_probed()
             agent.poke()
-        agent.loaded_turns, agent.is_suspect = None, False
+        agent.survey.mark_log_checked()
         return is_behind
-
-    def wants_launch(self) -> bool:
-        agent, reason = self.agent, self.agent.ledger.reason
-        if not agent.is_surveyed or self.context.is_closing:
-            return False
-        if agent.ledger.state == "held":
-            return states.is_retried(reason)
-        return self.context.may_launch(agent)
 
     async def defer_launch(self) -> bool:
         """Whether a restored engine has to wait, for its slot or for its login to work."""
@@ -84,8 +78,8 @@ class Backend:
             return False
         async with agent.change() as change:
             is_resumed = not change.seat.is_watched
-            if self.wants_launch() and not is_resumed:
-                change.set_state("held", _HALTED)
+            if self.context.wants_launch(agent) and not is_resumed:
+                states.on(change, states.CannotLaunch(_HALTED))
                 self.back_off("held")
         return True
 
@@ -93,7 +87,6 @@ class Backend:
         self,
         prepare: Callable[[], Awaitable[None]],
         record: Callable[[Change, launch_plan.Plan], None],
-        cannot_launch: Callable[[Change, Reason], None],
     ) -> bytes | None:
         """Returns the orders to start it with, once the launch is on disk."""
         agent, settings, before = self.agent, self.context.settings.current(), self.agent.spec
@@ -106,21 +99,26 @@ class Backend:
         except SwarmError as error:
             refusal = error
         async with agent.change() as change:
-            if not self.wants_launch() or change.ledger.state == "stopped" or change.spec != before:
+            if (
+                not self.context.wants_launch(agent)
+                or change.ledger.state == "stopped"
+                or change.spec != before
+            ):
                 return None
             try:
                 if refusal is not None:
                     raise refusal
-                if change.ledger.needs_fresh_start(spec):
-                    turns.set_conversation(change, None)
-                conversation, env = change.ledger.conversation, agent.store.env()
+                conversation, env = conversations.choose_for_launch(change), agent.store.env()
                 plan = launch_plan.plan(spec, conversation, env, settings, folder, key)
                 orders = launch_plan.write_orders(spec, plan, self.context.places, folder)
             except SwarmError as error:
-                cannot_launch(change, Reason(error.code, error.message))
+                # Without its key, a pane would come up on the default login and bill that.
+                is_lasting = spec.terminal and error.code == Code.CREDENTIAL_REQUIRED
+                why = Reason(error.code, error.message)
+                states.on(change, states.CannotLaunch(why, is_lasting))
                 self.back_off(change.ledger.state)
                 return None
-            change.set_state("starting")
+            states.on(change, states.Launched())
             record(change, plan)
         return orders
 

@@ -17,10 +17,7 @@ from trio_swarm.system import clock, troubles
 def needs_task(agent: Agent, context: Context) -> bool:
     if agent.is_removed or agent.ledger.seat.backend != TMUX:
         return False
-    if agent.is_suspect:
-        return True
-    is_open = agent.is_surveyed and not context.is_closing
-    return agent.ledger.launch is not None or (is_open and context.may_launch(agent))
+    return agent.survey.has_stray or agent.ledger.launch is not None or context.wants_launch(agent)
 
 
 class AgentTask:
@@ -50,10 +47,10 @@ class AgentTask:
         backend = self._terminal if in_pane else self._headless
         if launch is not None:
             await backend.follow()
-        elif agent.loaded_turns is not None:
+        elif agent.survey.loaded_turns is not None:
             await backend.check_log(await backend.is_anything_held())
-        elif not backend.wants_launch():
-            if agent.is_surveyed:
+        elif not self._context.wants_launch(agent):
+            if agent.survey.is_done:
                 await backend.tidy()
             if agent.store.checkpointed < agent.store.log.size:
                 await agent.checkpoint()
@@ -61,7 +58,7 @@ class AgentTask:
         elif trio.current_time() < agent.launch_at:
             with trio.move_on_at(agent.launch_at):
                 await agent.next_news().wait()
-        elif (prepare := self._context.prepare_folder) is None or await prepare(agent):
+        elif await self._context.prepare_folder(agent):
             if not in_pane:
                 await self._terminal.tidy()
             await backend.launch()

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from trio_swarm.agents.agent import Agent
 from trio_swarm.agents.core.ledger import turn_number
-from trio_swarm.agents.core.stored import CONTINUATIONS
+from trio_swarm.agents.core.queue import CONTINUATIONS
 from trio_swarm.protocol import limits
 from trio_swarm.protocol.methods import ThreadPage
 from trio_swarm.protocol.records import Thread, Turn

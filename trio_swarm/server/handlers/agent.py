@@ -3,11 +3,10 @@ from typing import cast
 import trio
 from msgspec import UNSET
 
-from trio_swarm.agents import authority, commands, spawning
-from trio_swarm.agents.agent import Agent
+from trio_swarm.agents import Agent, authority, commands, spawning
 from trio_swarm.agents.core.lifecycle import Stage
+from trio_swarm.agents.core.queue import Prompt
 from trio_swarm.agents.core.stored import OWN_LIMITS
-from trio_swarm.agents.running.headless.session import CANCEL_SECONDS
 from trio_swarm.protocol import methods, records
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.server.call import Call, handler
@@ -53,10 +52,8 @@ async def update(call: Call, asked: methods.Update) -> records.Agent:
 async def send(call: Call, asked: methods.Send) -> records.Turn:
     agent = await _held(call, asked.agent, asked.attachment)
     authority.check_direction(call.caller(), agent)
-    source = authority.source(call.caller())
-    number = await commands.send(
-        agent, asked.prompt, asked.key, source=source, to_shell=asked.shell
-    )
+    prompt = Prompt(asked.prompt, authority.source(call.caller()), asked.key)
+    number = await commands.send(agent, prompt, to_shell=asked.shell)
     turn = agent.turn(number)
     await call.services.enforcer.review(agent)  # So that the sender finds it held, if it is.
     return turn
@@ -77,7 +74,7 @@ async def cancel(call: Call, asked: methods.Cancel) -> records.Agent:
     only = number_of(agent, asked.turn) if asked.turn else None
     if (number := await commands.cancel(agent, only)) is not None:
         call.step_aside()
-        with trio.move_on_after(CANCEL_SECONDS + commands.STOP_SECONDS):
+        with trio.move_on_after(commands.CANCEL_SECONDS):
             await agent.wait_until(lambda: not agent.ledger.is_unfinished(number))
         if agent.ledger.is_unfinished(number):
             raise _not_yet(agent, "cancelled")

@@ -6,9 +6,7 @@ from typing import Any
 import trio
 
 from trio_swarm import __version__, protocol
-from trio_swarm.agents import commands
-from trio_swarm.agents.agent import Agent
-from trio_swarm.agents.context import Context
+from trio_swarm.agents import Agent, Context, commands
 from trio_swarm.protocol import methods, schema
 from trio_swarm.protocol.errors import SwarmError
 from trio_swarm.server.call import Call, handler
@@ -42,7 +40,7 @@ async def info(call: Call, asked: methods.Info) -> methods.DaemonInfo:
 @handler
 async def stop(call: Call, asked: methods.StopDaemon) -> methods.Nothing:
     context = call.roster.context
-    context.is_closing = True
+    context.closing.set()
     call.services.expects_successor = asked.restart
     call.after_reply.append(call.services.stop_requested.set)
     if asked.agents:

@@ -1,5 +1,4 @@
-from trio_swarm.agents import engine_check
-from trio_swarm.agents.running import launch_plan
+from trio_swarm.agents import engine_check, launch_plan
 from trio_swarm.protocol import methods
 from trio_swarm.server.call import Call, handler
 

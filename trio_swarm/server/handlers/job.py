@@ -33,7 +33,7 @@ async def remove(call: Call, asked: methods.RemoveJob) -> methods.RemovedJob:
 @handler
 async def run(call: Call, asked: methods.RunJob) -> records.Run:
     entry = call.services.jobs.registry.find(asked.job)
-    if (agent := call.roster.agents.get(entry.record.agent)) and not agent.is_surveyed:
+    if (agent := call.roster.agents.get(entry.record.agent)) and not agent.survey.is_done:
         call.step_aside()  # It waits for the survey, which a silent keeper can hold up.
     return await call.services.jobs.fire_now(entry)
 

@@ -8,10 +8,9 @@ from datetime import datetime, timedelta
 import trio
 from msgspec.structs import replace
 
-from trio_swarm.agents import spawning
-from trio_swarm.agents.agent import Agent
+from trio_swarm.agents import Agent, search, spawning
+from trio_swarm.agents.core import queue
 from trio_swarm.agents.core.ledger import turn_number
-from trio_swarm.agents.storage import search
 from trio_swarm.limits import removed_turns
 from trio_swarm.protocol import events, limits, methods
 from trio_swarm.protocol.errors import Code, SwarmError
@@ -147,7 +146,7 @@ def _is_news(agent: Agent, since: datetime) -> bool:
 
 
 async def _ended_turns(agent: Agent, since: datetime) -> AsyncIterator[Turn]:
-    for number in agent.unfinished_at(since):
+    for number in queue.unfinished_at(agent.ledger, agent.store, since):
         await trio.lowlevel.checkpoint()
         if (turn := agent.turn(number)).ended_at:
             yield turn

@@ -2,10 +2,10 @@ import math
 
 import trio
 
-from trio_swarm.agents.agent import Agent
+from trio_swarm.agents import Agent, threads
+from trio_swarm.agents.core import queue
 from trio_swarm.agents.core.ledger import turn_id, turn_number
 from trio_swarm.agents.prompt_outcome import Work, work_of
-from trio_swarm.agents.storage import threads
 from trio_swarm.protocol import limits, methods, records
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.server.call import Call, handler
@@ -17,7 +17,8 @@ async def list_turns(call: Call, asked: methods.ListTurns) -> methods.TurnPage:
     ledger, after = agent.ledger, number_of(agent, asked.after) if asked.after else 0
     numbers: range | list[int] = range(after + 1, ledger.turns + 1)
     if asked.unfinished_at:
-        numbers = sorted(n for n in agent.unfinished_at(asked.unfinished_at) if n > after)
+        unfinished = queue.unfinished_at(ledger, agent.store, asked.unfinished_at)
+        numbers = sorted(number for number in unfinished if number > after)
     page: list[records.Turn] = []
     size = 0
     for number in numbers[: min(asked.limit, limits.PAGE_COUNT)]:

@@ -3,9 +3,7 @@ import functools
 import trio
 from msgspec.structs import replace
 
-from trio_swarm.agents import authority, spawning
-from trio_swarm.agents.agent import Agent
-from trio_swarm.agents.running import launch_plan
+from trio_swarm.agents import Agent, authority, launch_plan, spawning
 from trio_swarm.protocol import methods, records
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.server.call import Call, handler

@@ -7,10 +7,11 @@ import trio
 
 from trio_swarm.agents.agent import Agent
 from trio_swarm.agents.context import Context
-from trio_swarm.agents.core import older_log, recorder, states
+from trio_swarm.agents.core import recorder
 from trio_swarm.agents.core.change import Change
-from trio_swarm.agents.running import launch_plan
+from trio_swarm.agents.running import launch_plan, older_log
 from trio_swarm.agents.running.backend import Backend
+from trio_swarm.agents.running.headless import ending
 from trio_swarm.agents.running.headless.session import KeeperSession
 from trio_swarm.keeper.link import Greeting, Link
 from trio_swarm.protocol.errors import Code, SwarmError
@@ -43,14 +44,14 @@ class Headless(Backend):
             change.revise_seat(is_watched=False)
             recorder.open_launch(change, plan.engine.dialogue, plan.setup)
 
-        if orders := await self.commit_launch(prepare, record, states.cannot_launch):
+        if orders := await self.commit_launch(prepare, record):
             await self._keeper.start(orders)
 
     async def follow(self) -> None:
         agent = self.agent
         session = KeeperSession(agent, self.context, self._keeper)
         link = await self._find_keeper()
-        if agent.loaded_turns is not None and await self._is_ahead_of_log(link):
+        if agent.survey.loaded_turns is not None and await self._is_ahead_of_log(link):
             return
         if link:
             await session.converse(link)
@@ -92,7 +93,10 @@ class Headless(Backend):
             if link := await self._keeper.connect():
                 return link
             probes += 1
-            if agent.loaded_turns is not None and probes == self._keeper.refusals > _REFUSALS:
+            if (
+                agent.survey.loaded_turns is not None
+                and probes == self._keeper.refusals > _REFUSALS
+            ):
                 return None  # A copy of its socket has taken the place of the one it listens on.
             if probes >= _PROBES_BEFORE_COMPLAINT:
                 cure = f"`swarm stop {agent.spec.name}` ends it."
@@ -112,14 +116,14 @@ class Headless(Backend):
         is_orphaned = launch.keeper is None or not _is_running(launch.keeper)
         engine = processes.Identity(*launch.process) if launch.process and is_orphaned else None
         survivors = await self._keeper.sweep(engine)
-        if agent.is_probed and states.came_from_outside(launch, end):
+        if agent.survey.is_probed and ending.came_from_outside(launch, end):
             await self.wait_out_shutdown()
         restore = self.context.settings.current().restore
         async with agent.change() as change:
-            change.backdate(end.time if end and not agent.is_probed else None)
+            change.backdate(end.time if end and not agent.survey.is_probed else None)
             if survivors:
                 change.notice(f"These processes could not be ended: {survivors}.")
-            states.conclude(
+            ending.conclude(
                 change,
                 end,
                 continue_interrupted=restore.continue_interrupted,
@@ -134,10 +138,10 @@ class Headless(Backend):
         lacks_program = launch.failure and launch.failure.code == Code.ENGINE_NOT_FOUND
         if is_held and launch.ready and not lacks_program:
             agent.launch_at = math.inf  # Only a prompt could tell whether the account is back.
-        elif is_held or (launch.ending is None and agent.is_probed):
+        elif is_held or (launch.ending is None and agent.survey.is_probed):
             self.back_off(agent.ledger.state)
         agent.lifecycle.gone()
-        agent.is_probed = True
+        agent.survey.mark_probed()
         agent.poke()
         self._keeper.discard()
 

@@ -7,7 +7,7 @@ from msgspec.structs import astuple
 
 from trio_swarm.agents.agent import CHECKPOINT_BYTES, Agent
 from trio_swarm.agents.context import Context
-from trio_swarm.agents.core import recorder
+from trio_swarm.agents.core import recorder, scheduling, states
 from trio_swarm.agents.core.change import Change
 from trio_swarm.agents.core.lifecycle import Stage
 from trio_swarm.agents.core.stored import Launch
@@ -65,8 +65,8 @@ class KeeperSession:
                 agent.trouble = stall
                 # A flood never leaves the spool empty.
                 is_caught_up = not has_more or self._position - start > _CATCH_UP_BYTES
-                if is_caught_up and not (agent.is_probed or link.ending):
-                    agent.is_probed = True
+                if is_caught_up and not (agent.survey.is_probed or link.ending):
+                    agent.survey.mark_probed()
                     agent.poke()
                 if trio.current_time() >= self._ended_by:
                     await self._keeper.sweep(None, keeper_too=True)
@@ -130,7 +130,7 @@ class KeeperSession:
                 change.revise_launch(
                     keeper=keeper and astuple(keeper), process=engine and astuple(engine)
                 )
-                change.set_state(change.ledger.state, pid=link.greeting.engine or None)
+                states.on(change, states.Found(link.greeting.engine or None))
 
     async def _steer(self, link: Link) -> None:
         agent = self._agent
@@ -156,23 +156,32 @@ class KeeperSession:
         lifecycle.ready(now, can_sleep=launch.resumable)
         recorder.approve_what_is_permitted(change)
         if ledger.running and launch.cancelling:
-            if self._cancelled_turn != ledger.running.number:
-                self._cancelled_turn, self._cancelled_by = (
-                    ledger.running.number,
-                    now + CANCEL_SECONDS,
-                )
-            if now >= self._cancelled_by:
-                change.notice(f"The engine ignored the cancel for {CANCEL_SECONDS:g} s. Ending it.")
-                change.revise_launch(ending="unresponsive")
-        elif ledger.queue and not ledger.running and not self._context.is_closing:
-            if self._context.may_start(self._agent):
-                _take_next_turn(change, has_moved=self._has_moved)
-            elif launch.resumable and not (ledger.background or ledger.wakeups):
+            self._enforce_cancel(change, ledger.running.number)
+            return
+        if self._context.closing.is_set() and ledger.queue:
+            return
+        wait = self._context.why_wait(self._agent)
+        match step := scheduling.next_step(change.spec, ledger, wait, has_moved=self._has_moved):
+            case scheduling.StartTurn(number):
+                recorder.start_turn(change, number)
+            case scheduling.Relaunch():
+                scheduling.relaunch(change, step)
+            case scheduling.Wait() if launch.resumable and not (
+                ledger.background or ledger.wakeups
+            ):
                 self._waits_until = min(waits_until, now + self._graces.idle_linger)
                 if ledger.is_rationed or now >= self._waits_until:
                     change.revise_launch(ending="retire")  # It may be hours.
-        elif lifecycle.retire_if_due(now, self._graces):
-            change.revise_launch(ending="retire")
+            case scheduling.Rest() if lifecycle.retire_if_due(now, self._graces):
+                change.revise_launch(ending="retire")
+
+    def _enforce_cancel(self, change: Change, turn: int) -> None:
+        now = trio.current_time()
+        if self._cancelled_turn != turn:
+            self._cancelled_turn, self._cancelled_by = turn, now + CANCEL_SECONDS
+        if now >= self._cancelled_by:
+            change.notice(f"The engine ignored the cancel for {CANCEL_SECONDS:g} s. Ending it.")
+            change.revise_launch(ending="unresponsive")
 
     async def _supply(self, link: Link) -> None:
         """Give the keeper the frames it lacks, and word of what it may forget."""
@@ -206,17 +215,3 @@ class KeeperSession:
         if self._launch.cancelling:
             return self._cancelled_by
         return min(self._agent.lifecycle.deadline(self._graces), self._waits_until)
-
-
-def _take_next_turn(change: Change, *, has_moved: bool) -> None:
-    launch, spec = change.launch, change.spec
-    if change.ledger.needs_fresh_start(spec) and not launch.is_fresh:
-        change.revise_launch(ending="retire")
-    elif (launch.model, launch.permissions) != (spec.model, spec.permissions):
-        change.notice("Restarting the engine with its new settings.")
-        change.revise_launch(ending="retire")
-    elif has_moved and launch.resumable:
-        change.notice("Restarting the engine, since the state folder has moved.")
-        change.revise_launch(ending="retire")
-    else:
-        recorder.start_next_turn(change)

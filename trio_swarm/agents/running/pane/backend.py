@@ -6,9 +6,8 @@ import secrets
 
 from trio_swarm.agents.agent import Agent
 from trio_swarm.agents.context import Context
-from trio_swarm.agents.core import older_log
 from trio_swarm.agents.core.change import Change
-from trio_swarm.agents.running import launch_plan
+from trio_swarm.agents.running import launch_plan, older_log
 from trio_swarm.agents.running.backend import Backend
 from trio_swarm.agents.running.pane import ending, hooks
 from trio_swarm.agents.running.pane.session import PaneSession
@@ -44,7 +43,7 @@ class Terminal(Backend):
             change.revise_seat(token=token, was_resumed=plan.setup.conversation is not None)
             hooks.open_launch(change, plan.tui, plan.setup, token)
 
-        orders = await self.commit_launch(prepare, record, ending.cannot_launch)
+        orders = await self.commit_launch(prepare, record)
         if orders is None:
             return
         try:
@@ -60,7 +59,9 @@ class Terminal(Backend):
     async def follow(self) -> None:
         session = PaneSession(self.agent, self.context, self._handle)
         pane = await self._look(session)
-        if self.agent.loaded_turns is not None and await self.check_log(await self._is_ahead(pane)):
+        if self.agent.survey.loaded_turns is not None and await self.check_log(
+            await self._is_ahead(pane)
+        ):
             return
         if pane and not pane.is_dead:
             await session.converse(pane)
@@ -95,11 +96,11 @@ class Terminal(Backend):
         """None if the pane turns out to be alive."""
         agent, handle, pane = self.agent, self._handle, await self._look(session)
         has_left_shell = pane and pane.status == 0 and agent.ledger.is_plain_terminal(agent.spec)
-        if agent.is_probed and not has_left_shell:
+        if agent.survey.is_probed and not has_left_shell:
             # An engine may exit with any status on SIGTERM, and tmux closes its panes as it goes.
             await self.wait_out_shutdown()
             pane = await self._look(session)
-        if self.context.is_closing:
+        if self.context.closing.is_set():
             await agent.wait_until(lambda: agent.ledger.launch and agent.ledger.launch.ending)
         launch = agent.ledger.launch
         assert launch is not None
@@ -120,7 +121,7 @@ class Terminal(Backend):
         server_stayed = server and (
             handle.is_running(server) or server.pid in handle.server.ended_by_us
         )
-        is_closed = agent.is_probed and (server_stayed or server is None)
+        is_closed = agent.survey.is_probed and (server_stayed or server is None)
         return ending.End("closed" if is_closed else "lost", lines=session.last_screen.strip())
 
     async def _conclude(self, end: ending.End, ended_at: float | None) -> None:
@@ -130,7 +131,7 @@ class Terminal(Backend):
         if end.how != "exited":
             # A copy of the state folder has no pane either, and must not end the original's.
             is_orphaned = not (launch.keeper and self._handle.is_running(Identity(*launch.keeper)))
-            is_ours = launch.process and (is_orphaned or agent.is_probed)
+            is_ours = launch.process and (is_orphaned or agent.survey.is_probed)
             engine = Identity(*launch.process) if launch.process and is_ours else None
             survivors = await self._handle.close(launch.token, engine)
         never_started = not (launch.ending or self._handle.has_started())
@@ -147,9 +148,9 @@ class Terminal(Backend):
             agent.launch_at = math.inf  # Only a prompt could tell whether the account is back.
         elif state == "held" or never_started:
             self.back_off(state)
-        if agent.is_probed and end.how == "lost" and not launch.ending:
-            self.context.on_restoring(agent)
-        agent.is_probed = True
+        if agent.survey.is_probed and end.how == "lost" and not launch.ending:
+            self.context.on_pane_lost(agent)
+        agent.survey.mark_probed()
         agent.poke()
 
     async def tidy(self) -> None:

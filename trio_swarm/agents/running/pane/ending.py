@@ -19,7 +19,7 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
-from trio_swarm.agents.core import background, states, turns
+from trio_swarm.agents.core import background, conversations, states, turns
 from trio_swarm.agents.core.change import Change
 from trio_swarm.agents.running.pane import guests
 from trio_swarm.protocol.errors import Code
@@ -70,34 +70,26 @@ def conclude(change: Change, end: End) -> None:
     ledger.launch = None
 
     if launch.ending == "stop":
-        states.stop(change)
+        states.on(change, states.Stopped())
     elif launch.ending == "refused" and launch.failure:
-        states.cannot_launch(change, launch.failure)
+        states.on(change, states.CannotLaunch(launch.failure))
     elif launch.ending or end.how == "lost":
         is_restore = launch.ending != "retire" and not change.is_plain_terminal
         change.revise_seat(is_watched=is_restore, is_last_try=False)
-        change.set_state("starting")
+        states.on(change, states.Replaced())
     elif not launch.ready:
         _did_not_start(change, end)
     elif was_plain or end.how == "closed":
-        states.stop(change)
+        states.on(change, states.Stopped())
     else:
         _become_plain(change)
-
-
-def cannot_launch(change: Change, why: Reason) -> None:
-    """No key, no pane: on the default login it would look the same and bill the wrong account."""
-    if why.code == Code.CREDENTIAL_REQUIRED:
-        _fail_unless_needed(change, why)
-    else:
-        states.cannot_launch(change, why)
 
 
 def _did_not_start(change: Change, end: End) -> None:
     ledger, seat, name = change.ledger, change.seat, change.spec.name
     for code, pattern in _PASSING_TROUBLES.items():
         if pattern.search(_last_lines(end, _TELLING_LINES)):
-            return change.set_state("held", Reason(code, _story(end)))
+            return states.on(change, states.CannotLaunch(Reason(code, _story(end))))
     gave_up = end.how == "exited" and 0 <= (end.status or 0) < _COULD_NOT_RUN
     may_be_conversation = gave_up and seat.was_resumed
     # Queued prompts were meant for the old conversation, so they never run in a fresh one.
@@ -105,32 +97,22 @@ def _did_not_start(change: Change, end: End) -> None:
         return _start_fresh(change, end)
     if seat.is_last_try and not seat.was_resumed and seat.previous:
         change.notice(f"A fresh launch failed too, so the agent is back in {seat.previous}.")
-        turns.set_conversation(change, seat.previous, has_history=True)
-        change.revise_seat(previous=None)
+        conversations.go_back(change)
     cure = f"\nIf its conversation is the cause, `swarm resume --fresh {name}` goes on without it."
     why = Reason(Code.ENGINE_DID_NOT_START, _story(end) + (cure if may_be_conversation else ""))
-    if gave_up or (end.how == "closed" and end.has_run):
-        return _fail_unless_needed(change, why)
-    return states.cannot_launch(change, why)
-
-
-def _fail_unless_needed(change: Change, why: Reason) -> None:
-    """Waiting is unlikely to cure it, so panes are opened again only for the sake of a queue."""
-    if change.ledger.was_live and change.ledger.queue:
-        change.set_state("held", why)
-    else:
-        states.fail(change, why)
+    is_lasting = gave_up or (end.how == "closed" and end.has_run)
+    return states.on(change, states.CannotLaunch(why, is_lasting))
 
 
 def _start_fresh(change: Change, end: End) -> None:
-    if kept := change.worth_keeping:
+    if kept := conversations.worth_keeping(change.ledger):
         back = f"`swarm resume --previous {change.spec.name}` goes back to it."
         lost = f"Conversation {kept} could not be resumed, so the agent started fresh."
         change.notice(f"{lost} {back} {_story(end)}")
         change.revise_seat(is_last_try=True, previous=kept)
     change.revise_seat(is_watched=True)
-    turns.set_conversation(change, None)
-    change.set_state("starting")
+    conversations.switch(change, None)
+    states.on(change, states.Replaced())
 
 
 def _become_plain(change: Change) -> None:
@@ -139,9 +121,9 @@ def _become_plain(change: Change) -> None:
     meant = Reason(Code.CONVERSATION_LOST, f"{engine} exited before this turn.")
     turns.end_queued(change, change.ledger.queue, "failed", meant)
     change.notice(f"{engine} exited, leaving a shell. `swarm resume -t {name}` brings it back.")
-    change.revise_seat(is_demoted=True, has_lost_engine=True, parked=change.worth_keeping)
-    turns.set_conversation(change, None)
-    change.set_state("starting")
+    change.revise_seat(is_demoted=True, has_lost_engine=True)
+    conversations.park(change)
+    states.on(change, states.Replaced())
 
 
 def _last_lines(end: End, count: int = _LAST_LINES) -> str:

@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Sequence
 
-from trio_swarm.agents.core import turns
+from trio_swarm.agents.core import conversations, states, turns
 from trio_swarm.agents.core.change import Change
 from trio_swarm.agents.running.pane import hooks
 from trio_swarm.engines.catalog import TUIS
@@ -23,11 +23,11 @@ def notice_foreground(change: Change, shell: int, pid: int, argv: Sequence[str])
         finish_exit_command(change)
         release(change, "left the terminal")
         hooks.become(change, PlainShell())
-        change.set_state("live", pid=shell)
+        states.on(change, states.Found(shell))
     if kind is not None and not change.seat.guest:
         change.revise_seat(guest=kind.name, has_lost_engine=False)
         hooks.become(change, kind(is_guest=True))
-        change.set_state("live", pid=pid)
+        states.on(change, states.Found(pid))
         change.notice(f"{kind.name} was started in the terminal, and is now followed.")
 
 
@@ -50,5 +50,5 @@ def release(change: Change, how: str) -> None:
     turns.end_queued(change, change.ledger.queue, "failed", meant)
     again = conversation and shlex.join(TUIS[guest].resume_command(conversation))
     change.notice(f"{guest} {how}." + (f" To resume it: {again}" if again else ""))
-    turns.set_conversation(change, None)
+    conversations.switch(change, None)
     change.revise_seat(guest=None, has_lost_engine=True)

@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from trio_swarm.agents.core import turns
+from trio_swarm.agents.core import conversations, turns
 from trio_swarm.agents.core.change import Change
 from trio_swarm.agents.core.dialogue_memory import recalled, recast
+from trio_swarm.agents.core.queue import Prompt
 from trio_swarm.agents.core.recorder import MISREADINGS, Reader, Recorder
 from trio_swarm.agents.core.stored import Launch
 from trio_swarm.engines.base import Json, Setup, as_amount
@@ -68,13 +69,13 @@ class TuiRecorder(Recorder):
         change = self._change
         # What a person does in a program with no signals is never seen, and may all be in there.
         is_unseen = change.launch.protocol == "terminal"
-        turns.set_conversation(change, recast(conversation, str), has_history=is_unseen)
+        conversations.switch(change, recast(conversation, str), has_history=is_unseen)
 
     def resumed(self, conversation: str) -> None:
-        turns.set_conversation(self._change, recast(conversation, str), has_history=True)
+        conversations.switch(self._change, recast(conversation, str), has_history=True)
 
     def left_conversation(self) -> None:
-        turns.set_conversation(self._change, None)
+        conversations.switch(self._change, None)
 
     def prompted(self, text: str | None, *, may_be_own: bool = False) -> None:
         change, running = self._change, self._change.ledger.running
@@ -86,7 +87,7 @@ class TuiRecorder(Recorder):
         if may_be_own:
             self.begin_own_turn()
         elif change.ledger.running is None:
-            turns.start(change, turns.queue(change, str(text or ""), "terminal"))
+            turns.start(change, turns.queue(change, Prompt(str(text or ""), "terminal")))
         elif text:
             self.notice(f"Typed during the turn: {text}")
 

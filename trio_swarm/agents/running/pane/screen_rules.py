@@ -10,9 +10,9 @@ from collections import Counter
 from dataclasses import dataclass
 
 from trio_swarm import config
-from trio_swarm.agents.core import turns
+from trio_swarm.agents.core import scheduling, states, turns
 from trio_swarm.agents.core.change import Change
-from trio_swarm.agents.core.recorder import MISREADINGS, Reader, hold_for_login
+from trio_swarm.agents.core.recorder import MISREADINGS, Reader
 from trio_swarm.agents.running.pane import hooks
 from trio_swarm.engines.tui_base import Sight, Tui, TuiReport, View
 from trio_swarm.protocol.errors import Code
@@ -69,8 +69,9 @@ class ScreenRules:
         self._steady_since = now
 
     def look(
-        self, change: Change, view: View, now: float, *, may_type: bool
+        self, change: Change, view: View, now: float, wait: Reason | None, *, may_type: bool
     ) -> Type | Press | None:
+        """`wait` is the gates' answer, and `may_type` says whether the view can be relied on."""
         self._now, self.deadline = now, math.inf
         with hooks.resumed(change, self._read) as (tui, report):
             try:
@@ -97,9 +98,8 @@ class ScreenRules:
                 self._may_be_left_over = False
                 if keys := tui.keys_to_clear(view, self._typed):
                     return Press(keys)
-            is_free = change.launch.ready and sight == "idle" and not change.ledger.running
-            if is_free and may_type and change.ledger.queue and not change.launch.ending:
-                return self._start_turn(change, tui, view)
+            if sight == "idle" and may_type:
+                return self._take_next_step(change, tui, view, wait)
         return None
 
     def _see(self, change: Change, tui: Tui, view: View, report: TuiReport) -> Sight:
@@ -142,7 +142,7 @@ class ScreenRules:
         if self._has_passed(self._steady_since, tui.warm_up):
             change.revise_launch(ready=True)
             change.revise_seat(is_watched=False, is_last_try=False)
-            change.set_state("live", pid=change.ledger.pid)
+            states.on(change, states.Ready())
 
     def _show_need(self, change: Change, tui: Tui, view: View, sight: Sight) -> None:
         ledger, approval, title = change.ledger, None, None
@@ -155,7 +155,7 @@ class ScreenRules:
             title = "It is not taking prompts, and may be at a dialog"
         elif sight == "drafting" and ledger.queue and not ledger.running and self._is_steady():
             title = "Unsent text in its input is holding up the queue"
-        if [request.title for request in ledger.requests] == [title] * bool(title):
+        if [request.title for request in ledger.requests] == ([title] if title else []):
             return
         turns.withdraw_requests(change)
         if title:
@@ -244,25 +244,21 @@ class ScreenRules:
         else:  # An empty result says that it added nothing to the history.
             turns.end_running(change, "done", result="")
 
-    def _start_turn(self, change: Change, tui: Tui, view: View) -> Type | None:
-        launch, spec = change.launch, change.spec
-        if launch.lacks_login and not change.is_plain_terminal:
-            hold_for_login(change, launch.lacks_login)
+    def _take_next_step(
+        self, change: Change, tui: Tui, view: View, wait: Reason | None
+    ) -> Type | None:
+        match step := scheduling.next_step(change.spec, change.ledger, wait):
+            case scheduling.StartTurn(number):
+                return self._start_turn(change, tui, view, number)
+            case scheduling.Relaunch():
+                scheduling.relaunch(change, step)
+        return None
+
+    def _start_turn(self, change: Change, tui: Tui, view: View, number: int) -> Type | None:
+        prompt = turns.start_queued(change, number, lambda text: _why_untypable(tui, text))
+        if prompt is None:
             return None
-        is_outdated = (launch.model, launch.permissions) != (spec.model, spec.permissions)
-        if is_outdated and not change.is_plain_terminal:
-            change.notice("Restarting the engine with its new settings.")
-            change.revise_launch(ending="retire")
-            return None
-        number = change.ledger.queue[0]
-        if (prompt := turns.next_prompt(change)) is None:
-            return None
-        text = _CONTROLS.sub("\ufffd", prompt.replace("\r\n", "\n").strip())
-        if not tui.confirms_prompts and max(map(len, text.encode().split(b"\n"))) > _LONGEST_LINE:
-            cut = f"A terminal would cut a line of over {_LONGEST_LINE} bytes. It was not typed."
-            turns.end_queued(change, [number], "failed", Reason(Code.TOO_LARGE, cut))
-            return None
-        turns.start(change, number)
+        text = _as_text(prompt)
         self._typed, self._screen_before, self._may_be_left_over = text, view.screen, False
         change.revise_launch(is_unconfirmed=True)
         self._typed_at = self._steady_since = math.nextafter(self._now, math.inf)
@@ -274,3 +270,15 @@ class ScreenRules:
 def delivered(change: Change) -> None:
     change.revise_launch(is_unconfirmed=False)
     turns.end_running(change, "done")
+
+
+def _as_text(prompt: str) -> str:
+    return _CONTROLS.sub("\ufffd", prompt.replace("\r\n", "\n").strip())
+
+
+def _why_untypable(tui: Tui, prompt: str) -> Reason | None:
+    longest = max(map(len, _as_text(prompt).encode().split(b"\n")))
+    if tui.confirms_prompts or longest <= _LONGEST_LINE:
+        return None
+    cut = f"A terminal would cut a line of over {_LONGEST_LINE} bytes. It was not typed."
+    return Reason(Code.TOO_LARGE, cut)

@@ -8,9 +8,10 @@ from msgspec.structs import astuple
 
 from trio_swarm.agents.agent import Agent
 from trio_swarm.agents.context import Context
-from trio_swarm.agents.core import older_log
+from trio_swarm.agents.core import states
 from trio_swarm.agents.core.change import Change
 from trio_swarm.agents.core.stored import Launch
+from trio_swarm.agents.running import older_log
 from trio_swarm.agents.running.pane import guests, hooks, screen_rules
 from trio_swarm.agents.running.pane.handle import PaneHandle
 from trio_swarm.engines.tui_base import unstyled
@@ -42,7 +43,7 @@ class PaneSession:
         """Why no prompt may be typed into this pane."""
         self.last_screen = ""
         self._began = clock.now().timestamp()
-        self._inherited = None if agent.is_probed else agent.ledger.running
+        self._inherited = None if agent.survey.is_probed else agent.ledger.running
         self._signalled_at = self._printed_at = 0.0
 
     @property
@@ -113,7 +114,7 @@ class PaneSession:
         async with self._agent.change() as change:
             change.revise_launch(process=astuple(process), keeper=server and astuple(server))
             change.revise_seat(pane=pane.id, socket=self._handle.server.socket)
-            change.set_state(change.ledger.state, pid=pane.pid)
+            states.on(change, states.Found(pane.pid))
 
     async def _attend(self, pane: Pane) -> None:
         agent, token = self._agent, self._launch.token or ""
@@ -124,8 +125,7 @@ class PaneSession:
             self._stir()
         was_watched, was_ready = agent.ledger.seat.is_watched, self._launch.ready
         async with agent.change() as change:
-            may_type = is_fresh and not self._context.is_closing and self._context.may_start(agent)
-            may_type = may_type and not self._trouble
+            may_type = is_fresh and not (self._context.closing.is_set() or self._trouble)
             change.backdate(quiet_since := self.quiet_since())
             # The next turn begins now, so it belongs in a commit of its own.
             action = self._decide(change, pane, may_type=may_type and quiet_since is None)
@@ -143,8 +143,8 @@ class PaneSession:
         if not pane.is_piped:
             await self._handle.pipe(token, pane)
         agent.trouble = self._trouble
-        if not agent.is_probed:
-            agent.is_probed = True
+        if not agent.survey.is_probed:
+            agent.survey.mark_probed()
             agent.poke()
         await agent.checkpoint_if_due()
 
@@ -154,7 +154,8 @@ class PaneSession:
         if change.is_plain_terminal:
             guests.notice_foreground(change, pane.pid, *self._handle.foreground(pane.pid))
         view = self._handle.view(pane, change.ledger.pid or pane.pid)
-        return self._rules.look(change, view, trio.current_time(), may_type=may_type)
+        wait = self._context.why_wait(self._agent)
+        return self._rules.look(change, view, trio.current_time(), wait, may_type=may_type)
 
     async def _wait(self, news: trio.Event) -> None:
         looked_at = trio.current_time()

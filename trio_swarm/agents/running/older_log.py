@@ -24,12 +24,6 @@ def progress(ledger: Ledger) -> int:
     return 2 * ledger.started - (ledger.running is not None)
 
 
-def can_be_compared(ledger: Ledger) -> bool:
-    """Not if it is known to have lost lines, which is being dealt with as damage."""
-    failure = ledger.launch.failure if ledger.launch else None
-    return failure is None or failure.code != Code.DAMAGED_RECORD
-
-
 def is_behind_keeper(launch: Launch, keeper: int, accepted: int) -> bool:
     """Whether the keeper with this pid has frames that the log lacks, or is a later launch's."""
     is_another = launch.keeper is not None and launch.keeper[1] != keeper
@@ -53,8 +47,6 @@ def give_up_launch(change: Change, last_in_doubt: int) -> None:
         guests.release(change, "went with its pane")
     ledger.launch, change.needs_sync = None, True
     if launch is not None and launch.ending == "stop":
-        states.stop(change)
-    elif ledger.state in ("starting", "live"):
-        change.set_state("starting" if ledger.queue or change.spec.terminal else "asleep")
+        states.on(change, states.Stopped())
     else:
-        change.set_state(ledger.state, ledger.reason)
+        states.on(change, states.Found(None) if ledger.state == "held" else states.Ended())

@@ -1,0 +1,71 @@
+"""Which of its engine's conversations an agent is in, and which it can go back to. Pure.
+
+A launch resumes `Ledger.conversation`, and with none it begins a fresh one. Two earlier ones are
+remembered, if anything happened in them: `Seat.previous` was left for a fresh start, and
+`Seat.parked` belonged to an engine that has exited and left a shell in its pane.
+"""
+
+from trio_swarm.agents.core import queue
+from trio_swarm.agents.core.change import Change
+from trio_swarm.agents.core.ledger import Ledger
+from trio_swarm.agents.core.stored import Spec
+from trio_swarm.protocol import events
+from trio_swarm.protocol.errors import Code, SwarmError
+
+
+def switch(change: Change, conversation: str | None, *, has_history: bool = False) -> None:
+    if conversation != change.ledger.conversation:
+        head = change.head(None)
+        change.add(events.Conversation(*head, conversation=conversation, has_history=has_history))
+
+
+def needs_fresh_start(spec: Spec, ledger: Ledger) -> bool:
+    """Whether the next turn is to have a conversation of its own."""
+    return spec.threading == "multi" and queue.next_is_new_work(ledger)
+
+
+def choose_for_launch(change: Change) -> str | None:
+    """Returns the conversation that the engine is to resume, or None for a fresh one."""
+    if needs_fresh_start(change.spec, change.ledger):
+        switch(change, None)
+    return change.ledger.conversation
+
+
+def choose_for_resume(change: Change, *, fresh: bool, previous: bool, was_shell: bool) -> None:
+    """Apply `resume --fresh` or `--previous`. With neither, a parked conversation comes back."""
+    current, earlier = change.ledger.conversation, change.seat.previous
+    if previous and earlier is None:
+        raise SwarmError(Code.CONVERSATION_LOST, f"{change.spec.name} has left no conversation.")
+    leaving = change.seat.parked if was_shell else worth_keeping(change.ledger)
+    if fresh:
+        change.revise_seat(previous=leaving or earlier)
+        if current:
+            change.notice(f"Starting afresh. The old conversation was {current}.")
+            switch(change, None)
+            change.forget_approvals()
+    elif previous:
+        change.revise_seat(previous=leaving)
+        switch(change, earlier, has_history=True)
+    elif was_shell and leaving:
+        switch(change, leaving, has_history=True)
+
+
+def park(change: Change) -> None:
+    change.revise_seat(parked=worth_keeping(change.ledger))
+    switch(change, None)
+
+
+def go_back(change: Change) -> None:
+    switch(change, change.seat.previous, has_history=True)
+    change.revise_seat(previous=None)
+
+
+def worth_keeping(ledger: Ledger) -> str | None:
+    """The present conversation, unless nothing has happened in it."""
+    return ledger.conversation if ledger.has_history else None
+
+
+def belongs_to(ledger: Ledger, conversation: str) -> bool:
+    """Whether this agent is in that conversation, or could go back to it."""
+    kept = (ledger.conversation, ledger.seat.previous, ledger.seat.parked)
+    return conversation.lower() in [known.lower() for known in kept if known]
