@@ -327,9 +327,9 @@ def test_a_login_script_that_leaves_a_process_or_never_ends_hangs_nothing(machin
     box.login_script("exec bash")
     with_a_person = """if True:
         import sys
-        from trio_swarm.client import link
-        from trio_swarm.frontends.cli import main, placement
-        link._GREETING_SECONDS, placement._has_person = 0.5, lambda: True
+        from trio_swarm.client.ssh import remote_bridge
+        from trio_swarm.frontends.cli import host_choice, main
+        remote_bridge._GREETING_SECONDS, host_choice._has_person = 0.5, lambda: True
         sys.exit(main.main())
     """
     said = machine.run(sys.executable, "-c", with_a_person, "ls", "--host", "box", status=1).stderr

@@ -7,6 +7,7 @@ from msgspec import UNSET
 from msgspec.structs import replace
 
 from trio_swarm.agents import commands, naming
+from trio_swarm.agents.core.stored import FORMAT
 from trio_swarm.jobs import libraries, slots
 from trio_swarm.jobs.runner import Runner
 from trio_swarm.jobs.runs import reader
@@ -24,6 +25,7 @@ async def add(runner: Runner, asked: methods.AddJob) -> Job:
         commands.check_prompt(asked.prompt)
         agent = runner.roster.find(asked.agent)
         record = slots.JobRecord(
+            format=FORMAT,
             id=f"{asked.name}-{secrets.token_hex(4)}",
             name=asked.name,
             agent=agent.id,

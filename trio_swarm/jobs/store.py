@@ -61,7 +61,7 @@ class JobStore:
                 f"It does not fire. Repair it and take out its checksum, or `swarm job rm {id_}`."
             )
             raise SwarmError(Code.DAMAGED_RECORD, f"{path} is damaged: {cause}. {cure}") from None
-        return record
+        return msgspec.structs.replace(record, format=FORMAT)  # The formats have the same fields.
 
     def write(self, record: JobRecord) -> Stamp | None:
         if not os.path.isdir(self.folder):

@@ -4,7 +4,7 @@ import itertools
 import os
 
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, Phase, given, settings
 
 TIMES = int(os.environ.get("FUZZ") or 0)
 
@@ -14,6 +14,8 @@ def fuzz(examples, **strategies):
         max_examples=examples * (TIMES or 1),
         derandomize=not TIMES,
         print_blob=True,
+        # Shrinking a failure can outlast the time limit, which would hide the failure.
+        phases=list(Phase) if TIMES else [Phase.explicit, Phase.generate],
         suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
     )
 
