@@ -63,7 +63,7 @@ class Agent:
         return record if self.survey.is_done else replace(record, state="starting")
 
     def encoded(self) -> msgspec.Raw:
-        """`describe`, kept until it changes. A listing of a thousand mostly repeats the last."""
+        """Its record as JSON, kept until it changes, since a long listing mostly repeats itself."""
         if self._encoded is not None:
             return self._encoded
         record = msgspec.Raw(codec.encode(self.describe()))
@@ -72,9 +72,9 @@ class Agent:
 
     @contextlib.asynccontextmanager
     async def change(self) -> AsyncIterator[Change]:
-        """What the body adds is logged, synced if it must be, and only then seen; or none of it is.
+        """Make one commit of all that the body adds. If the body or the disk fails, nothing is.
 
-        The body does not wait for anything.
+        The body holds the agent's lock, so it must not wait for anything.
         """
         async with self._lock:
             self.check_exists()

@@ -1,4 +1,9 @@
-"""One connection's attachments: the Trio side of the lifecycle's demand and holds."""
+"""The agents that one connection is attached to.
+
+An attachment says that a client is using an agent, which keeps its engine from being put to sleep.
+`core/lifecycle.py` decides when that happens. This module gives it the time, waits while an engine
+is being retired, and drops a connection's attachments when it closes.
+"""
 
 import secrets
 from collections.abc import Callable

@@ -1,4 +1,8 @@
-"""What a person can ask of one agent. Each records the wish; the agent's task carries it out."""
+"""What a person can ask of one agent: send, answer, cancel, stop and resume.
+
+Each only commits the wish to the agent's log. The agent's task reads it there and carries it out,
+so a wish that was accepted survives the daemon.
+"""
 
 import math
 
@@ -71,7 +75,10 @@ async def answer(agent: Agent, asked: methods.Answer) -> None:
 
 
 async def cancel(agent: Agent, only: int | None = None, why: Reason | None = None) -> int | None:
-    """Returns the running turn's number, if the engine has yet to end it."""
+    """Cancel the running turn, or else the next, or `only` that one.
+
+    Returns the running turn's number, if the engine has yet to end it.
+    """
     async with agent.change() as change:
         ledger = change.ledger
         if only is not None and not (ledger.running and ledger.running.number == only):
@@ -87,7 +94,7 @@ async def cancel(agent: Agent, only: int | None = None, why: Reason | None = Non
 
 
 async def cancel_background(agent: Agent, why: Reason) -> None:
-    """Unless a turn is running, since engines take the same request for the end of that."""
+    """End its background work. Not during a turn, which the same request would end as well."""
     async with agent.change() as change:
         if change.ledger.background and not change.ledger.running:
             _cancel_engines_work(change, why)
@@ -110,7 +117,7 @@ async def stop(agent: Agent, *, unless_busy: bool = False) -> None:
 
 
 async def shut_down(agent: Agent) -> None:
-    """End the engine and change no intent."""
+    """End the engine, and leave the agent so that the next daemon restores it."""
     async with agent.change() as change:
         if change.ledger.launch and change.launch.ending is None:
             change.revise_launch(ending="shutdown")

@@ -68,7 +68,7 @@ class Context:
         if self.closing.is_set() or not agent.survey.is_done:
             return False
         step = scheduling.next_step(agent.spec, agent.ledger, self.why_wait(agent))
-        return isinstance(step, scheduling.Launch)
+        return isinstance(step, scheduling.LaunchEngine)
 
     def pane(self, agent: Agent) -> PaneHandle:
         return PaneHandle(self.tmux, agent.store)
@@ -77,5 +77,5 @@ class Context:
         return KeeperHandle(agent.store.folder, self.places.sockets)
 
     async def end_processes(self, agent: str) -> None:
-        """By the agent's id alone, for when its record cannot be read or written."""
+        """End an agent's processes by its id alone, when its record cannot be read or written."""
         await processes.sweep(os.path.join(self.places.agents, agent), keeper_too=True)

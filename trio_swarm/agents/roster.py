@@ -1,4 +1,8 @@
-"""One daemon's agents: loading them, finding one, and giving each a task when it needs one."""
+"""One daemon's agents: loading them, finding one, and giving each a task when it needs one.
+
+Every commit passes through `publish`. That is how the other parts of the daemon hear of it, and
+how a sleeping agent, which has no task, gets one again.
+"""
 
 import logging
 import os

@@ -1,4 +1,8 @@
-"""Agents joining the roster, changing their names and settings, and leaving it."""
+"""Adding an agent to the roster, changing its name and settings, and removing it.
+
+A spawn checks all that a launch would before it writes anything, so a mistake leaves no agent.
+Each of these is ordered so that a crash leaves a whole agent or none.
+"""
 
 import contextlib
 import os
@@ -90,7 +94,7 @@ async def update(roster: Roster, agent: Agent, asked: methods.Update) -> None:
 async def remove(
     roster: Roster, agent: Agent, *, force: bool, release: Release | None = None
 ) -> None:
-    """Works on a full disk too, since it is the way to make room."""
+    """Stop the agent and delete it. This works on a full disk, since it is how to make room."""
     with trio.CancelScope(shield=True):
         with contextlib.suppress(OSError):
             await commands.stop(agent, unless_busy=not force)

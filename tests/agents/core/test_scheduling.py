@@ -6,7 +6,14 @@ from msgspec.structs import replace
 from tests.agents.core.drafts import READY, draft
 from trio_swarm.agents.core import queue, turns
 from trio_swarm.agents.core.queue import Prompt
-from trio_swarm.agents.core.scheduling import Launch, Relaunch, Rest, StartTurn, Wait, next_step
+from trio_swarm.agents.core.scheduling import (
+    LaunchEngine,
+    Relaunch,
+    Rest,
+    StartTurn,
+    Wait,
+    next_step,
+)
 from trio_swarm.protocol.errors import Code
 from trio_swarm.protocol.records import Reason
 
@@ -22,10 +29,10 @@ def step(wait=None, has_moved=False, **ledger):
 @pytest.mark.parametrize(
     ("agent", "expected"),
     [
-        ({"state": "starting"}, Launch()),
+        ({"state": "starting"}, LaunchEngine()),
         ({"state": "starting", "prompts": 1, "wait": BUSY}, Wait(BUSY)),
-        ({"state": "starting", "prompts": 1, "wait": BUSY, "spec": PANE}, Launch()),
-        ({"state": "held", "reason": Reason(Code.CWD_NOT_FOUND, "")}, Launch()),
+        ({"state": "starting", "prompts": 1, "wait": BUSY, "spec": PANE}, LaunchEngine()),
+        ({"state": "held", "reason": Reason(Code.CWD_NOT_FOUND, "")}, LaunchEngine()),
         ({"state": "held", "reason": Reason(Code.USAGE_LIMIT, ""), "prompts": 1}, Rest()),
         ({"state": "asleep", "prompts": 1}, Rest()),
         ({"state": "detached", "prompts": 1}, Rest()),

@@ -1,4 +1,8 @@
-"""What a dialogue or a terminal interface remembers, out of the ledger and back into it. Pure."""
+"""Reading an engine translation's state out of the ledger, and storing it back. Pure.
+
+That state is committed with the events that it led to. So a new daemon continues the exchange with
+a running engine from exactly where the log is.
+"""
 
 import contextlib
 from collections.abc import Iterator

@@ -58,13 +58,13 @@ class Ledger(Struct, kw_only=True, omit_defaults=True):
     continuation: int = 0
     """The latest turn to go ahead of the queue."""
     waiting_since: datetime | None = None
-    """Since when the first queued turn has had nothing of this agent's ahead of it."""
+    """When the first queued turn began to wait only for other agents."""
     running: Running | None = None
     outcome: Outcome | None = None
     work_began: int = 0
-    """The turn with which it last began work from rest, which is having no turn unfinished."""
+    """The latest turn that was queued while no other was unfinished."""
     failure: Failure | None = None
-    """The latest since then. One that a usage limit caused is a hold."""
+    """The latest failed or interrupted turn since then, other than by a usage limit."""
     asked: int = 0
     requests: tuple[Request, ...] = ()
     asked_at: dict[str, datetime] = {}
@@ -118,7 +118,7 @@ class Ledger(Struct, kw_only=True, omit_defaults=True):
         return spec.terminal and (spec.engine == "shell" or self.seat.is_demoted)
 
     def present_engine(self, spec: Spec) -> str:
-        """A pane may hold another than the one it was launched with."""
+        """The engine that it runs now, which in a pane may not be the one that was launched."""
         if not spec.terminal:
             return spec.engine
         return self.seat.guest or ("shell" if self.seat.is_demoted else spec.engine)

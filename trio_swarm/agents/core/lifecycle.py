@@ -1,4 +1,4 @@
-"""When an engine is no longer wanted. Pure: time is an argument.
+"""The idle timeout: when an engine is no longer wanted. Pure: time is an argument.
 
 Three things keep an engine: demand (attachments), activity (work) and holds (a reply or a restore
 under way). Demand belongs to the agent and outlasts any one engine.

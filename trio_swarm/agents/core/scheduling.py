@@ -18,7 +18,7 @@ class StartTurn(Struct, frozen=True):
     number: int
 
 
-class Launch(Struct, frozen=True):
+class LaunchEngine(Struct, frozen=True):
     pass
 
 
@@ -38,7 +38,7 @@ class Rest(Struct, frozen=True):
     """There is nothing to begin, though a turn may be running."""
 
 
-Step = StartTurn | Launch | Relaunch | Wait | Rest
+Step = StartTurn | LaunchEngine | Relaunch | Wait | Rest
 
 
 def next_step(spec: Spec, ledger: Ledger, wait: Reason | None, *, has_moved: bool = False) -> Step:
@@ -81,8 +81,8 @@ def hold_for_login(spec: Spec, error: Reason) -> Reason:
 
 def _step_without_engine(spec: Spec, ledger: Ledger, wait: Reason | None) -> Step:
     if ledger.state == "held":
-        return Launch() if states.is_retried(ledger.reason) else Rest()
+        return LaunchEngine() if states.is_retried(ledger.reason) else Rest()
     if ledger.state != "starting":
         return Rest()
     # An engine holds hundreds of megabytes, so only a pane is opened just to wait.
-    return Wait(wait) if wait and not spec.terminal else Launch()
+    return Wait(wait) if wait and not spec.terminal else LaunchEngine()

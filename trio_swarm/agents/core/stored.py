@@ -70,7 +70,7 @@ class Launch(Struct, frozen=True, omit_defaults=True):
     """The fields of the engine's dialogue."""
     process: tuple[str, int, int] | None = None
     keeper: tuple[str, int, int] | None = None
-    """Or, for a pane, the tmux server."""
+    """The identity of its keeper or, for a pane, of the tmux server."""
     token: str | None = None
     """What its pane is known by. A headless launch has none."""
     is_unconfirmed: bool = False

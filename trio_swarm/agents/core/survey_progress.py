@@ -15,14 +15,16 @@ from trio_swarm.agents.core.stored import Spec
 from trio_swarm.protocol.errors import Code
 
 
-class Stage(enum.IntEnum):
+class SurveyStage(enum.IntEnum):
     PROBING = enum.auto()
     PROBED = enum.auto()
     DONE = enum.auto()
 
 
 class SurveyProgress:
-    def __init__(self, stage: Stage = Stage.DONE, loaded_turns: int | None = None) -> None:
+    def __init__(
+        self, stage: SurveyStage = SurveyStage.DONE, loaded_turns: int | None = None
+    ) -> None:
         self._stage = stage
         self.loaded_turns = loaded_turns
         """How many turns the log had when it was loaded, until it is known not to be a backup."""
@@ -35,23 +37,23 @@ class SurveyProgress:
             # A log that has lost lines is behind its engine too, but is dealt with as damage.
             failure = ledger.launch.failure
             is_damaged = failure is not None and failure.code == Code.DAMAGED_RECORD
-            return cls(Stage.PROBING, None if is_damaged else ledger.turns)
+            return cls(SurveyStage.PROBING, None if is_damaged else ledger.turns)
         is_settled = ledger.is_at_rest and not ledger.queue and not spec.terminal
-        return cls(Stage.DONE if is_settled else Stage.PROBED, ledger.turns)
+        return cls(SurveyStage.DONE if is_settled else SurveyStage.PROBED, ledger.turns)
 
     @property
     def is_probed(self) -> bool:
-        return self._stage >= Stage.PROBED
+        return self._stage >= SurveyStage.PROBED
 
     @property
     def is_done(self) -> bool:
-        return self._stage is Stage.DONE
+        return self._stage is SurveyStage.DONE
 
     def mark_probed(self) -> None:
-        self._stage = max(self._stage, Stage.PROBED)
+        self._stage = max(self._stage, SurveyStage.PROBED)
 
     def mark_done(self) -> None:
-        self._stage = Stage.DONE
+        self._stage = SurveyStage.DONE
 
     def mark_log_checked(self) -> None:
         self.loaded_turns, self.has_stray = None, False

@@ -1,4 +1,8 @@
-"""What the headless and the terminal way of running an engine have in common."""
+"""What the two ways of running an engine, headless and in a pane, have in common.
+
+A backend launches an engine and follows it to its end. The launch is on disk before any process
+starts, so there is never an engine that the next daemon does not know to look for.
+"""
 
 import logging
 from collections.abc import Awaitable, Callable
@@ -40,7 +44,7 @@ class Backend:
         raise NotImplementedError
 
     async def tidy(self) -> None:
-        """The agent is at rest, or has moved to the other backend."""
+        """Clear away what is left when the agent is at rest, or has moved to the other backend."""
 
     async def is_anything_held(self) -> bool:
         return await self.context.keeper(self.agent).is_anything_held()
@@ -88,7 +92,7 @@ class Backend:
         prepare: Callable[[], Awaitable[None]],
         record: Callable[[Change, launch_plan.Plan], None],
     ) -> bytes | None:
-        """Returns the orders to start it with, once the launch is on disk."""
+        """Plan a launch and commit it. Returns the orders to start it with, or None for none."""
         agent, settings, before = self.agent, self.context.settings.current(), self.agent.spec
         open_files.check_spare_files(open_files.SPARE_FOR_A_LAUNCH)
         folder, refusal, key = agent.store.folder, None, None
@@ -128,7 +132,7 @@ class Backend:
             await agent.wait_until(lambda: agent.ledger.launch and agent.ledger.launch.ending)
 
     def back_off(self, state: State) -> None:
-        """A first crash is retried at once, then after 1 s, doubling. A hold starts at 5 s."""
+        """Put off the next launch: by 0, 1, 2, 4… s after a crash, and from 5 s for a hold."""
         agent = self.agent
         agent.setbacks += 1
         if state == "held":

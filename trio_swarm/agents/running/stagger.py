@@ -1,4 +1,8 @@
-"""Restored engines start one after another, so that they do not race on one login's refresh."""
+"""Spacing out the launches of restored engines.
+
+Engines that start together race to refresh the one login that they share, and can lose it. So they
+start a second apart, and no more are started once several in a row have failed to log in.
+"""
 
 import math
 from collections import Counter

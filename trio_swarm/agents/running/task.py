@@ -9,8 +9,8 @@ import trio
 from trio_swarm.agents.agent import Agent
 from trio_swarm.agents.context import Context
 from trio_swarm.agents.core.stored import TMUX
-from trio_swarm.agents.running.headless.backend import Headless
-from trio_swarm.agents.running.pane.backend import Terminal
+from trio_swarm.agents.running.headless.backend import HeadlessBackend
+from trio_swarm.agents.running.pane.backend import PaneBackend
 from trio_swarm.system import clock, troubles
 
 
@@ -24,7 +24,7 @@ class AgentTask:
     def __init__(self, agent: Agent, context: Context) -> None:
         self._agent = agent
         self._context = context
-        self._headless, self._terminal = Headless(agent, context), Terminal(agent, context)
+        self._headless, self._pane = HeadlessBackend(agent, context), PaneBackend(agent, context)
 
     async def run(self) -> None:
         """Returns when the agent is at rest. No error leaves it."""
@@ -44,7 +44,7 @@ class AgentTask:
     async def _step(self) -> bool:
         agent, launch = self._agent, self._agent.ledger.launch
         in_pane = launch.token is not None if launch else agent.spec.terminal
-        backend = self._terminal if in_pane else self._headless
+        backend = self._pane if in_pane else self._headless
         if launch is not None:
             await backend.follow()
         elif agent.survey.loaded_turns is not None:
@@ -60,7 +60,7 @@ class AgentTask:
                 await agent.next_news().wait()
         elif await self._context.prepare_folder(agent):
             if not in_pane:
-                await self._terminal.tidy()
+                await self._pane.tidy()
             await backend.launch()
         elif agent.ledger.state == "held":
             backend.back_off("held")

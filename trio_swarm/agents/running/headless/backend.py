@@ -1,4 +1,8 @@
-"""A headless agent's launches: start a keeper, follow it, account for its engine's end."""
+"""Running an engine under a keeper: start the keeper, follow it, and account for its end.
+
+Following begins by finding the keeper, whether this daemon started it or an earlier one did. Once
+it is gone, the rest of its output is read and whatever the engine left running is ended.
+"""
 
 import logging
 import math
@@ -25,7 +29,7 @@ _REFUSALS = 3
 _LAUNCHES_CUT_SHORT = 3
 
 
-class Headless(Backend):
+class HeadlessBackend(Backend):
     def __init__(self, agent: Agent, context: Context) -> None:
         super().__init__(agent, context)
         self._keeper = context.keeper(agent)
@@ -64,7 +68,7 @@ class Headless(Backend):
         await self._conclude()
 
     async def _is_ahead_of_log(self, link: Link | None) -> bool:
-        """If so, its launch has been given up."""
+        """Whether the keeper has got further than the log. If so, give its launch up."""
         ledger, keeper = self.agent.ledger, self._keeper
         assert ledger.launch is not None
         greeting = link.greeting if link else keeper.last_greeting()
@@ -87,7 +91,7 @@ class Headless(Backend):
         )
 
     async def _find_keeper(self) -> Link | None:
-        """None if it is gone or out of reach for good. One that is silent is asked again."""
+        """Connect to the keeper, for as long as that takes. None if it is gone or out of reach."""
         agent, probes = self.agent, 0
         while self._keeper.is_running():
             if link := await self._keeper.connect():

@@ -1,4 +1,9 @@
-"""One daemon's time with one keeper: output into the log, and the log's frames out to it."""
+"""The loop that serves a running keeper, for as long as this daemon is connected to it.
+
+Each round commits the engine's new output, decides what the engine should do next, and gives the
+keeper the input frames that the log has and it lacks. Then it sleeps until there is news or a
+deadline. Nothing is sent that is not in the log, so a crash at any point repeats nothing.
+"""
 
 import math
 

@@ -1,4 +1,8 @@
-"""A terminal agent's launches: open a pane, follow it, account for its end."""
+"""Running an engine in a tmux pane: open the pane, follow it, and account for its end.
+
+tmux plays the part of a keeper, but says less. So when a pane is gone, this module has to work out
+whether its program exited, a person closed it or the server died. `ending.py` acts on that.
+"""
 
 import logging
 import math
@@ -21,7 +25,7 @@ logger = logging.getLogger(__name__)
 _FALSE_STARTS = 2
 
 
-class Terminal(Backend):
+class PaneBackend(Backend):
     def __init__(self, agent: Agent, context: Context) -> None:
         super().__init__(agent, context)
         self._handle = context.pane(agent)
@@ -88,12 +92,12 @@ class Terminal(Backend):
         return pane if pane and pane.is_dead else None
 
     async def _look(self, session: PaneSession) -> Pane | None:
-        """What is to be ended needs no finding, so `stop` works when tmux does not."""
+        """Find the pane, unless it is to be ended: `stop` must work when tmux does not."""
         launch = self.agent.ledger.launch
         return None if launch is None or launch.ending else await session.look()
 
     async def _find_end(self, session: PaneSession) -> ending.End | None:
-        """None if the pane turns out to be alive."""
+        """Work out how the pane ended. None if it turns out to be alive."""
         agent, handle, pane = self.agent, self._handle, await self._look(session)
         has_left_shell = pane and pane.status == 0 and agent.ledger.is_plain_terminal(agent.spec)
         if agent.survey.is_probed and not has_left_shell:

@@ -15,7 +15,7 @@ _EXITS = ("/exit", "/quit", "exit", "quit")
 
 
 def notice_foreground(change: Change, shell: int, pid: int, argv: Sequence[str]) -> None:
-    """Only in a plain terminal, so an engine that we launched never gets a twin."""
+    """Follow an engine that has come to the foreground of a plain terminal, or has left it."""
     if not (change.is_plain_terminal and change.launch.ready):
         return
     kind = next((kind for kind in TUIS.values() if kind.recognises(argv)), None)

@@ -1,4 +1,8 @@
-"""Run a terminal engine's translation inside a commit. Pure."""
+"""Run a terminal engine's translation, its `Tui`, inside a commit. Pure.
+
+The engine's hooks append signals to a file. They are the pane's counterpart of a headless engine's
+output, but a person can type into a pane too, so a turn may begin that nobody queued.
+"""
 
 import contextlib
 from collections.abc import Iterator, Sequence

@@ -1,4 +1,8 @@
-"""One daemon's time with one living pane. It looks when the pane, a hook or a client stirs."""
+"""The loop that watches a living pane, for as long as this daemon runs.
+
+It looks at the pane when that prints, a hook fires or the agent changes. Each look commits the
+hooks' signals and what `screen_rules.py` makes of the screen, and only then types or presses keys.
+"""
 
 import math
 import os
@@ -52,7 +56,7 @@ class PaneSession:
         return self._agent.ledger.launch
 
     async def look(self) -> Pane | None:
-        """None only if it is gone. Raises NoAnswerError if that is unknown."""
+        """Ask tmux for the pane. None if it is gone, and NoAnswerError if that is unknown."""
         launch, seat = self._launch, self._agent.ledger.seat
         pane = await self._handle.look(launch.token or "", seat.pane)
         server = launch.keeper and Identity(*launch.keeper)
