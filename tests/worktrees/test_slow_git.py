@@ -27,9 +27,9 @@ async def with_stuck_git(sim, mock_clock, monkeypatch, seconds, work):
     for made in (folder, path):
         os.makedirs(made)
     plan = Worktree(repository=path, git_dir=path, path=path, branch="a", start="", base_branch="")
-    site, ended = AgentWorktree(folder, plan, {}, None), trio.Event()
-    await site.note(stage="ready")
-    monkeypatch.setattr(AgentWorktree, "of", lambda agent: site)
+    worktree, ended = AgentWorktree(folder, plan, {}, None), trio.Event()
+    await worktree.note(stage="ready")
+    monkeypatch.setattr(AgentWorktree, "of", lambda agent: worktree)
     monkeypatch.setattr(Git, "run", never_end)
 
     async def run():

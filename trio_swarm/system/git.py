@@ -42,7 +42,7 @@ _POLITE_SECONDS = 2
 
 
 def undirected(env: Mapping[str, str]) -> dict[str, str]:
-    """`env`, such that git works on the repository of the folder that it is run in."""
+    """Return `env`, changed so that git works on the repository of the folder that it is run in."""
     return {name: value for name, value in env.items() if not _POINTING_ELSEWHERE.fullmatch(name)}
 
 
@@ -74,7 +74,7 @@ class Ran:
 
     @property
     def fields(self) -> list[str]:
-        """Of a command that was given `-z`."""
+        """The output of a command that was given `-z`, as a list."""
         return os.fsdecode(self.output).split("\0")[:-1]
 
 
@@ -90,7 +90,7 @@ class Git:
     """Where its input and output are kept, for a git that must be heard on a full disk."""
 
     def at(self, folder: str) -> "Git":
-        """For the top of a checkout. If that has lost its `.git`, no folder above stands in."""
+        """Return a git for the top of a checkout, which never falls back on a repository above."""
         ceiling = {"GIT_CEILING_DIRECTORIES": os.path.dirname(folder)}
         return replace(self, folder=folder, env={**self.env, **ceiling})
 
@@ -104,7 +104,7 @@ class Git:
         ok: tuple[int, ...] | None = (0,),
         part: slice | None = None,
     ) -> Ran:
-        """Raises for a status that is not `ok`. `part` is the stretch of the output to read."""
+        """Run git, and raise for a status not in `ok`. `part` is how much of its output to read."""
         program = shutil.which("git", path=self.env.get("PATH", os.defpath))
         if program is None:
             raise SwarmError(Code.GIT_FAILED, "git is not on the agent's PATH. Install it.")
@@ -144,7 +144,7 @@ class Git:
         return (await self.run(*asked, ok=(0, 1))).text or None
 
     async def is_ancestor(self, older: str, newer: str) -> bool:
-        """False too for a commit that is gone."""
+        """Whether `newer` descends from `older`. False if either commit is gone."""
         return (await self.run("merge-base", "--is-ancestor", older, newer, ok=None)).status == 0
 
     async def check_version(self) -> None:

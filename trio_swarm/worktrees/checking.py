@@ -1,4 +1,8 @@
-"""Trying a merge's result in a checkout of its own, so that a failure leaves no trace."""
+"""Running a check on the result of a merge, before any branch has moved.
+
+The check gets a temporary checkout of its own, filled and set up as the agent's worktree was. So it
+tests exactly what would land, and a failure leaves no trace in anybody's files.
+"""
 
 import logging
 import math
@@ -14,32 +18,40 @@ from trio_swarm.worktrees.worktree import AgentWorktree
 logger = logging.getLogger(__name__)
 
 
-def place(site: AgentWorktree) -> str:
-    return f"{site.worktree.path}.check"
+def place(worktree: AgentWorktree) -> str:
+    """Return the path of the temporary checkout."""
+    return f"{worktree.spec.path}.check"
 
 
-async def check(site: AgentWorktree, commit: str, command: str, settings: config.Worktrees) -> None:
-    await clear(site)
-    checkout = place(site)
+async def check(
+    worktree: AgentWorktree, commit: str, command: str, settings: config.Worktrees
+) -> None:
+    """Run the setup and then `command` in a checkout of `commit`. Raises if either fails."""
+    await clear(worktree)
+    checkout = place(worktree)
     try:
-        await site.administer(
+        await worktree.administer(
             "worktree", "add", "-q", "--no-checkout", "--detach", checkout, commit
         )
-        await making.fill(site, checkout)
-        setup = scripts.setup_for(site, settings)
-        if setup and (failure := await scripts.run(site, setup, checkout, settings.setup_timeout)):
+        await making.fill(worktree, checkout)
+        setup = scripts.setup_for(worktree, settings)
+        if setup and (
+            failure := await scripts.run(worktree, setup, checkout, settings.setup_timeout)
+        ):
             raise SwarmError(Code.SETUP_FAILED, f"On the merged result, the setup {failure}")
-        if failure := await scripts.run(site, command, checkout, math.inf):
+        if failure := await scripts.run(worktree, command, checkout, math.inf):
             raise SwarmError(Code.CHECK_FAILED, f"On the merged result, the check {failure}")
     finally:
         with trio.CancelScope(shield=True):
             try:
-                await clear(site)
+                await clear(worktree)
             except SwarmError as error:
                 logger.warning("%s was left: %s", checkout, error)
 
 
-async def clear(site: AgentWorktree) -> None:
-    if os.path.lexists(place(site)):
-        await scripts.end_strays(site.folder)
-    await site.discard(place(site), even_if_locked=True)  # As a git that was killed leaves it.
+async def clear(worktree: AgentWorktree) -> None:
+    """Remove the temporary checkout, and end any command that still runs in it."""
+    if os.path.lexists(place(worktree)):
+        await scripts.end_strays(worktree.folder)
+    # A git that is killed while it adds a worktree leaves that locked.
+    await worktree.discard(place(worktree), even_if_locked=True)

@@ -1,4 +1,8 @@
-"""What an agent has changed since its base: committed, uncommitted and untracked."""
+"""What an agent has changed since its base: committed, uncommitted and untracked.
+
+A diff compares a snapshot of the worktree with the last commit that the base already has. Both are
+git objects, so a long patch can be read in pages while the agent goes on working.
+"""
 
 import re
 
@@ -14,15 +18,15 @@ LISTED_FILES = 10_000
 QUICK_BYTES = 8 * limits.MIB
 
 _DIFF = ("diff-tree", "-r", "--find-renames", "--no-ext-diff", "--no-textconv")
-# It names both ends, so that the pages are of one patch however the agent goes on.
+# A cursor names both trees and an offset, so that all pages belong to the same patch.
 _CURSOR = re.compile(r"([0-9a-f]{40,64})-([0-9a-f]{40,64})-([0-9]{1,15})")
 
 
-async def diff(site: AgentWorktree, *, stat: bool, after: str | None) -> Changes:
-    git = site.repository
+async def diff(worktree: AgentWorktree, *, stat: bool, after: str | None) -> Changes:
+    git = worktree.repository
     if after is None:
-        now = await snapshot.take(site)
-        changes = await _with_omissions(site, now, await _since_fork(site, now))
+        now = await snapshot.take(worktree)
+        changes = await _with_omissions(worktree, now, await _since_fork(worktree, now))
         tree, offset = now.tree, 0
     elif cursor := _CURSOR.fullmatch(after):
         changes, tree, offset = await measure(git, cursor[1], cursor[2]), cursor[2], int(cursor[3])
@@ -40,20 +44,22 @@ async def diff(site: AgentWorktree, *, stat: bool, after: str | None) -> Changes
     return changes
 
 
-async def estimate(site: AgentWorktree) -> Changes:
-    """Huge untracked files are not read, and the repository does not grow."""
-    with site.leaving_no_objects() as twin:
-        now = await snapshot.take(twin, QUICK_BYTES)
-        changes = await _since_fork(twin, now)
-    return await _with_omissions(site, now, changes)
+async def estimate(worktree: AgentWorktree) -> Changes:
+    """Measure the change without reading huge untracked files or adding to the repository."""
+    with worktree.leaving_no_objects() as scratch:
+        now = await snapshot.take(scratch, QUICK_BYTES)
+        changes = await _since_fork(scratch, now)
+    return await _with_omissions(worktree, now, changes)
 
 
-async def _since_fork(site: AgentWorktree, now: snapshot.Snapshot) -> Changes:
-    return await measure(site.repository, await history.fork_point(site, now), now.tree)
+async def _since_fork(worktree: AgentWorktree, now: snapshot.Snapshot) -> Changes:
+    return await measure(worktree.repository, await history.fork_point(worktree, now), now.tree)
 
 
-async def _with_omissions(site: AgentWorktree, now: snapshot.Snapshot, changes: Changes) -> Changes:
-    changes.left_out = tuple(await submodules.with_own_work(site, now))
+async def _with_omissions(
+    worktree: AgentWorktree, now: snapshot.Snapshot, changes: Changes
+) -> Changes:
+    changes.left_out = tuple(await submodules.with_own_work(worktree, now))
     changes.refused, changes.unread = now.refused[:LISTED_FILES], now.unread
     return changes
 

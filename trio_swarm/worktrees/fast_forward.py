@@ -39,7 +39,7 @@ class Move:
     @classmethod
     async def begin(
         cls,
-        site: AgentWorktree,
+        worktree: AgentWorktree,
         journal: Journal,
         branch: str,
         holder: str | None,
@@ -47,13 +47,11 @@ class Move:
         new: str,
     ) -> "Move":
         """Store the plan, with copies of the files that it changes."""
-        git, worktree = site.repository, site.worktree
-        checkouts = [
-            folder for folder in (holder, worktree.path) if folder and os.path.isdir(folder)
-        ]
+        git, spec = worktree.repository, worktree.spec
+        checkouts = [folder for folder in (holder, spec.path) if folder and os.path.isdir(folder)]
         asked = ("rev-parse", "--absolute-git-dir")
-        git_dirs = [await site.git_at(folder).text(*asked) for folder in checkouts]
-        own = await site.listed(worktree.path)
+        git_dirs = [await worktree.git_at(folder).text(*asked) for folder in checkouts]
+        own = await worktree.listed(spec.path)
         branches = [branch, own.branch] if own and own.branch else [branch]
         times_at_new = await _times_at(git, f"refs/heads/{branch}", new)
         blobs = await obstacles.new_blobs(git, old, new) if holder else {}
@@ -61,16 +59,16 @@ class Move:
         def store() -> LandingPlan:
             journal.open()
             plan = LandingPlan(
-                agent=site.id,
-                git_dir=worktree.git_dir,
+                agent=worktree.id,
+                git_dir=spec.git_dir,
                 branch=branch,
                 old=old,
                 new=new,
                 times_at_new=times_at_new,
                 holder=holder,
                 before=rollback.prepare(holder or "", journal.copies, blobs),
-                checkouts=(*checkouts, worktree.git_dir),
-                locks=stale_locks.survey(worktree.git_dir, git_dirs, branches),
+                checkouts=(*checkouts, spec.git_dir),
+                locks=stale_locks.survey(spec.git_dir, git_dirs, branches),
                 began=time.time(),
             )
             journal.write_plan(plan)
@@ -89,7 +87,7 @@ class Move:
             raise SwarmError(Code.GIT_FAILED, f"{failed}\nNothing was merged.")
 
     async def run(self) -> None:
-        """One git does all of it, and finishes even if the daemon is killed."""
+        """Move the branch and its checkout with one git, which finishes even if the daemon dies."""
         plan, action = self._plan, f"swarm merge {self._plan.agent}"
         if plan.holder is None:
             git, words = self._git, ["update-ref", "-m", action, self._ref, plan.new, plan.old]
@@ -100,7 +98,7 @@ class Move:
             words = ["merge", *careful, plan.new]
         ran = await self._change(git, *words)
         self._is_unsettled = True
-        # Not by the status: the person may have switched from the branch just now.
+        # The exit status does not tell, since the person may have just switched branches.
         failure = None if await self._has_landed() else await self._take_back(git, ran)
         self._is_unsettled = False
         if failure:
@@ -148,7 +146,7 @@ class Move:
             raise StillBusyError(f"Another git may be using {in_use[0]}.")
 
     def _is_git_running(self) -> bool:
-        """It leads a session, unlike a child that it had forked and that kept its arguments."""
+        """Whether our git lives. It leads a session, unlike a fork that has kept its arguments."""
         for process in psutil.process_iter():
             with contextlib.suppress(psutil.Error, OSError):
                 if os.getsid(process.pid) == process.pid and self._mark in process.cmdline():

@@ -9,14 +9,14 @@ import trio
 from trio_swarm.worktrees.worktree import AgentWorktree
 
 
-async def copy_into(site: AgentWorktree, checkout: str) -> list[str]:
+async def copy_into(worktree: AgentWorktree, checkout: str) -> list[str]:
     """Returns what was copied."""
-    source = site.worktree.repository
+    source = worktree.spec.repository
     if not os.path.isfile(patterns := os.path.join(source, ".worktreeinclude")):
         return []
     listing = ("ls-files", "-z", "--others", "--ignored", f"--exclude-from={patterns}")
     copied = []
-    for path in await site.git_at(source).fields(*listing):
+    for path in await worktree.git_at(source).fields(*listing):
         if await trio.to_thread.run_sync(_copy, source, checkout, path):
             copied.append(path)
     return copied

@@ -22,26 +22,28 @@ _CACHES = {"node_modules", "__pycache__"}
 _CACHE_MARKS = {"CACHEDIR.TAG", "pyvenv.cfg"}
 
 
-async def set_aside(site: AgentWorktree, work: Snapshot, taken_ns: int, destination: str) -> None:
-    """The worktree keeps them too, in case it turns out to stay."""
-    held = set(await site.repository.fields("ls-tree", "-rz", "--name-only", work.tree))
+async def set_aside(
+    worktree: AgentWorktree, work: Snapshot, taken_ns: int, destination: str
+) -> None:
+    """Link or copy such files to `destination`. They are not moved, as the worktree may stay."""
+    held = set(await worktree.repository.fields("ls-tree", "-rz", "--name-only", work.tree))
     for path in work.submodules:
-        inner = site.git_at(f"{site.worktree.path}/{path}")
+        inner = worktree.git_at(f"{worktree.spec.path}/{path}")
         listing = await inner.fields("ls-files", "-z", "--recurse-submodules")
         held |= {f"{path}/{name}" for name in listing}
 
     def link_all() -> None:
-        for name in list(_unsaved(site, held, taken_ns)):
-            _link(f"{site.worktree.path}/{name}", f"{destination}/{name}")
+        for name in list(_unsaved(worktree, held, taken_ns)):
+            _link(f"{worktree.spec.path}/{name}", f"{destination}/{name}")
 
     await trio.to_thread.run_sync(link_all)
 
 
-def _unsaved(site: AgentWorktree, held: set[str], taken_ns: int) -> Iterator[str]:
-    top, record = site.worktree.path, site.record
+def _unsaved(worktree: AgentWorktree, held: set[str], taken_ns: int) -> Iterator[str]:
+    top, record = worktree.spec.path, worktree.record
     tracked_folders = {str(above) for name in held for above in PurePath(name).parents}
 
-    def is_news(path: str | Path) -> bool:
+    def is_not_from_setup(path: str | Path) -> bool:
         return not record.setup_ns <= os.lstat(path).st_ctime_ns < record.ready_ns
 
     waiting = [name for name in os.listdir(top) if name != ".git"]
@@ -51,12 +53,14 @@ def _unsaved(site: AgentWorktree, held: set[str], taken_ns: int) -> Iterator[str
             if name in held:
                 is_wanted = path.lstat().st_ctime_ns > taken_ns
             else:
-                original = os.path.join(site.worktree.repository, name)
-                is_wanted = is_news(path) and not (_is_pointer(path) or _is_same(path, original))
+                original = os.path.join(worktree.spec.repository, name)
+                is_wanted = is_not_from_setup(path) and not (
+                    _is_pointer(path) or _is_same(path, original)
+                )
             if is_wanted:
                 yield name
         elif path.name == ".git":  # Part of a repository is of no use.
-            if any(map(is_news, parts := list(path.rglob("*")))):
+            if any(map(is_not_from_setup, parts := list(path.rglob("*")))):
                 yield from (os.path.relpath(part, top) for part in parts)
         elif path.is_dir() and (name in tracked_folders or not _is_cache(path)):
             waiting += [f"{name}/{inner}" for inner in os.listdir(path)]

@@ -1,4 +1,9 @@
-"""Merging an agent's work. The result is made and checked aside before any ref moves."""
+"""Merging an agent's work into its base branch.
+
+The result is computed as a commit that no branch has yet, and checked in a checkout of its own.
+Only then does `fast_forward` move the branch to it. If either branch has moved meanwhile, the
+attempt is dropped and made again, so what lands is always what was checked.
+"""
 
 import contextlib
 import shlex
@@ -34,26 +39,30 @@ _SUBJECT_CHARACTERS = 72
 async def merge(
     roster: Roster, agent: Agent, asked: Merge, env: Mapping[str, str] | None
 ) -> Merged:
-    """Until it starts to land, it is dropped if the caller leaves or the agent works or goes."""
-    site, name = AgentWorktree.of(agent, env), agent.spec.name
+    """Merge the agent's work.
+
+    Until it starts to land, the merge is dropped if the caller leaves, or if the agent starts
+    working or is removed.
+    """
+    worktree, name = AgentWorktree.of(agent, env), agent.spec.name
     settings = roster.context.settings.current().worktrees
-    journal = Journal.of(roster.context.places, site.worktree.git_dir)
+    journal = Journal.of(roster.context.places, worktree.spec.git_dir)
     _check_resting(agent)
-    if site.record.stage != "ready" and agent.ledger.state == "starting":
+    if worktree.record.stage != "ready" and agent.ledger.state == "starting":
         raise SwarmError(Code.AGENT_BUSY, f"The worktree of {name} is being set up.")
     merged = None
 
     async def try_in_turn() -> None:
         nonlocal merged
         # One at a time, so that each is checked on top of those before it.
-        async with lock_for("merging", site.worktree.git_dir):
-            await recovery.clear_way(roster, journal, site)
-            async with site.locked():
-                site.check_whole(name)
+        async with lock_for("merging", worktree.spec.git_dir):
+            await recovery.clear_way(roster, journal, worktree)
+            async with worktree.locked():
+                worktree.check_whole(name)
                 for _ in range(_ATTEMPTS):
-                    branch = asked.into or await site.target() or ""
+                    branch = asked.into or await worktree.target() or ""
                     if merged := await _Attempt(
-                        site, journal, agent, asked, branch, settings
+                        worktree, journal, agent, asked, branch, settings
                     ).run():
                         return
         restless = f"The base branch moved during each of {_ATTEMPTS} attempts."
@@ -82,14 +91,14 @@ def _check_resting(agent: Agent) -> None:
 class _Attempt:
     def __init__(
         self,
-        site: AgentWorktree,
+        worktree: AgentWorktree,
         journal: Journal,
         agent: Agent,
         asked: Merge,
         branch: str,
         settings: config.Worktrees,
     ) -> None:
-        self._site, self._git = site, site.repository
+        self._worktree, self._git = worktree, worktree.repository
         self._agent, self._name = agent, agent.spec.name
         self._journal = journal
         self._asked = asked
@@ -98,8 +107,8 @@ class _Attempt:
         self._ref = f"refs/heads/{self._branch}"
 
     async def run(self) -> Merged | None:
-        """None if either branch moved meanwhile."""
-        site, git, branch = self._site, self._git, self._branch
+        """Compute, check and land the merge. Returns None if either branch moved meanwhile."""
+        worktree, git, branch = self._worktree, self._git, self._branch
         old, work = await self._target(), await self._finished_work()
         incomplete = self._check_complete()
         signing = await git.run("config", "--type=bool", "commit.gpgSign", ok=(0, 1))
@@ -112,7 +121,7 @@ class _Attempt:
                 if await self._has_moved(old, work):
                     return None
             return Merged(into=branch, commit=None)
-        await obstacles.check_way(site, self._journal, branch, old, new)
+        await obstacles.check_way(worktree, self._journal, branch, old, new)
         if self._asked.check is not None:
             await self._check(new, self._asked.check, work)
         size = await diffing.measure(git, old, new)
@@ -143,7 +152,7 @@ class _Attempt:
         cure = f"Name one: swarm merge --into BRANCH {self._name}"
         if not self._branch:
             raise SwarmError(Code.BASE_NOT_FOUND, f"{self._name} began on no local branch. {cure}")
-        if self._branch == self._site.worktree.branch:
+        if self._branch == self._worktree.spec.branch:
             own = f"{self._branch} is the branch of {self._name} itself, and goes when it does."
             raise SwarmError(Code.INVALID_PARAMS, f"{own} Choose another with --into.")
         found = await self._git.run("show-ref", "--verify", "--hash", self._ref, ok=None)
@@ -153,7 +162,7 @@ class _Attempt:
 
     async def _finished_work(self) -> Snapshot:
         _check_resting(self._agent)
-        site, work = self._site, await snapshot.take(self._site)
+        worktree, work = self._worktree, await snapshot.take(self._worktree)
         where = f"The worktree of {self._name}"
         if work.operation or work.unresolved:
             doing = f"{where} is in the middle of {work.operation or 'a conflict'}."
@@ -161,7 +170,7 @@ class _Attempt:
             raise SwarmError(
                 Code.MERGE_CONFLICT, f"{doing}{obstacles.listing(work.unresolved)}\n{cure}"
             )
-        if stranded := await submodules.with_own_work(site, work):
+        if stranded := await submodules.with_own_work(worktree, work):
             inner = f"{where} has repositories inside it, with work that no merge can carry:"
             cure = "Commit and push a submodule's work. Ignore or move any other repository."
             raise SwarmError(Code.LOCAL_CHANGES, f"{inner}{obstacles.listing(stranded)}\n{cure}")
@@ -169,18 +178,18 @@ class _Attempt:
             odd = f"{where} has files whose names git refuses, so no merge can carry them:"
             cure = "Have them renamed or deleted, then merge again."
             raise SwarmError(Code.LOCAL_CHANGES, f"{odd}{obstacles.listing(work.refused)}\n{cure}")
-        own = await site.listed(site.worktree.path)
+        own = await worktree.listed(worktree.spec.path)
         if own and own.branch == self._branch:
             cure = "Choose another with --into, or switch it back."
             raise SwarmError(Code.LOCAL_CHANGES, f"{where} is itself on {self._branch}. {cure}")
         return work
 
     async def _check_start(self, old: str, tip: str) -> None:
-        """What the person has amended or reset away must not return unseen."""
-        start, branch, name = self._site.worktree.start, self._branch, self._name
-        if self._asked.into or not self._site.worktree.base_branch:
+        """Refuse a merge that would bring back a commit that the person amended or reset away."""
+        start, branch, name = self._worktree.spec.start, self._branch, self._name
+        if self._asked.into or not self._worktree.spec.base_branch:
             return
-        if await history.has_content(self._site, old, start):
+        if await history.has_content(self._worktree, old, start):
             return
         if await self._git.is_ancestor(start, tip):
             gone = f"{branch} no longer has {start[:10]}, where {name} began."
@@ -190,9 +199,9 @@ class _Attempt:
             raise SwarmError(Code.MERGE_CONFLICT, f"{gone} Merging would bring that back.\n{cure}")
 
     async def _result(self, old: str, tip: str, sign: bool) -> str | None:
-        """The commit for the base branch, unless it has everything."""
+        """Make the commit that the base branch will move to. None if it has all the work."""
         git, asked = self._git, self._asked
-        merged = await history.merge(self._site, old, tip)
+        merged = await history.merge(self._worktree, old, tip)
         if merged.conflicts is not None:
             clash = f"{self._name} conflicts with {self._branch}, so nothing was merged:"
             prompt = "Commit your work, merge the base branch in, and resolve the conflicts"
@@ -209,36 +218,40 @@ class _Attempt:
             return await history.commit(git, merged.tree, [old], message, sign=sign)
         if await git.is_ancestor(old, tip):
             return tip
-        message = asked.message or f"Merge {self._site.worktree.branch}\n\n{self._agent.spec.task}"
+        message = asked.message or f"Merge {self._worktree.spec.branch}\n\n{self._agent.spec.task}"
         return await history.commit(git, merged.tree, [old, tip], message, sign=sign)
 
     async def _check(self, result: str, command: str, work: Snapshot) -> None:
-        await checking.check(self._site, result, command, self._settings)
+        await checking.check(self._worktree, result, command, self._settings)
         now = await self._finished_work()
         if (now.head, now.tree) != (work.head, work.tree):
             raise _went_on(self._name)
 
     async def _has_moved(self, old: str, work: Snapshot) -> bool:
-        if work.has_folder and await self._site.inside.resolve("HEAD") != work.head:
+        if work.has_folder and await self._worktree.inside.resolve("HEAD") != work.head:
             return True
         return await self._git.resolve(self._ref) != old
 
     async def _land(self, work: Snapshot, tip: str, old: str, new: str) -> None:
-        """The agent's branch first: were a kill to leave it behind, it would conflict later."""
-        site, before = self._site, self._site.record
+        """Move the agent's branch to `tip`, and then the base branch from `old` to `new`.
+
+        In the other order, a kill between the two would leave the agent's work both merged and
+        uncommitted, and the next merge would conflict with it.
+        """
+        worktree, before = self._worktree, self._worktree.record
         squashes = before.squashes
         if self._asked.squash:
-            unaided = await history.merge(site, old, tip, drivers=False)
+            unaided = await history.merge(worktree, old, tip, drivers=False)
             squashes += (Squash(tip, new, is_whole=unaided.conflicts is None),)
-        holder = await obstacles.check_way(site, self._journal, self._branch, old, new)
-        await site.note(merged_into=self._branch, squashes=squashes[-_SQUASHES_KEPT:])
+        holder = await obstacles.check_way(worktree, self._journal, self._branch, old, new)
+        await worktree.note(merged_into=self._branch, squashes=squashes[-_SQUASHES_KEPT:])
         is_moved = False
         try:
-            move = await Move.begin(site, self._journal, self._branch, holder, old, new)
+            move = await Move.begin(worktree, self._journal, self._branch, holder, old, new)
             try:
                 _check_resting(self._agent)
                 if is_moved := tip != work.head:
-                    await move.reset(site.inside, tip)
+                    await move.reset(worktree.inside, tip)
                 await move.run()
             finally:
                 await move.end()
@@ -246,9 +259,9 @@ class _Attempt:
             # A failure here must not hide what became of the person's checkout.
             with contextlib.suppress(SwarmError, OSError):
                 if is_moved and work.head and work.staged:
-                    await site.inside.run("reset", "--quiet", "--soft", work.head, ok=None)
-                    await site.inside.run("reset", "--quiet", work.staged, "--", ".")
-                await site.note(merged_into=before.merged_into)
+                    await worktree.inside.run("reset", "--quiet", "--soft", work.head, ok=None)
+                    await worktree.inside.run("reset", "--quiet", work.staged, "--", ".")
+                await worktree.note(merged_into=before.merged_into)
             raise
 
     def _subject(self) -> str:

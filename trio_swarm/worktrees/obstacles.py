@@ -1,4 +1,8 @@
-"""What stands in the way of moving the base branch, and the checkout that is on it."""
+"""What stands in the way of moving the base branch, and the checkout that is on it.
+
+git finds some of these only halfway through, and overwrites others without a word. Looking first
+lets a merge be refused while nothing has changed, with the files named.
+"""
 
 import glob
 import os
@@ -32,13 +36,13 @@ def listing(paths: Iterable[str]) -> str:
 
 
 async def check_way(
-    site: AgentWorktree, journal: Journal, branch: str, old: str, new: str
+    worktree: AgentWorktree, journal: Journal, branch: str, old: str, new: str
 ) -> str | None:
-    """Raises if something is in the way. Returns the checkout that is on the branch, if one is."""
-    _check_not_rebased(site, branch)
-    if (holder := await _holder(site, branch)) is None:
+    """Raise if something is in the way. Returns the checkout that is on the branch, if one is."""
+    _check_not_rebased(worktree, branch)
+    if (holder := await _holder(worktree, branch)) is None:
         return None
-    git = site.git_at(holder)
+    git = worktree.git_at(holder)
     changes = await _changes(git, old, new)
     status = ("status", "--porcelain", "-z", "--no-renames", "--untracked-files=no")
     edited = {entry[3:] for entry in await git.fields(*status, "--ignore-submodules=dirty")}
@@ -51,7 +55,7 @@ async def check_way(
         ]
 
     def find_closed() -> list[str]:
-        """Git only warns of a file that it cannot delete, and moves the branch all the same."""
+        """List read-only folders. git would only warn of them, and move the branch all the same."""
         folders = {
             os.path.dirname(f"{holder}/{path}") for path in changes if is_direct(holder, path)
         }
@@ -81,7 +85,7 @@ def mixed_advice(paths: Iterable[str]) -> str:
 
 
 async def new_blobs(git: Git, old: str, new: str) -> dict[str, str]:
-    """Each path that differs between two commits, with the id of its content in the second."""
+    """Map each path that differs between two commits to the id of its content in the second."""
     return {path: change.new_blob for path, change in (await _changes(git, old, new)).items()}
 
 
@@ -91,26 +95,26 @@ async def _changes(git: Git, old: str, new: str) -> dict[str, _Change]:
     return dict(zip(fields[1::2], changes, strict=True))
 
 
-async def _holder(site: AgentWorktree, branch: str) -> str | None:
-    worktree, checkouts = site.worktree, await site.checkouts()
+async def _holder(worktree: AgentWorktree, branch: str) -> str | None:
+    spec, checkouts = worktree.spec, await worktree.checkouts()
     on_it = (found for found in checkouts if found.branch == branch and os.path.isdir(found.path))
     if (holder := next(on_it, None)) is None:
         return None
-    if holder is not checkouts[0] or worktree.git_dir == f"{worktree.repository}/.git":
+    if holder is not checkouts[0] or spec.git_dir == f"{spec.repository}/.git":
         return holder.path
     # Of a submodule, or with a separate git folder, git lists that folder as the main checkout.
-    for guess in filter(os.path.isdir, (worktree.repository, holder.path)):
+    for guess in filter(os.path.isdir, (spec.repository, holder.path)):
         asked = ("rev-parse", "--absolute-git-dir", "--show-toplevel")
-        ran = await site.git_at(guess).run(*asked, ok=None)
-        if not ran.status and ran.text.startswith(f"{worktree.git_dir}\n"):
-            return ran.text.removeprefix(f"{worktree.git_dir}\n")
+        ran = await worktree.git_at(guess).run(*asked, ok=None)
+        if not ran.status and ran.text.startswith(f"{spec.git_dir}\n"):
+            return ran.text.removeprefix(f"{spec.git_dir}\n")
     lost = f"{branch} is checked out in a folder that git cannot name."
     raise SwarmError(Code.GIT_FAILED, f"{lost} Switch that to another branch, then merge again.")
 
 
-def _check_not_rebased(site: AgentWorktree, branch: str) -> None:
-    """Its checkout looks detached meanwhile, and aborting the rebase would undo the merge."""
-    git_dir = site.worktree.git_dir
+def _check_not_rebased(worktree: AgentWorktree, branch: str) -> None:
+    """Refuse a branch that is being rebased, since aborting the rebase would undo the merge."""
+    git_dir = worktree.spec.git_dir
     for pattern in ("rebase-*/head-name", "worktrees/*/rebase-*/head-name"):
         for path in glob.glob(pattern, root_dir=git_dir):
             if os.fsdecode(files.read(f"{git_dir}/{path}")).strip() == f"refs/heads/{branch}":
@@ -119,7 +123,7 @@ def _check_not_rebased(site: AgentWorktree, branch: str) -> None:
 
 
 def _is_taken(path: str, change: _Change) -> bool:
-    """To make room for a file, git deletes a repository or a submodule with all that is in it."""
+    """Whether the change would destroy an untracked file, a repository or a submodule there."""
     if os.path.islink(path) or os.path.isfile(path):
         return change.old_mode == _ABSENT
     if change.new_mode in (_ABSENT, _GITLINK) or not os.path.isdir(path):

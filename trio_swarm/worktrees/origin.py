@@ -1,4 +1,8 @@
-"""From a folder and a base to the plan for a worktree. Nothing is changed here."""
+"""Planning a worktree: its repository, the commit that it starts at, and its branch.
+
+This runs before the agent is stored and changes nothing, so a request that cannot be honoured is
+refused with nothing to clean up.
+"""
 
 import itertools
 import os
@@ -27,7 +31,8 @@ class Origin:
     branches: list[str]
 
     def place(self, roster: Roster, spec: Spec) -> Spec:
-        """Agents that have yet to make their branches have a claim to those names."""
+        """Return `spec` with a worktree, and with its folder moved into that."""
+        # An agent that is still waiting has no branch yet, but its name is taken.
         others = (agent.spec.worktree for agent in roster.agents.values())
         claimed = [other.branch for other in others if other and other.git_dir == self.git_dir]
         path = os.path.join(roster.context.places.worktrees, spec.id)
@@ -51,8 +56,9 @@ async def find(cwd: str, base: str | None, env: Mapping[str, str]) -> Origin:
     if top.status:
         cure = "Start in one, or leave out -w."
         outside = f"{cwd} is not in a git checkout, so it can have no worktree. {cure}"
-        is_news = "not a git repository (or any" not in top.complaint
-        raise SwarmError(Code.NOT_A_REPOSITORY, outside + f"\n{top.complaint}" * is_news)
+        if "not a git repository (or any" not in top.complaint:
+            outside += f"\n{top.complaint}"
+        raise SwarmError(Code.NOT_A_REPOSITORY, outside)
     start, base_branch = await _resolve_base(git, top.text, base)
     listing = ("for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads/")
     return Origin(
@@ -66,7 +72,8 @@ async def find(cwd: str, base: str | None, env: Mapping[str, str]) -> Origin:
 
 
 def free_branch(name: str, id_: str, branches: Collection[str]) -> str:
-    """A branch is a file, so it cannot also be a folder, and its case may be ignored."""
+    """Choose a branch name that clashes with none of `branches`."""
+    # git stores a branch as a file, so it cannot also be a folder, and its case may be ignored.
     taken = {branch.lower() for branch in branches}
     stem = _PREFIX + ("-" if _PREFIX in taken else "/")
     stem += id_ if _UNFIT_FOR_A_BRANCH.search(name) else name
@@ -76,7 +83,7 @@ def free_branch(name: str, id_: str, branches: Collection[str]) -> str:
 
 
 async def _resolve_base(git: Git, top: str, base: str | None) -> tuple[str, str | None]:
-    """The commit, and the local branch if it names one."""
+    """Return the commit that `base` names, and the local branch if it names one."""
     if base is None:
         if (start := await git.resolve("HEAD")) is None:
             empty = f"{top} has no commits yet, so a worktree has nothing to start from."

@@ -1,4 +1,8 @@
-"""What happens before the launch of an agent that has a worktree: make it, and set it up."""
+"""What happens before the launch of an agent that has a worktree: make it, and set it up.
+
+The agent's task calls `prepare` before each launch. A failure keeps the engine from starting, so no
+prompt is spent in a worktree that is not ready.
+"""
 
 import contextlib
 import functools
@@ -21,15 +25,18 @@ _LOGGED_CHARACTERS = limits.MIB
 
 
 async def prepare(settings: config.SettingsFile, agent: Agent) -> bool:
-    """True if it was ready. Otherwise time has passed, and the launch may no longer be wanted."""
+    """Make the worktree and run its setup. Returns whether there was nothing to do.
+
+    If there was, time has passed, and the caller must check that the launch is still wanted.
+    """
     if agent.spec.worktree is None:
         return True
     try:
-        site = AgentWorktree.of(agent)
-        if site.record.stage == "ready" and os.path.isdir(agent.spec.cwd):
+        worktree = AgentWorktree.of(agent)
+        if worktree.record.stage == "ready" and os.path.isdir(agent.spec.cwd):
             return True
-        work = functools.partial(_prepare, site, agent, settings.current().worktrees)
-        async with lock_for("preparing", site.folder):
+        work = functools.partial(_prepare, worktree, agent, settings.current().worktrees)
+        async with lock_for("preparing", worktree.folder):
             await scripts.unless(agent, lambda: agent.ledger.state == "stopped", work)
     except (SwarmError, OSError) as error:
         cause = files.explain(error, agent.spec.cwd) if isinstance(error, OSError) else error
@@ -39,6 +46,8 @@ async def prepare(settings: config.SettingsFile, agent: Agent) -> bool:
 
 
 async def wait_for_checkout(agent: Agent) -> None:
+    """Wait until the worktree's files are there, or the agent is no longer starting."""
+
     def is_over() -> bool:
         record = read_record(agent.store.folder)
         return agent.ledger.state != "starting" or bool(record and record.was_used)
@@ -48,34 +57,34 @@ async def wait_for_checkout(agent: Agent) -> None:
 
 
 async def wait_for_stop(agent: Agent) -> None:
-    """Until a setup that was under way when the agent was stopped has no process left."""
+    """Wait until a setup that the agent's stop has cancelled has no process left."""
     async with lock_for("preparing", agent.store.folder):
         pass
 
 
-async def _prepare(site: AgentWorktree, agent: Agent, settings: config.Worktrees) -> None:
-    async with site.locked():
-        site.check_whole(agent.spec.name)
+async def _prepare(worktree: AgentWorktree, agent: Agent, settings: config.Worktrees) -> None:
+    async with worktree.locked():
+        worktree.check_whole(agent.spec.name)
         setup_ns = 0
-        if site.record.stage == "made":
-            await scripts.end_strays(site.folder)
-            setup_ns = site.file_time()  # The person may have mended something by hand.
-        if site.record.stage in ("planned", "making") or not site.exists:
-            was_deleted = site.record.was_used
-            await making.make(site)
+        if worktree.record.stage == "made":
+            await scripts.end_strays(worktree.folder)
+            setup_ns = worktree.file_time()  # The person may have mended something by hand.
+        if worktree.record.stage in ("planned", "making") or not worktree.exists:
+            was_deleted = worktree.record.was_used
+            await making.make(worktree)
             again = "The worktree had been deleted. It was made again from what git had of it."
             os.makedirs(agent.spec.cwd, exist_ok=True)
             agent.poke()
-            for remark in [again] if was_deleted else await making.remarks(site):
+            for remark in [again] if was_deleted else await making.remarks(worktree):
                 await _log(agent, remark)
-        os.makedirs(agent.spec.cwd, exist_ok=True)  # Git has no folder that holds no file.
-        if site.record.stage == "made":
-            if command := scripts.setup_for(site, settings):
-                await _set_up(site, agent, command, settings.setup_timeout)
-            await site.note(stage="ready", setup_ns=setup_ns, ready_ns=site.file_time())
+        os.makedirs(agent.spec.cwd, exist_ok=True)  # git does not track an empty folder.
+        if worktree.record.stage == "made":
+            if command := scripts.setup_for(worktree, settings):
+                await _set_up(worktree, agent, command, settings.setup_timeout)
+            await worktree.note(stage="ready", setup_ns=setup_ns, ready_ns=worktree.file_time())
 
 
-async def _set_up(site: AgentWorktree, agent: Agent, command: str, seconds: float) -> None:
+async def _set_up(worktree: AgentWorktree, agent: Agent, command: str, seconds: float) -> None:
     room, unfinished = _LOGGED_CHARACTERS, ""
 
     async def hear(text: str) -> None:
@@ -88,7 +97,7 @@ async def _set_up(site: AgentWorktree, agent: Agent, command: str, seconds: floa
                 await _log(agent, "The rest of the setup's output is left out.")
 
     await _log(agent, f"Setting up: {command}")
-    failure = await scripts.run(site, command, site.worktree.path, seconds, hear)
+    failure = await scripts.run(worktree, command, worktree.spec.path, seconds, hear)
     await _log(agent, unfinished)
     if failure:
         cure = f"`swarm resume {agent.spec.name}` runs the setup again."

@@ -1,4 +1,8 @@
-"""Settling what a killed daemon left: its commands, its worktrees, and a merge that was landing."""
+"""Settling what a killed daemon left: its commands, its worktrees, and a merge that was landing.
+
+`recover` runs once, when the daemon starts. A merge that it cannot settle then, because a git is
+still at work, is settled by `clear_way` before the next merge in that repository.
+"""
 
 import contextlib
 import itertools
@@ -33,12 +37,12 @@ async def recover(roster: Roster) -> None:
                 nursery.start_soon(_recover, agent)
 
 
-async def clear_way(roster: Roster, journal: Journal, site: AgentWorktree) -> None:
+async def clear_way(roster: Roster, journal: Journal, worktree: AgentWorktree) -> None:
     """Settle any earlier merge in the repository. The caller holds its lock for merging."""
     deadline = trio.current_time() + ORPHAN_SECONDS
     for attempts in itertools.count(1):
         try:
-            await _settle(roster, journal, site.env)
+            await _settle(roster, journal, worktree.env)
             break
         except StillBusyError as error:
             if trio.current_time() >= deadline:
@@ -47,7 +51,7 @@ async def clear_way(roster: Roster, journal: Journal, site: AgentWorktree) -> No
         await trio.sleep(clock.backoff(attempts, 0.05, 1))
     for holder, paths in journal.mixed().items():
         status = ("status", "--porcelain", "-z", "--no-renames", "--ignored", "-uall", "--")
-        git = site.git_at(holder).using(GIT_LITERAL_PATHSPECS="1")
+        git = worktree.git_at(holder).using(GIT_LITERAL_PATHSPECS="1")
         with contextlib.suppress(SwarmError, OSError):
             left = await git.fields(*status, *paths) if os.path.isdir(holder) else []
             still = [entry[3:] for entry in left]
@@ -68,7 +72,7 @@ async def _recover_merge(roster: Roster, journal: Journal) -> None:
 
 
 async def _settle(roster: Roster, journal: Journal, env: Mapping[str, str]) -> None:
-    """`env` is for git if the agent that was being merged is gone."""
+    """Finish or take back the journal's merge. git gets `env` if the merged agent is gone."""
     if (plan := journal.plan()) is None:
         return
     if agent := roster.agents.get(plan.agent):
@@ -86,12 +90,12 @@ async def _settle(roster: Roster, journal: Journal, env: Mapping[str, str]) -> N
 
 async def _recover(agent: Agent) -> None:
     try:
-        site = AgentWorktree.of(agent)
-        if site.record.stage == "made" or os.path.lexists(checking.place(site)):
-            async with lock_for("preparing", site.folder), site.locked():
-                await scripts.end_strays(site.folder)
-                await checking.clear(site)
-        if site.record.stage in ("planned", "making", "made"):
+        worktree = AgentWorktree.of(agent)
+        if worktree.record.stage == "made" or os.path.lexists(checking.place(worktree)):
+            async with lock_for("preparing", worktree.folder), worktree.locked():
+                await scripts.end_strays(worktree.folder)
+                await checking.clear(worktree)
+        if worktree.record.stage in ("planned", "making", "made"):
             await agent.wait_until(lambda: agent.survey.is_done)
             async with agent.change() as change:
                 if change.ledger.state == "asleep":  # Its launch finishes the preparation.

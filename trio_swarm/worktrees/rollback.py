@@ -20,7 +20,7 @@ from trio_swarm.system import files
 from trio_swarm.system.git import Git, joined
 
 Stamp = tuple[int, ...] | None
-"""It changes whenever the file does. None if no file is there."""
+"""A value that changes whenever a file does. None if no file is there."""
 
 # A write that a kill cuts short ends on a page's edge, which a person's edit seldom does.
 _BLOCK_BYTES = 512
@@ -53,7 +53,7 @@ def prepare(top: str, store: str, blobs: Mapping[str, str]) -> Before:
 
 
 class Undo:
-    """It can be run again after it was itself cut short."""
+    """Puts a checkout back as it was. It can be run again after it was itself cut short."""
 
     def __init__(self, git: Git, store: str, old: str, new: str, before: Before) -> None:
         self._git, self._top = git, git.folder
@@ -115,7 +115,7 @@ class Undo:
         return False
 
     def _put_back(self, ours: Mapping[str, Stamp]) -> list[str]:
-        """Returns those for which that worked."""
+        """Restore the files that git had changed. Returns those for which that worked."""
         for path, stamp in ours.items():
             with contextlib.suppress(OSError):
                 if stamp and self._stamp(path) == stamp:
@@ -154,7 +154,7 @@ def stamp_of(path: str) -> Stamp:
 
 
 def is_direct(top: str, path: str) -> bool:
-    """A link that is in a folder's place may lead anywhere."""
+    """Whether no folder on the way to `path` is a link, which could lead anywhere."""
     return not any(os.path.islink(f"{top}/{above}") for above in PurePath(path).parents[:-1])
 
 
@@ -200,7 +200,7 @@ def _content(path: str) -> bytes:
 
 
 def _blob_id(content: bytes, digits: int) -> str:
-    """Without a git for each file, which only a filtered one needs."""
+    """Compute git's id for `content`, which saves starting a git for each unfiltered file."""
     digest = hashlib.new("sha1" if digits == 40 else "sha256", b"blob %d\0" % len(content))
     digest.update(content)
     return digest.hexdigest()

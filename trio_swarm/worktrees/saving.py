@@ -1,4 +1,8 @@
-"""Putting all of a worktree's unmerged work under one ref."""
+"""Putting all of a worktree's unmerged work under one ref, before the worktree is deleted.
+
+The ref's commit has the worktree's files. Work that only the worktree knew of, such as commits left
+on a detached HEAD, becomes further parents of that commit, so that git keeps it.
+"""
 
 import contextlib
 import os
@@ -16,63 +20,67 @@ _SET_ASIDE = (
 )
 
 
-def ref_of(site: AgentWorktree) -> str:
-    return f"refs/swarm/saved/{site.id}"
+def ref_of(worktree: AgentWorktree) -> str:
+    return f"refs/swarm/saved/{worktree.id}"
 
 
-async def save(site: AgentWorktree, work: Snapshot, branch_tip: str | None) -> None:
-    """The ref's files are the worktree's. Other work that would go with it is among its parents."""
-    git, message = site.repository, f"Work of {site.id}, saved when it was removed"
+async def save(worktree: AgentWorktree, work: Snapshot, branch_tip: str | None) -> None:
+    """Write the ref, unless other branches already hold all of the work."""
+    git, message = worktree.repository, f"Work of {worktree.id}, saved when it was removed"
     tip = await history.tip_of(git, work, message)
-    others = dict.fromkeys(filter(None, [branch_tip, *await _side_commits(site, work)]))
+    others = dict.fromkeys(filter(None, [branch_tip, *await _side_commits(worktree, work)]))
     unmerged = [
         commit
         for commit in others
-        if not await git.is_ancestor(commit, tip) and not await _is_safe(site, commit)
+        if not await git.is_ancestor(commit, tip) and not await _is_safe(worktree, commit)
     ]
-    if not unmerged and await _is_safe(site, tip):
+    if not unmerged and await _is_safe(worktree, tip):
         return
-    earlier = await git.resolve(ref_of(site))
+    earlier = await git.resolve(ref_of(worktree))
     if unmerged or earlier:
         tip = await history.commit(git, work.tree, [work.head, *unmerged, earlier], message)
-    await git.run("update-ref", ref_of(site), tip, earlier or "")
+    await git.run("update-ref", ref_of(worktree), tip, earlier or "")
 
 
-async def _side_commits(site: AgentWorktree, work: Snapshot) -> list[str | None]:
-    """What only this worktree knows of. A stash is not among it: all checkouts share those."""
+async def _side_commits(worktree: AgentWorktree, work: Snapshot) -> list[str | None]:
+    """Find the commits that only this worktree refers to. Stashes are shared, so they are safe."""
     if work.git_dir is None:
         return []
-    git, found = site.repository, []
+    git, found = worktree.repository, []
     with contextlib.suppress(FileNotFoundError):
         found += _LEFT_DETACHED.findall(files.read(f"{work.git_dir}/logs/HEAD"))
     for name in _SET_ASIDE:
         with contextlib.suppress(FileNotFoundError):
             found.append(files.read(f"{work.git_dir}/{name}").strip())
     commits = [await git.resolve(os.fsdecode(name)) for name in dict.fromkeys(found)]
-    if work.staged and work.staged != work.tree and await _hides_staged(site, work, work.staged):
+    if (
+        work.staged
+        and work.staged != work.tree
+        and await _hides_staged(worktree, work, work.staged)
+    ):
         commits.append(await history.commit(git, work.staged, [work.head], "Staged changes"))
     return commits
 
 
-async def _hides_staged(site: AgentWorktree, work: Snapshot, staged: str) -> bool:
+async def _hides_staged(worktree: AgentWorktree, work: Snapshot, staged: str) -> bool:
     """Whether a file was staged, and then changed or deleted."""
     names = ("diff-tree", "-r", "-z", "--name-only", staged)
-    since = set(await site.repository.fields(*names, work.tree))
-    return not (work.head and since.isdisjoint(await site.repository.fields(*names, work.head)))
+    since = set(await worktree.repository.fields(*names, work.tree))
+    return not (work.head and since.isdisjoint(await worktree.repository.fields(*names, work.head)))
 
 
-async def _is_safe(site: AgentWorktree, commit: str) -> bool:
-    git = site.repository
-    for branch in {site.worktree.base_branch, site.record.merged_into} - {
+async def _is_safe(worktree: AgentWorktree, commit: str) -> bool:
+    git = worktree.repository
+    for branch in {worktree.spec.base_branch, worktree.record.merged_into} - {
         None,
-        site.worktree.branch,
+        worktree.spec.branch,
     }:
         target = await git.resolve(f"refs/heads/{branch}")
-        if target and await history.has_content(site, target, commit):
+        if target and await history.has_content(worktree, target, commit):
             return True
-    if not await git.is_ancestor(commit, site.worktree.start):
+    if not await git.is_ancestor(commit, worktree.spec.start):
         return False
     # None of it is the agent's, but its branch may be the last to hold it.
     asked = ("for-each-ref", "--format=%(refname)", f"--contains={commit}")
     holders = (await git.text(*asked, "refs/heads/", "refs/tags/", "refs/remotes/")).split()
-    return bool(set(holders) - {f"refs/heads/{site.worktree.branch}"})
+    return bool(set(holders) - {f"refs/heads/{worktree.spec.branch}"})

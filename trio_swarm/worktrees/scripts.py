@@ -1,4 +1,8 @@
-"""The person's own commands: the setup of a checkout, and the check of a merge."""
+"""Running the person's own commands: the setup of a checkout, and the check of a merge.
+
+A command's processes carry a marker in their environment. By that they are all ended when the
+command is, and a later daemon can find them if this one is killed.
+"""
 
 import codecs
 import contextlib
@@ -32,9 +36,10 @@ class ScriptFailure:
         return f"{self.how}.\n{self.tail}".rstrip()
 
 
-def setup_for(site: AgentWorktree, settings: config.Worktrees) -> str | None:
-    checkouts = (site.worktree.repository, site.worktree.git_dir.removesuffix("/.git"))
-    home = site.env.get("HOME", "/")
+def setup_for(worktree: AgentWorktree, settings: config.Worktrees) -> str | None:
+    """Return the setup command that the settings give the worktree's repository, if any."""
+    checkouts = (worktree.spec.repository, worktree.spec.git_dir.removesuffix("/.git"))
+    home = worktree.env.get("HOME", "/")
     by_folder = {
         os.path.realpath(os.path.join(home, folder.removeprefix("~/"))): own.setup
         for folder, own in settings.repositories.items()
@@ -44,10 +49,10 @@ def setup_for(site: AgentWorktree, settings: config.Worktrees) -> str | None:
 
 
 async def run(
-    site: AgentWorktree, command: str, checkout: str, seconds: float, hear: Hear | None = None
+    worktree: AgentWorktree, command: str, checkout: str, seconds: float, hear: Hear | None = None
 ) -> ScriptFailure | None:
-    """Whatever it starts ends with it."""
-    env = site.env | {"PWD": checkout, REPOSITORY: site.worktree.repository}
+    """Run `command` in `checkout`, then end whatever it left running. None means success."""
+    env = worktree.env | {"PWD": checkout, REPOSITORY: worktree.spec.repository}
     tail, status = "", None
 
     async def read(stream: trio.abc.ReceiveStream) -> None:
@@ -65,8 +70,8 @@ async def run(
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         cwd=checkout,
-        env=env | {markers.OWNER: _owner(site.folder)},
-        umask=-1 if site.umask is None else site.umask,
+        env=env | {markers.OWNER: _owner(worktree.folder)},
+        umask=-1 if worktree.umask is None else worktree.umask,
         start_new_session=True,
     )
     assert process.stdout is not None
@@ -78,7 +83,7 @@ async def run(
                 status = await process.wait()
         finally:
             with trio.CancelScope(shield=True):
-                await processes.sweep(_owner(site.folder), shell)
+                await processes.sweep(_owner(worktree.folder), shell)
                 process.poll()
         nursery.cancel_scope.relative_deadline = _DRAIN_SECONDS
     if status == 0:
@@ -88,14 +93,14 @@ async def run(
 
 
 async def end_strays(folder: str) -> None:
-    """Those of a command that nothing else will end, as when its daemon was killed."""
+    """End the processes of an agent's setup or check, such as one whose daemon was killed."""
     await processes.sweep(_owner(folder))
 
 
 async def unless(
     agent: Agent, is_off: Callable[[], object], work: Callable[[], Awaitable[None]]
 ) -> bool:
-    """Do the work, but drop it once `is_off` or the agent is removed. True if it was finished."""
+    """Do `work`, cancelling it if `is_off` holds or the agent goes. Returns whether it finished."""
     is_finished, failure = False, None
 
     async def watch() -> None:
@@ -117,5 +122,5 @@ async def unless(
 
 
 def _owner(folder: str) -> str:
-    """Not the agent's own marker, or ending a check would end its engine."""
+    """Return the marker of a command. With the agent's own, its end would end the engine too."""
     return os.path.join(folder, "script")

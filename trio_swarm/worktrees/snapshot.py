@@ -1,4 +1,9 @@
-"""All that a checkout holds, as a git tree. Its files, index and HEAD are left as they are."""
+"""All that a checkout holds, as a git tree.
+
+A diff, a merge and a removal all start from a snapshot, so they agree on what the agent's work is.
+It is written through a copy of the index, which leaves the checkout's files, index and HEAD as they
+are, even while the agent works.
+"""
 
 import contextlib
 import itertools
@@ -38,7 +43,7 @@ class Snapshot:
     nested: tuple[str, ...] = ()
     """Untracked repositories, which no tree can hold."""
     submodules: tuple[str, ...] = ()
-    """Those whose folders are not empty."""
+    """The submodules whose folders are not empty."""
     refused: tuple[str, ...] = ()
     """Names that git will not put in a tree, such as `git~1`."""
     unread: int = 0
@@ -50,21 +55,21 @@ class Snapshot:
         return next((_OPERATIONS[name] for name in _OPERATIONS if name in names), None)
 
 
-async def take(site: AgentWorktree, budget: int | None = None) -> Snapshot:
-    """Of a worktree that is gone or half made, what was committed.
+async def take(worktree: AgentWorktree, budget: int | None = None) -> Snapshot:
+    """Take a snapshot. If the worktree is gone or half made, it holds what was committed.
 
     With a `budget` of bytes to read from untracked files, the tree is fit only for measuring.
     """
-    worktree, git = site.worktree, site.repository
-    if site.exists and site.record.stage not in ("planned", "making"):
-        git_dir = await site.git_dir_of(worktree.path)
-        return await _of_checkout(site.inside, git_dir, site.record.copied, budget)
+    spec, git = worktree.spec, worktree.repository
+    if worktree.exists and worktree.record.stage not in ("planned", "making"):
+        git_dir = await worktree.git_dir_of(spec.path)
+        return await _of_checkout(worktree.inside, git_dir, worktree.record.copied, budget)
     head = None
-    if site.record.stage != "planned":
-        listed = await site.listed(worktree.path)
-        head = listed.head if listed else await git.resolve(f"refs/heads/{worktree.branch}")
-    head = head or worktree.start
-    staged, remains = None, site.own_git_dir()
+    if worktree.record.stage != "planned":
+        listed = await worktree.listed(spec.path)
+        head = listed.head if listed else await git.resolve(f"refs/heads/{spec.branch}")
+    head = head or spec.start
+    staged, remains = None, worktree.own_git_dir()
     if remains and os.path.exists(f"{remains}/index"):
         with _index_copy(git.using(GIT_DIR=remains), remains) as copy:
             staged = (await copy.run("write-tree", ok=None)).text or None
@@ -108,7 +113,7 @@ async def _of_checkout(
 
 
 async def _add(git: Git, new: list[str], budget: int | None) -> int:
-    """Returns how many were not read."""
+    """Add untracked files to the index. Returns how many were over the budget and not read."""
     unread = (
         set() if budget is None else await trio.to_thread.run_sync(_over, git.folder, new, budget)
     )
@@ -123,7 +128,7 @@ async def _add(git: Git, new: list[str], budget: int | None) -> int:
 
 
 def _over(top: str, paths: list[str], budget: int) -> set[str]:
-    """Those for which nothing is left, once the smaller ones have had their share."""
+    """Return the files that do not fit in `budget` bytes, when the smallest are read first."""
     sizes = {}
     for path in paths:
         with contextlib.suppress(OSError):
@@ -134,7 +139,7 @@ def _over(top: str, paths: list[str], budget: int) -> set[str]:
 
 
 def _refused(top: str, new: list[str], held: list[str]) -> tuple[str, ...]:
-    """Git passes over these without failing, and does not even list a `.git` among its files."""
+    """Find the paths that git left out silently, among them any `.git` in a tracked folder."""
     folders: set[str] = set()
     for path in held:
         while (path := path.rpartition("/")[0]) and path not in folders:
@@ -144,7 +149,7 @@ def _refused(top: str, new: list[str], held: list[str]) -> tuple[str, ...]:
 
 
 def _sort(top: str, listing: list[str]) -> tuple[list[str], tuple[str, ...], tuple[str, ...]]:
-    """Files that git was told to overlook, files in conflict, and submodules with content."""
+    """Pick out the files that git overlooks, those in conflict, and submodules with content."""
     hidden, unresolved, submodules = [], set(), set()
     for entry in listing:
         facts, _, path = entry.partition("\t")
@@ -160,7 +165,7 @@ def _sort(top: str, listing: list[str]) -> tuple[list[str], tuple[str, ...], tup
 
 
 def _written(top: str, untracked: list[str], copied: Mapping[str, str]) -> list[str]:
-    """An included file is the person's until the agent changes it."""
+    """Return the untracked files that the agent wrote. An unchanged copy is not among them."""
     return [
         path
         for path in untracked

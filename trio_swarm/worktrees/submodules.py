@@ -1,4 +1,8 @@
-"""Repositories inside a worktree. Their commits are not in the outer one, and would go with it."""
+"""Finding work in repositories inside a worktree: submodules, and untracked clones.
+
+Their commits are not in the outer repository. A merge cannot carry them, and deleting the worktree
+would delete them, so both ask here first.
+"""
 
 import os
 
@@ -9,20 +13,22 @@ from trio_swarm.worktrees.worktree import AgentWorktree
 _UNPUBLISHED = ("rev-list", "-1", "HEAD", "--branches", "--glob=refs/stas[h]", "--not", "--remotes")
 
 
-async def with_own_work(site: AgentWorktree, work: Snapshot) -> list[str]:
-    """Untracked repositories, and submodules with anything that their remotes lack."""
+async def with_own_work(worktree: AgentWorktree, work: Snapshot) -> list[str]:
+    """List untracked repositories, and submodules with anything that their remotes lack."""
     found = list(work.nested)
     for path in work.submodules:
-        pinned = await site.inside.run(
-            "rev-parse", "-q", "--verify", f"{site.worktree.start}:{path}", ok=None
+        pinned = await worktree.inside.run(
+            "rev-parse", "-q", "--verify", f"{worktree.spec.start}:{path}", ok=None
         )
-        if await _has_own_work(site.git_at(f"{site.worktree.path}/{path}"), pinned.text.split()):
+        if await _has_own_work(
+            worktree.git_at(f"{worktree.spec.path}/{path}"), pinned.text.split()
+        ):
             found.append(path)
     return found
 
 
 async def hidden_work(git: Git, work: Snapshot) -> bool:
-    """Commits in a submodule of a submodule, or in one whose folder has been emptied."""
+    """Whether a nested submodule, or one whose folder was emptied, has unpushed commits."""
     for folder, inner, names in os.walk(f"{work.git_dir}/modules") if work.git_dir else ():
         if "HEAD" in names and "objects" in inner:
             inner[:] = ["modules"]

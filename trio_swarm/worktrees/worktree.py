@@ -34,11 +34,18 @@ FORMAT = 1
 ORPHAN_SECONDS = 120
 
 Stage = Literal["planned", "making", "made", "ready", "removing"]
-"""Nothing exists; no one has worked in it; it awaits its setup; in use; its work has been saved."""
+"""How far a worktree has come.
+
+planned   nothing exists yet
+making    it is being checked out, and nobody has worked in it
+made      it awaits its setup
+ready     it is in use
+removing  its work has been saved, and it is being deleted
+"""
 
 
 class Squash(Struct, frozen=True):
-    """History does not show that `commit` brought in `tip`."""
+    """A record that `commit` brought in the work up to `tip`, which history does not show."""
 
     tip: str
     commit: str
@@ -54,7 +61,7 @@ class WorktreeRecord(Struct, frozen=True, kw_only=True):
     was_used: bool = False
     setup_ns: int = 0
     ready_ns: int = 0
-    """What was written from `setup_ns` until this is no one's work."""
+    """Files changed between `setup_ns` and this time were written by the setup."""
     copied: dict[str, str] = {}
     """Digests of the included files that git sees, or might come to see."""
     merged_into: str | None = None
@@ -95,11 +102,11 @@ def read_record(folder: str) -> WorktreeRecord | None:
 
 class AgentWorktree:
     def __init__(
-        self, folder: str, worktree: Worktree, env: Mapping[str, str], umask: int | None
+        self, folder: str, spec: Worktree, env: Mapping[str, str], umask: int | None
     ) -> None:
         self.folder = folder
         self.id = os.path.basename(folder)
-        self.worktree = worktree
+        self.spec = spec
         self.env = undirected(env)
         self.umask = umask
         self.record = self._read()
@@ -115,65 +122,63 @@ class AgentWorktree:
 
     @property
     def repository(self) -> Git:
-        """The person's checkout may itself be a worktree, and gone by now."""
-        checkout, git_dir = self.worktree.repository, self.worktree.git_dir
+        """git in the person's checkout, or in the git folder if that checkout is gone."""
+        checkout, git_dir = self.spec.repository, self.spec.git_dir
         if not os.path.isdir(git_dir):
-            cure = f"Put it back. The agent's files are in {self.worktree.path}."
+            cure = f"Put it back. The agent's files are in {self.spec.path}."
             gone = f"The repository {checkout} has been moved or deleted."
             raise SwarmError(Code.NOT_A_REPOSITORY, f"{gone} {cure}")
         return self.git_at(checkout if os.path.lexists(f"{checkout}/.git") else git_dir)
 
     @property
     def inside(self) -> Git:
-        return self.git_at(self.worktree.path)
+        return self.git_at(self.spec.path)
 
     @property
     def exists(self) -> bool:
-        return os.path.lexists(self.worktree.path)
+        return os.path.lexists(self.spec.path)
 
     async def target(self) -> str | None:
-        """The branch that its work is meant for. The base may have been renamed or deleted."""
-        base, latest = self.worktree.base_branch, self.record.merged_into
+        """Return the branch to merge into: the base or, if that is gone, the one last used."""
+        base, latest = self.spec.base_branch, self.record.merged_into
         if base and latest and base != latest:
             return base if await self.repository.resolve(f"refs/heads/{base}") else latest
         return base or latest
 
     def check_whole(self, name: str) -> None:
-        """Files that a removal had already deleted would pass for the agent's work."""
+        """Refuse a half-removed worktree, whose missing files would pass for the agent's work."""
         if self.record.stage == "removing":
             cure = f"`swarm rm {name}` finishes that, and says where its work is."
             raise SwarmError(Code.NO_WORKTREE, f"The worktree of {name} was being removed. {cure}")
 
     def own_git_dir(self) -> str | None:
-        """Its HEAD, index and submodules are there, and outlast a folder that is deleted."""
-        top = f"{self.worktree.git_dir}/worktrees"
+        """Find the folder with the worktree's HEAD and index, which outlasts its files."""
+        top = f"{self.spec.git_dir}/worktrees"
         for name in glob.glob("*/gitdir", root_dir=top):
             folder = os.path.dirname(f"{top}/{name}")
             with contextlib.suppress(FileNotFoundError):
                 link = os.path.join(folder, os.fsdecode(files.read(f"{top}/{name}")).rstrip("\n"))
-                if os.path.realpath(link) == os.path.realpath(f"{self.worktree.path}/.git"):
+                if os.path.realpath(link) == os.path.realpath(f"{self.spec.path}/.git"):
                     return folder
         return None
 
     def file_time(self) -> int:
-        """Now, by the clock that stamps files, which lags the system's."""
+        """Return the time now, by the clock that stamps files, which lags the system's."""
         os.utime(self.folder)
         return os.stat(self.folder).st_ctime_ns
 
     async def git_dir_of(self, checkout: str) -> str:
-        """Raises unless a git that is run there works on those files, and on our repository."""
+        """Return the git folder of `checkout`. Raises unless that is a worktree of ours."""
         asked = ("rev-parse", "--absolute-git-dir", "--show-toplevel")
         said = (await self.git_at(checkout).run(*asked, ok=None)).text
         git_dir = said.removesuffix(f"\n{os.path.realpath(checkout)}")
-        if not git_dir.startswith(f"{self.worktree.git_dir}/worktrees/"):
-            cut_off = f"{checkout} is no longer a worktree of {self.worktree.repository}."
+        if not git_dir.startswith(f"{self.spec.git_dir}/worktrees/"):
+            cut_off = f"{checkout} is no longer a worktree of {self.spec.repository}."
             cure = "`git worktree repair`, run in the latter, may mend that."
             raise SwarmError(Code.NO_WORKTREE, f"{cut_off} {cure}")
         if git_dir == said:
             astray = f"core.worktree sends git from {checkout} to another folder."
-            cure = (
-                f"Move that setting from `config` to `config.worktree` in {self.worktree.git_dir}."
-            )
+            cure = f"Move that setting from `config` to `config.worktree` in {self.spec.git_dir}."
             raise SwarmError(Code.NO_WORKTREE, f"{astray} {cure}")
         return git_dir
 
@@ -182,10 +187,10 @@ class AgentWorktree:
 
     @contextlib.contextmanager
     def leaving_no_objects(self) -> Iterator["AgentWorktree"]:
-        """The same site, whose gits write their objects to a folder that is then deleted."""
+        """Yield a copy of this whose gits write their objects to a temporary folder."""
         with tempfile.TemporaryDirectory(prefix="trio-swarm-") as scratch:
             os.mkdir(f"{scratch}/info")
-            own = os.fsencode(f"{self.worktree.git_dir}/objects\n")
+            own = os.fsencode(f"{self.spec.git_dir}/objects\n")
             Path(scratch, "info/alternates").write_bytes(own)
             twin = copy.copy(self)
             twin.env = self.env | {"GIT_OBJECT_DIRECTORY": scratch}
@@ -199,7 +204,7 @@ class AgentWorktree:
 
     @contextlib.asynccontextmanager
     async def locked(self) -> AsyncIterator[None]:
-        async with lock_for("site", self.folder):
+        async with lock_for("changing", self.folder):
             self._lock = await self._outwait_orphans()
             try:
                 self.record = self._read()
@@ -211,8 +216,8 @@ class AgentWorktree:
                 self._lock = None
 
     async def administer(self, *words: str) -> str:
-        """Git fails on a worktree that another git is just adding, so these go one at a time."""
-        async with lock_for("worktrees", self.worktree.git_dir):
+        """Run a git that reads the list of worktrees. It fails while another is adding one."""
+        async with lock_for("worktrees", self.spec.git_dir):
             with trio.CancelScope(shield=words[:2] != ("worktree", "list")):
                 said = await self.repository.text(*words)
         return said
@@ -234,13 +239,13 @@ class AgentWorktree:
         return next((found for found in await self.checkouts() if found.path == path), None)
 
     async def discard(self, path: str, *, even_if_locked: bool = False) -> None:
-        """Only git deletes a checkout, and only one that it lists. If it refuses, that stands."""
+        """Have git delete a checkout, if it lists that. Nothing is deleted that git refuses to."""
         if await self.listed(path):
             force = ["--force", "--force"] if even_if_locked else ["--force"]
             await self.administer("worktree", "remove", *force, path)
 
     def _read(self) -> WorktreeRecord:
-        return read_record(self.folder) or WorktreeRecord(format=FORMAT, worktree=self.worktree)
+        return read_record(self.folder) or WorktreeRecord(format=FORMAT, worktree=self.spec)
 
     async def _outwait_orphans(self) -> int:
         path, attempts = os.path.join(self.folder, "worktree.lock"), 0
