@@ -29,7 +29,7 @@ class Person:
 
     async def press(self, *keys):
         await self.until(lambda: not getattr(self.app.screen, "_is_sending", False))
-        await self.until(lambda: self.app.board.is_steady_at(time.monotonic()))
+        await self.until(lambda: self.app.view.is_steady_at(time.monotonic()))
         for key in keys:  # The pilot's own press waits after each until all is idle.
             letter = key if len(key) == 1 else None
             name = {" ": "space", "?": "question_mark"}.get(key, key)
@@ -56,14 +56,14 @@ class Person:
     async def reads(self, pattern):
         """For long enough that the dashboard takes an approval."""
         await self.sees(pattern)
-        await self.until(lambda: self.app.board.could_be_read_by(time.monotonic()))
+        await self.until(lambda: self.app.view.could_be_read_by(time.monotonic()))
 
     async def pastes(self, text):
         self.app.screen.focused.insert(text)
         await self.pilot.pause()
 
     def names(self):
-        return [row.name for row in self.app.board.rows]
+        return [row.name for row in self.app.view.rows]
 
 
 @contextlib.asynccontextmanager
@@ -86,5 +86,5 @@ async def dashboard(machine, size=(80, 24), hosts=None, calls=None):
     )
     async with app.run_test(size=size) as pilot:
         person = Person(pilot)
-        await person.until(lambda: None not in app.board.picture.banners)
+        await person.until(lambda: None not in app.view.records.banners)
         yield person

@@ -191,7 +191,8 @@ def test_a_service_that_runs_an_older_installation_is_not_restarted_again_and_ag
 def test_a_current_daemon_costs_a_command_no_request_and_no_heavy_import(machine):
     machine.swarm("daemon", "start")
     script = (
-        "import sys; from trio_swarm.frontends.cli import placement; placement.upgrade_daemon()\n"
+        "import sys; from trio_swarm.frontends.cli import host_choice\n"
+        "host_choice.upgrade_daemon()\n"
         "print({'psutil', 'trio_swarm.frontends.cli.upgrading'} & sys.modules.keys())"
     )
     assert machine.run(sys.executable, "-c", script).stdout == "set()\n"

@@ -64,7 +64,7 @@ async def test_a_lost_daemon_is_a_banner_and_then_the_screen_catches_up_with_no_
         machine.spawn("echo", name="new")
         await person.sees(r"done\b.*\n.*done\b(.|\n)*^ before *\n during *\n ✓ t1 done")
         assert sorted(person.names()) == ["a", "new"]
-        assert not person.app.board.picture.banners
+        assert not person.app.view.records.banners
 
         for name in person.names():
             machine.call("agent.stop", agent=name)
@@ -89,7 +89,7 @@ async def test_each_host_has_its_own_agents_and_its_own_banner(machine, root, ne
             far.spawn("echo distant; sleep 600")
             await person.sees(r"● far:a +working +shell +work +\d+s +\d+M(.|\n)*^ distant")
             assert "is stopped" not in person.screen()
-            key = person.app.board.selected.key
+            key = person.app.view.selected.key
             assert attaching.command(key)[-4:] == ["--host", "far", "attach", far.agent()["id"]]
             await person.press("c", "y")
             await person.sees("Cancelled t1 of far:a")
@@ -142,9 +142,9 @@ async def test_it_stays_quick_with_a_thousand_agents_and_one_flooding(machine, p
         began, first = time.monotonic(), log.stat().st_size
         waits = []
         for letter in "jk" * 25:
-            before, pressed = person.app.board.index, time.monotonic()
+            before, pressed = person.app.view.index, time.monotonic()
             person.app.post_message(Key(letter, letter))
-            while person.app.board.index == before:  # noqa: ASYNC110
+            while person.app.view.index == before:  # noqa: ASYNC110
                 await asyncio.sleep(0.001)
             waits.append(time.monotonic() - pressed)
             if letter == "k":

@@ -7,12 +7,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from trio_swarm.frontends.top import lines, patches, story
-from trio_swarm.frontends.top.board import READING_SECONDS, Board, Note
+from trio_swarm.frontends.top import lines, patches, transcript_tail
 from trio_swarm.frontends.top.layout import Layout
 from trio_swarm.frontends.top.session import DashboardSession
-from trio_swarm.frontends.top.story import Story
-from trio_swarm.frontends.top.transcript import TranscriptPanel
+from trio_swarm.frontends.top.transcript_panel import TranscriptPanel
+from trio_swarm.frontends.top.transcript_tail import TranscriptTail
+from trio_swarm.frontends.top.view_state import READING_SECONDS, Note, ViewState
 from trio_swarm.protocol.errors import SwarmError
 
 NOW = datetime(2027, 1, 5, 9, tzinfo=UTC)
@@ -33,20 +33,23 @@ def asking(title="Bash: make", id="r1", detail=""):
     return {"phase": "blocked", "requests": [request]}
 
 
-def board_of(*agents):
-    board = Board()
-    board.picture.start(None, {"agents": agents})
-    board.arrange()
-    return board
+def view_of(*agents):
+    view = ViewState()
+    view.records.start(None, {"agents": agents})
+    view.arrange()
+    return view
 
 
-def change(board, name, **changes):
-    board.picture.take(None, {"type": "agent.updated", "agent": name, "changes": changes})
-    board.arrange()
+def change(view, name, **changes):
+    view.records.take(None, {"type": "agent.updated", "agent": name, "changes": changes})
+    view.arrange()
 
 
 def transcript_of(*events, **how):
-    told, transcript = Story(is_markdown=how.get("is_markdown", True)), TranscriptPanel(**how)
+    told, transcript = (
+        TranscriptTail(is_markdown=how.get("is_markdown", True)),
+        TranscriptPanel(**how),
+    )
     for seq, event in enumerate(events, 1):
         told.take({"seq": seq} | event)
     transcript.entries = told.entries()
@@ -57,12 +60,12 @@ def text(chunk):
     return {"type": "text", "text": chunk}
 
 
-def screen(board, transcript, width=80, height=24):
-    return [strip.text for strip in Layout(board).draw(transcript, width, height, NOW)]
+def screen(view, transcript, width=80, height=24):
+    return [strip.text for strip in Layout(view).draw(transcript, width, height, NOW)]
 
 
 def test_those_who_need_a_person_come_first_and_the_selection_stays_with_its_agent():
-    board = board_of(
+    view = view_of(
         agent("stopped", state="stopped"),
         agent("old", 1),
         agent("new", 2),
@@ -73,48 +76,48 @@ def test_those_who_need_a_person_come_first_and_the_selection_stays_with_its_age
         agent("asks-early", 3, **asking()),
     )
     order = ["asks-early", "asks-late", "held", "failed", "busy", "new", "old", "stopped"]
-    assert [row.name for row in board.rows] == order
-    board.choose(order.index("old"))
-    change(board, "stopped", **asking())
-    board.picture.take(None, {"type": "something.new", "agent": "old"})
-    change(board, "unknown", phase="done")
-    assert (board.selected.name, board.index, len(board.rows)) == ("old", 7, 8)
+    assert [row.name for row in view.rows] == order
+    view.choose(order.index("old"))
+    change(view, "stopped", **asking())
+    view.records.take(None, {"type": "something.new", "agent": "old"})
+    change(view, "unknown", phase="done")
+    assert (view.selected.name, view.index, len(view.rows)) == ("old", 7, 8)
 
 
 def test_a_request_can_be_approved_only_once_it_has_been_on_the_screen_for_a_moment():
-    board = board_of(agent("a", 1, **asking()), agent("b", 2, **asking()))
-    assert not board.could_be_read_by(100)
-    board.was_drawn(100)
-    board.was_drawn(100.2)
-    assert not board.could_be_read_by(100 + READING_SECONDS - 0.001)
-    assert board.could_be_read_by(100 + READING_SECONDS)
-    change(board, "a", requests=[], phase="done")  # Now b is first, with the same words and id.
-    assert not board.could_be_read_by(200)
-    board.was_drawn(200)
-    board.was_drawn(300, is_covered=True)
-    board.was_drawn(400)
-    assert not board.could_be_read_by(400.1)
+    view = view_of(agent("a", 1, **asking()), agent("b", 2, **asking()))
+    assert not view.could_be_read_by(100)
+    view.was_drawn(100)
+    view.was_drawn(100.2)
+    assert not view.could_be_read_by(100 + READING_SECONDS - 0.001)
+    assert view.could_be_read_by(100 + READING_SECONDS)
+    change(view, "a", requests=[], phase="done")  # Now b is first, with the same words and id.
+    assert not view.could_be_read_by(200)
+    view.was_drawn(200)
+    view.was_drawn(300, is_covered=True)
+    view.was_drawn(400)
+    assert not view.could_be_read_by(400.1)
 
 
 def test_a_selection_that_moves_by_itself_takes_no_key_for_a_moment():
-    board = board_of(agent("a", 2), agent("b", 1))
-    board.rearrange(100)
-    assert board.is_steady_at(100)
-    board.picture.take(None, {"type": "agent.updated", "agent": "b", "changes": asking()})
-    board.rearrange(200)
-    assert not board.is_steady_at(200 + READING_SECONDS - 0.001)
-    assert board.is_steady_at(200 + READING_SECONDS)
+    view = view_of(agent("a", 2), agent("b", 1))
+    view.rearrange(100)
+    assert view.is_steady_at(100)
+    view.records.take(None, {"type": "agent.updated", "agent": "b", "changes": asking()})
+    view.rearrange(200)
+    assert not view.is_steady_at(200 + READING_SECONDS - 0.001)
+    assert view.is_steady_at(200 + READING_SECONDS)
 
 
 def test_only_what_will_not_go_on_by_itself_needs_a_person():
     queued, cap = {"phase": "queued", "queued": 1}, {"code": "SPEND_CAP", "detail": "Capped"}
-    board = board_of(
+    view = view_of(
         agent("daily", 4, state="held", reason=cap | {"resets_at": "2027-01-06T00:00Z"}, **queued),
         agent("line", 3, state="asleep", **queued),
         agent("own", 2, state="held", reason=cap, **queued),
         agent("left", 1, state="detached", **queued),
     )
-    shown = screen(board, transcript_of(), width=140)
+    shown = screen(view, transcript_of(), width=140)
     assert shown[0].split()[:7] == ["swarm", "2", "need", "you", "2", "waiting", "4"]
     assert [line[1:8].strip() for line in shown[2:6]] == ["! own", "! left", "○ daily", "○ line"]
     assert "Capped" in shown[4]
@@ -143,11 +146,11 @@ def test_markdown_hides_no_word(reply):
     ],
 )
 def test_a_banner_names_its_host_once_and_takes_back_that_it_is_up_to_date(code, message):
-    session = DashboardSession({"box": None}, board := Board())
-    board.note = Note("box is back, and this is up to date.")
+    session = DashboardSession({"box": None}, view := ViewState())
+    view.note = Note("box is back, and this is up to date.")
     session.disconnected("box", SwarmError(code, message))
     session.catch_up()
-    shown = " ".join(screen(board, transcript_of()))
+    shown = " ".join(screen(view, transcript_of()))
     assert len(re.findall(r"\bbox\b", shown)) == 1
     assert "asked" not in shown
 
@@ -160,9 +163,9 @@ def test_good_news_fades_and_a_warning_stays():
 
 def test_80_by_24_has_the_whole_question_and_the_main_columns():
     question = "Bash: psql production -c 'drop table sessions' --single-transaction"
-    board = board_of(agent("login", pid=1, **asking(question)), agent("b", branch="swarm/b"))
-    board.picture.memory[None, "login"] = 150 << 20
-    shown = screen(board, transcript_of())
+    view = view_of(agent("login", pid=1, **asking(question)), agent("b", branch="swarm/b"))
+    view.records.memory[None, "login"] = 150 << 20
+    shown = screen(view, transcript_of())
     assert shown[2].split()[:8] == "? login blocked claude shop 60m $0.50 150M".split()  # noqa: SIM905
     assert shown[3].strip() == f"└ {question}"
     assert shown[-1].startswith(" y approve  d deny")
@@ -172,8 +175,8 @@ def test_80_by_24_has_the_whole_question_and_the_main_columns():
 @pytest.mark.parametrize("how", [{}, {"is_markdown": False}, {"is_unfolded": True}])
 def test_escapes_and_markup_are_shown_as_text_everywhere(how):
     fields = dict.fromkeys(("task", "cwd", "branch", "model", "engine"), NASTY)
-    board = board_of(agent("a", **fields, **asking(NASTY, detail=f"{NASTY}\n{NASTY}")))
-    board.note, board.scope, board.picture.banners["far"] = Note(NASTY), NASTY, NASTY
+    view = view_of(agent("a", **fields, **asking(NASTY, detail=f"{NASTY}\n{NASTY}")))
+    view.note, view.scope, view.records.banners["far"] = Note(NASTY), NASTY, NASTY
     written = {"path": "f", "content": NASTY}
     transcript = transcript_of(
         text(f"Reply {NASTY} <http://a/%1b> [link](http://b)\n\n<!-- c -->\n\n```\n{NASTY}\n```"),
@@ -183,7 +186,7 @@ def test_escapes_and_markup_are_shown_as_text_everywhere(how):
         {"type": "notice", "text": NASTY},
         **how,
     )
-    strips = Layout(board).draw(transcript, 160, 50, NOW)
+    strips = Layout(view).draw(transcript, 160, 50, NOW)
     shown = "".join(strip.text for strip in strips)
     assert shown.isprintable()
     assert r"Reply \x1b]0;t\x07\x9b[red]x[/] <b>y</b> &#x202e; \u202e" in shown
@@ -197,12 +200,12 @@ def test_escapes_and_markup_are_shown_as_text_everywhere(how):
     st.integers(1, 220), st.integers(1, 60), st.integers(0, 29), st.text("a 漢\t\n#`", max_size=99)
 )
 def test_the_screen_fits_any_terminal(width, height, index, words):
-    board = board_of(*(agent(f"a{n}", task=words, **asking(words * n)) for n in range(30)))
-    board.choose(index)
-    layout = Layout(board)
+    view = view_of(*(agent(f"a{n}", task=words, **asking(words * n)) for n in range(30)))
+    view.choose(index)
+    layout = Layout(view)
     strips = layout.draw(transcript_of(text(words)), width, height, NOW)
     assert [strip.cell_length for strip in strips] == [width] * height
-    assert board.selected in layout.visible
+    assert view.selected in layout.visible
 
 
 @settings(max_examples=50)
@@ -228,7 +231,7 @@ def test_a_long_reply_scrolls_line_by_line_and_its_code_stays_code():
 
 
 def test_a_story_is_bounded_ignores_repeats_and_admits_to_a_gap():
-    told = Story(is_markdown=False)
+    told = TranscriptTail(is_markdown=False)
     for seq in (1, 2, 2):
         told.take({"seq": seq} | text(str(seq)))
     assert [entry.text for entry in told.entries()] == ["12"]
@@ -236,8 +239,8 @@ def test_a_story_is_bounded_ignores_repeats_and_admits_to_a_gap():
     assert [entry.text[:9] for entry in told.entries()] == ["· Earlier", "9"]
     for seq in range(10, 90):
         told.take({"seq": seq} | text("x" * 65536))
-    assert len(told.entries()) == story.MOST_ENTRIES + 1
-    assert max(len(entry.text) for entry in told.entries()) == story.PIECE
+    assert len(told.entries()) == transcript_tail.MOST_ENTRIES + 1
+    assert max(len(entry.text) for entry in told.entries()) == transcript_tail.PIECE
 
 
 @pytest.mark.parametrize(

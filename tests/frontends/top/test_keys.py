@@ -12,8 +12,8 @@ from tests.support.dashboard import dashboard, on_asyncio
 from tests.support.needs import need
 from tests.support.waiting import until
 from trio_swarm.frontends.top import attaching
-from trio_swarm.frontends.top.board import READING_SECONDS
-from trio_swarm.frontends.top.reader import LogReader
+from trio_swarm.frontends.top.pager import Pager
+from trio_swarm.frontends.top.view_state import READING_SECONDS
 
 pytestmark = pytest.mark.slow
 
@@ -117,8 +117,8 @@ async def test_a_request_that_was_replaced_just_before_the_key_is_not_approved(m
         # The screen has yet to hear of it.
         replace("r1")
         app._press(key("y", time.monotonic()))
-        await person.until(lambda: app.board.note and app.board.note.style == "red")
-        assert "r1" in app.board.note.text
+        await person.until(lambda: app.view.note and app.view.note.style == "red")
+        assert "r1" in app.view.note.text
 
         # The screen has drawn it, but the finger was already on its way.
         await person.reads("┃ Needs approval: Bash: rm -r one")
@@ -143,7 +143,7 @@ async def test_a_key_does_not_land_on_an_agent_that_took_the_selection_just_befo
         assert "Remove" not in person.screen()
 
         await person.press("s", "h")
-        person.app.actions.show(LogReader("A diff that took its time", []))
+        person.app.actions.show(Pager("A diff that took its time", []))
         await person.press("i")
         await person.sees("Prompt +hi ")
 
@@ -248,11 +248,11 @@ async def test_a_worktree_is_started_read_merged_and_removed_with_its_work_saved
         (machine.work / "file").write_text("mine\n")
         await person.sees("t3 done")
         await person.press("m", "y")
-        await person.until(lambda: (note := person.app.board.note) and note.style == "red")
+        await person.until(lambda: (note := person.app.view.note) and note.style == "red")
         assert (machine.work / "file").read_text() == "mine\n"
         await person.press("X", "y")
         await person.sees("saved as refs/swarm/saved/a-")
-    assert "refs/swarm/saved/a-" in person.app.actions.keepsakes[0]
+    assert "refs/swarm/saved/a-" in person.app.actions.saved_work_notes[0]
 
 
 @on_asyncio

@@ -20,8 +20,8 @@ from tests.support.web import WebServer
 from trio_swarm.frontends.web import bridge
 from trio_swarm.frontends.web.connection import HANDSHAKE_SECONDS, serve_connection
 from trio_swarm.frontends.web.hosts import Address, Hosts
-from trio_swarm.frontends.web.keyring import Keyring
 from trio_swarm.frontends.web.routes import Routes
+from trio_swarm.frontends.web.token_file import TokenFile
 from trio_swarm.system.places import Places
 
 UPGRADE = {
@@ -245,16 +245,16 @@ def test_the_command_keeps_the_token_out_of_a_log_and_explains_its_refusals(mach
 
 async def serve_in_memory(root, nursery, serve_socket):
     """The client's end, the token, and an event that is set when the server has finished."""
-    keyring, ended = Keyring(Places.find(root)), trio.Event()
+    token_file, ended = TokenFile(Places.find(root)), trio.Event()
     ours, theirs = trio.testing.memory_stream_pair()
 
     async def serve():
-        await serve_connection(theirs, "127.0.0.1", Routes(Hosts([]), keyring), serve_socket)
+        await serve_connection(theirs, "127.0.0.1", Routes(Hosts([]), token_file), serve_socket)
         ended.set()
 
     nursery.start_soon(serve)
     await trio.testing.wait_all_tasks_blocked()
-    return ours, keyring.update().token, ended
+    return ours, token_file.update().token, ended
 
 
 async def pass_time(clock, seconds):

@@ -98,7 +98,7 @@ class Detached(Cause, frozen=True):
     """A new daemon found it without an engine, and was told to restore nothing."""
 
 
-class Row(NamedTuple):
+class Transition(NamedTuple):
     before: tuple[State, ...]
     after: tuple[State, ...]
 
@@ -107,21 +107,21 @@ STATES: tuple[State, ...] = get_args(State)
 _WITH_ENGINE: tuple[State, ...] = ("starting", "live", "held")
 _GOING_ON: tuple[State, ...] = ("starting", "live", "asleep", "held")
 
-TABLE: dict[type[Cause], Row] = {
-    Woken:        Row(("asleep", "detached"),              ("starting",)),
-    Resumed:      Row(STATES,                              ("starting",)),
-    Launched:     Row(("starting", "held"),                ("starting",)),
-    Found:        Row(_WITH_ENGINE,                        ()),
-    Ready:        Row(("starting",),                       ("live",)),
-    Ended:        Row(_WITH_ENGINE,                        ("starting", "asleep")),
-    Replaced:     Row(STATES,                              ("starting",)),
-    CannotLaunch: Row(_GOING_ON,                           ("starting", "held", "failed")),
-    Held:         Row(STATES,                              ("held",)),
-    Limited:      Row(_GOING_ON,                           ("held",)),
-    Released:     Row(_GOING_ON,                           ("starting", "live", "asleep")),
-    Stopped:      Row(_GOING_ON,                           ("stopped",)),
-    Restored:     Row((*_GOING_ON, "detached", "failed"),  ("starting", "asleep")),
-    Detached:     Row(_GOING_ON,                           ("detached",)),
+TABLE: dict[type[Cause], Transition] = {
+    Woken:        Transition(("asleep", "detached"),              ("starting",)),
+    Resumed:      Transition(STATES,                              ("starting",)),
+    Launched:     Transition(("starting", "held"),                ("starting",)),
+    Found:        Transition(_WITH_ENGINE,                        ()),
+    Ready:        Transition(("starting",),                       ("live",)),
+    Ended:        Transition(_WITH_ENGINE,                        ("starting", "asleep")),
+    Replaced:     Transition(STATES,                              ("starting",)),
+    CannotLaunch: Transition(_GOING_ON,                           ("starting", "held", "failed")),
+    Held:         Transition(STATES,                              ("held",)),
+    Limited:      Transition(_GOING_ON,                           ("held",)),
+    Released:     Transition(_GOING_ON,                           ("starting", "live", "asleep")),
+    Stopped:      Transition(_GOING_ON,                           ("stopped",)),
+    Restored:     Transition((*_GOING_ON, "detached", "failed"),  ("starting", "asleep")),
+    Detached:     Transition(_GOING_ON,                           ("detached",)),
 }  # fmt: skip
 
 # Even an agent that has never started keeps its queue through these.

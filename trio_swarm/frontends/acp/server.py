@@ -40,12 +40,12 @@ class McpServer(Struct):
     name: str
 
 
-class New(Struct, rename="camel"):
+class NewSession(Struct, rename="camel"):
     cwd: str
     mcp_servers: list[McpServer] | None = None
 
 
-class Load(Struct, rename="camel"):
+class LoadSession(Struct, rename="camel"):
     session_id: str
     mcp_servers: list[McpServer] | None = None
 
@@ -54,7 +54,7 @@ class ListSessions(Struct):
     cwd: str | None = None
 
 
-class Prompt(Struct, rename="camel"):
+class PromptSession(Struct, rename="camel"):
     session_id: str
     prompt: list[prompts.Block]
 
@@ -85,11 +85,11 @@ class Server:
         self._sessions: dict[str, EditorSession] = {}
         self._methods: dict[str, tuple[type, Callable[[Any], Awaitable[Json]]]] = {
             "initialize": (Initialize, self._initialize),
-            "session/new": (New, self._new),
+            "session/new": (NewSession, self._new),
             "session/list": (ListSessions, self._list),
-            "session/load": (Load, lambda asked: self._load(asked, replay=True)),
-            "session/resume": (Load, lambda asked: self._load(asked, replay=False)),
-            "session/prompt": (Prompt, self._prompt),
+            "session/load": (LoadSession, lambda asked: self._load(asked, replay=True)),
+            "session/resume": (LoadSession, lambda asked: self._load(asked, replay=False)),
+            "session/prompt": (PromptSession, self._prompt),
             "session/cancel": (CancelSession, self._cancel),
         }
 
@@ -133,7 +133,7 @@ class Server:
                 self._editor.has_forms = True
         return _INTRODUCTION
 
-    async def _new(self, asked: New) -> Json:
+    async def _new(self, asked: NewSession) -> Json:
         if not (os.path.isabs(asked.cwd) and os.path.isdir(asked.cwd)):
             raise _not_a_folder(asked.cwd)
         await call_daemon(methods.Ping())  # Better to hear of trouble before typing a prompt.
@@ -158,7 +158,7 @@ class Server:
         ]
         return {"sessions": sessions}
 
-    async def _load(self, asked: Load, *, replay: bool) -> Json:
+    async def _load(self, asked: LoadSession, *, replay: bool) -> Json:
         if agent := await session.find_agent(asked.session_id):
             opened = self._open(asked.session_id, agent.cwd, asked.mcp_servers)
             await opened.load(agent, replay=replay)
@@ -168,7 +168,7 @@ class Server:
             raise SwarmError(Code.AGENT_NOT_FOUND, missing)
         return {}
 
-    async def _prompt(self, asked: Prompt) -> Json:
+    async def _prompt(self, asked: PromptSession) -> Json:
         known = self._session(asked.session_id)
         return {"stopReason": await known.prompt(prompts.text_of(asked.prompt))}
 

@@ -8,9 +8,9 @@ import time
 from trio_swarm.client.blocking import BlockingClient, Feed, Json
 from trio_swarm.frontends.cli import output
 from trio_swarm.frontends.cli.keyboard import Keyboard
+from trio_swarm.frontends.cli.problem_warnings import ProblemWarnings
 from trio_swarm.frontends.cli.screen import Screen
 from trio_swarm.frontends.cli.transcript import Transcript
-from trio_swarm.frontends.cli.troubles import Troubles
 from trio_swarm.frontends.shared import wording
 from trio_swarm.protocol.errors import Code, SwarmError
 
@@ -33,7 +33,7 @@ class Follower:
         self.transcript = Transcript(self.screen)
         self.keyboard = Keyboard()
         self.feed = Feed(client, agent["id"], after)
-        self._troubles = Troubles(client, self._warn)
+        self._problems = ProblemWarnings(client, self._warn)
         client.route.patience, client.route.report = math.inf, self._warn
         self._is_quiet = quiet
         self._known_until = agent["last_seq"]
@@ -90,7 +90,7 @@ class Follower:
         while (event := self.feed.next(0)) is None:
             if not self.ask():
                 self.show_status()
-                self._troubles.check([self.agent["id"]])
+                self._problems.check([self.agent["id"]])
                 if event := self.feed.next(self.screen.patience):
                     break
         if not self._ours.isdisjoint((event.get("continues"), event.get("caused_by"))):

@@ -12,7 +12,7 @@ from trio_swarm.client import hosts
 from trio_swarm.client.route import Route, aimed_at
 from trio_swarm.client.ssh import openssh
 from trio_swarm.client.ssh.remote_bridge import LINGER_SECONDS, RemoteBridge
-from trio_swarm.frontends.cli import output, pump
+from trio_swarm.frontends.cli import output, stdio_copy
 from trio_swarm.protocol.framing import LineSplitter
 from trio_swarm.system.places import Places
 
@@ -26,7 +26,7 @@ def run(name: str, words: list[str], *, is_server: bool, is_json: bool) -> int:
     link.ask({"run": words})
     with contextlib.closing(link):
         if is_server:
-            threading.Thread(target=pump.pass_input, args=(link.socket,), daemon=True).start()
+            threading.Thread(target=stdio_copy.pass_input, args=(link.socket,), daemon=True).start()
         else:
             link.socket.shutdown(socket.SHUT_WR)
         streams = {link.socket.fileno(): sys.stdout, link.stderr.fileno(): sys.stderr}
@@ -41,7 +41,7 @@ def run(name: str, words: list[str], *, is_server: bool, is_json: bool) -> int:
                 stream = streams[descriptor]
                 data = _read(descriptor) if stream is sys.stdout else link.hear()
                 if stream is sys.stdout and (is_server or is_json):
-                    pump.write_out(data)
+                    stdio_copy.write_out(data)
                 else:
                     for line in lines[descriptor].feed(data):
                         if text := openssh.without_marks((line or b"") + b"\n"):
@@ -58,7 +58,7 @@ def run(name: str, words: list[str], *, is_server: bool, is_json: bool) -> int:
 
 def _read(descriptor: int) -> bytes:
     try:
-        return os.read(descriptor, pump.READ_BYTES)
+        return os.read(descriptor, stdio_copy.READ_BYTES)
     except ConnectionError:
         return b""
 

@@ -6,9 +6,9 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from trio_swarm.client.blocking import BlockingClient, Json
+from trio_swarm.frontends.cli.problem_warnings import ProblemWarnings
 from trio_swarm.frontends.cli.results import with_whole_result
 from trio_swarm.frontends.cli.screen import QUIET_SECONDS
-from trio_swarm.frontends.cli.troubles import Troubles
 from trio_swarm.frontends.cli.verbs.listing import all_turns
 from trio_swarm.protocol.errors import Code, SwarmError
 
@@ -59,7 +59,7 @@ class TurnWaiter:
         """Takes a first look at each agent. `called_at` is by this machine's clock."""
         self._host, self._tell, self._background = host, tell, background
         self._client = client = BlockingClient(host=host)
-        self._troubles = Troubles(client, tell)
+        self._problems = ProblemWarnings(client, tell)
         self._connection = 0
         self.pending: dict[str, _Awaited] = {}
         try:
@@ -78,7 +78,7 @@ class TurnWaiter:
                 while self.pending:
                     self._advance()
                     if self.pending:
-                        self._troubles.check(self.pending)
+                        self._problems.check(self.pending)
             except Exception as error:
                 self._tell(error)
 

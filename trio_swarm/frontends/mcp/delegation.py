@@ -27,7 +27,7 @@ class Delegation:
         os.umask(umask := os.umask(0o077))
         self._umask = umask
 
-    async def spawn(self, asked: tools.Spawn) -> Json:
+    async def spawn(self, asked: tools.SpawnTool) -> Json:
         given: Json = msgspec.structs.asdict(asked) | {"cwd": _folder(asked.cwd)}
         spawn = methods.Spawn(**given, umask=self._umask, key=secrets.token_hex(16))
         rights = await self._rights()
@@ -40,7 +40,7 @@ class Delegation:
             spawn.env = dict(os.environ)
         return reports.of_agent(await submit(spawn)) | {"turn": "t1"}
 
-    async def send(self, asked: tools.Send) -> Json:
+    async def send(self, asked: tools.SendTool) -> Json:
         agent, rights = await self._other(asked.agent), await self._rights()
         level = level_of(agent.engine, agent.permissions)
         if rights.agent is None:
@@ -50,14 +50,14 @@ class Delegation:
         turn = await submit(methods.Send(agent.id, asked.prompt, key=secrets.token_hex(16)))
         return reports.of_turn(agent, turn)  # No more calls: an error would invite a second send.
 
-    async def wait(self, asked: tools.Wait) -> Json:
+    async def wait(self, asked: tools.WaitTool) -> Json:
         agent = await self._other(asked.agent)
         turn = await call_daemon(methods.GetTurn(agent.id, asked.turn))
         with trio.move_on_after(asked.timeout):
             await self._until_news(turn)
-        return await self.result(tools.Result(agent.id, turn.id))
+        return await self.result(tools.ResultTool(agent.id, turn.id))
 
-    async def result(self, asked: tools.Result) -> Json:
+    async def result(self, asked: tools.ResultTool) -> Json:
         turn = await call_daemon(methods.GetTurn(asked.agent, asked.turn))
         outcome = await _outcome(turn) if turn.ended_at else None
         agent = await call_daemon(methods.GetAgent(turn.agent))
@@ -67,17 +67,17 @@ class Delegation:
                 return reports.of_interim(agent, turn)
         return reports.of_turn(agent, outcome or turn, await _unfinished(agent), asked.offset)
 
-    async def list(self, _: tools.List) -> Json:
+    async def list(self, _: tools.ListTool) -> Json:
         agents = (await call_daemon(methods.ListAgents())).agents
         return {"you": self._own_agent, "agents": [reports.of_agent(agent) for agent in agents]}
 
-    async def cancel(self, asked: tools.Cancel) -> Json:
+    async def cancel(self, asked: tools.CancelTool) -> Json:
         agent = await self._other(asked.agent)
         (await self._rights()).check_level(level_of(agent.engine, agent.permissions))
         foremost = next((turn.id for turn in await _unfinished(agent)), None)
         turn = await call_daemon(methods.GetTurn(agent.id, asked.turn or foremost))
         await call_daemon(methods.Cancel(asked.agent, turn.id))
-        return await self.result(tools.Result(agent.id, turn.id))
+        return await self.result(tools.ResultTool(agent.id, turn.id))
 
     async def _until_news(self, turn: Turn) -> None:
         """Not `or_blocked`: told of one request at once each time, a model would never pause."""

@@ -14,7 +14,7 @@ class Tool(Struct, forbid_unknown_fields=True):
     is_read_only: ClassVar[bool] = False
 
 
-class Spawn(Tool):
+class SpawnTool(Tool):
     """Start another coding agent on a task, and return at once. `wait` gets the outcome."""
 
     prompt: Annotated[str, Meta(description="The whole task. It sees nothing that you have seen")]
@@ -33,14 +33,14 @@ class Spawn(Tool):
     ] = None
 
 
-class Send(Tool):
+class SendTool(Tool):
     """Queue another prompt in an agent's conversation, and return at once."""
 
     agent: AgentName
     prompt: str
 
 
-class Wait(Tool):
+class WaitTool(Tool):
     """Wait until a turn ends, newly needs a person, or the time is up. Only the status `done`
     means success. While it is `queued`, `working` or `blocked` the work goes on: wait again."""
 
@@ -51,7 +51,7 @@ class Wait(Tool):
     timeout: Annotated[float, Meta(ge=0, description="Seconds")] = 50
 
 
-class Result(Tool):
+class ResultTool(Tool):
     """Read a turn's status and final reply, without waiting."""
 
     is_read_only = True
@@ -60,17 +60,20 @@ class Result(Tool):
     offset: Annotated[int, Meta(ge=0, description="Where to read on in a long reply")] = 0
 
 
-class List(Tool):
+class ListTool(Tool):
     """List all agents. Those that you started have your id as their `parent`."""
 
     is_read_only = True
 
 
-class Cancel(Tool):
+class CancelTool(Tool):
     """End a running or queued turn. The agent stays, and can be sent another prompt."""
 
     agent: AgentName
     turn: Annotated[str | None, Meta(description="Default: the running one, or the next")] = None
 
 
-TOOLS = {tool.__name__.lower(): tool for tool in (Spawn, Send, Wait, Result, List, Cancel)}
+TOOLS = {
+    tool.__name__.removesuffix("Tool").lower(): tool
+    for tool in (SpawnTool, SendTool, WaitTool, ResultTool, ListTool, CancelTool)
+}

@@ -12,12 +12,12 @@ from trio_swarm.client.blocking import Json
 from trio_swarm.frontends.cli.verbs import worktree
 from trio_swarm.frontends.shared import wording
 from trio_swarm.frontends.top import panels, patches, seen_turn
-from trio_swarm.frontends.top.board import Board
 from trio_swarm.frontends.top.dialogs import Choice, Confirm, Field, Form, Submit
 from trio_swarm.frontends.top.lines import Span
-from trio_swarm.frontends.top.picture import BUSY, Key, Row, on_host
-from trio_swarm.frontends.top.reader import LogReader, Offer
+from trio_swarm.frontends.top.pager import Offer, Pager
+from trio_swarm.frontends.top.records import BUSY, Key, Row, on_host
 from trio_swarm.frontends.top.session import DashboardSession
+from trio_swarm.frontends.top.view_state import ViewState
 from trio_swarm.protocol.errors import Code, SwarmError
 
 _HERE = "this machine"
@@ -37,13 +37,13 @@ class Actions:
     """A method returns the dialog to show, if it needs one."""
 
     session: DashboardSession
-    board: Board
+    view: ViewState
     origin: Surroundings
     run: Callable[[Awaitable[None]], object]
     say: Callable[..., None]
     """It takes the words, and a style if they are a warning."""
     show: Callable[[Screen[None]], object]
-    keepsakes: list[str] = field(default_factory=list)
+    saved_work_notes: list[str] = field(default_factory=list)
     """Where removed agents' work was saved, to be said again on leaving."""
 
     def new(self) -> Form:
@@ -53,15 +53,15 @@ class Actions:
             host = hosts[given.get("host", next(iter(hosts)))]
             params = {name: given[name] or None for name in ("prompt", "engine", "name", "model")}
             params |= {name: given[name] == "yes" for name in ("worktree", "terminal")}
-            params |= {"scope": self.board.scope, "key": key, "cwd": given["folder"]}
+            params |= {"scope": self.view.scope, "key": key, "cwd": given["folder"]}
             if given["permissions"] != "default":
                 params["permissions"] = given["permissions"]
             if host is None:  # This machine's paths and secrets have no place on another.
                 params |= {"cwd": self._folder(given["folder"]), "env": dict(self.origin.env)}
                 params["umask"] = self.origin.umask
             agent = await self.session.call(host, "agent.spawn", repeat=True, **params)
-            self.board.chosen = Key(host, agent["id"])
-            self.board.narrow("", self.board.scope)
+            self.view.chosen = Key(host, agent["id"])
+            self.view.narrow("", self.view.scope)
             self.say(f"Started {on_host(host, agent['name'])}.")
 
         fields: list[Field | Choice] = [
@@ -114,15 +114,13 @@ class Actions:
             lambda given, _: self._reply(row, "Answered", text=given["answer"]),
         )
 
-    def request(self, row: Row, *, always: bool = False) -> LogReader:
+    def request(self, row: Row, *, always: bool = False) -> Pager:
         assert row.request
         can_approve = row.request["kind"] == "approval" and not row.agent["terminal"]
         offer: Offer | None = ("y", "approve", lambda: self.approve(row)) if can_approve else None
         if always:
             offer = ("Y", "always", lambda: self.show(self.always(row)))
-        return LogReader(
-            f"{row.name} · {row.request['id']}", panels.request_text(row.request), offer
-        )
+        return Pager(f"{row.name} · {row.request['id']}", panels.request_text(row.request), offer)
 
     def cancel(self, row: Row) -> Confirm:
         async def cancel() -> None:
@@ -158,12 +156,12 @@ class Actions:
             self.say(f"Removing {row.name}…")
             removed = await self._call(row, "agent.remove", force=is_busy)
             self.say(said := worktree.removal(row.name, removed))
-            self.keepsakes += [said] * ("\n" in said)
+            self.saved_work_notes += [said] * ("\n" in said)
 
         effect = "Its transcript is deleted for good."
         effect += " It has unfinished work, which is cancelled." * is_busy
         effect += " Its worktree goes, once unmerged work is saved." * bool(row.agent["branch"])
-        for host, job in self.board.picture.schedule():
+        for host, job in self.view.records.schedule():
             if Key(host, job["agent"]) == row.key:
                 effect += f" The job {job['name']} will have no agent."
         return Confirm(f"Remove {row.name}?", effect, lambda: self.run(remove()))
@@ -179,7 +177,7 @@ class Actions:
                 page.append((f"… `swarm diff {row.name}` has the rest.", "yellow"))
             page += [(omission, "yellow") for omission in omissions]
             title = wording.joined(row.name, row.agent["branch"], worktree.size(changes))
-            self.show(LogReader(title, page, ("m", "merge", lambda: self.show(self.merge(row)))))
+            self.show(Pager(title, page, ("m", "merge", lambda: self.show(self.merge(row)))))
             return None
 
         self.run(diff())
@@ -217,7 +215,7 @@ class Actions:
         try:
             merged = await self._call(row, "agent.merge", env=env, **options)
         finally:
-            self.board.note = None
+            self.view.note = None
         self.say(worktree.outcome(row.name, merged))
 
     async def _cancel_turn(self, row: Row, turn: Json) -> None:

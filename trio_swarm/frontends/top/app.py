@@ -12,14 +12,14 @@ from textual.screen import Screen
 
 from trio_swarm.frontends.top import attaching, keys, panels
 from trio_swarm.frontends.top.actions import Actions, Surroundings
-from trio_swarm.frontends.top.board import Board, Note
 from trio_swarm.frontends.top.canvas import Canvas
 from trio_swarm.frontends.top.dialogs import Refusal
 from trio_swarm.frontends.top.layout import Layout
 from trio_swarm.frontends.top.links import Connect
-from trio_swarm.frontends.top.picture import Host, Row
-from trio_swarm.frontends.top.reader import LogReader
+from trio_swarm.frontends.top.pager import Pager
+from trio_swarm.frontends.top.records import Host, Row
 from trio_swarm.frontends.top.session import DashboardSession
+from trio_swarm.frontends.top.view_state import Note, ViewState
 from trio_swarm.protocol.errors import SwarmError
 
 _FRAME_SECONDS = 0.05
@@ -38,10 +38,10 @@ class Dashboard(App[None]):
         """`hosts` has, for each machine, a function that connects to its daemon."""
         super().__init__(ansi_color=True)  # Or NO_COLOR would make it black on black.
         self.theme = "ansi-dark"
-        self.board, self.canvas = Board(scope=scope), Canvas()
-        self.session, self.parts = DashboardSession(hosts, self.board), Layout(self.board)
+        self.view, self.canvas = ViewState(scope=scope), Canvas()
+        self.session, self.parts = DashboardSession(hosts, self.view), Layout(self.view)
         self.actions = Actions(
-            self.session, self.board, origin, self._see_through, self._say, self._show
+            self.session, self.view, origin, self._run_reporting_errors, self._say, self._show
         )
         self._next_frame_at = 0.0
 
@@ -77,7 +77,7 @@ class Dashboard(App[None]):
         elif isinstance(event, events.MouseEvent):
             self._point(event)
         else:
-            self.board.note = None
+            self.view.note = None
             if screen := self._press(event):
                 await self.push_screen(screen, lambda _: self._draw())
             self._draw()
@@ -92,28 +92,28 @@ class Dashboard(App[None]):
         self._draw()
 
     def _draw(self) -> None:
-        if self.board.note and self.board.note.has_faded(time.monotonic()):
-            self.board.note = None
-        self.session.follow(self.board.selected)
+        if self.view.note and self.view.note.has_faded(time.monotonic()):
+            self.view.note = None
+        self.session.follow(self.view.selected)
         width, height = self.size
         self.canvas.show(self.parts.draw(self.session.transcript, width, height, datetime.now(UTC)))
-        self.board.was_drawn(time.monotonic(), is_covered=self._is_covered)
+        self.view.was_drawn(time.monotonic(), is_covered=self._is_covered)
         self.session.measure(self.parts.visible)
 
     def _press(self, event: events.Key) -> Screen[None] | None:
-        board, transcript = self.board, self.session.transcript
+        view, transcript = self.view, self.session.transcript
         key = event.character if event.is_printable and event.character else event.key
-        if board.is_filtering and key not in ("up", "down"):
+        if view.is_filtering and key not in ("up", "down"):
             self._edit_filter(key)
         elif key in _MOVES:
-            board.choose(board.index + _MOVES[key])
+            view.choose(view.index + _MOVES[key])
         elif key in ("pageup", "pagedown"):
-            board.choose(board.index)
+            view.choose(view.index)
             transcript.scroll(max(transcript.height - 1, 1) * (-1 if key == "pageup" else 1))
-        elif key == "escape" and (board.is_zoomed or transcript.bottom):
-            board.is_zoomed, transcript.bottom = False, None
+        elif key == "escape" and (view.is_zoomed or transcript.bottom):
+            view.is_zoomed, transcript.bottom = False, None
         elif key == "escape":
-            board.narrow("", board.scope if board.filter else None)
+            view.narrow("", view.scope if view.filter else None)
         elif command := keys.BY_KEY.get(key):
             if command.check is None:
                 return self._change_view(command.name)
@@ -121,57 +121,57 @@ class Dashboard(App[None]):
                 if command.name in _FOLLOWED_BY_TYPING:
                     return Refusal(why)
                 self._say(why, "yellow")
-            elif row := board.selected:
+            elif row := view.selected:
                 return self._act(command, row)
         return None
 
     def _edit_filter(self, key: str) -> None:
-        board = self.board
-        edited = {"backspace": board.filter[:-1], "escape": "", "ctrl+u": ""}
-        board.narrow(edited.get(key, board.filter + key * (len(key) == 1)), board.scope)
-        board.is_filtering = key not in ("enter", "escape")
+        view = self.view
+        edited = {"backspace": view.filter[:-1], "escape": "", "ctrl+u": ""}
+        view.narrow(edited.get(key, view.filter + key * (len(key) == 1)), view.scope)
+        view.is_filtering = key not in ("enter", "escape")
 
     def _change_view(self, name: str) -> Screen[None] | None:
-        board, transcript = self.board, self.session.transcript
+        view, transcript = self.view, self.session.transcript
         match name:
             case "new":
                 return self.actions.new()
             case "keys":
-                return LogReader("Keys", panels.all_keys())
+                return Pager("Keys", panels.all_keys())
             case "jobs":
-                return LogReader("Jobs", panels.all_jobs(board.picture))
+                return Pager("Jobs", panels.all_jobs(view.records))
             case "filter":
-                board.is_filtering = True
+                view.is_filtering = True
             case "scope":
-                later = [scope for scope in board.picture.scopes() if scope > (board.scope or "")]
-                if not (later or board.scope):
+                later = [scope for scope in view.records.scopes() if scope > (view.scope or "")]
+                if not (later or view.scope):
                     self._say("No agent has a scope. `swarm run --scope` gives it one.")
-                board.narrow(board.filter, later[0] if later else None)
-            case "next" if (needy := board.next_in_need()) is not None:
-                board.choose(needy)
+                view.narrow(view.filter, later[0] if later else None)
+            case "next" if (needy := view.next_in_need()) is not None:
+                view.choose(needy)
             case "next":
                 self._say("Nobody else needs you.")
             case "unfold":
                 transcript.is_unfolded = not transcript.is_unfolded
             case "zoom":
-                board.choose(board.index)
-                board.is_zoomed = not board.is_zoomed
+                view.choose(view.index)
+                view.is_zoomed = not view.is_zoomed
             case "quit":
                 self.exit()
         return None
 
     def _why_not(self, command: keys.KeyAction, pressed_at: float) -> str | None:
-        board = self.board
-        if (row := board.selected) is None:
+        view = self.view
+        if (row := view.selected) is None:
             return "No agent is selected."
-        board.choose(board.index)
-        if not board.is_steady_at(pressed_at):
+        view.choose(view.index)
+        if not view.is_steady_at(pressed_at):
             return f"The selection has only just moved, to {row.name}. Look, then press again."
-        if row.key.host in board.picture.banners:
+        if row.key.host in view.records.banners:
             return f"{row.name} cannot be reached until its daemon is back."
         if why := command.check and command.check(row):
             return f"{row.name} {why}"
-        if command.name in _APPROVALS and not board.could_be_read_by(pressed_at):
+        if command.name in _APPROVALS and not view.could_be_read_by(pressed_at):
             return "That request has only just appeared. Read it, then press again."
         return None
 
@@ -179,14 +179,14 @@ class Dashboard(App[None]):
         if command.name in _APPROVALS and not self.parts.shows_whole_request:
             return self.actions.request(row, always=command.name == "always")
         if command.name == "attach":
-            self._step_in(row)
+            self._hand_over_terminal(row)
             return None
         act: Callable[[Row], Screen[None] | None] = getattr(self.actions, command.name)
         return act(row)
 
-    def _step_in(self, row: Row) -> None:
+    def _hand_over_terminal(self, row: Row) -> None:
         self.session.follow(None)
-        self.board.was_drawn(time.monotonic(), is_covered=True)
+        self.view.was_drawn(time.monotonic(), is_covered=True)
         with self.suspend():
             attaching.attach(row.key, self.actions.origin.env)
         self.session.catch_up()
@@ -194,17 +194,17 @@ class Dashboard(App[None]):
     def _point(self, event: events.MouseEvent) -> None:
         row = self.parts.row_at(event.x, event.y)
         if isinstance(event, events.MouseDown) and row is not None:
-            self.board.choose(row)
+            self.view.choose(row)
         elif isinstance(event, events.MouseScrollDown | events.MouseScrollUp):
             step = 1 if isinstance(event, events.MouseScrollDown) else -1
             if row is None:
                 self.session.transcript.scroll(3 * step)
-            self.board.choose(self.board.index + (0 if row is None else step))
+            self.view.choose(self.view.index + (0 if row is None else step))
         else:
             return
         self._draw()
 
-    def _see_through(self, work: Awaitable[None]) -> None:
+    def _run_reporting_errors(self, work: Awaitable[None]) -> None:
         async def reporting() -> None:
             try:
                 await work
@@ -214,11 +214,11 @@ class Dashboard(App[None]):
         self.run_worker(reporting())
 
     def _say(self, text: str, style: str = "") -> None:
-        self.board.note = Note(text, style)
+        self.view.note = Note(text, style)
         self._draw()
 
     def _show(self, screen: Screen[None]) -> None:
         """A page that comes late is dropped, or it would take the letters meant for a form."""
-        if not (self._is_covered or self.board.is_filtering):
+        if not (self._is_covered or self.view.is_filtering):
             self.push_screen(screen, lambda _: self._draw())
         self._draw()

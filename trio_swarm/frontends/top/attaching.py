@@ -6,7 +6,7 @@ import subprocess
 import sys
 from collections.abc import Mapping
 
-from trio_swarm.frontends.top.picture import Key
+from trio_swarm.frontends.top.records import Key
 
 
 def command(key: Key) -> list[str]:

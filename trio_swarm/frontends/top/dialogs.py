@@ -15,15 +15,15 @@ from textual.widgets import Static, TextArea
 from trio_swarm.client.blocking import Json
 from trio_swarm.frontends.cli.output import plain
 from trio_swarm.frontends.top import panels
-from trio_swarm.frontends.top.board import Note
 from trio_swarm.frontends.top.lines import Span
-from trio_swarm.frontends.top.reader import Offer
+from trio_swarm.frontends.top.pager import Offer
+from trio_swarm.frontends.top.view_state import Note
 from trio_swarm.protocol.errors import SwarmError
 
 Submit = Callable[[Json, str], Awaitable[object]]
 """It is given the form's values, and a key that stays the same for as long as they do."""
 
-_DEAF = ("Keys are ignored until Esc, in case you are typing.", "dim")
+_KEYS_IGNORED = ("Keys are ignored until Esc, in case you are typing.", "dim")
 _COMPLAINT_LINES = 8
 
 
@@ -79,7 +79,7 @@ class Confirm(Dialog):
             for act in chosen:
                 act()
         elif event.is_printable and self._offers:
-            self._offers, self._words = [], [self._words[0], ("Not done.", "yellow"), _DEAF]
+            self._offers, self._words = [], [self._words[0], ("Not done.", "yellow"), _KEYS_IGNORED]
             self.refresh(recompose=True)
 
 
@@ -91,7 +91,7 @@ class Refusal(Dialog):
         self._why = why
 
     def compose(self) -> ComposeResult:
-        yield Vertical(_said([(self._why, "yellow"), _DEAF]), _hints(("esc", "back")))
+        yield Vertical(_said([(self._why, "yellow"), _KEYS_IGNORED]), _hints(("esc", "back")))
 
     def on_key(self, event: events.Key) -> None:
         event.stop()

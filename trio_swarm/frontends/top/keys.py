@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from trio_swarm.frontends.top.picture import BUSY, Row
+from trio_swarm.frontends.top.records import BUSY, Row
 
 Check = Callable[[Row], str | None]
 """Why a key does not apply to an agent, as words that follow its name."""

@@ -6,10 +6,10 @@ from textual.geometry import Region
 from textual.strip import Strip
 
 from trio_swarm.frontends.top import lines, panels
-from trio_swarm.frontends.top.board import Board
-from trio_swarm.frontends.top.picture import Row
+from trio_swarm.frontends.top.records import Row
 from trio_swarm.frontends.top.table import Table
-from trio_swarm.frontends.top.transcript import TranscriptPanel
+from trio_swarm.frontends.top.transcript_panel import TranscriptPanel
+from trio_swarm.frontends.top.view_state import ViewState
 
 SIDE_BY_SIDE_FROM = 170
 
@@ -17,11 +17,11 @@ SIDE_BY_SIDE_FROM = 170
 class Layout:
     """It remembers what it last drew, for the keys and the mouse."""
 
-    def __init__(self, board: Board) -> None:
+    def __init__(self, view: ViewState) -> None:
         self.visible: list[Row] = []
         self.shows_whole_request = False
         self.list_region = Region()
-        self._board = board
+        self._view = view
         self._table = Table([], 0)
         self._first = 0
 
@@ -33,14 +33,14 @@ class Layout:
     def draw(
         self, transcript: TranscriptPanel, width: int, height: int, now: datetime
     ) -> list[Strip]:
-        board = self._board
-        top = [panels.summary(board, width), *panels.banners(board.picture, width)[: height // 4]]
-        bottom = [*panels.note(board.note, width, height // 2), panels.bar(board, width)]
+        view = self._view
+        top = [panels.summary(view, width), *panels.banners(view.records, width)[: height // 4]]
+        bottom = [*panels.note(view.note, width, height // 2), panels.bar(view, width)]
         room = max(height - len(top) - len(bottom), 0)
         self.visible, self.list_region, self.shows_whole_request = [], Region(), False
-        if (row := board.selected) is None:
-            body = panels.coming_jobs(board.picture, now) + panels.welcome(board)
-        elif board.is_zoomed:
+        if (row := view.selected) is None:
+            body = panels.coming_jobs(view.records, now) + panels.welcome(view)
+        elif view.is_zoomed:
             self.visible = [row]
             body = self._detail(row, transcript, width, room)
         elif width >= SIDE_BY_SIDE_FROM:
@@ -56,23 +56,23 @@ class Layout:
         return _filled([*top, *_filled(body, width, room), *bottom], width, height)
 
     def _list(self, width: int, most: int, y: int, now: datetime) -> list[Strip]:
-        board = self._board
-        if self._table.rows is not board.rows or self._table.width != width:
-            self._table = Table(board.rows, width)
-        table, jobs = self._table, panels.coming_jobs(board.picture, now)
+        view = self._view
+        if self._table.rows is not view.rows or self._table.width != width:
+            self._table = Table(view.rows, width)
+        table, jobs = self._table, panels.coming_jobs(view.records, now)
         room = most - 1 - len(jobs)
         room = max(room - (len(table.places) > room), 1)
-        chosen = table.places.index((board.index, False))
-        end = chosen + ((board.index, True) in table.places[chosen : chosen + 2])
+        chosen = table.places.index((view.index, False))
+        end = chosen + ((view.index, True) in table.places[chosen : chosen + 2])
         first = min(max(self._first, end - room + 1), chosen, len(table.places) - room)
         self._first = max(first, 0)
         places = range(self._first, min(self._first + room, len(table.places)))
         above, last = table.places[places[0]][0], table.places[places[-1]][0]
-        self.visible = board.rows[above : last + 1]
+        self.visible = view.rows[above : last + 1]
         self.list_region = Region(0, y + 1, width, len(places))
-        drawn = [table.line(place, board.index, board.picture.memory, now) for place in places]
+        drawn = [table.line(place, view.index, view.records.memory, now) for place in places]
         if len(places) < len(table.places):
-            hidden = {"↑": above, "↓": len(board.rows) - last - 1}
+            hidden = {"↑": above, "↓": len(view.rows) - last - 1}
             more = "".join(f"   {way} {count} more" for way, count in hidden.items() if count)
             drawn.append(lines.line((more, "dim")))
         return [table.header(), *drawn, *jobs]
@@ -88,7 +88,7 @@ class Layout:
             how = "Enter goes to its terminal." if row.agent["terminal"] else "s sends it a prompt."
             told = [lines.line((f"Nothing yet. {how}", "dim"))]
         told = _filled([lines.line((" ", "")) + strip for strip in told], width, room)
-        memory = self._board.picture.memory.get(row.key)
+        memory = self._view.records.memory.get(row.key)
         heading = panels.heading(row, memory, width, is_scrolled=transcript.bottom is not None)
         return [heading, *told, *request]
 

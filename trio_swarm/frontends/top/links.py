@@ -11,8 +11,8 @@ from typing import Protocol
 from trio_swarm.client.blocking import BlockingClient, Json
 from trio_swarm.client.route import HOST_FAILURES
 from trio_swarm.client.silence import LOOK_SECONDS
-from trio_swarm.frontends.top.picture import EVENT_TYPES, Host, Key
-from trio_swarm.frontends.top.story import Story, StoryEntry
+from trio_swarm.frontends.top.records import EVENT_TYPES, Host, Key
+from trio_swarm.frontends.top.transcript_tail import StoryEntry, TranscriptTail
 from trio_swarm.protocol.errors import Code, SwarmError
 
 Connect = Callable[[], BlockingClient]
@@ -117,13 +117,13 @@ class AgentWatcher(DaemonLink):
         self.listener.disconnected(self.host, error)
 
 
-class Follower(DaemonLink):
+class TranscriptFollower(DaemonLink):
     """The transcript of one agent at a time."""
 
-    _wanted: tuple[Key, Story] | None = None
+    _wanted: tuple[Key, TranscriptTail] | None = None
 
     def follow(self, key: Key | None, *, is_markdown: bool = True) -> None:
-        self._wanted = key and (key, Story(is_markdown=is_markdown))
+        self._wanted = key and (key, TranscriptTail(is_markdown=is_markdown))
         self.wake()
 
     def has_work(self) -> bool:
@@ -139,18 +139,18 @@ class Follower(DaemonLink):
             if (wanted := self._wanted) is None:
                 self.wait()
                 continue
-            key, story = wanted
+            key, tail = wanted
             # Live from now, with the past read by pages. So one who cannot keep up with a flood
             # is dropped and starts again at the end, and is never left ever further behind.
             reply = client.call("events.subscribe", agent=key.id)
-            if (last := reply["agents"][0]["last_seq"]) < story.seq:
-                story.begin_again()  # That machine lost power, and with it the end of the log.
-            for event in _history(client, key.id, story.seq, last):
-                story.take(event)
-            self.listener.told(key, story.entries())
+            if (last := reply["agents"][0]["last_seq"]) < tail.seq:
+                tail.begin_again()  # That machine lost power, and with it the end of the log.
+            for event in _history(client, key.id, tail.seq, last):
+                tail.take(event)
+            self.listener.told(key, tail.entries())
             while self._wanted is wanted and not self._closing.is_set():
-                if _read_some(client, key.id, story):
-                    self.listener.told(key, story.entries())
+                if _read_some(client, key.id, tail):
+                    self.listener.told(key, tail.entries())
                     self.wait(timeout=_REST_SECONDS)
                 else:
                     self.wait(client)
@@ -169,18 +169,18 @@ def _history(client: BlockingClient, agent: str, after: int, last: int) -> list[
     return events
 
 
-def _read_some(client: BlockingClient, agent: str, story: Story) -> bool:
+def _read_some(client: BlockingClient, agent: str, tail: TranscriptTail) -> bool:
     deadline, has_read = time.monotonic() + _READ_SECONDS, False
     while event := client.next_event(0):
         has_read = True
         if event.get("agent") == agent:
-            story.take(event)
+            tail.take(event)
         if time.monotonic() > deadline:
             break
     return has_read
 
 
-class Gauge(DaemonLink):
+class MemoryGauge(DaemonLink):
     """Memory, which no event carries. It is measured on demand, and not often."""
 
     def __init__(self, host: Host, connect: Connect, listener: Listener) -> None:

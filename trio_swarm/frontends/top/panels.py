@@ -10,16 +10,16 @@ from trio_swarm.client.blocking import Json
 from trio_swarm.frontends.cli.output import one_line
 from trio_swarm.frontends.shared import times, wording
 from trio_swarm.frontends.top import keys, lines, table
-from trio_swarm.frontends.top.board import Board, Note
 from trio_swarm.frontends.top.lines import Span
-from trio_swarm.frontends.top.picture import Key, Picture, Rank, Row, on_host
+from trio_swarm.frontends.top.records import Key, Rank, Records, Row, on_host
+from trio_swarm.frontends.top.view_state import Note, ViewState
 
 _SIDES = {"old_string": "red", "new_string": "green"}
 
 
-def summary(board: Board, width: int) -> Strip:
+def summary(view: ViewState, width: int) -> Strip:
     """Of every agent, so that a filter cannot hide that one is waiting."""
-    rows = board.picture.rows.values()
+    rows = view.records.rows.values()
     ranks = Counter(row.rank for row in rows)
     needy = ranks[Rank.ASKING] + ranks[Rank.STUCK]
     spent = sum(row.agent["usage"]["cost_usd"] or 0 for row in rows)
@@ -33,34 +33,34 @@ def summary(board: Board, width: int) -> Strip:
     )
     left = lines.line((" swarm", "bold"), *((f"   {text}", s) for n, text, s in counts if n))
     narrowed = wording.joined(
-        board.scope and f"scope {lines.clip(board.scope, 20)}",
-        board.filter and f"/{lines.clip(board.filter, 20)}",
+        view.scope and f"scope {lines.clip(view.scope, 20)}",
+        view.filter and f"/{lines.clip(view.filter, 20)}",
     )
-    right = lines.line((narrowed and f" {narrowed} · {len(board.rows)} shown ", "magenta"))
+    right = lines.line((narrowed and f" {narrowed} · {len(view.rows)} shown ", "magenta"))
     return lines.fit(left, max(width - right.cell_length, 1)) + right
 
 
-def banners(picture: Picture, width: int) -> list[Strip]:
+def banners(records: Records, width: int) -> list[Strip]:
     return [
         lines.line((strip.text.ljust(width), "reverse yellow"))
-        for text in picture.banners.values()
+        for text in records.banners.values()
         for strip in lines.wrapped(one_line(text), width - 1, margin=(" ", ""))[:2]
     ]
 
 
-def coming_jobs(picture: Picture, now: datetime) -> list[Strip]:
+def coming_jobs(records: Records, now: datetime) -> list[Strip]:
     spans: list[Span] = []
-    for host, job in picture.schedule()[:12]:
+    for host, job in records.schedule()[:12]:
         if job["next_at"]:
             wait = table.span(now, datetime.fromisoformat(job["next_at"]))
             spans += [(on_host(host, job["name"]), ""), (f" in {wait}   ", "dim")]
     return [lines.line(("   Coming  ", "dim"), *spans)] if spans else []
 
 
-def all_jobs(picture: Picture) -> list[Span]:
+def all_jobs(records: Records) -> list[Span]:
     page: list[Span] = []
-    for host, job in picture.schedule():
-        row, run = picture.rows.get(Key(host, job["agent"])), job["last_run"]
+    for host, job in records.schedule():
+        row, run = records.rows.get(Key(host, job["agent"])), job["last_run"]
         when = f"next {times.local(job['next_at'])}" if job["next_at"] else "paused"
         agent = f"for {row.name}" if row else "its agent is gone"
         facts = wording.joined(when, job["cron"], agent, run and f"last run {run['status']}")
@@ -107,10 +107,10 @@ def request(row: Row, width: int, height: int) -> tuple[list[Strip], bool]:
     return drawn, True
 
 
-def welcome(board: Board) -> list[Strip]:
-    if board.picture.rows:
+def welcome(view: ViewState) -> list[Strip]:
+    if view.records.rows:
         return [lines.line(), lines.line(("   No agent matches. Esc shows them all.", ""))]
-    if board.picture.banners:
+    if view.records.banners:
         return []
     return [
         lines.line(),
@@ -138,15 +138,13 @@ def hints(pairs: Iterable[tuple[str, str]]) -> Strip:
     )
 
 
-def bar(board: Board, width: int) -> Strip:
-    if board.is_filtering:
-        left = lines.line((" /", "bold cyan"), (board.filter, ""), (" ", "reverse"))
+def bar(view: ViewState, width: int) -> Strip:
+    if view.is_filtering:
+        left = lines.line((" /", "bold cyan"), (view.filter, ""), (" ", "reverse"))
         right = hints([("enter", "keep"), ("esc", "clear")])
     else:
         left, right = lines.line(), hints([("?", "keys"), ("q", "quit")])
-        for command in keys.offered(
-            board.selected, is_anyone_next=board.next_in_need() is not None
-        ):
+        for command in keys.offered(view.selected, is_anyone_next=view.next_in_need() is not None):
             longer = left + hints([(command.key, command.name)])
             if longer.cell_length + right.cell_length > width:
                 break

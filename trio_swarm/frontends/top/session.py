@@ -13,24 +13,30 @@ from functools import partial
 from trio_swarm.client.blocking import Json
 from trio_swarm.client.route import aimed_at
 from trio_swarm.frontends.shared import wording
-from trio_swarm.frontends.top.board import Board, Note
-from trio_swarm.frontends.top.links import AgentWatcher, Connect, DaemonLink, Follower, Gauge
-from trio_swarm.frontends.top.picture import Host, Key, Row, on_host
-from trio_swarm.frontends.top.story import StoryEntry
-from trio_swarm.frontends.top.transcript import TranscriptPanel
+from trio_swarm.frontends.top.links import (
+    AgentWatcher,
+    Connect,
+    DaemonLink,
+    MemoryGauge,
+    TranscriptFollower,
+)
+from trio_swarm.frontends.top.records import Host, Key, Row, on_host
+from trio_swarm.frontends.top.transcript_panel import TranscriptPanel
+from trio_swarm.frontends.top.transcript_tail import StoryEntry
+from trio_swarm.frontends.top.view_state import Note, ViewState
 from trio_swarm.protocol.errors import Code, SwarmError
 
 _BACK = "is back, and this is up to date."
 
 
 class DashboardSession:
-    def __init__(self, hosts: Mapping[Host, Connect], board: Board) -> None:
+    def __init__(self, hosts: Mapping[Host, Connect], view: ViewState) -> None:
         self.hosts = hosts
         self.transcript = TranscriptPanel()
-        self._board = board
+        self._view = view
         self._links: list[DaemonLink] = []
-        self._followers: dict[Host, Follower] = {}
-        self._gauges: dict[Host, Gauge] = {}
+        self._followers: dict[Host, TranscriptFollower] = {}
+        self._gauges: dict[Host, MemoryGauge] = {}
         self._news: deque[Callable[[], object]] = deque()
         self._told: dict[Host, tuple[Key, tuple[StoryEntry, ...]]] = {}
         self._followed: Key | None = None
@@ -38,14 +44,14 @@ class DashboardSession:
         self._ring: Callable[[], object] = lambda: None
         self._has_rung = False
         self._reached: set[Host] = set()
-        board.picture.banners = {host: f"Connecting to {host or 'the daemon'}…" for host in hosts}
+        view.records.banners = {host: f"Connecting to {host or 'the daemon'}…" for host in hosts}
 
     def open(self, ring: Callable[[], object]) -> None:
         """`ring` is called from any thread, once, when there is something to catch up with."""
         self._ring = ring
         for host, connect in self.hosts.items():
-            self._followers[host] = Follower(host, connect, self)
-            self._gauges[host] = Gauge(host, connect, self)
+            self._followers[host] = TranscriptFollower(host, connect, self)
+            self._gauges[host] = MemoryGauge(host, connect, self)
             self._links += [
                 AgentWatcher(host, connect, self),
                 self._followers[host],
@@ -64,11 +70,11 @@ class DashboardSession:
         if count := len(self._news):
             for _ in range(count):
                 self._news.popleft()()
-            self._board.rearrange(time.monotonic())
+            self._view.rearrange(time.monotonic())
 
     def follow(self, row: Row | None) -> None:
         key = row.key if row else None
-        if key and key != self._followed and key.host in self._board.picture.banners:
+        if key and key != self._followed and key.host in self._view.records.banners:
             key = None  # Connecting to it could start a daemon that was stopped on purpose.
         if key != self._followed:
             is_markdown = row is None or row.agent["engine"] != "shell"
@@ -85,7 +91,7 @@ class DashboardSession:
         """Those that have come into view or have changed. A change makes a new Row."""
         before, self._measured = self._measured, {row.key: row for row in visible}
         for key, row in self._measured.items():
-            is_reachable = key.host not in self._board.picture.banners
+            is_reachable = key.host not in self._view.records.banners
             if row.agent["pid"] and before.get(key) is not row and is_reachable:
                 self._gauges[key.host].measure(key.id)
 
@@ -119,7 +125,7 @@ class DashboardSession:
         self._post(partial(self._lose, host, _banner(host, error)))
 
     def heard(self, host: Host, event: Json) -> None:
-        self._post(partial(self._board.picture.take, host, event))
+        self._post(partial(self._view.records.take, host, event))
 
     def told(self, key: Key, entries: tuple[StoryEntry, ...]) -> None:
         self._told[key.host] = key, entries
@@ -127,7 +133,7 @@ class DashboardSession:
 
     def measured(self, host: Host, footprints: list[Json]) -> None:
         sizes = {Key(host, each["agent"]): each["bytes"] for each in footprints}
-        self._post(lambda: self._board.picture.memory.update(sizes))
+        self._post(lambda: self._view.records.memory.update(sizes))
 
     def _post(self, *news: Callable[[], object]) -> None:
         self._news.extend(news)
@@ -139,19 +145,19 @@ class DashboardSession:
     # Called when catching up.
 
     def _start(self, host: Host, subscribed: Json, problems: list[Json]) -> None:
-        self._board.picture.start(host, subscribed)
+        self._view.records.start(host, subscribed)
         self._followers[host].wake()
         if problems:
             more = f" `swarm doctor` has {len(problems) - 1} more." * (len(problems) > 1)
-            self._board.note = Note(on_host(host, wording.problem(problems[0])) + more, "yellow")
+            self._view.note = Note(on_host(host, wording.problem(problems[0])) + more, "yellow")
         elif host in self._reached:
-            self._board.note = Note(f"{host or 'The daemon'} {_BACK}")
+            self._view.note = Note(f"{host or 'The daemon'} {_BACK}")
         self._reached.add(host)
 
     def _lose(self, host: Host, banner: str) -> None:
-        self._board.picture.banners[host] = banner
-        if self._board.note and self._board.note.text.endswith(_BACK):
-            self._board.note = None
+        self._view.records.banners[host] = banner
+        if self._view.note and self._view.note.text.endswith(_BACK):
+            self._view.note = None
 
 
 def _banner(host: Host, error: SwarmError) -> str:

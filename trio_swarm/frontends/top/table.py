@@ -10,7 +10,7 @@ from trio_swarm.client.blocking import Json
 from trio_swarm.frontends.cli.output import one_line
 from trio_swarm.frontends.shared import wording
 from trio_swarm.frontends.top import lines
-from trio_swarm.frontends.top.picture import Key, Rank, Row
+from trio_swarm.frontends.top.records import Key, Rank, Row
 
 _MARGIN, _GAP, _LEAST_FOR_DOING = 3, 2, 16
 _NUMBERS = ("TIME", "COST", "MEM")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import h11
 
 from trio_swarm.frontends.web.hosts import Hosts
-from trio_swarm.frontends.web.keyring import Keyring
+from trio_swarm.frontends.web.token_file import TokenFile
 
 SUBPROTOCOL = "trio-swarm"
 
@@ -56,9 +56,9 @@ def say(status: int, sentence: str, *extra: tuple[str, str]) -> Response:
 
 
 class Routes:
-    def __init__(self, hosts: Hosts, keyring: Keyring, host_name: str | None = None) -> None:
+    def __init__(self, hosts: Hosts, token_file: TokenFile, host_name: str | None = None) -> None:
         self._hosts = hosts
-        self._keyring = keyring
+        self._token_file = token_file
         # The same for everyone, so they need no token. No request's path reaches the disk.
         self._files = {
             f"/{file.name}": respond(200, file.read_bytes(), kind)
@@ -85,7 +85,7 @@ class Routes:
 
     def _guard_socket(self, request: h11.Request) -> Response | Upgrade:
         token = _offered_token(request)
-        if not self._keyring.accepts(token):
+        if not self._token_file.accepts(token):
             wrong = "The token is missing or wrong. `swarm web --link` prints the right one."
             return say(401, wrong, ("WWW-Authenticate", "Bearer"))
         # A browser hides why a WebSocket was refused, so the page asks again without upgrading.

@@ -15,8 +15,8 @@ from trio_swarm.client.route import Route
 from trio_swarm.frontends.web import bridge
 from trio_swarm.frontends.web.connection import serve_connection
 from trio_swarm.frontends.web.hosts import Address, Hosts, as_name
-from trio_swarm.frontends.web.keyring import Access, Keyring
 from trio_swarm.frontends.web.routes import Routes
+from trio_swarm.frontends.web.token_file import Access, TokenFile
 from trio_swarm.protocol.errors import Code
 from trio_swarm.system.places import Places
 
@@ -27,11 +27,11 @@ async def serve(
     places: Places, ip: str, port: int, allowed: list[Address], announce: Callable[[Access], None]
 ) -> None:
     """Until SIGINT or SIGTERM."""
-    keyring = Keyring(places)
-    routes = Routes(Hosts(allowed), keyring, Route(places).host)
+    token_file = TokenFile(places)
+    routes = Routes(Hosts(allowed), token_file, Route(places).host)
 
     async def serve_socket(socket: WebSocketConnection, token: str) -> None:
-        await bridge.serve_socket(socket, places, lambda: keyring.accepts(token))
+        await bridge.serve_socket(socket, places, lambda: token_file.accepts(token))
 
     async def serve_safely(stream: trio.SocketStream) -> None:
         try:
@@ -42,7 +42,7 @@ async def serve(
     async with await _listen(ip, port) as listener:
         (await trio.to_thread.run_sync(Route(places).connect, True)).close()
         port = listener.socket.getsockname()[1]
-        access = keyring.update(addresses=[one.url(port) for one in (_own(ip), *allowed)])
+        access = token_file.update(addresses=[one.url(port) for one in (_own(ip), *allowed)])
         with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
             announce(access)
             async with trio.open_nursery() as nursery:

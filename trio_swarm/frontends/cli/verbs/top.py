@@ -30,6 +30,6 @@ def top(args: Args) -> int:
 
     dashboard = Dashboard(all_hosts.connectors(args), Surroundings(cwd, env, umask), args.scope)
     dashboard.run()
-    for text in dashboard.actions.keepsakes:
+    for text in dashboard.actions.saved_work_notes:
         output.say(text)
     return dashboard.return_code or output.DONE

@@ -10,7 +10,7 @@ from trio_swarm.system.places import Places
 
 if TYPE_CHECKING:
     from trio_swarm.frontends.web.hosts import Address
-    from trio_swarm.frontends.web.keyring import Access
+    from trio_swarm.frontends.web.token_file import Access
 
 _PORT = 7927
 
@@ -47,18 +47,18 @@ def add_verbs(verbs: Verbs) -> None:
 
 
 def web(args: Args) -> int:
-    from trio_swarm.frontends.web.keyring import Keyring
+    from trio_swarm.frontends.web.token_file import TokenFile
 
     places = Places.find()
     if not (args.link or args.new_token):
         _serve(args, places)
         return output.DONE
-    keyring = Keyring(places)
-    if (access := keyring.read()) is None:
+    token_file = TokenFile(places)
+    if (access := token_file.read()) is None:
         output.complain("There is no link yet. `swarm web` makes one.")
         return output.FAILED
     if args.new_token:
-        access = keyring.update(new_token=True)
+        access = token_file.update(new_token=True)
         output.hint("The old link no longer works.")
     _print_links(args, access)
     return output.DONE

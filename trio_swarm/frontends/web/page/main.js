@@ -6,7 +6,7 @@ import { Link } from "./link.js";
 import { AgentList } from "./list.js";
 import { Outbox } from "./outbox.js";
 import { Roster } from "./roster.js";
-import { browserShelf, tabShelf } from "./storage.js";
+import { browserStore, tabStore } from "./storage.js";
 import { command, needsPerson } from "./wording.js";
 
 const AGES_MS = 30_000;
@@ -85,13 +85,13 @@ function showCountInTitle() {
 }
 
 link.addEventListener("up", () => {
-  browserShelf.set("token", token); // Only now, so that a wrong link cannot sign anyone out.
+  browserStore.set("token", token); // Only now, so that a wrong link cannot sign anyone out.
   drawSoon();
 });
 link.addEventListener("down", drawSoon);
 link.addEventListener("refused", () => {
-  if (browserShelf.get("token") === token) browserShelf.set("token", null);
-  signIn(browserShelf.get("token"), "That token is wrong, or has been replaced.");
+  if (browserStore.get("token") === token) browserStore.set("token", null);
+  signIn(browserStore.get("token"), "That token is wrong, or has been replaced.");
 });
 roster.addEventListener("change", drawSoon);
 roster.addEventListener("change", showCountInTitle);
@@ -111,10 +111,10 @@ $("#sign-in").onsubmit = (event) => {
 $("#sign-out").onclick = () => {
   if (!confirm("Sign out? You will need the link to come back.")) return;
   link.use(null);
-  browserShelf.set("token", null);
-  tabShelf.set("drafts", null);
+  browserStore.set("token", null);
+  tabStore.set("drafts", null);
   location.reload();
 };
 
 const offered = takeTokenFromAddress();
-signIn(offered?.match(TOKEN) ? offered : (browserShelf.get("token") ?? offered));
+signIn(offered?.match(TOKEN) ? offered : (browserStore.get("token") ?? offered));

@@ -1,7 +1,7 @@
 // Drafts, and prompts that the daemon has not yet acknowledged. Such a prompt is sent again after
 // a lost connection or a reload, always with the same key, so it runs once.
 
-import { tabShelf } from "./storage.js";
+import { tabStore } from "./storage.js";
 
 // `crypto.randomUUID` is missing on plain HTTP.
 const newKey = () => `web-${crypto.getRandomValues(new Uint32Array(4)).join("-")}`;
@@ -9,7 +9,7 @@ const newKey = () => `web-${crypto.getRandomValues(new Uint32Array(4)).join("-")
 /** Fires "change". */
 export class Outbox extends EventTarget {
   #link;
-  #drafts = tabShelf.get("drafts") ?? [];
+  #drafts = tabStore.get("drafts") ?? [];
 
   constructor(link) {
     super();
@@ -47,7 +47,7 @@ export class Outbox extends EventTarget {
   #keep(draft) {
     this.#drafts = this.#drafts.filter(({ agent }) => agent !== draft.agent);
     if (draft.prompt) this.#drafts.push(draft);
-    tabShelf.set("drafts", this.#drafts);
+    tabStore.set("drafts", this.#drafts);
     this.dispatchEvent(new Event("change"));
   }
 }

@@ -1,6 +1,6 @@
 // What outlives a reload. Where the browser forbids storage, or it is full, memory stands in.
 
-class Shelf {
+class Store {
   #area;
   #unstored = new Map();
 
@@ -29,5 +29,5 @@ class Shelf {
   }
 }
 
-export const browserShelf = new Shelf("localStorage");
-export const tabShelf = new Shelf("sessionStorage");
+export const browserStore = new Store("localStorage");
+export const tabStore = new Store("sessionStorage");

@@ -3,7 +3,7 @@
 import { arrange, fill, h, paced } from "./dom.js";
 import { drawEntry } from "./entries.js";
 import { Feed } from "./feed.js";
-import { Story } from "./story.js";
+import { Fold } from "./fold.js";
 
 const NEAR_END_PX = 40;
 const NEAR_START_PX = 300;
@@ -11,7 +11,7 @@ const NEAR_START_PX = 300;
 export class Transcript {
   #agent;
   #feed;
-  #story = new Story();
+  #fold = new Fold();
   #told = { events: null, count: 0 };
   /** By the `seq` at which the entry begins. */
   #elements = new Map();
@@ -70,8 +70,8 @@ export class Transcript {
     if (feed.events !== this.#told.events) {
       // The start has moved. What came before can change how the rest reads, so all is retold.
       const fromEnd = scroller.scrollHeight - scroller.scrollTop;
-      this.#story = new Story();
-      for (const event of feed.queuedEarlier) this.#story.add(event);
+      this.#fold = new Fold();
+      for (const event of feed.queuedEarlier) this.#fold.add(event);
       this.#told = { events: feed.events, count: 0 };
       this.#tell();
       scroller.scrollTop = scroller.scrollHeight - fromEnd;
@@ -82,11 +82,11 @@ export class Transcript {
 
   #tell() {
     const { events, hasEarlier, isLoaded, problem } = this.#feed;
-    const story = this.#story;
-    while (this.#told.count < events.length) story.add(events[this.#told.count++]);
-    const shown = [...story.entries, ...story.queued.values()];
+    const fold = this.#fold;
+    while (this.#told.count < events.length) fold.add(events[this.#told.count++]);
+    const shown = [...fold.entries, ...fold.queued.values()];
     this.#elements = new Map(shown.map((entry) => [entry.seq, this.#element(entry)]));
-    story.changed.clear();
+    fold.changed.clear();
     arrange(this.#entries, [...this.#elements.values()]);
     this.#earlier.hidden = !hasEarlier;
     fill(this.#note, problem || (!shown.length && (isLoaded ? "Nothing yet." : "Loading…")));
@@ -94,7 +94,7 @@ export class Transcript {
 
   #element(entry) {
     const old = this.#elements.get(entry.seq);
-    if (!this.#story.changed.has(entry)) return old;
+    if (!this.#fold.changed.has(entry)) return old;
     const element = drawEntry(entry, this.#agent);
     if (!old?.matches("details, div.reply") || old.className !== element.className) return element;
     // The parts that are the same stay, so that text can be opened or selected while it streams.

@@ -11,7 +11,7 @@ from trio_swarm.frontends.cli.screen import QUIET_SECONDS
 from trio_swarm.frontends.shared import wording
 
 
-class Troubles:
+class ProblemWarnings:
     def __init__(self, client: BlockingClient, tell: Callable[[str], None]) -> None:
         self._client, self._tell = client, tell
         self._checked_at = time.monotonic()

@@ -35,7 +35,7 @@ class StoryEntry:
     """In all of that output."""
 
 
-class Story:
+class TranscriptTail:
     def __init__(self, *, is_markdown: bool) -> None:
         self.seq = 0
         self._is_markdown = is_markdown

@@ -100,7 +100,7 @@ class Row:
 
 
 @dataclass
-class Picture:
+class Records:
     rows: dict[Key, Row] = field(default_factory=dict)
     jobs: dict[tuple[Host, str], Json] = field(default_factory=dict)
     memory: dict[Key, int] = field(default_factory=dict)

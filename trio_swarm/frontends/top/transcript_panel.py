@@ -8,7 +8,7 @@ from textual.strip import Strip
 
 from trio_swarm.frontends.shared import wording
 from trio_swarm.frontends.top import lines, markdown, patches
-from trio_swarm.frontends.top.story import MOST_OUTPUT, StoryEntry
+from trio_swarm.frontends.top.transcript_tail import MOST_OUTPUT, StoryEntry
 
 _FOLDED_PATCH, _UNFOLDED_PATCH, _FOLDED_FAILURE = 6, 1000, 2
 _MARGIN = ("  │ ", "dim")

@@ -8,8 +8,8 @@ from textual.app import ComposeResult
 from textual.screen import ModalScreen
 
 from trio_swarm.frontends.top import lines, panels
-from trio_swarm.frontends.top.board import READING_SECONDS
 from trio_swarm.frontends.top.canvas import Canvas
+from trio_swarm.frontends.top.view_state import READING_SECONDS
 
 Offer = tuple[str, str, Callable[[], object]]
 """A further key, its name, and what it does once the page is closed."""
@@ -19,8 +19,8 @@ _PAGES = {"pagedown": 1, "space": 1, "pageup": -1, "b": -1}
 _ENDS = {"end": 1, "G": 1, "home": -1, "g": -1}
 
 
-class LogReader(ModalScreen[None]):
-    DEFAULT_CSS = "Reader { background: ansi_default; }"
+class Pager(ModalScreen[None]):
+    DEFAULT_CSS = "Pager { background: ansi_default; }"
 
     def __init__(
         self,

@@ -29,7 +29,7 @@ class Access(_Versioned):
         return [f"{address}#token={self.token}" for address in self.addresses]
 
 
-class Keyring:
+class TokenFile:
     def __init__(self, places: Places) -> None:
         self._places = places
         self._path = os.path.join(places.state, "web.json")

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, field
 
 from trio_swarm.client.blocking import Json
-from trio_swarm.frontends.top.picture import Key, Picture, Rank, Row
+from trio_swarm.frontends.top.records import Key, Rank, Records, Row
 
 # Nobody has read a request that has been on the screen for less than this.
 READING_SECONDS = 0.5
@@ -25,8 +25,8 @@ class Note:
 
 
 @dataclass
-class Board:
-    picture: Picture = field(default_factory=Picture)
+class ViewState:
+    records: Records = field(default_factory=Records)
     filter: str = ""
     is_filtering: bool = False
     scope: str | None = None
@@ -47,7 +47,7 @@ class Board:
 
     def arrange(self) -> None:
         """The selection stays with its agent or, if that has gone, in its place."""
-        self.rows = self.picture.listed(self.filter, self.scope)
+        self.rows = self.records.listed(self.filter, self.scope)
         places = (at for at, row in enumerate(self.rows) if row.key == self.chosen)
         self.index = next(places, max(min(self.index, len(self.rows) - 1), 0))
 

@@ -5,7 +5,7 @@
 const LONGEST_TEXT = 32 * 1024;
 const STATES = { held: "is held", stopped: "was stopped", failed: "failed to start" };
 
-export class Story {
+export class Fold {
   entries = [];
   /** Prompts that wait for their turn, by turn. They are shown last. */
   queued = new Map();
