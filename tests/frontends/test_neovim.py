@@ -193,5 +193,5 @@ def test_trouble_is_one_line_and_the_transcript_goes_on_where_it_was(machine, st
     nvim.command(r'call setline(1, "\xff") | %SwarmSend cat')
     nvim.tells("not valid UTF-8")
     nvim.command("silent undo")
-    machine.swarm("rm", "printf")
+    machine.swarm("rm", "printf-be-0")
     nvim.has("· The agent was removed.")

@@ -12,15 +12,15 @@ from typing import Any, Self
 
 from trio_swarm.client import autostart
 from trio_swarm.client.encoding import request_line
+from trio_swarm.client.retry import Retry
 from trio_swarm.client.route import Route
 from trio_swarm.client.silence import LOOK_SECONDS
-from trio_swarm.protocol.errors import Code, SwarmError
+from trio_swarm.protocol.errors import SwarmError
 from trio_swarm.protocol.framing import LineSplitter
 from trio_swarm.system.places import Places
 
 Json = dict[str, Any]
 
-_ATTEMPTS = 5
 _ANY_LENGTH = 2**62
 
 
@@ -74,6 +74,11 @@ class BlockingClient:
             else:
                 self._begin(step)
 
+    def recover(self, error: SwarmError, retry: Retry) -> None:
+        """Pause and reconnect so that a request can be repeated, or raise `error` if it is not."""
+        time.sleep(self.route.pause_after(error, retry))
+        self.reconnect()
+
     def call(self, method: str, /, **params: Any) -> Any:
         self._calls += 1
         line = request_line(self._calls, method, self.route.complete(method, params))
@@ -90,16 +95,12 @@ class BlockingClient:
 
     def call_until_answered(self, method: str, /, **params: Any) -> Any:
         """Call again after a crash or a dropped link: for reads, waits and calls with a `key`."""
-        failures = 0
-        while failures < _ATTEMPTS:
+        retry = Retry(self.route.patience)
+        while True:
             try:
                 return self.call(method, **params)
             except SwarmError as error:
-                if error.code != Code.CONNECTION_LOST:
-                    raise
-            failures += not self.route.was_steady()
-            self.reconnect()
-        return self.call(method, **params)
+                self.recover(error, retry)
 
     def next_event(self, timeout: float | None = None) -> Json | None:
         """The next event of any subscription, or None after `timeout` seconds."""
@@ -179,7 +180,7 @@ class Feed:
         self._connection = 0
 
     def next(self, timeout: float | None = None) -> Json | None:
-        client, failures = self._client, 0
+        client, retry = self._client, Retry(self._client.route.patience)
         while True:
             try:
                 if self._connection != client.connections:
@@ -187,10 +188,7 @@ class Feed:
                     self._agent, self._connection = reply["agents"][0]["id"], client.connections
                 event = client.next_event(timeout)
             except SwarmError as error:
-                failures += not client.route.was_steady()
-                if error.code != Code.CONNECTION_LOST or failures > 10 * _ATTEMPTS:
-                    raise
-                client.reconnect()
+                client.recover(error, retry)
                 continue
             if event is None:
                 return None

@@ -8,12 +8,13 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from trio_swarm.client.route import LOCAL
 from trio_swarm.protocol.errors import Code, SwarmError, suggestion
 from trio_swarm.system import files
 from trio_swarm.system.places import Places
 
 FORMAT = 1
+LOCAL = "local"
+"""The name that stands for this machine."""
 
 # ssh could take a word that begins with - for an option, and a shell reads the program's path.
 _FORMS = {

@@ -10,14 +10,14 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from trio_swarm.client import autostart
+from trio_swarm.client import autostart, hosts
+from trio_swarm.client.hosts import LOCAL
+from trio_swarm.client.retry import PATIENCE_SECONDS, Retry
 from trio_swarm.client.silence import Silence, listener_pid
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.system import files
 from trio_swarm.system.places import Places
 
-LOCAL = "local"
-PATIENCE_SECONDS = 60.0
 HOST_FAILURES = (
     Code.HOST_NOT_FOUND,
     Code.HOST_UNREACHABLE,
@@ -25,9 +25,8 @@ HOST_FAILURES = (
     Code.HOST_INCOMPATIBLE,
 )
 
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 5.0
 _SUSPENDED_SECONDS = 0.05
-_QUICK_SECONDS, _STEADY_SECONDS = 2, 30
+_QUICK_SECONDS = 2
 # With no `env`, these would use the daemon's, which is that of whoever happened to start it.
 _USE_AN_ENVIRONMENT = ("agent.spawn", "agent.merge", "engine.check")
 
@@ -103,6 +102,7 @@ class Route:
             connection = autostart.connect(self.places, start)
             silence = self.silence_on(connection)
             if not silence.is_suspended():
+                self._connected_at = time.monotonic()
                 return connection
             connection.close()
             with contextlib.closing(silence):
@@ -131,8 +131,7 @@ class Route:
             self.report(error.message)
 
     def _open_link(self, name: str, start: autostart.Start) -> socket.socket:
-        from trio_swarm.client import hosts
-        from trio_swarm.client.ssh import remote_bridge
+        from trio_swarm.client.ssh import remote_bridge  # A local command need not import it.
 
         try:
             host = hosts.find(self.places, name)
@@ -151,30 +150,31 @@ class Route:
 
         A host that has never been reached is tried only once.
         """
-        deadline, pause = time.monotonic() + (self.patience if self._login else 0), _FIRST_PAUSE
+        retry, began = Retry(self.patience if self._login else 0), time.monotonic()
+        was_down = False
         while True:
             try:
                 found = self._open_link(self.host, start) if self.host else self.connect(start)
                 break
             except SwarmError as error:
-                is_silent = error.code == Code.DAEMON_NOT_ANSWERING and self.host is not None
-                if is_silent and self.patience == math.inf:
-                    trouble = error.message
-                elif error.code == Code.HOST_UNREACHABLE and time.monotonic() + pause <= deadline:
-                    trouble = f"The link to {self.host} is down. Trying again…"
-                else:
+                pause = retry.after_connecting(error.code, time.monotonic() - began)
+                if pause is None or self.host is None:
                     raise
-            if pause == _FIRST_PAUSE and self.report:
-                self.report(trouble)
+                if self.report and not was_down:
+                    down = f"The link to {self.host} is down. Trying again…"
+                    self.report(down if error.code == Code.HOST_UNREACHABLE else error.message)
+            was_down = True
             yield pause
-            pause = min(2 * pause, _LONGEST_PAUSE)
-        if pause != _FIRST_PAUSE and self.report:
+        if self.report and was_down:
             self.report(f"The link to {self.host} is back.")
         yield found
 
-    def was_steady(self) -> bool:
-        """Links drop now and then. Only the loss of a young one counts towards giving up."""
-        return self.host is not None and time.monotonic() - self._connected_at > _STEADY_SECONDS
+    def pause_after(self, error: SwarmError, retry: Retry) -> float:
+        """The seconds to pause before repeating a request. Raises `error` if it is time to stop."""
+        pause = retry.after_request(error.code, time.monotonic() - self._connected_at)
+        if pause is None:
+            raise error
+        return pause
 
     def lost(self) -> SwarmError:
         if self.host is None:

@@ -14,16 +14,16 @@ import trio
 
 from trio_swarm.client import autostart
 from trio_swarm.client.encoding import request_line
+from trio_swarm.client.retry import Retry
 from trio_swarm.client.route import Route
 from trio_swarm.client.silence import LOOK_SECONDS
 from trio_swarm.protocol import events, methods, news
-from trio_swarm.protocol.errors import Code, SwarmError
+from trio_swarm.protocol.errors import SwarmError
 from trio_swarm.protocol.framing import LineSplitter
 from trio_swarm.protocol.records import Agent
 from trio_swarm.system.places import Places
 
 _R = TypeVar("_R")
-_ATTEMPTS = 5
 
 
 @contextlib.asynccontextmanager
@@ -60,15 +60,12 @@ class Client:
 
     async def call_until_answered(self, method: methods.Method[_R]) -> _R:
         """Call again after a crash or a dropped link: for reads, waits and calls with a `key`."""
-        failures = 0
-        while failures < _ATTEMPTS:
+        retry = Retry(self.route.patience)
+        while True:
             try:
                 return await self.call(method)
             except SwarmError as error:
-                if error.code != Code.CONNECTION_LOST:
-                    raise
-            failures += not self.route.was_steady()
-        return await self.call(method)
+                await trio.sleep(self.route.pause_after(error, retry))
 
     @contextlib.asynccontextmanager
     async def subscribe(
@@ -122,7 +119,7 @@ class Subscription:
         return self
 
     async def __anext__(self) -> events.Event | news.News:
-        failures = 0
+        retry = Retry(self._route.patience)
         while not self._has_ended:
             try:
                 if self._connection is None:
@@ -130,11 +127,11 @@ class Subscription:
                 assert self._connection is not None
                 found = await self._connection.next_event()
             except SwarmError as error:
-                failures += not self._route.was_steady()
-                can_resume = self._asked.agent is not None and failures <= _ATTEMPTS
-                if error.code != Code.CONNECTION_LOST or not can_resume:
+                if self._asked.agent is None:
                     raise
+                pause = self._route.pause_after(error, retry)
                 await self.aclose()
+                await trio.sleep(pause)
                 continue
             if self._asked.agent is not None:
                 self._asked.after = found["seq"]

@@ -6,12 +6,12 @@ from collections.abc import Awaitable, Callable
 import trio
 
 from trio_swarm.client import Client, SwarmError
+from trio_swarm.client.retry import Retry
 from trio_swarm.protocol import events
 from trio_swarm.protocol.errors import Code
 from trio_swarm.system import clock
 from trio_swarm.system.places import Places
 
-RETRY_SECONDS = 1
 # A stop and a start, which is how a service manager restarts it, are not worth a word.
 QUIET_SECONDS = 3
 
@@ -24,13 +24,14 @@ async def follow(
 ) -> None:
     """The last event is always `Removed`. A daemon that was stopped is awaited, not started."""
     client, report_at = Client(Places.find(), may_start=True), None
+    retry = Retry()
     while True:
         try:
             async with client.subscribe(agent, after=after) as subscription:
                 report_at = None
                 async for event in subscription:
                     if isinstance(event, events.BaseEvent):
-                        after = event.seq
+                        after, retry = event.seq, Retry()
                         await take(event)
             return
         except SwarmError as error:
@@ -42,4 +43,5 @@ async def follow(
             elif trio.current_time() >= report_at:
                 report(error)
                 report_at = math.inf
-        await trio.sleep(RETRY_SECONDS)
+            next_try = trio.current_time() + retry.after_failure(error.code)
+            await trio.sleep_until(min(next_try, report_at))

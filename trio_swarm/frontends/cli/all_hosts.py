@@ -7,8 +7,10 @@ import time
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from trio_swarm.client import hosts
 from trio_swarm.client.blocking import BlockingClient, Json
-from trio_swarm.client.route import LOCAL, Route, defaults
+from trio_swarm.client.hosts import LOCAL
+from trio_swarm.client.route import Route, defaults
 from trio_swarm.frontends.cli import output
 from trio_swarm.frontends.cli.parsing import Args
 from trio_swarm.protocol.errors import Code, SwarmError
@@ -42,8 +44,6 @@ def connectors(args: Args) -> dict[str | None, Connector]:
 
     This machine's is under None. They never prompt, and give up quickly.
     """
-    from trio_swarm.client import hosts
-
     names = [None, *hosts.read(Places.find())] if args.all_hosts else [defaults.host]
     if defaults.host:  # While the terminal is free for a password. The connection is then shared.
         BlockingClient().close()

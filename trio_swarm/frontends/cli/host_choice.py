@@ -3,7 +3,8 @@
 import os
 import time
 
-from trio_swarm.client.route import LOCAL, aimed_at, defaults
+from trio_swarm.client.hosts import LOCAL
+from trio_swarm.client.route import aimed_at, defaults
 from trio_swarm.frontends.cli import output
 from trio_swarm.frontends.cli.parsing import Args
 from trio_swarm.protocol.errors import Code, SwarmError

@@ -7,7 +7,9 @@ import sys
 import time
 from typing import NoReturn
 
+from trio_swarm.client import hosts
 from trio_swarm.client.blocking import BlockingClient, Feed, Json
+from trio_swarm.client.retry import Retry
 from trio_swarm.frontends.cli.screen import Screen
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.system import markers
@@ -53,13 +55,13 @@ def _enter_on_host(client: BlockingClient, name: str, agent: str) -> NoReturn:
     """The host's own `swarm attach` does it, and does it again after a dropped link."""
     import subprocess
 
-    from trio_swarm.client import hosts
     from trio_swarm.client.ssh import openssh
 
     if not re.fullmatch(r"[a-z0-9][a-z0-9-]*", agent):  # A shell reads it.
         raise SwarmError(Code.HOST_INCOMPATIBLE, f"{name} gave {agent!r} for an agent's id.")
     host, client.route.patience = hosts.find(client.places, name), math.inf
     argv = openssh.command(client.places, host, f"attach {agent}", may_prompt=True, tty=True)
+    retry = Retry()
     while True:
         client.close()
         began = time.monotonic()
@@ -67,7 +69,7 @@ def _enter_on_host(client: BlockingClient, name: str, agent: str) -> NoReturn:
         if status != openssh.FAILED:
             sys.exit(status)
         print(_AS_TMUX_WOULD_LEAVE_IT, end="", flush=True)
-        time.sleep(max(began + 1 - time.monotonic(), 0))  # In case it fails at once, each time.
+        time.sleep(retry.after_failure(Code.CONNECTION_LOST, time.monotonic() - began))
         client.reconnect()
 
 

@@ -6,11 +6,12 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from trio_swarm.client.blocking import BlockingClient, Json
+from trio_swarm.client.retry import Retry
 from trio_swarm.frontends.cli.problem_warnings import ProblemWarnings
 from trio_swarm.frontends.cli.results import with_whole_result
 from trio_swarm.frontends.cli.screen import QUIET_SECONDS
 from trio_swarm.frontends.cli.verbs.listing import all_turns
-from trio_swarm.protocol.errors import Code, SwarmError
+from trio_swarm.protocol.errors import SwarmError
 
 _TYPES = (
     *("turn.started", "turn.ended", "request.opened", "request.closed"),
@@ -60,7 +61,7 @@ class TurnWaiter:
         self._host, self._tell, self._background = host, tell, background
         self._client = client = BlockingClient(host=host)
         self._problems = ProblemWarnings(client, tell)
-        self._connection = 0
+        self._connection, self._retry = 0, Retry()
         self.pending: dict[str, _Awaited] = {}
         try:
             self._find_turns(words, called_at + client.route.login.skew)
@@ -108,9 +109,7 @@ class TurnWaiter:
             elif (event := client.next_event(QUIET_SECONDS)) and event["agent"] in self.pending:
                 self._look(event["agent"])
         except SwarmError as error:
-            if error.code != Code.CONNECTION_LOST:
-                raise
-            client.reconnect()
+            client.recover(error, self._retry)
 
     def _look(self, id_: str) -> None:
         """Nothing is struck off until it is told, since any call may lose the connection."""

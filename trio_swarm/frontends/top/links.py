@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Protocol
 
 from trio_swarm.client.blocking import BlockingClient, Json
+from trio_swarm.client.retry import Retry
 from trio_swarm.client.route import HOST_FAILURES
 from trio_swarm.client.silence import LOOK_SECONDS
 from trio_swarm.frontends.top.records import EVENT_TYPES, Host, Key
@@ -17,7 +18,6 @@ from trio_swarm.protocol.errors import Code, SwarmError
 
 Connect = Callable[[], BlockingClient]
 
-_FIRST_RETRY, _LAST_RETRY, _LAST_REMOTE_RETRY = 0.1, 2.0, 30.0
 _HISTORY_PAGES, _HISTORY_CHARACTERS = 5, 1_000_000
 # A flood gets so much of the interpreter, and then leaves it to the keyboard for so long.
 _READ_SECONDS, _REST_SECONDS = 0.01, 0.04
@@ -78,27 +78,25 @@ class DaemonLink(threading.Thread):
             self._bell.recv(4096)
 
     def run(self) -> None:
-        client, delay = None, _FIRST_RETRY
-        longest = _LAST_RETRY if self.host is None else _LAST_REMOTE_RETRY
+        client, retry = None, Retry()
         with self._bell, contextlib.ExitStack() as stack:
             while not self._closing.is_set():
                 if not self.has_work():
                     self.wait()
                     continue
-                began = time.monotonic()
+                connected_at = None
                 try:
                     if client is None:
                         client = stack.enter_context(self._connect())
                     else:
                         client.reconnect()  # Unlike a new client, it leaves a stopped daemon so.
-                    began = time.monotonic()
+                    connected_at = time.monotonic()
                     self.serve(client)
                 except Exception as raised:  # A thread that died would leave a false picture.
                     unforeseen = SwarmError(Code.INTERNAL_ERROR, f"Trying again after {raised!r}")
                     self.failed(error := raised if isinstance(raised, SwarmError) else unforeseen)
-                    was_steady = error.code == Code.CONNECTION_LOST and time.monotonic() > began + 1
-                    delay = _FIRST_RETRY if was_steady else min(2 * delay, longest)
-                    self.wait(timeout=delay)
+                    lasted = time.monotonic() - connected_at if connected_at else 0
+                    self.wait(timeout=retry.after_failure(error.code, lasted))
 
 
 class AgentWatcher(DaemonLink):

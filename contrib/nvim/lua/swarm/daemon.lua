@@ -4,8 +4,13 @@ local socket = require("swarm.socket")
 
 local M = {}
 
-local ATTEMPTS = 5
-local FIRST_RETRY_MS, LAST_RETRY_MS, LEAVING_MS = 100, 5000, 30000
+-- These four are the numbers of trio_swarm/client/retry.py, which explains them.
+local FIRST_PAUSE_MS = 100
+local LONGEST_PAUSE_MS = 3000
+local WORKED_MS = 1000
+local REPEATS = 10
+
+local LEAVING_MS = 30000
 
 local unanswered = 0
 
@@ -18,6 +23,10 @@ vim.api.nvim_create_autocmd("VimLeavePre", {
   end,
 })
 
+local function next_pause(pause)
+  return math.min(pause > 0 and 2 * pause or FIRST_PAUSE_MS, LONGEST_PAUSE_MS)
+end
+
 -- A menu cannot show a newline or a NUL.
 function M.one_line(text)
   return (text:gsub("[%c ]+", " "))
@@ -29,6 +38,7 @@ end
 
 -- A call that got no answer is made again, so it must name its request or turn, or carry a key.
 function M.call(method, params, on_result)
+  local pause = 0
   local function attempt(number)
     local close
     local function on_message(reply)
@@ -43,8 +53,11 @@ function M.call(method, params, on_result)
       end
     end
     close = socket.open(method, params, number == 1, on_message, function(complaint)
-      if not complaint and number < ATTEMPTS then
-        return attempt(number + 1)
+      if not complaint and number <= REPEATS then
+        pause = next_pause(pause)
+        return vim.defer_fn(function()
+          attempt(number + 1)
+        end, pause)
       end
       unanswered = unanswered - 1
       local is_unsure = params.key and number > 1
@@ -59,7 +72,7 @@ end
 -- `params` is read at each connection, so a follower can keep its `after` there. The follower has
 -- `event`, and may have `snapshot`, `down` and `refused`. Returns a way to stop.
 function M.follow(params, follower)
-  local delay, close, is_stopped = FIRST_RETRY_MS, nil, false
+  local pause, subscribed_at, close, is_stopped = 0, nil, nil, false
   local function stop()
     is_stopped = true
     close()
@@ -74,7 +87,7 @@ function M.follow(params, follower)
       stop()
       tell("refused", message.error.message)
     elseif message.result then
-      delay = FIRST_RETRY_MS
+      subscribed_at = vim.uv.now()
       tell("snapshot", message.result)
     end
   end
@@ -86,8 +99,9 @@ function M.follow(params, follower)
       if complaint then
         tell("down", complaint)
       end
-      vim.defer_fn(subscribe, delay)
-      delay = math.min(delay * 2, LAST_RETRY_MS)
+      local has_worked = subscribed_at and vim.uv.now() - subscribed_at >= WORKED_MS
+      pause, subscribed_at = next_pause(has_worked and 0 or pause), nil
+      vim.defer_fn(subscribe, pause)
     end)
   end
   subscribe()

@@ -1,5 +1,6 @@
 """`host`: name other machines."""
 
+from trio_swarm.client import hosts
 from trio_swarm.client.blocking import BlockingClient
 from trio_swarm.frontends.cli import output
 from trio_swarm.frontends.cli.parsing import Args, Verbs
@@ -25,7 +26,6 @@ def add_verbs(verbs: Verbs) -> None:
 
 def add(args: Args) -> None:
     """One that fails the trial is kept: it may only be switched off."""
-    from trio_swarm.client import hosts
     from trio_swarm.client.ssh import openssh
 
     places, host = Places.find(), hosts.Host(args.name, args.target, args.swarm)
@@ -46,7 +46,6 @@ def add(args: Args) -> None:
 
 
 def ls(args: Args) -> None:
-    from trio_swarm.client import hosts
 
     known = hosts.read(Places.find()).values()
     if args.json:
@@ -58,7 +57,6 @@ def ls(args: Args) -> None:
 
 
 def remove(args: Args) -> None:
-    from trio_swarm.client import hosts
     from trio_swarm.client.ssh import openssh
 
     places = Places.find()

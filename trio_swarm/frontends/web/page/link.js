@@ -1,7 +1,11 @@
 // JSON-RPC over a WebSocket that keeps coming back. Subscriptions end with their connection, so
 // whoever has one listens for "up" and makes it again.
 
-const RETRY_MS = [100, 250, 500, 1000, 2000, 3000];
+// These three are the numbers of client/retry.py, which explains them.
+const FIRST_PAUSE_MS = 100;
+const LONGEST_PAUSE_MS = 3000;
+const WORKED_MS = 1000;
+
 const PING_MS = 20_000;
 const PATIENCE_MS = 10_000;
 const LONGEST_REQUEST = 16 * 1024 * 1024;
@@ -31,7 +35,8 @@ export class Link extends EventTarget {
   #calls = new Map();
   #listeners = new Map();
   #lastId = 0;
-  #failures = 0;
+  #pause = 0;
+  #upSince = 0;
   #patience = PATIENCE_MS;
   #retry;
   #watchdog;
@@ -48,7 +53,7 @@ export class Link extends EventTarget {
   /** With no token it disconnects. */
   use(token) {
     this.#token = token;
-    this.#failures = 0;
+    this.#pause = 0;
     this.#connect();
   }
 
@@ -94,7 +99,7 @@ export class Link extends EventTarget {
     }
     if (this.isUp) return;
     this.isUp = true;
-    this.#failures = 0;
+    this.#upSince = performance.now();
     this.dispatchEvent(new Event("up"));
   }
 
@@ -127,11 +132,13 @@ export class Link extends EventTarget {
   }
 
   #recover({ code, reason }) {
+    const isFirstFailure = this.isUp || this.#pause === 0;
+    if (this.isUp && performance.now() - this.#upSince >= WORKED_MS) this.#pause = 0;
+    this.#pause = Math.min(2 * this.#pause || FIRST_PAUSE_MS, LONGEST_PAUSE_MS);
     this.#hangUp();
-    const delay = RETRY_MS[Math.min(this.#failures++, RETRY_MS.length - 1)];
-    this.#retry = setTimeout(() => this.#connect(), delay);
+    this.#retry = setTimeout(() => this.#connect(), this.#pause);
     if (code === DAEMON_LOST || code === NO_DAEMON) return this.#report(reason);
-    if (this.#failures === 1) this.#report("The connection was lost.");
+    if (isFirstFailure) this.#report("The connection was lost.");
     this.#diagnose();
   }
 
