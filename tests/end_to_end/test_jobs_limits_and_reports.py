@@ -188,6 +188,7 @@ def test_an_agent_cannot_hand_out_more_than_it_has_nor_start_children_without_en
         "set a --max-usd none": "cannot change limits",
         "send script true": "cannot give work to script",
         "job add j --agent a --cron @daily x": "cannot add or change a job",
+        "daemon stop": "cannot stop the daemon",
         "approve blocked": "cannot approve",
         "run -n second --permissions ask": "second",
         "run -n third": "limits.max_children is 2",

@@ -1,17 +1,113 @@
-"""Agents that run agents. These rules stop accidents: an engine runs as the person anyway."""
+"""What an agent may ask of the daemon, and which rights its children get.
+
+One principle is behind every rule: an agent cannot have done, through the daemon or through
+another agent, what it would have to ask a person for. Each method's handler names its `Authority`
+from this file, and the server applies that before the handler runs. A person's calls are never
+checked. These rules stop accidents and are no sandbox, since an engine runs as the person anyway.
+"""
 
 import os
-from typing import get_args
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, get_args
 
+from msgspec import UNSET
 from msgspec.structs import replace
 
 from trio_swarm.agents.agent import Agent
 from trio_swarm.agents.core.stored import OWN_LIMITS, Spec
 from trio_swarm.agents.roster import Roster
+from trio_swarm.protocol import methods
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.protocol.records import Permissions
 
 _NARROWEST_FIRST = get_args(Permissions)
+
+Authority = Callable[[Agent, Any, Roster], None]
+"""Gets the agent that calls and the method's parameters. Raises NOT_PERMITTED to refuse."""
+
+
+def any_agent(caller: Agent, asked: object, roster: Roster) -> None:
+    """For a method that only looks, or only ends work."""
+
+
+@dataclass(frozen=True)
+class OnlyWithAll:
+    """For a method that only an agent with the permissions `all` may call."""
+
+    deed: str
+    """Completes the refusal: "..., so it cannot <deed>"."""
+
+    def __call__(self, caller: Agent, asked: object, roster: Roster) -> None:
+        _require(caller, "all", self.deed)
+
+
+def to_spawn(caller: Agent, asked: methods.Spawn, roster: Roster) -> None:
+    """Check what is asked for the child. `adopt` checks what the defaults then add."""
+    _check_grant(caller, asked.permissions)
+    if any(getattr(asked, name) and getattr(caller.spec, name) for name in OWN_LIMITS):
+        _require(caller, "all", "give a child other limits than its own")
+    if asked.args:
+        _require(caller, "all", "give an engine arguments")
+
+
+def to_update(caller: Agent, asked: methods.Update, roster: Roster) -> None:
+    _check_grant(caller, asked.permissions)
+    target = roster.find(asked.agent).spec
+    if asked.permissions == "edits" and _lacks_edits_in(caller, target):
+        _require(caller, "all", f"grant `edits` in {target.cwd}")
+    if any(getattr(asked, name) is not UNSET for name in OWN_LIMITS):
+        _require(caller, "all", "change limits")
+
+
+def to_give_work(
+    caller: Agent, asked: methods.Send | methods.Resume | methods.Answer, roster: Roster
+) -> None:
+    """Require the receiver's permissions, since work is done with those of whoever does it."""
+    receiver = roster.find(asked.agent)
+    is_shell = receiver.spec.engine == "shell" or receiver.ledger.is_plain_terminal(receiver.spec)
+    level: Permissions = "all" if is_shell else receiver.spec.permissions
+    if level == "edits" and _lacks_edits_in(caller, receiver.spec):
+        level = "all"
+    _require(caller, level, f"give work to {receiver.spec.name}, which asks for less")
+
+
+def to_answer(caller: Agent, asked: methods.Answer, roster: Roster) -> None:
+    if asked.allow:
+        _require(caller, "all", "approve a request")
+    if asked.text:  # The model acts on an answer, or on the reason for a denial, as on a prompt.
+        to_give_work(caller, asked, roster)
+
+
+def to_merge(caller: Agent, asked: methods.Merge, roster: Roster) -> None:
+    if asked.check is not None:
+        _require(caller, "all", "run a check, which never asks")
+
+
+def to_stop_daemon(caller: Agent, asked: methods.StopDaemon, roster: Roster) -> None:
+    """Let any agent restart it, since every `swarm` command does that after an upgrade."""
+    if not asked.restart:
+        _require(caller, "all", "stop the daemon, which applies the limits and runs the jobs")
+
+
+def adopt(roster: Roster, parent: Agent, child: Spec, asked_for: Permissions | None) -> Spec:
+    """Return the child's spec with what it inherits. Raises if the parent may not have it."""
+    _check_room(roster, parent)
+    if child.engine == "shell":
+        _require(parent, "all", "start a shell, which never asks")
+    permissions = child.permissions if asked_for or _is_script(parent) else parent.spec.permissions
+    if permissions == "edits" and _lacks_edits_in(parent, child):
+        if asked_for:
+            _require(parent, "all", f"grant `edits` in {child.cwd}")
+        permissions = "ask"
+    return replace(
+        child,
+        parent=parent.id,
+        depth=parent.spec.depth + 1,
+        permissions=permissions,
+        scope=child.scope or parent.spec.scope,
+        **{name: getattr(child, name) or getattr(parent.spec, name) for name in OWN_LIMITS},
+    )
 
 
 def owner_of(roster: Roster, folder: str | None) -> Agent | None:
@@ -27,47 +123,16 @@ def source(sender: Agent | None) -> str:
     return f"agent:{sender.id}" if sender else "client"
 
 
-def adopt(roster: Roster, parent: Agent, child: Spec, asked_for: Permissions | None) -> Spec:
-    _check_room(roster, parent)
-    check_grant(parent, asked_for)
-    if any(getattr(child, name) and getattr(parent.spec, name) for name in OWN_LIMITS):
-        check_grant(parent, "all", "give a child other limits than its own")
-    if child.args:
-        check_grant(parent, "all", "give an engine arguments")
-    if child.engine == "shell":
-        check_grant(parent, "all", "start a shell, which never asks")
-    permissions = child.permissions if asked_for or _is_script(parent) else parent.spec.permissions
-    if permissions == "edits" and _lacks_edits_in(parent, child):
-        check_grant(parent, asked_for and "all", f"grant `edits` in {child.cwd}")
-        permissions = "ask"
-    return replace(
-        child,
-        parent=parent.id,
-        depth=parent.spec.depth + 1,
-        permissions=permissions,
-        scope=child.scope or parent.spec.scope,
-        **{name: getattr(child, name) or getattr(parent.spec, name) for name in OWN_LIMITS},
-    )
+def _check_grant(grantor: Agent, level: Permissions | None) -> None:
+    if level is not None:
+        _require(grantor, level, f"grant `{level}`")
 
 
-def check_grant(grantor: Agent | None, level: Permissions | None, deed: str | None = None) -> None:
-    """An agent cannot hand out what it would have to ask for itself."""
-    if grantor is None or level is None or _is_script(grantor):
-        return
-    own = grantor.spec.permissions
-    if _NARROWEST_FIRST.index(level) > _NARROWEST_FIRST.index(own):
-        deed = deed or f"grant `{level}`"
-        refusal = f"{grantor.spec.name} has the permissions `{own}`, so it cannot {deed}."
+def _require(agent: Agent, level: Permissions, deed: str) -> None:
+    own = agent.spec.permissions
+    if not _is_script(agent) and _NARROWEST_FIRST.index(level) > _NARROWEST_FIRST.index(own):
+        refusal = f"{agent.spec.name} has the permissions `{own}`, so it cannot {deed}."
         raise SwarmError(Code.NOT_PERMITTED, f"{refusal} That is for a person to do.")
-
-
-def check_direction(sender: Agent | None, receiver: Agent) -> None:
-    """A prompt borrows the permissions of whoever runs it."""
-    is_shell = receiver.spec.engine == "shell" or receiver.ledger.is_plain_terminal(receiver.spec)
-    level: Permissions = "all" if is_shell else receiver.spec.permissions
-    if sender and level == "edits" and _lacks_edits_in(sender, receiver.spec):
-        level = "all"
-    check_grant(sender, level, f"give work to {receiver.spec.name}, which asks for less")
 
 
 def _lacks_edits_in(agent: Agent, other: Spec) -> bool:

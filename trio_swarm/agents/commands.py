@@ -10,7 +10,7 @@ import trio
 
 from trio_swarm.agents.agent import Agent
 from trio_swarm.agents.context import Context
-from trio_swarm.agents.core import background, conversations, recorder, states, turns
+from trio_swarm.agents.core import background, conversations, recorder, requests, states, turns
 from trio_swarm.agents.core.change import Change
 from trio_swarm.agents.core.lifecycle import Stage
 from trio_swarm.agents.core.queue import Prompt
@@ -18,8 +18,8 @@ from trio_swarm.agents.running import launch_plan
 from trio_swarm.agents.running.headless import session
 from trio_swarm.engines.base import Answer, unsupported
 from trio_swarm.protocol import methods
-from trio_swarm.protocol.errors import Code, SwarmError, no_single_request
-from trio_swarm.protocol.records import Reason, Request
+from trio_swarm.protocol.errors import Code, SwarmError
+from trio_swarm.protocol.records import Reason
 from trio_swarm.system import tmux
 
 # The longest that each can take, unless something is wrong.
@@ -61,14 +61,9 @@ async def answer(agent: Agent, asked: methods.Answer) -> None:
     if asked.allow is None and asked.text is None:
         raise SwarmError(Code.INVALID_PARAMS, "agent.answer needs `allow` or `text`.")
     async with agent.change() as change:
-        request = _open_request(change, asked.request)
-        if change.launch.token is not None:
-            name = change.spec.name
-            raise SwarmError(Code.WRONG_ANSWER, f"Answer in its terminal: swarm attach {name}")
-        if change.launch.ending or agent.lifecycle.stage is Stage.RETIRING:
-            gone = f"The engine that asked {request.id} is ending, and would not get the answer."
-            raise SwarmError(Code.REQUEST_NOT_FOUND, gone)
-        given = _fitting_answer(request, asked, change.spec.name)
+        is_retiring = agent.lifecycle.stage is Stage.RETIRING
+        request = requests.find_answerable(change, asked.request, is_retiring=is_retiring)
+        given = requests.fitting_answer(request, asked, change.spec.name)
         if request.secret and given.allow and given.text:
             given = Answer(allow=True, text=agent.store.secret_answers.keep(given.text))
         recorder.answer(change, request, given)
@@ -172,29 +167,3 @@ def _check_resting(change: Change, replaces_engine: bool) -> None:
     if ledger.is_active or ledger.seat.guest:
         doing = f"running {ledger.seat.guest}" if ledger.seat.guest else ledger.phase
         raise SwarmError(Code.AGENT_BUSY, f"{name} is {doing}. Only a resting agent can be moved.")
-
-
-def _open_request(change: Change, wanted: str | None) -> Request:
-    name, requests = change.spec.name, change.ledger.requests
-    matches = [request for request in requests if wanted in (None, request.id)]
-    if len(matches) == 1:
-        return matches[0]
-    raise no_single_request(name, wanted, [(request.id, request.title) for request in requests])
-
-
-def _fitting_answer(request: Request, asked: methods.Answer, name: str) -> Answer:
-    if asked.allow is False:
-        return Answer(allow=False, text=asked.text)
-    if request.kind == "approval":
-        if asked.allow is None:
-            cure = f"Use `swarm approve {name}` or `swarm deny {name} WHY`."
-            raise SwarmError(Code.WRONG_ANSWER, f"{name} wants approval, not an answer. {cure}")
-        return Answer(allow=True, always=asked.always)
-    if not (asked.text or "").strip():
-        cure = f"Use `swarm answer {name} TEXT`."
-        raise SwarmError(Code.WRONG_ANSWER, f"{name} asks a question: {request.title}\n{cure}")
-    if asked.verbatim:
-        return Answer(allow=True, text=asked.text)
-    choices = {str(number): option for number, option in enumerate(request.options, 1)}
-    choices |= {option: option for option in request.options}
-    return Answer(allow=True, text=choices.get(asked.text or "", asked.text))

@@ -14,7 +14,7 @@ from msgspec import UNSET
 
 from trio_swarm.agents import authority, commands, naming
 from trio_swarm.agents.agent import Agent
-from trio_swarm.agents.core import conversations, turns
+from trio_swarm.agents.core import conversations, requests, turns
 from trio_swarm.agents.core.change import Change
 from trio_swarm.agents.core.ledger import Ledger
 from trio_swarm.agents.core.queue import Prompt
@@ -78,7 +78,7 @@ async def update(roster: Roster, agent: Agent, asked: methods.Update) -> None:
                 raise SwarmError(Code.OPTION_UNSUPPORTED, f"{lost} Start another agent instead.")
             if asked.permissions:
                 change.update(permissions=asked.permissions)
-                change.forget_approvals()
+                requests.forget_approvals(change)
             if asked.model is not UNSET:
                 change.update(model=asked.model)
             own_limits = {name: getattr(asked, name) for name in OWN_LIMITS}

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from trio_swarm.protocol import codec
 from trio_swarm.protocol.errors import Code, SwarmError
-from trio_swarm.protocol.records import Outcome, Permissions, Reason, RequestKind, Usage
+from trio_swarm.protocol.records import Action, Outcome, Permissions, Reason, RequestKind, Usage
 
 Json = dict[str, Any]
 
@@ -104,10 +104,12 @@ class Report(Protocol):
         options: Sequence[str] = (),
         *,
         secret: bool = False,
+        action: Action | None = None,
     ) -> None:
         """Open a request. `detail` shows all that would be allowed; `ref` comes back with it.
 
-        The answer to a `secret` question comes as a placeholder, to be sent on unchanged.
+        The answer to a `secret` question comes as a placeholder, to be sent on unchanged. An
+        approval's `action` is made with `actions.py`.
         """
 
     def withdraw(self, ref: str) -> None: ...

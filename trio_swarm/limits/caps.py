@@ -7,7 +7,6 @@ from trio_swarm.agents.core.change import Change
 from trio_swarm.agents.core.ledger import Ledger
 from trio_swarm.agents.core.stored import Spec, UsageLimit
 from trio_swarm.config import Limits
-from trio_swarm.engines.base import Answer
 from trio_swarm.protocol.errors import Code
 from trio_swarm.protocol.records import Reason, Usage
 
@@ -70,27 +69,6 @@ def usage_limit(limit: UsageLimit) -> Reason:
     when = f"{limit.until.astimezone():%a %d %b %H:%M %Z}"
     then = f"Trying again at {when}" if limit.is_guess else f"It goes on by itself at {when}"
     return Reason(Code.USAGE_LIMIT, f"Usage limit. {then}.\n{limit.detail}", limit.until)
-
-
-def denial_due(spec: Spec, ledger: Ledger, limits: Limits) -> datetime | None:
-    """When its oldest request has waited long enough. One in a pane is not ours to answer."""
-    seconds = spec.request_timeout or limits.request_timeout
-    if not (seconds and ledger.requests and ledger.launch):
-        return None
-    if ledger.launch.token or ledger.launch.ending:
-        return None
-    return ledger.asked_at.get(ledger.requests[0].id, ledger.active_at) + timedelta(seconds=seconds)
-
-
-def deny_overdue(change: Change, limits: Limits) -> None:
-    while (due := denial_due(change.spec, change.ledger, limits)) and due <= change.now:
-        seconds = change.spec.request_timeout or limits.request_timeout
-        why = (
-            f"Nobody answered within {seconds:g} s, so this is denied. The user is away: finish "
-            "what you can without it, and say what is left undone."
-        )
-        request = change.ledger.requests[0]
-        recorder.answer(change, request, Answer(allow=False, text=why), timed_out=True)
 
 
 def _excess(used: Usage, dollars: float | None, tokens: int | None) -> tuple[str, str] | None:

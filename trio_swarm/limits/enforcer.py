@@ -15,7 +15,7 @@ import trio
 from msgspec.structs import astuple
 
 from trio_swarm.agents import Agent, Roster
-from trio_swarm.agents.core import states
+from trio_swarm.agents.core import recorder, requests, states
 from trio_swarm.config import Limits, SettingsFile
 from trio_swarm.limits import caps
 from trio_swarm.limits.accounts import Accounts
@@ -103,7 +103,7 @@ class Enforcer:
                     if cap := self._why_stop(agent, limits):
                         caps.stop_at_cap(change, cap)
                     self._spending_in_background.discard(agent)
-                    caps.deny_overdue(change, limits)
+                    recorder.deny_overdue(change, limits.request_timeout)
                     self._balance(agent)
                     may_start = self._roster.context.why_wait(agent) is None
                     states.on(change, states.Limited(why) if why else states.Released(may_start))
@@ -173,7 +173,7 @@ class Enforcer:
         self._concurrency.note(agent.spec, ledger, is_held=why is not None)
         if not agent.survey.is_probed and self._why_stop(agent, limits):
             self._look_within(_PROBE_SECONDS)
-        denial = caps.denial_due(agent.spec, ledger, limits)
+        denial = requests.denial_due(agent.spec, ledger, limits.request_timeout)
         if denial or (ledger.queue and not ledger.running and ledger.state != "detached"):
             due = why.resets_at if why else denial
             left = (due - clock.now()).total_seconds() if due else 0
@@ -194,7 +194,7 @@ class Enforcer:
             self._conditions, self._look_at = conditions, math.inf
             for agent in list(self._busy):
                 why, ledger = self._classify(agent, limits), agent.ledger
-                denial = caps.denial_due(agent.spec, ledger, limits)
+                denial = requests.denial_due(agent.spec, ledger, limits.request_timeout)
                 is_stale = why != (ledger.reason if ledger.is_rationed else None)
                 is_due = (denial and denial <= now) or self._why_stop(agent, limits)
                 if is_stale or is_due or agent in self._unwritten:

@@ -11,6 +11,7 @@ Status = Literal["queued", "working", "blocked", Outcome]
 Phase = Literal["idle", Status]
 Permissions = Literal["ask", "edits", "all"]
 RequestKind = Literal["approval", "question"]
+ActionKind = Literal["command", "edit", "read", "fetch", "tool"]
 Threading = Literal["single", "multi"]
 RelayKind = Literal["webhook", "ntfy", "websocket", "command"]
 OnMiss = Literal["once", "skip"]
@@ -54,6 +55,20 @@ def _sum(one: _Amount | None, other: _Amount | None) -> _Amount | None:
     return one if other is None else one + other
 
 
+class Action(Struct, frozen=True):
+    """What an approval would allow, in the same terms on every engine."""
+
+    kind: ActionKind
+    tool: str | None = None
+    """The engine's own name for the tool, if it gives one."""
+    command: str | None = None
+    """Of a `command`: the whole script that the engine's shell would get."""
+    paths: tuple[str, ...] = ()
+    """Of an `edit` or a `read`: every file or folder, as an absolute path."""
+    diff: str | None = None
+    """Of an `edit`: the lines that it removes and adds, unless they are unknown or too many."""
+
+
 class Request(Struct, frozen=True):
     """Something the engine needs from a person."""
 
@@ -63,6 +78,8 @@ class Request(Struct, frozen=True):
     detail: str
     options: tuple[str, ...] = ()
     secret: bool = False
+    action: Action | None = None
+    """Null for a question, and where the engine does not say enough."""
 
 
 class Agent(Struct, frozen=True, kw_only=True):

@@ -7,6 +7,7 @@ from typing import Any, TypeVar, get_type_hints
 import trio
 
 from trio_swarm.agents import Agent, Attachments, Roster
+from trio_swarm.agents.authority import Authority, any_agent
 from trio_swarm.jobs.runner import Runner
 from trio_swarm.limits.enforcer import Enforcer
 from trio_swarm.protocol.errors import state_folder_gone
@@ -91,14 +92,39 @@ class Call:
         return [agent for agent in agents.values() if agent.spec.scope in (None, scope)]
 
 
-Handler = Callable[[Call, Any], Awaitable[Any]]
+_Function = Callable[[Call, Any], Awaitable[Any]]
+_F = TypeVar("_F", bound=_Function)
+
+
+@dataclass(frozen=True)
+class Handler:
+    """The function that carries a method out, and what an agent needs in order to call it."""
+
+    function: _Function
+    authority: Authority
+
+    async def __call__(self, call: Call, asked: Method[Any]) -> Any:
+        # Finding the caller means reading its process, which most calls can do without.
+        if self.authority is not any_agent and (caller := call.caller()):
+            if target := getattr(asked, "agent", None):
+                await call.agent(target)  # The survey may yet find that its pane holds a shell.
+            self.authority(caller, asked, call.roster)
+        return await self.function(call, asked)
+
+
 HANDLERS: dict[type[Method[Any]], Handler] = {}
-_H = TypeVar("_H", bound=Handler)
 
 
-def handler(function: _H) -> _H:
-    """Register a function for the method whose struct its parameter `asked` is."""
-    hints = get_type_hints(function)
-    assert hints["return"] == hints["asked"].result_type(), function
-    HANDLERS[hints["asked"]] = function
-    return function
+def handler(*, authority: Authority) -> Callable[[_F], _F]:
+    """Register a function for the method that is the type of its parameter `asked`.
+
+    `authority` has no default, so that no method is open to agents by oversight.
+    """
+
+    def register(function: _F) -> _F:
+        hints = get_type_hints(function)
+        assert hints["return"] == hints["asked"].result_type(), function
+        HANDLERS[hints["asked"]] = Handler(function, authority)
+        return function
+
+    return register

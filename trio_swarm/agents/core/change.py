@@ -138,14 +138,6 @@ class Change:
             if self._told is not None:
                 self._told = replace(self._told, **changes)
 
-    def forget_approvals(self) -> None:
-        """The engine remembers them too, so it is restarted before its next turn."""
-        if self.ledger.allowed:
-            self.ledger.allowed, self.needs_sync = (), True
-            self.notice("What was approved for always will be asked again.")
-            if self.ledger.launch:
-                self.revise_launch(permissions=None)
-
     def revise_launch(self, **fields: Any) -> None:
         self.ledger.launch = replace(self.launch, **fields)
         self.needs_sync |= "ending" in fields

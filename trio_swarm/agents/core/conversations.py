@@ -5,7 +5,7 @@ remembered, if anything happened in them: `Seat.previous` was left for a fresh s
 `Seat.parked` belonged to an engine that has exited and left a shell in its pane.
 """
 
-from trio_swarm.agents.core import queue
+from trio_swarm.agents.core import queue, requests
 from trio_swarm.agents.core.change import Change
 from trio_swarm.agents.core.ledger import Ledger
 from trio_swarm.agents.core.stored import Spec
@@ -42,7 +42,7 @@ def choose_for_resume(change: Change, *, fresh: bool, previous: bool, was_shell:
         if current:
             change.notice(f"Starting afresh. The old conversation was {current}.")
             switch(change, None)
-            change.forget_approvals()
+            requests.forget_approvals(change)
     elif previous:
         change.revise_seat(previous=leaving)
         switch(change, earlier, has_history=True)

@@ -5,7 +5,6 @@ refuses, or a daemon that dies, leaves it exactly where the log is.
 """
 
 import contextlib
-import hashlib
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Protocol
@@ -13,7 +12,7 @@ from typing import Any, Protocol
 import msgspec
 from msgspec.structs import astuple, replace
 
-from trio_swarm.agents.core import conversations, scheduling, states, turns
+from trio_swarm.agents.core import conversations, requests, scheduling, states, turns
 from trio_swarm.agents.core.change import Change, chunks
 from trio_swarm.agents.core.dialogue_memory import recalled, recast
 from trio_swarm.agents.core.ledger import turn_id
@@ -23,7 +22,7 @@ from trio_swarm.engines.base import Answer, Dialogue, Json, Setup, as_amount
 from trio_swarm.engines.catalog import DIALOGUES
 from trio_swarm.protocol import codec, events, limits
 from trio_swarm.protocol.errors import Code, SwarmError
-from trio_swarm.protocol.records import Outcome, Reason, Request, RequestKind, Usage
+from trio_swarm.protocol.records import Action, Outcome, Reason, Request, RequestKind, Usage
 
 MISREADINGS = (LookupError, TypeError, ValueError, AttributeError, OverflowError)
 _MOST_UNKNOWN_KINDS = 50
@@ -51,7 +50,7 @@ def read(change: Change, lines: Sequence[bytes | None], read_file: Reader | None
                 _read_line(line, dialogue, report)
             except SwarmError as error:
                 _give_up_turn(change, Reason(error.code, error.message), dialogue, report)
-    approve_what_is_permitted(change)  # In the same commit, so that nobody sees it as blocked.
+    answer_unasked(change)  # In the same commit, so that nobody sees it as blocked.
 
 
 def start_turn(change: Change, number: int) -> None:
@@ -76,12 +75,8 @@ def cut_short(change: Change) -> None:
 
 
 def answer(change: Change, request: Request, given: Answer, *, timed_out: bool = False) -> None:
-    outcome: events.Closure = "allowed" if request.kind == "approval" else "answered"
-    outcome = outcome if given.allow else "denied"
-    logged = None if request.secret and given.allow else given.text
-    ref = turns.close_request(change, request.id, outcome, logged, timed_out=timed_out)
-    if given.always and _digest(request) not in change.ledger.allowed:
-        change.ledger.allowed += (_digest(request),)
+    """Close a request, and pass its answer to the engine."""
+    ref = requests.close_with_answer(change, request, given, timed_out=timed_out)
     with _resumed(change) as (dialogue, report):
         try:
             dialogue.answer(ref, given, report)
@@ -90,19 +85,17 @@ def answer(change: Change, request: Request, given: Answer, *, timed_out: bool =
             _give_up_turn(change, Reason(Code.ENGINE_ERROR, odd), dialogue, report)
 
 
-def approve_what_is_permitted(change: Change) -> None:
-    """Answer for the person where they have said so: `all`, or `always` to this very request."""
+def answer_unasked(change: Change) -> None:
+    """Answer each open request that needs no person."""
     for request in change.ledger.requests:
         is_open = request.id in change.launch.refs  # One answer can withdraw another request.
-        is_leaving = change.launch.cancelling or change.launch.ending
-        if request.kind == "approval" and is_open and not is_leaving:
-            always = _digest(request) in change.ledger.allowed
-            if always or change.spec.permissions == "all":
-                answer(change, request, Answer(allow=True, always=always))
+        if is_open and (given := requests.unasked_answer(change, request)):
+            answer(change, request, given)
 
 
-def _digest(request: Request) -> str:
-    return hashlib.sha256(codec.encode([request.title, request.detail])).hexdigest()[:32]
+def deny_overdue(change: Change, default_timeout: float | None) -> None:
+    while overdue := requests.overdue_denial(change, default_timeout):
+        answer(change, *overdue, timed_out=True)
 
 
 @contextlib.contextmanager
@@ -217,15 +210,16 @@ class Recorder:
         options: Sequence[str] = (),
         *,
         secret: bool = False,
+        action: Action | None = None,
     ) -> None:
         ref, title, detail, *options = _checked([ref, title, detail, *options], list[str])
-        self.withdraw(ref)  # An answer to an earlier one of that name would go to this one.
-        turns.open_request(self._change, ref, kind, title, detail, options, secret=bool(secret))
+        action = _checked(action, Action | None)
+        requests.open_request(
+            self._change, ref, kind, title, detail, options, secret=bool(secret), action=action
+        )
 
     def withdraw(self, ref: str) -> None:
-        for request, known in self._change.launch.refs.items():
-            if known == ref:
-                turns.close_request(self._change, request, "withdrawn")
+        requests.withdraw(self._change, ref)
 
     def real_path(self, path: str) -> str:
         return os.path.realpath(path)

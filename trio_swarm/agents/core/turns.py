@@ -1,4 +1,4 @@
-"""The life of a turn and of a request, as additions to a commit. Pure.
+"""The life of a turn, as additions to a commit. Pure.
 
 queued ──> working <──> blocked
    │          └────────────┴──> done, failed, cancelled, interrupted
@@ -8,13 +8,13 @@ queued ──> working <──> blocked
 from collections.abc import Callable, Sequence
 from datetime import datetime
 
-from trio_swarm.agents.core import follow_ups
+from trio_swarm.agents.core import follow_ups, requests
 from trio_swarm.agents.core.change import Change
 from trio_swarm.agents.core.ledger import turn_id
 from trio_swarm.agents.core.queue import Prompt
 from trio_swarm.protocol import events, limits
 from trio_swarm.protocol.errors import Code
-from trio_swarm.protocol.records import Outcome, Reason, Request, RequestKind, Usage
+from trio_swarm.protocol.records import Outcome, Reason, Usage
 
 _TASK_CHARACTERS = 120
 _UNREADABLE = "unknown"
@@ -81,8 +81,7 @@ def end_running(
         status, error = "failed", launch.failure
     elif status != "done" and (launch.cancelling or launch.ending == "stop"):
         status, error = outcome_of_cancel(launch.cancelled_for), launch.cancelled_for
-    if not change.ledger.background:  # A background subagent may still be waiting for its answer.
-        withdraw_requests(change)
+    requests.withdraw_at_end_of_turn(change)
     result = reply_so_far(change) if result is None else result
     follow_ups.note_usage_limit(change, status, error)
     go_on = follow_ups.continuation(change, running.number, status, error, continue_interrupted)
@@ -148,47 +147,6 @@ def unreadable_end(agent: str, seq: int, time: datetime, turn: str) -> events.Tu
         conversation=None,
         started_at=None,
     )
-
-
-def open_request(
-    change: Change,
-    ref: str,
-    kind: RequestKind,
-    title: str,
-    detail: str,
-    options: Sequence[str],
-    *,
-    secret: bool = False,
-) -> None:
-    request = Request(f"r{change.ledger.asked + 1}", kind, title, detail, tuple(options), secret)
-    change.add(events.RequestOpened(*change.head(change.running_turn), request=request))
-    change.revise_launch(refs=change.launch.refs | {request.id: ref})
-
-
-def close_request(
-    change: Change,
-    request: str,
-    outcome: events.Closure,
-    text: str | None = None,
-    *,
-    timed_out: bool = False,
-) -> str:
-    """Returns the engine's name for it."""
-    refs = dict(change.launch.refs)
-    ref = refs.pop(request)
-    change.revise_launch(refs=refs)
-    head = change.head(change.running_turn)
-    change.add(
-        events.RequestClosed(
-            *head, request=request, outcome=outcome, text=text, timed_out=timed_out
-        )
-    )
-    return ref
-
-
-def withdraw_requests(change: Change) -> None:
-    for request in change.ledger.requests:
-        close_request(change, request.id, "withdrawn")
 
 
 def set_background(change: Change, tasks: Sequence[str]) -> None:

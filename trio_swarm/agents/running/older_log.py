@@ -4,7 +4,7 @@ The log no longer says what the engine was given, so the two cannot be brought b
 engine is ended, and whatever the log has as unfinished may have run, so it is never sent again.
 """
 
-from trio_swarm.agents.core import background, states, turns
+from trio_swarm.agents.core import background, requests, states, turns
 from trio_swarm.agents.core.change import Change
 from trio_swarm.agents.core.ledger import Ledger
 from trio_swarm.agents.core.stored import Launch
@@ -37,7 +37,7 @@ def give_up_launch(change: Change, last_in_doubt: int) -> None:
     if launch is not None:
         lost = background.end_with_engine(change)
         turns.lose_wakeups(change)
-        turns.withdraw_requests(change)
+        requests.withdraw_all(change)
         change.revise_launch(cancelling=False, failure=None)
         turns.end_running(change, "interrupted", _MAY_HAVE_RUN)
         background.record_loss(change, lost, _CAUSE)

@@ -1,12 +1,10 @@
 from typing import cast
 
 import trio
-from msgspec import UNSET
 
 from trio_swarm.agents import Agent, authority, commands, spawning
 from trio_swarm.agents.core.lifecycle import Stage
 from trio_swarm.agents.core.queue import Prompt
-from trio_swarm.agents.core.stored import OWN_LIMITS
 from trio_swarm.protocol import methods, records
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.server.call import Call, handler
@@ -17,7 +15,7 @@ from trio_swarm.worktrees import preparing, scripts
 from trio_swarm.worktrees.removal import Removal
 
 
-@handler
+@handler(authority=authority.to_spawn)
 async def spawn(call: Call, asked: methods.Spawn) -> records.Agent:
     if asked.worktree:
         return await worktree.spawn(call, asked)
@@ -26,32 +24,28 @@ async def spawn(call: Call, asked: methods.Spawn) -> records.Agent:
     return (await spawning.spawn(call.roster, asked, call.caller())).describe()
 
 
-@handler
+@handler(authority=authority.any_agent)
 async def list_agents(call: Call, asked: methods.ListAgents) -> methods.AgentList:
     encoded = [agent.encoded() for agent in await call.agents(asked.scope)]
     return methods.AgentList(cast(list[records.Agent], encoded))
 
 
-@handler
+@handler(authority=authority.any_agent)
 async def get(call: Call, asked: methods.GetAgent) -> records.Agent:
     return (await call.agent(asked.agent)).describe()
 
 
-@handler
+@handler(authority=authority.to_update)
 async def update(call: Call, asked: methods.Update) -> records.Agent:
     agent = await call.agent(asked.agent)
-    authority.check_grant(call.caller(), asked.permissions)
-    if any(getattr(asked, name) is not UNSET for name in OWN_LIMITS):
-        authority.check_grant(call.caller(), "all", "change limits")
     await spawning.update(call.roster, agent, asked)
     await call.services.enforcer.review(agent)
     return agent.describe()
 
 
-@handler
+@handler(authority=authority.to_give_work)
 async def send(call: Call, asked: methods.Send) -> records.Turn:
     agent = await _held(call, asked.agent, asked.attachment)
-    authority.check_direction(call.caller(), agent)
     prompt = Prompt(asked.prompt, authority.source(call.caller()), asked.key)
     number = await commands.send(agent, prompt, to_shell=asked.shell)
     turn = agent.turn(number)
@@ -59,16 +53,14 @@ async def send(call: Call, asked: methods.Send) -> records.Turn:
     return turn
 
 
-@handler
+@handler(authority=authority.to_answer)
 async def answer(call: Call, asked: methods.Answer) -> records.Agent:
     agent = await _held(call, asked.agent, asked.attachment)
-    if asked.allow:
-        authority.check_grant(call.caller(), "all", "approve a request")
     await commands.answer(agent, asked)
     return agent.describe()
 
 
-@handler
+@handler(authority=authority.any_agent)
 async def cancel(call: Call, asked: methods.Cancel) -> records.Agent:
     agent = await call.agent(asked.agent, whole=True)
     only = number_of(agent, asked.turn) if asked.turn else None
@@ -82,7 +74,7 @@ async def cancel(call: Call, asked: methods.Cancel) -> records.Agent:
     return agent.describe()
 
 
-@handler
+@handler(authority=authority.any_agent)
 async def stop(call: Call, asked: methods.Stop) -> records.Agent:
     agent = await call.agent(asked.agent, whole=True)
     try:
@@ -108,7 +100,7 @@ async def stop(call: Call, asked: methods.Stop) -> records.Agent:
     raise _not_yet(agent, "stopped")
 
 
-@handler
+@handler(authority=authority.to_give_work)
 async def resume(call: Call, asked: methods.Resume) -> records.Agent:
     agent = await call.agent(asked.agent)
     _step_aside_if_retiring(call, agent)
@@ -120,7 +112,7 @@ async def resume(call: Call, asked: methods.Resume) -> records.Agent:
     return agent.describe()
 
 
-@handler
+@handler(authority=authority.any_agent)
 async def remove(call: Call, asked: methods.Remove) -> methods.RemovedAgent:
     removal = Removal(call.roster)
     try:
@@ -139,14 +131,14 @@ async def remove(call: Call, asked: methods.Remove) -> methods.RemovedAgent:
     return methods.RemovedAgent(agent.id, removal.saved, removal.kept)
 
 
-@handler
+@handler(authority=authority.any_agent)
 async def attach(call: Call, asked: methods.Attach) -> methods.Attachment:
     agent = await call.agent(asked.agent)
     _step_aside_if_retiring(call, agent)
     return methods.Attachment(await call.attachments.attach(agent))
 
 
-@handler
+@handler(authority=authority.any_agent)
 async def detach(call: Call, asked: methods.Detach) -> methods.Attachment:
     agent = await call.agent(asked.agent)
     call.after_reply.append(await call.attachments.hold(agent, asked.attachment))

@@ -6,23 +6,23 @@ from typing import Any
 import trio
 
 from trio_swarm import __version__, protocol
-from trio_swarm.agents import Agent, Context, commands
+from trio_swarm.agents import Agent, Context, authority, commands
 from trio_swarm.protocol import methods, schema
 from trio_swarm.protocol.errors import SwarmError
 from trio_swarm.server.call import Call, handler
 
 
-@handler
+@handler(authority=authority.any_agent)
 async def ping(call: Call, asked: methods.Ping) -> methods.Nothing:
     return methods.Nothing()
 
 
-@handler
+@handler(authority=authority.any_agent)
 async def discover(call: Call, asked: methods.Discover) -> dict[str, Any]:
     return schema.openrpc()
 
 
-@handler
+@handler(authority=authority.any_agent)
 async def info(call: Call, asked: methods.Info) -> methods.DaemonInfo:
     context = call.roster.context
     return methods.DaemonInfo(
@@ -37,7 +37,7 @@ async def info(call: Call, asked: methods.Info) -> methods.DaemonInfo:
     )
 
 
-@handler
+@handler(authority=authority.to_stop_daemon)
 async def stop(call: Call, asked: methods.StopDaemon) -> methods.Nothing:
     context = call.roster.context
     context.closing.set()

@@ -1,9 +1,9 @@
-from trio_swarm.agents import engine_check, launch_plan
+from trio_swarm.agents import authority, engine_check, launch_plan
 from trio_swarm.protocol import methods
 from trio_swarm.server.call import Call, handler
 
 
-@handler
+@handler(authority=authority.any_agent)
 async def check(call: Call, asked: methods.CheckEngines) -> methods.EngineChecks:
     env = launch_plan.capture(asked.env)
     call.step_aside()

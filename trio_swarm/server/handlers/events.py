@@ -2,12 +2,13 @@ from typing import cast
 
 import msgspec
 
+from trio_swarm.agents import authority
 from trio_swarm.protocol import events, methods, news
 from trio_swarm.protocol.errors import Code, SwarmError, suggestion
 from trio_swarm.server.call import Call, handler
 
 
-@handler
+@handler(authority=authority.any_agent)
 async def read(call: Call, asked: methods.ReadEvents) -> methods.EventPage:
     agent = await call.agent(asked.agent)
     log, after, end = agent.store.log, asked.after or 0, agent.ledger.seq + 1
@@ -20,7 +21,7 @@ async def read(call: Call, asked: methods.ReadEvents) -> methods.EventPage:
     return methods.EventPage(page, more=len(lines) < before - after - 1)
 
 
-@handler
+@handler(authority=authority.any_agent)
 async def subscribe(call: Call, asked: methods.Subscribe) -> methods.Subscribed:
     known = [*events.TYPES, *news.TYPES]
     for name in set(asked.types or ()).difference(known):
@@ -47,7 +48,7 @@ async def subscribe(call: Call, asked: methods.Subscribe) -> methods.Subscribed:
     return methods.Subscribed(name, described, jobs=call.services.jobs.describe(), relays=relays)
 
 
-@handler
+@handler(authority=authority.any_agent)
 async def unsubscribe(call: Call, asked: methods.Unsubscribe) -> methods.Nothing:
     call.subscriptions.remove(asked.subscription)
     return methods.Nothing()

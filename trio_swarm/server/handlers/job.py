@@ -6,31 +6,31 @@ from trio_swarm.jobs.schedule import Schedule
 from trio_swarm.protocol import methods, records
 from trio_swarm.server.call import Call, handler
 
+_CHANGES_JOBS = authority.OnlyWithAll("add or change a job")
 
-@handler
+
+@handler(authority=_CHANGES_JOBS)
 async def add(call: Call, asked: methods.AddJob) -> records.Job:
-    _check_caller(call)
     return await editing.add(call.services.jobs, asked)
 
 
-@handler
+@handler(authority=authority.any_agent)
 async def list_jobs(call: Call, asked: methods.ListJobs) -> methods.JobList:
     call.services.jobs.registry.refresh()
     return methods.JobList(call.services.jobs.describe())
 
 
-@handler
+@handler(authority=_CHANGES_JOBS)
 async def update(call: Call, asked: methods.UpdateJob) -> records.Job:
-    _check_caller(call)
     return await editing.update(call.services.jobs, asked)
 
 
-@handler
+@handler(authority=_CHANGES_JOBS)
 async def remove(call: Call, asked: methods.RemoveJob) -> methods.RemovedJob:
     return methods.RemovedJob(await editing.remove(call.services.jobs, asked.job))
 
 
-@handler
+@handler(authority=authority.OnlyWithAll("run a job"))
 async def run(call: Call, asked: methods.RunJob) -> records.Run:
     entry = call.services.jobs.registry.find(asked.job)
     if (agent := call.roster.agents.get(entry.record.agent)) and not agent.survey.is_done:
@@ -38,7 +38,7 @@ async def run(call: Call, asked: methods.RunJob) -> records.Run:
     return await call.services.jobs.fire_now(entry)
 
 
-@handler
+@handler(authority=authority.any_agent)
 async def history(call: Call, asked: methods.JobHistory) -> methods.RunPage:
     entry = call.services.jobs.registry.find(asked.job)
     await call.services.jobs.catch_up(entry)
@@ -46,7 +46,7 @@ async def history(call: Call, asked: methods.JobHistory) -> methods.RunPage:
     return methods.RunPage(runs[-asked.limit :], more=len(runs) > asked.limit)
 
 
-@handler
+@handler(authority=authority.any_agent)
 async def next_times(call: Call, asked: methods.NextTimes) -> methods.Times:
     await libraries.load()
     schedule, times = Schedule(asked.cron, asked.tz), [asked.after or call.services.jobs.now()]
@@ -54,7 +54,3 @@ async def next_times(call: Call, asked: methods.NextTimes) -> methods.Times:
         times.append(schedule.next_after(times[-1]))
         await trio.lowlevel.checkpoint()
     return methods.Times(times[1:], schedule.zone.key)
-
-
-def _check_caller(call: Call) -> None:
-    authority.check_grant(call.caller(), "all", "add or change a job")

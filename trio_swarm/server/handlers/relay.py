@@ -4,39 +4,34 @@ from trio_swarm.protocol.records import Relay
 from trio_swarm.relay import editing
 from trio_swarm.server.call import Call, handler
 
+# A destination can run a program or be sent a file's contents, and a pause hides a request.
+_CHANGES_DESTINATIONS = authority.OnlyWithAll("change the relay's destinations")
 
-@handler
+
+@handler(authority=_CHANGES_DESTINATIONS)
 async def add(call: Call, asked: methods.AddRelay) -> Relay:
-    _check_caller(call)
     return await editing.add(call.services.relay, asked)
 
 
-@handler
+@handler(authority=authority.any_agent)
 async def list_all(call: Call, asked: methods.ListRelays) -> methods.RelayList:
     call.services.relay.check()
     return methods.RelayList(call.services.relay.describe())
 
 
-@handler
+@handler(authority=_CHANGES_DESTINATIONS)
 async def update(call: Call, asked: methods.UpdateRelay) -> Relay:
-    _check_caller(call)
     return await editing.update(call.services.relay, asked)
 
 
-@handler
+@handler(authority=_CHANGES_DESTINATIONS)
 async def remove(call: Call, asked: methods.RemoveRelay) -> Relay:
-    _check_caller(call)
     return await editing.remove(call.services.relay, asked.relay)
 
 
-@handler
+@handler(authority=authority.any_agent)
 async def test(call: Call, asked: methods.TryRelay) -> Relay:
     worker = call.services.relay.find(asked.relay)
     call.step_aside()
     await worker.test()
     return worker.describe()
-
-
-def _check_caller(call: Call) -> None:
-    """A destination can run a program or be sent a file's contents, and a pause hides a request."""
-    authority.check_grant(call.caller(), "all", "change the relay's destinations")

@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 import trio
 from msgspec.structs import replace
 
-from trio_swarm.agents import Agent, search, spawning
+from trio_swarm.agents import Agent, authority, search, spawning
 from trio_swarm.agents.core import queue
 from trio_swarm.agents.core.ledger import turn_number
 from trio_swarm.limits import removed_turns
@@ -24,7 +24,7 @@ logger = logging.getLogger(__name__)
 _LINE_CHARACTERS = 200
 
 
-@handler
+@handler(authority=authority.any_agent)
 async def digest(call: Call, asked: methods.ReadDigest) -> methods.Digest:
     since, jobs = asked.since or clock.now() - timedelta(days=1), call.services.jobs
     call.step_aside()
@@ -86,7 +86,7 @@ async def digest(call: Call, asked: methods.ReadDigest) -> methods.Digest:
     )
 
 
-@handler
+@handler(authority=authority.any_agent)
 async def find(call: Call, asked: methods.Search) -> methods.Matches:
     agents = [await call.agent(asked.agent)] if asked.agent else await call.agents(asked.scope)
     call.step_aside()

@@ -2,7 +2,7 @@ import math
 
 import trio
 
-from trio_swarm.agents import Agent, threads
+from trio_swarm.agents import Agent, authority, threads
 from trio_swarm.agents.core import queue
 from trio_swarm.agents.core.ledger import turn_id, turn_number
 from trio_swarm.agents.prompt_outcome import Work, work_of
@@ -11,7 +11,7 @@ from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.server.call import Call, handler
 
 
-@handler
+@handler(authority=authority.any_agent)
 async def list_turns(call: Call, asked: methods.ListTurns) -> methods.TurnPage:
     agent = await call.agent(asked.agent)
     ledger, after = agent.ledger, number_of(agent, asked.after) if asked.after else 0
@@ -30,13 +30,13 @@ async def list_turns(call: Call, asked: methods.ListTurns) -> methods.TurnPage:
     return methods.TurnPage(page, more=len(page) < len(numbers))
 
 
-@handler
+@handler(authority=authority.any_agent)
 async def get(call: Call, asked: methods.GetTurn) -> records.Turn:
     agent = await call.agent(asked.agent)
     return agent.turn(number_of(agent, asked.turn))
 
 
-@handler
+@handler(authority=authority.any_agent)
 async def wait(call: Call, asked: methods.WaitTurn) -> records.Turn:
     agent = await call.agent(asked.agent)
     number = number_of(agent, asked.turn)
@@ -62,7 +62,7 @@ async def wait(call: Call, asked: methods.WaitTurn) -> records.Turn:
     raise SwarmError(Code.TIMEOUT, f"{still} {agent.spec.name} is still {how}.")
 
 
-@handler
+@handler(authority=authority.any_agent)
 async def list_threads(call: Call, asked: methods.ListThreads) -> methods.ThreadPage:
     agent = await call.agent(asked.agent)
     after = number_of(agent, asked.after) if asked.after else 0

@@ -55,7 +55,7 @@ async def _estimate(agent: Agent, seconds: int) -> methods.Changes:
     raise SwarmError(Code.TIMEOUT, slow)
 
 
-@handler
+@handler(authority=authority.any_agent)
 async def diff(call: Call, asked: methods.Diff) -> methods.Changes:
     agent = await call.agent(asked.agent)
     call.step_aside()
@@ -64,11 +64,9 @@ async def diff(call: Call, asked: methods.Diff) -> methods.Changes:
     return await diffing.diff(AgentWorktree.of(agent), stat=asked.stat, after=asked.after)
 
 
-@handler
+@handler(authority=authority.to_merge)
 async def merge(call: Call, asked: methods.Merge) -> methods.Merged:
     agent = await call.agent(asked.agent, whole=True)
-    if asked.check is not None:
-        authority.check_grant(call.caller(), "all", "run a check, which never asks")
     env = None if asked.env is None else launch_plan.capture(asked.env)
     call.step_aside()
     return await merging.merge(call.roster, agent, asked, env)

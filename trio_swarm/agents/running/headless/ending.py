@@ -15,7 +15,7 @@ The cause, first match wins:
 
 import signal
 
-from trio_swarm.agents.core import background, recorder, states, turns
+from trio_swarm.agents.core import background, recorder, requests, states, turns
 from trio_swarm.agents.core.change import Change
 from trio_swarm.agents.core.stored import Launch
 from trio_swarm.engines.catalog import DIALOGUES
@@ -46,7 +46,7 @@ def conclude(
     by_itself = by_itself and end is not None and end.cause in ("exited", "crashed")
     lost = background.end_with_engine(change)
     turns.lose_wakeups(change)
-    turns.withdraw_requests(change)
+    requests.withdraw_all(change)
     was_running = ledger.running is not None
     if ledger.running and by_itself:
         turns.end_running(change, "failed", Reason(Code.ENGINE_EXITED, _story(end)))

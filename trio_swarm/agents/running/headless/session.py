@@ -159,7 +159,7 @@ class KeeperSession:
                 change.revise_launch(ending="refused", failure=why)
             return
         lifecycle.ready(now, can_sleep=launch.resumable)
-        recorder.approve_what_is_permitted(change)
+        recorder.answer_unasked(change)
         if ledger.running and launch.cancelling:
             self._enforce_cancel(change, ledger.running.number)
             return

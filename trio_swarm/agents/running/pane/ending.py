@@ -19,7 +19,7 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
-from trio_swarm.agents.core import background, conversations, states, turns
+from trio_swarm.agents.core import background, conversations, requests, states, turns
 from trio_swarm.agents.core.change import Change
 from trio_swarm.agents.running.pane import guests
 from trio_swarm.protocol.errors import Code
@@ -61,7 +61,7 @@ def conclude(change: Change, end: End) -> None:
         guests.finish_exit_command(change)
     guests.release(change, "went with its pane")
     turns.lose_wakeups(change)
-    turns.withdraw_requests(change)
+    requests.withdraw_all(change)
     if end.how == "exited" and end.status not in (None, 0, -1, -15, 129, 143) and not launch.ending:
         turns.end_running(change, "failed", Reason(Code.ENGINE_EXITED, _story(end)))
     cut = "The engine ended during the turn, which may be partly done and was not sent again."

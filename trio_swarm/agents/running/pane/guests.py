@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Sequence
 
-from trio_swarm.agents.core import conversations, states, turns
+from trio_swarm.agents.core import conversations, requests, states, turns
 from trio_swarm.agents.core.change import Change
 from trio_swarm.agents.running.pane import hooks
 from trio_swarm.engines.catalog import TUIS
@@ -42,7 +42,7 @@ def release(change: Change, how: str) -> None:
     if guest is None:
         return
     turns.set_background(change, ())
-    turns.withdraw_requests(change)
+    requests.withdraw_all(change)
     change.revise_launch(is_unconfirmed=False)
     turns.end_running(change, "interrupted", Reason(Code.INTERRUPTED, f"{guest} {how}."))
     # A prompt that was meant for the engine must not be run by the shell.

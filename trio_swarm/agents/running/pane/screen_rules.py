@@ -10,7 +10,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from trio_swarm import config
-from trio_swarm.agents.core import scheduling, states, turns
+from trio_swarm.agents.core import requests, scheduling, states, turns
 from trio_swarm.agents.core.change import Change
 from trio_swarm.agents.core.recorder import MISREADINGS, Reader
 from trio_swarm.agents.running.pane import hooks
@@ -157,11 +157,11 @@ class ScreenRules:
             title = "Unsent text in its input is holding up the queue"
         if [request.title for request in ledger.requests] == ([title] if title else []):
             return
-        turns.withdraw_requests(change)
+        requests.withdraw_all(change)
         if title:
             lines = [line.rstrip() for line in view.screen.split("\n") if re.search(r"\w", line)]
             kind: RequestKind = "approval" if approval else "question"
-            turns.open_request(change, "", kind, title, "\n".join(lines[-_SHOWN_LINES:]), ())
+            requests.open_request(change, "", kind, title, "\n".join(lines[-_SHOWN_LINES:]))
 
     def _follow_turn(
         self, change: Change, tui: Tui, report: TuiReport, view: View, sight: Sight
