@@ -29,6 +29,7 @@ def test_a_turn_that_is_blocked_on_an_approval_goes_on(machine, model, installat
     (request,) = machine.reaches(phase="blocked")["requests"]
     machine.send("and then this")
     upgrade(machine, installation)
+    assert machine.agent()["requests"][0]["action"] is None
     machine.swarm("approve", "a", "--request", request["id"])
     machine.wait("t2")
     first, second = machine.turns()

@@ -15,6 +15,7 @@ from typing import ClassVar, Literal, Protocol, Self
 from msgspec import Struct
 
 from trio_swarm.engines.base import Invocation, Json, Report, Setup
+from trio_swarm.protocol.records import Action
 
 Sight = Literal["starting", "idle", "drafting", "busy", "blocked"]
 """`starting` until it takes prompts, in the conversation that it was asked to resume. `drafting`
@@ -127,6 +128,10 @@ class Tui(Struct, omit_defaults=True):
 
     def asking(self, view: View) -> str | None:
         """While blocked, a title for the approval that it wants. None for anything else."""
+        return None
+
+    def asked_action(self) -> Action | None:
+        """What the approval that `asking` names would allow, if a signal has said."""
         return None
 
     def complaint(self, view: View) -> str | None:

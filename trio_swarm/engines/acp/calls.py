@@ -5,8 +5,9 @@ from typing import Any
 
 from msgspec import Struct
 
-from trio_swarm.engines import guards, titles
-from trio_swarm.engines.base import Json, Report
+from trio_swarm.engines import actions, guards, titles
+from trio_swarm.engines.base import Json, Report, as_object
+from trio_swarm.protocol.records import Action
 
 
 class AcpCall(Struct, omit_defaults=True):
@@ -15,12 +16,15 @@ class AcpCall(Struct, omit_defaults=True):
     arguments: Any = None
     paths: list[str] = []
     content: str = ""
+    diff: str | None = None
+    tool: str | None = None
+    """The name of its tool. ACP has no field for that, so only some dialogues know it."""
     is_announced: bool = False
     is_background: bool = False
     """Whether it began outside a turn."""
 
-    def revise(self, update: Json) -> None:
-        """A field that is left out keeps its value."""
+    def revise(self, update: Json, folder: str) -> None:
+        """Take in an update. A field that it leaves out keeps its value."""
         if update.get("kind") not in (None, "other"):
             self.kind = str(update["kind"])
         self.subject = str(update.get("title") or self.subject)
@@ -28,10 +32,12 @@ class AcpCall(Struct, omit_defaults=True):
             are_tables = isinstance(given, dict) and isinstance(self.arguments, dict)
             self.arguments = self.arguments | given if are_tables else given
         blocks = _tables(update.get("content"))
-        places = _tables(update.get("locations")) + [b for b in blocks if b.get("type") == "diff"]
+        diffs = [block for block in blocks if block.get("type") == "diff"]
+        places = _tables(update.get("locations")) + diffs
         self.paths = list(dict.fromkeys([*self.paths, *(str(p.get("path")) for p in places)]))
         if update.get("content") is not None:
             self.content = "\n".join(map(_text_of, blocks))
+            self.diff = actions.joined(_diff_of(block, folder) for block in diffs)
 
     def title(self) -> str:
         known = self.arguments if self.kind != "other" and isinstance(self.arguments, dict) else {}
@@ -49,6 +55,19 @@ class AcpCall(Struct, omit_defaults=True):
         parts = (arguments, {name: value for name, value in described.items() if value})
         return "\n".join(titles.detail(part) for part in parts if part)
 
+    def action(self, kind: object, folder: str) -> Action | None:
+        """What it would do as a call of that kind. Its title is prose, so nothing rests on that."""
+        match kind:
+            case "execute":
+                return actions.command(self.tool, as_object(self.arguments).get("command"))
+            case "edit" | "delete" | "move":
+                return actions.edit(self.tool, self.paths, folder, self.diff)
+            case "read" | "search":
+                return actions.read(self.tool, self.paths, folder)
+            case "fetch":
+                return actions.fetch(self.tool)
+        return actions.other_tool(self.tool)
+
     def stays_inside(self, folder: str, report: Report) -> bool:
         paths = [posixpath.join(folder, path) for path in self.paths]
         return bool(paths) and all(guards.may_edit(p, folder, report.real_path) for p in paths)
@@ -61,16 +80,11 @@ def _tables(value: Any) -> list[Json]:
 def _text_of(block: Json) -> str:
     if block.get("type") != "diff":
         return titles.text_of(block.get("content", block))
-    # One hunk, since finding the smallest difference can take long enough to stall the daemon.
     old, new = (str(block.get(side) or "").splitlines() for side in ("oldText", "newText"))
-    start = _shared(old, new)
-    end = _shared(old[start:][::-1], new[start:][::-1])
-    removed = [f"-{line}" for line in old[start : len(old) - end]]
-    added = [f"+{line}" for line in new[start : len(new) - end]]
-    return "\n".join([f"{block.get('path')}, from line {start + 1}", *removed, *added])
+    start, changed = actions.changed_lines(old, new)
+    return "\n".join([f"{block.get('path')}, from line {start + 1}", *changed])
 
 
-def _shared(old: list[str], new: list[str]) -> int:
-    """How many lines both begin with."""
-    most = min(len(old), len(new))
-    return next((line for line in range(most) if old[line] != new[line]), most)
+def _diff_of(block: Json, folder: str) -> str | None:
+    texts = (block.get("oldText") or "", block.get("newText"))
+    return actions.replacing(actions.absolute(block.get("path"), folder), [texts])

@@ -20,7 +20,7 @@ from trio_swarm.engines.base import (
     unsupported_profile,
 )
 from trio_swarm.protocol.errors import Code
-from trio_swarm.protocol.records import Reason, Usage
+from trio_swarm.protocol.records import Action, Reason, Usage
 
 _METHOD_NOT_FOUND, _INVALID_PARAMS = -32601, -32602
 _OF_A_TURN = ("agent_message_chunk", "agent_thought_chunk", "tool_call", "tool_call_update")
@@ -177,7 +177,7 @@ class Acp(Handshake):
         ):
             return  # Late word of a forgotten call, which nothing would ever end.
         call = self.calls.setdefault(name, AcpCall(is_background=self.turn is None))
-        call.revise(update)
+        call.revise(update, self.cwd)
         if status not in (None, "pending"):  # Until then its arguments may be incomplete.
             self._announce(name, report)
         if status in ("completed", "failed"):
@@ -214,7 +214,7 @@ class Acp(Handshake):
             return _choose(ref, None, report)
         options = {str(o.get("kind")): o.get("optionId") for o in map(as_object, reversed(offered))}
         call = self.calls.setdefault(name, AcpCall(is_background=self.turn is None))
-        call.revise(described)
+        call.revise(described, self.cwd)
         self._announce(name, report)
         self._show_background(report)
         is_edit = (described.get("kind") or call.kind) == "edit" and "allow_once" in options
@@ -222,9 +222,14 @@ class Acp(Handshake):
             _choose(ref, options["allow_once"], report)
         else:
             self.asked[ref] = (name, options)
-            report.ask(ref, "approval", call.title(), call.detail())
-        call.content = ""  # It was a preview, and is not the output.
+            action = self.action_of(call, described, ref)
+            report.ask(ref, "approval", call.title(), call.detail(), action=action)
+        call.content, call.diff = "", None  # It was a preview, and is not the output.
         return None
+
+    def action_of(self, call: AcpCall, described: Json, ref: str) -> Action | None:
+        """What the request `ref` would allow. `described` is what it says of its call."""
+        return call.action(described.get("kind") or call.kind, self.cwd)
 
     def _withdraw(self, refs: Sequence[str], report: Report) -> None:
         for ref in refs:

@@ -19,7 +19,7 @@ from trio_swarm.engines.base import (
     as_object,
     as_text,
 )
-from trio_swarm.engines.claude import chunks, failures
+from trio_swarm.engines.claude import chunks, failures, tools
 from trio_swarm.engines.claude import wakeups as claude_wakeups
 from trio_swarm.engines.claude.evidence import Evidence, problem_of
 from trio_swarm.engines.claude.launch import CREDENTIALS, invoke
@@ -245,8 +245,9 @@ class Claude(Dialogue):
             options = {o["label"]: o.get("description") or "" for o in question.get("options", ())}
             report.ask(ref, "question", question["question"], titles.detail(options), list(options))
         else:
-            title = titles.title(request["tool_name"], request["input"])
-            report.ask(ref, "approval", title, titles.detail(request["input"]))
+            tool, arguments = request["tool_name"], request["input"]
+            title, action = titles.title(tool, arguments), tools.action_of(tool, arguments)
+            report.ask(ref, "approval", title, titles.detail(arguments), action=action)
 
     def _read_result(self, result: Json, report: Report) -> None:
         """Nothing here may raise, or the turn would never end."""

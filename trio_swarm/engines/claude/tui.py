@@ -13,12 +13,12 @@ from msgspec import field
 
 from trio_swarm.engines import titles
 from trio_swarm.engines.base import Invocation, Json, Setup, as_amount, as_object, as_text
-from trio_swarm.engines.claude import failures, launch, settings, tui_view
+from trio_swarm.engines.claude import failures, launch, settings, tools, tui_view
 from trio_swarm.engines.claude import transcript as claude_transcript
 from trio_swarm.engines.claude import wakeups as claude_wakeups
 from trio_swarm.engines.claude.tui_calls import ModelCalls
 from trio_swarm.engines.tui_base import Sight, Tui, TuiReport, View, program_of
-from trio_swarm.protocol.records import Reason
+from trio_swarm.protocol.records import Action, Reason
 
 _HOOKS = (
     *("SessionStart", "UserPromptSubmit", "PermissionRequest", "Stop", "StopFailure"),
@@ -38,6 +38,7 @@ class ClaudeTui(Tui):
 
     has_started: bool = False
     approval: str | None = None
+    action: Action | None = None
     reply: str | None = None
     """That of a Stop. A hook of the person's may yet refuse it and send Claude back to work."""
     run: str | None = None
@@ -102,9 +103,9 @@ class ClaudeTui(Tui):
             case "UserPromptSubmit":
                 self._hear_prompt(signal.get("prompt"), report)
             case "PermissionRequest":
-                is_question = signal["tool_name"] == "AskUserQuestion"
-                title = titles.title(signal["tool_name"], signal["tool_input"])
-                self.approval = None if is_question else title
+                name, arguments = signal["tool_name"], signal["tool_input"]
+                self.approval = None if name == "AskUserQuestion" else titles.title(name, arguments)
+                self.action = tools.action_of(name, arguments, signal.get("cwd"))
             case "PreToolUse":
                 name, arguments = signal["tool_name"], signal["tool_input"]
                 title = titles.title(name, arguments)
@@ -135,6 +136,8 @@ class ClaudeTui(Tui):
                 self._set_background([*self.background, task], report)
             if not self._end_without_stop(report, run):  # Otherwise it was Esc.
                 report.end_turn("cancelled")
+        if hook == "UserPromptSubmit":
+            self.action = None  # The next dialog can show before its own hook has run.
         self.run, self.reply = self.run if is_of_session else run, None
         self.transcript = as_text(signal.get("transcript_path") or "") or self.transcript
 
@@ -146,10 +149,12 @@ class ClaudeTui(Tui):
             report.prompted(prompt, may_be_own=self.wakeups.has(str(prompt)))
 
     def _hear_tool_result(self, signal: Json, is_ok: bool, report: TuiReport) -> None:
-        response = signal.get("tool_response")
+        response, name = signal.get("tool_response"), signal.get("tool_name")
+        if self.action == tools.action_of(name, signal.get("tool_input"), signal.get("cwd")):
+            self.action = None  # A diff is too large to be stored again with every commit.
         report.tool_ended(signal["tool_use_id"], is_ok, _output(response or signal.get("error")))
-        if is_ok and (name := signal.get("tool_name")) in claude_wakeups.TOOLS:
-            self.wakeups.hear_tool(name, signal["tool_input"], as_object(response), report)
+        if is_ok and name in claude_wakeups.TOOLS:
+            self.wakeups.hear_tool(str(name), signal["tool_input"], as_object(response), report)
 
     def _hear_stop(self, signal: Json, report: TuiReport) -> None:
         report.begin_own_turn()
@@ -334,6 +339,9 @@ class ClaudeTui(Tui):
 
     def asking(self, view: View) -> str | None:
         return self.approval
+
+    def asked_action(self) -> Action | None:
+        return self.action
 
 
 def _output(response: object) -> str:

@@ -2,13 +2,13 @@
 
 import json
 import shlex
-from pathlib import PurePosixPath
 from typing import ClassVar
 
 from msgspec import Struct
 
-from trio_swarm.engines import guards, titles
+from trio_swarm.engines import actions, guards, titles
 from trio_swarm.engines.base import Answer, Json, Report, as_text
+from trio_swarm.protocol.records import Action
 
 _COMMAND = "item/commandExecution/requestApproval"
 _EDIT = "item/fileChange/requestApproval"
@@ -16,6 +16,7 @@ _ACCESS = "item/permissions/requestApproval"
 _QUESTIONS = "item/tool/requestUserInput"
 _MCP = "mcpServer/elicitation/request"
 _SHOWN = ("command", "cwd", "reason", "networkApprovalContext", "additionalPermissions")
+_SHELLS = [f"{top}/bin/{name}" for top in ("", "/usr") for name in ("sh", "bash", "zsh")]
 _UNSHOWN = ("type", "id", "status", "startedAtMs", "completedAtMs", "result", "results")
 
 
@@ -135,17 +136,21 @@ class Tools(Struct, omit_defaults=True):
             shown = {name: params.get(name) for name in _SHOWN}
             tool = "Input" if params.get("kind") == "writeStdin" else "Shell"
             title = titles.title(tool, {"command": _script(params.get("command") or "")})
+            action = _command_action(params)
         elif method == _EDIT:
             call = self.calls[params["itemId"]]
             title, shown = call.title, _diffs(call.changes)
             shown |= {"reason": params.get("reason"), "all writes under": params.get("grantRoot")}
+            action = _edit_action(call.changes, params.get("grantRoot"))
         elif method == _ACCESS:
-            title = "More permissions"
+            title, action = "More permissions", actions.other_tool("request_permissions")
             shown = {name: params.get(name) for name in ("permissions", "cwd", "reason")}
         else:
-            title, arguments = params["message"], (params.get("_meta") or {}).get("tool_params")
-            shown = {"server": params["serverName"], "arguments": arguments}
-        report.ask(ref, "approval", title, titles.detail(_given(shown)))
+            title, server, meta = params["message"], params["serverName"], params.get("_meta") or {}
+            shown = {"server": server, "arguments": meta.get("tool_params")}
+            name = meta.get("tool_name")
+            action = actions.other_tool(f"mcp__{server}__{name}") if name else None
+        report.ask(ref, "approval", title, titles.detail(_given(shown)), action=action)
 
     def answer(self, ref: str, answer: Answer, report: Report) -> None:
         request = self.asked[ref]
@@ -212,6 +217,29 @@ def _describe(item: Json) -> tuple[str, str, object]:
             return name, titles.title(name, arguments), arguments
 
 
+def _command_action(params: Json) -> Action | None:
+    if params.get("kind") == "writeStdin":
+        return actions.other_tool("write_stdin")
+    if params.get("networkApprovalContext"):  # The command runs already, and wants to reach a host.
+        return actions.fetch(None)
+    command = params.get("command")
+    return actions.command("exec_command", _script(command) if command else None)
+
+
+def _edit_action(changes: list[Json], granted_root: object) -> Action | None:
+    paths = [*_paths(changes), granted_root] if granted_root else _paths(changes)
+    return actions.edit("apply_patch", paths, diff=actions.joined(map(_file_diff, changes)))
+
+
+def _file_diff(change: Json) -> str | None:
+    """Codex gives hunks for an update, and the whole text of a file that is added or deleted."""
+    path, kind, text = change["path"], change["kind"], change["diff"]
+    if kind["type"] == "update":
+        hunks = str(text).partition("\n\nMoved to: ")[0]
+        return actions.file_diff(path, hunks, kind.get("move_path"))
+    return actions.replacing(path, [("", text) if kind["type"] == "add" else (text, "")])
+
+
 def _output(item: Json) -> str:
     match item:
         case {"status": "declined"}:
@@ -226,14 +254,14 @@ def _output(item: Json) -> str:
 
 
 def _script(command: str) -> str:
-    """Without the login shell that Codex wraps each command in."""
+    """Take off the login shell that Codex wraps each command in. The model may name another."""
     try:
         words = shlex.split(command)
     except ValueError:
         return command
     match words:
-        case [shell, "-lc" | "-c", script] if shell.startswith(("/bin/", "/usr/bin/")):
-            return script if PurePosixPath(shell).name in ("sh", "bash", "zsh") else command
+        case [shell, "-lc" | "-c", script] if shell in _SHELLS:
+            return script
     return command
 
 

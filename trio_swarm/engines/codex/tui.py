@@ -16,10 +16,10 @@ from msgspec.structs import astuple
 from trio_swarm.engines import titles
 from trio_swarm.engines.base import Invocation, Json, Setup, as_object, as_text
 from trio_swarm.engines.codex import errors, tui_launch, tui_rollout
-from trio_swarm.engines.codex.tui_calls import ToolCalls
+from trio_swarm.engines.codex.tui_calls import ToolCalls, action_of
 from trio_swarm.engines.codex.tui_screen import InputBox, input_box
 from trio_swarm.engines.tui_base import Sight, Tui, TuiReport, View, begins_with, program_of
-from trio_swarm.protocol.records import Outcome, Reason, Usage
+from trio_swarm.protocol.records import Action, Outcome, Reason, Usage
 
 _NOT_INTERACTIVE = {"--version", "-V", "--help", "-h"}
 _SUBCOMMANDS = {
@@ -65,6 +65,7 @@ class CodexTui(Tui):
     subagents: dict[str, tuple[str, str]] = field(default_factory=dict)
     """The turn and the rollout of each one that is at work."""
     approval: str | None = None
+    action: Action | None = None
     last_used: dict[str, str] = field(default_factory=dict)
     """The conversations that a guest had open when it was last idle, each with its latest id."""
     typed: str | None = None
@@ -115,6 +116,7 @@ class CodexTui(Tui):
             tool = signal["tool_name"]
             is_edit = tool == "apply_patch"  # The first line of a patch says nothing.
             self.approval = None if is_edit else titles.title(tool, signal["tool_input"])
+            self.action = action_of(signal)
         elif subagent := signal.get("agent_id"):
             if event == "UserPromptSubmit":
                 self.subagents[as_text(subagent)] = _run_of(signal)
@@ -217,7 +219,8 @@ class CodexTui(Tui):
             self.calls.follow(stored := self._stored(report), report, is_over=True)
             self._count(self.run, stored, report)
         report.end_turn(status, why, (self.reply if status == "done" else None) or None)
-        self.ended, self.run, self.reply, self.approval = self.run, None, None, None
+        self.ended = self.run
+        self.run = self.reply = self.approval = self.action = None
         self.is_hook_ended = self.was_shown = False
         at_work = {run for run, _ in self.subagents.values()}
         self.counted = {run: used for run, used in self.counted.items() if run in at_work}
@@ -325,6 +328,9 @@ class CodexTui(Tui):
     def asking(self, view: View) -> str | None:
         questions = _APPROVAL.findall(view.screen) if _WANTS_ACTION.match(view.title) else []
         return (self.approval or questions[-1]) if questions else None
+
+    def asked_action(self) -> Action | None:
+        return self.action
 
 
 def _run_of(signal: Json) -> tuple[str, str]:

@@ -6,7 +6,8 @@ from urllib.parse import quote
 
 from msgspec import field
 
-from trio_swarm.engines import guards, titles
+from trio_swarm.engines import actions, guards, titles
+from trio_swarm.engines.acp.calls import AcpCall
 from trio_swarm.engines.acp.headless import Acp
 from trio_swarm.engines.base import (
     Engine,
@@ -17,9 +18,9 @@ from trio_swarm.engines.base import (
     unsupported,
     unsupported_profile,
 )
-from trio_swarm.engines.gemini import watch
+from trio_swarm.engines.gemini import tools, watch
 from trio_swarm.protocol.errors import Code, SwarmError
-from trio_swarm.protocol.records import Reason, Usage
+from trio_swarm.protocol.records import Action, Reason, Usage
 
 # Not auto_edit, which needs a trusted folder and lets web requests through as well.
 _MODES = {"ask": "default", "edits": "default", "all": "yolo"}
@@ -153,6 +154,15 @@ class Gemini(Acp):
                 self.is_counted = self.may_be_command = False
                 report.conversation(str(self.session))  # It has stored the reply that calls.
         super().read(message, report)
+
+    def action_of(self, call: AcpCall, described: Json, ref: str) -> Action | None:
+        """It sends no arguments, but the title of a command is the whole command."""
+        call.tool = tools.name_in(described)
+        if call.tool == tools.SHELL:
+            return actions.command(call.tool, described.get("title"))
+        if call.tool in tools.WEB:
+            return actions.fetch(call.tool)
+        return super().action_of(call, described, ref)
 
     def failure(self, response: Json) -> Reason | None:
         """It ends a turn as usual when a hook refuses the prompt, or the reply is cut."""

@@ -17,9 +17,9 @@ from msgspec import field
 
 from trio_swarm.engines import model_errors, titles
 from trio_swarm.engines.base import Invocation, Json, Setup, as_object, as_text, unsupported
-from trio_swarm.engines.gemini import headless, watch
+from trio_swarm.engines.gemini import headless, tools, watch
 from trio_swarm.engines.tui_base import Sight, Tui, TuiReport, View, begins_with, program_of
-from trio_swarm.protocol.records import Outcome
+from trio_swarm.protocol.records import Action, Outcome
 
 # It only watches, and nothing that goes wrong in it reaches Gemini.
 _WATCH = r"""
@@ -99,6 +99,9 @@ class GeminiTui(Tui):
     """The model's latest, which is recorded again whenever one of its calls moves on."""
     calls: dict[str, str | None] = field(default_factory=dict)
     """Of that message, with the titles of those that have not ended."""
+    actions: dict[str, Action | None] = field(default_factory=dict)
+    """Of those that have not ended."""
+    cwd: str | None = None
     drafted_after: int | None = None
     """Of a guest: a checksum of the last exchange on the screen, while there is a draft."""
     replies: watch.Replies = field(default_factory=watch.Replies)
@@ -116,7 +119,7 @@ class GeminiTui(Tui):
 
     @classmethod
     def open(cls, setup: Setup, report: TuiReport) -> Self:
-        return cls(is_resuming=setup.conversation is not None)
+        return cls(is_resuming=setup.conversation is not None, cwd=setup.cwd)
 
     @classmethod
     def recognises(cls, argv: Sequence[str]) -> bool:
@@ -177,7 +180,7 @@ class GeminiTui(Tui):
     def _hear_model(self, message: Json, report: TuiReport) -> None:
         calls = message.get("toolCalls") or ()
         if message["id"] != self.message:
-            self.message, self.calls = as_text(message["id"]), {}
+            self.message, self.calls, self.actions = as_text(message["id"]), {}, {}
             if said := _text(message["content"]):
                 report.text(said)
             if self.outcome != "cancelled":
@@ -188,8 +191,10 @@ class GeminiTui(Tui):
             if as_text(call["id"]) not in self.calls:
                 title = self.calls[call["id"]] = titles.title(call["name"], call["args"])
                 report.tool_started(call["id"], call["name"], title, call["args"])
+                self.actions[call["id"]] = tools.action_of(call["name"], call["args"], self.cwd)
             if self.calls[call["id"]] and call["status"] in ("success", "error", "cancelled"):
                 self.calls[call["id"]] = None
+                self.actions.pop(call["id"], None)
                 report.tool_ended(call["id"], call["status"] == "success", _output(call))
 
     def _end_turn(self, report: TuiReport) -> None:
@@ -200,7 +205,8 @@ class GeminiTui(Tui):
             report.end_turn("failed", reason)
         else:
             report.end_turn(self.outcome or "interrupted")
-        self.in_turn, self.outcome, self.error, self.calls = False, None, None, {}
+        self.in_turn, self.outcome, self.error = False, None, None
+        self.calls, self.actions = {}, {}
 
     def see(self, view: View, report: TuiReport) -> Sight:
         sight = self._sight(view)
@@ -253,6 +259,9 @@ class GeminiTui(Tui):
         if "Allow once" not in view.screen:
             return None
         return waiting[0] if len(waiting) == 1 else "A tool call"
+
+    def asked_action(self) -> Action | None:
+        return next(iter(self.actions.values())) if len(self.actions) == 1 else None
 
 
 def _text(content: object) -> str:

@@ -3,6 +3,7 @@
 import re
 from typing import Self
 
+from trio_swarm.engines import actions
 from trio_swarm.engines.acp.calls import AcpCall
 from trio_swarm.engines.acp.headless import Acp
 from trio_swarm.engines.base import Engine, Json, Report, Setup, as_object
@@ -10,7 +11,7 @@ from trio_swarm.engines.opencode import plugin
 from trio_swarm.engines.opencode import replies as opencode_replies
 from trio_swarm.engines.opencode.launch import CREDENTIALS, invoke, keyed_model
 from trio_swarm.protocol.errors import Code
-from trio_swarm.protocol.records import Reason, Usage
+from trio_swarm.protocol.records import Action, Reason, Usage
 
 _COMMAND = re.compile(r"[\s\ufeff]*(/\S{0,199})")
 # `$` too: the words are put into the template by a replace that expands it, perhaps to nothing.
@@ -19,6 +20,7 @@ RUNS_SHELL = (
     "OpenCode runs what follows !` or !$ in a /command as shell, without asking, so the prompt "
     "was not sent. Reword it, or use --permissions all."
 )
+_OUR_REQUEST = "trio-swarm-"  # How our plug-in begins the ids of its requests.
 _OPENINGS = ("session/new", "session/resume", "session/load")
 
 
@@ -118,12 +120,24 @@ class OpenCode(Acp):
         elif update.get("status") == "in_progress":
             update.pop("content", None)  # All the output so far, each time. The end has it too.
         super().read_call(update, report)
+        call = self.calls.get(update["toolCallId"])
+        if call and update["sessionUpdate"] == "tool_call":
+            # A call's first title is the name of its tool, or else its command.
+            call.tool = "bash" if call.kind == "execute" else call.subject
         self.replies = 0
         match update.get("rawInput"):
             # A command's subtask is not subject to `task: deny`, and is not known beforehand.
             case {"subagent_type": _, "command": _} if self.must_ask and self.command:
                 unasked = f"{self.command} runs in a subagent, whose requests OpenCode never shows."
                 self.give_up(f"{unasked} Use a plain prompt, or --permissions all.", report)
+
+    def action_of(self, call: AcpCall, described: Json, ref: str) -> Action | None:
+        if _OUR_REQUEST in ref:  # For a tool that is not OpenCode's own, whatever its name.
+            return actions.other_tool(described.get("title"))
+        if call.tool == "websearch":
+            return actions.fetch(call.tool)
+        # A request to leave the folder has no kind, and is for whatever its call does there.
+        return call.action(call.kind, self.cwd)
 
     def tokens(self, counts: dict[str, int]) -> Usage | None:
         """It counts only the model's last reply, which after a tool is not the whole turn."""

@@ -12,13 +12,13 @@ from dataclasses import dataclass
 
 import msgspec
 
-from trio_swarm.engines import titles
+from trio_swarm.engines import actions, titles
 from trio_swarm.engines.base import Invocation, Json, Setup, as_object, unsupported
 from trio_swarm.engines.opencode import headless, launch, replies, tui_plugin
 from trio_swarm.engines.opencode import plugin as server_plugin
 from trio_swarm.engines.tui_base import Sight, Tui, TuiReport, View, program_of
 from trio_swarm.protocol.errors import Code
-from trio_swarm.protocol.records import Reason
+from trio_swarm.protocol.records import Action, Reason
 
 _SETTINGS_VARIABLE = "OPENCODE_TUI_CONFIG"
 _SETTINGS, _PLUGIN = "trio-swarm-tui.json", "trio-swarm-tui.js"
@@ -48,6 +48,7 @@ class OpenCodeTui(Tui):
     sight: Sight = "starting"
     """The plug-in's last word or, of a guest, whether it has started."""
     approval: str | None = None
+    action: Action | None = None
     title: str | None = None
     """Of a guest: the terminal's title in the conversation that its arguments name."""
 
@@ -109,6 +110,7 @@ class OpenCodeTui(Tui):
                 self.sight, self.approval = msgspec.convert(signal["sight"], Sight), None
                 if asked := signal.get("approval"):
                     self.approval = titles.title(asked[0], {"pattern": asked[1]})
+                self.action = _action_of(as_object(signal.get("asked")))
             case "prompt":
                 report.prompted(signal["text"])
             case "text":
@@ -172,6 +174,35 @@ class OpenCodeTui(Tui):
 
     def asking(self, view: View) -> str | None:
         return self.approval
+
+    def asked_action(self) -> Action | None:
+        return self.action
+
+
+def _action_of(asked: Json) -> Action | None:
+    """`asked` is a tool that our plug-in asks about, or one of OpenCode's own permissions."""
+    match asked:
+        case {"tool": tool}:
+            return actions.other_tool(tool)
+        case {"permission": "bash" | "external_directory", "metadata": {"command": script}}:
+            return actions.command("bash", script)
+        case {"permission": "edit", "metadata": {"files": list(files)}}:
+            return _edit_of([as_object(file) for file in files])
+        case {"permission": "edit", "metadata": {"filepath": path, "diff": diff}}:
+            return _edit_of([{"filePath": path, "patch": diff}])
+        case {"permission": "webfetch" | "websearch" as tool}:
+            return actions.fetch(tool)
+    return None
+
+
+def _edit_of(files: list[Json]) -> Action | None:
+    paths, diffs = [], []
+    for file in files:
+        path, moved_to = file.get("filePath"), file.get("movePath")
+        paths += [path, moved_to] if moved_to else [path]
+        _, first, rest = str(file.get("patch")).partition("\n@@")
+        diffs.append(actions.file_diff(path, first.lstrip() + rest, moved_to))
+    return actions.edit(None, paths, diff=actions.joined(diffs))
 
 
 def _require_plugins(setup: Setup) -> None:

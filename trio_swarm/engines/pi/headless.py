@@ -16,10 +16,10 @@ from trio_swarm.engines.base import (
     as_text,
     parsed,
 )
-from trio_swarm.engines.pi import extension
+from trio_swarm.engines.pi import extension, tools
 from trio_swarm.engines.pi.launch import CREDENTIALS, invoke
 from trio_swarm.protocol.errors import Code
-from trio_swarm.protocol.records import Reason, Usage
+from trio_swarm.protocol.records import Reason, RequestKind, Usage
 
 _INSTALL = "npm install -g @earendil-works/pi-coding-agent"
 # The first to say whether a prompt starts a run, when the run is over, and if it was aborted.
@@ -242,14 +242,14 @@ class Pi(Dialogue):
         ref, method = as_text(request["id"]), request["method"]
         title = str(request.get("title") or "")
         detail = request.get("message") or request.get("placeholder") or request.get("prefill")
+        action = None
         if (method, title) == ("input", extension.CHANNEL):
             method, call = "gate", parsed(request["placeholder"])
             title, detail = titles.title(call["tool"], call["input"]), titles.detail(call["input"])
+            action = tools.action_of(call)
         options = [str(option) for option in request.get("options") or ()]
-        is_approval = method in ("gate", "confirm")
-        report.ask(
-            ref, "approval" if is_approval else "question", title, str(detail or ""), options
-        )
+        kind: RequestKind = "approval" if method in ("gate", "confirm") else "question"
+        report.ask(ref, kind, title, str(detail or ""), options, action=action)
         self.dialogs[ref] = method
 
     def _dismiss_dialogs(self, report: Report) -> None:

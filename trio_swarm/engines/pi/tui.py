@@ -10,10 +10,10 @@ from typing import Literal
 
 from trio_swarm.engines import titles
 from trio_swarm.engines.base import Invocation, Json, Setup
-from trio_swarm.engines.pi import headless, launch, tui_extension
+from trio_swarm.engines.pi import headless, launch, tools, tui_extension
 from trio_swarm.engines.tui_base import Sight, Tui, TuiReport, View, program_of, unstyled
 from trio_swarm.protocol.errors import Code
-from trio_swarm.protocol.records import Reason
+from trio_swarm.protocol.records import Action, Reason
 
 _NOT_INTERACTIVE = {"-p", "--print", "--mode", "--export", "--version", "-v", "--help", "-h"}
 _SUBCOMMANDS = {"install", "remove", "uninstall", "update", "list", "config", "auth", "mcp"}
@@ -36,6 +36,7 @@ class PiTui(Tui):
     """On request, and not as part of a run."""
     has_dialog: bool = False
     approval: str | None = None
+    action: Action | None = None
     # How the turn would end now. A retry or a follow-up may yet change it.
     problem: str | None = None
     aborted: bool = False
@@ -91,8 +92,9 @@ class PiTui(Tui):
                 self.is_running = False
             case "asking":
                 self.approval = titles.title(signal["tool"], signal["input"])
+                self.action = tools.action_of(signal)
             case "answered":
-                self.approval = None
+                self.approval = self.action = None
             case "ui_prompt_start" | "ui_prompt_end":
                 self.has_dialog = kind == "ui_prompt_start"
             case "session_before_compact" | "session_compact" | "session_compact_failed":
@@ -205,6 +207,9 @@ class PiTui(Tui):
 
     def asking(self, view: View) -> str | None:
         return self.approval
+
+    def asked_action(self) -> Action | None:
+        return self.action
 
 
 def _end_turn(report: TuiReport, aborted: bool, problem: str | None) -> None:

@@ -155,13 +155,17 @@ class ScreenRules:
             title = "It is not taking prompts, and may be at a dialog"
         elif sight == "drafting" and ledger.queue and not ledger.running and self._is_steady():
             title = "Unsent text in its input is holding up the queue"
-        if [request.title for request in ledger.requests] == ([title] if title else []):
+        action = tui.asked_action() if approval else None
+        # Two edits of one file have the same title.
+        shown = [each.title for each in ledger.requests if action in (None, each.action)]
+        if shown == [title] or not (title or ledger.requests):
             return
         requests.withdraw_all(change)
         if title:
             lines = [line.rstrip() for line in view.screen.split("\n") if re.search(r"\w", line)]
             kind: RequestKind = "approval" if approval else "question"
-            requests.open_request(change, "", kind, title, "\n".join(lines[-_SHOWN_LINES:]))
+            screen = "\n".join(lines[-_SHOWN_LINES:])
+            requests.open_request(change, "", kind, title, screen, action=action)
 
     def _follow_turn(
         self, change: Change, tui: Tui, report: TuiReport, view: View, sight: Sight
