@@ -100,9 +100,9 @@ def live_a_year(cron, tz, mishap):
     while (now := mishap(now, record.next_at)) < END:
         record = decode(encode(slots.advanced(record, now)), type=slots.JobRecord)
         assert record.next_at > now
-        if record.flight:
-            fired.append(record.flight.due_at)
-            record = replace(record, flight=None)
+        if record.active_run:
+            fired.append(record.active_run.due_at)
+            record = replace(record, active_run=None)
     return fired
 
 

@@ -10,7 +10,7 @@ from trio_swarm.agents import commands, naming
 from trio_swarm.agents.core.stored import FORMAT
 from trio_swarm.jobs import libraries, slots
 from trio_swarm.jobs.runner import Runner
-from trio_swarm.jobs.runs import reader
+from trio_swarm.jobs.runs import engine_of
 from trio_swarm.jobs.schedule import Schedule
 from trio_swarm.protocol import methods
 from trio_swarm.protocol.errors import Code, SwarmError
@@ -29,7 +29,7 @@ async def add(runner: Runner, asked: methods.AddJob) -> Job:
             id=f"{asked.name}-{secrets.token_hex(4)}",
             name=asked.name,
             agent=agent.id,
-            engine=reader(agent),
+            engine=engine_of(agent),
             cron=asked.cron,
             prompt=asked.prompt,
             tz=Schedule(asked.cron, asked.tz).zone.key,
@@ -48,7 +48,7 @@ async def update(runner: Runner, asked: methods.UpdateJob) -> Job:
     changes = {name: value for name, value in given.items() if value is not None}
     if asked.agent is not None:
         agent = runner.roster.find(asked.agent)
-        changes |= {"agent": agent.id, "engine": reader(agent)}
+        changes |= {"agent": agent.id, "engine": engine_of(agent)}
     if asked.timeout is not UNSET:
         changes["timeout"] = asked.timeout
     async with runner.registry.naming, runner.registry.change(entry) as draft:

@@ -4,6 +4,6 @@ from trio_swarm.system import imports
 
 
 async def load() -> None:
-    """Call it before working out a schedule, which cannot wait for an upgrade to end."""
+    """Import them, waiting out an upgrade if need be. Call this before using a `Schedule`."""
     for name in ("croniter", "tzlocal"):
         await imports.load(name)

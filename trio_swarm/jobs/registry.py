@@ -1,4 +1,8 @@
-"""The jobs in memory, kept the same as their files, and the one way to change one."""
+"""The jobs in memory, and the one way to change one.
+
+The files are the truth, and a person may edit or delete them by hand. So the registry reads again
+any file whose stamp has changed, and a change is written to its file before anyone sees it.
+"""
 
 import contextlib
 import os
@@ -24,7 +28,7 @@ class Registration:
     changed: trio.Event = field(default_factory=trio.Event)
     trouble: SwarmError | None = None
 
-    def stir(self) -> None:
+    def notify(self) -> None:
         self.changed.set()
         self.changed = trio.Event()
 
@@ -52,12 +56,12 @@ class Registry:
     def next_news(self) -> trio.Event:
         return self._news
 
-    def stir(self) -> None:
+    def notify(self) -> None:
         self._news.set()
         self._news = trio.Event()
 
     def refresh(self) -> bool:
-        """Take in what was done to the files by hand. False if they cannot be listed."""
+        """Take in what was done to the files by hand. Returns whether they could be listed."""
         try:
             stamps, self.trouble = self.store.stamps(), None
         except OSError as error:
@@ -96,7 +100,7 @@ class Registry:
         raise SwarmError(Code.JOB_NOT_FOUND, f"There is no job {word!r}.{hint}")
 
     def find_damaged(self, word: str) -> str | None:
-        """By its id, or by the name that this was made from."""
+        """The id of the damaged job with this id or name. An id begins with the job's first name."""
         return next((id_ for id_ in self.damaged if word in (id_, id_.rpartition("-")[0])), None)
 
     async def add(self, record: JobRecord) -> None:
@@ -107,7 +111,7 @@ class Registry:
 
     @contextlib.asynccontextmanager
     async def change(self, entry: Registration) -> AsyncIterator[Draft]:
-        """What the body leaves in the draft is stored, and only then seen."""
+        """Give a draft of a job's record to change. It is stored, and only then announced."""
         async with entry.lock:
             id_ = entry.record.id
             if self.is_current(entry) and (stamp := self.store.stamp(id_)) != entry.stamp:
@@ -160,5 +164,5 @@ class Registry:
             self._post(news.JobRemoved(self._now(), before.name))
         if after and (before is None or after.describe() != before.describe()):
             self._post(news.JobUpdated(self._now(), after.describe()))
-        entry.stir()
-        self.stir()
+        entry.notify()
+        self.notify()

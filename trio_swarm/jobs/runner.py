@@ -1,4 +1,9 @@
-"""The runner loop, and a task for each job that is firing or in flight."""
+"""The runner loop, which fires each job when it is due.
+
+The loop sleeps until the next slot or until a job changes. It starts a task for each job that is due
+or has an active run, so a job that is held up or fails delays no other. With no job enabled it does
+not wake at all.
+"""
 
 import contextlib
 import math
@@ -31,7 +36,7 @@ class Runner:
     ) -> None:
         self.roster, self.now = roster, now
         self.registry = Registry(JobStore(roster.context.places.jobs), post, now)
-        self._flights = Runs(self.registry, roster, now)
+        self._runs = Runs(self.registry, roster, now)
         self._tasks: set[tuple[Registration, Step]] = set()
         self._is_running = False
         self.registry.refresh()
@@ -47,7 +52,7 @@ class Runner:
         return [Problem(error.code, error.message) for error in errors if error]
 
     async def run(self) -> None:
-        """Returns at once if it is running already."""
+        """Run the loop for ever. A second call returns at once."""
         if self._is_running:
             return
         self._is_running = True
@@ -59,65 +64,66 @@ class Runner:
                     if self.registry.trouble or trio.current_time() >= read_at + 1:
                         read_at = trio.current_time()
                         self.registry.refresh()
-                    with trio.move_on_after(self._pass(nursery)):
+                    with trio.move_on_after(self._start_due(nursery)):
                         await self.registry.next_news().wait()
         finally:
             self._is_running = False
 
     async def catch_up(self, entry: Registration) -> None:
-        """So that a client which has seen a turn end does not find its run unfinished."""
+        """Update a job's run now, so that a client that saw its turn end finds it ended."""
         with trio.move_on_after(_CATCH_UP_SECONDS), contextlib.suppress(OSError):
-            await self._flights.update(entry)
+            await self._runs.update(entry)
 
     async def fire_now(self, entry: Registration) -> Run:
+        """Fire a job by hand, whatever its schedule says."""
         await libraries.load()
-        await self._flights.update(entry)
+        await self._runs.update(entry)
         async with self.registry.change(entry) as draft:
             now = self.now()
             draft.record = slots.fired(draft.record, now, now)
-        await self._flights.update(entry)
+        await self._runs.update(entry)
         return next(run for run in reversed(entry.record.history) if run.due_at == now)
 
-    def _pass(self, nursery: trio.Nursery) -> float:
-        """Start what is due. Returns how long until the next pass."""
+    def _start_due(self, nursery: trio.Nursery) -> float:
+        """Start what is due. Returns how many seconds the loop may sleep."""
         if self.registry.trouble:
             return LOOK_SECONDS
-        now, patience = self.now(), LOOK_SECONDS if self.registry.damaged else math.inf
+        now, seconds = self.now(), LOOK_SECONDS if self.registry.damaged else math.inf
         for entry in self.registry.entries.values():
             record = entry.record
-            if record.flight is not None:
-                self._start(nursery, entry, self._flights.follow)
+            if record.active_run is not None:
+                self._start(nursery, entry, self._runs.follow)
             if slots.needs_attention(record, now):
                 self._start(nursery, entry, self._advance)
             if record.next_at is not None:
                 left = (record.next_at - now).total_seconds()
-                patience = min(patience, LOOK_SECONDS, left if left > 0 else LOOK_SECONDS)
-        return patience
+                seconds = min(seconds, LOOK_SECONDS, left if left > 0 else LOOK_SECONDS)
+        return seconds
 
     async def _advance(self, entry: Registration) -> None:
         await libraries.load()
-        await self._flights.update(entry)  # Its turn may have ended while no daemon ran.
+        await self._runs.update(entry)  # Its turn may have ended while no daemon ran.
         async with self.registry.change(entry) as draft:
             draft.record = slots.advanced(draft.record, self.now())
 
     def _start(self, nursery: trio.Nursery, entry: Registration, step: Step) -> None:
         if (entry, step) not in self._tasks and not self.roster.context.closing.is_set():
             self._tasks.add((entry, step))
-            nursery.start_soon(self._guarded, entry, step, name=f"job {entry.record.name}")
+            nursery.start_soon(self._run_step, entry, step, name=f"job {entry.record.name}")
 
-    async def _guarded(self, entry: Registration, step: Step) -> None:
+    async def _run_step(self, entry: Registration, step: Step) -> None:
         try:
             await step(entry)
             entry.trouble = None
         except Exception as error:
             if self.registry.is_current(entry):
-                self._note(entry, error)
+                self._record_trouble(entry, error)
                 await trio.sleep(_RETRY_SECONDS)
         finally:
             self._tasks.discard((entry, step))
-            self.registry.stir()
+            self.registry.notify()
 
-    def _note(self, entry: Registration, error: Exception) -> None:
+    def _record_trouble(self, entry: Registration, error: Exception) -> None:
         path, log = self.registry.store.path(entry.record.id), self.roster.context.places.log
         cause = troubles.diagnose(error, path, log, entry.trouble)
         entry.trouble = SwarmError(cause.code, f"The job {entry.record.name} is held up: {cause}")

@@ -1,4 +1,4 @@
-"""A run in flight: queue its prompt, follow its turn, and keep to its time limit.
+"""Carry out a job's active run: queue its prompt, follow its turn, and keep to its time limit.
 
 Each step starts from the stored record, so a new daemon carries on where the last one died.
 """
@@ -24,11 +24,11 @@ from trio_swarm.protocol.records import Reason, Run
 # A keeper that never answers must not silence the job for good.
 _SURVEY_SECONDS = 30
 _ERROR_CHARACTERS = 2000
-_MOVES = (events.TurnStarted, events.TurnEnded, events.RequestOpened, events.RequestClosed)
+_STATUS_EVENTS = (events.TurnStarted, events.TurnEnded, events.RequestOpened, events.RequestClosed)
 _SKIPS = (Code.AGENT_STOPPED, Code.ENGINE_EXITED)
 
 
-def reader(agent: Agent) -> str:
+def engine_of(agent: Agent) -> str:
     """The engine that a prompt for this agent is written for."""
     return agent.ledger.seat.guest or agent.spec.engine
 
@@ -37,27 +37,27 @@ class Runs:
     def __init__(self, registry: Registry, roster: Roster, now: Callable[[], datetime]) -> None:
         self._registry, self._roster, self._now = registry, roster, now
         self._followed: dict[str, dict[str | None, Registration]] = defaultdict(dict)
-        """By agent and turn."""
+        """The jobs to notify when a turn changes, by agent and turn."""
         self._in_background: dict[str, set[str | None]] = defaultdict(set)
-        """By agent, those of the turns that have ended and left background work."""
+        """By agent, the followed turns that have ended and left background work."""
         roster.listen(None, self._hear)
 
     async def update(self, entry: Registration) -> Run | None:
         """Queue the prompt if that is still to do, and record how far its turn has got."""
-        flight = entry.record.flight
-        if flight and (agent := self._roster.agents.get(flight.agent)):
+        active = entry.record.active_run
+        if active and (agent := self._roster.agents.get(active.agent)):
             with trio.move_on_after(_SURVEY_SECONDS):
                 while not (agent.survey.is_done or agent.is_removed):
                     await agent.next_news().wait()
         async with self._registry.change(entry) as draft:
-            if draft.record.flight is None:
+            if draft.record.active_run is None:
                 return None
-            run = await self._progress(entry, draft.record.flight)
+            run = await self._progress(entry, draft.record.active_run)
             draft.record = slots.followed(draft.record, run)
         return run
 
     async def follow(self, entry: Registration) -> None:
-        """Returns when the job has no run in flight."""
+        """Keep the job's active run up to date, and return when it has ended."""
         began: dict[int, float] = {}
         while True:
             changed = entry.changed
@@ -65,11 +65,11 @@ class Runs:
                 return
             agent, deadline = self._roster.agents.get(run.agent), math.inf
             if agent and (timeout := entry.record.timeout):
-                deadline = await self._keep_time(agent, turn_number(run.turn), timeout, began)
+                deadline = await self._enforce_timeout(agent, turn_number(run.turn), timeout, began)
             with trio.move_on_at(deadline):
                 await changed.wait()
 
-    async def _keep_time(
+    async def _enforce_timeout(
         self, agent: Agent, number: int, timeout: float, began: dict[int, float]
     ) -> float:
         """Cancel the run's work if it is over its limit. Returns when to look again."""
@@ -91,16 +91,16 @@ class Runs:
     def _hear(self, agent: Agent, logged: list[events.Event], lines: list[bytes]) -> None:
         if agent.is_removed:
             self._in_background.pop(agent.id, None)
-            stirred = [*self._followed.pop(agent.id, {}).values()]
+            changed = [*self._followed.pop(agent.id, {}).values()]
         elif followed := self._followed.get(agent.id):
-            turns = {event.turn for event in logged if isinstance(event, _MOVES)}
+            turns = {event.turn for event in logged if isinstance(event, _STATUS_EVENTS)}
             if any(isinstance(event, events.Background | events.TurnQueued) for event in logged):
                 turns |= self._in_background.pop(agent.id, set())
-            stirred = [followed.pop(turn) for turn in turns if turn in followed]
+            changed = [followed.pop(turn) for turn in turns if turn in followed]
         else:
             return
-        for entry in stirred:
-            entry.stir()
+        for entry in changed:
+            entry.notify()
 
     async def _progress(self, entry: Registration, run: Run) -> Run:
         try:
@@ -138,8 +138,8 @@ class Runs:
 
 async def _queue(agent: Agent, record: slots.JobRecord) -> str:
     is_queued = agent.store.index.find(record.key, agent.ledger.turns)
-    if not is_queued and (there := agent.describe().engine) != record.engine:
-        other = f"{agent.spec.name} now runs {there}, and the prompt is for {record.engine}."
+    if not is_queued and (engine := agent.describe().engine) != record.engine:
+        other = f"{agent.spec.name} now runs {engine}, and the prompt is for {record.engine}."
         raise SwarmError(Code.ENGINE_EXITED, other)
     source = f"job:{record.name}"
     return turn_id(await commands.send(agent, Prompt(record.prompt, source, record.key)))

@@ -30,7 +30,7 @@ _YEARS = range(1971, 9900)
 
 
 class Schedule:
-    """Raises INVALID_SCHEDULE for one that is wrong or can never fire."""
+    """A cron expression in a time zone. One that is wrong raises INVALID_SCHEDULE."""
 
     def __init__(self, cron: str, tz: str | None) -> None:
         self.zone = _zone(tz)
@@ -52,7 +52,7 @@ class Schedule:
         self._is_fixed_time = not (fields[0].startswith("*") or fields[1].startswith("*"))
 
     def next_after(self, moment: datetime) -> datetime:
-        """In UTC, and always later."""
+        """The first slot that is later than this moment, in UTC."""
         if moment.year not in _YEARS:
             raise _invalid(f"The year {moment.year} is out of range.")
         if found := [slot for form in self._forms if (slot := self._next_of(form, moment))]:
@@ -67,15 +67,16 @@ class Schedule:
         try:
             while True:
                 slot = slots.get_next(datetime)
-                if slot.astimezone(UTC) > moment and self._stands(slot):
+                if slot.astimezone(UTC) > moment and self._is_slot(slot):
                     return slot.astimezone(UTC)
         except CroniterBadDateError:
             return None
 
-    def _stands(self, slot: datetime) -> bool:
-        """croniter gives a repeated time twice, and a skipped one at the jump.
+    def _is_slot(self, slot: datetime) -> bool:
+        """Whether a time that croniter gave is a slot, which matters when the clocks change.
 
-        A fixed time runs once either way. One with a * just follows the clock.
+        croniter gives a repeated time twice, and a skipped one at the jump. A job at a fixed time
+        runs once either way. One with a * in its time just follows the clock.
         """
         if self._is_fixed_time:
             return not slot.fold
@@ -88,13 +89,13 @@ def _split(cron: str) -> list[str]:
         raise _invalid(f"There is no schedule {cron[:100]!r}. Use one of: {', '.join(_ALIASES)}.")
     fields = _ALIASES.get(text, text).split()
     if len(fields) != len(_FIELDS):
-        count = f"{cron[:100]!r} has {len(fields)} field{'s' * (len(fields) != 1)}."
+        count = f"{cron[:100]!r} has {len(fields)} {'field' if len(fields) == 1 else 'fields'}."
         raise _invalid(f"{count} It needs five: {', '.join(_FIELDS)}. For example: '30 2 * * *'.")
     return fields
 
 
 def _values(name: str, field: str) -> list[int]:
-    """Spelt out here, because croniter takes `5-5` for every minute and `R` for a random one."""
+    """List a field's values. croniter would take `5-5` for all and `R` for a random one."""
     lowest, highest, names = _FIELDS[name]
     known = {str(number): number for number in range(lowest, highest + 1)}
     known |= {f"{number:02}": number for number in known.values()}

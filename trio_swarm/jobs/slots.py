@@ -6,7 +6,7 @@ record also keeps the stretches of time whose slots have been dealt with.
 
 from datetime import datetime, timedelta
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from trio_swarm.jobs.schedule import Schedule
@@ -29,7 +29,7 @@ class JobRecord(Struct, frozen=True, kw_only=True):
     name: str
     agent: str
     engine: str
-    """What runs in a terminal can change, and a shell must not be given prose."""
+    """The engine that the prompt is for. A pane's can change, and a shell must not get prose."""
     cron: str
     prompt: str
     tz: str
@@ -39,26 +39,27 @@ class JobRecord(Struct, frozen=True, kw_only=True):
     next_at: datetime | None = None
     planned_at: datetime
     covered: tuple[Stretch, ...] = ()
+    """The stretches of time whose slots have been dealt with."""
     fires: int = 0
-    flight: Run | None = None
+    active_run: Run | None = field(default=None, name="flight")
     """The run that has not ended. It is stored before its prompt is queued."""
     runs: tuple[Run, ...] = ()
 
     @property
     def key(self) -> str:
-        """Of the flight's prompt, so that queueing it again after a crash queues nothing."""
-        assert self.flight is not None
-        return f"job:{self.id}:{self.fires}:{self.flight.due_at.timestamp()}"
+        """The key of the active run's prompt, so that a retry after a crash queues nothing."""
+        assert self.active_run is not None
+        return f"job:{self.id}:{self.fires}:{self.active_run.due_at.timestamp()}"
 
     @property
     def history(self) -> list[Run]:
-        """A run in flight keeps its place, ahead of the slots that were skipped for it."""
-        if self.flight is None:
+        """All runs, oldest first. The active one comes before the slots that were skipped for it."""
+        if self.active_run is None:
             return list(self.runs)
         at = len(self.runs)
-        while at and _was_skipped_for(self.runs[at - 1], self.flight):
+        while at and _was_skipped_for(self.runs[at - 1], self.active_run):
             at -= 1
-        return [*self.runs[:at], self.flight, *self.runs[at:]]
+        return [*self.runs[:at], self.active_run, *self.runs[at:]]
 
     def describe(self) -> Job:
         return Job(
@@ -76,13 +77,14 @@ class JobRecord(Struct, frozen=True, kw_only=True):
 
 
 def needs_attention(record: JobRecord, now: datetime) -> bool:
+    """Whether the job is due, or its next time must be worked out again."""
     if record.next_at is None or record.paused:  # The file may have been edited by hand.
         return (record.next_at is None) != record.paused
     return not record.planned_at <= now < record.next_at
 
 
 def planned(record: JobRecord, now: datetime) -> JobRecord:
-    """With its next time counted from now."""
+    """Return the record with its next time counted from now."""
     schedule = Schedule(record.cron, record.tz)
     slot = schedule.next_after(now)
     for start, end in sorted(record.covered):
@@ -92,7 +94,7 @@ def planned(record: JobRecord, now: datetime) -> JobRecord:
 
 
 def advanced(record: JobRecord, now: datetime) -> JobRecord:
-    """With one run for however many slots have come, and its next time after them."""
+    """Return the record with one run for all the slots that have come, and its next time."""
     due = record.next_at
     if due is None or now < due or record.paused:
         return planned(record, now) if needs_attention(record, now) else record
@@ -108,25 +110,28 @@ def advanced(record: JobRecord, now: datetime) -> JobRecord:
 
 
 def fired(record: JobRecord, due: datetime, now: datetime) -> JobRecord:
-    if record.flight is not None:
-        busy = Reason(Code.STILL_RUNNING, f"The run before it was still {record.flight.status}.")
+    """Return the record with a new active run or, if it has one already, a skipped slot."""
+    if record.active_run is not None:
+        busy = Reason(
+            Code.STILL_RUNNING, f"The run before it was still {record.active_run.status}."
+        )
         return _skipped(record, due, now, busy)
-    flight = Run(job=record.name, agent=record.agent, due_at=due, status="queued")
-    return replace(record, flight=flight, fires=record.fires + 1)
+    active = Run(job=record.name, agent=record.agent, due_at=due, status="queued")
+    return replace(record, active_run=active, fires=record.fires + 1)
 
 
-def followed(record: JobRecord, flight: Run) -> JobRecord:
-    """With the news of its run in flight."""
-    record = replace(record, flight=replace(flight, job=record.name))
-    if flight.ended_at is None:
+def followed(record: JobRecord, active: Run) -> JobRecord:
+    """Return the record with its active run updated, or moved to the history if it has ended."""
+    record = replace(record, active_run=replace(active, job=record.name))
+    if active.ended_at is None:
         return record
-    return replace(record, flight=None, runs=_bounded(record.history))
+    return replace(record, active_run=None, runs=_bounded(record.history))
 
 
 def renamed(record: JobRecord, name: str) -> JobRecord:
     runs = tuple(replace(run, job=name) for run in record.runs)
-    flight = record.flight and replace(record.flight, job=name)
-    return replace(record, name=name, runs=runs, flight=flight)
+    active = record.active_run and replace(record.active_run, job=name)
+    return replace(record, name=name, runs=runs, active_run=active)
 
 
 def _skipped(
@@ -145,7 +150,7 @@ def _skipped(
 
 
 def _bounded(runs: list[Run]) -> tuple[Run, ...]:
-    """The skips of one long turn do not push out every run that happened."""
+    """Cut the history to size. Skipped slots go first, or one long turn would push out all runs."""
     skips = [at for at, run in enumerate(runs) if run.status == "skipped"]
     if len(runs) > HISTORY and len(skips) > HISTORY // 2:
         oldest, next_ = runs[skips[0]], runs[skips[1]]
@@ -166,12 +171,13 @@ def _latest_news(run: Run) -> datetime:
     return run.ended_at or run.due_at
 
 
-def _was_skipped_for(run: Run, flight: Run) -> bool:
-    is_later = run.ended_at is not None and run.ended_at >= flight.due_at
-    return run.status == "skipped" and is_later and run.due_at >= flight.due_at
+def _was_skipped_for(run: Run, active: Run) -> bool:
+    is_later = run.ended_at is not None and run.ended_at >= active.due_at
+    return run.status == "skipped" and is_later and run.due_at >= active.due_at
 
 
 def _covering(record: JobRecord, slot: datetime) -> JobRecord:
+    """Return the record with that slot marked as dealt with."""
     schedule = Schedule(record.cron, record.tz)
     *earlier, (start, end) = covered = sorted([*record.covered, (slot, slot)])
     if earlier and start == slot == schedule.next_after(earlier[-1][1]):

@@ -25,7 +25,7 @@ class JobStore:
         self.folder = folder
 
     def stamps(self) -> dict[str, Stamp | None]:
-        """By id, a value that changes when the file does."""
+        """Each job's stamp by its id. A stamp is a value that changes when the file does."""
         try:
             names = os.listdir(self.folder)
         except FileNotFoundError:

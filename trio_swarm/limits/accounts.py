@@ -1,4 +1,9 @@
-"""Which agents share a quota, and which of them have run into its end."""
+"""Which agents share an account, and whether that account is at its usage limit.
+
+When one agent runs into a usage limit, the others on its account are held too, rather than each
+failing a turn. Engines do not name their accounts. So two agents count as sharing one if they have
+the same engine, profile and provider, and the same variables that lead to a login.
+"""
 
 from collections.abc import Hashable
 from datetime import datetime
@@ -39,10 +44,11 @@ class Accounts:
 
     def limit_on(self, agent: Agent, now: datetime) -> UsageLimit | None:
         """The latest reset that its account waits for. One that an engine gave beats a guess."""
-        limits = (witness.ledger.limit for witness in self.witnesses(agent, now))
+        limits = (peer.ledger.limit for peer in self.limited_peers(agent, now))
         return max(filter(None, limits), key=lambda it: (not it.is_guess, it.until), default=None)
 
-    def witnesses(self, agent: Agent, now: datetime) -> list[Agent]:
+    def limited_peers(self, agent: Agent, now: datetime) -> list[Agent]:
+        """The agents on its account, itself included, whose usage limit is still in force."""
         return [
             other
             for other in self._limited

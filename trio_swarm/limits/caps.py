@@ -27,7 +27,7 @@ def daily_cap(today: Usage, limits: Limits, now: datetime) -> Reason | None:
     if (excess := _excess(today, limits.max_daily_usd, limits.max_daily_tokens)) is None:
         return None
     midnight = datetime.combine(now.astimezone().date() + timedelta(days=1), time())
-    cure = f"It goes on at midnight, or when limits.max_daily_{excess[0]} is raised."
+    cure = f"The hold ends when you raise limits.max_daily_{excess[0]}, or at midnight."
     reached = "Agents have used all that they may today."  # No amount: each change would be news.
     return Reason(Code.SPEND_CAP, f"{reached} {cure}", midnight.astimezone().astimezone(now.tzinfo))
 

@@ -20,15 +20,17 @@ from trio_swarm.agents.core.stored import Spec
 class Concurrency:
     def __init__(self) -> None:
         self.admitted: set[str] = set()
-        """Those with a place whose turn has yet to start."""
+        """The agents that have a place, and whose turn has yet to start."""
         self._working: set[str] = set()
-        self._line: dict[str, tuple[bool, float, int]] = {}
+        self._waiting: dict[str, tuple[bool, float, int]] = {}
+        """Those that want a place, each with its rank. The lowest goes first."""
         self._active: dict[str, str | None] = {}
         """Those with work, and their parents."""
         self._children: Counter[str | None] = Counter()
         self._waits: Counter[tuple[str, str]] = Counter()
 
     def note(self, spec: Spec, ledger: Ledger, *, is_held: bool) -> None:
+        """Take in an agent's present state."""
         was_admitted = spec.id in self.admitted
         self.forget(spec.id)
         if ledger.is_active:
@@ -42,14 +44,15 @@ class Concurrency:
         elif ledger.queue and may_wake and not is_held:
             is_new = spec.parent is None and queue.next_is_new_work(ledger)
             since = ledger.waiting_since or ledger.active_at
-            self._line[spec.id] = is_new, since.timestamp(), spec.position
-            self.admitted |= {spec.id} if was_admitted else set()
+            self._waiting[spec.id] = is_new, since.timestamp(), spec.position
+            if was_admitted:
+                self.admitted.add(spec.id)
 
     def forget(self, agent: str) -> None:
         if agent in self._active:
             self._children[self._active.pop(agent)] -= 1
         self._working.discard(agent)
-        self._line.pop(agent, None)
+        self._waiting.pop(agent, None)
         self.admitted.discard(agent)
 
     def begin_wait(self, waiter: str, awaited: str) -> None:
@@ -59,9 +62,10 @@ class Concurrency:
         self._waits -= Counter([(waiter, awaited)])
 
     def admit(self, places: int, stuck: Collection[str]) -> list[str]:
-        """Fill the free places, or take back those that are too many. Returns whom that concerns.
+        """Fill the free places, or take back those that are too many. Returns those agents.
 
-        The `stuck` keep theirs and use none, up to a point: the fault may be everyone's.
+        A `stuck` agent cannot start its turn, so it stays admitted but uses no place. The fault may
+        be everyone's, so at most twice as many agents as there are places are admitted.
         """
         waits = [pair for pair in self._waits if pair[1] in self._active]
         waiters, awaited = {pair[0] for pair in waits}, {pair[1] for pair in waits}
@@ -70,12 +74,12 @@ class Concurrency:
         free = places - working - len(starting)
 
         def rank(id_: str) -> tuple[bool, tuple[bool, float, int]]:
-            return id_ not in awaited, self._line[id_]
+            return id_ not in awaited, self._waiting[id_]
 
         if free < 0:
             self.admitted.difference_update(chosen := heapq.nlargest(-free, starting, rank))
         elif (free := min(free, 2 * places - len(self.admitted))) > 0:
-            chosen = heapq.nsmallest(free, self._line.keys() - self.admitted, rank)
+            chosen = heapq.nsmallest(free, self._waiting.keys() - self.admitted, rank)
             self.admitted.update(chosen)
         else:
             chosen = []

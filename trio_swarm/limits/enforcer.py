@@ -1,8 +1,8 @@
 """The one task that applies the limits.
 
-It is a gate. An agent's task asks `why_wait` before each turn, and gets its answer at once.
-What this task adds is the record: it sets and lifts holds, stops a turn that has passed a cap, and
-denies overdue requests.
+The enforcer is one of the gates: an agent's task asks `why_wait` before each turn, and gets its
+answer at once. The enforcer's own task then reviews each agent that a change concerns. A review
+sets or lifts the agent's hold, stops a turn that has passed a cap, and denies overdue requests.
 """
 
 import contextlib
@@ -44,15 +44,16 @@ class Enforcer:
     _spending: Spending
 
     def __init__(self, settings: SettingsFile) -> None:
-        """A roster is made with its gates, so this one learns of it later, in `watch`."""
+        """The roster comes later, in `watch`, because a roster is made from its gates."""
         self._settings = settings
         self._concurrency = Concurrency()
         self._accounts = Accounts(self._settings)
         self._busy: set[Agent] = set()
-        """Those with work, or under one of our holds."""
+        """The agents that have work, or that a limit holds."""
         self._to_review: dict[Agent, None] = {}
         self._reviewing = trio.Lock()
         self._unwritten: set[Agent] = set()
+        """Those whose review the disk refused."""
         self._spending_in_background: set[Agent] = set()
         """Those that have reported usage outside any turn since their last review."""
         self._conditions: object = None
@@ -79,32 +80,33 @@ class Enforcer:
             with trio.move_on_at(self._look_at):
                 await self._news.wait()
 
-    async def catch_up(self, patience: float = math.inf) -> None:
+    async def catch_up(self, seconds: float = math.inf) -> None:
         """Bring every record up to date, also with settings that were edited while we slept."""
-        self._balance()
+        self._share_places()
         if self._to_review or self._reviewing.locked():
-            with trio.move_on_after(patience):
+            with trio.move_on_after(seconds):
                 async with self._reviewing:
                     while self._to_review:
                         await self.review(next(iter(self._to_review)))
 
     def why_wait(self, agent: Agent, turn: int) -> Reason | None:
-        limits = self._balance(agent)
+        limits = self._share_places(agent)
         has_place = agent.spec.terminal or agent.id in self._concurrency.admitted
         return self._why_held(agent, limits) or (None if has_place else _NO_PLACE)
 
     async def review(self, agent: Agent) -> None:
+        """Bring one agent's record in line with the limits."""
         self._to_review.pop(agent, None)
         try:
             async with agent.change() as change:
                 limits = self._settings.current().limits
-                why = self._classify(agent, limits)
+                why = self._track(agent, limits)
                 if agent.survey.is_probed:
                     if cap := self._why_stop(agent, limits):
                         caps.stop_at_cap(change, cap)
                     self._spending_in_background.discard(agent)
                     recorder.deny_overdue(change, limits.request_timeout)
-                    self._balance(agent)
+                    self._share_places(agent)
                     may_start = self._roster.context.why_wait(agent) is None
                     states.on(change, states.Limited(why) if why else states.Released(may_start))
         except trio.Cancelled:  # The client that asked has gone.
@@ -124,17 +126,17 @@ class Enforcer:
         """Forget its account's usage limit, and what its reports lacked. Raises if still held."""
         async with agent.change() as change:
             change.ledger.unmeasured = None
-        for witness in self._accounts.witnesses(agent, clock.now()):
-            async with witness.change() as change:
+        for peer in self._accounts.limited_peers(agent, clock.now()):
+            async with peer.change() as change:
                 change.ledger.limit = None
-            self._note(witness)
+            self._note(peer)
         await self.review(agent)
         if why := self._why_held(agent, self._settings.current().limits):
             raise SwarmError(why.code, f"{agent.spec.name} is at a spend cap. {why.detail}")
 
     @contextlib.contextmanager
     def waiting(self, waiter: Agent | None, awaited: Agent) -> Iterator[None]:
-        """For as long as a client under one agent is watching another."""
+        """Free the waiter's place for as long as a client under it watches another agent."""
         if waiter is None or waiter is awaited:
             yield
             return
@@ -154,15 +156,15 @@ class Enforcer:
     def _note(self, agent: Agent) -> None:
         self._spending.note(agent, _today())
         self._accounts.note(agent)
-        self._classify(agent, self._settings.current().limits)
+        self._track(agent, self._settings.current().limits)
         self._ask_review(agent)
 
     def _ask_review(self, agent: Agent) -> None:
         self._to_review[agent] = None
         self._news.set()
 
-    def _classify(self, agent: Agent, limits: Limits) -> Reason | None:
-        """Update its claim to a place, and set a time to look at it again. Returns its hold."""
+    def _track(self, agent: Agent, limits: Limits) -> Reason | None:
+        """Update an agent's claim to a place, and when to look at it again. Returns its hold."""
         ledger, why = agent.ledger, self._why_held(agent, limits)
         if agent.is_removed or not (ledger.is_active or ledger.is_rationed):
             self._busy.discard(agent)
@@ -185,15 +187,18 @@ class Enforcer:
             self._look_at = trio.current_time() + seconds
             self._news.set()
 
-    def _balance(self, asking: Agent | None = None) -> Limits:
-        """Everyone is gone through only on the timer, or at a change that may concern them all."""
+    def _share_places(self, asking: Agent | None = None) -> Limits:
+        """Give out the free places, and return the limits in force.
+
+        It looks at every busy agent only on the timer, or after a change that may concern them all.
+        """
         limits, now = self._settings.current().limits, clock.now()
         daily_cap = caps.daily_cap(self._spending.on(_today()), limits, now)
         conditions = limits, daily_cap, self._accounts.limits_in_force(now)
         if conditions != self._conditions or trio.current_time() >= self._look_at:
             self._conditions, self._look_at = conditions, math.inf
             for agent in list(self._busy):
-                why, ledger = self._classify(agent, limits), agent.ledger
+                why, ledger = self._track(agent, limits), agent.ledger
                 denial = requests.denial_due(agent.spec, ledger, limits.request_timeout)
                 is_stale = why != (ledger.reason if ledger.is_rationed else None)
                 is_due = (denial and denial <= now) or self._why_stop(agent, limits)
@@ -213,7 +218,7 @@ class Enforcer:
         self._look_within(LOOK_SECONDS)
 
     def _why_held(self, agent: Agent, limits: Limits) -> Reason | None:
-        """A hold begins between turns. An agent with no queue has only its own cap to show."""
+        """Why a limit holds it between turns. With no queue, only its own cap is a reason."""
         if agent.ledger.running or agent.ledger.is_plain_terminal(agent.spec):
             return None
         why = self._own_hold(agent, limits)

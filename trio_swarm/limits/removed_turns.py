@@ -49,7 +49,7 @@ def mask(text: str) -> str:
 
 
 def file_name(spec: Spec) -> str:
-    """An id alone may be given out again."""
+    """The name of an agent's file. It includes the time of creation, since ids can be reused."""
     return f"{mask(f'{spec.id} {spec.created_at.timestamp()}')}.json"
 
 
@@ -70,7 +70,7 @@ def keep(folder: str, spec: Spec, turns: list[Figures], now: datetime) -> None:
 
 
 def read(folder: str, since: datetime, living: set[str]) -> list[RemovedFigures]:
-    """Those with a turn that may have ended since then.
+    """Read the figures of the agents that may have ended a turn since then.
 
     `living` has the file names of agents that exist, as one does if its removal was cut short.
     """

@@ -1,4 +1,8 @@
-"""What all agents have used today. Their ledgers have it; `spent.json` has removed agents'."""
+"""Add up what all agents have used today, for the daily cap.
+
+Each agent's ledger has its own figure. Removing an agent must not give its spending back, so the
+figures of those removed today are kept in `spent.json`.
+"""
 
 import logging
 from collections.abc import Iterable

@@ -129,7 +129,7 @@ def state_folder_gone(folder: str) -> SwarmError:
 
 
 def no_single_request(name: str, wanted: str | None, open_: list[tuple[str, str]]) -> SwarmError:
-    """Why an answer has nowhere to go. `open_` has each open request's id and title."""
+    """The error for an answer that fits no request or several. `open_` has ids and titles."""
     listing = "".join(f"\n  {request}  {title}" for request, title in open_)
     if wanted is not None:
         now = f" It now asks:{listing}" if open_ else ""

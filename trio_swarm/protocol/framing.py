@@ -25,7 +25,7 @@ class LineSplitter:
         return lines
 
     def finish(self) -> bytes | None:
-        """What has come since the last newline, as a line."""
+        """Take what has come since the last newline as a line."""
         line = b"".join(self._parts) if self.unfinished <= self._limit else None
         self._parts, self.unfinished = [], 0
         return line

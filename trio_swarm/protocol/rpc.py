@@ -64,7 +64,7 @@ def failure(request: Id, error: SwarmError) -> bytes:
 
 
 def notifications(subscription: str, events: list[bytes]) -> bytes:
-    """Lines that carry events which are already encoded, so that fan-out encodes nothing."""
+    """Wrap encoded events as notifications, so that no event is encoded again for each client."""
     head = b'{"jsonrpc":"2.0","method":"event","params":{"subscription":"%s","event":'
     head %= subscription.encode()
     return head + (b"}}\n" + head).join(events) + b"}}\n"

@@ -1,4 +1,4 @@
-"""The way from jobs and destinations to whoever subscribes to everything."""
+"""Pass the news of jobs and destinations to the clients that subscribe to everything."""
 
 from collections.abc import Callable
 

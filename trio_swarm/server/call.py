@@ -1,4 +1,9 @@
-"""What a handler is given, and the table of handlers."""
+"""What a handler is given, and how one is registered.
+
+`Services` are the daemon's parts, which all clients share. A `Call` adds what belongs to one
+request of one connection. Every method runs through its `Handler`, which is the one place where an
+agent's authority to call it is checked.
+"""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
@@ -60,9 +65,11 @@ class Call:
     attachments: Attachments
     subscriptions: Subscriptions
     step_aside: Callable[[], None]
-    """A connection's requests take effect in order. Call this before a wait, to let the next go."""
+    """Lets the connection's next request begin. Call it before a long wait."""
     after_reply: list[Callable[[], None]]
+    """Called once the reply has been put in the outbox."""
     wait_for_room: Callable[[], Awaitable[None]]
+    """Returns when the client has read enough for a large reply to be made."""
     caller: Callable[[], Agent | None]
     """The agent that the client runs under, if it does."""
 
@@ -71,7 +78,10 @@ class Call:
         return self.services.roster
 
     async def agent(self, word: str, *, whole: bool = False) -> Agent:
-        """What cannot be taken back asks for the `whole` name or id."""
+        """Find an agent, and give the survey a moment to reach it.
+
+        With `whole` a prefix is refused, which is for methods that cannot be taken back.
+        """
         agent = self.roster.find(word, whole=whole)
         if not agent.survey.is_done:
             with trio.move_on_after(SURVEY_SECONDS):
@@ -79,7 +89,7 @@ class Call:
         return agent
 
     async def agents(self, scope: str | None) -> list[Agent]:
-        """All, or those of one scope and those with none."""
+        """List every agent or, given a scope, its agents and those that have no scope."""
         agents = self.roster.agents
         if not self.services.restore.done:
             with trio.move_on_after(_LISTING_SECONDS):

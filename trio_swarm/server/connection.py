@@ -1,4 +1,9 @@
-"""One client: lines in, replies and events out."""
+"""Serve one client: read its lines, carry out its requests, and send the replies.
+
+Requests take effect in the order sent, so one task at a time takes them from the socket. A handler
+that is about to wait calls `step_aside`. It then keeps its task, and a new task takes the requests
+behind it. A client that hangs up still has every request that it sent carried out.
+"""
 
 import functools
 import logging
@@ -12,7 +17,7 @@ from trio_swarm.agents import Agent, Attachments, authority
 from trio_swarm.protocol import limits, rpc
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.protocol.framing import LineSplitter
-from trio_swarm.server import requests
+from trio_swarm.server import parsing
 from trio_swarm.server.call import Call, Services
 from trio_swarm.server.handlers import HANDLERS
 from trio_swarm.server.outbox import Outbox
@@ -22,26 +27,26 @@ from trio_swarm.system import files, processes, sockets
 logger = logging.getLogger(__name__)
 
 
-class Exchange:
+class LineReplies:
     """The replies that one line is owed, which go out together."""
 
     def __init__(self, count: int, is_batch: bool) -> None:
         self.unanswered = count
         self.is_batch = is_batch
-        self.replies: list[bytes] = []
+        self._encoded: list[bytes] = []
         self._size = 0
         self.after_reply: list[Callable[[], None]] = []
 
     def add(self, request: rpc.Id, reply: bytes) -> None:
-        if self.replies and self._size + len(reply) > limits.CLIENT_LINE:
+        if self._encoded and self._size + len(reply) > limits.CLIENT_LINE:
             most = f"A batch's replies may have {limits.CLIENT_LINE // limits.MIB} MiB."
             left_out = f"{most} This request was carried out, but its reply is left out."
             reply = rpc.failure(request, SwarmError(Code.TOO_LARGE, left_out))
         self._size += len(reply)
-        self.replies.append(reply)
+        self._encoded.append(reply)
 
     def line(self) -> bytes:
-        joined = b",".join(self.replies)
+        joined = b",".join(self._encoded)
         return (b"[%s]\n" if self.is_batch else b"%s\n") % joined if joined else b""
 
 
@@ -65,7 +70,7 @@ class Connection:
         )
         self._splitter = LineSplitter(limits.CLIENT_LINE)
         self._lines: deque[bytes | None] = deque()
-        self._requests: deque[tuple[Any, Exchange]] = deque()
+        self._requests: deque[tuple[Any, LineReplies]] = deque()
         self._is_at_end = False
         self._all_taken = trio.Event()
         self._answered = trio.lowlevel.ParkingLot()
@@ -74,7 +79,7 @@ class Connection:
 
     async def serve(self) -> None:
         self._nursery.start_soon(self._write)
-        self._nursery.start_soon(self._lead)
+        self._nursery.start_soon(self._take_requests)
         try:
             await self._all_taken.wait()
             self._attachments.drop()
@@ -106,7 +111,7 @@ class Connection:
         sockets.hang_up(self._stream)
 
     def _watch_for_hangup(self) -> None:
-        """Needed whenever the socket is not being read, which would show the hang-up."""
+        """Start a task that notices a hang-up, for the times when no read would show one."""
         if not self._is_watching_for_hangup:
             self._is_watching_for_hangup = True
             self._nursery.start_soon(self._notice_hangup)
@@ -118,30 +123,30 @@ class Connection:
         if self._all_taken.is_set():
             self._nursery.cancel_scope.cancel()
 
-    async def _lead(self) -> None:
-        """Carry out requests in order. One that must wait keeps this task, and a new one leads."""
-        is_leading = True
+    async def _take_requests(self) -> None:
+        """Carry out requests in order, until the input ends or a handler steps aside."""
+        is_taking = True
 
         def step_aside() -> None:
-            nonlocal is_leading
-            if is_leading:
-                is_leading = False
-                self._nursery.start_soon(self._lead)
+            nonlocal is_taking
+            if is_taking:
+                is_taking = False
+                self._nursery.start_soon(self._take_requests)
 
-        while is_leading:
+        while is_taking:
             if not await self._find_request():
                 return self._all_taken.set()
             await self._answer(*self._requests.popleft(), step_aside)
         return None
 
     async def _find_request(self) -> bool:
-        """False at the end of the input."""
+        """Read until there is a request to carry out. Returns False at the end of the input."""
         if self._lines or self._requests:
             await trio.lowlevel.checkpoint()  # Other connections get their turn.
         while not self._requests:
             if self._lines:
                 await self._outbox.wait_for_room()
-                self._take(self._lines.popleft())
+                self._parse_line(self._lines.popleft())
             elif self._is_at_end:
                 return False
             elif data := await sockets.receive(self._stream):
@@ -149,10 +154,10 @@ class Connection:
             else:
                 self._lines.append(self._splitter.finish())
                 self._is_at_end = True
-        await self._wait_for_a_place()
+        await self._wait_while_too_many_wait()
         return True
 
-    async def _wait_for_a_place(self) -> None:
+    async def _wait_while_too_many_wait(self) -> None:
         while len(self._unanswered) >= limits.WAITING_REQUESTS:
             self._watch_for_hangup()
             if self._has_hung_up:
@@ -161,17 +166,17 @@ class Connection:
                     wait.cancel()
             await self._answered.park()
 
-    def _take(self, line: bytes | None) -> None:
+    def _parse_line(self, line: bytes | None) -> None:
         try:
-            messages, is_batch = requests.parse(line)
+            messages, is_batch = parsing.parse(line)
         except SwarmError as error:
             self._outbox.put(rpc.failure(None, error) + b"\n")
             return
-        exchange = Exchange(len(messages), is_batch)
-        self._requests += [(message, exchange) for message in messages]
+        replies = LineReplies(len(messages), is_batch)
+        self._requests += [(message, replies) for message in messages]
 
     async def _answer(
-        self, message: Any, exchange: Exchange, step_aside: Callable[[], None]
+        self, message: Any, replies: LineReplies, step_aside: Callable[[], None]
     ) -> None:
         self._unanswered.add(scope := trio.CancelScope())
         services = self._services
@@ -180,19 +185,19 @@ class Connection:
             self._attachments,
             self._subscriptions,
             step_aside,
-            exchange.after_reply,
+            replies.after_reply,
             self._outbox.wait_for_room,
             self._caller,
         )
         try:
             with scope:
                 if reply := await _dispatch(message, call):
-                    exchange.add(rpc.id_of(message), reply)
+                    replies.add(rpc.id_of(message), reply)
         finally:
-            exchange.unanswered -= 1
-            if not exchange.unanswered:
-                self._outbox.put(exchange.line())
-                for action in exchange.after_reply:
+            replies.unanswered -= 1
+            if not replies.unanswered:
+                self._outbox.put(replies.line())
+                for action in replies.after_reply:
                     action()
             self._unanswered.remove(scope)
             if self._answered:
@@ -200,7 +205,7 @@ class Connection:
 
 
 async def _dispatch(message: Any, call: Call) -> bytes | None:
-    """The reply, unless it is a notification."""
+    """Run a request's handler. Returns the reply, or None for a notification."""
     request, places = rpc.id_of(message), call.roster.context.places
     try:
         rpc.check_envelope(message)

@@ -1,4 +1,9 @@
-"""What is waiting to be written to one client."""
+"""Queue what is to be written to one client, so that a slow client holds up nobody else.
+
+Data goes straight to the socket if it can, and otherwise to the connection's writer task. The queue
+is bounded in two ways. A reply is made only when there is room for it. An event cannot wait, so a
+client that leaves too many unread is dropped.
+"""
 
 import trio
 
@@ -7,8 +12,6 @@ from trio_swarm.system import sockets
 
 
 class Outbox:
-    """Replies wait for room. Events cannot, so a client that leaves too many unread is dropped."""
-
     def __init__(self, stream: trio.SocketStream) -> None:
         self.closed = trio.Event()
         self._stream = stream

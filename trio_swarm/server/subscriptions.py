@@ -1,4 +1,9 @@
-"""One connection's subscriptions: history from the log at the client's pace, then live events."""
+"""One connection's subscriptions to events.
+
+A subscription first reads an agent's history from its log, as fast as the client takes it. Once it
+has caught up, it passes on each commit as it is made. The switch happens between two commits, so
+the client sees no gap and no repeat.
+"""
 
 import bisect
 import contextlib
@@ -53,7 +58,7 @@ class Subscriber:
         )
         self._is_live = False
         self._early: list[bytes] = []
-        """What came before it was live and cannot be read back from the one agent's log."""
+        """Events that came before it was live, and that no log will give it."""
 
     def hear(self, agent: Agent, logged: list[events.Event], lines: list[bytes]) -> None:
         if self._is_live or self._agent is None or agent.is_removed:
@@ -130,7 +135,10 @@ class Subscriptions:
     def add(
         self, agent: Agent | None, after: int, types: Collection[str] | None
     ) -> tuple[str, Callable[[], None]]:
-        """Its name, and what to call once the client has that name, to let events flow."""
+        """Open a subscription. Returns its name, and a function that starts its events.
+
+        Call that after the reply, so that the client has the name before the first event.
+        """
         if len(self.open) >= limits.SUBSCRIPTIONS:
             most = f"A connection may have {limits.SUBSCRIPTIONS} subscriptions."
             raise SwarmError(Code.TOO_LARGE, f"{most} Subscribe to all agents at once instead.")

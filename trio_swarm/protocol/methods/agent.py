@@ -1,3 +1,5 @@
+"""The parameters and results of the methods about agents."""
+
 from typing import Annotated
 
 from msgspec import UNSET, Meta, Struct, UnsetType

@@ -1,3 +1,5 @@
+"""The base class of a method's parameters, and the types that several methods share."""
+
 from datetime import datetime
 from typing import Annotated, Any, ClassVar, Generic, TypeVar, get_args
 

@@ -1,3 +1,5 @@
+"""The parameters and results of the methods about the daemon and its engines."""
+
 from typing import Annotated, Any
 
 from msgspec import Meta, Struct

@@ -1,3 +1,5 @@
+"""The parameters and results of the methods about events."""
+
 from msgspec import Struct
 
 from trio_swarm.protocol import limits

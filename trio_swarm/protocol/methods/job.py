@@ -1,3 +1,5 @@
+"""The parameters and results of the methods about jobs."""
+
 from datetime import datetime
 from typing import Annotated
 

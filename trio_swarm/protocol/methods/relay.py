@@ -1,3 +1,5 @@
+"""The parameters and results of the methods about the relay's destinations."""
+
 from typing import Annotated
 
 from msgspec import UNSET, Meta, Struct, UnsetType

@@ -1,3 +1,5 @@
+"""The parameters and results of the methods about the digest and the search."""
+
 from datetime import datetime
 from typing import Annotated
 

@@ -1,3 +1,5 @@
+"""The parameters and results of the methods about turns and threads."""
+
 from typing import Annotated
 
 from msgspec import Meta, Struct

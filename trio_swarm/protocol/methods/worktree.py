@@ -1,3 +1,5 @@
+"""The parameters and results of the methods about worktrees."""
+
 from typing import Annotated
 
 from msgspec import Meta, Struct

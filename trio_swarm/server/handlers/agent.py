@@ -1,3 +1,5 @@
+"""The methods that start, change, prompt and end an agent."""
+
 from typing import cast
 
 import trio
@@ -45,7 +47,7 @@ async def update(call: Call, asked: methods.Update) -> records.Agent:
 
 @handler(authority=authority.to_give_work)
 async def send(call: Call, asked: methods.Send) -> records.Turn:
-    agent = await _held(call, asked.agent, asked.attachment)
+    agent = await _find_attached(call, asked.agent, asked.attachment)
     prompt = Prompt(asked.prompt, authority.source(call.caller()), asked.key)
     number = await commands.send(agent, prompt, to_shell=asked.shell)
     turn = agent.turn(number)
@@ -55,7 +57,7 @@ async def send(call: Call, asked: methods.Send) -> records.Turn:
 
 @handler(authority=authority.to_answer)
 async def answer(call: Call, asked: methods.Answer) -> records.Agent:
-    agent = await _held(call, asked.agent, asked.attachment)
+    agent = await _find_attached(call, asked.agent, asked.attachment)
     await commands.answer(agent, asked)
     return agent.describe()
 
@@ -104,10 +106,10 @@ async def stop(call: Call, asked: methods.Stop) -> records.Agent:
 async def resume(call: Call, asked: methods.Resume) -> records.Agent:
     agent = await call.agent(asked.agent)
     _step_aside_if_retiring(call, agent)
-    was_rationed = agent.ledger.is_rationed
-    if not was_rationed or asked != methods.Resume(asked.agent):
+    was_held_by_limit = agent.ledger.is_rationed
+    if not was_held_by_limit or asked != methods.Resume(asked.agent):
         await commands.resume(agent, asked, call.roster.context)
-    if was_rationed:
+    if was_held_by_limit:
         await call.services.enforcer.try_now(agent)
     return agent.describe()
 
@@ -146,7 +148,8 @@ async def detach(call: Call, asked: methods.Detach) -> methods.Attachment:
     return methods.Attachment(asked.attachment)
 
 
-async def _held(call: Call, word: str, attachment: str | None) -> Agent:
+async def _find_attached(call: Call, word: str, attachment: str | None) -> Agent:
+    """Find an agent and, given an attachment, keep that active until the reply is sent."""
     agent = await call.agent(word)
     if attachment is not None:
         _step_aside_if_retiring(call, agent)

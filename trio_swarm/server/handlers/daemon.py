@@ -1,3 +1,5 @@
+"""The methods about the daemon itself."""
+
 import contextlib
 import os
 import socket

@@ -1,3 +1,5 @@
+"""The method that tries each engine, for `swarm doctor`."""
+
 from trio_swarm.agents import authority, engine_check, launch_plan
 from trio_swarm.protocol import methods
 from trio_swarm.server.call import Call, handler

@@ -1,3 +1,5 @@
+"""The methods that read an agent's events, or subscribe to them."""
+
 from typing import cast
 
 import msgspec

@@ -1,3 +1,5 @@
+"""The methods about jobs."""
+
 import trio
 
 from trio_swarm.agents import authority

@@ -1,3 +1,5 @@
+"""The method that measures agents' memory."""
+
 from trio_swarm.agents import authority
 from trio_swarm.protocol import methods
 from trio_swarm.server.call import Call, handler

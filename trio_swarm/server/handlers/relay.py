@@ -1,3 +1,5 @@
+"""The methods about the relay's destinations."""
+
 from trio_swarm.agents import authority
 from trio_swarm.protocol import methods
 from trio_swarm.protocol.records import Relay

@@ -1,3 +1,5 @@
+"""The methods that look across agents: the digest and the search."""
+
 import contextlib
 import itertools
 import logging

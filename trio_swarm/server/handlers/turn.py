@@ -1,3 +1,5 @@
+"""The methods that read turns and threads, or wait for a turn."""
+
 import math
 
 import trio
@@ -49,8 +51,8 @@ async def wait(call: Call, asked: methods.WaitTurn) -> records.Turn:
             return False
         return not asked.background or work_of(agent, number).outcome is not None
 
-    patience = math.inf if asked.timeout is None else asked.timeout
-    with trio.move_on_after(patience), call.services.enforcer.waiting(call.caller(), agent):
+    seconds = math.inf if asked.timeout is None else asked.timeout
+    with trio.move_on_after(seconds), call.services.enforcer.waiting(call.caller(), agent):
         await agent.wait_until(is_over)
     await call.wait_for_room()  # Many waits can end at once, each with a long result.
     work = work_of(agent, number) if asked.background else Work([agent.turn(number)], [])

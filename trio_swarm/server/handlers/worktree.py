@@ -1,3 +1,5 @@
+"""The methods about an agent's worktree."""
+
 import functools
 
 import trio
