@@ -1,1 +1,6 @@
-"""Translation between each engine's protocol and ours. No I/O: adding an engine is one file."""
+"""Translation between each engine's protocol and ours.
+
+Nothing here does I/O. An engine's folder has a `Dialogue` for running it headless (see `base.py`)
+and a `Tui` for running it in a pane (see `tui_base.py`). The daemon feeds them what the engine
+says, and records what they report. `catalog.py` lists the engines.
+"""

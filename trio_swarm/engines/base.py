@@ -1,4 +1,10 @@
-"""What an engine's file provides, and what it may say to the rest of the daemon."""
+"""What a headless engine's translation provides, and what it may tell the daemon.
+
+An `Engine` turns a `Setup` into a command line. A `Dialogue` then reads each line that the process
+prints, and says what it means through a `Report`. A dialogue keeps all its state in its fields and
+does no I/O. So its state is stored in the same commit as its events, and a new daemon can take over
+in the middle of a turn.
+"""
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -34,7 +40,7 @@ class Setup:
     model: str | None = None
     provider: str | None = None
     conversation: str | None = None
-    """The one to resume."""
+    """The conversation to resume."""
     can_resume: bool = True
     unused_id: str = ""
     """A new UUID, for an engine whose conversations we name."""
@@ -47,7 +53,7 @@ class Setup:
     key: str | None = field(default=None, repr=False)
     """It may go in the environment only. Arguments are public, and frames and files are stored."""
     read: Callable[[str], str | None] = lambda path: None
-    """The start of a file, or None: for settings of the person's that a flag would override."""
+    """Reads the start of a file, such as the person's settings. None if it cannot be read."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +61,7 @@ class Invocation:
     argv: list[str]
     env: dict[str, str] = field(repr=False)
     files: dict[str, str] = field(default_factory=dict)
-    """To write into `Setup.folder` first, by name."""
+    """Files to write into `Setup.folder` before the launch, by name."""
 
 
 @dataclass(frozen=True)
@@ -79,12 +85,12 @@ class Report(Protocol):
         """The handshake failed. CONVERSATION_LOST and CREDENTIAL_REQUIRED hold the agent."""
 
     def awaits_login(self, detail: str | None) -> None:
-        """If the handshake times out now, it is for want of a login. None takes that back."""
+        """Say that a handshake that times out now lacks a login. None takes that back."""
 
     def conversation(self, conversation: str) -> None: ...
 
     def text(self, text: str, turn: str | None = None) -> None:
-        """Part of the reply: to the running turn, unless an earlier one is named."""
+        """Add to the reply of the running turn, or of the earlier turn that is named."""
 
     def reply_so_far(self) -> str | None:
         """The running turn's text since its last tool call."""
@@ -118,16 +124,16 @@ class Report(Protocol):
         """Where an absolute path leads now, with every link followed. It need not exist."""
 
     def usage(self, usage: Usage, model: str | None = None) -> None:
-        """What was used since the last report. Report each call of the model, so that caps hold.
+        """Add what was used since the last report. Report each model call, so that caps hold.
 
         Tokens with no cost are priced by `model`. A cost with no tokens replaces those estimates.
         """
 
     def background(self, tasks: Sequence[str]) -> None:
-        """All the work that goes on outside turns, a title each."""
+        """Set the list of the work that goes on outside turns, with a title for each task."""
 
     def wakeups(self, titles: Sequence[str]) -> None:
-        """All the prompts that it has scheduled for itself. They keep it awake, but not busy."""
+        """Set the list of the prompts that it has scheduled. They keep it awake, but not busy."""
 
     def read(self, path: str, *, from_end: bool = False) -> str | None:
         """The start or the end of a file that the engine has pointed to."""
@@ -135,7 +141,7 @@ class Report(Protocol):
     def notice(self, text: str) -> None: ...
 
     def unknown(self, kind: str) -> None:
-        """A kind of message that this version does not know. Noticed once a launch."""
+        """Report a kind of message that we do not know. Each gets one notice per launch."""
 
     def fail_queued(self, why: Reason, how_many: Callable[[Iterable[str]], int]) -> None:
         """Fail the first of the prompts that are queued for this conversation, without a run."""
@@ -146,7 +152,7 @@ class Report(Protocol):
     def end_turn(
         self, status: Outcome, error: Reason | None = None, result: str | None = None
     ) -> None:
-        """The result defaults to the text since the last tool call.
+        """End the running turn. The result defaults to the text since the last tool call.
 
         Report any abort as `cancelled`. It is recorded as `interrupted` if nobody asked for it.
         """
@@ -173,7 +179,7 @@ class Dialogue(Struct, omit_defaults=True):
         raise NotImplementedError
 
     def read(self, message: Json, report: Report) -> None:
-        """One line from the engine. An exception becomes a notice."""
+        """Take in one line from the engine. An exception becomes a notice."""
         raise NotImplementedError
 
     @classmethod
@@ -182,7 +188,7 @@ class Dialogue(Struct, omit_defaults=True):
         return None
 
     def prompt(self, turn: str, text: str, report: Report) -> None:
-        """`turn` is unique across agents. Ids sent to the engine derive from it."""
+        """Send a prompt. `turn` is unique across agents, so the engine's ids can derive from it."""
         raise NotImplementedError
 
     def answer(self, ref: str, answer: Answer, report: Report) -> None:
@@ -207,36 +213,39 @@ class Engine:
     """The command to use if the first is not installed."""
     install: str
     resume: Sequence[str] = ()
-    """Of a terminal program: its command for going on with a conversation."""
+    """The command with which a terminal program goes on with a conversation."""
     dialogue: type[Dialogue] | None
     """None for a program that runs only in a pane."""
     invoke: Callable[[Setup], Invocation]
-    """Raises SwarmError for what the engine cannot honour."""
+    """Makes the command line. Raises SwarmError for an option that the engine cannot honour."""
     credentials: Sequence[str] = ()
     """Variables that would compete with a profile's account."""
 
 
 def as_object(value: object) -> Json:
-    """For messages that end a turn, where an exception would leave it running for ever."""
+    """The value if it is an object, or else an empty one.
+
+    Use it on messages that end a turn, where an exception would leave the turn running for ever.
+    """
     return value if isinstance(value, dict) else {}
 
 
 def as_text(value: object) -> str:
-    """For what a dialogue keeps, which could not be read back if it had another type."""
+    """Check that a value is a string. A stored field of another type could not be read back."""
     if not isinstance(value, str):
         raise TypeError(f"a string was expected, not {type(value).__name__}")
     return value
 
 
 def as_amount(value: object) -> float | None:
-    """A count or a cost, unless it is one that no sum could be made of."""
+    """The value as a count or a cost, or None if it is no number or too large to add up."""
     if isinstance(value, bool) or not isinstance(value, int | float):
         return None
     return value if abs(value) < 1e15 else None
 
 
 def parsed(text: str) -> Any:
-    """JSON from inside a message or a file, read as a line is. Raises ValueError."""
+    """Parse JSON from inside a message or a file, with a line's limits. Raises ValueError."""
     try:
         return codec.decode(text.encode())
     except SwarmError as error:
@@ -244,7 +253,7 @@ def parsed(text: str) -> Any:
 
 
 def usage_limit(problem: str, resets_at: object = None) -> Reason:
-    """Some engines pass on the service's own reply, which may hold the time."""
+    """The reason for a usage limit. Its end may be in the service's reply, quoted in `problem`."""
     quoted = _RESETS_AT.search(problem)
     seconds = int(quoted[1]) if quoted else resets_at
     is_time = isinstance(seconds, int | float) and 0 < seconds < 1e10

@@ -1,4 +1,4 @@
-"""The engines there are."""
+"""The built-in engines, and how a name or an entry in the settings becomes an `Engine`."""
 
 import dataclasses
 

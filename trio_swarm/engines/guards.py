@@ -1,4 +1,9 @@
-"""What the engines guard alike: the files that `edits` asks about, and conversations' names."""
+"""Checks that all engines share: which edits need no approval, and which conversations are valid.
+
+At the level `edits`, an agent may change the files in its own folder without asking. The exception
+is files that could make something run. Engines define that level differently or not at all, so it
+is defined here.
+"""
 
 import json
 import posixpath
@@ -17,7 +22,7 @@ UUID = r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 
 
 def is_free_to_edit(parts: Iterable[str]) -> bool:
-    """Of a path relative to the agent's folder. Some file systems ignore case."""
+    """Whether a relative path stays inside and names nothing guarded, in any letter case."""
     return {"..", *GUARDED}.isdisjoint(map(str.casefold, parts))
 
 
@@ -75,7 +80,10 @@ function mayEdit(path, folder) {
 
 
 def check_conversation(engine: str, setup: Setup, form: str, flags: Collection[str] = ()) -> None:
-    """Under a second name, or chosen by a flag, a conversation could be held by two agents."""
+    """Refuse a conversation that is chosen by one of `flags`, or whose id is not in full `form`.
+
+    Either would hide which conversation it is, and two agents could end up in the same one.
+    """
     for flag in (arg.partition("=")[0] for arg in setup.args):
         if flag in flags:
             raise unsupported(engine, f"room for {flag}", "Use --conversation ID instead.")

@@ -30,7 +30,7 @@ _ACCOUNT_STATUSES = (401, 402, 403)
 def reason_for(
     problem: str, how_to_log_in: str, status: object = None, *, source: str | None = None
 ) -> Reason:
-    """The first two reasons hold the agent and keep its queue.
+    """Tell a missing login and a usage limit, which hold the agent, from any other error.
 
     `source` names the model's provider, or is empty, for an engine that works with several.
     """

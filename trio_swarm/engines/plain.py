@@ -43,7 +43,7 @@ class PlainShell(Program):
 
     @classmethod
     def invoke(cls, setup: Setup) -> Invocation:
-        """The person's own shell, if their environment names one."""
+        """Run the person's own shell, if their environment names one."""
         invocation = super().invoke(setup)
         if os.path.isabs(shell := setup.env.get("SHELL", "")):
             invocation.argv[: len(setup.command)] = [shell]

@@ -20,7 +20,7 @@ _MOST_EFFECTS, _EFFECT_CHARACTERS, _END_CHARACTERS = 32, 200, 32 * 1024
 
 
 def effects_of(script: str) -> tuple[str, ...]:
-    """Its commands that may change the folder or the exported variables."""
+    """The script's commands that may change the folder or the exported variables."""
     if len(script) > 2 * _END_CHARACTERS:
         script = f"{script[:_END_CHARACTERS]}\n{script[-_END_CHARACTERS:]}"
     found = (command.strip()[:_EFFECT_CHARACTERS] for command in _EFFECT.findall(script))

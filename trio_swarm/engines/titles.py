@@ -1,4 +1,8 @@
-"""Words for a person about a tool call, whichever engine made it."""
+"""Words for a person about a tool call, whichever engine made it.
+
+`approve --always` stores a hash of a request's title and detail. So a change to this wording makes
+every agent ask again for what was approved.
+"""
 
 import json
 from typing import Any
@@ -20,7 +24,7 @@ def title(tool: str, arguments: Any) -> str:
 
 
 def detail(arguments: Any) -> str:
-    """Every argument, since a person approves on the strength of it."""
+    """Show every argument in full, since a person approves the call by this text."""
     if not isinstance(arguments, dict):
         return _show(arguments)
     shown = ((name, _show(value)) for name, value in arguments.items())

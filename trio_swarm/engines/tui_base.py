@@ -1,4 +1,4 @@
-"""What a terminal engine's file provides.
+"""What the translation of an engine's terminal interface provides.
 
 There are two sources of truth. Signals, from hooks or an extension, are stored and come in order,
 also after the daemon was down: they say when a turn begins and ends. A view is the pane as it is
@@ -36,7 +36,7 @@ class View:
     read: Callable[[str], str | None]
     """The start of a file, or None."""
     open_files: Callable[[], list[str]]
-    """Of the process and its children. It is slow."""
+    """Lists the files that the process and its children have open. It is slow."""
     read_end: Callable[[str], str | None] = lambda path: None
 
     @functools.cached_property
@@ -49,7 +49,7 @@ def unstyled(text: str) -> str:
 
 
 class TuiReport(Report, Protocol):
-    """Requests are not reported: they follow from the sight `blocked`. Nor is readiness."""
+    """A `Report` for a pane. Requests and readiness are not reported, but follow from `see`."""
 
     def prompted(self, text: str | None, *, may_be_own: bool = False) -> None:
         """A prompt was submitted: the one we typed, or a person's. None if its text is unknown.
@@ -69,7 +69,7 @@ class Tui(Struct, omit_defaults=True):
 
     name: ClassVar[str]
     cancel_keys: ClassVar[str] = "Escape"
-    """As tmux names them, with spaces between."""
+    """The keys that cancel a turn, as tmux names them, with spaces between."""
     warm_up: ClassVar[float] = 0
     """How long its first sight must hold, with no signal, before a paste would not be lost."""
     is_busy_in_background: ClassVar[bool] = False
@@ -93,16 +93,16 @@ class Tui(Struct, omit_defaults=True):
 
     @classmethod
     def resume_command(cls, conversation: str) -> list[str]:
-        """What a person would type."""
+        """The command that a person would type to go on with that conversation."""
         raise NotImplementedError
 
     @property
     def confirms_prompts(self) -> bool:
-        """If not, a turn is done once its text is delivered."""
+        """Whether it says that it got a prompt. If not, a turn is done once it is typed."""
         return True
 
     def hear(self, signal: Json, report: TuiReport) -> None:
-        """An exception becomes a notice."""
+        """Take in one signal. An exception becomes a notice."""
 
     def caught_up(self, report: TuiReport) -> None:
         """The signals so far have been heard. The pane may be gone."""
@@ -152,7 +152,7 @@ class Tui(Struct, omit_defaults=True):
 
 
 def begins_with(shown: str, prompt: str) -> bool:
-    """However the screen has wrapped it."""
+    """Whether the shown text begins with the prompt, however the screen has wrapped it."""
     return "".join(shown.split()).startswith("".join(prompt.split()))
 
 

@@ -100,7 +100,7 @@ class Registry:
         raise SwarmError(Code.JOB_NOT_FOUND, f"There is no job {word!r}.{hint}")
 
     def find_damaged(self, word: str) -> str | None:
-        """The id of the damaged job with this id or name. An id begins with the job's first name."""
+        """The id of the damaged job with this id or name. An id is made from the first name."""
         return next((id_ for id_ in self.damaged if word in (id_, id_.rpartition("-")[0])), None)
 
     async def add(self, record: JobRecord) -> None:

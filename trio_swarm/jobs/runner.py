@@ -1,8 +1,8 @@
 """The runner loop, which fires each job when it is due.
 
-The loop sleeps until the next slot or until a job changes. It starts a task for each job that is due
-or has an active run, so a job that is held up or fails delays no other. With no job enabled it does
-not wake at all.
+The loop sleeps until the next slot or until a job changes. It starts a task for each job that is
+due or has an active run, so a job that is held up or fails delays no other. With no job enabled it
+does not wake at all.
 """
 
 import contextlib

@@ -53,7 +53,7 @@ class JobRecord(Struct, frozen=True, kw_only=True):
 
     @property
     def history(self) -> list[Run]:
-        """All runs, oldest first. The active one comes before the slots that were skipped for it."""
+        """All runs, oldest first. The active one comes before the slots skipped for it."""
         if self.active_run is None:
             return list(self.runs)
         at = len(self.runs)

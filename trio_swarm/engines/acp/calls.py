@@ -1,4 +1,8 @@
-"""What is known of one ACP tool call, which an agent describes a few fields at a time."""
+"""What is known of one ACP tool call.
+
+An agent describes a call a few fields at a time, over several updates and its request for
+permission. They are merged here, so that a person is asked about the whole call.
+"""
 
 import posixpath
 from typing import Any

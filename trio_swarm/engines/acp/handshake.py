@@ -144,7 +144,10 @@ class Handshake(Dialogue):
 
 
 def _logins(offered: object) -> list[str]:
-    """Those that need nobody come first. ACP forbids passing on one that is run in a terminal."""
+    """The ids of the ways to log in, with those that need no person first.
+
+    ACP forbids passing one that is run in a terminal to `authenticate`, so those are left out.
+    """
     methods = map(as_object, offered if isinstance(offered, list) else ())
     ids = [m["id"] for m in methods if isinstance(m.get("id"), str) and m.get("type") != "terminal"]
     return sorted(ids, key=lambda login: not _NEEDS_NOBODY.search(login))
@@ -159,7 +162,7 @@ def _model_of(result: Json) -> str | None:
 
 
 def _value_for(name: str, wanted: str, option: Json) -> str:
-    """A model's name need not begin with its provider if that is the current or the only one."""
+    """Find the option's value. A model may leave out its provider, if that is current or unique."""
     listed = option.get("options")
     groups = map(as_object, listed if isinstance(listed, list) else ())
     values = [str(as_object(o).get("value")) for g in groups for o in g.get("options") or [g]]

@@ -1,4 +1,9 @@
-"""The client's side of the Agent Client Protocol, version 1, and agents named in the settings."""
+"""The client's side of the Agent Client Protocol, version 1.
+
+`Acp` follows prompts, tool calls and requests for permission once `handshake.py` has a session. It
+serves any agent named in the settings as it stands. OpenCode and Gemini CLI subclass it, to add
+what they leave out of the protocol.
+"""
 
 import json
 from collections.abc import Sequence
@@ -96,7 +101,7 @@ class Acp(Handshake):
             self.cancel(report)
 
     def answer(self, ref: str, answer: Answer, report: Report) -> None:
-        """Only ever once: the daemon remembers `always`, for the very request that was shown.
+        """Allow or reject just once. The daemon itself remembers `always`, for this very request.
 
         An agent's own "always" can cover every file, or be written to the person's settings.
         """
@@ -247,7 +252,7 @@ class Acp(Handshake):
             report.usage(Usage(cost_usd=total - before if total >= before else total))
 
     def _read_end(self, response: Json, report: Report) -> None:
-        """Nothing here may raise, whatever the response holds, or the turn would never end."""
+        """End the turn. Nothing here may raise, or the turn would never end."""
         result = as_object(response.get("result"))
         unclosed = [name for name, call in self.calls.items() if not call.is_background]
         reply = self.last_words or (report.reply_so_far() if unclosed else None)
@@ -276,7 +281,7 @@ class Acp(Handshake):
         """The turn is about to be reported as done."""
 
     def tokens(self, counts: dict[str, int]) -> Usage | None:
-        """Agents differ on what input and output include. The total shows which kind this is."""
+        """Convert a turn's counts. Agents differ on what each includes, which the total shows."""
         given, made = counts.get("inputTokens"), counts.get("outputTokens")
         read, written = counts.get("cachedReadTokens", 0), counts.get("cachedWriteTokens", 0)
         if given is not None and made is not None:

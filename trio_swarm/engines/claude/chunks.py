@@ -26,7 +26,7 @@ _decode = msgspec.json.Decoder(_Chunk).decode
 
 
 def text_of(lines: Sequence[Any]) -> str | None:
-    """None if any line is something else."""
+    """The text of lines that are all chunks of the reply, or None if any is something else."""
     try:
         return "".join([_decode(line).event.delta.text for line in lines])
     except (TypeError, ValueError, RecursionError):

@@ -19,7 +19,7 @@ class Evidence(Struct, omit_defaults=True):
     """Claude's name for the error of the latest call of the model."""
     ran_command: bool = False
     has_failed_task: bool = False
-    """A skill that runs as a subagent fails in this way only."""
+    """Whether a task failed, which is the only sign of failure of a skill run as a subagent."""
     failure: Reason | None = None
     transcript: str | None = None
     """Its path, once a Stop hook has run."""
@@ -35,7 +35,7 @@ class Evidence(Struct, omit_defaults=True):
             self.reply, self.cause = str(message.get("uuid")), None
 
     def hear_task_end(self, notification: Json, is_working: bool) -> None:
-        """A task that a tool call began, such as a slow command, is the model's to deal with."""
+        """Note a failed task, unless a tool call began it: the model deals with those."""
         if (
             is_working
             and notification["status"] == "failed"
@@ -63,7 +63,7 @@ class Evidence(Struct, omit_defaults=True):
         return self.failure
 
     def unmet_goal(self, report: Report, *, goes_on: bool) -> Reason | None:
-        """Claude prints the same for a goal that is met and one that is impossible."""
+        """Read /goal's verdict from the transcript, since the output is the same either way."""
         text = report.read(self.transcript, from_end=True) if self.transcript else None
         if not text or '"goal_status"' not in text:
             return None
@@ -71,7 +71,7 @@ class Evidence(Struct, omit_defaults=True):
         return claude_transcript.unmet_goal(rows, self.reply, goes_on=goes_on)
 
     def _judge_unasked(self, result: Json, stopped_by: str | None, is_ours: bool) -> Reason | None:
-        """Without the model, only a local command that succeeded is done."""
+        """Judge a turn that never asked the model. Only a local command that worked is done."""
         if stopped_by:
             return failures.of_refusal(stopped_by)
         if self.ran_command and self.has_failed_task:

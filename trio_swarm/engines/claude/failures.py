@@ -39,7 +39,7 @@ _COMMAND_TAG = re.compile(r"</?local-command-std(out|err)>")
 def of_model(
     problem: str, cause: object, status: object = None, rejection: Json | None = None
 ) -> Reason:
-    """`rejection` is what Claude last said of the account's limits, if that was a refusal."""
+    """Name a model's error. `rejection` is Claude's last word on the limits, if a refusal."""
     if FLAGGED.search(problem):  # Claude takes every 403 for a failed login.
         return Reason(Code.ENGINE_ERROR, problem)
     guesses = (guess for words, guess in _CAUSES_BY_WORDS.items() if words in problem)
@@ -75,7 +75,7 @@ def untagged(output: str) -> str:
 
 
 def hooks_words(notice: object, reason: object) -> str:
-    """Claude's notice also quotes the hook's whole command and the prompt."""
+    """What a hook said, without the prompt that Claude's notice also quotes."""
     words = reason or str(notice or "").partition("\n\nOriginal prompt:")[0]
     return str(words).strip() or "It gave no reason."
 
@@ -89,7 +89,7 @@ def of_stopping_hook(words: str) -> Reason:
 
 
 def of_overridden_hook(notice: object) -> Reason | None:
-    """After nine refusals in a row by a Stop hook, Claude ends the turn regardless."""
+    """Recognise that Claude ended a turn although a Stop hook refused, as it does after nine."""
     if "blocked the turn from ending" not in str(notice):
         return None
     return Reason(Code.ENGINE_ERROR, "Claude Code gave up: a Stop hook kept refusing the work.")

@@ -1,4 +1,9 @@
-"""Claude Code, headless, over its stream-json protocol."""
+"""Claude Code, headless, over its stream-json protocol.
+
+A prompt goes in as a `user` message, and its turn ends with a `result`. Approvals and questions
+come as control requests. Claude also begins turns by itself, so a result is matched to our prompt
+by its uuid. It calls many failures a success, so `evidence.py` decides the outcome.
+"""
 
 import uuid
 from collections.abc import Sequence
@@ -223,7 +228,7 @@ class Claude(Dialogue):
                 report.notice("The conversation was compacted.")
 
     def _read_request(self, ref: str, message: Json, report: Report) -> None:
-        """Claude waits for a reply, so one is given even to what is not understood."""
+        """Take in a request. Claude waits for a reply, so even an unknown one gets an error."""
         try:
             request = message["request"]
             if request["subtype"] == "can_use_tool":
@@ -250,7 +255,7 @@ class Claude(Dialogue):
             report.ask(ref, "approval", title, titles.detail(arguments), action=action)
 
     def _read_result(self, result: Json, report: Report) -> None:
-        """Nothing here may raise, or the turn would never end."""
+        """End the turn. Nothing here may raise, or the turn would never end."""
         if not self.is_ready:
             problem = problem_of(result)
             lost = "No conversation found" in problem
@@ -293,7 +298,7 @@ def _say(block: Json, report: Report) -> None:
 
 
 def _next_question(request: Json) -> Json | None:
-    """One call may hold several questions. A person gets them one at a time."""
+    """The call's first unanswered question. A person gets several one at a time."""
     if request["tool_name"] != "AskUserQuestion":
         return None
     answers = request["input"].get("answers", {})
@@ -301,9 +306,9 @@ def _next_question(request: Json) -> Json | None:
 
 
 def _lasting_rules(request: Json) -> list[Json]:
-    """Claude's own suggestions, but never written to a settings file and never a change of mode.
+    """The rules to give Claude for `always`: its own suggestions, for this session only.
 
-    The mode it suggests for an edit would let `rm` through as well.
+    A change of mode is left out, since the one that it suggests for an edit lets `rm` through too.
     """
     suggested = request.get("permission_suggestions") or []
     rules = [rule for rule in suggested if rule["type"] != "setMode"]

@@ -62,7 +62,7 @@ def launch(setup: Setup, flags: Sequence[str], settings: Json) -> Invocation:
 
 
 def _account(setup: Setup) -> Json:
-    """As settings, because `env` in the person's own settings beats the process environment."""
+    """Settings that choose the account. The person's `env` setting would beat our environment."""
     if setup.provider not in (None, "anthropic", *_PROVIDERS):
         known = f"It has: anthropic, {', '.join(_PROVIDERS)}."
         raise unsupported("claude", f"provider {setup.provider!r}", known)

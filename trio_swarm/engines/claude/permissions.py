@@ -29,7 +29,7 @@ _EDIT_TOOLS = "Edit|Write|NotebookEdit"
 
 
 def settings(setup: Setup) -> Json:
-    """Raises SwarmError if the person's arguments contradict the permissions."""
+    """The settings for this level. Raises SwarmError if the person's arguments contradict it."""
     # Otherwise a classifier decides while it plans, in place of the person or of `all`.
     always: Json = {"useAutoModeDuringPlan": False}
     if setup.permissions == "all":

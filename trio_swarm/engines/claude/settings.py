@@ -27,7 +27,7 @@ class Given:
 
 
 def given(setup: Setup) -> Given:
-    """Raises SwarmError for settings that cannot be read, rather than go on without their rules."""
+    """Read the person's `--settings`. Raises if it cannot, rather than go on without its rules."""
     args, value, words = [], None, iter(setup.args)
     for word in words:
         if word == _FLAG:

@@ -40,7 +40,7 @@ class ClaudeTui(Tui):
     approval: str | None = None
     action: Action | None = None
     reply: str | None = None
-    """That of a Stop. A hook of the person's may yet refuse it and send Claude back to work."""
+    """The reply in a Stop hook. A hook of the person's may yet send Claude back to work."""
     run: str | None = None
     """Claude's id for the prompt that it is working on. One typed meanwhile does not change it."""
     tasks: list[str] = []
@@ -80,8 +80,9 @@ class ClaudeTui(Tui):
         return ["claude", "--resume", conversation]
 
     def as_typed(self, prompt: str) -> str:
-        """A first `!` would run it unasked, and after a last backslash Enter breaks the line."""
-        return " " * prompt.startswith("!") + prompt + " " * prompt.endswith("\\")
+        """Pad a first `!`, which would run it unasked, and a last backslash, which eats Enter."""
+        padded = f" {prompt}" if prompt.startswith("!") else prompt
+        return f"{padded} " if prompt.endswith("\\") else padded
 
     def keys_to_clear(self, view: View, typed: str) -> str | None:
         draft = tui_view.typed_input(view) or ""

@@ -12,7 +12,7 @@ _MODE, _REVIEWER = "default_tools_approval_mode", "approvals_reviewer"
 
 
 def overrides(layers: Sequence[Json]) -> Json:
-    """By dotted name. `layers` are the person's settings, of which the last counts most."""
+    """The settings to add, by dotted name. `layers` are the person's, and the last one wins."""
     own = {name: value for layer in layers for name, value in _flattened(layer)}
     servers = {name for layer in layers for name in as_object(layer.get("mcp_servers"))}
     # A dotted name cannot reach a table whose own name has a dot.

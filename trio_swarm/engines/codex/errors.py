@@ -28,7 +28,7 @@ def failure_in_words(problem: str) -> Reason:
 
 
 def stopped_by_hook(words: str | None, *, was_asked: bool) -> Reason:
-    """Codex calls such a turn complete. `was_asked` is whether the model had a part in it."""
+    """Why a turn failed that Codex calls complete. `was_asked` is whether the model took part."""
     ending = f": {words}" if words else "."
     if was_asked:
         return Reason(Code.ENGINE_ERROR, f"A hook stopped the turn{ending}")

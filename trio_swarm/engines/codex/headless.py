@@ -1,4 +1,9 @@
-"""Codex, headless, over its app server's protocol."""
+"""Codex, headless, over its app server's protocol.
+
+The handshake reads the person's settings and then opens a thread. Each prompt starts a run on that
+thread. Other threads are subagents, and count as background work, as do commands that outlive their
+run. Tool calls and the requests about them are in `tools.py`.
+"""
 
 import json
 from typing import Any, Self
@@ -45,7 +50,7 @@ def invoke(setup: Setup) -> Invocation:
 
 
 def launch(setup: Setup, words: list[str]) -> Invocation:
-    """With the account that the profile names."""
+    """The command line that runs Codex with `words`, on the account that the profile names."""
     guards.check_conversation("codex", setup, guards.UUID)  # Its server has no flag for one.
     env, argv = dict(setup.env), [*setup.command, *words]
     if setup.config_dir:
@@ -91,7 +96,7 @@ class Codex(Dialogue):
     cwd: str = ""
     thread: str = ""
     turn: str = ""
-    """The latest one."""
+    """The latest turn."""
     is_unanswered: bool = False
     """Until turn/start is answered, a run may be ours or one that Codex began by itself."""
     early_end: Json | None = None
@@ -99,9 +104,9 @@ class Codex(Dialogue):
     """The run that took our prompt, until its end."""
     cancelling: bool = False
     runs: dict[str, str] = {}
-    """Those under way, by thread. Every other thread is a subagent's."""
+    """The runs that are under way, by thread. Any thread but `thread` is a subagent's."""
     cut: dict[str, str] = {}
-    """The latest to be interrupted, by thread."""
+    """The latest run to be interrupted, by thread."""
     streamed: list[str] = []
     """Open items that came in chunks, whose whole text would be a repeat."""
     has_spoken: bool = False
@@ -111,7 +116,7 @@ class Codex(Dialogue):
     was_asked: bool = False
     """Whether the model has had a part in the turn."""
     hook_words: str | None = None
-    """Those of a hook's refusal, if the model has done nothing since."""
+    """What a hook said when it refused, if the model has done nothing since."""
     totals: dict[str, int] = {}
     tools: Tools = msgspec.field(default_factory=Tools)
 
@@ -205,7 +210,7 @@ class Codex(Dialogue):
                 self._show_background(report)
 
     def _open(self, config: Json, report: Report) -> None:
-        """What is allowed works as on other engines, unless the person has chosen a sandbox."""
+        """Open the thread. As on other engines there is no sandbox, unless the person set one."""
         if config and not (config.get("sandbox_mode") or config.get("default_permissions")):
             self.opening["params"]["sandbox"] = "danger-full-access"
         if self.opening["params"]["approvalPolicy"] != "never":
@@ -260,7 +265,7 @@ class Codex(Dialogue):
                 _read_remark(method, params, report)
 
     def _read_hook(self, run: Json) -> None:
-        """A Stop hook comes after a whole reply, and cannot take that back."""
+        """Note a hook's refusal. A Stop hook's does not count, since the reply was whole."""
         if run["status"] in ("blocked", "stopped") and run["eventName"] != "stop":
             said = (entry["text"] for entry in run["entries"] if entry["kind"] != "context")
             self.hook_words = "\n".join(filter(None, [self.hook_words, *said]))
@@ -279,7 +284,7 @@ class Codex(Dialogue):
             report.begin_own_turn()
 
     def _read_end(self, thread: str, ended: Json, report: Report) -> None:
-        """Nothing here may raise, or the turn would never end."""
+        """End a run. Nothing here may raise, or the turn would never end."""
         run, is_cut = self.runs.pop(thread, ""), ended.get("status") == "interrupted"
         self.tools.end_run(thread, report, is_cut=is_cut)
         if is_cut:
@@ -298,7 +303,7 @@ class Codex(Dialogue):
             self._end_turn(ended, report)
 
     def _kill_abandoned(self, thread: str, report: Report) -> None:
-        """An interrupt leaves commands running. `clean` would end earlier turns' as well."""
+        """End the commands that an interrupt left running. `clean` would end older ones too."""
         self._call("thread/backgroundTerminals/list", thread, report)
 
     def _end_turn(self, ended: Json, report: Report) -> None:
@@ -318,7 +323,7 @@ class Codex(Dialogue):
         self.accepted, self.streamed, self.hook_words = None, [], None
 
     def _read_usage(self, thread: str, params: Json, report: Report) -> None:
-        """The total spans resumes, and the last request's figures are repeated at times."""
+        """Report the last call's tokens. Codex repeats them at times, which its total shows."""
         total, last = params["tokenUsage"]["total"]["totalTokens"], params["tokenUsage"]["last"]
         before, self.totals[thread] = self.totals.get(thread), int(total)
         if total != before and params["turnId"] == self.runs.get(thread):

@@ -28,7 +28,7 @@ class CodexCall(Struct, omit_defaults=True):
     has_exited: bool = False
     """Codex no longer lists it. Its outcome may still come."""
     changes: list[Json] = []
-    """The request to approve an edit does not repeat them."""
+    """An edit's changes, kept because the request to approve it does not repeat them."""
 
 
 class Tools(Struct, omit_defaults=True):
@@ -55,7 +55,7 @@ class Tools(Struct, omit_defaults=True):
             report.tool_ended(item["id"], ok, _output(item))
 
     def end_run(self, thread: str, report: Report, *, is_cut: bool) -> None:
-        """Unless it was cut short, its commands go on in the background."""
+        """End a run's calls. Its commands go on in the background, unless it was cut short."""
         for ref, call in list(self.calls.items()):
             if call.thread == thread and not call.is_background:
                 call.is_background = call.is_command and not is_cut
@@ -86,7 +86,7 @@ class Tools(Struct, omit_defaults=True):
         return sorted({call.thread for call in self.calls.values()})
 
     def read_request(self, request: Json, report: Report) -> None:
-        """Codex waits for a reply, so one is given even to what is not understood."""
+        """Take in a request. Codex waits for a reply, so even an unknown one gets an error."""
         ref = json.dumps(request["id"])
         if request["method"] not in (_COMMAND, _EDIT, _ACCESS, _QUESTIONS, _MCP):
             report.unknown(request["method"])
@@ -119,7 +119,7 @@ class Tools(Struct, omit_defaults=True):
         return all(guards.may_edit(path, self.editable[0], report.real_path) for path in paths)
 
     def reconsider(self, ref: str, report: Report) -> None:
-        """Unless the turn was cancelled meanwhile."""
+        """Decide a request that release 0.1.0 had put off, unless its turn was cancelled."""
         if (request := self.asked.get(ref)) and request["params"]["itemId"] in self.calls:
             self._consider(ref, request["method"], request["params"], report)
 
@@ -177,7 +177,7 @@ class Tools(Struct, omit_defaults=True):
 
 
 def _result(request: Json, answer: Answer) -> Json:
-    """`always` lasts for the session. Codex's longer-lasting choices write to its settings."""
+    """The reply to a request. `always` is for the session, since longer would write settings."""
     method, params = request["method"], request["params"]
     if method == _QUESTIONS:
         return {"answers": request.get("answers", {})}
@@ -195,7 +195,7 @@ def _result(request: Json, answer: Answer) -> Json:
 
 
 def _unanswered(request: Json) -> list[Json]:
-    """One request may hold several questions. A person gets them one at a time."""
+    """The request's unanswered questions. A person gets several one at a time."""
     return [q for q in request["params"]["questions"] if q["id"] not in request.get("answers", {})]
 
 

@@ -55,9 +55,9 @@ class CodexTui(Tui):
     run: str | None = None
     """Codex's id for the turn that is under way."""
     ended: str | None = None
-    """And for the one before, whose hooks may be heard after its end was read."""
+    """Codex's id for the turn before, whose hooks may be heard after its end was read."""
     reply: str | None = None
-    """That of a Stop, which may yet be refused."""
+    """The reply in a Stop hook, which a hook of the person's may yet refuse."""
     session: str | None = None
     rollout: str = ""
     is_aside: bool = False
@@ -103,7 +103,7 @@ class CodexTui(Tui):
         return ["codex", "resume", conversation]
 
     def as_typed(self, prompt: str) -> str:
-        """With `!` first it would run as a command, unasked. Codex trims both spaces."""
+        """Pad a first `!`, which would run it unasked. Codex trims the spaces that we add."""
         if not prompt.startswith("/"):
             self.typed = "".join(prompt.split())[:_MATCHED_CHARACTERS]
         if re.search(r"(^|\s)[$@]\S*\Z", prompt):  # It opens a menu, which would take the Enter.
@@ -275,7 +275,7 @@ class CodexTui(Tui):
         report.background([*box.terminals, *(f"Subagent {name}" for name in self.subagents)])
 
     def _follow_locks(self, view: View, box: InputBox, report: TuiReport) -> None:
-        """Earlier conversations stay open, so it is in the one that was last opened or used.
+        """Find a guest's conversation: of those it has open, the one last opened or used.
 
         The ids of conversations and of turns begin with the time, and so sort by it.
         """
@@ -291,7 +291,7 @@ class CodexTui(Tui):
             report.conversation(max(stirred, key=lambda each: each[1])[0])
 
     def _confirm_quick_turn(self, box: InputBox, report: TuiReport) -> None:
-        """A guest's may never be seen busy, and a refusal at SessionStart precedes our hooks."""
+        """Confirm a prompt by the screen, for a guest or one refused before our hooks ran."""
         before, self.transcript_digest = self.transcript_digest, zlib.crc32(box.above.encode())
         is_shown = self.typed and "".join(box.latest.split()).startswith(self.typed)
         is_unsignalled = self.is_guest or box.hook_words is not None
@@ -334,7 +334,7 @@ class CodexTui(Tui):
 
 
 def _run_of(signal: Json) -> tuple[str, str]:
-    """Its turn, and the rollout that will say how that ended."""
+    """A signal's run, and the rollout that will say how that ended."""
     return as_text(signal["turn_id"]), as_text(signal.get("transcript_path") or "")
 
 
@@ -343,7 +343,7 @@ def _ending(run: str, rollout: str, report: TuiReport) -> Json | None:
 
 
 def _rollout(conversation: str, files: list[str]) -> str | None:
-    """A new conversation has none until its first prompt."""
+    """Find a conversation's rollout. A new one has none until its first prompt."""
     return next((path for path in files if path.endswith(f"-{conversation}.jsonl")), None)
 
 

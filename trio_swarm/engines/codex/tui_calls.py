@@ -43,7 +43,7 @@ class ToolCalls(Struct, omit_defaults=True):
     unended: dict[str, str] = {}
     """Each call's tool, by its id."""
     outputs: dict[str, str] = {}
-    """Of commands that have exited, until the rollout has their status."""
+    """The output of each command that has exited, until the rollout has its status."""
 
     def start(self, signal: Json, report: Report) -> None:
         call, tool = as_text(signal["tool_use_id"]), as_text(signal["tool_name"])
@@ -52,7 +52,7 @@ class ToolCalls(Struct, omit_defaults=True):
         self.unended[call] = tool
 
     def hear_output(self, signal: Json, rollout: str | None, report: Report) -> None:
-        """The hook runs for a command whatever its status, and for other tools if they work."""
+        """Take in PostToolUse. It runs for every command, and for other tools if they worked."""
         call, response = as_text(signal["tool_use_id"]), signal.get("tool_response") or ""
         tool = self.unended.setdefault(call, as_text(signal.get("tool_name", _SHELL)))
         self.outputs[call] = titles.detail(response)
@@ -61,7 +61,7 @@ class ToolCalls(Struct, omit_defaults=True):
             self._end(call, not as_object(response).get("isError"), "", report)
 
     def follow(self, rollout: str | None, report: Report, *, is_over: bool = False) -> None:
-        """Once the model's work `is_over`, only commands can still be running."""
+        """End the calls that the rollout has. Once the run `is_over`, only commands go on."""
         for call, tool in list(self.unended.items()):
             has_exited = call in self.outputs
             if not (has_exited or is_over):
@@ -74,7 +74,7 @@ class ToolCalls(Struct, omit_defaults=True):
                 self._end_unknown(call, report)
 
     def end_all(self, rollout: str | None, report: Report) -> None:
-        """Nothing is running any more."""
+        """End every call, since nothing is running any more."""
         self.follow(rollout, report, is_over=True)
         for call in list(self.unended):
             self._end_unknown(call, report)

@@ -58,7 +58,7 @@ def _resumption(conversation: str | None) -> list[str]:
 
 
 def _permissions(setup: Setup) -> Json:
-    """The interface refuses the policy `untrusted`, so only a sandbox can make it ask."""
+    """The settings for this level. The interface refuses `untrusted`, so a sandbox makes it ask."""
     if setup.permissions == "edits":
         # The sandbox that lets edits through does the same for commands, `rm` included.
         raise unsupported("codex", "`edits` level in a terminal", "Use `ask`, or run it headless.")
@@ -82,7 +82,7 @@ def _permissions(setup: Setup) -> Json:
 
 
 def _hooks(setup: Setup) -> Json:
-    """Ours are trusted by their hashes, so that everyone else's still need the person's review."""
+    """The settings for our hooks, trusted by hash so that others still need the person's review."""
     events = {event: [_group(setup.hook, timeout)] for event, timeout in _HOOKS.items()}
     if setup.permissions != "all":  # No setting makes it ask before this tool.
         refusal = "echo 'That needs approval. Use git worktree add.' >&2; exit 2"

@@ -17,7 +17,7 @@ _TERMINALS = re.compile(r"(?m)^  (\d+ background terminals?) running · /ps.*\s*
 class InputBox:
     above: str
     is_empty: bool
-    """And has the cursor, so that what is typed would go there."""
+    """Whether it is empty and has the cursor, so that what is typed would go there."""
     footer: str
 
     @property
@@ -55,7 +55,7 @@ class InputBox:
 
 
 def input_box(view: View) -> InputBox | None:
-    """It lies between the last two rules. Dialogs take its place."""
+    """Find the input, between the last two rules. None if a dialog has taken its place."""
     lines = view.screen.split("\n")
     rules = [at for at, line in enumerate(lines) if line.startswith("─" * 10)]
     if len(rules) < 2:

@@ -12,13 +12,13 @@ _MAIN_FILES = 2  # The machine's and the person's, which come first.
 
 
 def possible(setup: Setup) -> list[Json]:
-    """Those of every file that it might read, whether it trusts the folder or not."""
+    """The settings of every file that Codex might read, whether it trusts the folder or not."""
     cwd = PurePosixPath(setup.cwd)
     return _personal(setup) + _of_folders([cwd, *cwd.parents], setup)
 
 
 def in_force(setup: Setup) -> list[Json]:
-    """Those that it is sure to use. The last counts most."""
+    """The layers of settings that Codex is sure to use. The last one wins."""
     personal, (folders, repository) = _personal(setup), _project(setup)
     trust = {
         path: as_object(project).get("trust_level")
@@ -83,7 +83,7 @@ def _project(setup: Setup) -> tuple[list[PurePosixPath], PurePosixPath]:
 
 
 def _given(assignment: str) -> Json:
-    """Codex takes a value that is not TOML for a string."""
+    """Parse the word after `-c`. Codex takes a value that is not TOML for a string."""
     name, _, value = assignment.partition("=")
     for text in (assignment, f"{name}='''{value}'''"):
         try:

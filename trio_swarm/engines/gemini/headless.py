@@ -1,4 +1,9 @@
-"""Gemini CLI, headless, over ACP."""
+"""Gemini CLI, headless, over ACP.
+
+Over ACP, Gemini ends a turn as usual when a hook refused the prompt or the reply was cut, and it
+counts tokens only at the end. So a script of ours runs in its process and reports each call of the
+model. `watch.py` reads those reports.
+"""
 
 import re
 from typing import Any
@@ -76,7 +81,7 @@ def invoke(setup: Setup) -> Invocation:
 
 
 def launch(setup: Setup, flags: list[str], script: str) -> Invocation:
-    """`script` is JavaScript to run in its process before it starts. It defines `tell`."""
+    """The command line. `script` is JavaScript that runs first in Gemini and defines `tell`."""
     short = (arg.partition("=")[0] for arg in setup.args if _SHORT_RESUME.match(arg))
     guards.check_conversation("gemini", setup, guards.UUID, (*_SESSION_FLAGS, *short))
     loose = next(filter(_LOOSE_FLAG.match, setup.args), None)
@@ -96,7 +101,7 @@ def launch(setup: Setup, flags: list[str], script: str) -> Invocation:
 
 
 def _account(setup: Setup) -> dict[str, str]:
-    """In the environment, because ACP's `authenticate` rewrites the person's settings."""
+    """Variables that choose the account. ACP's `authenticate` would rewrite the settings."""
     provider = setup.provider or ("gemini" if setup.key else None)
     if provider is None:
         return {}
@@ -165,7 +170,7 @@ class Gemini(Acp):
         return super().action_of(call, described, ref)
 
     def failure(self, response: Json) -> Reason | None:
-        """It ends a turn as usual when a hook refuses the prompt, or the reply is cut."""
+        """Also find a refused prompt and a cut reply, after which Gemini ends as usual."""
         if self.replies.is_watched:
             return super().failure(response) or self.replies.take_trouble()
         # Unwatched, the only sign of an early close is that no tokens were counted.
@@ -178,12 +183,12 @@ class Gemini(Acp):
             report.conversation(str(self.session))
 
     def refusal(self, step: str, error: Any) -> SwarmError:
-        """Without its advice to use flags that we refuse."""
+        """Gemini's refusal, without its advice to use flags that we refuse."""
         refusal = super().refusal(step, error)
         return SwarmError(Code(refusal.code), _ADVICE.sub("", refusal.message))
 
     def tokens(self, counts: dict[str, int]) -> Usage | None:
-        """It leaves thoughts out of both the output and the total."""
+        """Convert a turn's counts. Gemini leaves thoughts out of the output and the total."""
         if self.replies.is_watched:
             return None  # Each call has been reported.
         made = counts.get("outputTokens", 0) + counts.get("thoughtTokens", 0)

@@ -88,19 +88,19 @@ class GeminiTui(Tui):
 
     has_started: bool = False
     is_resuming: bool = False
-    """It shows its input, takes it away while it loads the history, and drops what was typed."""
+    """Whether it is resuming. It then shows its input early, and drops what is typed there."""
     is_working: bool = False
-    """By the last title that was signalled."""
+    """Whether it is working, going by the last title that was signalled."""
     in_turn: bool = False
     outcome: Outcome | None = None
     """How the turn would have ended, if nothing more came."""
     error: str | None = None
     message: str | None = None
-    """The model's latest, which is recorded again whenever one of its calls moves on."""
+    """The id of the model's latest message, which comes again as each of its calls moves on."""
     calls: dict[str, str | None] = field(default_factory=dict)
-    """Of that message, with the titles of those that have not ended."""
+    """That message's calls by id, with the titles of those that have not ended."""
     actions: dict[str, Action | None] = field(default_factory=dict)
-    """Of those that have not ended."""
+    """What each call that has not ended would do."""
     cwd: str | None = None
     drafted_after: int | None = None
     """Of a guest: a checksum of the last exchange on the screen, while there is a draft."""
@@ -133,11 +133,11 @@ class GeminiTui(Tui):
         return ["gemini", "--resume", conversation]
 
     def as_typed(self, prompt: str) -> str:
-        """`!` alone would switch it to running commands."""
+        """Pad a first `!`, which would switch it to running commands."""
         return f" {prompt}" if prompt.startswith("!") else prompt
 
     def awaits_enter(self, view: View, prompt: str) -> bool:
-        """It takes an Enter right after a paste for a new line. The input was empty before."""
+        """Always, since it takes an Enter after a paste for a new line, and the draft is ours."""
         return True
 
     def hear(self, signal: Json, report: TuiReport) -> None:
@@ -215,7 +215,7 @@ class GeminiTui(Tui):
         return sight
 
     def _sight(self, view: View) -> Sight:
-        """The title says `Ready` at most dialogs too, and the person can switch it off."""
+        """Read both title and screen. The title says `Ready` at most dialogs, and may be off."""
         has_draft = _has_draft(view)
         if view.title.startswith(_WAITING) or (has_draft is None and _CHOICE.search(view.screen)):
             return "blocked"
@@ -227,7 +227,7 @@ class GeminiTui(Tui):
         return "starting" if not self.has_started else "drafting" if has_draft else "idle"
 
     def _follow_draft(self, view: View, sight: Sight, report: TuiReport) -> None:
-        """A quick turn is over between two looks, but it leaves a new exchange behind."""
+        """Notice a turn that was over between two looks, by the exchange that it left."""
         exchange = _last_exchange(view)
         checksum = zlib.crc32(exchange.encode())
         is_new = self.drafted_after not in (None, checksum)
@@ -290,7 +290,7 @@ def _input_row(view: View) -> int | None:
 
 
 def _has_draft(view: View) -> bool | None:
-    """None if there is no input."""
+    """Whether the input holds text. None if the input is not on the screen."""
     row = _input_row(view)
     return None if row is None else not _EMPTY_INPUT.match(view.screen.split("\n")[row])
 

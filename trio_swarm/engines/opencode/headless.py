@@ -1,4 +1,8 @@
-"""OpenCode, headless, over ACP and with news from our plug-in."""
+"""OpenCode, headless, over ACP.
+
+Its ACP side does not say what each call of the model used, or why a reply failed. Our plug-in
+writes that news among the ACP lines, and also asks about the tools that OpenCode would run unasked.
+"""
 
 import re
 from typing import Self
@@ -30,16 +34,16 @@ class OpenCode(Acp):
 
     must_ask: bool = False
     reply: str | None = None
-    """The id of the latest."""
+    """The id of the model's latest reply."""
     replies: int = 0
-    """How many have come since the prompt or the last tool call."""
+    """How many replies have come since the prompt or the last tool call."""
     command: str | None = None
     """The prompt's first word, if OpenCode will take it for a command."""
     early: Json | None = None
     """A request to run a command, held until its call says in which folder. One comes at a time."""
     awaits_plugin: bool = False
     has_plugin: bool = False
-    """A process that an older daemon launched has none, and only ACP says what it does."""
+    """Whether our plug-in is loaded. A process that release 0.1.0 launched has none."""
     ending: Json = {}
     """The `finish` and the `error` of the turn's latest reply."""
 
@@ -140,7 +144,7 @@ class OpenCode(Acp):
         return call.action(call.kind, self.cwd)
 
     def tokens(self, counts: dict[str, int]) -> Usage | None:
-        """It counts only the model's last reply, which after a tool is not the whole turn."""
+        """Convert ACP's counts, unless they are partial: they cover only the last reply."""
         return None if self.has_plugin or self.ended else super().tokens(counts)
 
     def failure(self, response: Json) -> Reason | None:

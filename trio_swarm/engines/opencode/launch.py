@@ -81,7 +81,7 @@ def _require_plugins(setup: Setup) -> None:
 
 
 def _with_our_plugin(plugins: object, folder: str) -> list[object]:
-    """Ours comes last, to see what the others have done. One from a parent agent is dropped."""
+    """Add our plug-in last, so that it sees what others did, and drop a parent agent's."""
     listed = plugins if isinstance(plugins, list) else []
     own = [plugin for plugin in listed if not str(plugin).endswith(f"/{opencode_plugin.FILE}")]
     return [*own, f"file://{quote(str(PurePosixPath(folder, opencode_plugin.FILE)))}"]

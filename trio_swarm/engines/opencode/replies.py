@@ -1,6 +1,6 @@
 """What OpenCode's record of a model's reply means, headless or in its interface.
 
-Our plug-ins send the records. `opencode_plugin.py` lists their fields.
+Our plug-ins send the records. `plugin.py` lists their fields.
 """
 
 from trio_swarm.engines import model_errors
@@ -54,7 +54,7 @@ def failure(ending: Json) -> Reason | None:
 
 
 def lasting_trouble(retry: Json) -> Reason | None:
-    """OpenCode retries every 429, also one that says that the credit is gone."""
+    """Why retrying is no use, if the credit is gone. OpenCode retries every 429."""
     problem, provider = str(retry["message"]), str(retry.get("provider"))
     reason = model_errors.reason_for(problem, HOW_TO_LOG_IN, 429, source=provider)
     return reason if reason.code == Code.CREDENTIAL_REQUIRED else None

@@ -84,7 +84,7 @@ class OpenCodeTui(Tui):
         return ["opencode", "--session", conversation]
 
     def as_typed(self, prompt: str) -> str:
-        """A pasted `!` is only text. But some words quit, and a last `@word` opens a menu."""
+        """Pad a word that would quit, and a last `@word`, which would open a menu."""
         if prompt in _LEAVING_WORDS:
             return f"{prompt}."
         return f"{prompt} " if re.search(r"(?<!\S)@\S*$", prompt) else prompt
@@ -156,7 +156,7 @@ class OpenCodeTui(Tui):
         return "idle" if box.is_ready else "drafting"
 
     def _follow_named_conversation(self, view: View, box: "_Box", report: TuiReport) -> None:
-        """No id is ever on show, so one from the arguments holds only while the title does."""
+        """Take a guest's conversation from its arguments, for as long as its title stays."""
         if self.sight == "starting" and not box.is_at_home and view.title.startswith("OC | "):
             named = re.search(r" (?:-s|--session)[ =](ses_\w+)", " ".join(view.argv))
             if named and "--fork" not in view.argv:

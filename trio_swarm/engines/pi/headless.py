@@ -1,4 +1,9 @@
-"""pi, headless, over its RPC protocol."""
+"""pi, headless, over its RPC protocol.
+
+pi asks for no approvals by itself. Our extension adds them, and speaks through pi's dialogs, so a
+pi that has not loaded it is refused. A turn ends when pi says that it has settled, since a retry or
+a follow-up can come after the end of a run.
+"""
 
 import json
 import re
@@ -45,12 +50,12 @@ class Pi(Dialogue):
     is_guarded: bool = False
     """Whether our extension is loaded."""
     turn: str | None = None
-    """That of our prompt, until it ends."""
+    """The turn of our prompt, until it ends."""
     is_accepted: bool = False
     is_running: bool = False
     cancelling: bool = False
     dialogs: dict[str, str] = {}
-    """The method of each open one. Ours are `gate`."""
+    """The method of each open dialog, by id. Our extension's approvals are stored as `gate`."""
     streamed: bool = False
     """Whether the current message came in chunks, so that its whole text would be a repeat."""
     # How the turn would end now. A retry or a follow-up may yet change it.
@@ -299,7 +304,7 @@ def too_old(version: str) -> str | None:
 
 
 def pass_on(message: Json, report: Report) -> None:
-    """Messages that change nothing in the dialogue."""
+    """Report a message that changes nothing in the dialogue's state."""
     match message["type"]:
         case "tool_execution_start":
             call, name, arguments = message["toolCallId"], message["toolName"], message.get("args")
@@ -345,7 +350,7 @@ def failure(problem: str) -> Reason:
 
 
 def refusal(remarks: list[str]) -> Reason:
-    """pi lets an extension give no reason for taking a prompt, so its notifications stand in."""
+    """Why an extension took the prompt. It can give no reason, so its notifications stand in."""
     words = "\n".join(remarks) or "It gave no reason."
     return Reason(Code.PROMPT_REFUSED, f"A pi extension kept the prompt from the model. {words}")
 

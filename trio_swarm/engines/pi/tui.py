@@ -30,10 +30,10 @@ class PiTui(Tui):
     name = "pi"
 
     is_loaded: bool = False
-    """Whether our extension is, and with it the gate."""
+    """Whether our extension, which asks for approvals, is loaded."""
     is_running: bool = False
     is_compacting: bool = False
-    """On request, and not as part of a run."""
+    """Whether it is compacting on request, and not as part of a run."""
     has_dialog: bool = False
     approval: str | None = None
     action: Action | None = None
@@ -54,7 +54,7 @@ class PiTui(Tui):
 
     @classmethod
     def recognises(cls, argv: Sequence[str]) -> bool:
-        """pi soon wipes its arguments. One with no interface then stays `starting`."""
+        """pi soon wipes its arguments, so one with no interface may pass. It stays `starting`."""
         name, args = program_of(argv)
         return name == "pi" and not (_NOT_INTERACTIVE & set(args) or _SUBCOMMANDS & set(args[:1]))
 
@@ -197,7 +197,7 @@ class PiTui(Tui):
         return editor if has_started else "starting"
 
     def went_idle(self, view: View, report: TuiReport) -> None:
-        """With our extension, this is a prompt that never became a run."""
+        """End the turn by the screen. With our extension, its prompt never became a run."""
         if complaint := _last_complaint(view):
             _end_turn(report, bool(_ABORTED.search(complaint)), complaint.removeprefix("Error: "))
         elif self.is_guest and "Jump to latest" not in view.screen:
@@ -230,7 +230,7 @@ def _box(view: View) -> tuple[int, int] | None:
 
 
 def _editor(view: View) -> Literal["idle", "drafting", "busy"] | None:
-    """None if something else has taken its place. Dialogs lie between two rules as well."""
+    """The editor's state, or None if a dialog, which also lies between rules, is there."""
     if (box := _box(view)) is None:
         return None
     top, *rows = view.screen.split("\n")[box[0] : box[1]]
@@ -243,7 +243,7 @@ def _editor(view: View) -> Literal["idle", "drafting", "busy"] | None:
 
 
 def _foot(view: View) -> str:
-    """From the last rule but one, since a reply above it may quote a dialog's words."""
+    """The screen from the last rule but one, since a reply above may quote a dialog's words."""
     lines = view.screen.split("\n")
     rules = [at for at, line in enumerate(lines) if _RULE.match(line)]
     return "\n".join(lines[rules[-2] if len(rules) > 1 else 0 :])
