@@ -42,6 +42,12 @@ def test_a_tool_waits_for_approval_and_a_denied_one_never_runs(machine, spawn):
     (request,) = machine.reaches(phase="blocked")["requests"]
     assert request["kind"] == "approval"
     assert "touch allowed" in request["title"]
+    action = request["action"]
+    assert (action["kind"], action["command"]) == (
+        "command",
+        "touch allowed && echo made-$((6 * 7))",
+    )
+    assert (bool(action["tool"]), action["paths"], action["diff"]) == (True, [], None)
     assert not (machine.work / "allowed").exists()
     machine.swarm("approve", "a")
     turn = machine.wait()
@@ -75,8 +81,10 @@ def test_always_is_not_asked_again_even_by_a_later_process(machine, spawn):
 
 
 def test_edits_covers_files_in_the_folder_and_nothing_else(machine, engine, spawn):
-    spawn(engine.write_file(machine.work / "asked.txt"))
-    machine.reaches(phase="blocked")
+    spawn(engine.write_file(asked := machine.work / "asked.txt"))
+    action = machine.reaches(phase="blocked")["requests"][0]["action"]
+    assert (action["kind"], action["paths"], action["command"]) == ("edit", [str(asked)], None)
+    assert action["diff"] == f"--- {asked}\n+++ {asked}\n@@\n+written\n"
     machine.swarm("deny", "a")
     machine.wait()
     machine.swarm("set", "a", "--permissions", "edits")

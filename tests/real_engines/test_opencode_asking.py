@@ -60,6 +60,7 @@ def test_tools_from_mcp_and_plugins_ask_and_a_command_runs_no_shell_text(
     for tool, answer in (("tasks_touch", "deny"), ("glob", "cancel"), ("deploy", "approve")):
         request = request_for(machine, touch(tool, made))
         assert tool in request["title"]
+        assert (request["action"]["kind"], request["action"]["tool"]) == ("tool", tool)
         assert not made.exists()
         if terminal and answer != "cancel":
             machine.shows(f"Allow {tool}?")

@@ -55,6 +55,8 @@ def test_turns_are_typed_once_when_it_is_free_and_end_as_they_really_did(machine
     assert "swarm attach a" in machine.swarm("approve", "a", status=1).stderr
     machine.swarm("wait", "--timeout", "2", "a", status=124)
     assert machine.statuses()[5:] == ["blocked", "queued"]
+    action = machine.agent()["requests"][0]["action"]
+    assert (action["kind"], action["command"]) == ("command", "touch made")
     assert not (machine.work / "made").exists()
     machine.press(*engine.APPROVE)
     assert machine.wait()["result"] == "ECHO: queued behind it"
