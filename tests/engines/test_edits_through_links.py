@@ -6,7 +6,7 @@ import os
 import pytest
 
 from tests.support.needs import need
-from trio_swarm.engines import guards
+from trio_swarm.engines import guards, scripts
 
 FREE = ["a", "new/deep/b", "..c", "inner/d"]
 ASKED = [
@@ -45,8 +45,13 @@ def test_the_daemon_judges_the_real_path(machine, links):
 def test_the_extensions_judge_as_the_daemon_does(machine, model, links):
     model.install("pi")  # For its Node.
     asked = json.dumps(cases(machine))
-    script = f"console.log(JSON.stringify({asked}.map(([p, f]) => [p, f, mayEdit(p, f)])));"
-    judged = machine.run("node", "--input-type=module", input=guards.MAY_EDIT_JS + script).stdout
+    for name, text in scripts.files("", {}).items():
+        (machine.root / name).write_text(text)
+    script = f"""
+        import {{ mayEdit }} from "./guards.mjs";
+        console.log(JSON.stringify({asked}.map(([p, f]) => [p, f, mayEdit(p, f)])));
+    """
+    judged = machine.run("node", "--input-type=module", input=script, cwd=machine.root).stdout
     assert json.loads(judged) == json.loads(asked)
 
 

@@ -148,7 +148,7 @@ def test_a_pi_that_loses_the_gate_in_a_reload_is_ended(machine, model, spawn):
     add_command(machine, "await ctx.reload();")
     spawn("/go")
     assert machine.wait()["status"] == "done"
-    (machine.folder() / "engine" / "trio-swarm.ts").unlink()
+    (machine.folder() / "engine" / "pi" / "trio-swarm.ts").unlink()
     machine.send("/go")
     assert "approvals" in machine.reaches(state="held")["reason"]["detail"]
 

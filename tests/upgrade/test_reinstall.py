@@ -56,6 +56,14 @@ def test_engines_and_panes_are_launched_with_the_installation_gone(machine, rein
     assert (machine.work / "ran").read_text().split() == [str(number) for number in range(60)]
 
 
+def test_an_engine_gets_its_approval_gate_with_the_installation_gone(machine, model, reinstalling):
+    model.install("pi")
+    with reinstalling():
+        machine.spawn("RUN: touch made", engine="pi")
+        assert machine.reaches(phase="blocked")["requests"][0]["kind"] == "approval"
+    assert not (machine.work / "made").exists()
+
+
 def test_what_the_daemon_imports_at_first_use_is_waited_for(machine, reinstalling):
     log = machine.state / "daemon.log"
     machine.spawn()

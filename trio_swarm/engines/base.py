@@ -61,7 +61,7 @@ class Invocation:
     argv: list[str]
     env: dict[str, str] = field(repr=False)
     files: dict[str, str] = field(default_factory=dict)
-    """Files to write into `Setup.folder` before the launch, by name."""
+    """Files to write into `Setup.folder` before the launch, by their paths in it."""
 
 
 @dataclass(frozen=True)

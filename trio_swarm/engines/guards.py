@@ -5,7 +5,6 @@ is files that could make something run. Engines define that level differently or
 is defined here.
 """
 
-import json
 import posixpath
 import re
 from collections.abc import Callable, Collection, Iterable
@@ -30,7 +29,7 @@ def may_edit(path: str, folder: str, real_path: Callable[[str], str]) -> bool:
     """Whether `edits` lets an engine write to this absolute path unasked.
 
     The file must really lie in the folder, and be guarded neither as it is spelled nor where it
-    lies. `real_path` follows links: pass `Report.real_path`.
+    lies. `real_path` follows links: pass `Report.real_path`. `guards.mjs` must agree with this.
     """
     # After a link, programs disagree on where `..` leads.
     if not posixpath.isabs(path) or ".." in path.split("/") or "\0" in path:
@@ -46,37 +45,6 @@ def may_edit(path: str, folder: str, real_path: Callable[[str], str]) -> bool:
 
 def _steps(start: str, end: str) -> list[str]:
     return posixpath.relpath(end, start).split("/")
-
-
-# `may_edit` for the extensions that decide inside an engine, so that they need no daemon.
-MAY_EDIT_JS = (
-    f"const GUARDED = {json.dumps(GUARDED)};"
-    + r"""
-import * as fs from "node:fs";
-import * as paths from "node:path";
-
-// The file need not exist yet. A link that leads nowhere throws.
-function realPath(path) {
-  if (fs.lstatSync(path, { throwIfNoEntry: false })) return fs.realpathSync.native(path);
-  return paths.join(realPath(paths.dirname(path)), paths.basename(path));
-}
-
-function mayEdit(path, folder) {
-  const steps = (start, end) => paths.relative(start, end).split("/");
-  const isGuarded = (name) => GUARDED.includes(name.toUpperCase().toLowerCase());
-  try {
-    if (!paths.isAbsolute(path) || path.split("/").includes("..")) return false;
-    const real = realPath(path);
-    const isIn = (place) => steps(realPath(place), real)[0] !== "..";
-    if ([...steps(folder, path), ...steps(realPath(folder), real)].some(isGuarded)) return false;
-    const guarded = GUARDED.map((name) => paths.join(folder, name)).filter(fs.existsSync);
-    return isIn(folder) && !guarded.some(isIn);
-  } catch {
-    return false;
-  }
-}
-"""
-)
 
 
 def check_conversation(engine: str, setup: Setup, form: str, flags: Collection[str] = ()) -> None:

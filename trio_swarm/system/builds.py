@@ -66,7 +66,7 @@ def _last_change(folder: str) -> int:
     latest = 0
     with contextlib.suppress(OSError), os.scandir(folder) as entries:  # It may be mid-upgrade.
         for entry in entries:
-            if entry.name.endswith(".py"):
+            if entry.name.endswith((".py", ".mjs")):
                 latest = max(latest, entry.stat(follow_symlinks=False).st_ctime_ns)
             elif entry.name not in _NOT_IN_THE_DAEMON and entry.is_dir(follow_symlinks=False):
                 latest = max(latest, _last_change(entry.path))

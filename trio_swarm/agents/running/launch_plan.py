@@ -138,6 +138,7 @@ def write_orders(spec: Spec, launch: Plan, places: Places, folder: str) -> bytes
     for name, text in launch.invocation.files.items():
         # Not synced, since each launch writes them anew and none outlives the machine.
         path = os.path.join(launch.setup.folder, name)
+        os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
         with files.opened(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC) as file:
             files.write_at(file, text.encode(), 0)
     env = places.export(launch.invocation.env) | {markers.AGENT: spec.id, markers.OWNER: folder}

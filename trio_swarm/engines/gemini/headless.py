@@ -7,11 +7,10 @@ model. `watch.py` reads those reports.
 
 import re
 from typing import Any
-from urllib.parse import quote
 
 from msgspec import field
 
-from trio_swarm.engines import actions, guards, titles
+from trio_swarm.engines import actions, guards, scripts, titles
 from trio_swarm.engines.acp.calls import AcpCall
 from trio_swarm.engines.acp.headless import Acp
 from trio_swarm.engines.base import (
@@ -51,18 +50,6 @@ _CREDENTIALS = (
     *("GOOGLE_GENAI_USE_GCA", "GOOGLE_GENAI_USE_VERTEXAI", "GEMINI_CLI_USE_COMPUTE_ADC"),
     *(address for _, address in _PROVIDERS.values()),
 )
-# Left to itself on SIGTERM, Gemini kills its tool, goes back to the model, and may end the turn as
-# if it had finished. This runs first, and takes itself out of the environment that tools get.
-_EXIT_AT_ONCE = """
-process.on("SIGTERM", () => process.exit(143));
-process.on("SIGHUP", () => process.exit(129));
-process.env.NODE_OPTIONS = (process.env.NODE_OPTIONS ?? "").replace(/ --import=data:\\S+$/, "");
-"""
-# On its own stdout, so that each signal comes before the end of the turn that it is about.
-_TELL = r"""
-const write = process.stdout.write.bind(process.stdout);
-const tell = (params) => write(JSON.stringify({ method: "_trio_swarm/watched", params }) + "\n");
-"""
 # A command's failure comes as an ordinary reply, which begins like this.
 _COMMAND_FAILED = re.compile(
     r"Error: |Failed to |Cannot |Usage: |Invalid source|File not found|An unexpected error"
@@ -72,7 +59,7 @@ HOW_TO_LOG_IN = "Run `gemini` and choose a way to log in, or check the key and i
 
 
 def invoke(setup: Setup) -> Invocation:
-    invocation = launch(setup, ["--acp"], _TELL)
+    invocation = launch(setup, ["--acp"], "gemini/headless.mjs")
     if setup.permissions == "all":
         # It asks in a folder that it does not trust. But trust lets the folder's own settings
         # run commands, so at the other levels the person's choice stands.
@@ -81,7 +68,7 @@ def invoke(setup: Setup) -> Invocation:
 
 
 def launch(setup: Setup, flags: list[str], script: str) -> Invocation:
-    """The command line. `script` is JavaScript that runs first in Gemini and defines `tell`."""
+    """The command line. `script` names the file that Node runs before Gemini starts."""
     short = (arg.partition("=")[0] for arg in setup.args if _SHORT_RESUME.match(arg))
     guards.check_conversation("gemini", setup, guards.UUID, (*_SESSION_FLAGS, *short))
     loose = next(filter(_LOOSE_FLAG.match, setup.args), None)
@@ -90,14 +77,14 @@ def launch(setup: Setup, flags: list[str], script: str) -> Invocation:
         raise unsupported("gemini", f"room for {loose} at `{setup.permissions}`", cure)
     # Otherwise the process we watch is only a launcher, and the engine would outlive it.
     env = {**setup.env, "GEMINI_CLI_NO_RELAUNCH": "true", **_account(setup)}
-    preload = f"--import=data:text/javascript,{quote(_EXIT_AT_ONCE + script + watch.SCRIPT)}"
-    env["NODE_OPTIONS"] = f"{env.get('NODE_OPTIONS', '')} {preload}"
+    env["NODE_OPTIONS"] = f"{env.get('NODE_OPTIONS', '')} --import={scripts.url(setup, script)}"
     argv = [*setup.command, *flags, f"--approval-mode={_MODES[setup.permissions]}"]
     if setup.model:
         argv.append(f"--model={setup.model}")
     if setup.config_dir:
         env["GEMINI_CLI_HOME"] = setup.config_dir
-    return Invocation([*argv, *setup.args], env)
+    files = scripts.files("gemini", {"signals": setup.signals, "keyVariable": "GEMINI_API_KEY"})
+    return Invocation([*argv, *setup.args], env, files)
 
 
 def _account(setup: Setup) -> dict[str, str]:

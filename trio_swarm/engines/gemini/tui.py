@@ -1,13 +1,12 @@
 """Gemini CLI's own interface.
 
 It cannot be given hooks for one launch: it skips a system settings file that root does not own,
-and its other settings files are the person's. So a script in its process passes on, as signals,
+and its other settings files are the person's. So `tui.mjs` in its process passes on, as signals,
 what it adds to its transcript, what it sets the title to, and how its replies end. One that was
 typed into a terminal has only its title and screen.
 """
 
 import dataclasses
-import json
 import re
 import zlib
 from collections.abc import Sequence
@@ -21,37 +20,6 @@ from trio_swarm.engines.gemini import headless, tools, watch
 from trio_swarm.engines.tui_base import Sight, Tui, TuiReport, View, begins_with, program_of
 from trio_swarm.protocol.records import Action, Outcome
 
-# It only watches, and nothing that goes wrong in it reaches Gemini.
-_WATCH = r"""
-import fs from "node:fs";
-import { syncBuiltinESMExports } from "node:module";
-const append = fs.appendFileSync, key = process.env.GEMINI_API_KEY ?? "";
-const tell = (signal) => {
-  const line = JSON.stringify({ ...signal, trio_swarm_time: Date.now() / 1000 }) + "\n";
-  append(SIGNALS, key.length < 12 ? line : line.replaceAll(key, "[redacted]"));
-};
-const watch = (owner, name, watcher) => {
-  const real = owner[name];
-  owner[name] = function (...args) {
-    const result = real.apply(this, args);
-    try { watcher(...args); } catch {}
-    return result;
-  };
-};
-watch(fs, "appendFileSync", (path, line) => {
-  if (!/\/chats\/session-[^/]*\.jsonl$/.test(path)) return;
-  const record = JSON.parse(line), conversation = (record.$set ?? record).sessionId;
-  // Resuming and compressing write old messages again.
-  const isOld = /\.(updateMessagesFromHistory|doInitialize) \(/.test(new Error().stack);
-  if (conversation) tell({ conversation, isResumed: "$set" in record });
-  else if (record.type && !isOld) tell(record);
-});
-watch(process.stdout, "write", (text) => {
-  const title = /^\x1b\]0;(.+?) *\x07/.exec(text)?.[1];
-  if (title) tell({ title });
-});
-syncBuiltinESMExports();
-"""
 # With this status it asks to be started again, as it does once a folder has been trusted. Its own
 # launcher would drop the choice of account on the way.
 _RESTARTER = 'while :; do "$@"; status=$?; [ $status = 199 ] || exit $status; done'
@@ -112,8 +80,7 @@ class GeminiTui(Tui):
             cure = "Its auto_edit mode allows web requests too. Use ask, or run it headless."
             raise unsupported(cls.name, "`edits` permissions in a terminal", cure)
         flags = [f"--resume={setup.conversation}"] if setup.conversation else []
-        script = f"const SIGNALS = {json.dumps(setup.signals)};{_WATCH}"
-        invocation = headless.launch(setup, flags, script)
+        invocation = headless.launch(setup, flags, "gemini/tui.mjs")
         argv = ["/bin/sh", "-c", _RESTARTER, cls.name, *invocation.argv]
         return dataclasses.replace(invocation, argv=argv)
 

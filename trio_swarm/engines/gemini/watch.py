@@ -1,8 +1,8 @@
 """What Gemini CLI knows of its model's replies, and tells neither over ACP nor in its transcript.
 
-A script in its process passes on how each reply ended, what a hook refused, and what each call of
-the model used. Hooks could say some of that, but they cannot be given for one launch. It also
-stops two things for which Gemini has no setting: endless retries, and commands that run unasked.
+In its process, `watch.mjs` passes on how each reply ended, what a hook refused, and what each call
+of the model used. Hooks could say some of that, but they cannot be given for one launch. It
+also stops two things that Gemini has no setting for: endless retries, and unasked commands.
 """
 
 from msgspec import Struct
@@ -11,60 +11,6 @@ from trio_swarm.engines.base import Json, Report, as_amount, as_object
 from trio_swarm.protocol.errors import Code
 from trio_swarm.protocol.records import Reason, Usage
 
-# It needs a function `tell`. Nothing that goes wrong in it reaches Gemini.
-SCRIPT = r"""
-try {
-  const { readFileSync, realpathSync } = await import("node:fs");
-  const entry = (await import("node:url")).pathToFileURL(realpathSync(process.argv[1]));
-  // The name of its core library changes with each build.
-  const library = /import\("(\.\/dist-\w+\.js)"\)/.exec(readFileSync(entry, "utf8"))[1];
-  const core = await import(new URL(library, entry));
-  const after = (owner, name, watcher) => {
-    const real = owner[name];
-    if (typeof real !== "function") throw new Error(`it has no ${name}`);
-    owner[name] = function (...args) {
-      const result = real.apply(this, args);
-      try { watcher.call(this, result, ...args); } catch {}
-      return result;
-    };
-  };
-  const TOLD = /^(retry|finished|invalid_stream|agent_execution_(stopped|blocked))$/;
-  const told = new WeakSet();  // One stream hands on the events of another.
-  let latest;
-  after(core.GeminiClient.prototype, "sendMessageStream", (stream, request, _, id, __, shown) => {
-    const isFirst = id !== latest;
-    latest = id;
-    tell({ watched: "request", isFirst });
-    after(stream, "next", (step) => step.then(({ done, value: event }) => {
-      if (done || !TOLD.test(event.type) || told.has(event)) return;
-      told.add(event);
-      const isRefusal = isFirst && event.type.startsWith("agent_");
-      const prompt = isRefusal ? core.partToString(shown ?? request) : undefined;
-      tell({ watched: event.type, why: event.value?.reason ?? event.value?.message, prompt });
-    }).catch(() => {}));
-  });
-  after(core.uiTelemetryService, "addEvent", (_, { model, usage }) => {
-    if (usage) tell({ watched: "usage", model, usage });
-  });
-  // When its retries of a 429 or a 500 are used up, its interface begins them again, for ever.
-  after(core.Config.prototype, "setFallbackModelHandler", function (_, decide) {
-    this.fallbackModelHandler = async (failed, fallback, error) => {
-      const choice = await decide(failed, fallback, error);
-      const wasUnasked = failed === fallback && !this.getQuotaErrorOccurred();
-      return choice === "retry_once" && wasUnasked ? "stop" : choice;
-    };
-  });
-  // Commands that it takes for harmless would run unasked, and `uniq IN OUT` is one of them.
-  const policy = core.PolicyEngine.prototype, guess = policy.applyShellHeuristics;
-  policy.applyShellHeuristics = async function (command, ruled, ...rest) {
-    const guessed = await guess.call(this, command, ruled, ...rest);
-    return guessed === core.PolicyDecision.ALLOW ? ruled : guessed;
-  };
-  tell({ watched: "all" });
-} catch (error) {
-  tell({ watched: "nothing", why: error.message });
-}
-"""
 _CUTS = {
     "MAX_TOKENS": "The model's reply was cut off at its output limit.",
     "SAFETY": "The model's reply was stopped by a safety filter.",

@@ -2,10 +2,8 @@
 
 import json
 import secrets
-from pathlib import PurePosixPath
-from urllib.parse import quote
 
-from trio_swarm.engines import guards
+from trio_swarm.engines import guards, scripts
 from trio_swarm.engines.base import (
     GATEWAY_KEY,
     Invocation,
@@ -47,7 +45,7 @@ _NPM = {"npm_config_fetch_retries": "0", "npm_config_fetch_timeout": "20000"}
 
 
 def invoke(setup: Setup) -> Invocation:
-    files = {opencode_plugin.FILE: opencode_plugin.source(setup, is_headless=True)}
+    files = opencode_plugin.files(setup)
     return Invocation([*setup.command, *_FLAGS, *setup.args], environment(setup), files)
 
 
@@ -61,7 +59,7 @@ def environment(setup: Setup) -> dict[str, str]:
     env = {**setup.env, **npm, "OPENCODE_SERVER_PASSWORD": secrets.token_urlsafe()}
     env[opencode_plugin.MARKER] = " ".join([opencode_plugin.MARKER, *npm])
     config = _merged(_permissions(setup), _own_config(setup))
-    config["plugin"] = _with_our_plugin(config.get("plugin"), setup.folder)
+    config["plugin"] = _with_our_plugin(config.get("plugin"), setup)
     if setup.config_dir:
         env["XDG_DATA_HOME"] = setup.config_dir
     if setup.key:
@@ -80,11 +78,11 @@ def _require_plugins(setup: Setup) -> None:
         raise unsupported("opencode", f"{lack} --pure")
 
 
-def _with_our_plugin(plugins: object, folder: str) -> list[object]:
+def _with_our_plugin(plugins: object, setup: Setup) -> list[object]:
     """Add our plug-in last, so that it sees what others did, and drop a parent agent's."""
     listed = plugins if isinstance(plugins, list) else []
-    own = [plugin for plugin in listed if not str(plugin).endswith(f"/{opencode_plugin.FILE}")]
-    return [*own, f"file://{quote(str(PurePosixPath(folder, opencode_plugin.FILE)))}"]
+    own = [it for it in listed if not str(it).endswith(f"/{opencode_plugin.SERVER_NAME}")]
+    return [*own, scripts.url(setup, opencode_plugin.SERVER_FILE)]
 
 
 def _permissions(setup: Setup) -> Json:

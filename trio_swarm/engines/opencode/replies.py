@@ -1,6 +1,6 @@
 """What OpenCode's record of a model's reply means, headless or in its interface.
 
-Our plug-ins send the records. `plugin.py` lists their fields.
+Our plug-ins send the records. `plugin.mjs` lists their fields.
 """
 
 from trio_swarm.engines import model_errors

@@ -14,14 +14,13 @@ import msgspec
 
 from trio_swarm.engines import actions, titles
 from trio_swarm.engines.base import Invocation, Json, Setup, as_object, unsupported
-from trio_swarm.engines.opencode import headless, launch, replies, tui_plugin
-from trio_swarm.engines.opencode import plugin as server_plugin
+from trio_swarm.engines.opencode import headless, launch, plugin, replies, tui_plugin
 from trio_swarm.engines.tui_base import Sight, Tui, TuiReport, View, program_of
 from trio_swarm.protocol.errors import Code
 from trio_swarm.protocol.records import Action, Reason
 
 _SETTINGS_VARIABLE = "OPENCODE_TUI_CONFIG"
-_SETTINGS, _PLUGIN = "trio-swarm-tui.json", "trio-swarm-tui.js"
+_SETTINGS = "trio-swarm-tui.json"
 _APPROVING = {"--auto", "--yolo", "--dangerously-skip-permissions"}
 _NOT_FOLLOWED = {"--version", "-v", "--help", "-h", "--mini"}
 _SUBCOMMANDS = {
@@ -66,11 +65,8 @@ class OpenCodeTui(Tui):
         argv = [*setup.command, "--mdns=false"]
         argv += [f"--model={model}"] if model else []
         argv += [f"--session={setup.conversation}"] if setup.conversation else []
-        files = {
-            _SETTINGS: json.dumps({"plugin": [f"./{_PLUGIN}"]}),
-            _PLUGIN: tui_plugin.source(setup, model),
-            server_plugin.FILE: server_plugin.source(setup, is_headless=False),
-        }
+        files = plugin.files(setup, tui_plugin.values(setup, model))
+        files[_SETTINGS] = json.dumps({"plugin": [f"./{plugin.TUI_FILE}"]})
         return Invocation([*argv, *setup.args], env, files)
 
     @classmethod

@@ -1,137 +1,35 @@
-"""The extension that gives pi what it lacks: approvals, and an account for one launch.
+"""The files and values of the extension that gives pi approvals. Its code is `extension.mjs`."""
 
-Headless, it speaks through pi's dialogs, under the name CHANNEL, in JSON:
+from trio_swarm.engines import scripts
+from trio_swarm.engines.base import GATEWAY_KEY, Json, Setup
 
-    status  {"event": "loaded", "version", "session", "stored"}   at each session's start
-            {"event": "unloaded"}                                 at its end
-            {"event": "unblocked"}                                no dialog is waiting any more
-            {"event": "input"}                                    our prompt is no command
-    input   {"tool", "input"}, answered by {"allow", "always", "reason"}
-"""
-
-import json
-
-from trio_swarm.engines.base import GATEWAY_KEY, Setup
-from trio_swarm.engines.guards import MAY_EDIT_JS
-
+# pi offers its own packages only to a file that it compiles, and it compiles every `.ts` file.
+FILE = "pi/trio-swarm.ts"
 CHANNEL = "trio-swarm"
+"""The name on the extension's dialogs. `headless.mjs` lists what they carry."""
 # A name of its own, because a stored login beats a key given to a provider that pi knows.
 PROVIDER = "trio-swarm"
-
-_SOURCE = r"""
-import { existsSync } from "node:fs";
-import { homedir } from "node:os";
-import { resolve } from "node:path";
-import { fileURLToPath } from "node:url";
-
-const READING = ["read", "grep", "find", "ls", "tool_search"];
-const EDITING = ["edit", "write"];
-
-// Every file that pi's editing tools may take a path to mean. Versions before 1.11 drop a leading
-// `@` and make all spaces plain. `edit` also tries the ways in which macOS spells an existing name.
-function targets(given, cwd) {
-  const plain = (path) => path.replace(/[\u00A0\u2000-\u200A\u202F\u205F\u3000]/g, " ");
-  const decoded = (path) => (path.startsWith("file://") ? fileURLToPath(path) : path);
-  const placed = (path) => resolve(cwd, /^~($|\/)/.test(path) ? homedir() + path.slice(1) : path);
-  const variants = (path) => [
-    path.replace(/ (AM|PM)\./gi, "\u202F$1."),
-    ...[path, path.normalize("NFD")].flatMap((form) => [form, form.replaceAll("'", "\u2019")]),
-  ];
-  const spellings = [given, plain(given).replace(/^@/, "")].map(decoded);
-  const others = [...spellings, plain(spellings[0])].flatMap(variants).map(placed);
-  return [...spellings.map(placed), ...others.filter(existsSync)];
-}
-
-function isFreeToEdit(given, cwd) {
-  try {
-    return targets(given, cwd).every((path) => mayEdit(path, SETUP.cwd));
-  } catch {
-    return false;
-  }
-}
-
-function guardTools(pi) {
-  let allowsEdits = SETUP.permissions === "edits";
-  // pi blocks the tool if this throws.
-  pi.on("tool_call", async ({ toolName: tool, input }, ctx) => {
-    // Another extension may have put any tool under a familiar name.
-    const source = pi.getAllTools().find(({ name }) => name === tool)?.sourceInfo?.source;
-    const isOneOf = (names) => source === "builtin" && names.includes(tool);
-    const isEdit = isOneOf(EDITING) && isFreeToEdit(input.path, ctx.cwd);
-    if (isOneOf(READING) || (isEdit && allowsEdits)) return undefined;
-
-    const answer = await askApproval(ctx, { tool, input }, isEdit);
-    if (answer.allow !== true) return { block: true, reason: answer.reason ?? "Not approved." };
-    allowsEdits ||= isEdit && answer.always;
-    return undefined;
-  });
-}
-
-async function addAccount(pi, { name, key, provider, model, baseUrl }) {
-  const id = model.replace(/:(off|minimal|low|medium|high|xhigh|max)$/, "");
-  const { getBuiltinModels } = await import("@earendil-works/pi-ai/providers/all");
-  const catalog = provider ? getBuiltinModels(provider) : [];
-  const unlisted = {
-    id,
-    name: id,
-    api: catalog[0]?.api ?? "openai-completions",
-    baseUrl: catalog[0]?.baseUrl,
-    reasoning: id !== model,
-    input: ["text"],
-    cost: { input: 0, output: 0, cacheRead: 0, cacheWrite: 0 },
-    contextWindow: 128000,
-    maxTokens: 16384,
-  };
-  const chosen = catalog.find((listed) => listed.id === id) ?? unlisted;
-  baseUrl ??= chosen.baseUrl;
-  const models = [{ ...chosen, provider: name, baseUrl }];
-  pi.registerProvider(name, { baseUrl, apiKey: `$${key}`, api: chosen.api, models });
-}
-
-export default async function (pi) {
-  // The oldest versions have another package name.
-  const host = await import("@earendil-works/pi-coding-agent").catch(() => ({}));
-  if (SETUP.permissions !== "all") guardTools(pi);
-  if (SETUP.account) await addAccount(pi, SETUP.account);
-  reportEvents(pi, host);
-}
-"""
-
-_HEADLESS = r"""
-async function askApproval(ctx, call) {
-  const reply = await ctx.ui.input(SETUP.channel, JSON.stringify(call), { signal: ctx.signal });
-  return JSON.parse(reply ?? "{}");
-}
-
-function reportEvents(pi, { VERSION: version }) {
-  const tell = (ctx, news) => ctx.ui.setStatus(SETUP.channel, JSON.stringify(news));
-  pi.on("session_start", (_, ctx) => {
-    const session = ctx.sessionManager.getSessionId();
-    const stored = existsSync(ctx.sessionManager.getSessionFile() ?? "");
-    tell(ctx, { event: "loaded", version, session, stored });
-  });
-  pi.on("session_shutdown", (_, ctx) => tell(ctx, { event: "unloaded" }));
-  pi.on("input", ({ source }, ctx) => void (source === "rpc" && tell(ctx, { event: "input" })));
-  pi.on("ui_prompt_end", (_, ctx) => tell(ctx, { event: "unblocked" }));
-}
-"""
+# pi trims a prompt before it looks for `!`, and turns tabs into spaces. These get past its editor,
+# and the extension undoes them.
+SHIELD = "\u200b"
+TAB = f"{SHIELD}\u2409"
 
 
-def source(setup: Setup, voice: str = _HEADLESS) -> str:
-    """It names the variable that holds the key, and never the key.
-
-    `voice` defines `askApproval` and `reportEvents`.
-    """
+def files(setup: Setup, *, is_headless: bool) -> dict[str, str]:
+    """The extension for one launch. It names the variable that holds the key, and never the key."""
     account = {
         "name": PROVIDER,
         "key": GATEWAY_KEY,
         "provider": setup.provider,
         "model": setup.model,
+        "baseUrl": setup.base_url,
     }
-    values = {
+    pane = {"hook": setup.hook, "conversation": setup.conversation, "shield": SHIELD, "tab": TAB}
+    values: Json = {
         "channel": CHANNEL,
         "cwd": setup.cwd,
         "permissions": setup.permissions,
-        "account": account | {"baseUrl": setup.base_url} if setup.key else None,
+        "account": account if setup.key else None,
+        "pane": None if is_headless else pane,
     }
-    return f"const SETUP = {json.dumps(values)};\n{MAY_EDIT_JS}{_SOURCE}{voice}"
+    return scripts.files("pi", values, {"pi/extension.mjs": FILE})

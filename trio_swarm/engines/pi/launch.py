@@ -1,7 +1,5 @@
 """pi's command line and environment."""
 
-from collections.abc import Sequence
-
 from trio_swarm.engines import guards
 from trio_swarm.engines.base import (
     GATEWAY_KEY,
@@ -12,7 +10,6 @@ from trio_swarm.engines.base import (
 )
 from trio_swarm.engines.pi import extension as pi_extension
 
-_EXTENSION = "trio-swarm.ts"
 _SESSION_FLAGS = (
     *("--session", "--session-id", "--no-session", "--fork"),
     *("--continue", "-c", "--resume", "-r"),
@@ -40,13 +37,14 @@ CREDENTIALS = (
 
 
 def invoke(setup: Setup) -> Invocation:
-    return launch(setup, ("--mode", "rpc"), pi_extension.source(setup))
+    return launch(setup, is_headless=True)
 
 
-def launch(setup: Setup, flags: Sequence[str], extension: str) -> Invocation:
+def launch(setup: Setup, *, is_headless: bool) -> Invocation:
     _check(setup)
     env = dict(setup.env)
-    argv = [*setup.command, *flags, "--extension", f"{setup.folder}/{_EXTENSION}"]
+    flags = ["--mode", "rpc"] if is_headless else []
+    argv = [*setup.command, *flags, "--extension", f"{setup.folder}/{pi_extension.FILE}"]
     if provider := pi_extension.PROVIDER if setup.key else setup.provider:
         argv += ["--provider", provider]
     if setup.model:
@@ -59,7 +57,7 @@ def launch(setup: Setup, flags: Sequence[str], extension: str) -> Invocation:
         env["PI_CODING_AGENT_DIR"] = setup.config_dir
     if setup.key:
         env[GATEWAY_KEY] = setup.key
-    return Invocation([*argv, *setup.args], env, {_EXTENSION: extension})
+    return Invocation([*argv, *setup.args], env, pi_extension.files(setup, is_headless=is_headless))
 
 
 def _check(setup: Setup) -> None:

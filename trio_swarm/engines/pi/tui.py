@@ -10,7 +10,7 @@ from typing import Literal
 
 from trio_swarm.engines import titles
 from trio_swarm.engines.base import Invocation, Json, Setup
-from trio_swarm.engines.pi import headless, launch, tools, tui_extension
+from trio_swarm.engines.pi import extension, headless, launch, tools
 from trio_swarm.engines.tui_base import Sight, Tui, TuiReport, View, program_of, unstyled
 from trio_swarm.protocol.errors import Code
 from trio_swarm.protocol.records import Action, Reason
@@ -50,7 +50,7 @@ class PiTui(Tui):
 
     @classmethod
     def invoke(cls, setup: Setup) -> Invocation:
-        return launch.launch(setup, (), tui_extension.extension(setup))
+        return launch.launch(setup, is_headless=False)
 
     @classmethod
     def recognises(cls, argv: Sequence[str]) -> bool:
@@ -64,9 +64,9 @@ class PiTui(Tui):
 
     def as_typed(self, prompt: str) -> str:
         if prompt.lstrip("\ufeff \t\n").startswith("!"):  # pi trims a byte order mark too.
-            prompt = tui_extension.SHIELD + prompt
+            prompt = extension.SHIELD + prompt
         if not (self.is_guest or prompt.startswith("/")):
-            prompt = prompt.replace("\t", tui_extension.TAB)
+            prompt = prompt.replace("\t", extension.TAB)
         # After a backslash, Enter would only begin a new line.
         return f"{prompt} " if prompt.endswith("\\") else prompt
 

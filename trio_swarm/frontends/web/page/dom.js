@@ -1,7 +1,7 @@
 // Building elements. Every string becomes a text node, so nothing is ever parsed as HTML.
 
 // Controls, and the characters that reorder a line so that a command reads as another.
-const UNSAFE = /[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g;
+const UNSAFE = /(?![\t\n])[\p{Cc}\u202a-\u202e\u2066-\u2069]/gu;
 const INVISIBLE = /[\r\p{Cf}\p{Default_Ignorable_Code_Point}]|(?! )\p{Z}/gu;
 const LONGEST_REST_MS = 2000;
 

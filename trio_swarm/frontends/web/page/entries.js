@@ -3,7 +3,7 @@
 import { exact, h } from "./dom.js";
 import { cost, duration, joined } from "./wording.js";
 
-const FENCED = /^```[^\n`]*\n([^]*?)(?:^```[ \t]*$\n?|(?![^]))/m;
+const FENCED = /^```[^\n`]*\n(.*?)(?:^```[ \t]*$\n?|(?!.))/ms;
 const MARKED = /(`[^`\n]+`|\*\*[^*\n]+\*\*|^#{1,6} .+$)/m;
 
 /** Code, bold and headings, which is most of a model's Markdown. Links and images stay text. */

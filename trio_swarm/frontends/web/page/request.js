@@ -129,7 +129,9 @@ export class RequestCard {
     ];
     allowing[0].title = "Approve, and do not ask about exactly this again";
     // Words beside an approval would be a condition that the engine never sees.
-    why.oninput = () => allowing.forEach((one) => (one.disabled = why.value.trim() !== ""));
+    why.oninput = () => {
+      for (const one of allowing) one.disabled = why.value.trim() !== "";
+    };
     const denial = () => ({ allow: false, text: why.value.trim() || null });
     return h("div", why, button("button.danger", "Deny", denial), allowing);
   }

@@ -1,19 +1,11 @@
-"""How our extension speaks in pi's interface: to a person in a dialog, to the daemon in signals."""
+// How the extension speaks in pi's interface: to a person in a dialog, to the daemon in signals.
 
-import json
-
-from trio_swarm.engines.base import Setup
-from trio_swarm.engines.pi import extension as pi_extension
-
-# pi trims a prompt before it looks for `!`, and turns tabs into spaces. These get past its editor,
-# and the extension undoes them.
-SHIELD = "\u200b"
-TAB = f"{SHIELD}\u2409"
-
-_SOURCE = r"""
 import { execSync } from "node:child_process";
-import { writeSync } from "node:fs";
+import { existsSync, writeSync } from "node:fs";
+import { SETUP } from "../setup.mjs";
+import { visible } from "../visible.mjs";
 
+const PANE = SETUP.pane;
 const [YES, ALWAYS, NO] = ["Yes", "Yes, and allow all edits in this folder", "No"];
 const SHOW_ALL = "Show all of it";
 const DIALOG_FRAME_ROWS = 20;
@@ -33,12 +25,7 @@ function describe(value) {
   return entries.join("\n");
 }
 
-// A control character could hide part of what is being approved.
-function visible(text) {
-  return text.replace(/(?![\n\t])[\p{Cc}\p{Cf}]/gu, (c) => `\\u{${c.codePointAt(0).toString(16)}}`);
-}
-
-async function askApproval(ctx, call, isEdit) {
+export async function askApproval(ctx, call, isEdit) {
   const detail = visible(describe(call.input));
   const width = Math.max(10, (process.stdout.columns ?? 80) - 4);
   const rows = detail.match(new RegExp(`.{1,${width}}|^$`, "gmu"));
@@ -52,9 +39,10 @@ async function askApproval(ctx, call, isEdit) {
 
   signal("asking", call);
   try {
-    let choice;
-    while ((choice = await choose()) === SHOW_ALL) {
+    let choice = await choose();
+    while (choice === SHOW_ALL) {
       await ctx.ui.editor("The whole request. Changes made here have no effect.", detail);
+      choice = await choose();
     }
     if (choice === undefined) ctx.abort(); // Esc stops the turn here as it does anywhere else.
     const allow = choice === YES || choice === ALWAYS;
@@ -76,7 +64,8 @@ function exitForWantOfConversation() {
 function reportSubmissions(session) {
   const mark = Symbol.for("trio-swarm");
   if (!session?.prompt || session[mark]) return; // A reload runs this again.
-  const prompt = (session[mark] = session.prompt);
+  const { prompt } = session;
+  session[mark] = prompt;
   let undecided = 0;
   session.prompt = function (text, options) {
     const isTyped = options?.source === undefined;
@@ -108,7 +97,8 @@ function reportSubmissions(session) {
 // Extensions share one `ui`, and those that hear the same event one `ctx`. We hear it first.
 function reportOtherExtensions(pi) {
   pi.on("session_start", (_, { ui }) => {
-    const notify = (ui.plainNotify ??= ui.notify);
+    ui.plainNotify ??= ui.notify;
+    const notify = ui.plainNotify;
     ui.notify = (message, kind) => {
       signal("notify", { message, kind });
       return notify(message, kind);
@@ -125,7 +115,7 @@ function reportOtherExtensions(pi) {
   }
 }
 
-function reportEvents(pi, { VERSION: version, AgentSession }) {
+export function reportEvents(pi, { VERSION: version, AgentSession }) {
   reportSubmissions(AgentSession?.prototype);
   reportOtherExtensions(pi);
   const forward = (type, pick = (event) => event) =>
@@ -183,9 +173,3 @@ function reportEvents(pi, { VERSION: version, AgentSession }) {
     forward(type, ({ reason, aborted, errorMessage }) => ({ reason, aborted, errorMessage }));
   }
 }
-"""
-
-
-def extension(setup: Setup) -> str:
-    values = {"hook": setup.hook, "conversation": setup.conversation, "shield": SHIELD, "tab": TAB}
-    return pi_extension.source(setup, f"\nconst PANE = {json.dumps(values)};{_SOURCE}")

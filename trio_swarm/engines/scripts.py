@@ -1,0 +1,37 @@
+"""The JavaScript that runs inside pi, OpenCode and Gemini CLI, as files for one launch.
+
+Each launch gets a copy of its engine's `.mjs` files and of the shared ones, laid out as they are
+here so that their imports hold. Its values go beside them as `setup.json`, which `setup.mjs` reads.
+The files are read once, at import, because an upgrade may remove the installation under a daemon
+that goes on launching agents.
+"""
+
+import json
+import posixpath
+from collections.abc import Mapping
+from pathlib import Path
+from urllib.parse import quote
+
+from trio_swarm.engines.base import Json, Setup
+from trio_swarm.engines.guards import GUARDED
+
+_FOLDER = Path(__file__).parent
+_SOURCES = {
+    str(path.relative_to(_FOLDER)): path.read_text(encoding="utf-8")
+    for path in _FOLDER.rglob("*.mjs")
+}
+
+
+def files(engine: str, values: Json, renamed: Mapping[str, str] = {}) -> dict[str, str]:
+    """For `Invocation.files`. `renamed` gives a file that the engine loads another name."""
+    copies = {
+        renamed.get(name, name): source
+        for name, source in _SOURCES.items()
+        if posixpath.dirname(name) in ("", engine)
+    }
+    return copies | {"setup.json": json.dumps(values | {"guarded": GUARDED})}
+
+
+def url(setup: Setup, name: str) -> str:
+    """The address of a launch's copy. It has no spaces or quotes."""
+    return f"file://{quote(posixpath.join(setup.folder, name))}"
