@@ -127,9 +127,9 @@ def test_the_digest_has_each_outcome_once_and_only_since_the_time_given(machine,
     digest = machine.swarm("digest", "--since", since).stdout
     headings = [line for line in digest.splitlines() if line[:1].isalpha()]
     assert headings[:-1] == ["Needs you", "Failed", "Done"]
-    assert headings[-1].endswith(": 1 done, 1 failed, 1 waiting for you")
+    assert headings[-1].endswith(": 1 done, 1 failed, 2 waiting for you")
     for line in ("first line", "The script exited with status 3.", "Needs approval: Bash: make"):
-        assert f"\n    {line}\n" in digest
+        assert digest.count(f"\n    {line}\n") == 1
     assert "old" not in digest
 
 

@@ -101,7 +101,7 @@ def test_pick_send_a_selection_approve_and_watch_real_claude(machine, model, sta
     assert model.prompts()[-1] == f"Explain | this\n\n{selected}"
 
     nvim.command("SwarmSend RUN: touch made")
-    nvim.status_becomes("swarm: 1 waiting, 1 working")
+    nvim.status_becomes("swarm: 1 needs you, 1 working")
     nvim.command("SwarmAnswer")
     assert nvim.menu()["prompt"] == "a, r1: Bash: touch made"
     nvim.has("command: touch made")
@@ -116,7 +116,7 @@ def test_pick_send_a_selection_approve_and_watch_real_claude(machine, model, sta
     nvim.has("> until")
     nvim.command("SwarmCancel")
     nvim.has("· t1 cancelled")
-    nvim.status_becomes("")
+    nvim.status_becomes("swarm: 1 needs you")
     assert nvim.lua("#vim.api.nvim_list_wins()") == 2
 
 
@@ -154,7 +154,7 @@ def test_a_transcript_tells_what_goes_on_by_itself_and_survives_a_reload(machine
     nvim.command("SwarmCancel")
     nvim.has("· t2 done")
     assert machine.statuses() == ["failed", "done", "cancelled"]
-    assert nvim.lua(SCREEN).count("now held") == 1
+    assert nvim.lua(SCREEN).count("is held") == 1
 
     nvim.command("call win_gotoid(bufwinid('swarm://')) | doautocmd BufRead | edit")
     nvim.has("· t2 done")

@@ -96,7 +96,7 @@ def test_a_real_ntfy_server_gets_the_alerts_of_a_real_engine(machine, model):
         ("test: The relay works", 3, f"trio-swarm on {host}"),
         ("a: Needs approval", 5, f"{project.name} on {host}"),
         ("a: Done", 3, f"{project.name} on {host}"),
-        ("b: Working; an earlier turn failed", 4, f"work on {host}"),
+        ("b: Working; an earlier turn failed", 3, f"work on {host}"),
         ("b: Done; an earlier turn failed", 4, f"work on {host}"),
     ]
 
@@ -127,6 +127,7 @@ def test_a_signed_final_state_from_an_outage_arrives_after_the_daemon_is_killed(
             "headline": "Failed",
             "state": "live",
             "reason": None,
+            "attention": agent["attention"]["code"],
             "turn": "t1",
             "request": None,
             "model": None,

@@ -134,7 +134,7 @@ async def test_done_waits_until_background_work_ends(mock_clock, sim, rig):
     assert rig.end.gists() == ["a working", "a done"]
 
 
-async def test_a_child_publishes_only_that_it_is_blocked_and_the_end_of_that(mock_clock, sim, rig):
+async def test_a_child_is_published_only_while_it_needs_a_person(mock_clock, sim, rig):
     await rig.spawn()
     rig.roster.names["a"].spec = replace(rig.roster.names["a"].spec, parent="p")
     await rig.work()
@@ -145,10 +145,18 @@ async def test_a_child_publishes_only_that_it_is_blocked_and_the_end_of_that(moc
     await rig.unblock()
     await sim.pass_time(5)
     await rig.finish("failed")
-    await rig.state("held", "USAGE_LIMIT")
-    await rig.remove()
+    await rig.state("held", "USAGE_LIMIT", resets_at=sim.now())
     await sim.pass_time(5)
     assert rig.end.gists() == ["a blocked", "tombstone"]
+    await rig.state("held", "CREDENTIAL_REQUIRED")
+    assert alerts(rig) == ["Needs approval", "Held: needs a login"]
+
+
+async def test_a_queue_that_was_not_restored_is_an_alert(mock_clock, rig):
+    await rig.change(lambda change: turns.queue(change, Prompt("next")))
+    await rig.state("detached")
+    assert alerts(rig) == ["Not restored: its prompts wait"]
+    assert rig.end.taken[-1].activity.attention == "NOT_RESTORED"
 
 
 async def test_sleeping_waking_and_queueing_behind_a_turn_are_no_change(mock_clock, rig):

@@ -123,8 +123,8 @@ class Rig:
             make(change)
         await self.sim.pass_time(0)
 
-    async def state(self, state, code=None, name="a"):
-        reason = code and Reason(code, "private detail")
+    async def state(self, state, code=None, name="a", resets_at=None):
+        reason = code and Reason(code, "private detail", resets_at)
         await self.change(lambda change: change.set_state(state, reason), name)
 
     async def work(self, name="a"):

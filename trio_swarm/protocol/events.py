@@ -50,6 +50,8 @@ class TurnQueued(BaseEvent, frozen=True, kw_only=True, tag="turn.queued"):
     key: str | None = None
     continues: str | None = None
     caused_by: str | None = None
+    position: int | None = None
+    """The place that it took in the queue, from 1 for the front."""
 
 
 class TurnStarted(BaseEvent, frozen=True, tag="turn.started"):

@@ -123,6 +123,8 @@ class Agent(Struct, frozen=True, kw_only=True):
     awaited: dict[str, tuple[str, ...]] = {}
     work_began: str | None = None
     wakeups: tuple[str, ...] = ()
+    current_turn: str | None = None
+    """The running turn or, with none, the one that runs next."""
 
 
 class Turn(Struct, frozen=True, kw_only=True):

@@ -16,7 +16,9 @@ from trio_swarm.protocol import events
 from trio_swarm.protocol.errors import Code
 from trio_swarm.protocol.records import Agent, Outcome, Phase, State
 
-_FIELDS = frozenset({"state", "reason", "phase", "turn", "requests", "background", "name", "model"})
+_FIELDS = frozenset(
+    {"state", "reason", "attention", "phase", "turn", "requests", "background", "name", "model"}
+)
 _PHASES = {"working": "Working", "done": "Done", "failed": "Failed", "interrupted": "Interrupted"}
 _FAILURES = {"failed": "an earlier turn failed", "interrupted": "an earlier turn was interrupted"}
 _CUT_SHORT = "background work was cut short"
@@ -52,6 +54,8 @@ class Activity(Struct, frozen=True, kw_only=True):
     headline: str
     state: State
     reason: str | None = None
+    attention: str | None = None
+    """The code of the agent's `attention`."""
     turn: str | None = None
     request: str | None = None
     model: str | None = None
@@ -61,8 +65,8 @@ class Activity(Struct, frozen=True, kw_only=True):
 
     @property
     def is_active(self) -> bool:
-        """Otherwise it is an outcome."""
-        return self.phase in ("working", "blocked") or self.state == "held"
+        """Whether it describes something that still goes on, and not an outcome."""
+        return self.phase in ("working", "blocked", "queued") or self.state == "held"
 
 
 class Message(Struct, frozen=True, omit_defaults=True):
@@ -95,7 +99,6 @@ def activity_of(
         headline += f"; {_CUT_SHORT if _is_background_cut(ledger) else _FAILURES[earlier.status]}"
     elif headline == _PHASES["interrupted"] and _is_background_cut(ledger):
         headline = _CUT_SHORT.capitalize()
-    current = (ledger.running.number,) if ledger.running else ledger.queue
     return Activity(
         name=agent.name,
         project=project_of(agent),
@@ -103,7 +106,8 @@ def activity_of(
         headline=headline,
         state=agent.state,
         reason=agent.reason.code if agent.reason else None,
-        turn=turn_id(current[0]) if current else agent.turn,
+        attention=agent.attention.code if agent.attention else None,
+        turn=agent.current_turn or agent.turn,
         request=agent.requests[-1].id if agent.requests else None,
         model=agent.model,
         updated_at=updated_at,
@@ -117,7 +121,7 @@ def matters_of(activity: Activity, ledger: Ledger) -> tuple[str, ...]:
     An alert covers them all, so an outcome that comes to light when a hold ends is not news.
     """
     matters = [f"blocked {request.id}" for request in ledger.requests]
-    if activity.state in ("held", "failed"):
+    if activity.state in ("held", "failed") or activity.attention == Code.NOT_RESTORED:
         # A hold is a new one if a turn has run since, unless that was only to try the limit again.
         limit = ledger.limit if activity.reason == Code.USAGE_LIMIT else None
         tries = limit.times if limit and limit.is_guess else 0
@@ -161,10 +165,12 @@ def _is_background_cut(ledger: Ledger) -> bool:
 def _headline(agent: Agent) -> str | None:
     if agent.requests:
         return _REQUESTS[agent.requests[-1].kind]
-    if agent.parent is not None:  # The rest is its parent's business.
+    if agent.parent is not None and not agent.attention:  # Its parent follows its progress.
         return None
     if agent.state == "held":
         return _HOLDS.get(agent.reason.code if agent.reason else "", "Held")
     if agent.state == "failed":
         return "Could not start"
+    if agent.attention and agent.phase not in _PHASES:
+        return "Not restored: its prompts wait" if agent.queued else "Cancelled"
     return _PHASES.get(agent.phase)

@@ -26,13 +26,13 @@ _JOBS_ARE_SPACED_BELOW = 0.9
 
 
 def kind_of(activity: Activity, *, is_from_job: bool) -> Kind:
-    if activity.phase == "blocked":
+    if activity.attention and activity.request:
         return "request"
-    if activity.state in ("held", "failed"):
+    if activity.attention and activity.state in ("held", "failed", "detached"):
         return "hold"
     if not is_from_job:
         return "outcome"
-    is_success = activity.phase == "done" and not activity.earlier_failure
+    is_success = activity.phase == "done" and not activity.attention
     return "job success" if is_success else "job failure"
 
 

@@ -1,4 +1,4 @@
-"""The dashboard's pure parts: the picture, the story, and what is drawn of them."""
+"""The dashboard's pure parts: the records, the transcript, and what is drawn of them."""
 
 import re
 from datetime import UTC, datetime
@@ -30,7 +30,11 @@ def agent(name, minute=0, **fields):
 
 def asking(title="Bash: make", id="r1", detail=""):
     request = {"id": id, "kind": "approval", "title": title, "detail": detail, "options": []}
-    return {"phase": "blocked", "requests": [request]}
+    return {"phase": "blocked", "requests": [request]} | needing("NEEDS_APPROVAL", title)
+
+
+def needing(code, detail="Why"):
+    return {"attention": {"code": code, "detail": detail}}
 
 
 def view_of(*agents):
@@ -70,8 +74,8 @@ def test_those_who_need_a_person_come_first_and_the_selection_stays_with_its_age
         agent("old", 1),
         agent("new", 2),
         agent("busy", phase="working"),
-        agent("failed", phase="failed"),
-        agent("held", state="held"),
+        agent("failed", 1, phase="failed", **needing("ENGINE_ERROR")),
+        agent("held", 2, state="held", **needing("SPEND_CAP")),
         agent("asks-late", 9, **asking()),
         agent("asks-early", 3, **asking()),
     )
@@ -91,7 +95,9 @@ def test_a_request_can_be_approved_only_once_it_has_been_on_the_screen_for_a_mom
     view.was_drawn(100.2)
     assert not view.could_be_read_by(100 + READING_SECONDS - 0.001)
     assert view.could_be_read_by(100 + READING_SECONDS)
-    change(view, "a", requests=[], phase="done")  # Now b is first, with the same words and id.
+    change(
+        view, "a", requests=[], phase="done", attention=None
+    )  # Now b is first, with the same words and id.
     assert not view.could_be_read_by(200)
     view.was_drawn(200)
     view.was_drawn(300, is_covered=True)
@@ -114,8 +120,8 @@ def test_only_what_will_not_go_on_by_itself_needs_a_person():
     view = view_of(
         agent("daily", 4, state="held", reason=cap | {"resets_at": "2027-01-06T00:00Z"}, **queued),
         agent("line", 3, state="asleep", **queued),
-        agent("own", 2, state="held", reason=cap, **queued),
-        agent("left", 1, state="detached", **queued),
+        agent("own", 2, state="held", reason=cap, attention=cap, **queued),
+        agent("left", 1, state="detached", **needing("NOT_RESTORED"), **queued),
     )
     shown = screen(view, transcript_of(), width=140)
     assert shown[0].split()[:7] == ["swarm", "2", "need", "you", "2", "waiting", "4"]
@@ -230,7 +236,7 @@ def test_a_long_reply_scrolls_line_by_line_and_its_code_stays_code():
     assert transcript.bottom is None
 
 
-def test_a_story_is_bounded_ignores_repeats_and_admits_to_a_gap():
+def test_a_transcript_is_bounded_ignores_repeats_and_admits_to_a_gap():
     told = TranscriptTail(is_markdown=False)
     for seq in (1, 2, 2):
         told.take({"seq": seq} | text(str(seq)))
@@ -239,8 +245,8 @@ def test_a_story_is_bounded_ignores_repeats_and_admits_to_a_gap():
     assert [entry.text[:9] for entry in told.entries()] == ["· Earlier", "9"]
     for seq in range(10, 90):
         told.take({"seq": seq} | text("x" * 65536))
-    assert len(told.entries()) == transcript_tail.MOST_ENTRIES + 1
-    assert max(len(entry.text) for entry in told.entries()) == transcript_tail.PIECE
+    assert len(told.entries()) == transcript_tail.MOST_PIECES + 1
+    assert max(len(entry.text) for entry in told.entries()) == transcript_tail.PIECE_CHARACTERS
 
 
 @pytest.mark.parametrize(

@@ -271,7 +271,7 @@ async def test_the_keys_that_move_filter_fold_and_scroll(machine, puppet, monkey
     for name, phase in (("long", "done"), ("asker", "blocked"), ("broken", "failed")):
         machine.reaches(name, phase=phase)
     async with dashboard(machine) as person:
-        await person.sees("1 needs you +1 went wrong +3 agents")
+        await person.sees("2 need you +3 agents")
         assert person.names() == ["asker", "broken", "long"]
         moves = {"j": "broken", "down": "long", "k": "broken", "up": "asker", "G": "long"}
         for letter, name in (moves | {"tab": "asker", "end": "long", "home": "asker"}).items():
@@ -283,7 +283,7 @@ async def test_the_keys_that_move_filter_fold_and_scroll(machine, puppet, monkey
         await person.press("/", *"DEPLOY", "enter")
         assert person.names() == ["asker"]
         await person.press("/", "q", "enter")
-        await person.sees("1 needs you(.|\n)*No agent matches")
+        await person.sees("2 need you(.|\n)*No agent matches")
         await person.press("escape", "f")
         assert person.names() == ["asker", "broken"]
         await person.press("f", "G")

@@ -164,9 +164,9 @@ def test_the_list_is_live_and_engine_text_stays_text(machine, puppet, web, page)
         name="asks",
     )
     expect(page.locator("#agents :is(h2, .name)")).to_have_text(
-        ["Needs you", "asks", "Did not finish", "broke", "Working", "busy", "Resting", "fine"]
+        ["Needs you", "asks", "broke", "Working", "busy", "Resting", "fine"]
     )
-    expect(page).to_have_title(re.compile(r"^\(1\) "))
+    expect(page).to_have_title(re.compile(r"^\(2\) "))
     assert fits(page)
 
     for event in ({"type": "job.added", "job": {}}, {"type": "relay.updated", "changes": {}}):

@@ -1,14 +1,21 @@
-"""Whether an agent needs a person, and why. Pure. The first match wins:
+"""Whether an agent needs a person, and why. Pure.
 
-it asks for an approval or an answer                    that request
-it is held with no end in sight, or failed to start     its reason
-it is detached with prompts queued                      NOT_RESTORED
-it is stopped, or at work                               nobody is needed
-a turn has failed or been interrupted since it rested   that turn's error
+The answer is published as `Agent.attention`. Every list, count and alert goes by it, so that they
+cannot disagree. The first match wins:
+
+    it asks for an approval or an answer                   that request
+    it is held until a known time                          nobody is needed
+    it is held with no end in sight                        its reason
+    it is detached with prompts queued                     NOT_RESTORED
+    it is stopped, or at work                              nobody is needed
+    another agent spawned it                               nobody: its failures go to that agent
+    its engine failed to start                             its reason
+    a turn has failed or been interrupted since it rested  that turn's error
 """
 
 from typing import TYPE_CHECKING
 
+from trio_swarm.agents.core.stored import Spec
 from trio_swarm.protocol.errors import Code
 from trio_swarm.protocol.records import Reason
 
@@ -16,16 +23,26 @@ if TYPE_CHECKING:
     from trio_swarm.agents.core.ledger import Ledger
 
 _REQUESTS = {"approval": Code.NEEDS_APPROVAL, "question": Code.NEEDS_ANSWER}
-_STRANDED = Reason(Code.NOT_RESTORED, "It is detached, so its queued prompts wait for a resume.")
+_NOT_RESTORED = Reason(Code.NOT_RESTORED, "It was not restored, so its queue waits for a resume.")
 
 
-def attention(ledger: "Ledger") -> Reason | None:
+def attention(spec: Spec, ledger: "Ledger") -> Reason | None:
     if ledger.requests:
         return Reason(_REQUESTS[ledger.requests[0].kind], ledger.requests[0].title)
-    if ledger.state in ("held", "failed"):
+    if ledger.state == "held":
         return None if ledger.reason and ledger.reason.resets_at else ledger.reason
     if ledger.state == "detached" and ledger.queue:
-        return _STRANDED
-    if ledger.state == "stopped" or ledger.is_active:
+        return _NOT_RESTORED
+    if ledger.state == "stopped" or ledger.is_active or spec.parent is not None:
         return None
-    return ledger.failure.reason if ledger.failure else None
+    return ledger.reason if ledger.state == "failed" else _failed_turn(ledger)
+
+
+def _failed_turn(ledger: "Ledger") -> Reason | None:
+    failure = ledger.failure
+    if failure is None or failure.reason is None:
+        return None
+    if failure.status == ledger.outcome:
+        return failure.reason
+    # The agent's phase is that of a later turn, so the words must say which one is meant.
+    return Reason(failure.reason.code, f"{failure.turn} {failure.status}: {failure.reason.detail}")

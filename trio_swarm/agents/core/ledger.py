@@ -292,6 +292,7 @@ def describe(spec: Spec, ledger: Ledger) -> Agent:
         pid=ledger.pid,
         turn=turn_id(ledger.turns) if ledger.turns else None,
         queued=len(ledger.queue),
+        current_turn=turn_id(current) if (current := queue.current(ledger)) else None,
         requests=ledger.requests,
         background=ledger.background,
         wakeups=ledger.wakeups,
@@ -310,7 +311,7 @@ def describe(spec: Spec, ledger: Ledger) -> Agent:
         branch=spec.worktree.branch if spec.worktree else None,
         repository=spec.worktree.repository if spec.worktree else None,
         key=spec.key,
-        attention=attention(ledger),
+        attention=attention(spec, ledger),
         awaited=awaited(spec, ledger),
         work_began=turn_id(ledger.work_began) if ledger.work_began else None,
     )

@@ -2,7 +2,7 @@
 
 Turns are numbered as they are accepted, and run in that order with one exception: a prompt that
 asks the agent to go on with a turn that was cut short goes ahead of all the others. Clients do not
-work the order out. They read `Turn.position`.
+work the order out. They read `position`, in a Turn or a `turn.queued`, and `Agent.current_turn`.
 """
 
 from datetime import datetime
@@ -31,8 +31,14 @@ class Prompt(Struct, frozen=True):
     caused_by: str | None = None
 
 
+def position_for(queue: tuple[int, ...], source: str) -> int:
+    """Where a new prompt goes, from 1 for the front."""
+    return 1 if source in CONTINUATIONS else len(queue) + 1
+
+
 def with_added(queue: tuple[int, ...], number: int, source: str) -> tuple[int, ...]:
-    return (number, *queue) if source in CONTINUATIONS else (*queue, number)
+    ahead = position_for(queue, source) - 1
+    return (*queue[:ahead], number, *queue[ahead:])
 
 
 def without(queue: tuple[int, ...], number: int) -> tuple[int, ...]:
@@ -45,6 +51,11 @@ def without(queue: tuple[int, ...], number: int) -> tuple[int, ...]:
 def position(ledger: "Ledger", number: int) -> int | None:
     """1 for the turn that runs next, and None for one that is not queued."""
     return ledger.queue.index(number) + 1 if number in ledger.queue else None
+
+
+def current(ledger: "Ledger") -> int | None:
+    """The running turn or, with none, the one that runs next."""
+    return ledger.running.number if ledger.running else next(iter(ledger.queue), None)
 
 
 def next_is_new_work(ledger: "Ledger") -> bool:

@@ -11,7 +11,7 @@ from datetime import datetime
 from trio_swarm.agents.core import follow_ups, requests
 from trio_swarm.agents.core.change import Change
 from trio_swarm.agents.core.ledger import turn_id
-from trio_swarm.agents.core.queue import Prompt
+from trio_swarm.agents.core.queue import Prompt, position_for
 from trio_swarm.protocol import events, limits
 from trio_swarm.protocol.errors import Code
 from trio_swarm.protocol.records import Outcome, Reason, Usage
@@ -39,6 +39,7 @@ def queue(change: Change, prompt: Prompt) -> int:
             key=prompt.key,
             continues=prompt.continues,
             caused_by=caused_by,
+            position=position_for(change.ledger.queue, prompt.source),
         )
     )
     return number

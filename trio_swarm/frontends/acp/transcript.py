@@ -1,8 +1,15 @@
-"""An agent's events as session updates. Pure, and the same for a replay as for live events."""
+"""Translate an agent's events into session updates. Pure, and the same for a replay as when live.
+
+The editor builds the transcript from these updates, so this does not use the shared fold: it needs
+each tool call and request as a card that is changed in place.
+"""
+
+import itertools
 
 from trio_swarm.frontends.acp.cards import Cards
 from trio_swarm.frontends.acp.markdown import chunk, remark
 from trio_swarm.frontends.acp.wire import Json
+from trio_swarm.frontends.shared.transcript import enqueue
 from trio_swarm.protocol import events
 
 _ENDINGS = {
@@ -67,9 +74,10 @@ class EditorTranscript:
         return []
 
     def _queue(self, event: events.TurnQueued) -> list[Json]:
-        ahead = self.unfinished()
-        self._queued[event.turn] = event
-        if ahead and event.turn in self.typed_here:
+        enqueue(self._queued, event.turn, event, event.position)
+        if event.turn not in self.typed_here:
+            return []
+        if ahead := list(itertools.takewhile(lambda turn: turn != event.turn, self.unfinished())):
             return [remark(f"Your prompt is {event.turn}. It waits for {', '.join(ahead)}.")]
         return []
 

@@ -10,7 +10,7 @@ from trio_swarm.frontends.cli import output
 from trio_swarm.frontends.cli.keyboard import Keyboard
 from trio_swarm.frontends.cli.problem_warnings import ProblemWarnings
 from trio_swarm.frontends.cli.screen import Screen
-from trio_swarm.frontends.cli.transcript import Transcript
+from trio_swarm.frontends.cli.transcript_printer import TranscriptPrinter
 from trio_swarm.frontends.shared import wording
 from trio_swarm.protocol.errors import Code, SwarmError
 
@@ -30,7 +30,7 @@ class Follower:
         self.client = client
         self.agent = agent
         self.screen = Screen(sys.stdout, sys.stderr)
-        self.transcript = Transcript(self.screen)
+        self.transcript = TranscriptPrinter(self.screen)
         self.keyboard = Keyboard()
         self.feed = Feed(client, agent["id"], after)
         self._problems = ProblemWarnings(client, self._warn)

@@ -39,7 +39,7 @@ _EPILOG = """\
 AGENT is a name, an id, or a unique prefix of either; HOST:AGENT is one on
 another machine. PROMPT may be - for standard input.
 
-exit status: 0 done, 1 failed or any error, 2 wrong usage, 3 blocked or held,
+exit status: 0 done, 1 failed or any error, 2 wrong usage, 3 needs a person,
              4 cancelled or interrupted, 124 timed out, 130 detached with Ctrl-C
 
 example:

@@ -12,6 +12,7 @@ from trio_swarm.client import open_client
 from trio_swarm.frontends.mcp import reports, tools
 from trio_swarm.frontends.mcp.reports import Json
 from trio_swarm.frontends.mcp.rights import Rights, level_of
+from trio_swarm.frontends.shared import standing
 from trio_swarm.frontends.shared.calling import call_daemon, submit
 from trio_swarm.protocol import methods
 from trio_swarm.protocol.errors import Code, SwarmError
@@ -69,13 +70,13 @@ class Delegation:
 
     async def list(self, _: tools.ListTool) -> Json:
         agents = (await call_daemon(methods.ListAgents())).agents
+        agents = sorted(agents, key=lambda agent: standing.rank(msgspec.to_builtins(agent)))
         return {"you": self._own_agent, "agents": [reports.of_agent(agent) for agent in agents]}
 
     async def cancel(self, asked: tools.CancelTool) -> Json:
         agent = await self._other(asked.agent)
         (await self._rights()).check_level(level_of(agent.engine, agent.permissions))
-        foremost = next((turn.id for turn in await _unfinished(agent)), None)
-        turn = await call_daemon(methods.GetTurn(agent.id, asked.turn or foremost))
+        turn = await call_daemon(methods.GetTurn(agent.id, asked.turn or agent.current_turn))
         await call_daemon(methods.Cancel(asked.agent, turn.id))
         return await self.result(tools.ResultTool(agent.id, turn.id))
 
@@ -128,14 +129,15 @@ async def _outcome(turn: Turn) -> Turn | None:
 
 
 async def _unfinished(agent: Agent) -> list[Turn]:
-    """The running one first. A turn that continues another goes ahead of older ones."""
+    """The running turn, and then the queued ones in the order in which they will run."""
     page = await call_daemon(methods.ListTurns(agent.id, unfinished_at=datetime.now(UTC)))
     turns = (turn for turn in page.turns if turn.ended_at is None)
-    return sorted(turns, key=lambda turn: (turn.status == "queued", turn.continues is None))
+    return sorted(turns, key=lambda turn: turn.position or 0)
 
 
 def _obstacles(agent: Agent) -> set[object]:
-    return {*agent.requests, *([agent.reason] if agent.state == "held" else [])}
+    """What a person is needed for. `attention` names only the oldest of several requests."""
+    return {*(agent.requests or [agent.attention])} if agent.attention else set()
 
 
 def _folder(path: str) -> str:

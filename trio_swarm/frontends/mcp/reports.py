@@ -48,7 +48,7 @@ def of_interim(agent: Agent, turn: Turn) -> Json:
 
 
 def _while_unfinished(agent: Agent) -> str:
-    if agent.requests or (agent.reason and not agent.reason.resets_at):
+    if agent.attention:
         return "It has not finished. Tell the user what it needs. `wait` waits for it."
     return "It has not finished, and goes on by itself. `wait` waits for it."
 
@@ -60,7 +60,8 @@ def _needs(agent: Agent) -> Json:
         for request in record["requests"]
     ]
     reason = agent.reason.detail if agent.reason else wording.why_queued(record)
-    return {"requests": requests, "reason": reason}
+    needs_user = agent.attention and agent.attention.detail
+    return {"needs_user": needs_user, "requests": requests, "reason": reason}
 
 
 def _present(report: Json) -> Json:

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
 from textual.screen import Screen
@@ -11,11 +10,12 @@ from textual.screen import Screen
 from trio_swarm.client.blocking import Json
 from trio_swarm.frontends.cli.verbs import worktree
 from trio_swarm.frontends.shared import wording
-from trio_swarm.frontends.top import panels, patches, seen_turn
+from trio_swarm.frontends.shared.standing import BUSY
+from trio_swarm.frontends.top import panels, patches
 from trio_swarm.frontends.top.dialogs import Choice, Confirm, Field, Form, Submit
 from trio_swarm.frontends.top.lines import Span
 from trio_swarm.frontends.top.pager import Offer, Pager
-from trio_swarm.frontends.top.records import BUSY, Key, Row, on_host
+from trio_swarm.frontends.top.records import Key, Row, on_host
 from trio_swarm.frontends.top.session import DashboardSession
 from trio_swarm.frontends.top.view_state import ViewState
 from trio_swarm.protocol.errors import Code, SwarmError
@@ -124,8 +124,7 @@ class Actions:
 
     def cancel(self, row: Row) -> Confirm:
         async def cancel() -> None:
-            list_turns = partial(self._call, row, "turn.list", repeat=True)
-            if turn := await seen_turn.find(row.agent, list_turns):
+            if turn := row.agent.get("current_turn"):
                 await self._cancel_turn(row, turn)
             else:
                 await self._cancel_background(row)
@@ -218,12 +217,11 @@ class Actions:
             self.view.note = None
         self.say(worktree.outcome(row.name, merged))
 
-    async def _cancel_turn(self, row: Row, turn: Json) -> None:
-        which = f"{turn['id']} of {row.name}"
-        if turn["ended_at"] is None:
-            self.say(f"Cancelling {which}…")
-            await self._call(row, "agent.cancel", repeat=True, turn=turn["id"])
-            turn = await self._call(row, "turn.get", repeat=True, turn=turn["id"])
+    async def _cancel_turn(self, row: Row, turn_id: str) -> None:
+        which = f"{turn_id} of {row.name}"
+        self.say(f"Cancelling {which}…")
+        await self._call(row, "agent.cancel", repeat=True, turn=turn_id)
+        turn = await self._call(row, "turn.get", repeat=True, turn=turn_id)
         if turn["status"] == "cancelled":
             self.say(f"Cancelled {which}.")
         else:

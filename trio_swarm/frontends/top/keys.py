@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from trio_swarm.frontends.top.records import BUSY, Row
+from trio_swarm.frontends.shared.standing import BUSY
+from trio_swarm.frontends.top.records import Row
 
 Check = Callable[[Row], str | None]
 """Why a key does not apply to an agent, as words that follow its name."""
@@ -64,7 +65,7 @@ COMMANDS = (
         "d", "deny", "Refuse the request, with a reason or none", _asks("approval", "question")
     ),
     KeyAction("Y", "always", "Allow it, and do not ask this again", _asks("approval")),
-    KeyAction("tab", "next", "Go to the next agent that needs you, or went wrong"),
+    KeyAction("tab", "next", "Go to the next agent that needs you"),
     KeyAction("n", "new", "Start an agent"),
     KeyAction("s", "send", "Send a prompt", _takes_prompts),
     KeyAction(

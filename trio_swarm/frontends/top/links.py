@@ -13,7 +13,7 @@ from trio_swarm.client.retry import Retry
 from trio_swarm.client.route import HOST_FAILURES
 from trio_swarm.client.silence import LOOK_SECONDS
 from trio_swarm.frontends.top.records import EVENT_TYPES, Host, Key
-from trio_swarm.frontends.top.transcript_tail import StoryEntry, TranscriptTail
+from trio_swarm.frontends.top.transcript_tail import Piece, TranscriptTail
 from trio_swarm.protocol.errors import Code, SwarmError
 
 Connect = Callable[[], BlockingClient]
@@ -37,7 +37,7 @@ class Listener(Protocol):
     def connected(self, host: Host, subscribed: Json, problems: list[Json]) -> None: ...
     def disconnected(self, host: Host, error: SwarmError) -> None: ...
     def heard(self, host: Host, event: Json) -> None: ...
-    def told(self, key: Key, entries: tuple[StoryEntry, ...]) -> None: ...
+    def told(self, key: Key, entries: tuple[Piece, ...]) -> None: ...
     def measured(self, host: Host, footprints: list[Json]) -> None: ...
 
 
@@ -129,7 +129,7 @@ class TranscriptFollower(DaemonLink):
 
     def failed(self, error: SwarmError) -> None:
         if (wanted := self._wanted) and error.code not in _TOLD_BY_THE_WATCHER:
-            trouble = StoryEntry(2**63, "remark", f"✗ {error.message}", "failed")
+            trouble = Piece(2**63, "remark", f"✗ {error.message}", "failed")
             self.listener.told(wanted[0], (*wanted[1].entries(), trouble))
 
     def serve(self, client: BlockingClient) -> None:

@@ -9,9 +9,10 @@ from textual.strip import Strip
 from trio_swarm.client.blocking import Json
 from trio_swarm.frontends.cli.output import one_line
 from trio_swarm.frontends.shared import times, wording
+from trio_swarm.frontends.shared.standing import Rank
 from trio_swarm.frontends.top import keys, lines, table
 from trio_swarm.frontends.top.lines import Span
-from trio_swarm.frontends.top.records import Key, Rank, Records, Row, on_host
+from trio_swarm.frontends.top.records import Key, Records, Row, on_host
 from trio_swarm.frontends.top.view_state import Note, ViewState
 
 _SIDES = {"old_string": "red", "new_string": "green"}
@@ -21,11 +22,10 @@ def summary(view: ViewState, width: int) -> Strip:
     """Of every agent, so that a filter cannot hide that one is waiting."""
     rows = view.records.rows.values()
     ranks = Counter(row.rank for row in rows)
-    needy = ranks[Rank.ASKING] + ranks[Rank.STUCK]
+    needy = sum(row.needs_person for row in rows)
     spent = sum(row.agent["usage"]["cost_usd"] or 0 for row in rows)
     counts = (
         (needy, f"{needy} need{'s' * (needy == 1)} you", "bold yellow"),
-        (ranks[Rank.WENT_WRONG], f"{ranks[Rank.WENT_WRONG]} went wrong", "red"),
         (ranks[Rank.WORKING], f"{ranks[Rank.WORKING]} working", "cyan"),
         (ranks[Rank.WAITING], f"{ranks[Rank.WAITING]} waiting", "dim"),
         (len(rows), wording.counted(len(rows), "agent"), "dim"),

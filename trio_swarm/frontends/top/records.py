@@ -2,33 +2,21 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from enum import IntEnum
 from typing import NamedTuple
 
 from trio_swarm.client.blocking import Json
-from trio_swarm.frontends.shared import wording
+from trio_swarm.frontends.shared import standing
+from trio_swarm.frontends.shared.standing import Rank
 
 Host = str | None
 """None is this machine."""
 
 EVENT_TYPES = ("agent.updated", "agent.removed", "job.updated", "job.removed")
-BUSY = ("queued", "working", "blocked")
 
 
 class Key(NamedTuple):
     host: Host
     id: str
-
-
-class Rank(IntEnum):
-    ASKING = 0
-    STUCK = 1
-    WENT_WRONG = 2
-    WORKING = 3
-    WAITING = 4
-    """For a limit to reset, or for a place to work in. It will go on by itself."""
-    RESTING = 5
-    STOPPED = 6
 
 
 @dataclass(frozen=True)
@@ -57,39 +45,15 @@ class Row:
 
     @property
     def status(self) -> str:
-        """The state or the phase, whichever says more."""
-        state, phase = self.agent["state"], self.agent["phase"]
-        return str(phase if state in ("live", "asleep") or phase == "blocked" else state)
+        return standing.status(self.agent)
 
     @property
     def rank(self) -> Rank:
-        agent = self.agent
-        if agent["requests"]:
-            return Rank.ASKING
-        if agent["state"] == "held" and (agent["reason"] or {}).get("resets_at"):
-            return Rank.WORKING if agent["phase"] == "working" else Rank.WAITING
-        if agent["state"] in ("held", "failed") or self._is_stranded:
-            return Rank.STUCK
-        if wording.why_queued(agent):
-            return Rank.WAITING
-        if agent["state"] == "stopped":
-            return Rank.STOPPED
-        if agent["phase"] in ("failed", "interrupted"):
-            return Rank.WENT_WRONG
-        return Rank.WORKING if agent["phase"] in BUSY else Rank.RESTING
+        return standing.rank(self.agent)
 
     @property
-    def why(self) -> str | None:
-        """Why it is not getting on."""
-        if reason := self.agent["reason"]:
-            return str(reason["detail"])
-        if self.agent["phase"] == "interrupted" and (reason := self.agent.get("attention")):
-            return str(reason["detail"])
-        return "r runs its queued prompts" if self._is_stranded else wording.why_queued(self.agent)
-
-    @property
-    def _is_stranded(self) -> bool:
-        return self.agent["state"] == "detached" and bool(self.agent["queued"])
+    def needs_person(self) -> bool:
+        return standing.attention(self.agent) is not None
 
     def matches(self, words: Iterable[str]) -> bool:
         fields = ("engine", "state", "phase", "task", "branch", "scope")

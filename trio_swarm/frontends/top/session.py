@@ -22,7 +22,7 @@ from trio_swarm.frontends.top.links import (
 )
 from trio_swarm.frontends.top.records import Host, Key, Row, on_host
 from trio_swarm.frontends.top.transcript_panel import TranscriptPanel
-from trio_swarm.frontends.top.transcript_tail import StoryEntry
+from trio_swarm.frontends.top.transcript_tail import Piece
 from trio_swarm.frontends.top.view_state import Note, ViewState
 from trio_swarm.protocol.errors import Code, SwarmError
 
@@ -38,7 +38,7 @@ class DashboardSession:
         self._followers: dict[Host, TranscriptFollower] = {}
         self._gauges: dict[Host, MemoryGauge] = {}
         self._news: deque[Callable[[], object]] = deque()
-        self._told: dict[Host, tuple[Key, tuple[StoryEntry, ...]]] = {}
+        self._told: dict[Host, tuple[Key, tuple[Piece, ...]]] = {}
         self._followed: Key | None = None
         self._measured: dict[Key, Row] = {}
         self._ring: Callable[[], object] = lambda: None
@@ -127,7 +127,7 @@ class DashboardSession:
     def heard(self, host: Host, event: Json) -> None:
         self._post(partial(self._view.records.take, host, event))
 
-    def told(self, key: Key, entries: tuple[StoryEntry, ...]) -> None:
+    def told(self, key: Key, entries: tuple[Piece, ...]) -> None:
         self._told[key.host] = key, entries
         self._post()
 

@@ -8,9 +8,10 @@ from textual.strip import Strip
 
 from trio_swarm.client.blocking import Json
 from trio_swarm.frontends.cli.output import one_line
-from trio_swarm.frontends.shared import wording
+from trio_swarm.frontends.shared import standing, wording
+from trio_swarm.frontends.shared.standing import Rank
 from trio_swarm.frontends.top import lines
-from trio_swarm.frontends.top.records import Key, Rank, Row
+from trio_swarm.frontends.top.records import Key, Row
 
 _MARGIN, _GAP, _LEAST_FOR_DOING = 3, 2, 16
 _NUMBERS = ("TIME", "COST", "MEM")
@@ -57,7 +58,7 @@ class Table:
         if is_second:
             return lines.line((" " * _MARGIN + "└ ", "dim"), (_doing(row), colour))
         cells = {
-            "NAME": (row.name, "bold" if row.rank <= Rank.STUCK else ""),
+            "NAME": (row.name, "bold" if row.needs_person else ""),
             "STATE": (row.status, colour),
             "ENGINE": (_engine(row), "dim"),
             "PROJECT": (row.project, quiet),
@@ -68,7 +69,7 @@ class Table:
         }
         spans = [(f" {mark} ", colour)]
         spans += [(self._pad(name, cells[name][0]), cells[name][1]) for name in self._widths]
-        if row.rank <= Rank.STUCK and not self._overflows(row):
+        if row.needs_person and not self._overflows(row):
             spans.append((_doing(row), colour))
         elif row.rank is Rank.WAITING:
             spans.append((lines.clip(_doing(row), self._room()), colour))
@@ -83,7 +84,7 @@ class Table:
         return self.width - _MARGIN - 1 - sum(width + _GAP for width in self._widths.values())
 
     def _overflows(self, row: Row) -> bool:
-        return row.rank <= Rank.STUCK and cell_len(_doing(row)) > self._room()
+        return row.needs_person and cell_len(_doing(row)) > self._room()
 
     def _pad(self, column: str, text: str) -> str:
         text = lines.clip(one_line(text), self._widths[column])
@@ -96,8 +97,8 @@ def _look(row: Row) -> tuple[str, str]:
     if row.rank is Rank.WAITING:
         return "○", "dim"
     like = row.status
-    if like in ("held", "detached"):
-        like = {Rank.STUCK: "held", Rank.WORKING: "working"}.get(row.rank, like)
+    if like not in ("blocked", "failed", "interrupted"):
+        like = "held" if row.needs_person else "working" if like == "held" else like
     return _MARKS.get(like, "·"), lines.STYLES.get(like, "dim")
 
 
@@ -109,7 +110,8 @@ def _doing(row: Row) -> str:
     if request := row.request:
         count = len(row.agent["requests"])
         return f"({count}) " * (count > 1) + one_line(request["title"])
-    return one_line(row.why or wording.next_wakeup(row.agent) or row.agent["task"])
+    why = standing.why_not_working(row.agent)
+    return one_line(why or wording.next_wakeup(row.agent) or row.agent["task"])
 
 
 def span(start: datetime, end: datetime) -> str:

@@ -1,4 +1,4 @@
-"""A window on a story. Only the entries in view are drawn, each once."""
+"""The part of the screen that shows a transcript. Only the pieces in view are drawn, each once."""
 
 import bisect
 import functools
@@ -7,8 +7,9 @@ import json
 from textual.strip import Strip
 
 from trio_swarm.frontends.shared import wording
+from trio_swarm.frontends.shared.transcript import KEPT_OUTPUT
 from trio_swarm.frontends.top import lines, markdown, patches
-from trio_swarm.frontends.top.transcript_tail import MOST_OUTPUT, StoryEntry
+from trio_swarm.frontends.top.transcript_tail import Piece
 
 _FOLDED_PATCH, _UNFOLDED_PATCH, _FOLDED_FAILURE = 6, 1000, 2
 _MARGIN = ("  │ ", "dim")
@@ -16,7 +17,7 @@ _MARGIN = ("  │ ", "dim")
 
 class TranscriptPanel:
     def __init__(self, *, is_markdown: bool = True, is_unfolded: bool = False) -> None:
-        self.entries: tuple[StoryEntry, ...] | None = None
+        self.entries: tuple[Piece, ...] | None = None
         self.is_markdown, self.is_unfolded = is_markdown, is_unfolded
         self.bottom: tuple[int, int] | None = None
         """The last entry in view, and how many of its lines are. None follows the end."""
@@ -70,7 +71,7 @@ class TranscriptPanel:
 
 
 @functools.lru_cache(128)
-def _draw(entry: StoryEntry, width: int, is_markdown: bool, is_unfolded: bool) -> list[Strip]:
+def _draw(entry: Piece, width: int, is_markdown: bool, is_unfolded: bool) -> list[Strip]:
     match entry.kind:
         case "prompt":
             return lines.wrapped(entry.text, width, "bold", ("> ", "bold"))
@@ -87,16 +88,16 @@ def _draw(entry: StoryEntry, width: int, is_markdown: bool, is_unfolded: bool) -
     return lines.wrapped(entry.text, width, lines.STYLES.get(entry.status, "dim"))
 
 
-def _tool(entry: StoryEntry, width: int, is_unfolded: bool) -> list[Strip]:
-    patch = patches.of_call(entry.input) or patches.of_output(entry.output)
-    output = entry.output.removesuffix("\n").split("\n") if entry.output else []
-    output = [] if patches.of_output(entry.output) else output
-    total = entry.newlines + (not entry.output.endswith("\n")) if output else 0
+def _tool(entry: Piece, width: int, is_unfolded: bool) -> list[Strip]:
+    _, end, newlines = entry.output
+    patch = patches.of_call(entry.input) or patches.of_output(end)
+    output = end.removesuffix("\n").split("\n") if end and not patches.of_output(end) else []
+    total = newlines + (not end.endswith("\n")) if output else 0
     added, removed = (sum(line.startswith(sign) for line in patch) for sign in "+-")
     size = f"+{added} -{removed}" if patch else wording.counted(total, "line") if total else ""
-    size = wording.joined("failed" * (entry.status == "failed"), size)
+    size = wording.joined(entry.status if entry.status in ("failed", "unfinished") else "", size)
     title = lines.clip(entry.text, width - len(size) - 4)
-    mark = ("▾ " if is_unfolded else "▸ ", lines.STYLES[entry.status])
+    mark = ("▾ " if is_unfolded else "▸ ", lines.STYLES.get(entry.status, "dim"))
     drawn = [lines.line(mark, (title, ""), (f"  {size}", "dim"))]
 
     most = _UNFOLDED_PATCH if is_unfolded else _FOLDED_PATCH
@@ -111,5 +112,5 @@ def _tool(entry: StoryEntry, width: int, is_unfolded: bool) -> list[Strip]:
     if total > len(output):
         body.append((f"… {wording.counted(total - len(output), 'earlier line')}", "dim"))
     for text, style in [*body, *((text, "") for text in output)]:
-        drawn += lines.wrapped(lines.clip(text, MOST_OUTPUT), width, style, _MARGIN)
+        drawn += lines.wrapped(lines.clip(text, KEPT_OUTPUT), width, style, _MARGIN)
     return drawn

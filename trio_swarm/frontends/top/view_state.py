@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, field
 
 from trio_swarm.client.blocking import Json
-from trio_swarm.frontends.top.records import Key, Rank, Records, Row
+from trio_swarm.frontends.top.records import Key, Records, Row
 
 # Nobody has read a request that has been on the screen for less than this.
 READING_SECONDS = 0.5
@@ -70,7 +70,7 @@ class ViewState:
     def next_in_need(self) -> int | None:
         """They are at the top, so it is the one below or else the first."""
         for at in (self.index + 1, 0):
-            if at != self.index and at < len(self.rows) and self.rows[at].rank <= Rank.WENT_WRONG:
+            if at != self.index and at < len(self.rows) and self.rows[at].needs_person:
                 return at
         return None
 

@@ -5,17 +5,19 @@ from urllib.parse import urlsplit
 import msgspec
 
 from trio_swarm.protocol import codec
+from trio_swarm.protocol.errors import Code
 from trio_swarm.relay.activity import Activity
 from trio_swarm.relay.transports.base import DeliveryError, Parcel, Transport
 from trio_swarm.relay.transports.posting import get, post
 
-# A priority from 1 to 5, and a tag that the apps show as an emoji.
-_STYLES = {
-    "blocked": (5, "raised_hand"),
-    "held": (4, "pause_button"),
-    "failed": (4, "x"),
-    "interrupted": (4, "warning"),
-    "done": (3, "white_check_mark"),
+# The apps show a tag as an emoji.
+_TAGS = {
+    "blocked": "raised_hand",
+    "held": "pause_button",
+    "detached": "pause_button",
+    "failed": "x",
+    "interrupted": "warning",
+    "done": "white_check_mark",
 }
 
 
@@ -37,13 +39,12 @@ class Ntfy(Transport):
         """As JSON to the server's root, where no text has to go in a header."""
         activity = parcel.message.activity
         assert activity is not None
-        priority, tag = _STYLES[_gravest(activity)]
         alert = {
             "topic": urlsplit(self.route.url).path.rstrip("/").rpartition("/")[2],
             "title": f"{activity.name}: {activity.headline}",
             "message": f"{activity.project} on {parcel.message.host}",
-            "priority": priority,
-            "tags": [tag],
+            "priority": priority_of(activity),
+            "tags": [_TAGS[_gravest(activity)]],
         }
         await post(self._on_server(""), self.route.token, codec.encode(alert), {})
 
@@ -62,9 +63,16 @@ class Ntfy(Transport):
         return url._replace(path=f"{root}/{path}").geturl()
 
 
+def priority_of(activity: Activity) -> int:
+    """ntfy's default, 3, is for news. Only an agent that needs a person gets more."""
+    if activity.attention is None:
+        return 3
+    return 5 if activity.request else 4
+
+
 def _gravest(activity: Activity) -> str:
     if activity.phase == "blocked":
         return activity.phase
-    if activity.state in ("held", "failed"):
+    if activity.state in ("held", "failed") or activity.attention == Code.NOT_RESTORED:
         return activity.state
     return activity.earlier_failure.status if activity.earlier_failure else activity.phase

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from trio_swarm.agents import Agent, authority, search, spawning
 from trio_swarm.agents.core import queue
+from trio_swarm.agents.core.attention import attention
 from trio_swarm.agents.core.ledger import turn_number
 from trio_swarm.limits import removed_turns
 from trio_swarm.protocol import events, limits, methods
@@ -143,7 +144,7 @@ async def remove_keeping_figures(
 
 def _is_news(agent: Agent, since: datetime) -> bool:
     ledger = agent.ledger
-    needs_person = ledger.state in ("held", "failed")
+    needs_person = attention(agent.spec, ledger) is not None
     return not agent.is_removed and (ledger.is_active or needs_person or ledger.active_at >= since)
 
 

@@ -6,6 +6,7 @@ import trio
 
 from trio_swarm.agents import Agent, authority, threads
 from trio_swarm.agents.core import queue
+from trio_swarm.agents.core.attention import attention
 from trio_swarm.agents.core.ledger import turn_id, turn_number
 from trio_swarm.agents.prompt_outcome import Work, work_of
 from trio_swarm.protocol import limits, methods, records
@@ -45,7 +46,7 @@ async def wait(call: Call, asked: methods.WaitTurn) -> records.Turn:
     call.step_aside()
 
     def is_over() -> bool:
-        if asked.or_blocked and (agent.ledger.requests or agent.ledger.state == "held"):
+        if asked.or_blocked and attention(agent.spec, agent.ledger):
             return True
         if agent.ledger.is_unfinished(number):
             return False

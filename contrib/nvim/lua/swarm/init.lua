@@ -30,8 +30,8 @@ end
 local function describe(agent)
   local is_usual = agent.state == "live" or agent.state == "asleep"
   local status = is_usual and agent.phase or agent.state
-  local task = daemon.one_line(agent.task)
-  return ("%-20s %-9s %-11s %s"):format(agent.name, agent.engine, status, task)
+  local doing = daemon.one_line(roster.needs_person(agent) and agent.attention.detail or agent.task)
+  return ("%-20s %-9s %-11s %s"):format(agent.name, agent.engine, status, doing)
 end
 
 -- Those who need you first, then the latest.
@@ -41,8 +41,8 @@ local function pick(on_agent)
       return daemon.complain("There are no agents. :SwarmRun PROMPT starts one.")
     end
     table.sort(listing.agents, function(one, other)
-      if (#one.requests > 0) ~= (#other.requests > 0) then
-        return #one.requests > 0
+      if roster.needs_person(one) ~= roster.needs_person(other) then
+        return roster.needs_person(one)
       end
       return one.active_at > other.active_at
     end)
@@ -135,27 +135,23 @@ end
 
 function M.cancel()
   with_agent(function(agent)
-    local now = os.date("!%Y-%m-%dT%H:%M:%SZ", os.time() + 1)
-    daemon.call("turn.list", { agent = agent.id, unfinished_at = now }, function(page)
-      -- A turn that continues another, or that the engine began, runs ahead of older ones.
-      local turn = vim.iter(page.turns):find(function(one)
-        return one.status ~= "queued"
-      end) or page.turns[1]
-      if not turn then
-        return daemon.complain(agent.name .. " has no unfinished turn.")
-      end
-      daemon.call("agent.cancel", { agent = agent.id, turn = turn.id }, function()
-        show(agent)
-      end)
+    if type(agent.current_turn) ~= "string" then
+      return daemon.complain(agent.name .. " has no unfinished turn.")
+    end
+    daemon.call("agent.cancel", { agent = agent.id, turn = agent.current_turn }, function()
+      show(agent)
     end)
   end)
 end
 
--- Such as "swarm: 1 waiting, 2 working". Empty when there is nothing to say.
+-- Such as "swarm: 1 needs you, 2 working". Empty when there is nothing to say.
 function M.statusline()
   local counts, parts = roster.counts(), {}
-  for _, kind in ipairs({ "waiting", "working" }) do
-    parts[#parts + 1] = counts[kind] > 0 and counts[kind] .. " " .. kind or nil
+  if counts.needing > 0 then
+    table.insert(parts, counts.needing .. (counts.needing == 1 and " needs you" or " need you"))
+  end
+  if counts.working > 0 then
+    table.insert(parts, counts.working .. " working")
   end
   local said = counts.is_down and "no daemon" or table.concat(parts, ", ")
   return said ~= "" and "swarm: " .. said or ""

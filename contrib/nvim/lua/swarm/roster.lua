@@ -47,14 +47,18 @@ function M.watch()
   end
 end
 
--- `waiting` counts the agents that need a person.
+-- The daemon decides. JSON's null is vim.NIL, which Lua takes for true.
+function M.needs_person(agent)
+  return type(agent.attention) == "table"
+end
+
 function M.counts()
   M.watch()
-  local counts = { waiting = 0, working = 0, is_down = is_down }
+  local counts = { needing = 0, working = 0, is_down = is_down }
   for _, agent in pairs(agents) do
-    if agent.phase == "blocked" or agent.state == "held" then
-      counts.waiting = counts.waiting + 1
-    elseif agent.phase == "working" or agent.phase == "queued" then
+    if M.needs_person(agent) then
+      counts.needing = counts.needing + 1
+    elseif agent.phase == "working" or (agent.phase == "queued" and agent.state ~= "held") then
       counts.working = counts.working + 1
     end
   end

@@ -1,6 +1,7 @@
 -- A read-only buffer for each agent, which grows as its events come.
 
 local daemon = require("swarm.daemon")
+local Fold = require("swarm.fold")
 
 local M = {}
 
@@ -55,94 +56,74 @@ function Transcript:remark(text, highlight)
   self:append(text .. "\n", highlight or "Comment")
 end
 
-function Transcript:show_prompt(turn)
-  local prompt = self.queued[turn]
-  self.queued[turn] = nil
-  if prompt then
-    prompt = prompt ~= "" and prompt or "(the engine went on by itself)"
-    self:remark(indented(prompt, "> "), "Title")
-  end
-end
-
+-- How each kind of entry looks. The model's reasoning is left out.
 local show = {}
 
-function show:text(event)
-  self:append(event.text)
+function show:text(entry)
+  self:append(entry.text)
 end
 
-function show:notice(event)
-  self:remark("! " .. event.text, "DiagnosticWarn")
+function show:prompt(entry)
+  self:remark(indented(entry.text, "> "), "Title")
 end
 
-show["turn.queued"] = function(self, event)
-  self.queued[event.turn] = event.prompt
+function show:notice(entry)
+  self:remark("! " .. entry.text, "DiagnosticWarn")
 end
 
-show["turn.started"] = function(self, event)
-  self:show_prompt(event.turn)
+function show:remark(entry)
+  self:remark("· " .. entry.text, entry.status and "DiagnosticWarn")
 end
 
-show["turn.ended"] = function(self, event)
-  self:show_prompt(event.turn)
+function show:outcome(entry)
+  local event = entry.event
   local why = given(event.error) and ": " .. event.error.detail or ""
   local sequel = given(event.continued_by)
   local advice = sequel and ("\n  Do not send it again: %s picks it up."):format(sequel) or ""
-  local outcome = ("· %s %s%s%s\n"):format(event.turn, event.status, why, advice)
-  self:remark(outcome, ENDINGS[event.status] or "DiagnosticWarn")
+  local outcome = ("· %s %s%s%s\n"):format(event.turn, entry.status, why, advice)
+  self:remark(outcome, ENDINGS[entry.status] or "DiagnosticWarn")
 end
 
-show["tool.started"] = function(self, event)
-  self:remark("● " .. event.title, "Function")
-end
-
-show["tool.output"] = function(self, event)
-  self.outputs[event.call] = self.outputs[event.call] or event.output
-end
-
-show["tool.ended"] = function(self, event)
-  local lines = vim.split(vim.trim(self.outputs[event.call] or event.output), "\n")
-  self.outputs[event.call] = nil
+function show:tool(entry)
+  if entry.status == "working" then
+    return self:remark("● " .. entry.text, "Function")
+  elseif entry.status == "unfinished" then
+    return
+  end
+  local has_failed = entry.status == "failed"
+  local lines = vim.split(vim.trim(entry.output or ""), "\n")
   local shown = table.concat(lines, "\n", 1, math.min(#lines, TOOL_LINES))
-  shown = shown .. (#lines > TOOL_LINES and "\n…" or "") .. (event.ok and "" or "\nfailed")
+  shown = shown .. (#lines > TOOL_LINES and "\n…" or "") .. (has_failed and "\nfailed" or "")
   if shown ~= "" then
-    self:remark(indented(shown, "  │ "), not event.ok and "DiagnosticError" or nil)
+    self:remark(indented(shown, "  │ "), has_failed and "DiagnosticError" or nil)
   end
 end
 
-show["request.opened"] = function(self, event)
-  local request = event.request
-  self:remark(("? %s %s  (:SwarmAnswer)"):format(request.id, request.title), "DiagnosticWarn")
+function show:request(entry)
+  local request = entry.event.request
+  self:remark(("? %s %s  (:SwarmAnswer)"):format(request.id, entry.text), "DiagnosticWarn")
 end
 
-show["request.closed"] = function(self, event)
-  local text = given(event.text) and ": " .. event.text or ""
-  self:remark(("  %s %s%s"):format(event.request, event.outcome, text))
+function show:answer(entry)
+  local text = given(entry.event.text) and ": " .. entry.event.text or ""
+  self:remark(("  %s %s%s"):format(entry.event.request, entry.status, text))
 end
 
--- This also comes when only the pid has changed, and from each new daemon.
-show["agent.state"] = function(self, event)
-  local news
-  if vim.list_contains({ "held", "stopped", "failed" }, event.state) then
-    local why = given(event.reason) and ": " .. event.reason.detail or ""
-    news = ("· The agent is now %s%s"):format(event.state, why)
-  elseif event.state == "asleep" and next(self.queued) then
-    news = "· Waiting for a place under limits.max_working"
+function Transcript:take(event)
+  for _, entry in ipairs(self.fold:take(event)) do
+    if show[entry.kind] then
+      show[entry.kind](self, entry)
+    end
   end
-  if news and news ~= self.state_news then
-    self:remark(news, "DiagnosticWarn")
+  if event.type == "agent.removed" then
+    self.stop()
   end
-  self.state_news = news
-end
-
-show["agent.removed"] = function(self)
-  self:remark("· The agent was removed.")
-  self.stop()
 end
 
 -- The buffer may be there already, from a restored session.
 local function create(agent)
   local buffer = vim.fn.bufadd("swarm://" .. agent.id)
-  local self = setmetatable({ buffer = buffer, queued = {}, outputs = {} }, Transcript)
+  local self = setmetatable({ buffer = buffer, fold = Fold.new() }, Transcript)
   for option, value in pairs(OPTIONS) do
     vim.bo[buffer][option] = value
   end
@@ -159,9 +140,7 @@ local function create(agent)
   self.stop = daemon.follow(cursor, {
     event = function(event)
       cursor.after = event.seq
-      if show[event.type] then
-        show[event.type](self, event)
-      end
+      self:take(event)
     end,
     refused = function(why)
       self:remark("· " .. why, "DiagnosticError")

@@ -89,7 +89,7 @@ class Chat:
             return
         self._sent.add(turn["id"])
         if is_on_screen:
-            self.follower.transcript.typed_here.add(turn["id"])
+            self.follower.transcript.shown_prompts.add(turn["id"])
 
     def _take(self, event: Json | None) -> bool:
         if event is not None:

@@ -9,10 +9,8 @@ from trio_swarm.frontends.cli import host_choice, output
 from trio_swarm.frontends.cli.parsing import PERMISSIONS, Args, Verbs, add_limits, limits_given
 from trio_swarm.frontends.cli.screen import Screen
 from trio_swarm.frontends.cli.verbs import worktree
-from trio_swarm.frontends.shared import wording
+from trio_swarm.frontends.shared import standing, wording
 from trio_swarm.protocol.errors import Code, SwarmError
-
-_BUSY = ("queued", "working", "blocked")
 
 
 def add_verbs(verbs: Verbs) -> None:
@@ -76,7 +74,7 @@ def cancel(args: Args) -> None:
         output.say(f"Cancelled {ended['turn']} of {name}.")
     elif ended:
         output.say(f"Too late: {ended['turn']} of {name} had ended as {ended['status']}.")
-    elif before["phase"] in _BUSY:
+    elif before["phase"] in standing.BUSY:
         output.say(
             host_choice.aimed(f"Asked {name} to end its work. `swarm stop {name}` makes sure.")
         )
@@ -122,7 +120,8 @@ def prune(args: Args) -> int:
     chosen = [
         agent["id"]
         for agent in agents
-        if agent["state"] in ("stopped", "failed") or (args.resting and agent["phase"] not in _BUSY)
+        if agent["state"] in ("stopped", "failed")
+        or (args.resting and agent["phase"] not in standing.BUSY)
         if agent["id"] not in employed
     ]
     if not chosen and not args.json:
@@ -227,7 +226,9 @@ def set_(args: Args) -> None:
         return output.print_json(agent)
     now = ", ".join(f"{name} {agent[name] or 'default'}" for name in changes)
     output.say(f"{agent['name']} now has {now}.")
-    if agent["phase"] in _BUSY and (args.model is not None or args.permissions in ("ask", "edits")):
+    if agent["phase"] in standing.BUSY and (
+        args.model is not None or args.permissions in ("ask", "edits")
+    ):
         output.hint(
             "The running turn keeps its old settings. `swarm cancel` ends it.", output.YELLOW
         )

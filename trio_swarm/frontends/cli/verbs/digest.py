@@ -7,7 +7,7 @@ from trio_swarm.client.blocking import BlockingClient, Json
 from trio_swarm.frontends.cli import all_hosts, host_choice, output, table
 from trio_swarm.frontends.cli.parsing import Args, Verbs
 from trio_swarm.frontends.cli.verbs import worktree
-from trio_swarm.frontends.shared import times, wording
+from trio_swarm.frontends.shared import standing, times, wording
 
 Item = tuple[str, str, str]
 """Who, the facts, and a line or more about it."""
@@ -118,7 +118,7 @@ def _sections(found: Json) -> dict[str, list[Item]]:
         facts = due if number == 1 else f"{number} times, from {times.local(runs[0]['due_at'])}"
         sections[status.capitalize()].append((f"job {job}", facts, why))
     for agent in found["agents"]:
-        _add_agent(sections, agent)
+        _add_agent(sections, agent, found["turns"])
     for work in found.get("unmerged", ()):
         facts = wording.joined(worktree.size(work), host_choice.aimed(f"swarm diff {work['name']}"))
         sections["Unmerged"].append((work["name"], facts, ""))
@@ -139,24 +139,26 @@ def _turn_item(turn: Json) -> Item:
     return f"{turn['name']} {turn['turn']}", facts, "\n".join(filter(None, lines))
 
 
-def _add_agent(sections: dict[str, list[Item]], agent: Json) -> None:
-    name, since = agent["name"], f"since {times.local(agent['active_at'])}"
-    queued = agent["queued"] and f"{agent['queued']} queued"
-    for request in agent["requests"]:
-        what = (
-            f"{output.one_line(wording.asking(request))}\n{wording.how_to_answer(agent, request)}"
+def _add_agent(sections: dict[str, list[Item]], agent: Json, turns: list[Json]) -> None:
+    name, status = agent["name"], standing.status(agent)
+    since = f"since {times.local(agent['active_at'])}"
+    facts = wording.joined(status, since, agent["queued"] and f"{agent['queued']} queued")
+    why = (standing.why_not_working(agent) or "").partition("\n")[0]
+    if standing.attention(agent):
+        # An error is told once, with its turn if that is listed.
+        is_told = any(
+            turn["name"] == name and turn["error"] and turn["error"]["detail"] == why
+            for turn in turns
         )
-        sections["Needs you"].append((name, wording.joined("blocked", since, queued), what))
-    if reason := agent["reason"]:
-        title = "Unfinished" if reason.get("resets_at") else "Needs you"
-        why = reason["detail"].partition("\n")[0]
-        sections[title].append((name, wording.joined(agent["state"], queued), why))
-    elif agent["state"] == "detached" and queued:
-        cure = host_choice.aimed(f"swarm resume {name}")
-        sections["Needs you"].append((name, f"detached · {queued}", cure))
-    elif agent["phase"] in ("working", "queued"):
-        facts = wording.joined(agent["phase"], since, queued)
-        sections["Unfinished"].append((name, facts, "\n".join(agent["background"])))
+        abouts = [_how_to_answer(agent, request) for request in agent["requests"]]
+        for about in abouts or ["" if is_told else why]:
+            sections["Needs you"].append((name, facts, about))
+    elif agent["phase"] in standing.BUSY or agent["state"] == "held":
+        sections["Unfinished"].append((name, facts, why or "\n".join(agent["background"])))
+
+
+def _how_to_answer(agent: Json, request: Json) -> str:
+    return f"{output.one_line(wording.asking(request))}\n{wording.how_to_answer(agent, request)}"
 
 
 def _print_items(items: list[Item]) -> None:

@@ -7,7 +7,7 @@ from trio_swarm.frontends.cli import all_hosts, host_choice, output
 from trio_swarm.frontends.cli.parsing import Args, Verbs
 from trio_swarm.frontends.cli.table import clip, print_table
 from trio_swarm.frontends.cli.verbs import worktree
-from trio_swarm.frontends.shared import times, wording
+from trio_swarm.frontends.shared import standing, times, wording
 
 
 def add_verbs(verbs: Verbs) -> None:
@@ -59,7 +59,7 @@ def _ls_everywhere(args: Args) -> None:
 
 
 def _print_agents(args: Args, agents: list[Json], problems: list[Json], host: str | None) -> None:
-    agents = sorted(agents, key=_urgency)
+    agents = sorted(agents, key=standing.rank)
     if args.quiet:
         # These names are fed to `rm` and `stop`, so agents with no scope are left out.
         for agent in agents:
@@ -82,24 +82,10 @@ def _print_problems(problems: list[Json]) -> None:
         output.hint(f"warning: {wording.problem(problem)}", output.YELLOW)
 
 
-def _urgency(agent: Json) -> int:
-    if agent["requests"]:
-        return 0
-    if agent["state"] in ("held", "failed"):
-        return 1
-    if agent["state"] == "stopped":
-        return 5
-    return {"failed": 2, "interrupted": 2, "working": 3, "queued": 3}.get(agent["phase"], 4)
-
-
 def _row(agent: Json) -> list[str]:
-    doing = wording.next_wakeup(agent) or agent["task"]
+    doing = standing.why_not_working(agent) or wording.next_wakeup(agent) or agent["task"]
     if requests := agent["requests"]:
         doing = f"({len(requests)}) " * (len(requests) > 1) + wording.asking(requests[0])
-    elif agent["reason"]:
-        doing = agent["reason"]["detail"]
-    elif agent["phase"] == "interrupted" and agent.get("attention"):
-        doing = agent["attention"]["detail"]
     folder = wording.folder(agent.get("repository") or agent["cwd"]) + " -w" * bool(agent["branch"])
     return [
         agent["name"],
@@ -121,12 +107,14 @@ def show(args: Args) -> None:
         turn = agent["turn"] and client.call_until_answered("turn.get", agent=agent["id"])
         changes = worktree.size_for(client, agent)
     result = ((turn and turn["result"]) or "").strip()
+    attention, reason = standing.attention(agent), agent["reason"]
     same = ("engine", "model", "provider", "profile", "scope", "permissions", "conversation")
     fields = {
         "name": f"{agent['name']} (id {agent['id']})",
         "task": agent["task"],
         "state": agent["state"] + (f" (pid {agent['pid']})" if agent["pid"] else ""),
-        "reason": agent["reason"] and f"{agent['reason']['code']}: {agent['reason']['detail']}",
+        "needs you": attention and f"{attention['code']}: {attention['detail']}",
+        "reason": reason and reason != attention and f"{reason['code']}: {reason['detail']}",
         "phase": wording.joined(
             agent["phase"],
             agent["queued"] and f"{agent['queued']} queued",
@@ -178,13 +166,14 @@ def turns(args: Args) -> None:
 
 def _turn_row(turn: Json) -> list[str]:
     prompt = output.one_line(turn["prompt"]) or f"({turn['source']})"
+    place = (position := turn.get("position")) and f"number {position} in the queue"
     return [
         turn["id"],
         turn["status"],
         wording.between(turn["started_at"], turn["ended_at"]),
         wording.cost(turn["usage"]),
         clip(prompt, 30),
-        turn["error"]["detail"] if turn["error"] else turn["result"] or "",
+        turn["error"]["detail"] if turn["error"] else turn["result"] or place or "",
     ]
 
 

@@ -8,7 +8,7 @@ from trio_swarm.client.blocking import BlockingClient, Feed, Json
 from trio_swarm.frontends.cli import output
 from trio_swarm.frontends.cli.parsing import Args, Verbs, count
 from trio_swarm.frontends.cli.screen import Screen
-from trio_swarm.frontends.cli.transcript import Transcript
+from trio_swarm.frontends.cli.transcript_printer import TranscriptPrinter
 
 # Output with no line breaks must not make `-n` read a whole log.
 _LONGEST_LINE = 65536
@@ -24,7 +24,7 @@ def add_verbs(verbs: Verbs) -> None:
 
 def logs(args: Args) -> None:
     screen = Screen(sys.stdout, sys.stdout)
-    show = output.print_json if args.json else Transcript(screen).show
+    show = output.print_json if args.json else TranscriptPrinter(screen).show
     with BlockingClient() as client:
         agent = client.call_until_answered("agent.get", agent=args.agent)
         seq = last = agent["last_seq"]
@@ -63,7 +63,7 @@ def last_lines(client: BlockingClient, agent: Json, wanted: int) -> str:
         )
         events[:0] = page["events"]
         rendered = io.StringIO()
-        transcript = Transcript(Screen(rendered, rendered))
+        transcript = TranscriptPrinter(Screen(rendered, rendered))
         for event in events:
             transcript.show(event)
         lines = rendered.getvalue().splitlines(keepends=True)

@@ -10,7 +10,7 @@ from trio_swarm.frontends.cli import host_choice, output
 from trio_swarm.frontends.cli.parsing import Args, Verbs, add_no_background
 from trio_swarm.frontends.cli.screen import Screen
 from trio_swarm.frontends.cli.turn_waiter import News, Sighting, TurnWaiter
-from trio_swarm.frontends.shared import wording
+from trio_swarm.frontends.shared import standing, wording
 from trio_swarm.frontends.shared.times import seconds
 
 
@@ -44,7 +44,8 @@ class Waiting:
 
     def is_blocked(self) -> bool:
         agents = (seen.agent for seen in self.pending.values())
-        return any(agent["requests"] or agent["state"] == "held" for agent in agents)
+        # One that has just failed needs a person too, but its outcome is about to be told.
+        return any(standing.attention(one) and one["phase"] in standing.BUSY for one in agents)
 
     def unfinished(self) -> list[Json]:
         turns = ((seen.host, seen.unfinished) for seen in self.pending.values())

@@ -8,7 +8,6 @@ import { Transcript } from "./transcript.js";
 import { cost, hindrance, joined, project } from "./wording.js";
 
 const CONFIRM_MS = 4000;
-const AHEAD_OF_THE_QUEUE = ["restore", "limit"];
 
 export class AgentView {
   #link;
@@ -91,18 +90,11 @@ export class AgentView {
     fill(this.#cancel, "Cancel turn").classList.remove("danger");
   }
 
-  /** The turn that was running or next when the record was true, whatever has begun since. */
-  async #cancelAsOf({ active_at }) {
-    const { turns } = await this.#call("turn.list", { unfinished_at: active_at });
-    const hadCome = (time) => time && new Date(time) <= new Date(active_at);
-    const open = turns.filter((turn) => hadCome(turn.queued_at) && !hadCome(turn.ended_at));
-    const shown =
-      open.find((turn) => hadCome(turn.started_at)) ??
-      open.findLast((turn) => AHEAD_OF_THE_QUEUE.includes(turn.source)) ??
-      open[0];
-    if (shown) await this.#call("agent.cancel", { turn: shown.id });
+  /** Cancel the turn that this record shows as current, whatever has begun since. */
+  async #cancelAsOf({ current_turn, turn }) {
+    if (current_turn) await this.#call("agent.cancel", { turn: current_turn });
     // Otherwise it was background work, which has no name to cancel it by.
-    else if (turns.every((turn) => turn.ended_at)) await this.#call("agent.cancel");
+    else if ((await this.#call("agent.get")).turn === turn) await this.#call("agent.cancel");
   }
 
   #call(method, params) {

@@ -97,7 +97,9 @@ export class Feed extends EventTarget {
       const left = turn.started_at ?? turn.ended_at;
       return turn.first_seq < seq && (!left || new Date(left) > new Date(time));
     };
-    return turns.filter(wasWaiting).map(({ id, first_seq, prompt, source }) => {
+    // One with no position has left the queue since, so it was ahead of those that are still in it.
+    const inOrder = turns.sort((one, other) => (one.position ?? 0) - (other.position ?? 0));
+    return inOrder.filter(wasWaiting).map(({ id, first_seq, prompt, source }) => {
       return { type: "turn.queued", seq: first_seq, turn: id, prompt, source };
     });
   }

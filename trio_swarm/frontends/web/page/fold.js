@@ -1,18 +1,23 @@
-// Events gathered into the entries that a person reads. It touches no element. The events may
-// begin anywhere in a log, so an end may come without its start.
+// Fold events into the entries of a transcript. It touches no element. The events may begin
+// anywhere in a log, so an end may come without its start.
+//
+// frontends/shared/transcript.py is the same fold in Python, and one file of events in the tests
+// holds the two to the same result.
 
 // A longer entry would be slow to draw again for each chunk.
 const LONGEST_TEXT = 32 * 1024;
 const STATES = { held: "is held", stopped: "was stopped", failed: "failed to start" };
+const WAITING = "Waiting for a place under limits.max_working.";
 
 export class Fold {
   entries = [];
-  /** Prompts that wait for their turn, by turn. They are shown last. */
+  /** Prompts that wait for their turn, by turn, in the order in which they will run. */
   queued = new Map();
   /** The entries that are new or different since the reader last cleared this. */
   changed = new Set();
   #tools = new Map();
   #requests = new Map();
+  #saidOfState = null;
 
   add(event) {
     const { type, seq, turn } = event;
@@ -46,14 +51,20 @@ export class Fold {
         const wakeups = event.wakeups.join("; ") || "not any more";
         return this.#push({ kind: "remark", seq, text: `Will wake itself: ${wakeups}` });
       }
-      case "agent.state": {
-        const why = event.reason ? `: ${event.reason.detail}` : ".";
-        const text = `The agent ${STATES[event.state]}${why}`;
-        // A hold is logged again when its engine ends, and by each new daemon.
-        const isNews = STATES[event.state] && this.entries.at(-1)?.text !== text;
-        return isNews && this.#push({ kind: "remark", seq, text });
-      }
+      case "agent.removed":
+        return this.#push({ kind: "remark", seq, text: "The agent was removed." });
+      case "agent.state":
+        return this.#addState(event);
     }
+  }
+
+  /** A hold is logged again when its engine ends, at each retry and by each daemon. */
+  #addState({ seq, state, reason }) {
+    if (state === "starting") return;
+    let text = STATES[state] && `The agent ${STATES[state]}${reason ? `: ${reason.detail}` : "."}`;
+    if (state === "asleep" && this.queued.size) text = WAITING;
+    if (text && text !== this.#saidOfState) this.#push({ kind: "remark", seq, text });
+    this.#saidOfState = text;
   }
 
   #addText({ type, seq, turn, text }) {
@@ -65,9 +76,13 @@ export class Fold {
     if (cut) begin(text.slice(cut));
   }
 
-  #queue({ seq, turn, prompt, source }) {
+  #queue({ seq, turn, prompt, source, position }) {
     const entry = { kind: "prompt", seq, text: prompt, source, isQueued: true };
-    this.queued.set(turn, entry);
+    if (position <= this.queued.size) {
+      const inOrder = [...this.queued];
+      inOrder.splice(position - 1, 0, [turn, entry]);
+      this.queued = new Map(inOrder);
+    } else this.queued.set(turn, entry);
     this.changed.add(entry);
   }
 

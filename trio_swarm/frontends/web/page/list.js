@@ -8,8 +8,7 @@ const isOneOf = (words) => (agent) => words.includes(standing(agent));
 // An agent is in the first group that will have it.
 const GROUPS = {
   "Needs you": needsPerson,
-  "Did not finish": isOneOf(["failed", "interrupted"]),
-  Working: isOneOf(["working", "starting"]),
+  Working: isOneOf(["working", "blocked", "starting"]),
   Waiting: isOneOf(["queued", "held"]),
   Resting: (agent) => agent.state !== "stopped",
   Stopped: () => true,
@@ -26,7 +25,7 @@ function byUrgency(one, other) {
 
 function doing(agent) {
   const { requests, task } = agent;
-  if (!requests.length) return hindrance(agent) ?? task;
+  if (!requests.length) return agent.attention?.detail ?? hindrance(agent) ?? task;
   const more = requests.length > 1 ? ` (and ${requests.length - 1} more)` : "";
   return `${asking(requests[0])}: ${requests[0].title}${more}`;
 }

@@ -42,16 +42,12 @@ export function standing({ state, phase, requests, queued }) {
   return ["held", "failed", "stopped", "starting"].includes(state) ? state : phase;
 }
 
-/** A hold with a known end lifts by itself. */
-export function needsPerson(agent) {
-  if (standing(agent) === "held") return !agent.reason?.resets_at;
-  return agent.state === "failed" || ["blocked", "detached"].includes(standing(agent));
-}
+export const needsPerson = (agent) => Boolean(agent.attention);
 
 /** Why it is not working, if it has been asked to. */
 export function hindrance(agent) {
   if (agent.reason) return agent.reason.detail;
-  if (standing(agent) === "detached") return "It was not restored. Its queue waits for Resume.";
+  if (standing(agent) === "detached") return agent.attention?.detail;
   const waits = agent.state === "asleep" && agent.queued;
   return waits ? "Waiting for a place under limits.max_working." : null;
 }

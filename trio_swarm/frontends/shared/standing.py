@@ -1,0 +1,51 @@
+"""Where an agent stands in a list, and the words for that.
+
+The daemon decides who needs a person, and publishes that as `attention`. This only orders the
+others around them, for the command line, the dashboard and the MCP tools.
+"""
+
+from enum import IntEnum
+
+from trio_swarm.client.blocking import Json
+from trio_swarm.frontends.shared import wording
+
+BUSY = ("queued", "working", "blocked")
+"""The phases of an agent that has unfinished work."""
+
+
+class Rank(IntEnum):
+    ASKING = 0
+    """It needs a person for a request, which is usually quick to answer."""
+    NEEDS_PERSON = 1
+    WORKING = 2
+    WAITING = 3
+    """For a limit to reset, or for a place to work in. It will go on by itself."""
+    RESTING = 4
+    STOPPED = 5
+
+
+def attention(agent: Json) -> Json | None:
+    """Why the agent needs a person, if it does."""
+    return agent.get("attention")
+
+
+def rank(agent: Json) -> Rank:
+    if attention(agent):
+        return Rank.ASKING if agent["requests"] else Rank.NEEDS_PERSON
+    if agent["state"] == "stopped":
+        return Rank.STOPPED
+    if agent["phase"] != "working" and (agent["state"] == "held" or wording.why_queued(agent)):
+        return Rank.WAITING
+    return Rank.WORKING if agent["phase"] in BUSY else Rank.RESTING
+
+
+def status(agent: Json) -> str:
+    """The state or the phase, whichever says more."""
+    state, phase = agent["state"], agent["phase"]
+    return str(phase if state in ("live", "asleep") or phase == "blocked" else state)
+
+
+def why_not_working(agent: Json) -> str | None:
+    if reason := attention(agent) or agent["reason"]:
+        return str(reason["detail"])
+    return wording.why_queued(agent)
