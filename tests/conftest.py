@@ -1,3 +1,4 @@
+import contextlib
 import shutil
 import signal
 import tempfile
@@ -9,6 +10,7 @@ import trio
 from hypothesis import settings
 
 from tests.support import puppet as puppets
+from tests.support.forker import Forker
 from tests.support.machine import Machine
 from tests.support.model import Model
 from tests.support.namespaces import Namespace, system_program
@@ -39,6 +41,13 @@ def network():
         namespace.close()
 
 
+@pytest.fixture(scope="session")
+def forker(network):
+    """It needs Linux, as the network does."""
+    with contextlib.closing(Forker(network)) as forker:
+        yield forker if network else None
+
+
 @pytest.fixture
 def root():
     """Shorter than `tmp_path`, so that sockets fit inside."""
@@ -48,8 +57,8 @@ def root():
 
 
 @pytest.fixture
-def machine(root, network):
-    machine = Machine(root, network)
+def machine(root, network, forker):
+    machine = Machine(root, network, forker)
     yield machine
     machine.close()
     log = machine.state / "daemon.log"

@@ -83,6 +83,7 @@ def test_subscriptions_that_take_turns_each_get_the_whole_history_in_order(machi
     ids=["batch", "parameter"],
 )
 def test_15_mib_of_empty_objects_are_refused_unparsed(machine, frame):
+    machine.swarm("daemon", "start")  # A forked one would begin with a lower peak.
     with machine.socket() as raw, raw.makefile("rb") as lines:
         raw.sendall(frame % (b"{}," * 5 * 2**20) + b"\n")
         refusal = json.loads(lines.readline())["error"]

@@ -14,9 +14,13 @@ import psutil
 
 from tests.support.namespaces import system_program
 from tests.support.waiting import is_alive, until
-from trio_swarm.client import BlockingClient, SwarmError
+from trio_swarm.client import BlockingClient, SwarmError, autostart, handover
+from trio_swarm.system import files
+from trio_swarm.system.places import Places
 
 CHECKOUT = Path(__file__).parents[2]
+_SWARM = Path(sys.executable).with_name("swarm")
+_SERVICE_MANAGERS = ("systemctl", "systemd-run", "launchctl")
 # Named one by one, so that no agent that is installed on this machine can be found.
 _TOOLS = """
     awk basename bash cat chmod cp cut date dd dirname env expr false find git grep head id kill ln
@@ -26,8 +30,10 @@ _TOOLS = """
 
 
 class Machine:
-    def __init__(self, root, enter=()):
+    def __init__(self, root, enter=(), forker=None):
         self.root, self.enter = root, list(enter)
+        self.forker = forker
+        self.priced_models = []  # Those whose prices a forked daemon has looked up already.
         self.home, self.work, self.bin = root / "home", root / "work", root / "bin"
         self.state = root / "state"
         for folder in (self.home, self.work, self.bin, root / "tmp"):
@@ -35,7 +41,7 @@ class Machine:
         for tool in _TOOLS:
             if found := system_program(tool):
                 (self.bin / tool).symlink_to(found)
-        (self.bin / "swarm").symlink_to(Path(sys.executable).with_name("swarm"))
+        (self.bin / "swarm").symlink_to(_SWARM)
         self.env = {
             "HOME": str(self.home),
             "PATH": str(self.bin),
@@ -88,8 +94,28 @@ class Machine:
         try:
             return BlockingClient(self.state, start=False)
         except SwarmError:
-            self.swarm("daemon", "start")
+            if not self._fork_daemon():
+                self.swarm("daemon", "start")
             return BlockingClient(self.state, start=False)
+
+    def _fork_daemon(self):
+        """Start the daemon the quick way, if that gives the one that `swarm` would start."""
+        env = {name: value for name, value in self.env.items() if value is not None}
+        is_usual = (
+            (self.bin / "swarm").resolve() == _SWARM.resolve()
+            and env.get("TRIO_SWARM_HOME") == str(self.state)
+            and not any(name.startswith(("PYTHON", "LD_")) for name in env)
+            and not any((self.bin / manager).exists() for manager in _SERVICE_MANAGERS)
+        )
+        if not (self.forker and is_usual):
+            return False
+        with handover.clients_held_back(places := Places.find(self.state)):
+            if files.is_locked(places.daemon_lock):
+                return False  # One is starting, or on its way out.
+            _, env = autostart.daemon_command(places, env=env)
+            said = self.forker.start_daemon(env, self.priced_models)
+        assert not said or "already running" in said, said
+        return not said
 
     def call(self, method, **params):
         with self.client() as client:

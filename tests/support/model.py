@@ -36,6 +36,7 @@ class Model:
         self._machine.env["NODE_COMPILE_CACHE"] = str(_COMPILED)
         facts = importlib.import_module(f"tests.support.engines.{engine}")
         facts.log_in(self._machine, self.url)
+        self._machine.priced_models.append(facts.USUAL_MODEL)
         return SimpleNamespace(**vars(facts), name=engine)
 
     def requests(self):

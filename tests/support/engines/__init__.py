@@ -12,6 +12,7 @@ has_stored(machine, text)
 APPROVE, ESCAPE        the keys with which a person allows a tool, and breaks a turn off
 NEW_CONVERSATION, EXIT its commands for those
 GATEWAY_PATH           what follows the stand-in's URL in a profile's base_url
+USUAL_MODEL            the model that it uses unless told, as it names it in its usage
 OTHER_MODEL            a model that is not the default: as given to us, and as the stand-in sees it
 
 One that has commands of its own when headless has LOCAL_COMMAND: one that needs no model.

@@ -5,6 +5,7 @@ import shutil
 from tests.support.model import KEY
 
 GATEWAY_PATH = ""
+USUAL_MODEL = "claude-opus-5-6"
 OTHER_MODEL = ("other-model", "other-model")
 APPROVE, ESCAPE = ["Enter"], ["Escape"]
 NEW_CONVERSATION, EXIT = "/clear", "/exit"

@@ -6,6 +6,7 @@ import shutil
 from tests.support.model import KEY
 
 GATEWAY_PATH = "/v1"
+USUAL_MODEL = "gpt-6.3-astra"
 OTHER_MODEL = ("other-model", "other-model")
 APPROVE, ESCAPE = ["Enter"], ["Escape"]
 NEW_CONVERSATION, EXIT = "/clear", "/exit"

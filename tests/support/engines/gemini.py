@@ -4,6 +4,7 @@ import shutil
 from tests.support.model import KEY
 
 GATEWAY_PATH = ""
+USUAL_MODEL = "usual-model"
 OTHER_MODEL = ("other-model", "other-model")
 REFUSES_OUTSIDE_EDITS = "Path not in workspace"
 APPROVE, ESCAPE = ["Enter"], ["Escape"]

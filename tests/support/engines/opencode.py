@@ -4,6 +4,7 @@ import shutil
 from tests.support.model import KEY
 
 GATEWAY_PATH = "/v1"
+USUAL_MODEL = "standin/usual-model"
 OTHER_MODEL = ("other-model", "other-model")
 APPROVE = ["Enter"]
 # Esc twice, spelled out as in the kitty protocol. Two bare ones at once are read as Alt+Esc.
@@ -35,6 +36,10 @@ def log_in(machine, url):
     settings_file(machine).write_text(json.dumps(settings))
     for feature in ("AUTOUPDATE", "MODELS_FETCH", "LSP_DOWNLOAD", "DEFAULT_PLUGINS"):
         machine.env[f"OPENCODE_DISABLE_{feature}"] = "1"
+    # Checking its own catalog of every vendor's models takes half of each start.
+    catalog = machine.root / "no-models.json"
+    catalog.write_text("{}")
+    machine.env["OPENCODE_MODELS_PATH"] = str(catalog)
 
 
 def accept_dialogs(machine, config_dir=None):

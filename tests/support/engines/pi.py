@@ -4,6 +4,7 @@ import shutil
 from tests.support.model import KEY
 
 GATEWAY_PATH = "/v1"
+USUAL_MODEL = "usual"
 OTHER_MODEL = ("other-model", "other-model")
 APPROVE, ESCAPE = ["Enter"], ["Escape"]
 NEW_CONVERSATION, EXIT = "/new", "/quit"
