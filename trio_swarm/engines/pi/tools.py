@@ -16,6 +16,7 @@ def action_of(call: Json) -> Action | None:
         return actions.command(tool, given.get("command"))
     if not (isinstance(paths := call.get("paths"), list) and paths):
         return None
+    texts: list[tuple[object, object]]
     if tool == "write":
         texts = [("", given.get("content"))]
     else:

@@ -22,7 +22,8 @@ Kind = Literal[
     "queued", "prompt", "text", "thought", "tool",
     "request", "answer", "outcome", "notice", "remark",
 ]  # fmt: skip
-_Turn, _Value = TypeVar("_Turn"), TypeVar("_Value")
+_Turn = TypeVar("_Turn")
+_Value = TypeVar("_Value")
 
 _STATES = {"held": "is held", "stopped": "was stopped", "failed": "failed to start"}
 _MARKS = {"done": "✓", "failed": "✗"}
