@@ -50,6 +50,10 @@ class Limits(SettingsTable, frozen=True):
     max_children: Annotated[int, Meta(ge=0)] = 32
 
 
+class Power(SettingsTable, frozen=True):
+    keep_awake: bool = True
+
+
 class EngineSettings(SettingsTable, frozen=True):
     command: Command
     protocol: Literal["acp", "terminal"] | None = None
@@ -94,6 +98,7 @@ class Settings(SettingsTable, frozen=True):
     lifecycle: Graces = Graces()
     restore: Restore = Restore()
     limits: Limits = Limits()
+    power: Power = Power()
     worktrees: Worktrees = Worktrees()
     engines: dict[str, EngineSettings] = {}
     profiles: dict[str, Profile] = {}

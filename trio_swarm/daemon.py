@@ -16,7 +16,7 @@ from collections.abc import AsyncIterator, Callable
 import trio
 
 from trio_swarm import __version__
-from trio_swarm.agents import Context, Roster
+from trio_swarm.agents import Context, Roster, keeping_awake
 from trio_swarm.client import handover
 from trio_swarm.config import SettingsFile
 from trio_swarm.jobs.runner import Runner
@@ -28,8 +28,10 @@ from trio_swarm.server.broadcast import Broadcast
 from trio_swarm.server.call import Services
 from trio_swarm.server.listener import serve_clients
 from trio_swarm.system import builds, daemonize, files, open_files, sockets
+from trio_swarm.system.keep_awake import KeepAwake
 from trio_swarm.system.parts import Parts
 from trio_swarm.system.places import Places
+from trio_swarm.system.platforms import this_system
 from trio_swarm.system.state_folder import StateFolder
 from trio_swarm.worktrees import preparing, recovery
 
@@ -55,6 +57,7 @@ async def serve(
         gates=(enforcer,),
         prepare_folder=functools.partial(preparing.prepare, settings),
         on_pane_lost=survey.follow,
+        keep_awake=KeepAwake(lambda: settings.current().power.keep_awake),
     )
     with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
         async with trio.open_nursery() as agent_tasks, trio.open_nursery() as nursery:
@@ -69,6 +72,7 @@ async def serve(
             await parts.start_and_wait("relay workers", relay.run)
             parts.start("limits", enforcer.run)
             parts.start("runner loop", jobs.run)
+            parts.start("keeping awake", keeping_awake.run, roster)
             parts.start("worktree recovery", recovery.recover, roster)
             parts.start("restore watchers", survey.run, roster)
             parts.start("server", serve_clients, listener, services)
@@ -140,6 +144,8 @@ def main(arguments: list[str]) -> int:
         builds.record(places)
         open_files.raise_open_files()
         daemonize.open_log(places.log, to_stderr_too=not is_detached)
+        if no_keychain := this_system.why_no_keychain():
+            logger.warning("%s", no_keychain)
         listener = sockets.listen_for_clients(places)
     except OSError as error:
         print(files.explain(error, places.state), file=sys.stderr)

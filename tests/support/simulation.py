@@ -70,7 +70,13 @@ class FakeKeeper:
     def exit(self):
         return self._exit
 
-    async def sweep(self, engine, *, keeper_too=False):
+    async def note_descendants(self):
+        pass
+
+    def last_alive(self, offset):
+        return 0
+
+    async def sweep(self, engine, session=None, *, keeper_too=False):
         if keeper_too:
             self.die(-9, "asked")
         return []

@@ -4,7 +4,16 @@ Other packages use what is named here, and the pure decisions in `core/`. How an
 (`storage/`) and how its engine is run (`running/`) are this package's own business.
 """
 
-from trio_swarm.agents import authority, commands, engine_check, naming, prompt_outcome, spawning
+from trio_swarm.agents import (
+    authority,
+    commands,
+    engine_check,
+    keeping_awake,
+    naming,
+    prompt_outcome,
+    spawning,
+    system_check,
+)
 from trio_swarm.agents.agent import Agent
 from trio_swarm.agents.attachments import Attachments
 from trio_swarm.agents.context import Context, Gate
@@ -23,10 +32,12 @@ __all__ = [
     "authority",
     "commands",
     "engine_check",
+    "keeping_awake",
     "launch_plan",
     "naming",
     "prompt_outcome",
     "search",
     "spawning",
+    "system_check",
     "threads",
 ]

@@ -24,6 +24,7 @@ from trio_swarm.agents.storage.store import Store
 from trio_swarm.protocol import codec, events, limits, records
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.system import clock, files, prices
+from trio_swarm.system.platforms import this_system
 
 logger = logging.getLogger(__name__)
 
@@ -78,7 +79,9 @@ class Agent:
         """
         async with self._lock:
             self.check_exists()
-            change = Change(self.spec, self.ledger, self.store, clock.now())
+            change = Change(
+                self.spec, self.ledger, self.store, clock.now(), this_system.why_no_keychain()
+            )
             if owes_stop := self.owes_stop:
                 states.on(change, states.Stopped())
             yield change

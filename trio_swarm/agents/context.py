@@ -21,6 +21,7 @@ from trio_swarm.keeper.handle import KeeperHandle
 from trio_swarm.protocol.errors import Code
 from trio_swarm.protocol.records import Reason
 from trio_swarm.system import processes
+from trio_swarm.system.keep_awake import KeepAwake
 from trio_swarm.system.places import Places
 from trio_swarm.system.tmux import Tmux
 
@@ -47,6 +48,8 @@ class Context:
     """Runs before each launch. False means that it had work to do, so the task must look again."""
     on_pane_lost: Callable[[Agent], None] = lambda agent: None
     """Hears of an agent that is being restored because its tmux server has died."""
+    keep_awake: KeepAwake = field(default_factory=KeepAwake)
+    """Work that is no turn, such as a check, runs inside its `held()`."""
     closing: trio.Event = field(default_factory=trio.Event)
     """A daemon that is going down launches nothing and starts no turn."""
     stagger: Stagger = field(default_factory=Stagger)

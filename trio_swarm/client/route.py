@@ -13,10 +13,11 @@ from typing import Any, NamedTuple
 from trio_swarm.client import autostart, hosts
 from trio_swarm.client.hosts import LOCAL
 from trio_swarm.client.retry import PATIENCE_SECONDS, Retry
-from trio_swarm.client.silence import Silence, listener_pid
+from trio_swarm.client.silence import Silence
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.system import files
 from trio_swarm.system.places import Places
+from trio_swarm.system.platforms import this_system
 
 HOST_FAILURES = (
     Code.HOST_NOT_FOUND,
@@ -111,7 +112,7 @@ class Route:
                     self.check(silence, has_asked=False)
 
     def silence_on(self, connection: socket.socket) -> Silence:
-        return Silence(self.places, None if self.host else listener_pid(connection))
+        return Silence(self.places, None if self.host else this_system.listener_pid(connection))
 
     def check(self, silence: Silence, *, has_asked: bool) -> None:
         """Raise if the daemon does not answer, unless the caller is to wait for it.

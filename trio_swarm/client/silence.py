@@ -6,14 +6,12 @@ blocking client and Trio can both use it.
 """
 
 import socket
-import struct
-import sys
 import time
 
 from trio_swarm.client.encoding import request_line
 from trio_swarm.protocol.errors import Code, SwarmError
-from trio_swarm.system import files
 from trio_swarm.system.places import Places
+from trio_swarm.system.platforms import this_system
 
 LOOK_SECONDS = 1.0
 # Looks are counted rather than seconds, so that time in which this program was suspended too,
@@ -47,12 +45,7 @@ class Silence:
         self._looks = self._suspended_looks = self._unanswered_looks = 0
 
     def is_suspended(self) -> bool:
-        """As by SIGSTOP, Ctrl-Z or a debugger. Only Linux says so this cheaply."""
-        try:
-            stat = files.read(f"/proc/{self._pid}/stat") if self._pid else b""
-        except OSError:
-            return False
-        return stat.rpartition(b") ")[2][:1] in (b"T", b"t")
+        return self._pid is not None and this_system.is_suspended(self._pid)
 
     def is_too_long(self, *, in_a_hurry: bool) -> bool:
         """Look at the daemon if that is due. Call it at least every LOOK_SECONDS of waiting."""
@@ -94,15 +87,6 @@ class Silence:
             probe.close()
             raise
         return probe
-
-
-def listener_pid(connection: socket.socket) -> int | None:
-    """The daemon's pid, which Linux gives even before the connection has been accepted."""
-    if sys.platform != "linux":
-        return None
-    layout = struct.Struct("iII")
-    credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, layout.size)
-    return int(layout.unpack(credentials)[0]) or None
 
 
 def not_answering(pid: int | str | None, how: str = "") -> SwarmError:

@@ -28,6 +28,7 @@ from trio_swarm.system import (
     scopes,
     sockets,
 )
+from trio_swarm.system.platforms import this_system
 
 # The program comes on stdin, ahead of its orders, since an upgrade may have removed its file. It
 # comes compiled, since a keeper would keep the compiler's memory. The source is for a Python that
@@ -81,6 +82,7 @@ class KeeperHandle:
         name = os.path.basename(agent_folder)
         short = f"{name[-24:]}-{zlib.crc32(os.fsencode(name)):08x}"
         self._socket = os.path.join(socket_folder, f"{short}.sock")
+        self._descendants: set[processes.Identity] = set()
         self.refusals = 0
         """How often in a row the socket was there with nothing listening on it."""
 
@@ -100,7 +102,7 @@ class KeeperHandle:
             passed = (listener.fileno(), lock)
             command = [programs.PYTHON, "-I", "-S", "-c", _RUN_KEEPER, self._folder]
             await trio.run_process(
-                [*scope, *command, *map(str, passed)],
+                [*scope, *command, *map(str, passed), str(int(this_system.ADOPTS_ORPHANS))],
                 stdin=_PROGRAM + orders,
                 stdout=subprocess.DEVNULL,
                 stderr=log,
@@ -203,12 +205,37 @@ class KeeperHandle:
             crash = _text(self._log)
             return Exit(1, "crashed", crash) if crash else None
 
+    def last_alive(self, offset: int) -> float:
+        """The latest Unix time at which it is known to have run, given the output read so far.
+
+        It goes by what the keeper wrote, since a copy of its files would have later dates.
+        """
+        if (greeting := self.last_greeting()) and greeting.time:
+            return greeting.time
+        number = max(offset - 1, 0) // program.SEGMENT
+        with contextlib.suppress(OSError):
+            marks = files.read(f"{self._folder}/times-{number}")
+            if whole := len(marks) // program.MARK.size:
+                return float(program.MARK.unpack_from(marks, (whole - 1) * program.MARK.size)[1])
+        return 0
+
+    async def note_descendants(self) -> None:
+        """Before the engine is ended, list for `sweep` what that would leave with no parent."""
+        if not this_system.ADOPTS_ORPHANS:
+            self._descendants |= await processes.belonging_to(self._owner)
+
     async def sweep(
-        self, engine: processes.Identity | None, *, keeper_too: bool = False
+        self,
+        engine: processes.Identity | None,
+        session: processes.Session | None = None,
+        *,
+        keeper_too: bool = False,
     ) -> list[int]:
-        return await processes.sweep(self._owner, engine, keeper_too=keeper_too)
+        known = (engine, *self._descendants)
+        return await processes.sweep(self._owner, *known, sessions=[session], keeper_too=keeper_too)
 
     def discard(self) -> None:
+        self._descendants.clear()
         files.remove(self._socket)
         if os.path.exists(self._folder):
             shutil.rmtree(self._folder)

@@ -24,6 +24,7 @@ class Greeting(_Version):
     ending: bool = False
     spooled: Annotated[int, msgspec.Meta(ge=0, lt=2**50)] | None = None
     cut: bool = False
+    time: float | None = None
 
 
 class Link:

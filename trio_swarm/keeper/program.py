@@ -1,4 +1,4 @@
-"""The keeper. `main` takes the arguments FOLDER LISTENER LOCK, and its orders on stdin.
+"""The keeper. `main` takes the arguments FOLDER LISTENER LOCK ADOPTS, and its orders on stdin.
 
 It owns one engine's pipes and knows nothing of what they carry. It outlives upgrades, so it
 imports only the standard library, all at start, and what follows changes only with PROTOCOL.
@@ -12,9 +12,12 @@ Output goes to FOLDER/spool-N, the Nth run of SEGMENT bytes. When the engine and
 have ended, FOLDER/exit gets a line "STATUS CAUSE" and the last of stderr, and the keeper exits.
 FOLDER may be moved meanwhile. If it is deleted, nothing can be stored, so the engine is ended.
 
+ADOPTS is 1 where the keeper can adopt and end what its engine abandons. It also leads a session of
+its own, by which the daemon finds such processes elsewhere, and after the keeper has been killed.
+
 A daemon must do without the rest, which not every keeper of this PROTOCOL provides. FOLDER/times-N
 has a MARK for each stretch of spool-N, FOLDER/greeting is what the keeper would have said as it
-exited, and a greeting tells how much was `spooled` and whether the spool has been `cut` since.
+exited, and a greeting tells its `time`, how much was `spooled` and whether that was `cut` since.
 """
 
 import os
@@ -126,6 +129,7 @@ class Keeper:
     def __init__(self, folder: str, listener: socket.socket, secret: bytes) -> None:
         self.folder, self.listener = folder, listener
         self.spool = Spool(folder)
+        self.adopts_orphans = False
         self.daemon: socket.socket | None = None
         self.received = bytearray()
         self.accepted = 0
@@ -245,10 +249,11 @@ class Keeper:
 
     def greeting(self) -> bytes:
         ending, cut = (b"true" if it else b"false" for it in (self.cause, self.spool.was_cut))
+        numbers = (PROTOCOL, self.accepted, os.getpid(), self.pid)
         return (
             b'{"protocol":%d,"accepted":%d,"keeper":%d,"engine":%d,"ending":%s,'
-            b'"spooled":%d,"cut":%s}\n'
-        ) % (PROTOCOL, self.accepted, os.getpid(), self.pid, ending, self.spool.size, cut)
+            b'"spooled":%d,"cut":%s,"time":%.3f}\n'
+        ) % (*numbers, ending, self.spool.size, cut, time.time())
 
     def hang_up(self) -> None:
         if self.daemon is not None:
@@ -347,7 +352,7 @@ class Keeper:
     def end_leftovers(self) -> bool:
         """Signal what the engine left behind. As each ends, its own children become ours."""
         self.reap()
-        leftovers = _adopted()
+        leftovers = _adopted() if self.adopts_orphans else []
         for pid in leftovers:
             if time.monotonic() >= self.force_at:
                 _send(pid, signal.SIGKILL)
@@ -397,13 +402,12 @@ def _send(pid: int, number: int) -> None:
 
 
 def _adopt_orphans() -> None:
-    """On Linux, become the parent of whatever the engine abandons. Elsewhere the daemon sweeps."""
+    """Have Linux make us the parent of whatever the engine abandons."""
     try:
         import ctypes
-
-        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    except (ImportError, AttributeError, OSError):
-        pass
+    except ImportError:
+        return  # A Python that was built without it. The daemon's sweep is left.
+    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
 def _adopted() -> list[int]:
@@ -441,13 +445,16 @@ def main() -> None:
     umask, open_files, secret, cwd, count, *words = orders.split(b"\0")
     if os.fork():
         os._exit(0)
+    os.setsid()
     os.set_inheritable(listener, False)
     os.set_inheritable(lock, False)
-    _adopt_orphans()
     most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     env = dict(entry.partition(b"=")[::2] for entry in words[int(count) :])
     home = os.open(folder, os.O_RDONLY)
     keeper = Keeper(".", socket.socket(fileno=listener), secret)
+    if sys.argv[4] == "1":
+        _adopt_orphans()
+        keeper.adopts_orphans = True
     if umask:
         os.umask(int(umask))
     resource.setrlimit(resource.RLIMIT_NOFILE, (int(open_files), most))

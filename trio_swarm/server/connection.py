@@ -61,6 +61,7 @@ class Connection:
         self, stream: trio.SocketStream, services: Services, nursery: trio.Nursery
     ) -> None:
         self._stream = stream
+        self._peer = sockets.peer_pid(stream)
         self._services = services
         self._nursery = nursery
         self._outbox = Outbox(stream)
@@ -102,7 +103,7 @@ class Connection:
 
     @functools.cached_property
     def _owner(self) -> str | None:
-        return processes.owner_of(sockets.peer_pid(self._stream))
+        return processes.owner_of(self._peer) if self._peer else None
 
     async def _write(self) -> None:
         await self._outbox.run()

@@ -1,1 +1,1 @@
-"""The operating system: files, sockets and processes. What only Linux has stays in here."""
+"""Files, sockets and processes. What differs between Linux and macOS is in `platforms/`."""

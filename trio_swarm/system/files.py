@@ -4,10 +4,10 @@ import contextlib
 import errno
 import fcntl
 import os
-import sys
 from collections.abc import Iterator
 
 from trio_swarm.protocol.errors import Code, SwarmError
+from trio_swarm.system.platforms import this_system
 
 
 def open_private(path: str, flags: int) -> int:
@@ -38,10 +38,7 @@ def write_at(descriptor: int, data: bytes, position: int) -> None:
 def sync(path: str) -> None:
     """Flush a file or a folder to the disk."""
     with opened(path, os.O_RDONLY) as descriptor:
-        if sys.platform == "darwin":  # Its fsync stops at the drive's cache.
-            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
-        else:
-            os.fsync(descriptor)
+        this_system.sync(descriptor)
 
 
 def replace(path: str, data: bytes) -> None:
@@ -96,4 +93,12 @@ def explain(error: OSError, folder: str) -> SwarmError:
         return SwarmError(Code.SYSTEM_ERROR, f"The daemon has too many open files. {cure}")
     if error.strerror is None:
         return SwarmError(Code.SYSTEM_ERROR, str(error))
-    return SwarmError(Code.SYSTEM_ERROR, f"{error.filename or folder}: {error.strerror}.")
+    path = str(error.filename or folder)
+    return SwarmError(Code.SYSTEM_ERROR, f"{path}: {cause(error, path)}")
+
+
+def cause(error: OSError, path: str) -> str:
+    """The system's words for an error at `path`, with the cure where those words mislead."""
+    if error.errno == errno.EPERM and this_system.is_protected(path):
+        return f"{error.strerror}. {this_system.protection_advice()}"
+    return f"{error.strerror}."

@@ -7,12 +7,15 @@ import resource
 INHERITED_OPEN_FILES, _MOST = resource.getrlimit(resource.RLIMIT_NOFILE)
 # So that a person can still connect, and stop an agent, when no more can be started.
 SPARE_FOR_A_CLIENT, SPARE_FOR_A_LAUNCH = 16, 32
+_OPEN_MAX = 10240  # What macOS always allows. Its default is 256.
 
 
 def raise_open_files() -> None:
-    wanted = 65536 if _MOST == resource.RLIM_INFINITY else _MOST
-    with contextlib.suppress(ValueError, OSError):
-        resource.setrlimit(resource.RLIMIT_NOFILE, (max(wanted, INHERITED_OPEN_FILES), _MOST))
+    """Raise the limit as far as the system lets us. With no hard limit, it may still have one."""
+    for wanted in (65536, _OPEN_MAX) if _MOST == resource.RLIM_INFINITY else (_MOST, _OPEN_MAX):
+        with contextlib.suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (max(wanted, INHERITED_OPEN_FILES), _MOST))
+            return
 
 
 def check_spare_files(count: int) -> None:

@@ -3,20 +3,17 @@
 import contextlib
 import errno
 import os
-import select
 import socket
-import struct
-import sys
 
 import trio
 
 from trio_swarm.system import files
 from trio_swarm.system.places import Places, check_private
+from trio_swarm.system.platforms import this_system
 
 _CANNOT_HOLD_SOCKETS = (errno.EOPNOTSUPP, errno.EPERM, errno.EINVAL, errno.ENOSYS)
 _HANGUP_CHECK_SECONDS = 5
 _READ_BYTES = 64 * 1024
-_SOL_LOCAL, _LOCAL_PEERPID = 0, 2  # macOS
 
 
 def make_folder(folder: str) -> None:
@@ -64,21 +61,12 @@ def remove_if_same(path: str, ours: os.stat_result) -> None:
 
 
 def is_own_user(stream: trio.SocketStream) -> bool:
-    if sys.platform != "linux":
-        return True  # The folder's mode has kept everyone else out.
-    return _credentials(stream)[1] == os.geteuid()
+    return this_system.is_own_user(stream.socket)
 
 
-def peer_pid(stream: trio.SocketStream) -> int:
-    """0 for one in another PID namespace."""
-    if sys.platform != "linux":
-        return stream.getsockopt(_SOL_LOCAL, _LOCAL_PEERPID)
-    return _credentials(stream)[0]
-
-
-def _credentials(stream: trio.SocketStream) -> tuple[int, ...]:
-    layout = struct.Struct("iII")
-    return layout.unpack(stream.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, layout.size))
+def peer_pid(stream: trio.SocketStream) -> int | None:
+    """The client's pid, if it is known. Ask on accepting: macOS forgets it at the hang-up."""
+    return this_system.client_pid(stream.socket)
 
 
 async def receive(stream: trio.SocketStream) -> bytes:
@@ -104,13 +92,12 @@ def send_now(stream: trio.SocketStream, data: bytes) -> bytes:
 
 async def wait_for_hangup(stream: trio.SocketStream) -> None:
     """Return when a peer that has finished writing has closed its reading side too."""
-    if sys.platform == "linux":
-        # The socket itself reads as ready for ever. An empty mask reports only the hang-up.
-        # With no descriptor to spare for that, the portable way below will do.
-        with contextlib.suppress(OSError), select.epoll() as poller:
-            poller.register(stream.socket.fileno(), 0)
-            await trio.lowlevel.wait_readable(poller.fileno())
-            return
+    if (notice := this_system.open_hangup_notice(stream.socket.fileno())) is not None:
+        try:
+            await trio.lowlevel.wait_readable(notice)
+        finally:
+            os.close(notice)
+        return
     while True:
         try:
             await stream.socket.send(b"")

@@ -10,11 +10,10 @@ import re
 import time
 from dataclasses import replace
 
-import psutil
 import trio
 
 from trio_swarm.protocol.errors import Code, SwarmError
-from trio_swarm.system import markers, processes
+from trio_swarm.system import inspection, markers, processes
 from trio_swarm.system.git import Git, Ran
 from trio_swarm.worktrees import obstacles, rollback, stale_locks
 from trio_swarm.worktrees.journal import Journal, LandingPlan
@@ -147,11 +146,8 @@ class Move:
 
     def _is_git_running(self) -> bool:
         """Whether our git lives. It leads a session, unlike a fork that has kept its arguments."""
-        for process in psutil.process_iter():
-            with contextlib.suppress(psutil.Error, OSError):
-                if os.getsid(process.pid) == process.pid and self._mark in process.cmdline():
-                    return True
-        return False
+        leaders = (it.pid for it in inspection.all_processes() if it.session == it.pid)
+        return any(self._mark in inspection.command_line(pid) for pid in leaders)
 
     async def _has_landed(self) -> bool:
         git, plan = self._git, self._plan

@@ -68,7 +68,8 @@ async def merge(
         restless = f"The base branch moved during each of {_ATTEMPTS} attempts."
         raise SwarmError(Code.LOCAL_CHANGES, f"{restless} Nothing was merged. Try again later.")
 
-    await scripts.unless(agent, lambda: agent.ledger.is_active, try_in_turn)
+    with roster.context.keep_awake.held():
+        await scripts.unless(agent, lambda: agent.ledger.is_active, try_in_turn)
     if merged is None:
         _check_resting(agent)
         raise _went_on(name)

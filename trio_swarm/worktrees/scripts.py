@@ -8,6 +8,7 @@ import codecs
 import contextlib
 import os
 import subprocess
+import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
@@ -53,7 +54,7 @@ async def run(
 ) -> ScriptFailure | None:
     """Run `command` in `checkout`, then end whatever it left running. None means success."""
     env = worktree.env | {"PWD": checkout, REPOSITORY: worktree.spec.repository}
-    tail, status = "", None
+    tail, status, began_at = "", None, time.time()
 
     async def read(stream: trio.abc.ReceiveStream) -> None:
         nonlocal tail
@@ -76,6 +77,7 @@ async def run(
     )
     assert process.stdout is not None
     shell = processes.identify(process.pid)
+    processes.record_leader(_owner(worktree.folder), shell)
     async with process.stdout, trio.open_nursery() as nursery:
         nursery.start_soon(read, process.stdout)
         try:
@@ -83,7 +85,8 @@ async def run(
                 status = await process.wait()
         finally:
             with trio.CancelScope(shield=True):
-                await processes.sweep(_owner(worktree.folder), shell)
+                session = processes.Session(process.pid, began_at, time.time())
+                await processes.sweep(_owner(worktree.folder), shell, sessions=[session])
                 process.poll()
         nursery.cancel_scope.relative_deadline = _DRAIN_SECONDS
     if status == 0:
@@ -94,7 +97,7 @@ async def run(
 
 async def end_strays(folder: str) -> None:
     """End the processes of an agent's setup or check, such as one whose daemon was killed."""
-    await processes.sweep(_owner(folder))
+    await processes.sweep(_owner(folder), processes.recorded_leader(_owner(folder)))
 
 
 async def unless(

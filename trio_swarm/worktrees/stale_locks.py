@@ -12,7 +12,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import psutil
 import trio
 
-from trio_swarm.system import files
+from trio_swarm.system import files, inspection
 from trio_swarm.worktrees.rollback import Stamp, stamp_of
 
 _OF_A_CHECKOUT = ("index", "HEAD", "ORIG_HEAD", "AUTO_MERGE", "packed-refs", "reftable/tables.list")
@@ -50,7 +50,7 @@ def _starts_of_gits(checkouts: Sequence[str]) -> list[float]:
     tops = tuple(f"{os.path.realpath(folder)}/" for folder in checkouts)
     starts = []
     for process in psutil.process_iter():
-        with contextlib.suppress(psutil.Error, OSError):
+        with contextlib.suppress(*inspection.WITHHELD):
             if process.name() == "git" and f"{process.cwd()}/".startswith(tops):
                 starts.append(process.create_time())
     return starts

@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from trio_swarm.agents.core.ledger import Ledger, describe, revise, turn_id
 from trio_swarm.agents.core.stored import FORMAT, Commit, Launch, Seat, Spec
 from trio_swarm.protocol import events, limits
+from trio_swarm.protocol.errors import Code
 from trio_swarm.protocol.records import Agent, Reason, State, Usage
 
 _OUTPUT = (events.Text, events.Thought, events.ToolStarted, events.ToolOutput, events.ToolEnded)
@@ -37,12 +38,20 @@ class History(Protocol):
 
 
 class Change:
-    def __init__(self, spec: Spec, ledger: Ledger, history: History, now: datetime) -> None:
+    def __init__(
+        self,
+        spec: Spec,
+        ledger: Ledger,
+        history: History,
+        now: datetime,
+        login_advice: str | None = None,
+    ) -> None:
         self.spec = spec
         self.ledger = copy.copy(ledger)
         self.history = history
         self.now = self._happened_at = now
         self.needs_sync = False
+        self._login_advice = login_advice
         self._before = ledger
         self._spec_before = spec
         self.running_turn = _running_turn(ledger)
@@ -119,8 +128,17 @@ class Change:
     def notice(self, text: str) -> None:
         self.add(events.Notice(*self.head(self.running_turn), text=text[: limits.TEXT_CHARACTERS]))
 
+    def with_advice(self, reason: Reason | None) -> Reason | None:
+        """Add what the daemon knows of why a login is missing. An engine says only to log in."""
+        advice = self._login_advice
+        if reason and advice and reason.code == Code.CREDENTIAL_REQUIRED:
+            detail = reason.detail if advice in reason.detail else f"{reason.detail}\n{advice}"
+            return replace(reason, detail=detail)
+        return reason
+
     def set_state(self, state: State, reason: Reason | None = None, pid: int | None = None) -> None:
         """Only for `states.on`, which knows what may follow what."""
+        reason = self.with_advice(reason)
         if (state, reason, pid) != (self.ledger.state, self.ledger.reason, self.ledger.pid):
             self.add(events.StateChanged(*self.head(None), state=state, reason=reason, pid=pid))
 

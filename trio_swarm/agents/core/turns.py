@@ -92,7 +92,7 @@ def end_running(
             status=status,
             result=result and result[-limits.RESULT_CHARACTERS :],
             result_truncated=len(result or "") > limits.RESULT_CHARACTERS,
-            error=error,
+            error=change.with_advice(error),
             usage=running.usage,
             conversation=change.ledger.conversation,
             started_at=running.started_at,

@@ -78,7 +78,8 @@ class Backend:
             self._has_slot, agent.launch_at = True, stagger.take_slot()
             return True
         self._has_slot = False
-        if not ((is_first_try or ledger.reason == _HALTED) and stagger.is_halted(agent.spec)):
+        was_halted = ledger.reason is not None and ledger.reason.detail.startswith(_HALTED.detail)
+        if not ((is_first_try or was_halted) and stagger.is_halted(agent.spec)):
             return False
         async with agent.change() as change:
             is_resumed = not change.seat.is_watched

@@ -158,7 +158,7 @@ def check_folder(cwd: str) -> None:
     try:
         os.close(os.open(os.path.join(cwd, "."), os.O_RDONLY))
     except OSError as error:
-        unusable = f"The folder {cwd[:1000]} cannot be used: {error.strerror}."
+        unusable = f"The folder {cwd[:1000]} cannot be used: {files.cause(error, cwd)}"
         raise SwarmError(Code.CWD_NOT_FOUND, unusable) from None
 
 

@@ -11,7 +11,7 @@ from trio_swarm.client.blocking import BlockingClient
 from trio_swarm.frontends.cli import output
 from trio_swarm.frontends.cli.verbs import service
 from trio_swarm.protocol.errors import Code, SwarmError
-from trio_swarm.system import builds, scopes
+from trio_swarm.system import builds, inspection, markers, scopes
 from trio_swarm.system.builds import Build
 from trio_swarm.system.places import Places
 
@@ -52,7 +52,8 @@ def _older_build(places: Places, ours: Build) -> Build | None:
 def _replace(places: Places, older: Build) -> None:
     if (daemon := handover.daemon_process(places)) is None:
         raise _NotNowError("its process cannot be seen from here.")
-    flags = daemon.cmdline()
+    if not (flags := inspection.command_line(daemon.pid)):
+        raise _NotNowError("its command line cannot be read.")
     is_supervised = "--supervised" in flags
     if not is_supervised and "--detach" not in flags:
         # Ending it could end a container, or start a race with a supervisor that we do not know.
@@ -78,11 +79,15 @@ def _replace(places: Places, older: Build) -> None:
 def _wait_for_children(daemon: psutil.Process) -> None:
     """Keepers and panes outlive the daemon. Its own children, such as a merge's check, do not."""
     deadline = time.monotonic() + _CHILD_SECONDS
-    while children := daemon.children():
+    while children := [child for child in daemon.children() if not _keeps_awake(child)]:
         began = min(child.create_time() for child in children)
         if time.monotonic() > deadline or time.time() > began + 2 * _CHILD_SECONDS:
             raise _NotNowError("a restart would end its merge or setup. A later command does it.")
         time.sleep(handover.RETRY_SECONDS)
+
+
+def _keeps_awake(child: psutil.Process) -> bool:
+    return inspection.command_line(child.pid)[-1:] == [markers.KEEP_AWAKE]
 
 
 def _environment_after(daemon: psutil.Process) -> dict[str, str]:
@@ -94,5 +99,7 @@ def _environment_after(daemon: psutil.Process) -> dict[str, str]:
     def is_ours(name: str) -> bool:
         return name.startswith("PYTHON") or (name in scopes.VARIABLES and name in os.environ)
 
-    theirs = {name: value for name, value in daemon.environ().items() if not is_ours(name)}
+    if not (env := inspection.environment(daemon.pid)):
+        raise _NotNowError("its environment cannot be read.")
+    theirs = {name: value for name, value in env.items() if not is_ours(name)}
     return theirs | {name: value for name, value in os.environ.items() if is_ours(name)}

@@ -1,12 +1,9 @@
 """Whom the tools work for: one of the daemon's agents, or a program that a person started."""
 
-import contextlib
 import os
 from collections.abc import Mapping
 
-import psutil
-
-from trio_swarm.system import markers, places
+from trio_swarm.system import inspection, markers, places
 
 _PLACES = (places.HOME, places.STATE, places.CONFIG)
 
@@ -23,8 +20,5 @@ def find_own_agent() -> str | None:
 
 
 def _engine_environment() -> Mapping[str, str]:
-    for ancestor in psutil.Process().parents():
-        with contextlib.suppress(psutil.Error):
-            if markers.AGENT in (env := ancestor.environ()):
-                return env
-    return {}
+    environments = (ancestor.env for ancestor in inspection.lineage(os.getppid()))
+    return next((env for env in environments if markers.AGENT in env), {})

@@ -23,6 +23,12 @@ class EngineChecks(Struct):
     engines: list[EngineCheck]
 
 
+class SystemReport(Struct):
+    keychain: Annotated[str | None, Meta(description="Why engines cannot read the keychain")]
+    folders: Annotated[list[str], Meta(description="Why each folder is closed to the daemon")]
+    keep_awake: Annotated[str | None, Meta(description="Why idle sleep cannot be held off")]
+
+
 class Ping(Method[Nothing]):
     """Check that the daemon answers."""
 
@@ -33,6 +39,13 @@ class Info(Method[DaemonInfo]):
     """Describe the daemon, what is wrong, and what it restored."""
 
     method = "daemon.info"
+
+
+class CheckSystem(Method[SystemReport]):
+    """Find what the system withholds from the daemon. `cwd` and agents' folders are tried."""
+
+    method = "daemon.check"
+    cwd: str | None = None
 
 
 class StopDaemon(Method[Nothing]):

@@ -8,7 +8,7 @@ from typing import Any
 import trio
 
 from trio_swarm import __version__, protocol
-from trio_swarm.agents import Agent, Context, authority, commands
+from trio_swarm.agents import Agent, Context, authority, commands, system_check
 from trio_swarm.protocol import methods, schema
 from trio_swarm.protocol.errors import SwarmError
 from trio_swarm.server.call import Call, handler
@@ -37,6 +37,12 @@ async def info(call: Call, asked: methods.Info) -> methods.DaemonInfo:
         problems=call.services.problems(),
         restore=call.services.restore,
     )
+
+
+@handler(authority=authority.any_agent)
+async def check_system(call: Call, asked: methods.CheckSystem) -> methods.SystemReport:
+    call.step_aside()
+    return await system_check.check_system(call.roster, asked.cwd)
 
 
 @handler(authority=authority.to_stop_daemon)

@@ -119,7 +119,8 @@ class HeadlessBackend(Backend):
         # state folder shows. The engine's identity is used only if its keeper has really gone.
         is_orphaned = launch.keeper is None or not _is_running(launch.keeper)
         engine = processes.Identity(*launch.process) if launch.process and is_orphaned else None
-        survivors = await self._keeper.sweep(engine)
+        is_ours = is_orphaned or agent.survey.is_probed  # It may be in its last instant.
+        survivors = await self._keeper.sweep(engine, self._session() if is_ours else None)
         if agent.survey.is_probed and ending.came_from_outside(launch, end):
             await self.wait_out_shutdown()
         restore = self.context.settings.current().restore
@@ -148,6 +149,16 @@ class HeadlessBackend(Backend):
         agent.survey.mark_probed()
         agent.poke()
         self._keeper.discard()
+
+    def _session(self) -> processes.Session | None:
+        """The session that the launch's keeper led, which holds what its engine abandoned."""
+        ledger = self.agent.ledger
+        if ledger.launch is None or ledger.launch.keeper is None:
+            return None
+        alive_at = self._keeper.last_alive(ledger.offset)
+        if ledger.running:  # A turn is started only on a keeper that answers.
+            alive_at = max(alive_at, ledger.running.started_at.timestamp())
+        return processes.session_led_by(processes.Identity(*ledger.launch.keeper), alive_at)
 
 
 def _is_running(process: tuple[str, int, int]) -> bool:

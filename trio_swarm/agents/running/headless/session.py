@@ -145,6 +145,7 @@ class KeeperSession:
         if self._launch.ending or link.ending:
             agent.lifecycle.leaving()
         if self._launch.ending and self._ended_by == math.inf:
+            await self._keeper.note_descendants()
             self._ended_by = trio.current_time() + END_SECONDS
             link.end()
 

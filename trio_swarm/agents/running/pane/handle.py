@@ -14,15 +14,15 @@ import os
 import shlex
 import shutil
 import signal
+import time
 from collections.abc import Callable
 
-import psutil
 import trio
 
 from trio_swarm.agents.storage.store import Store
 from trio_swarm.engines.tui_base import View
 from trio_swarm.protocol.errors import SwarmError
-from trio_swarm.system import files, markers, processes, programs, sockets, tmux
+from trio_swarm.system import files, inspection, markers, processes, programs, sockets, tmux
 from trio_swarm.system.processes import Identity
 from trio_swarm.system.tmux import NoAnswerError, Pane, Tmux
 
@@ -47,6 +47,8 @@ class PaneHandle:
         self._agent = os.path.basename(store.folder)
         self._found: str | None = None
         self._secrets: set[str] = set()
+        self._seen_alive: dict[Identity, float] = {}
+        """When each program of the pane was last seen. Its session may outlive it."""
 
     @property
     def _program(self) -> str:
@@ -95,7 +97,7 @@ class PaneHandle:
 
     def renew_socket(self, server: Identity) -> None:
         """Have tmux make its socket again, unless that is another state folder's server."""
-        if _process(server.pid)[1].get(markers.SERVICE) == os.path.dirname(self._store.folder):
+        if _service_of(server) == os.path.dirname(self._store.folder):
             sockets.make_folder(os.path.dirname(self.server.socket))
             with contextlib.suppress(ProcessLookupError):
                 os.kill(server.pid, signal.SIGUSR1)
@@ -106,8 +108,10 @@ class PaneHandle:
     async def look(self, token: str, likely: str | None) -> Pane | None:
         if (pane := await self.server.look(self._program, token, likely)) is None:
             return None
+        if not pane.is_dead and (program := processes.identify(pane.pid)):
+            self._seen_alive[program] = time.time()
         if not (self._secrets or pane.is_dead):  # An earlier daemon launched it.
-            env = _process(pane.pid)[1]
+            env = inspection.environment(pane.pid)
             self._secrets = {env.get(name, "") for name in env.get(markers.SECRETS, "").split(",")}
         return dataclasses.replace(pane, styled=self._redacted(pane.styled))
 
@@ -144,11 +148,19 @@ class PaneHandle:
     async def close(self, token: str | None, engine: Identity | None = None) -> list[int]:
         """End the pane and all that was started in it. Returns the pids that would not end."""
         owner = self._store.folder
-        known = await processes.belonging_to(owner, engine)  # Before their parents go.
+        pane, has_answered = None, False
         with contextlib.suppress(NoAnswerError, SwarmError):
             if token is not None:
-                await self.server.close(self._program, token, await self.look(token, None))
-        return await processes.sweep(owner, *known)
+                pane, has_answered = await self.look(token, None), True
+        # They are listed before their parents go, since descent may be all that shows them ours.
+        known = await processes.belonging_to(owner, engine, *self._seen_alive)
+        with contextlib.suppress(NoAnswerError, SwarmError):
+            if token is not None and has_answered:
+                await self.server.close(self._program, token, pane)
+        sessions = [processes.session_led_by(*seen) for seen in self._seen_alive.items()]
+        survivors = await processes.sweep(owner, *known, sessions=sessions)
+        self._seen_alive.clear()
+        return survivors
 
     async def hear_nudges(
         self, on_nudge: Callable[[], None], task_status: trio.TaskStatus[None]
@@ -171,16 +183,15 @@ class PaneHandle:
             return b""
 
     def view(self, pane: Pane, pid: int) -> View:
-        argv, env = _process(pid)
         return View(
             pane.title,
             pane.styled,
             pane.cursor,
             pid,
-            argv,
-            env,
+            inspection.command_line(pid),
+            inspection.environment(pid),
             self.read,
-            lambda: _open_files(pid),
+            lambda: inspection.open_files(pid),
             functools.partial(self.read, from_end=True),
         )
 
@@ -199,17 +210,5 @@ def read_some(path: str, *, from_end: bool = False) -> str | None:
         return None
 
 
-def _process(pid: int) -> tuple[list[str], dict[str, str]]:
-    try:
-        process = psutil.Process(pid)
-        return process.cmdline(), process.environ()
-    except psutil.Error:
-        return [], {}
-
-
-def _open_files(pid: int) -> list[str]:
-    try:
-        process = psutil.Process(pid)
-        return [file.path for each in (process, *process.children()) for file in each.open_files()]
-    except psutil.Error:
-        return []
+def _service_of(server: Identity) -> str | None:
+    return inspection.environment(server.pid).get(markers.SERVICE)

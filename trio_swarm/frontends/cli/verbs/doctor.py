@@ -53,6 +53,7 @@ def _everything() -> Iterator[Finding]:
     try:
         with BlockingClient() as client:
             yield from _daemon(client.call_until_answered("daemon.info"))
+            yield from _system(client)
             output.hint("Starting each engine. No prompt is sent, so logins are not tested…")
             checked = client.call_until_answered("engine.check", env=dict(os.environ))
     except SwarmError as error:
@@ -85,6 +86,22 @@ def _daemon(info: Json) -> Iterator[Finding]:
         yield Finding(name, "broken", wording.problem(problem), _CURES.get(problem["code"]))
     if not info["problems"]:
         yield Finding("records", "ok", "the settings and every stored agent are readable")
+
+
+def _system(client: BlockingClient) -> Iterator[Finding]:
+    cwd = os.environ.get("PWD")  # `getcwd` fails in a folder that is deleted or protected.
+    try:
+        report = client.call_until_answered("daemon.check", cwd=cwd)
+    except SwarmError as error:
+        if error.code != Code.METHOD_NOT_FOUND:
+            raise
+        return  # An older daemon, which has been reported.
+    if report["keychain"]:  # Not broken, since engines with a key or a login in a file work.
+        yield Finding("keychain", "absent", report["keychain"])
+    for refusal in report["folders"]:
+        yield Finding("folder", "broken", refusal)
+    if why := report["keep_awake"]:
+        yield Finding("sleep", "absent", "idle sleep is not held off while agents work", why)
 
 
 def _engine(check: Json) -> Finding:
