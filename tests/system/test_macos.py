@@ -93,7 +93,7 @@ def test_a_hidden_orphan_ends_with_its_engine_and_no_other_does(machine, end):
 
 
 def test_hidden_tools_in_sessions_of_their_own_are_ended_with_what_they_abandoned(machine):
-    """As Claude Code and Codex run them. The engine's end leaves such a tool with no parent."""
+    """The engine's end leaves such a tool with no parent."""
     tool = f"{ABANDON.format('orphan')}; echo $$ > tool; sleep 300"
     machine.spawn(f"setsid sh -c '{tool}' & sleep 300")
     left = [pid_in(machine.work / name) for name in ("orphan", "tool")]
@@ -130,6 +130,15 @@ def test_a_later_daemon_ends_what_a_pane_abandoned(machine):
     machine.reaches(state="live", pid=shell)
     machine.swarm("rm", "--force", "a")
     assert not is_alive(orphan)
+
+
+@pytest.mark.parametrize("engine", ["claude", "codex"])
+def test_stop_ends_what_a_real_engines_command_started(machine, model, engine):
+    command = f"RUN: {ABANDON.format('orphan')}; sh -c 'echo $$ > tool; exec sleep 300'"
+    machine.spawn(command, engine=model.install(engine).name, permissions="all")
+    left = [pid_in(machine.work / name) for name in ("orphan", "tool")]
+    machine.swarm("stop", "a")
+    assert not any(map(is_alive, left))
 
 
 def test_a_hidden_orphan_of_a_check_ends_with_it(machine, repo):

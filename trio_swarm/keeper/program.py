@@ -66,7 +66,7 @@ class Redactor:
         self._held = b""
 
     def feed(self, data: bytes) -> bytes:
-        """Empty `data` ends the stream."""
+        """Return what is safe to pass on so far. Empty `data` ends the stream."""
         if not self._secret:
             return data
         text = (self._held + data).replace(self._secret, b"[redacted]")
@@ -76,6 +76,8 @@ class Redactor:
 
 
 class Spool:
+    """The files that the engine's stdout goes to, and the times at which it came."""
+
     def __init__(self, folder: str) -> None:
         self._folder = folder
         self._oldest = 0
@@ -87,7 +89,7 @@ class Spool:
         self._marked = -1
 
     def append(self, data: bytes) -> None:
-        """What the disk will not take stays in `unwritten`, for the next call."""
+        """Write output. What the disk will not take stays in `unwritten`, for the next call."""
         if not self.unwritten:
             self._read_at = time.time()
         self.unwritten += data
@@ -118,7 +120,7 @@ class Spool:
             self._oldest += 1
 
     def _mark(self, number: int) -> None:
-        """Ahead of the output, or a daemon could take that for part of the stretch before."""
+        """Note the time of new output. It is done first, or a daemon could misdate that output."""
         if number == self._marked and abs(self._read_at - self._marked_at) < _STRETCH_SECONDS:
             return
         _write(f"{self._folder}/times-{number}", os.O_APPEND, MARK.pack(self.size, self._read_at))
@@ -126,6 +128,8 @@ class Spool:
 
 
 class Keeper:
+    """One loop over the engine's pipes, the daemon's socket and signals."""
+
     def __init__(self, folder: str, listener: socket.socket, secret: bytes) -> None:
         self.folder, self.listener = folder, listener
         self.spool = Spool(folder)
@@ -195,6 +199,7 @@ class Keeper:
         return time.monotonic() + _RETRY_SECONDS if self.spool.unwritten else self.retirement()
 
     def retirement(self) -> float | None:
+        """When to end an idle engine because no daemon has come back, if ever."""
         if self.daemon is not None or self.orphan_grace is None or self.cause:
             return None
         return self.alone_since + self.orphan_grace
@@ -231,7 +236,7 @@ class Keeper:
         self.reap()
 
     def reap(self) -> None:
-        """On SIGCHLD, not at the end of stdout, which a grandchild may hold open."""
+        """Collect ended children. The end of stdout is no sign, as a grandchild may hold it."""
         try:
             while (child := os.waitpid(-1, os.WNOHANG))[0]:
                 if child[0] == self.pid and self.status is None:
@@ -373,7 +378,7 @@ class Keeper:
 
 
 def _seconds(text: bytes) -> float | None:
-    """None for garbage, which must not cost the engine its keeper."""
+    """Parse a duration. Garbage gives None, since it must not cost the engine its keeper."""
     try:
         return float(text) if float(text) >= 0 else None
     except ValueError:

@@ -1,6 +1,8 @@
 """Which code a daemon runs, and whether this program's code should replace it.
 
-Every command asks, so this uses only the standard library and never speaks to the daemon.
+A daemon goes on running old code after an upgrade, so it records its `Build` beside its lock, and
+each command compares that with the installed one. Since every command asks, this uses only the
+standard library and never speaks to the daemon.
 """
 
 import contextlib
@@ -26,7 +28,7 @@ class Build(NamedTuple):
     def supersedes(self, other: "Build") -> bool:
         """Whether a daemon that runs `other` should be replaced by one that runs this.
 
-        It never holds both ways, so two installations cannot take turns.
+        Two builds never supersede each other, so two installations cannot keep swapping daemons.
         """
         if _release(self.version) != _release(other.version):
             return _release(self.version) > _release(other.version)
@@ -36,12 +38,13 @@ class Build(NamedTuple):
 
 
 def installed() -> Build:
+    """The build of the code that is on the disk now."""
     folder = os.path.realpath(os.path.dirname(trio_swarm.__file__))
     return Build(trio_swarm.__version__, folder, _last_change(folder))
 
 
 def record(places: Places) -> None:
-    """Say which code this daemon runs. On a full disk, commands ask it for its version."""
+    """Write down which code this daemon runs. If the disk is full, commands ask its version."""
     with contextlib.suppress(OSError):
         files.replace(places.daemon_build, json.dumps([os.getpid(), *installed()]).encode())
 
@@ -62,7 +65,10 @@ def _release(version: str) -> list[int]:
 
 
 def _last_change(folder: str) -> int:
-    """By ctime, since an installer may keep the modification times of its cache or archive."""
+    """When the daemon's newest source file was put there.
+
+    It goes by ctime, since an installer may keep the modification times of its cache or archive.
+    """
     latest = 0
     with contextlib.suppress(OSError), os.scandir(folder) as entries:  # It may be mid-upgrade.
         for entry in entries:

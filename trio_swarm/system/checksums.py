@@ -23,5 +23,5 @@ def verified(line: bytes) -> bytes | None:
 
 
 def has_one(line: bytes) -> bool:
-    """Whether it ends with a checksum, right or wrong."""
+    """Whether the line ends with a checksum, right or wrong."""
     return _ANY.fullmatch(line[-_LENGTH:]) is not None

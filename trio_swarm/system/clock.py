@@ -1,4 +1,7 @@
-"""Wall time for records. Graces and deadlines use Trio's clock, which stops during suspend."""
+"""The time of day, for records, and the pause between retries.
+
+Graces and deadlines use Trio's clock instead, which stops while the machine is suspended.
+"""
 
 from datetime import UTC, datetime
 

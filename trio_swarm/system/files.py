@@ -1,4 +1,9 @@
-"""Private files that survive a power cut, and kernel locks."""
+"""Private files that survive a power cut, and locks that end with their process.
+
+A file is replaced by writing and syncing a draft, renaming that, and syncing the folder, so a crash
+leaves the old content or the new. Locks are `flock`s: the kernel frees one however its holder ends,
+so a taken lock shows a living process, which a file with a pid cannot.
+"""
 
 import contextlib
 import errno
@@ -42,7 +47,7 @@ def sync(path: str) -> None:
 
 
 def replace(path: str, data: bytes) -> None:
-    """Afterwards the file is whole: the old one or the new."""
+    """Give a file new content durably. After a crash it has all of the old or all of the new."""
     draft = path + ".new"
     try:
         with opened(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC) as descriptor:
@@ -61,7 +66,7 @@ def remove(path: str) -> None:
 
 
 def try_lock(path: str) -> int | None:
-    """A descriptor that holds the lock until its last copy is closed, or None if it is taken."""
+    """Take a lock, or return None if it is taken. It lasts while the descriptor has a copy."""
     descriptor = open_private(path, os.O_RDWR | os.O_CREAT)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -85,6 +90,7 @@ def is_locked(path: str) -> bool:
 
 
 def explain(error: OSError, folder: str) -> SwarmError:
+    """The error to show a person for a failure of the system during work in `folder`."""
     if error.errno in (errno.ENOSPC, errno.EDQUOT):
         full = f"The disk that holds {folder} is full, so this was not stored."
         return SwarmError(Code.DISK_FULL, f"{full} Free some space, then try again.")

@@ -1,4 +1,8 @@
-"""Names that something once had, so that they are never taken for the start of another's name."""
+"""The names that removed or renamed agents and jobs once had.
+
+A name may be shortened to a prefix. Without this list, a script that still says `api` after that
+agent has gone would reach `api-2`.
+"""
 
 import contextlib
 import os
@@ -14,7 +18,7 @@ class FormerNames:
         self._unsaved: list[str] = []
 
     def add(self, *names: str) -> None:
-        """It blocks. A full disk must not prevent a removal, so there they are kept in memory."""
+        """Store names, blocking. A full disk must not prevent a removal, so they wait in memory."""
         self._unsaved += names
         saving = list(self._unsaved)
         with contextlib.suppress(OSError):

@@ -1,4 +1,8 @@
-"""Importing a module at its first use, which may fall in the middle of an upgrade."""
+"""Import a module at its first use, which may fall in the middle of an upgrade.
+
+The daemon loads large libraries only when it needs them, to stay small. An installer may have
+removed or half written their files just then, so a failed import is undone and tried again.
+"""
 
 import importlib
 import logging
@@ -54,7 +58,7 @@ def _import(name: str) -> ModuleType:
 
 
 def _is_whole(name: str) -> bool:
-    """False under a package that failed, or whose folder had no `__init__.py` yet."""
+    """Whether a module and each package above it were loaded, and had their `__init__.py`."""
     module, parent = sys.modules.get(name), name.rpartition(".")[0]
     if module is None or (hasattr(module, "__path__") and not getattr(module, "__file__", None)):
         return False

@@ -1,6 +1,7 @@
 """Environment variables that say whom a process belongs to.
 
-Tools start their own sessions and outlive their parents, but they inherit the environment.
+Tools start their own sessions and outlive their parents, but they inherit the environment. So a
+marker is how `stop` finds an agent's processes, and how the daemon knows which agent is calling.
 """
 
 from collections.abc import Mapping
@@ -20,6 +21,6 @@ KEEP_AWAKE = "trio-swarm-keep-awake"
 
 
 def unmarked(env: Mapping[str, str]) -> dict[str, str]:
-    """Without what an agent that ran `swarm` was given for itself alone."""
+    """`env` without the markers and the keys that an agent was given for itself alone."""
     own = (AGENT, OWNER, SERVICE, TMUX, SECRETS, *env.get(SECRETS, "").split(","))
     return {name: value for name, value in env.items() if name not in own}

@@ -1,4 +1,9 @@
-"""The limit on open files: high for the daemon, as it was for the programs that it starts."""
+"""The limit on open files.
+
+The daemon raises its own, since it needs a descriptor for each awake agent and each client. Engines
+get the limit that it inherited, since some programs misbehave under a high one. Near the limit it
+refuses new work, so that work under way does not fail.
+"""
 
 import contextlib
 import os
@@ -19,7 +24,7 @@ def raise_open_files() -> None:
 
 
 def check_spare_files(count: int) -> None:
-    """Raises OSError unless so many more could be opened. What is under way needs them more."""
+    """Raise OSError unless `count` more files could be opened."""
     with contextlib.ExitStack() as opened:
         for _ in range(count):
             opened.callback(os.close, os.dup(0))

@@ -31,7 +31,7 @@ def tiers_of(model: str) -> list[dict[str, float]]:
 
 
 def _find(model: str) -> ModelPrice | None:
-    """Engines put a provider before a model's name, and options such as `[1m]` after it."""
+    """Find a model, whose name may have a provider before it and options such as `[1m]` after."""
     model = re.sub(r"\[[^]]*]$", "", model)
     provider, _, rest = model.partition("/")
     guesses = [(rest, provider)] if rest else []

@@ -1,4 +1,8 @@
-"""Looking up what a model's tokens cost. The daemon keeps only the prices that it has asked for."""
+"""Look up what a model's tokens cost, for engines that report only tokens.
+
+The price list is large, so `price_program.py` reads it in a process of its own, and the daemon
+keeps only the prices that it has asked for.
+"""
 
 import logging
 import subprocess

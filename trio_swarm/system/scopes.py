@@ -19,9 +19,9 @@ VARIABLES = ("XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS")
 
 @functools.cache
 def own_scope() -> tuple[str, ...]:
-    """Words to put before a command. None where there is no manager, or it refuses."""
+    """The words that run a command in a new scope. Empty if there is no manager, or it refuses."""
     program = shutil.which("systemd-run")
-    if program is None or not _manager_is_no_worse():
+    if program is None or not _manager_lasts_as_long():
         return ()
     prefix = (program, "--user", "--scope", "--quiet", "--collect", "--")
     try:
@@ -33,7 +33,8 @@ def own_scope() -> tuple[str, ...]:
     return prefix
 
 
-def _manager_is_no_worse() -> bool:
+def _manager_lasts_as_long() -> bool:
+    """Whether we are under the user's manager already, or it outlives the logout."""
     try:
         with open(_CGROUP) as cgroups:
             if f"/user@{os.geteuid()}.service/" in cgroups.read():

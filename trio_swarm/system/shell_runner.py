@@ -50,7 +50,7 @@ def write_private(path: str, data: bytes, *, folder: int | None = None, sync: bo
         file.write(data)
         if sync:
             file.flush()
-            os.fsync(file.fileno())
+            os.fsync(file.fileno())  # The daemon's sync of the turn's end empties a drive's cache.
 
 
 def when_there_is_room(write: Callable[[], None]) -> None:
@@ -77,7 +77,7 @@ class ShellGoneError(OSError):
 
 
 def wait_for_program(path: str) -> None:
-    """An upgrade may take the shell away for a moment."""
+    """Wait a little for a program to be there, since an upgrade may take it away for a moment."""
     deadline = time.monotonic() + _ABSENT_SECONDS
     while not os.access(path, os.X_OK):
         if time.monotonic() >= deadline:
@@ -104,7 +104,7 @@ class EndState:
                 self._received += data
 
     def close(self) -> bytes:
-        """Returns the last that was written."""
+        """Close the pipe, and return the last state that was written to it."""
         self.receive()
         os.close(self.reader)
         os.close(self.writer)
@@ -112,6 +112,8 @@ class EndState:
 
 
 class ShellState:
+    """The folder and variables that carry over from one script to the next, and their file."""
+
     def __init__(self, folder: str, name: str | None) -> None:
         self.name = name or os.urandom(8).hex()
         # Unlike its path, this still leads to the folder after the state folder has been moved.
@@ -130,7 +132,7 @@ class ShellState:
         return {name: value for name, value in merged.items() if value is not None}
 
     def check_folder(self) -> None:
-        """A script meant for a folder that has gone must not run in another."""
+        """Raise if the folder has gone. A script that was meant for it must not run in another."""
         if not os.path.isdir(self.cwd):
             gone, self.cwd = self.cwd, self._first_cwd
             self._save()
@@ -166,6 +168,8 @@ class ShellState:
 
 
 class Script:
+    """One turn's shell, in a process group of its own so that a cancel reaches all of it."""
+
     def __init__(
         self, turn: str, title: str, argv: list[str], conversation: ShellState, end: EndState
     ) -> None:
@@ -202,6 +206,8 @@ class Script:
 
 
 class ScriptRunner:
+    """Takes orders on stdin, runs one script at a time, and reports on stdout."""
+
     def __init__(self, folder: str, shell: list[str]) -> None:
         self.folder, self.shell = folder, shell
         self.script_file = os.path.join(folder, "script")
@@ -238,6 +244,7 @@ class ScriptRunner:
                         self.obey(json.loads(line))
 
     def tend(self, scripts: list[Script]) -> None:
+        """Pass on output, kill what has ignored a cancel, and finish a script that has exited."""
         for script in scripts:
             script.relay()
             if script.force_at and time.monotonic() >= script.force_at:

@@ -1,4 +1,7 @@
-"""Unix sockets that only their owner can use."""
+"""Unix sockets that only their owner can use, and quick ways to read and write them.
+
+A socket has no password: its mode and its folder's mode are what keep other users out.
+"""
 
 import contextlib
 import errno
@@ -70,7 +73,10 @@ def peer_pid(stream: trio.SocketStream) -> int | None:
 
 
 async def receive(stream: trio.SocketStream) -> bytes:
-    """Empty at the end. Waiting first saves a turn of the event loop, as data is seldom there."""
+    """Read some bytes, or none at the end of the stream.
+
+    It waits before it reads, which saves a turn of the event loop, as data is seldom there yet.
+    """
     descriptor = stream.socket.fileno()
     while True:
         await trio.lowlevel.wait_readable(descriptor)
@@ -83,7 +89,7 @@ async def receive(stream: trio.SocketStream) -> bytes:
 
 
 def send_now(stream: trio.SocketStream, data: bytes) -> bytes:
-    """Returns what the socket would not take at once. Any error comes again when that is sent."""
+    """Send without waiting, and return what is left. Any error comes again when that is sent."""
     try:
         return data[os.write(stream.socket.fileno(), data) :]
     except OSError:
@@ -107,6 +113,6 @@ async def wait_for_hangup(stream: trio.SocketStream) -> None:
 
 
 def hang_up(stream: trio.SocketStream) -> None:
-    """The peer sees the end. What it has already sent can still be read."""
+    """Show the peer the end of the stream. What it has already sent can still be read."""
     with contextlib.suppress(OSError):
         stream.socket.shutdown(socket.SHUT_RDWR)

@@ -61,7 +61,7 @@ class Pane:
 
 
 class NoAnswerError(Exception):
-    """Whether the pane is there is unknown."""
+    """tmux failed or was silent, so it is unknown whether the pane is there."""
 
 
 def find_program(path: str | None) -> str:
@@ -107,13 +107,13 @@ class Tmux:
     async def respawn(
         self, program: str, pane: Pane, command: Sequence[str], has_shell: bool
     ) -> None:
-        """Without -k, so that tmux refuses a pane that is alive."""
+        """Run a new command in a dead pane. Without -k, tmux refuses one that is alive."""
         await self._run(
             program, "respawn-pane", "-t", pane.id, "--", *command, *_note_shell(pane.id, has_shell)
         )
 
     async def look(self, program: str, token: str, likely: str | None) -> Pane | None:
-        """None if it is gone. With the `likely` id it takes one command instead of two."""
+        """Read a pane, or return None if it is gone. Its `likely` id saves a second command."""
         listing = ("list-panes", "-a", "-f", _has(token), "-F", _FIELDS)
         capture = (";", "capture-pane", "-p", "-e", "-t", likely) if likely else ()
         said = await self._run(program, *listing, *capture, or_gone="can't find|no current target")
@@ -130,7 +130,7 @@ class Tmux:
         return Pane(id_, int(pid), int(server), is_dead, code, piped == "1", *shown)
 
     async def last_lines(self, program: str, pane: Pane) -> str:
-        """With some history, since tmux scrolls a dead pane to say that it is dead."""
+        """The pane's last text. It includes some history, since tmux scrolls a pane that dies."""
         capture = ("capture-pane", "-p", "-J", "-S", "-20", "-t", pane.id)
         lines = (await self._run(program, *capture, or_gone="can't find") or "").splitlines()
         return "\n".join(
@@ -155,7 +155,7 @@ class Tmux:
         await self._guarded(program, token, pane, f"set -p -t ID @progress {progress}")
 
     async def close(self, program: str, token: str, pane: Pane | None) -> None:
-        """And end the server, if that leaves it empty."""
+        """Close a pane, and end the server if that leaves it empty."""
         async with self._lock:
             if pane is not None:
                 await self._guarded(program, token, pane, "kill-pane -t ID")
@@ -173,6 +173,7 @@ class Tmux:
         before: Sequence[str] = (),
         stdin: bytes = b"",
     ) -> bool:
+        """Run `commands` if the pane still has the token, and return whether it had."""
         then = commands.replace("-t ID", f"-t '{pane.id}'") + "; display -p done"
         guard = ("if-shell", "-F", "-t", pane.id, _has(token), then)
         said = await self._run(program, *before, *guard, stdin=stdin, or_gone="can't find|exited")
@@ -186,7 +187,7 @@ class Tmux:
         scope: Sequence[str] = (),
         or_gone: str | None = None,
     ) -> str | None:
-        """What it printed. None if there is no server, or the error matches `or_gone`."""
+        """Return what tmux prints, or None if no server runs or its error matches `or_gone`."""
         ran = await self._call([*scope, program, "-u", "-S", self.socket, *words], stdin)
         complaint = ran.stderr.decode(errors="replace").strip()
         if ran.returncode == 0:
@@ -198,7 +199,7 @@ class Tmux:
     async def _call(
         self, command: Sequence[str], stdin: bytes = b""
     ) -> subprocess.CompletedProcess[bytes]:
-        """The first client's environment becomes the server's, so it holds next to nothing."""
+        """Run tmux with few variables, since the first client's environment becomes the server's."""
         kept = ("HOME", "PATH", "LANG", "LC_ALL", "LC_CTYPE", *scopes.VARIABLES)
         env = {name: os.environ[name] for name in kept if name in os.environ}
         env |= {markers.SERVICE: self._places.agents, "TRIO_SWARM_AGENTS_DIR": self._places.agents}

@@ -1,4 +1,4 @@
-"""Apart from `tmux`, so that the command line can ask without importing Trio."""
+"""Which tmux is new enough. This is not in `tmux.py`, so that `doctor` need not import Trio."""
 
 import re
 

@@ -10,7 +10,7 @@ logger = logging.getLogger(__name__)
 
 
 def diagnose(error: Exception, path: str, log: str, last: SwarmError | None) -> SwarmError:
-    """Its cause, for work on `path`. That is logged unless the `last` attempt had the same."""
+    """Name the cause of a failure of work on `path`, and log it unless the `last` was the same."""
     while isinstance(error, ExceptionGroup):
         error = error.exceptions[0]
     if isinstance(error, OSError):
