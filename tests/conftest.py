@@ -86,6 +86,7 @@ async def sim(root, mock_clock, nursery, monkeypatch):
         return function(*args)
 
     monkeypatch.setattr(trio.to_thread, "run_sync", without_a_thread)
+    monkeypatch.setenv("XDG_RUNTIME_DIR", str(root))  # Or secrets would go to the real one.
     simulation = Simulation(root, mock_clock, nursery)
     monkeypatch.setattr(clock, "now", simulation.now)
     return simulation

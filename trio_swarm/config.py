@@ -93,6 +93,11 @@ class Worktrees(SettingsTable, frozen=True):
     repositories: dict[str, Repository] = {}
 
 
+class Environment(SettingsTable, frozen=True):
+    store: tuple[str, ...] = ()
+    """The secrets that may be kept on disk. In a name, * stands for any text."""
+
+
 class Settings(SettingsTable, frozen=True):
     defaults: Defaults = Defaults()
     lifecycle: Graces = Graces()
@@ -100,6 +105,7 @@ class Settings(SettingsTable, frozen=True):
     limits: Limits = Limits()
     power: Power = Power()
     worktrees: Worktrees = Worktrees()
+    environment: Environment = Environment()
     engines: dict[str, EngineSettings] = {}
     profiles: dict[str, Profile] = {}
 

@@ -16,7 +16,7 @@ from collections.abc import AsyncIterator, Callable
 import trio
 
 from trio_swarm import __version__
-from trio_swarm.agents import Context, Roster, keeping_awake
+from trio_swarm.agents import Context, Roster, keeping_awake, launch_environment
 from trio_swarm.client import handover
 from trio_swarm.config import SettingsFile
 from trio_swarm.jobs.runner import Runner
@@ -27,7 +27,7 @@ from trio_swarm.restore.survey import Survey
 from trio_swarm.server.broadcast import Broadcast
 from trio_swarm.server.call import Services
 from trio_swarm.server.listener import serve_clients
-from trio_swarm.system import builds, daemonize, files, open_files, sockets
+from trio_swarm.system import builds, daemon_host, daemonize, files, open_files, sockets
 from trio_swarm.system.keep_awake import KeepAwake
 from trio_swarm.system.parts import Parts
 from trio_swarm.system.places import Places
@@ -75,6 +75,9 @@ async def serve(
             parts.start("keeping awake", keeping_awake.run, roster)
             parts.start("worktree recovery", recovery.recover, roster)
             parts.start("restore watchers", survey.run, roster)
+            parts.start(
+                "environments", launch_environment.take_over, roster.agents.values(), context
+            )
             parts.start("server", serve_clients, listener, services)
             parts.start("signals", _stop_on_signal, signals, services)
             parts.start("state folder", _stop_without_folder, folder, services)
@@ -141,6 +144,7 @@ def main(arguments: list[str]) -> int:
         if lock is None:
             print(f"A daemon is already running for {places.state}.", file=sys.stderr)
             return 1
+        daemon_host.record(places)
         builds.record(places)
         open_files.raise_open_files()
         daemonize.open_log(places.log, to_stderr_too=not is_detached)

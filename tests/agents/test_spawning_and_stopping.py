@@ -50,7 +50,9 @@ def test_a_refused_spawn_leaves_no_agent(machine, params, code, mention):
     assert list((machine.state / "agents").iterdir()) == []
 
 
-def test_the_submitting_shells_environment_comes_back_after_a_reboot_and_is_stored_once(machine):
+def test_the_submitting_shells_environment_outlives_a_crash_and_no_secret_is_stored(
+    machine,
+):
     machine.swarm("daemon", "start")
     (machine.work / "sub").mkdir()
     script = 'echo "${#SECRET} $PWD $(umask)"; printf %s "$ODD" | wc -c'
@@ -61,7 +63,7 @@ def test_the_submitting_shells_environment_comes_back_after_a_reboot_and_is_stor
     assert machine.ask(script)["result"] == machine.turns()[0]["result"] == expected
 
     stored = [path for path in machine.state.rglob("*") if path.is_file()]
-    assert [path.name for path in stored if b"hunter2" in path.read_bytes()] == ["env.json"]
+    assert [path.name for path in stored if b"hunter2" in path.read_bytes()] == []
     assert "hunter2" not in json.dumps([machine.agent(), machine.events(), machine.turns()])
 
 

@@ -12,7 +12,8 @@ import pytest
 from standardwebhooks import Webhook, WebhookVerificationError
 
 from tests.support.machine import CHECKOUT
-from tests.support.needs import lacks
+from tests.support.namespaces import system_program
+from tests.support.needs import lacks, need
 from tests.support.processes import all_arguments
 from tests.support.waiting import is_alive, pid_in, until
 
@@ -292,3 +293,23 @@ def test_a_daemon_loads_no_network_library_until_needed_and_sleeps_once_it_has_s
 
     until(is_still_for_a_while)
     assert process.net_connections("inet") == []
+
+
+@pytest.mark.parametrize("scheme", ["socks5", "socks5h", "socks"])
+def test_a_webhook_goes_through_a_real_socks_proxy(machine, web, scheme):
+    need("microsocks")
+    port = machine.run(sys.executable, "-c", FREE_PORT).stdout.strip()
+    login = ("-u", "me", "-P", "hush")
+    proxy = machine.start(system_program("microsocks"), "-i", "127.0.0.1", "-p", port, *login)
+    until(lambda: psutil.Process(proxy.pid).net_connections())
+    machine.swarm("daemon", "start", env={"ALL_PROXY": f"{scheme}://me:hush@127.0.0.1:{port}"})
+    # Loopback, by a name that does not go past the proxy.
+    machine.swarm("relay", "add", "hook", web.url.replace("127.0.0.1", "127.1"))
+    machine.swarm("relay", "test", "hook")
+    assert len(taken(web)) == 1
+    assert "connected to 127.1" in proxy.stderr.readline()
+
+    machine.swarm("relay", "add", "closed", web.closed.replace("127.0.0.1", "127.1"))
+    refusal = machine.refusal("relay.test", relay="closed").message
+    assert "proxy" in refusal
+    assert "hush" not in refusal

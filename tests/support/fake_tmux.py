@@ -107,7 +107,7 @@ class FakePaneHandle:
     async def last_lines(self, pane):
         return pane.styled
 
-    async def type(self, token, pane, text):
+    async def type(self, token, pane, text, submit_keys=None):
         self.server.find(token).typed.append(text)
         return True
 

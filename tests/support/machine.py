@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -35,8 +36,8 @@ class Machine:
         self.forker = forker
         self.priced_models = []  # Those whose prices a forked daemon has looked up already.
         self.home, self.work, self.bin = root / "home", root / "work", root / "bin"
-        self.state = root / "state"
-        for folder in (self.home, self.work, self.bin, root / "tmp"):
+        self.state, self.runtime = root / "state", root / "runtime"
+        for folder in (self.home, self.work, self.bin, root / "tmp", self.runtime):
             folder.mkdir()
         for tool in _TOOLS:
             if found := system_program(tool):
@@ -47,6 +48,7 @@ class Machine:
             "PATH": str(self.bin),
             "LANG": "C.UTF-8",
             "TMPDIR": str(root / "tmp"),
+            "XDG_RUNTIME_DIR": str(self.runtime),
             "TRIO_SWARM_HOME": str(self.state),
             # How `close` knows what this machine started.
             "TEST_MACHINE": str(root),
@@ -257,6 +259,14 @@ class Machine:
     def cut_power(self):
         """Nothing gets to react to another's death."""
         self._end(spared={own.pid for own in self._started})
+
+    def reboot(self):
+        self.cut_power()
+        self.clear_runtime_folder()
+
+    def clear_runtime_folder(self):
+        shutil.rmtree(self.runtime)
+        self.runtime.mkdir()
 
     def close(self):
         self._end(spared=())

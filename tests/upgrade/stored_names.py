@@ -14,6 +14,7 @@ import msgspec
 from msgspec import inspect
 
 from trio_swarm import __version__
+from trio_swarm.agents.core.environment import StoredEnvironment
 from trio_swarm.agents.core.ledger import Ledger
 from trio_swarm.agents.core.stored import Commit, Spec
 from trio_swarm.engines.catalog import DIALOGUES, TUIS
@@ -28,6 +29,7 @@ STORED = {
     "Spec": Spec,
     "Ledger": Ledger,
     "Commit": Commit,
+    "Environment": StoredEnvironment,
     **{f"Event({name})": kind for name, kind in events.TYPES.items()},
     **{f"Dialogue({name})": kind for name, kind in DIALOGUES.items()},
     **{f"Tui({name})": kind for name, kind in TUIS.items()},

@@ -18,7 +18,7 @@ from trio_swarm.agents.agent import Agent
 from trio_swarm.agents.attachments import Attachments
 from trio_swarm.agents.context import Context, Gate
 from trio_swarm.agents.roster import Roster
-from trio_swarm.agents.running import launch_plan
+from trio_swarm.agents.running import launch_environment, launch_plan
 from trio_swarm.agents.storage import search, threads
 from trio_swarm.agents.storage.store import Store
 
@@ -33,6 +33,7 @@ __all__ = [
     "commands",
     "engine_check",
     "keeping_awake",
+    "launch_environment",
     "launch_plan",
     "naming",
     "prompt_outcome",

@@ -14,7 +14,7 @@ from trio_swarm.agents.core import background, conversations, recorder, requests
 from trio_swarm.agents.core.change import Change
 from trio_swarm.agents.core.lifecycle import Stage
 from trio_swarm.agents.core.queue import Prompt
-from trio_swarm.agents.running import launch_plan
+from trio_swarm.agents.running import launch_environment, launch_plan
 from trio_swarm.agents.running.headless import session
 from trio_swarm.engines.base import Answer, unsupported
 from trio_swarm.protocol import methods
@@ -143,7 +143,8 @@ async def resume(agent: Agent, asked: methods.Resume, context: Context) -> None:
             change, fresh=asked.fresh, previous=asked.previous, was_shell=was_demoted
         )
         if env is not None:
-            agent.store.save_env(env)
+            secrets = launch_environment.secrets_in(change.spec, env, context.settings.current())
+            agent.store.environment.save(env, secrets)
         change.revise_seat(
             is_demoted=False,
             has_lost_engine=False,

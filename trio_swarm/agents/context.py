@@ -22,6 +22,7 @@ from trio_swarm.protocol.errors import Code
 from trio_swarm.protocol.records import Reason
 from trio_swarm.system import processes
 from trio_swarm.system.keep_awake import KeepAwake
+from trio_swarm.system.login_shell import LoginShells
 from trio_swarm.system.places import Places
 from trio_swarm.system.tmux import Tmux
 
@@ -57,6 +58,10 @@ class Context:
     @functools.cached_property
     def tmux(self) -> Tmux:
         return Tmux(self.places)
+
+    @functools.cached_property
+    def login_shells(self) -> LoginShells:
+        return LoginShells(self.places.state)
 
     def why_wait(self, agent: Agent) -> Reason | None:
         """Why the agent's next turn may not start, as of its last commit."""

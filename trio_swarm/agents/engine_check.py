@@ -12,12 +12,14 @@ from trio_swarm.agents import spawning
 from trio_swarm.agents.context import Context
 from trio_swarm.agents.roster import Roster
 from trio_swarm.agents.running import launch_plan
-from trio_swarm.engines import catalog
+from trio_swarm.agents.running.pane.handle import read_some
+from trio_swarm.engines import catalog, credentials
+from trio_swarm.engines.base import Engine
 from trio_swarm.protocol import methods
-from trio_swarm.protocol.errors import SwarmError
+from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.protocol.records import EngineCheck, Reason
 
-_VERSION_SECONDS = 30
+_COMMAND_SECONDS = 30
 _VERSION = re.compile(rb"\d+\.\d+[\w.-]*")
 _AT_ONCE = 3
 
@@ -56,6 +58,7 @@ async def _check(roster: Roster, name: str, env: Mapping[str, str]) -> EngineChe
         if (command := launch_plan.find_command(engine, env, cwd)) is not None:
             found.path = command[0]
             found.version = await _version(command, env) if name in catalog.BUILT_IN else None
+            found.newer_than_tested = newer_than_tested(engine, found.version)
             if engine.dialogue is None:  # A program for a pane has no handshake to try.
                 return found
         agent = await spawning.spawn(roster, methods.Spawn(cwd, name, env=dict(env)))
@@ -66,20 +69,50 @@ async def _check(roster: Roster, name: str, env: Mapping[str, str]) -> EngineChe
     trouble = Reason(agent.trouble.code, agent.trouble.message) if agent.trouble else None
     found.problem = agent.ledger.reason or trouble
     await spawning.remove(roster, agent, force=True)
+    if command is not None:
+        await _ask_about_login(found, command, env, cwd)
     return found
 
 
 async def _version(command: list[str], env: Mapping[str, str]) -> str | None:
+    ran = await _run([*command, "--version"], env, "/")
+    found = _VERSION.search(ran.stdout) if ran and ran.returncode == 0 else None
+    return found[0].decode() if found else None
+
+
+def newer_than_tested(engine: Engine, version: str | None) -> str | None:
+    """The version with which the engine was tested, if `version` is a later one."""
+    tested = catalog.TESTED_VERSIONS.get(engine.name)
+    return tested if tested and version and _numbers(version) > _numbers(tested) else None
+
+
+def _numbers(version: str) -> list[int]:
+    return [int(number) for number in re.findall(r"\d+", version)[:3]]
+
+
+async def _ask_about_login(
+    found: EngineCheck, command: list[str], env: Mapping[str, str], cwd: str
+) -> None:
+    if found.problem:
+        found.logged_in = False if found.problem.code == Code.CREDENTIAL_REQUIRED else None
+    elif found.name == "gemini":  # Its handshake is refused without credentials.
+        found.logged_in = True
+    elif (question := credentials.LOGIN_QUESTIONS.get(found.name)) and (
+        ran := await _run([*command, *question.args], env, cwd)
+    ):
+        said = (ran.stdout + ran.stderr).decode(errors="replace")
+        use = credentials.Use(engine=found.name, env=env)
+        found.logged_in = question.judge(said, use, read_some)
+        found.log_in = question.cure if found.logged_in is False else None
+
+
+async def _run(
+    command: list[str], env: Mapping[str, str], cwd: str
+) -> subprocess.CompletedProcess[bytes] | None:
     try:
-        with trio.fail_after(_VERSION_SECONDS):
-            ran = await trio.run_process(
-                [*command, "--version"],
-                env=env,
-                capture_stdout=True,
-                stderr=subprocess.DEVNULL,
-                check=False,
+        with trio.fail_after(_COMMAND_SECONDS):
+            return await trio.run_process(
+                command, env=env, cwd=cwd, capture_stdout=True, capture_stderr=True, check=False
             )
     except (OSError, trio.TooSlowError):
         return None
-    found = _VERSION.search(ran.stdout) if ran.returncode == 0 else None
-    return found[0].decode() if found else None

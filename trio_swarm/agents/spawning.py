@@ -20,7 +20,7 @@ from trio_swarm.agents.core.ledger import Ledger
 from trio_swarm.agents.core.queue import Prompt
 from trio_swarm.agents.core.stored import OWN_LIMITS, Spec
 from trio_swarm.agents.roster import Roster
-from trio_swarm.agents.running import launch_plan
+from trio_swarm.agents.running import launch_environment, launch_plan
 from trio_swarm.agents.storage.store import Store
 from trio_swarm.engines import catalog
 from trio_swarm.protocol import codec, events, methods
@@ -55,8 +55,9 @@ async def spawn(
         conversations.switch(change, asked.conversation, has_history=True)
         if asked.prompt is not None:
             turns.queue(change, Prompt(asked.prompt, authority.source(parent)))
+        secrets = launch_environment.secrets_in(spec, env, roster.context.settings.current())
         with trio.CancelScope(shield=True):
-            logged, lines = await trio.to_thread.run_sync(_create, store, change, env)
+            logged, lines = await trio.to_thread.run_sync(_create, store, change, env, secrets)
         agent = roster.add(change.spec, change.ledger, store)
         roster.publish(agent, logged, lines)
         return agent
@@ -128,9 +129,9 @@ async def remove_damaged(roster: Roster, word: str, release: Release) -> str:
     with trio.CancelScope(shield=True):
         await roster.context.end_processes(name)
         await release(name)
-        await trio.to_thread.run_sync(
-            shutil.rmtree, os.path.join(roster.context.places.agents, name)
-        )
+        store = Store(os.path.join(roster.context.places.agents, name))
+        store.environment.forget_secrets()
+        await trio.to_thread.run_sync(shutil.rmtree, store.folder)
     roster.unreadable.pop(name, None)
     return name
 
@@ -178,7 +179,7 @@ def _specify(roster: Roster, asked: methods.Spawn, env: dict[str, str]) -> Spec:
 
 
 def _create(
-    store: Store, change: Change, env: dict[str, str]
+    store: Store, change: Change, env: dict[str, str], secrets: dict[str, str]
 ) -> tuple[list[events.Event], list[bytes]]:
     """`meta.json` comes last, so a crash leaves a whole agent or a folder that is cleared away."""
     logged, commit = change.finish()
@@ -186,10 +187,11 @@ def _create(
     os.mkdir(store.folder, 0o700)
     try:
         lines, store.log.size = store.write(logged, commit)
-        store.save_env(env)
+        store.environment.save(env, secrets)
         store.checkpoint(change.spec, change.ledger)
         files.sync(os.path.dirname(store.folder))
-    except OSError:
+    except (OSError, SwarmError):
+        store.environment.forget_secrets()
         shutil.rmtree(store.folder, ignore_errors=True)
         raise
     return logged, lines

@@ -10,7 +10,7 @@ from typing import Literal
 
 from trio_swarm.client.silence import not_answering
 from trio_swarm.protocol.errors import Code, SwarmError, state_folder_gone
-from trio_swarm.system import files, markers
+from trio_swarm.system import daemon_host, files, login_variables, logins, markers
 from trio_swarm.system.places import Places, check_private
 
 Start = bool | Literal["after a crash"]
@@ -21,8 +21,11 @@ _RETRY_SECONDS = 0.02
 
 def connect(places: Places, start: Start, *flags: str) -> socket.socket:
     try:
+        if os.path.exists(places.daemon_lock):  # Otherwise the folder may not be ours yet.
+            logins.note(places.state, os.environ)
         if found := _try(places):
             return found
+        daemon_host.check_is_here(places)
         if start == "after a crash" and not os.path.exists(places.daemon_lock):
             raise state_folder_gone(places.state)
         # A daemon that is stopped on purpose takes its socket with it.
@@ -39,6 +42,8 @@ def daemon_command(
 ) -> tuple[list[str], dict[str, str]]:
     """Without any agent's markers, since it may be an engine that is starting it."""
     env = places.export(markers.unmarked(env)) | {markers.SERVICE: "daemon"}
+    if "PATH" in env:
+        env["PATH"] = login_variables.with_link_targets(env["PATH"], os.path.realpath)
     return [sys.executable, "-P", "-Xutf8", "-m", "trio_swarm.daemon", *flags], env
 
 
@@ -95,6 +100,7 @@ def start_in_turn(
             holder = files.read(places.daemon_lock).decode(errors="replace").strip()
             raise not_answering(holder, f" on {places.socket}")
         if files.is_locked(places.daemon_lock):
+            daemon_host.check_is_here(places)
             time.sleep(_RETRY_SECONDS)  # One is starting, or on its way out.
         else:
             complaint = _launch(places, flags, env)

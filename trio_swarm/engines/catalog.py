@@ -22,6 +22,13 @@ from trio_swarm.protocol.errors import Code, SwarmError, suggestion
 
 # In the order in which one is chosen when none is named.
 CODING = (claude.ENGINE, codex.ENGINE, pi.ENGINE, opencode.ENGINE, gemini.ENGINE)
+TESTED_VERSIONS = {
+    "claude": "2.1.358",
+    "codex": "0.177.3",
+    "pi": "1.11.0",
+    "opencode": "1.19.5",
+    "gemini": "0.72.0",
+}
 BUILT_IN = {engine.name: engine for engine in (*CODING, shell.ENGINE)}
 DIALOGUES = {
     engine.dialogue.protocol: engine.dialogue for engine in BUILT_IN.values() if engine.dialogue

@@ -15,7 +15,7 @@ from typing import ClassVar, Literal, Protocol, Self
 from msgspec import Struct
 
 from trio_swarm.engines.base import Invocation, Json, Report, Setup
-from trio_swarm.protocol.records import Action
+from trio_swarm.protocol.records import Action, Reason
 
 Sight = Literal["starting", "idle", "drafting", "busy", "blocked"]
 """`starting` until it takes prompts, in the conversation that it was asked to resume. `drafting`
@@ -137,6 +137,10 @@ class Tui(Struct, omit_defaults=True):
     def complaint(self, view: View) -> str | None:
         """The first line of the error with which the screen's transcript ends, if it does."""
         return None
+
+    def submit_keys(self, view: View) -> str | Reason:
+        """The keys that send what is in its input, as tmux names them, or why there are none."""
+        return "Enter"
 
     def awaits_enter(self, view: View, prompt: str) -> bool:
         """Whether the draft is just this prompt of ours, which another Enter would submit."""

@@ -227,6 +227,12 @@ class EngineCheck(Struct):
     version: str | None = None
     install: str | None = None
     problem: Reason | None = None
+    newer_than_tested: str | None = None
+    """The version that this release was tested with, if the installed one is newer."""
+    logged_in: bool | None = None
+    """Whether it finds credentials. Null if it cannot tell without a prompt."""
+    log_in: str | None = None
+    """How to log in, if it is not."""
 
 
 class Unrestored(Struct, frozen=True):

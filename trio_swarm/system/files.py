@@ -65,6 +65,12 @@ def remove(path: str) -> None:
         os.unlink(path)
 
 
+def temporary_folder() -> str:
+    """Looked up at each use, since the TMPDIR of the shell that started a daemon may go."""
+    chosen = os.environ.get("TMPDIR", "")
+    return chosen if os.path.isabs(chosen) and os.access(chosen, os.W_OK) else "/tmp"
+
+
 def try_lock(path: str) -> int | None:
     """Take a lock, or return None if it is taken. It lasts while the descriptor has a copy."""
     descriptor = open_private(path, os.O_RDWR | os.O_CREAT)

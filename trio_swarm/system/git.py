@@ -14,6 +14,7 @@ from typing import IO
 import trio
 
 from trio_swarm.protocol.errors import Code, SwarmError
+from trio_swarm.system import files
 
 # The first with `merge-tree --write-tree`, which merges without touching any checkout.
 OLDEST = (2, 38)
@@ -156,7 +157,7 @@ class Git:
     def _file(self) -> IO[bytes]:
         if self.in_memory and hasattr(os, "memfd_create"):
             return open(os.memfd_create("git"), "w+b")
-        return TemporaryFile()
+        return TemporaryFile(dir=files.temporary_folder())
 
 
 async def _wait(process: trio.Process) -> int:

@@ -29,6 +29,7 @@ class Places:
         self.log = os.path.join(self.state, "daemon.log")
         self.daemon_lock = os.path.join(self.state, "daemon.lock")
         self.daemon_build = os.path.join(self.state, "daemon.build")
+        self.daemon_host = os.path.join(self.state, "daemon.host")
         self.start_lock = os.path.join(self.state, "start.lock")
         self.no_sockets_here = os.path.join(self.state, "no-sockets-here")
 

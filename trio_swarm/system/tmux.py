@@ -142,9 +142,10 @@ class Tmux:
         fifo = f'"$TRIO_SWARM_AGENTS_DIR/{agent}/pane/nudge"'
         await self._guarded(program, token, pane, f"pipe-pane -t ID 'cat >{fifo}; echo 1<>{fifo}'")
 
-    async def type(self, program: str, token: str, pane: Pane, text: str) -> bool:
-        """Paste and press Enter. Without -r, Claude Code can take one paste for two prompts."""
-        paste = f"copy-mode -q -t ID; paste-buffer -p -r -d -b {token} -t ID; send-keys -t ID Enter"
+    async def type(self, program: str, token: str, pane: Pane, text: str, keys: str) -> bool:
+        """Paste, and press `keys`. Without -r, Claude Code can take one paste for two prompts."""
+        paste = f"copy-mode -q -t ID; paste-buffer -p -r -d -b {token} -t ID"
+        paste += f"; send-keys -t ID {keys}"
         load = ("load-buffer", "-b", token, "-", ";")
         return await self._guarded(program, token, pane, paste, load, text.encode())
 

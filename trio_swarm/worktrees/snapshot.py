@@ -16,6 +16,7 @@ from dataclasses import dataclass
 import trio
 
 from trio_swarm.protocol.errors import Code, SwarmError
+from trio_swarm.system import files
 from trio_swarm.system.git import Git, joined
 from trio_swarm.worktrees import including
 from trio_swarm.worktrees.worktree import AgentWorktree
@@ -78,7 +79,7 @@ async def take(worktree: AgentWorktree, budget: int | None = None) -> Snapshot:
 
 @contextlib.contextmanager
 def _index_copy(git: Git, git_dir: str) -> Iterator[Git]:
-    with tempfile.TemporaryDirectory(prefix="trio-swarm-") as scratch:
+    with tempfile.TemporaryDirectory(prefix="trio-swarm-", dir=files.temporary_folder()) as scratch:
         with contextlib.suppress(FileNotFoundError):
             # With its time, by which git knows which entries are too recent to trust.
             shutil.copy2(f"{git_dir}/index", scratch)

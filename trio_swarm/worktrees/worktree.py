@@ -188,7 +188,9 @@ class AgentWorktree:
     @contextlib.contextmanager
     def leaving_no_objects(self) -> Iterator["AgentWorktree"]:
         """Yield a copy of this whose gits write their objects to a temporary folder."""
-        with tempfile.TemporaryDirectory(prefix="trio-swarm-") as scratch:
+        with tempfile.TemporaryDirectory(
+            prefix="trio-swarm-", dir=files.temporary_folder()
+        ) as scratch:
             os.mkdir(f"{scratch}/info")
             own = os.fsencode(f"{self.spec.git_dir}/objects\n")
             Path(scratch, "info/alternates").write_bytes(own)

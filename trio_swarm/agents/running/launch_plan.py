@@ -113,7 +113,7 @@ def plan(
         unused_id=str(uuid.uuid4()),
         hook=hook_command(folder),
         signals=os.path.join(folder, "pane", "signals"),
-        config_dir=profile.config_dir and _expand(profile.config_dir, env),
+        config_dir=profile.config_dir and expand(profile.config_dir, env),
         base_url=profile.base_url,
         key=key,
         read=read_some,
@@ -198,7 +198,7 @@ async def read_key(spec: Spec, env: Mapping[str, str], settings: Settings) -> st
 
 
 def _read_key_file(spec: Spec, path: str, env: Mapping[str, str]) -> str:
-    path = _expand(path, env)
+    path = expand(path, env)
     try:
         # Not blocking, since a pipe with no writer would stop the whole daemon.
         with files.opened(path, os.O_RDONLY | os.O_NONBLOCK) as file:
@@ -219,14 +219,14 @@ def _no_key(spec: Spec, why: str) -> SwarmError:
 
 
 def _which(command: Sequence[str], env: Mapping[str, str], cwd: str) -> list[str] | None:
-    program = _expand(command[0], env, cwd) if "/" in command[0] else command[0]
+    program = expand(command[0], env, cwd) if "/" in command[0] else command[0]
     entries = env.get("PATH", os.defpath).split(os.pathsep)
     path = os.pathsep.join(os.path.join(cwd, entry) for entry in entries)
     found = None if "\0" in program else shutil.which(program, path=path)
     return [found, *command[1:]] if found else None
 
 
-def _expand(path: str, env: Mapping[str, str], base: str | None = None) -> str:
+def expand(path: str, env: Mapping[str, str], base: str | None = None) -> str:
     """`~` is the agent's home, and so is the start of a relative path unless `base` is given."""
     home = env.get("HOME", "/")
     return home + path[1:] if (path + "/").startswith("~/") else os.path.join(base or home, path)

@@ -9,6 +9,7 @@ import trio
 from trio_swarm.agents.agent import Agent
 from trio_swarm.agents.context import Context
 from trio_swarm.agents.core.stored import TMUX
+from trio_swarm.agents.running import launch_environment
 from trio_swarm.agents.running.headless.backend import HeadlessBackend
 from trio_swarm.agents.running.pane.backend import PaneBackend
 from trio_swarm.system import clock, troubles
@@ -58,10 +59,15 @@ class AgentTask:
         elif trio.current_time() < agent.launch_at:
             with trio.move_on_at(agent.launch_at):
                 await agent.next_news().wait()
-        elif await self._context.prepare_folder(agent):
+        elif await self._prepare():
             if not in_pane:
                 await self._pane.tidy()
             await backend.launch()
         elif agent.ledger.state == "held":
             backend.back_off("held")
         return True
+
+    async def _prepare(self) -> bool:
+        """Returns whether the launch can follow. The environment is first, as a setup uses it."""
+        await launch_environment.renew(self._agent, self._context)
+        return await self._context.prepare_folder(self._agent)

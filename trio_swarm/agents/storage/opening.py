@@ -35,7 +35,7 @@ def is_leftover(store: Store) -> bool:
     """
     if store.exists():
         return False
-    if not (store.has_env() and os.path.exists(store.log.path)):
+    if not (store.environment.exists() and os.path.exists(store.log.path)):
         return True
     with store.log.mapped(os.stat(store.log.path).st_size) as log:
         is_one_commit = log.find(COMMIT) == log.rfind(COMMIT)

@@ -3,15 +3,14 @@
 meta.json      the format, what was asked for, and a checkpoint of the ledger
 events.jsonl   the log
 turns.idx      an index of the log
-env.json       the submitting shell's environment: the one file that holds its secrets
+env.json       the submitting shell's environment, with no secrets but the engine's own
 keeper/        the current launch's lock, spool and exit record
 engine/        what an engine's translation keeps between launches
 """
 
-import json
 import os
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from datetime import datetime
 from typing import TypeVar
 
@@ -21,6 +20,7 @@ from msgspec.structs import asdict
 from trio_swarm.agents.core import turns
 from trio_swarm.agents.core.ledger import Ledger, turn_id
 from trio_swarm.agents.core.stored import FORMAT, Commit, Spec
+from trio_swarm.agents.storage.environment_file import EnvironmentFile
 from trio_swarm.agents.storage.log import EventLog
 from trio_swarm.agents.storage.secret_answers import SecretAnswers
 from trio_swarm.agents.storage.turn_index import TurnIndex
@@ -54,9 +54,9 @@ class Store:
         self.log = EventLog(f"{folder}/events.jsonl", 0)
         self.index = TurnIndex(f"{folder}/turns.idx")
         self.secret_answers = SecretAnswers(f"{folder}/keeper")
+        self.environment = EnvironmentFile(folder)
         self.checkpointed = 0
         self._meta = f"{folder}/meta.json"
-        self._env = f"{folder}/env.json"
         self._is_index_rebuilt = False
 
     def exists(self) -> bool:
@@ -120,24 +120,13 @@ class Store:
     def newest_first(self) -> Iterator[events.Event]:
         return (line for line in self.log.newest_first() if not isinstance(line, Commit))
 
-    def save_env(self, env: Mapping[str, str]) -> None:
-        # The standard library's encoder keeps values that are not UTF-8.
-        files.replace(self._env, json.dumps(env).encode())
-
-    def has_env(self) -> bool:
-        return os.path.exists(self._env)
-
     def env(self) -> dict[str, str]:
-        try:
-            return dict(json.loads(files.read(self._env)))
-        except (FileNotFoundError, ValueError, TypeError):
-            cure = "`swarm resume --refresh-env` stores this shell's instead."
-            raise SwarmError(Code.DAMAGED_RECORD, f"{self._env} cannot be read. {cure}") from None
+        return self.environment.current()
 
     def delete(self) -> None:
         """The record goes first and the secrets next. The next daemon can finish the rest."""
         files.remove(self._meta)
-        files.remove(self._env)
+        self.environment.delete()
         shutil.rmtree(self.folder)
         files.sync(os.path.dirname(self.folder))
 

@@ -13,7 +13,7 @@ from msgspec import field
 
 from trio_swarm.engines import titles
 from trio_swarm.engines.base import Invocation, Json, Setup, as_amount, as_object, as_text
-from trio_swarm.engines.claude import failures, launch, settings, tools, tui_view
+from trio_swarm.engines.claude import failures, keybindings, launch, settings, tools, tui_view
 from trio_swarm.engines.claude import transcript as claude_transcript
 from trio_swarm.engines.claude import wakeups as claude_wakeups
 from trio_swarm.engines.claude.tui_calls import ModelCalls
@@ -83,6 +83,10 @@ class ClaudeTui(Tui):
         """Pad a first `!`, which would run it unasked, and a last backslash, which eats Enter."""
         padded = f" {prompt}" if prompt.startswith("!") else prompt
         return f"{padded} " if prompt.endswith("\\") else padded
+
+    def submit_keys(self, view: View) -> str | Reason:
+        path = f"{tui_view.config_folder(view)}/keybindings.json"
+        return keybindings.submit_keys(path, settings.object_in(view.read(path)))
 
     def keys_to_clear(self, view: View, typed: str) -> str | None:
         draft = tui_view.typed_input(view) or ""

@@ -2,6 +2,7 @@
 
 import json
 import secrets
+from collections.abc import Mapping
 
 from trio_swarm.engines import guards, scripts
 from trio_swarm.engines.base import (
@@ -57,6 +58,7 @@ def environment(setup: Setup) -> dict[str, str]:
     named = {name.lower() for name in setup.env}
     npm = {name: value for name, value in _NPM.items() if name not in named}
     env = {**setup.env, **npm, "OPENCODE_SERVER_PASSWORD": secrets.token_urlsafe()}
+    env |= _loopback_unproxied(setup.env)
     env[opencode_plugin.MARKER] = " ".join([opencode_plugin.MARKER, *npm])
     config = _merged(_permissions(setup), _own_config(setup))
     config["plugin"] = _with_our_plugin(config.get("plugin"), setup)
@@ -68,6 +70,17 @@ def environment(setup: Setup) -> dict[str, str]:
         env["OPENCODE_AUTH_CONTENT"] = "{}"  # A stored login would be used before the key.
     env[_CONFIG] = json.dumps(config)
     return env
+
+
+def _loopback_unproxied(env: Mapping[str, str]) -> dict[str, str]:
+    """It calls its own server over HTTP, and would ask a proxy on another machine for that."""
+    if not any(env.get(name) or env.get(name.upper()) for name in ("http_proxy", "all_proxy")):
+        return {}
+    theirs = env.get("no_proxy") or env.get("NO_PROXY") or ""
+    if theirs == "*":  # It means every host only when it stands alone.
+        return {}
+    hosts = dict.fromkeys([*filter(None, theirs.split(",")), "127.0.0.1", "localhost"])
+    return dict.fromkeys(("no_proxy", "NO_PROXY"), ",".join(hosts))
 
 
 def _require_plugins(setup: Setup) -> None:

@@ -11,7 +11,7 @@ import trio
 from trio_swarm.protocol import codec
 from trio_swarm.protocol.errors import Code
 from trio_swarm.relay.transports.base import DeliveryError, Parcel, Transport
-from trio_swarm.system import markers
+from trio_swarm.system import logins, markers
 
 ALERT = "TRIO_SWARM_ALERT"
 TOKEN = "TRIO_SWARM_RELAY_TOKEN"
@@ -44,7 +44,7 @@ class Command(Transport):
         activity = parcel.message.activity
         alert = f"{activity.name}: {activity.headline}" if activity and parcel.is_alert else ""
         own = {ALERT: alert, TOKEN: self.route.token or ""}
-        return self.places.export(markers.unmarked(os.environ)) | own
+        return self.places.export(markers.unmarked(logins.for_daemon(self.places.state))) | own
 
     def _last_line(self, said: bytes) -> str:
         line = said.decode(errors="replace").strip().rpartition("\n")[2]

@@ -2,10 +2,13 @@
 
 import functools
 import logging
+import re
 import ssl
+import urllib.request
 from urllib.parse import urlsplit
 
 import httpx2
+import socksio
 import trio
 
 from trio_swarm import __version__
@@ -47,21 +50,40 @@ async def _request(
                 raise refusal(reply.status_code, reply.headers.get("Retry-After"))
             async for chunk in reply.aiter_raw():
                 kept += chunk[: _KEPT_BYTES - len(kept)]
+    except (httpx2.ProxyError, socksio.SOCKSError):
+        refused = "The daemon's proxy refused the connection, or could not make it."
+        raise DeliveryError(Code.RELAY_FAILED, f"It cannot be reached. {refused}") from None
     except (httpx2.HTTPError, httpx2.InvalidURL, OSError, UnicodeError) as error:
         raise breakdown(error) from None
     return kept
 
 
 async def _client_for(url: str) -> httpx2.AsyncClient:
-    may_use_proxy = urlsplit(url).hostname not in ("localhost", "127.0.0.1", "::1")
     try:
         trust = await trio.to_thread.run_sync(_trust)
-        return httpx2.AsyncClient(
-            verify=trust, timeout=None, follow_redirects=False, trust_env=may_use_proxy
-        )
-    except (ImportError, ValueError, OSError, httpx2.InvalidURL):
-        wrong = "The daemon's HTTPS_PROXY, ALL_PROXY or SSL_CERT_FILE cannot be used."
+    except OSError:
+        wrong = "The daemon's SSL_CERT_FILE or SSL_CERT_DIR cannot be read."
         raise DeliveryError(Code.RELAY_FAILED, f"{wrong} Restart it without that.") from None
+    try:
+        proxy = await trio.to_thread.run_sync(_proxy_for, url)
+        return httpx2.AsyncClient(
+            verify=trust, timeout=None, follow_redirects=False, trust_env=False, proxy=proxy
+        )
+    except (ValueError, httpx2.InvalidURL):
+        wrong = "The daemon's HTTPS_PROXY, HTTP_PROXY or ALL_PROXY is no HTTP or SOCKS5 address."
+        cure = "Correct it, or put this host in NO_PROXY, and run `swarm daemon restart`."
+        raise DeliveryError(Code.RELAY_FAILED, f"{wrong} {cure}") from None
+
+
+def _proxy_for(url: str) -> str | None:
+    """Chosen here, since httpx refuses every URL if it cannot read a variable meant for another."""
+    parts, proxies = urlsplit(url), urllib.request.getproxies()
+    proxy = proxies.get(parts.scheme) or proxies.get("all")
+    is_local = parts.hostname in ("localhost", "127.0.0.1", "::1")
+    if not proxy or is_local or urllib.request.proxy_bypass(parts.netloc.rpartition("@")[2]):
+        return None
+    # GNOME's settings export socks://, and curl takes a bare address for HTTP.
+    return re.sub("^socks://", "socks5://", proxy) if "://" in proxy else f"http://{proxy}"
 
 
 @functools.cache

@@ -5,7 +5,7 @@ import functools
 import trio
 from msgspec.structs import replace
 
-from trio_swarm.agents import Agent, authority, launch_plan, spawning
+from trio_swarm.agents import Agent, authority, launch_environment, launch_plan, spawning
 from trio_swarm.protocol import methods, records
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.server.call import Call, handler
@@ -71,4 +71,6 @@ async def merge(call: Call, asked: methods.Merge) -> methods.Merged:
     agent = await call.agent(asked.agent, whole=True)
     env = None if asked.env is None else launch_plan.capture(asked.env)
     call.step_aside()
+    if env is None and asked.check is not None:
+        await launch_environment.renew(agent, call.roster.context)
     return await merging.merge(call.roster, agent, asked, env)

@@ -132,8 +132,8 @@ class PaneHandle:
     async def pipe(self, token: str, pane: Pane) -> None:
         await self.server.pipe(self._program, token, pane, self._agent)
 
-    async def type(self, token: str, pane: Pane, text: str) -> bool:
-        return await self.server.type(self._program, token, pane, text)
+    async def type(self, token: str, pane: Pane, text: str, submit_keys: str) -> bool:
+        return await self.server.type(self._program, token, pane, text, submit_keys)
 
     async def press(self, token: str, pane: Pane, key: str) -> None:
         await self.server.press(self._program, token, pane, key)

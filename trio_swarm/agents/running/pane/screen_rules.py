@@ -44,6 +44,7 @@ _UNWATCHED = Reason(
 class Type:
     text: str
     ends_turn: bool
+    submit_keys: str
 
 
 @dataclass(frozen=True)
@@ -259,6 +260,10 @@ class ScreenRules:
         return None
 
     def _start_turn(self, change: Change, tui: Tui, view: View, number: int) -> Type | None:
+        keys = tui.submit_keys(view)
+        if isinstance(keys, Reason):
+            turns.end_queued(change, [number], "failed", keys)
+            return None
         prompt = turns.start_queued(change, number, lambda text: _why_untypable(tui, text))
         if prompt is None:
             return None
@@ -268,7 +273,7 @@ class ScreenRules:
         self._typed_at = self._steady_since = math.nextafter(self._now, math.inf)
         self._cancelled_at, self._entered_at = math.inf, -math.inf
         self._is_steady()
-        return Type(tui.as_typed(text), ends_turn=not tui.confirms_prompts)
+        return Type(tui.as_typed(text), ends_turn=not tui.confirms_prompts, submit_keys=keys)
 
 
 def delivered(change: Change) -> None:

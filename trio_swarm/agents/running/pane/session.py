@@ -141,9 +141,11 @@ class PaneSession:
             await self._handle.note_progress(token, pane, progress)  # Before anything is typed.
         if isinstance(action, screen_rules.Press):
             await self._handle.press(token, pane, action.keys)
-        elif action and await self._handle.type(token, pane, action.text) and action.ends_turn:
-            async with agent.change() as change:
-                screen_rules.delivered(change)
+        elif action:
+            was_typed = await self._handle.type(token, pane, action.text, action.submit_keys)
+            if was_typed and action.ends_turn:
+                async with agent.change() as change:
+                    screen_rules.delivered(change)
         if not pane.is_piped:
             await self._handle.pipe(token, pane)
         agent.trouble = self._trouble

@@ -54,7 +54,7 @@ def _everything() -> Iterator[Finding]:
         with BlockingClient() as client:
             yield from _daemon(client.call_until_answered("daemon.info"))
             yield from _system(client)
-            output.hint("Starting each engine. No prompt is sent, so logins are not tested…")
+            output.hint("Starting each engine. No prompt is sent…")
             checked = client.call_until_answered("engine.check", env=dict(os.environ))
     except SwarmError as error:
         yield Finding(
@@ -107,12 +107,19 @@ def _system(client: BlockingClient) -> Iterator[Finding]:
 def _engine(check: Json) -> Finding:
     name, problem = check["name"], check["problem"]
     found = wording.joined(check["version"], check["path"])
+    untested = None
+    if tested := check.get("newer_than_tested"):  # An older daemon says neither.
+        found = wording.joined(found, f"newer than the tested {tested}")
+        untested = f"If it misbehaves, go back with: {check['install']}@{tested}"
+    if problem is None and check.get("logged_in") is False:
+        return Finding(name, "absent", wording.joined("not logged in", found), check["log_in"])
     if problem is None:
-        return Finding(name, "ok", wording.joined("starts", found))
+        login = "logged in" if check.get("logged_in") else None
+        return Finding(name, "ok", wording.joined("starts", found, login), untested)
     if problem["code"] == Code.ENGINE_NOT_FOUND:
         return Finding(name, "absent", "not installed", f"To get it: {check['install']}")
     cure = _CURES.get(problem["code"], "").format(install=check["install"])
-    return Finding(name, "broken", f"{found}\n{problem['detail']}".strip(), cure or None)
+    return Finding(name, "broken", f"{found}\n{problem['detail']}".strip(), cure or untested)
 
 
 def _program(command: str) -> Finding:

@@ -161,11 +161,11 @@ def _reachable_unit(places: Places) -> Unit:
 
 def _launch(places: Places) -> tuple[list[str], dict[str, str]]:
     """Of this shell's variables only PATH: the rest may be secret, and agents bring their own."""
-    command, _ = autostart.daemon_command(places, _SUPERVISED)
+    command, env = autostart.daemon_command(places, _SUPERVISED)
     for path in (command[0], places.state, places.config):
         if not _is_text(path):
             raise SwarmError(Code.INVALID_PARAMS, f"A unit cannot hold the path {path!a}.")
-    folders = [path for path in os.get_exec_path() if os.path.isabs(path) and _is_text(path)]
+    folders = [path for path in os.get_exec_path(env) if os.path.isabs(path) and _is_text(path)]
     search = os.pathsep.join(dict.fromkeys(folders)) or os.defpath
     # An empty home hides one in the manager's environment, which would outrank the two folders.
     return command, {HOME: ""} | places.export({"PATH": search, markers.SERVICE: "daemon"})
