@@ -24,6 +24,7 @@ class SettingsTable(Struct, frozen=True):
 class Defaults(SettingsTable, frozen=True):
     engine: str | None = None
     permissions: Permissions = "ask"
+    worktree: bool = False
 
 
 class Graces(SettingsTable, frozen=True):

@@ -33,7 +33,7 @@ from trio_swarm.system.parts import Parts
 from trio_swarm.system.places import Places
 from trio_swarm.system.platforms import this_system
 from trio_swarm.system.state_folder import StateFolder
-from trio_swarm.worktrees import preparing, recovery
+from trio_swarm.worktrees import launching, preparing, recovery
 
 logger = logging.getLogger("trio_swarm.daemon")
 
@@ -56,6 +56,7 @@ async def serve(
         settings,
         gates=(enforcer,),
         prepare_folder=functools.partial(preparing.prepare, settings),
+        surroundings=functools.partial(launching.surroundings, places, settings),
         on_pane_lost=survey.follow,
         keep_awake=KeepAwake(lambda: settings.current().power.keep_awake),
     )
@@ -63,6 +64,7 @@ async def serve(
         async with trio.open_nursery() as agent_tasks, trio.open_nursery() as nursery:
             roster = Roster(context, agent_tasks)  # Each agent has its demand and grace lifecycle.
             roster.load()
+            loaded = list(roster.agents.values())
             enforcer.watch(roster)
             jobs, relay = Runner(roster, broadcast.post), Workers(roster, broadcast.post)
             services = Services(
@@ -75,9 +77,7 @@ async def serve(
             parts.start("keeping awake", keeping_awake.run, roster)
             parts.start("worktree recovery", recovery.recover, roster)
             parts.start("restore watchers", survey.run, roster)
-            parts.start(
-                "environments", launch_environment.take_over, roster.agents.values(), context
-            )
+            parts.start("environments", launch_environment.take_over, loaded, context)
             parts.start("server", serve_clients, listener, services)
             parts.start("signals", _stop_on_signal, signals, services)
             parts.start("state folder", _stop_without_folder, folder, services)

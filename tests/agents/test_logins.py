@@ -9,7 +9,7 @@ import time
 import pytest
 import trio
 
-from tests.support.model import PINNED
+from tests.support.machine import PINNED
 from tests.support.namespaces import system_program
 from tests.support.needs import lacks, need
 from tests.support.repository import Repository

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from tests.support.model import PINNED
+from tests.support.machine import PINNED
 from tests.support.needs import lacks
 from tests.support.processes import command_lines
 from tests.support.waiting import is_alive, until

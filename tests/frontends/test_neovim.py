@@ -5,8 +5,7 @@ import json
 import pytest
 
 from tests.support import spent_puppet
-from tests.support.machine import CHECKOUT
-from tests.support.model import PINNED
+from tests.support.machine import CHECKOUT, PINNED
 from tests.support.needs import lacks
 from tests.support.waiting import until
 

@@ -6,7 +6,8 @@ import shlex
 import pytest
 
 from tests.support.engines.pi import folder, write_file
-from tests.support.model import KEY, PINNED
+from tests.support.machine import PINNED
+from tests.support.model import KEY
 from tests.support.waiting import until
 from trio_swarm.engines.base import Setup
 from trio_swarm.engines.pi import headless as pi

@@ -1,5 +1,6 @@
 import contextlib
 import json
+import re
 import sys
 import threading
 from dataclasses import asdict
@@ -32,7 +33,7 @@ class Handler(BaseHTTPRequestHandler):
             body = json.loads(raw)
             history, tools = list(dialect.history(body)), tool_names(body)
             model = body.get("model") or path.rpartition("/")[2].partition(":")[0]
-            self.record(path, model, tools, history)
+            self.record(path, model, tools, history, raw)
             reply = decide(history, tools, dialect.shell)
             if isinstance(reply, Fail) and isinstance(reply.cause, str):
                 return self.send_json(*dialect.troubles[reply.cause])
@@ -45,7 +46,7 @@ class Handler(BaseHTTPRequestHandler):
         is_cut = isinstance(reply, Say) and reply.ending == "CUT"
         return self.send_json(200, dialect.whole(model, reply), is_cut=is_cut)
 
-    def record(self, path, model, tools, history):
+    def record(self, path, model, tools, history, raw):
         keys = {
             self.headers[name].removeprefix("Bearer ")
             for name in _KEY_HEADERS
@@ -53,6 +54,8 @@ class Handler(BaseHTTPRequestHandler):
         }
         entry = {"path": path, "model": model, "keys": sorted(keys), "tools": tools}
         entry["messages"] = [asdict(message) for message in history]
+        # Anywhere in the request, the system prompt included.
+        entry["marks"] = sorted(set(re.findall(r"MARK-(\w+)", raw.decode())))
         with _logging, open(sys.argv[1], "a") as log:
             log.write(json.dumps(entry) + "\n")
 

@@ -14,12 +14,14 @@ from pathlib import Path
 import psutil
 
 from tests.support.namespaces import system_program
+from tests.support.needs import lacks
 from tests.support.waiting import is_alive, until
 from trio_swarm.client import BlockingClient, SwarmError, autostart, handover
 from trio_swarm.system import files
 from trio_swarm.system.places import Places
 
 CHECKOUT = Path(__file__).parents[2]
+PINNED = CHECKOUT / ".engines" / "bin"
 _SWARM = Path(sys.executable).with_name("swarm")
 _SERVICE_MANAGERS = ("systemctl", "systemd-run", "launchctl")
 # Named one by one, so that no agent that is installed on this machine can be found.
@@ -85,6 +87,14 @@ class Machine:
     def install(self, name, script):
         (self.bin / name).write_text(script)
         (self.bin / name).chmod(0o755)
+
+    def add_programs(self, *names):
+        """Put the system's or the pinned programs on its PATH, or skip the test."""
+        for name in names:
+            pinned = (PINNED / name, _SWARM.with_name(name))
+            found = next(filter(Path.exists, pinned), None) or system_program(name) or lacks(name)
+            if not (self.bin / name).exists():
+                (self.bin / name).symlink_to(found)
 
     def configure(self, text):
         self.state.mkdir(exist_ok=True)

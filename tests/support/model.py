@@ -5,10 +5,9 @@ import json
 import sys
 from types import SimpleNamespace
 
-from tests.support.machine import CHECKOUT
+from tests.support.machine import CHECKOUT, PINNED
 from tests.support.needs import lacks
 
-PINNED = CHECKOUT / ".engines" / "bin"
 # Shared by the tests, or pi and Gemini would compile themselves afresh in each scratch home.
 _COMPILED = CHECKOUT / ".engines" / "compile-cache"
 KEY = "dummy-login-key"

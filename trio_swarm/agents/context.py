@@ -6,7 +6,7 @@ be imported from here. So `daemon.py` hands them in, once, when it makes the con
 
 import functools
 import os
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -14,6 +14,7 @@ import trio
 
 from trio_swarm.agents.agent import Agent
 from trio_swarm.agents.core import scheduling
+from trio_swarm.agents.running.launch_plan import Surroundings
 from trio_swarm.agents.running.pane.handle import PaneHandle
 from trio_swarm.agents.running.stagger import Stagger
 from trio_swarm.config import SettingsFile
@@ -40,6 +41,10 @@ async def _nothing_to_prepare(agent: Agent) -> bool:
     return True
 
 
+async def _as_given(agent: Agent, env: Mapping[str, str]) -> Surroundings:
+    return Surroundings(env)
+
+
 @dataclass(frozen=True)
 class Context:
     places: Places
@@ -47,6 +52,8 @@ class Context:
     gates: tuple[Gate, ...] = ()
     prepare_folder: Callable[[Agent], Awaitable[bool]] = _nothing_to_prepare
     """Runs before each launch. False means that it had work to do, so the task must look again."""
+    surroundings: Callable[[Agent, Mapping[str, str]], Awaitable[Surroundings]] = _as_given
+    """Fits the stored environment to the agent's folder, for one launch."""
     on_pane_lost: Callable[[Agent], None] = lambda agent: None
     """Hears of an agent that is being restored because its tmux server has died."""
     keep_awake: KeepAwake = field(default_factory=KeepAwake)

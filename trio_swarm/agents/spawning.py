@@ -12,7 +12,7 @@ from collections.abc import Awaitable, Callable
 import trio
 from msgspec import UNSET
 
-from trio_swarm.agents import authority, commands, naming
+from trio_swarm.agents import authority, commands, naming, neighbours
 from trio_swarm.agents.agent import Agent
 from trio_swarm.agents.core import conversations, requests, turns
 from trio_swarm.agents.core.change import Change
@@ -53,6 +53,8 @@ async def spawn(
         change.announce()
         change.repeat_state()
         conversations.switch(change, asked.conversation, has_history=True)
+        for warning in neighbours.warnings(spec, roster.agents.values()):
+            change.notice(warning)
         if asked.prompt is not None:
             turns.queue(change, Prompt(asked.prompt, authority.source(parent)))
         secrets = launch_environment.secrets_in(spec, env, roster.context.settings.current())
@@ -152,7 +154,7 @@ def _specify(roster: Roster, asked: methods.Spawn, env: dict[str, str]) -> Spec:
             raise SwarmError(Code.CONVERSATION_IN_USE, in_use)
     engine = asked.engine or launch_plan.default_engine(settings, env, asked.cwd)
     task = turns.task_of(asked.prompt or "")
-    name = asked.name or naming.name_for(task, engine, is_taken)
+    name = asked.name or naming.name_for(task, engine, is_taken, _task_of(roster))
     last = next(reversed(roster.agents.values()), None)
     spec = Spec(
         id=naming.id_for(name, lambda id_: is_taken(id_) or _has_folder(roster, id_)),
@@ -206,3 +208,7 @@ def _has_folder(roster: Roster, id_: str) -> bool:
 
 def _is_taken(roster: Roster) -> Callable[[str], bool]:
     return lambda word: word in roster.names or word in roster.agents
+
+
+def _task_of(roster: Roster) -> Callable[[str], str]:
+    return lambda name: roster.names[name].spec.task if name in roster.names else ""

@@ -36,6 +36,8 @@ class Setup:
     folder: str
     """A private folder that lasts as long as the agent."""
     env: Mapping[str, str] = field(repr=False)
+    instructions: Sequence[str] = ()
+    """Folders to read instructions from as if they were above `cwd`, the outermost first."""
     permissions: Permissions
     model: str | None = None
     provider: str | None = None

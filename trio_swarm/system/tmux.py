@@ -200,7 +200,7 @@ class Tmux:
     async def _call(
         self, command: Sequence[str], stdin: bytes = b""
     ) -> subprocess.CompletedProcess[bytes]:
-        """Run tmux with few variables, since the first client's environment becomes the server's."""
+        """Run tmux with few variables, since the first client's become the server's."""
         kept = ("HOME", "PATH", "LANG", "LC_ALL", "LC_CTYPE", *scopes.VARIABLES)
         env = {name: os.environ[name] for name in kept if name in os.environ}
         env |= {markers.SERVICE: self._places.agents, "TRIO_SWARM_AGENTS_DIR": self._places.agents}

@@ -7,12 +7,14 @@ tests exactly what would land, and a failure leaves no trace in anybody's files.
 import logging
 import math
 import os
+import shutil
 
 import trio
 
 from trio_swarm import config
 from trio_swarm.protocol.errors import Code, SwarmError
-from trio_swarm.worktrees import making, scripts
+from trio_swarm.worktrees import making, scripts, setup_output
+from trio_swarm.worktrees.isolation import survey
 from trio_swarm.worktrees.worktree import AgentWorktree
 
 logger = logging.getLogger(__name__)
@@ -34,11 +36,10 @@ async def check(
             "worktree", "add", "-q", "--no-checkout", "--detach", checkout, commit
         )
         await making.fill(worktree, checkout)
-        setup = scripts.setup_for(worktree, settings)
-        if setup and (
-            failure := await scripts.run(worktree, setup, checkout, settings.setup_timeout)
-        ):
-            raise SwarmError(Code.SETUP_FAILED, f"On the merged result, the setup {failure}")
+        if setup := scripts.setup_for(worktree, settings):
+            if failure := await scripts.run(worktree, setup, checkout, settings.setup_timeout):
+                raise SwarmError(Code.SETUP_FAILED, f"On the merged result, the setup {failure}")
+            await setup_output.unshare(worktree, checkout)
         if failure := await scripts.run(worktree, command, checkout, math.inf):
             raise SwarmError(Code.CHECK_FAILED, f"On the merged result, the check {failure}")
     finally:
@@ -55,3 +56,5 @@ async def clear(worktree: AgentWorktree) -> None:
         await scripts.end_strays(worktree.folder)
     # A git that is killed while it adds a worktree leaves that locked.
     await worktree.discard(place(worktree), even_if_locked=True)
+    stand_ins = survey.stand_ins_of(worktree, place(worktree))
+    await trio.to_thread.run_sync(shutil.rmtree, stand_ins, True)

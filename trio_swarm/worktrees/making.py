@@ -11,7 +11,7 @@ from pathlib import Path
 import trio
 
 from trio_swarm.protocol.errors import Code, SwarmError
-from trio_swarm.worktrees import including
+from trio_swarm.worktrees import copying, git_crypt, including
 from trio_swarm.worktrees.worktree import AgentWorktree
 
 _WATCHED_COPIES = 200
@@ -35,7 +35,7 @@ async def make(worktree: AgentWorktree) -> None:
         # An ignored `.env` comes into view if the agent rewrites `.gitignore`.
         shallowest = sorted(copied, key=lambda path: path.count("/"))[:_WATCHED_COPIES]
         digests = {
-            path: await trio.to_thread.run_sync(including.digest, f"{spec.path}/{path}")
+            path: await trio.to_thread.run_sync(copying.digest, f"{spec.path}/{path}")
             for path in set(copied) & {*visible, *shallowest}
         }
     except BaseException:
@@ -50,7 +50,7 @@ async def fill(worktree: AgentWorktree, checkout: str) -> list[str]:
 
     This is the slow part, so it is apart from `worktree add`, which holds up other worktrees.
     """
-    await worktree.git_dir_of(checkout)
+    await git_crypt.copy_keys(worktree, await worktree.git_dir_of(checkout))
     await worktree.git_at(checkout).run("reset", "--quiet", "--hard")
     return await including.copy_into(worktree, checkout)
 
@@ -84,7 +84,7 @@ async def _restore(worktree: AgentWorktree, git_dir: str) -> list[str]:
     await trio.to_thread.run_sync(
         Path(top, ".git").write_bytes, os.fsencode(f"gitdir: {git_dir}\n")
     )
-    await worktree.git_dir_of(top)
+    await git_crypt.copy_keys(worktree, await worktree.git_dir_of(top))
     await worktree.inside.run("checkout-index", "--all", "--force")
     return await including.copy_into(worktree, top)
 

@@ -188,7 +188,8 @@ class _Attempt:
     async def _check_start(self, old: str, tip: str) -> None:
         """Refuse a merge that would bring back a commit that the person amended or reset away."""
         start, branch, name = self._worktree.spec.start, self._branch, self._name
-        if self._asked.into or not self._worktree.spec.base_branch:
+        spec = self._worktree.spec
+        if self._asked.into or spec.is_from_upstream or not spec.base_branch:
             return
         if await history.has_content(self._worktree, old, start):
             return

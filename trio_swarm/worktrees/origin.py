@@ -7,6 +7,7 @@ refused with nothing to clean up.
 import itertools
 import os
 import re
+import shutil
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
@@ -16,8 +17,12 @@ from trio_swarm.agents import Roster, launch_plan
 from trio_swarm.agents.core.stored import Spec, Worktree
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.system.git import Git
+from trio_swarm.worktrees.worktree import LIST_CHECKOUTS, lock_for, parse_checkouts
 
 _PREFIX = "swarm"
+_LOCAL, _REMOTE = "refs/heads/", "refs/remotes/"
+_NO_REPOSITORY = "not a git repository (or any"
+_BRANCH_BYTES = 200
 _UNFIT_FOR_A_BRANCH = re.compile(r"^\.|\.\.|\.$|\.lock$")
 
 
@@ -28,6 +33,7 @@ class Origin:
     subfolder: str
     start: str
     base_branch: str | None
+    is_from_upstream: bool
     branches: list[str]
 
     def place(self, roster: Roster, spec: Spec) -> Spec:
@@ -43,8 +49,16 @@ class Origin:
             branch=free_branch(spec.name, spec.id, [*self.branches, *claimed]),
             start=self.start,
             base_branch=self.base_branch,
+            is_from_upstream=self.is_from_upstream,
         )
         return replace(spec, cwd=os.path.normpath(f"{path}/{self.subfolder}"), worktree=worktree)
+
+
+async def is_in_repository(cwd: str, env: Mapping[str, str]) -> bool:
+    launch_plan.check_folder(cwd)
+    if not shutil.which("git", path=env.get("PATH", os.defpath)):
+        return os.path.lexists(f"{cwd}/.git")  # If so, the person is told that git is missing.
+    return _NO_REPOSITORY not in (await Git(cwd, env).run("rev-parse", ok=None)).complaint
 
 
 async def find(cwd: str, base: str | None, env: Mapping[str, str]) -> Origin:
@@ -53,22 +67,57 @@ async def find(cwd: str, base: str | None, env: Mapping[str, str]) -> Origin:
     git = Git(cwd, env).using("safe.bareRepository=explicit")
     await git.check_version()
     top = await git.run("rev-parse", "--show-toplevel", ok=None)
-    if top.status:
-        cure = "Start in one, or leave out -w."
+    if top.status and not await _is_root_of_bare_layout(cwd, env):
+        cure = "Start in one, or use --no-worktree."
         outside = f"{cwd} is not in a git checkout, so it can have no worktree. {cure}"
-        if "not a git repository (or any" not in top.complaint:
+        if _NO_REPOSITORY not in top.complaint:
             outside += f"\n{top.complaint}"
         raise SwarmError(Code.NOT_A_REPOSITORY, outside)
-    start, base_branch = await _resolve_base(git, top.text, base)
-    listing = ("for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads/")
+    git, repository = (Git(cwd, env), os.path.realpath(cwd)) if top.status else (git, top.text)
+    start, ref = await _resolve_base(git, repository, base)
+    git_dir = await git.text("rev-parse", "--path-format=absolute", "--git-common-dir")
+    listing = await git.text("for-each-ref", "--format=%(refname:lstrip=2) %(upstream)", _LOCAL)
+    upstreams = dict(line.partition(" ")[::2] for line in listing.split("\n"))
+    base_branch = branch_to_merge_into(ref, upstreams)
+    if top.status and base_branch:  # Its checkout has the person's untracked files.
+        async with lock_for("worktrees", git_dir):
+            checkouts = parse_checkouts(await git.text(*LIST_CHECKOUTS))
+        own = (it.path for it in checkouts if it.branch == base_branch and os.path.isdir(it.path))
+        repository = next(own, repository)
     return Origin(
-        repository=top.text,
-        git_dir=await git.text("rev-parse", "--path-format=absolute", "--git-common-dir"),
-        subfolder=await git.text("rev-parse", "--show-prefix"),
+        repository=repository,
+        git_dir=git_dir,
+        subfolder="" if top.status else await git.text("rev-parse", "--show-prefix"),
         start=start,
         base_branch=base_branch,
-        branches=(await git.text(*listing)).split("\n"),
+        is_from_upstream=ref.startswith(_REMOTE),
+        branches=list(upstreams),
     )
+
+
+def branch_to_merge_into(ref: str, upstreams: Mapping[str, str]) -> str | None:
+    """Return the local branch that `ref` is, or the one that tracks it.
+
+    Every branch that was started from `origin/main` tracks that, so among several only the one of
+    the same name counts.
+    """
+    if ref.startswith(_LOCAL):
+        return ref.removeprefix(_LOCAL)
+    if not ref.startswith(_REMOTE):
+        return None
+    namesake = ref.removeprefix(_REMOTE).partition("/")[2]
+    tracking = [branch for branch, upstream in upstreams.items() if upstream == ref]
+    if upstreams.get(namesake) in (ref, ""):
+        return namesake if namesake in tracking or not tracking else None
+    return tracking[0] if len(tracking) == 1 else None
+
+
+async def _is_root_of_bare_layout(cwd: str, env: Mapping[str, str]) -> bool:
+    """Whether it holds a bare repository as `.git`, or is one that lies in no checkout."""
+    git, above = Git(cwd, env), os.path.dirname(os.path.realpath(cwd))
+    if (await git.at(cwd).run("rev-parse", "--is-bare-repository", ok=None)).text != "true":
+        return False
+    return os.path.lexists(f"{cwd}/.git") or not await is_in_repository(above, env)
 
 
 def free_branch(name: str, id_: str, branches: Collection[str]) -> str:
@@ -76,27 +125,26 @@ def free_branch(name: str, id_: str, branches: Collection[str]) -> str:
     # git stores a branch as a file, so it cannot also be a folder, and its case may be ignored.
     taken = {branch.lower() for branch in branches}
     stem = _PREFIX + ("-" if _PREFIX in taken else "/")
-    stem += id_ if _UNFIT_FOR_A_BRANCH.search(name) else name
+    is_unfit = _UNFIT_FOR_A_BRANCH.search(name) or len(name.encode()) > _BRANCH_BYTES
+    stem += id_ if is_unfit else name
     taken |= {"/".join(branch.split("/")[:depth]) for branch in taken for depth in (1, 2)}
     candidates = itertools.chain([stem], (f"{stem}-{count}" for count in itertools.count(2)))
     return next(branch for branch in candidates if branch.lower() not in taken)
 
 
-async def _resolve_base(git: Git, top: str, base: str | None) -> tuple[str, str | None]:
-    """Return the commit that `base` names, and the local branch if it names one."""
+async def _resolve_base(git: Git, top: str, base: str | None) -> tuple[str, str]:
+    """Return the commit that `base` names, and the full name of its ref, which may be empty."""
     if base is None:
         if (start := await git.resolve("HEAD")) is None:
             empty = f"{top} has no commits yet, so a worktree has nothing to start from."
-            raise SwarmError(Code.BASE_NOT_FOUND, f"{empty} Commit first, or leave out -w.")
-        return start, await git.text("branch", "--show-current") or None
+            raise SwarmError(Code.BASE_NOT_FOUND, f"{empty} Commit first, or use --no-worktree.")
+        return start, (await git.run("symbolic-ref", "--quiet", "HEAD", ok=(0, 1))).text
     if "\0" not in base:
         asked = ("rev-parse", "--verify", "--quiet", "--end-of-options")
         if (await git.run("show-ref", "--verify", f"refs/heads/{base}", ok=None)).status == 0:
             base = f"refs/heads/{base}"  # Otherwise a tag of that name would win.
         found = await git.run(*asked, base, ok=None)
         if found.text.isalnum() and (start := await git.resolve(found.text)):
-            name = await git.text(asked[0], "--symbolic-full-name", *asked[1:], base)
-            is_branch = name.startswith("refs/heads/")
-            return start, name.removeprefix("refs/heads/") if is_branch else None
+            return start, await git.text(asked[0], "--symbolic-full-name", *asked[1:], base)
     unknown = f"{top} has no branch, tag or commit called {base!r}."
     raise SwarmError(Code.BASE_NOT_FOUND, f"{unknown} `git branch -a` lists its branches.")

@@ -18,7 +18,8 @@ from trio_swarm.protocol import limits
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.protocol.records import Reason
 from trio_swarm.system import files
-from trio_swarm.worktrees import making, scripts
+from trio_swarm.worktrees import hooks, making, scripts, setup_output
+from trio_swarm.worktrees.isolation import survey
 from trio_swarm.worktrees.worktree import AgentWorktree, lock_for, read_record
 
 _LOGGED_CHARACTERS = limits.MIB
@@ -80,11 +81,15 @@ async def _prepare(worktree: AgentWorktree, agent: Agent, settings: config.Workt
         os.makedirs(agent.spec.cwd, exist_ok=True)  # git does not track an empty folder.
         if worktree.record.stage == "made":
             if command := scripts.setup_for(worktree, settings):
-                await _set_up(worktree, agent, command, settings.setup_timeout)
+                await _set_up(worktree, agent, command, settings.setup_timeout, setup_ns)
+            for remark in [*await hooks.remarks(worktree), *await survey.remarks(worktree)]:
+                await _log(agent, remark)
             await worktree.note(stage="ready", setup_ns=setup_ns, ready_ns=worktree.file_time())
 
 
-async def _set_up(worktree: AgentWorktree, agent: Agent, command: str, seconds: float) -> None:
+async def _set_up(
+    worktree: AgentWorktree, agent: Agent, command: str, seconds: float, since_ns: int
+) -> None:
     room, unfinished = _LOGGED_CHARACTERS, ""
 
     async def hear(text: str) -> None:
@@ -99,6 +104,9 @@ async def _set_up(worktree: AgentWorktree, agent: Agent, command: str, seconds: 
     await _log(agent, f"Setting up: {command}")
     failure = await scripts.run(worktree, command, worktree.spec.path, seconds, hear)
     await _log(agent, unfinished)
+    for remark in [] if failure else await setup_output.unshare(worktree, worktree.spec.path):
+        await _log(agent, remark)
+    await setup_output.record(worktree, since_ns)
     if failure:
         cure = f"`swarm resume {agent.spec.name}` runs the setup again."
         raise SwarmError(Code.SETUP_FAILED, f"The setup command {failure}\n{cure}")

@@ -18,6 +18,8 @@ from trio_swarm import config
 from trio_swarm.agents import Agent
 from trio_swarm.protocol.errors import SwarmError
 from trio_swarm.system import markers, processes
+from trio_swarm.worktrees.isolation import survey
+from trio_swarm.worktrees.isolation.redirection import redirected
 from trio_swarm.worktrees.worktree import AgentWorktree
 
 REPOSITORY = "TRIO_SWARM_REPOSITORY"
@@ -39,7 +41,8 @@ class ScriptFailure:
 
 def setup_for(worktree: AgentWorktree, settings: config.Worktrees) -> str | None:
     """Return the setup command that the settings give the worktree's repository, if any."""
-    checkouts = (worktree.spec.repository, worktree.spec.git_dir.removesuffix("/.git"))
+    root = worktree.spec.git_dir.removesuffix("/.git").removesuffix("/.bare")
+    checkouts = (worktree.spec.repository, root)
     home = worktree.env.get("HOME", "/")
     by_folder = {
         os.path.realpath(os.path.join(home, folder.removeprefix("~/"))): own.setup
@@ -53,7 +56,8 @@ async def run(
     worktree: AgentWorktree, command: str, checkout: str, seconds: float, hear: Hear | None = None
 ) -> ScriptFailure | None:
     """Run `command` in `checkout`, then end whatever it left running. None means success."""
-    env = worktree.env | {"PWD": checkout, REPOSITORY: worktree.spec.repository}
+    env = redirected(worktree.env, await survey.survey(worktree, checkout))
+    env |= {"PWD": checkout, REPOSITORY: worktree.spec.repository}
     tail, status, began_at = "", None, time.time()
 
     async def read(stream: trio.abc.ReceiveStream) -> None:

@@ -18,7 +18,7 @@ import trio
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.system import files
 from trio_swarm.system.git import Git, joined
-from trio_swarm.worktrees import including
+from trio_swarm.worktrees import copying, git_crypt
 from trio_swarm.worktrees.worktree import AgentWorktree
 
 _GITLINK = "160000"
@@ -64,7 +64,8 @@ async def take(worktree: AgentWorktree, budget: int | None = None) -> Snapshot:
     spec, git = worktree.spec, worktree.repository
     if worktree.exists and worktree.record.stage not in ("planned", "making"):
         git_dir = await worktree.git_dir_of(spec.path)
-        return await _of_checkout(worktree.inside, git_dir, worktree.record.copied, budget)
+        await git_crypt.check_unlocked(worktree, git_dir)
+        return await _of_checkout(worktree, git_dir, budget)
     head = None
     if worktree.record.stage != "planned":
         listed = await worktree.listed(spec.path)
@@ -86,9 +87,8 @@ def _index_copy(git: Git, git_dir: str) -> Iterator[Git]:
         yield git.using("core.splitIndex=false", GIT_INDEX_FILE=f"{scratch}/index")
 
 
-async def _of_checkout(
-    inside: Git, git_dir: str, copied: Mapping[str, str], budget: int | None
-) -> Snapshot:
+async def _of_checkout(worktree: AgentWorktree, git_dir: str, budget: int | None) -> Snapshot:
+    inside, record = worktree.inside, worktree.record
     head = await inside.resolve("HEAD")
     with _index_copy(inside, git_dir) as git:
         listing = await git.fields("ls-files", "-z", "-v", "--stage")
@@ -96,13 +96,16 @@ async def _of_checkout(
         staged = None if unresolved else await git.text("write-tree")
         for flag in ("--no-assume-unchanged", "--no-skip-worktree") if hidden else ():
             await git.run("update-index", flag, "-z", "--stdin", feed=joined(hidden))
+        if record.from_setup:
+            await _pass_over_setup(worktree, git, listing, head)
         if listing:
             await git.run("add", "--update", "--sparse")
         others = await git.run("ls-files", "-z", "--others", "--exclude-standard")
         if "could not open directory" in others.complaint:
             raise SwarmError(Code.GIT_FAILED, f"In {git.folder}: {others.complaint}")
+        given = record.copied | record.from_setup
         new = await trio.to_thread.run_sync(
-            _written, git.folder, others.fields, copied, abandon_on_cancel=True
+            _written, git.folder, others.fields, given, abandon_on_cancel=True
         )
         unread = await _add(git, new, budget)
         tree, held = await git.text("write-tree"), await git.fields("ls-files", "-z")
@@ -111,6 +114,28 @@ async def _of_checkout(
     return Snapshot(
         head, tree, staged, git_dir, True, unresolved, nested, submodules, refused, unread
     )
+
+
+async def _pass_over_setup(
+    worktree: AgentWorktree, git: Git, listing: list[str], head: str | None
+) -> None:
+    """Keep what the setup did to the files in the index out of the snapshot.
+
+    What the agent has staged of it stays, since it may have been meant. A link does not: it names a
+    path on this machine, and `git add -A` takes it even where `.gitignore` has `node_modules/`.
+    """
+    made, top = worktree.record.from_setup, git.folder
+    tracked = [path for entry in listing if (path := entry.partition("\t")[2]) in made]
+    changed = await trio.to_thread.run_sync(_written, top, tracked, made)
+    if not (same := set(tracked).difference(changed)):
+        return
+    await git.run("update-index", "--assume-unchanged", "-z", "--stdin", feed=joined(same))
+    if head and (links := [path for path in same if os.path.islink(f"{top}/{path}")]):
+        known, branch = [worktree.spec.start], await worktree.target()
+        known += filter(None, [branch and await git.resolve(f"refs/heads/{branch}")])
+        fork = (await git.run("merge-base", head, *known, ok=(0, 1))).text or known[0]
+        resetting = ("reset", "--quiet", fork, "--pathspec-from-file=-", "--pathspec-file-nul")
+        await git.using(GIT_LITERAL_PATHSPECS="1").run(*resetting, feed=joined(links))
 
 
 async def _add(git: Git, new: list[str], budget: int | None) -> int:
@@ -165,11 +190,11 @@ def _sort(top: str, listing: list[str]) -> tuple[list[str], tuple[str, ...], tup
     return hidden, tuple(sorted(unresolved)), tuple(sorted(submodules))
 
 
-def _written(top: str, untracked: list[str], copied: Mapping[str, str]) -> list[str]:
-    """Return the untracked files that the agent wrote. An unchanged copy is not among them."""
+def _written(top: str, paths: list[str], given: Mapping[str, str]) -> list[str]:
+    """Return the files that the agent wrote, without those that are still as it was `given`."""
     return [
         path
-        for path in untracked
+        for path in paths
         if not path.endswith("/")
-        and not (path in copied and copied[path] == including.digest(f"{top}/{path}"))
+        and not (path in given and given[path] == copying.digest(f"{top}/{path}"))
     ]

@@ -32,6 +32,7 @@ from trio_swarm.system.git import Git, undirected
 
 FORMAT = 1
 ORPHAN_SECONDS = 120
+LIST_CHECKOUTS = ("worktree", "list", "--porcelain", "-z")
 
 Stage = Literal["planned", "making", "made", "ready", "removing"]
 """How far a worktree has come.
@@ -64,6 +65,8 @@ class WorktreeRecord(Struct, frozen=True, kw_only=True):
     """Files changed between `setup_ns` and this time were written by the setup."""
     copied: dict[str, str] = {}
     """Digests of the included files that git sees, or might come to see."""
+    from_setup: dict[str, str] = {}
+    """Digests of the files that the setup wrote and git sees."""
     merged_into: str | None = None
     squashes: tuple[Squash, ...] = ()
     last_tree: str | None = None
@@ -77,6 +80,17 @@ class Checkout:
     path: str
     head: str | None
     branch: str | None
+    is_bare: bool = False
+
+
+def parse_checkouts(listing: str) -> list[Checkout]:
+    found = []
+    for entry in listing.split("\0\0")[:-1]:
+        facts = dict(line.partition(" ")[::2] for line in entry.split("\0"))
+        head = facts["HEAD"] if facts.get("HEAD", "").strip("0") else None
+        branch = facts.get("branch", "").removeprefix("refs/heads/") or None
+        found.append(Checkout(facts["worktree"], head, branch, "bare" in facts))
+    return found
 
 
 _locks: weakref.WeakValueDictionary[tuple[str, str], trio.Lock] = weakref.WeakValueDictionary()
@@ -225,16 +239,7 @@ class AgentWorktree:
         return said
 
     async def checkouts(self) -> list[Checkout]:
-        found = []
-        listing = await self.administer("worktree", "list", "--porcelain", "-z")
-        for entry in listing.split("\0\0")[:-1]:
-            facts = dict(line.partition(" ")[::2] for line in entry.split("\0"))
-            head = facts.get("HEAD", "")
-            branch = facts.get("branch", "").removeprefix("refs/heads/")
-            found.append(
-                Checkout(facts["worktree"], head if head.strip("0") else None, branch or None)
-            )
-        return found
+        return parse_checkouts(await self.administer(*LIST_CHECKOUTS))
 
     async def listed(self, path: str) -> Checkout | None:
         path = os.path.realpath(path)

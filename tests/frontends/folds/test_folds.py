@@ -11,8 +11,7 @@ from pathlib import Path
 
 import msgspec
 
-from tests.support.machine import CHECKOUT
-from tests.support.model import PINNED
+from tests.support.machine import CHECKOUT, PINNED
 from tests.support.needs import lacks
 from trio_swarm.frontends.cli.screen import Screen
 from trio_swarm.frontends.cli.transcript_printer import TranscriptPrinter

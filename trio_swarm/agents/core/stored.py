@@ -30,6 +30,8 @@ class Worktree(Struct, frozen=True, kw_only=True):
     start: str
     """The commit that the branch began at."""
     base_branch: str | None
+    is_from_upstream: bool = False
+    """It began at a remote's branch, so `base_branch` need not have `start`."""
 
 
 class Spec(Struct, frozen=True, kw_only=True):

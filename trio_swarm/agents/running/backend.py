@@ -100,7 +100,8 @@ class Backend:
         try:
             await prepare()
             spec = launch_plan.as_launched(before, agent.ledger)
-            key = await launch_plan.read_key(spec, agent.store.env(), settings)
+            key = await launch_plan.read_key(spec, env := agent.store.env(), settings)
+            surroundings = await self.context.surroundings(agent, env)
         except SwarmError as error:
             refusal = error
         async with agent.change() as change:
@@ -113,8 +114,10 @@ class Backend:
             try:
                 if refusal is not None:
                     raise refusal
-                conversation, env = conversations.choose_for_launch(change), agent.store.env()
-                plan = launch_plan.plan(spec, conversation, env, settings, folder, key)
+                if env != agent.store.env():  # It has been refreshed meanwhile.
+                    return None
+                conversation = conversations.choose_for_launch(change)
+                plan = launch_plan.plan(spec, conversation, surroundings, settings, folder, key)
                 orders = launch_plan.write_orders(spec, plan, self.context.places, folder)
             except SwarmError as error:
                 # Without its key, a pane would come up on the default login and bill that.

@@ -6,7 +6,7 @@ import shutil
 import subprocess
 import uuid
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import msgspec
 import trio
@@ -24,6 +24,15 @@ from trio_swarm.system import files, markers
 from trio_swarm.system.places import Places
 
 _KEY_COMMAND_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    """What an engine is given in the folder that it works in."""
+
+    env: Mapping[str, str] = field(repr=False)
+    instructions: Sequence[str] = ()
+    """See `Setup.instructions`."""
 
 
 @dataclass(frozen=True)
@@ -77,7 +86,7 @@ def as_launched(spec: Spec, ledger: Ledger) -> Spec:
 def plan(
     spec: Spec,
     conversation: str | None,
-    env: Mapping[str, str],
+    surroundings: Surroundings,
     settings: Settings,
     folder: str,
     key: str | None,
@@ -93,6 +102,7 @@ def plan(
         if not engine.resume:
             raise unsupported(engine.name, "`resume` command in the settings")
         engine = replace(engine, command=engine.resume)
+    env = surroundings.env
     if profile.has_key or profile.config_dir:
         env = {name: value for name, value in env.items() if name not in engine.credentials}
     env = {**env, **profile.env, "PWD": spec.cwd}
@@ -105,6 +115,7 @@ def plan(
         cwd=spec.cwd,
         folder=os.path.join(folder, "engine"),
         env=env,
+        instructions=surroundings.instructions,
         permissions=spec.permissions,
         model=spec.model,
         provider=spec.provider,
@@ -127,7 +138,7 @@ def check(spec: Spec, conversation: str | None, env: Mapping[str, str], settings
     profile = profile_of(spec, settings)
     if spec.worktree and not os.path.isdir(spec.cwd):  # It is made before the launch.
         spec = msgspec.structs.replace(spec, cwd=spec.worktree.repository)
-    plan(spec, conversation, env, settings, "", "unread" if profile.has_key else None)
+    plan(spec, conversation, Surroundings(env), settings, "", "unread" if profile.has_key else None)
     if profile.key_file:
         _read_key_file(spec, profile.key_file, env)
 

@@ -25,8 +25,8 @@ def submit_keys(path: str, keybindings: Json) -> str | Reason:
     for block in map(as_object, blocks if isinstance(blocks, list) else []):
         bound = as_object(block.get("bindings")) if block.get("context") == "Chat" else {}
         actions |= {keys: action for chord, action in bound.items() if (keys := _parse(chord))}
-    keys = next((keys for keys, action in actions.items() if action == _SUBMIT), None)
-    if keys is None:
+    keys = next((keys for keys, action in actions.items() if action == _SUBMIT), ())
+    if not keys:
         return Reason(
             Code.OPTION_UNSUPPORTED,
             f"The prompt was not typed, because {path} leaves no key that could submit it. Bind "

@@ -52,6 +52,9 @@ def launch(setup: Setup, flags: Sequence[str], settings: Json) -> Invocation:
         argv.append(f"--model={setup.model}")
     if setup.conversation:
         argv.append(f"--resume={setup.conversation}")
+    if setup.instructions:
+        argv += [f"--add-dir={folder}" for folder in setup.instructions]
+        env["CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD"] = "1"
     if setup.config_dir:
         env["CLAUDE_CONFIG_DIR"] = setup.config_dir
     if setup.key:

@@ -1,7 +1,7 @@
 // The extension that gives pi what it lacks: approvals, and an account for one launch.
 // Only this file may import pi's own packages. extension.py says why.
 
-import { existsSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { resolve } from "node:path";
 import { fileURLToPath } from "node:url";
@@ -77,11 +77,25 @@ async function addAccount(pi, { name, key, provider, model, baseUrl }) {
   pi.registerProvider(name, { baseUrl, apiKey: `$${key}`, api: chosen.api, models });
 }
 
+// Of each folder above its own, pi reads the first of these files.
+const INSTRUCTION_FILES = ["AGENTS.override.md", "AGENTS.md", "CLAUDE.md"];
+
+function addInstructions(pi, folders) {
+  const files = folders
+    .map((folder) => INSTRUCTION_FILES.map((name) => resolve(folder, name)).find(existsSync))
+    .filter(Boolean)
+    .map((path) => ({ path, content: readFileSync(path, "utf8") }));
+  pi.on("before_agent_start", ({ systemPromptOptions: { contextFiles } }) => {
+    contextFiles.unshift(...files.filter(({ path }) => !contextFiles.some((it) => it.path === path)));
+  });
+}
+
 export default async function (pi) {
   // The oldest versions have another package name.
   // biome-ignore lint/correctness/noUnresolvedImports: pi provides it.
   const host = await import("@earendil-works/pi-coding-agent").catch(() => ({}));
   if (SETUP.permissions !== "all") guardTools(pi);
   if (SETUP.account) await addAccount(pi, SETUP.account);
+  if (SETUP.instructions.length) addInstructions(pi, SETUP.instructions);
   reportEvents(pi, host);
 }

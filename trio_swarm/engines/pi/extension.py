@@ -13,6 +13,7 @@ PROVIDER = "trio-swarm"
 # and the extension undoes them.
 SHIELD = "\u200b"
 TAB = f"{SHIELD}\u2409"
+_NO_INSTRUCTIONS = {"--no-context-files", "-nc"}
 
 
 def files(setup: Setup, *, is_headless: bool) -> dict[str, str]:
@@ -29,6 +30,7 @@ def files(setup: Setup, *, is_headless: bool) -> dict[str, str]:
         "channel": CHANNEL,
         "cwd": setup.cwd,
         "permissions": setup.permissions,
+        "instructions": [] if _NO_INSTRUCTIONS & set(setup.args) else list(setup.instructions),
         "account": account if setup.key else None,
         "pane": None if is_headless else pane,
     }

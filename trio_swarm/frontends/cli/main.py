@@ -20,7 +20,7 @@ MODULES = {
     "wait": "wait",
     "requests": "approve deny answer",
     "control": "cancel stop resume set rm prune",
-    "worktree": "diff merge",
+    "worktree": "path diff merge",
     "job": "job",
     "relay": "relay",
     "digest": "digest",

@@ -52,7 +52,8 @@ class Actions:
         async def spawn(given: Json, key: str) -> None:
             host = hosts[given.get("host", next(iter(hosts)))]
             params = {name: given[name] or None for name in ("prompt", "engine", "name", "model")}
-            params |= {name: given[name] == "yes" for name in ("worktree", "terminal")}
+            chosen = (name for name in ("worktree", "terminal") if given[name] != "default")
+            params |= {name: given[name] == "yes" for name in chosen}
             params |= {"scope": self.view.scope, "key": key, "cwd": given["folder"]}
             if given["permissions"] != "default":
                 params["permissions"] = given["permissions"]
@@ -62,7 +63,8 @@ class Actions:
             agent = await self.session.call(host, "agent.spawn", repeat=True, **params)
             self.view.chosen = Key(host, agent["id"])
             self.view.narrow("", self.view.scope)
-            self.say(f"Started {on_host(host, agent['name'])}.")
+            started = f"Started {on_host(host, agent['name'])}."
+            self.say(" ".join([started, *agent.get("warnings", ())]))
 
         fields: list[Field | Choice] = [
             Field("prompt", "what it is to do"),
@@ -70,7 +72,7 @@ class Actions:
             Field("folder", wording.folder(self.origin.cwd) if None in hosts.values() else ""),
             Field("name", "made from the prompt"),
             Field("model", "the engine's default"),
-            Choice("worktree", "no", "yes"),
+            Choice("worktree", "default", "yes", "no"),
             Choice("terminal", "no", "yes"),
             Choice("permissions", "default", "ask", "edits", "all"),
         ]

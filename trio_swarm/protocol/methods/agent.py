@@ -23,7 +23,13 @@ class Attachment(Struct):
     attachment: str
 
 
-class Spawn(Method[Agent]):
+class SpawnedAgent(Agent, frozen=True, kw_only=True):
+    """A new agent, with what whoever started it should be told. Its log has the same."""
+
+    warnings: tuple[str, ...] = ()
+
+
+class Spawn(Method[SpawnedAgent]):
     """Store a new agent and start its engine."""
 
     method = "agent.spawn"
@@ -43,7 +49,7 @@ class Spawn(Method[Agent]):
     max_usd: Amount | None = None
     max_tokens: Count | None = None
     request_timeout: Amount | None = None
-    worktree: Annotated[bool, Meta(description="Give it a git branch and worktree")] = False
+    worktree: Annotated[bool, Meta(description="Give it a git branch and worktree")] | None = None
     base: Annotated[Word, Meta(description="What the worktree starts from")] | None = None
     scope: Word | None = None
     conversation: Annotated[Word, Meta(description="One begun elsewhere, to take over")] | None = (

@@ -3,8 +3,9 @@
 from typing import cast
 
 import trio
+from msgspec.structs import asdict
 
-from trio_swarm.agents import Agent, authority, commands, spawning
+from trio_swarm.agents import Agent, authority, commands, neighbours, spawning
 from trio_swarm.agents.core.lifecycle import Stage
 from trio_swarm.agents.core.queue import Prompt
 from trio_swarm.protocol import methods, records
@@ -18,12 +19,12 @@ from trio_swarm.worktrees.removal import Removal
 
 
 @handler(authority=authority.to_spawn)
-async def spawn(call: Call, asked: methods.Spawn) -> records.Agent:
-    if asked.worktree:
-        return await worktree.spawn(call, asked)
-    if asked.base is not None:
-        raise SwarmError(Code.INVALID_PARAMS, "`base` is only for an agent with a `worktree`.")
-    return (await spawning.spawn(call.roster, asked, call.caller())).describe()
+async def spawn(call: Call, asked: methods.Spawn) -> methods.SpawnedAgent:
+    if await worktree.is_wanted(call, asked):
+        return methods.SpawnedAgent(**asdict(await worktree.spawn(call, asked)))
+    agent = await spawning.spawn(call.roster, asked, call.caller())
+    warnings = neighbours.warnings(agent.spec, call.roster.agents.values())
+    return methods.SpawnedAgent(**asdict(agent.describe()), warnings=warnings)
 
 
 @handler(authority=authority.any_agent)

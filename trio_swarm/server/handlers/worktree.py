@@ -10,7 +10,7 @@ from trio_swarm.protocol import methods, records
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.server.call import Call, handler
 from trio_swarm.system import files, git
-from trio_swarm.worktrees import diffing, merging, origin, preparing
+from trio_swarm.worktrees import diffing, launching, merging, origin, preparing
 from trio_swarm.worktrees.worktree import AgentWorktree
 
 # A script may go to the agent's folder next. Only a large repository takes longer.
@@ -19,9 +19,30 @@ MEASURE_SECONDS = 20
 QUICK_SECONDS = 5
 
 
+async def is_wanted(call: Call, asked: methods.Spawn) -> bool:
+    """Whether a new agent gets a worktree: as it was asked, or else by `defaults.worktree`."""
+    if asked.base is not None and asked.worktree is False:
+        raise SwarmError(Code.INVALID_PARAMS, "`base` is only for an agent with a `worktree`.")
+    if asked.worktree is not None or asked.base is not None:
+        return asked.worktree is not False
+    context = call.roster.context
+    if not context.settings.current().defaults.worktree:
+        return False
+    # Each of these is meant to work on the files that are in that very folder.
+    is_a_persons_shell = asked.engine == "shell" and asked.terminal
+    if is_a_persons_shell or asked.conversation or call.caller():
+        return False
+    is_in_git = await origin.is_in_repository(asked.cwd, _env_of(asked))
+    return is_in_git and launching.owner_of(context.places, asked.cwd) is None
+
+
+def _env_of(asked: methods.Spawn) -> dict[str, str]:
+    return git.undirected(launch_plan.capture(asked.env))
+
+
 async def spawn(call: Call, asked: methods.Spawn) -> records.Agent:
     """`agent.spawn` with `worktree`. The agent is stored first, so no worktree is without one."""
-    env = git.undirected(launch_plan.capture(asked.env))
+    env = _env_of(asked)
     place = functools.partial((await origin.find(asked.cwd, asked.base, env)).place, call.roster)
     agent = await spawning.spawn(call.roster, replace(asked, env=env), call.caller(), place)
     accepted = agent.describe()

@@ -27,6 +27,6 @@ def acp(args: Args) -> None:
     os.umask(umask := os.umask(0o077))
     options = {name: getattr(args, name) for name in chosen}
     try:
-        trio.run(serve, Spawn(cwd="", env=dict(os.environ), umask=umask, **options))
+        trio.run(serve, Spawn(cwd="", worktree=False, env=dict(os.environ), umask=umask, **options))
     except* KeyboardInterrupt:
         raise KeyboardInterrupt from None

@@ -1,6 +1,7 @@
 """`run`, `term` and `send`."""
 
 import os
+from argparse import BooleanOptionalAction
 
 from trio_swarm.client.blocking import BlockingClient, Json
 from trio_swarm.client.route import HOST_FAILURES
@@ -55,8 +56,10 @@ def add_verbs(verbs: Verbs) -> None:
     add_limits(parser)
     add_no_background(parser)
     parser.set_defaults(agent_fields=["name"])
-    parser.add_argument("-w", "--worktree", action="store_true", help="on a git branch of its own")
-    parser.add_argument("--base", metavar="REF", help="with -w: start there, not at HEAD")
+    parser.add_argument(
+        "-w", "--worktree", action=BooleanOptionalAction, help="on a git branch of its own"
+    )
+    parser.add_argument("--base", metavar="REF", help="in a worktree that starts there")
 
     parser = verbs.add("term", run, "start a shell that comes back after a reboot", "term -n build")
     parser.add_argument("-d", "--detach", action="store_true", help="print its name and return")
@@ -84,10 +87,10 @@ def run(args: Args) -> int:
     params |= {
         name: getattr(args, name)
         for name in ("worktree", "base")
-        if getattr(args, name, None) not in (None, False)
+        if getattr(args, name, None) is not None
     }
-    if "base" in params and "worktree" not in params:
-        args.parser.error("--base needs -w")
+    if "base" in params and not params.setdefault("worktree", True):
+        args.parser.error("--base needs a worktree")
     params |= {"prompt": args.prompt and read_prompt(args.prompt), "args": args.engine_args}
     with BlockingClient() as client:
         for problem in client.call_until_answered("daemon.info")["problems"]:
@@ -107,6 +110,8 @@ def run(args: Args) -> int:
         output.print_json(agent)
         return output.DONE
     output.say(host_choice.full_name(host, name))
+    for warning in agent.get("warnings", ()):  # A host's daemon may be too old to send them.
+        output.aside(f"warning: {warning}", output.YELLOW)
     then = f"`swarm logs -f {name}` follows it"
     then = then if args.prompt else f"`swarm send {name} PROMPT` gives it work"
     then = f"`swarm attach {name}` enters its terminal" if agent["terminal"] else then

@@ -1,4 +1,4 @@
-"""`diff` and `merge`, and what other verbs say of a worktree."""
+"""`path`, `diff` and `merge`, and what other verbs say of a worktree."""
 
 import contextlib
 import os
@@ -17,6 +17,8 @@ _BAR = 30
 
 
 def add_verbs(verbs: Verbs) -> None:
+    verbs.add_for_agent("path", path, "print the folder that an agent works in", "path login")
+
     parser = verbs.add_for_agent(
         "diff", diff, "show all that an agent changed in its worktree", "diff --stat login"
     )
@@ -30,6 +32,17 @@ def add_verbs(verbs: Verbs) -> None:
     parser.add_argument("--into", metavar="BRANCH", help="default: the branch it began on")
     parser.add_argument("-m", "--message", help="for new commits; default: the agent's task")
     parser.add_argument("--force", action="store_true", help="even if its last turn is not done")
+
+
+def path(args: Args) -> None:
+    with BlockingClient() as client:
+        folder = client.call_until_answered("agent.get", agent=args.agent)["cwd"]
+    if args.json:
+        output.print_json({"path": folder})
+    elif output.is_terminal(sys.stdout):
+        output.say(folder)
+    else:  # A script needs it exactly as it is.
+        sys.stdout.buffer.write(os.fsencode(folder) + b"\n")
 
 
 def diff(args: Args) -> None:

@@ -1,0 +1,207 @@
+"""Nothing in a worktree leads to the person's checkout, with real package managers."""
+
+import json
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support.repository import Repository
+from trio_swarm.worktrees.isolation.relocation import Relocation
+
+slow = pytest.mark.slow
+
+PYTHON_PROJECT = {
+    "pyproject.toml": """
+[project]
+name = "shop"
+version = "1"
+scripts = { shop = "shop:main" }
+[build-system]
+requires = ["uv_build"]
+build-backend = "uv_build"
+""",
+    "src/shop/__init__.py": "def main():\n    print(__file__)\n",
+    ".gitignore": ".venv\n__pycache__\nuv.lock\n",
+}
+BREAK = "echo 'def (' >> src/shop/__init__.py"
+
+
+def merge(repo, env, check, status):
+    return repo.machine.swarm("merge", "--check", check, "a", env=env, status=status)
+
+
+def files_of(top):
+    kept = (path for path in top.rglob("*") if not {".git", "__pycache__"} & set(path.parts))
+    return {path: path.lstat().st_mtime_ns for path in kept if not path.is_dir()}
+
+
+@pytest.fixture
+def python_repo(machine):
+    machine.add_programs("uv")
+    machine.env |= {"UV_OFFLINE": "1", "UV_PYTHON_DOWNLOADS": "never"}
+    return Repository(machine, **PYTHON_PROJECT)
+
+
+def activated(repo, venv):
+    """The environment of a shell in which `venv`, with an editable install, is active."""
+    machine = repo.machine
+    machine.run("uv", "venv", "--python", os.path.realpath(sys.executable), venv)
+    env = machine.env | {"VIRTUAL_ENV": str(venv), "PATH": f"{venv}/bin:{machine.bin}"}
+    machine.run("uv", "pip", "install", "-e", ".", env=env, cwd=repo.top)
+    return env
+
+
+@slow
+@pytest.mark.parametrize("place", ["my shop/.venv", "elsewhere"])
+def test_an_editable_install_gives_the_worktrees_code_to_agent_setup_and_check(
+    machine, python_repo, place
+):
+    repo, env = python_repo, activated(python_repo, machine.work / place)
+    machine.configure('[worktrees]\nsetup = "shop"')
+    before = files_of(machine.work)
+    folder = repo.agent("shop; python -c 'import shop; shop.main()'", env=env)
+    own = f"{folder}/src/shop/__init__.py"
+    assert machine.text().split("\n")[:2] == [own, own]
+    assert own in machine.notices()
+    assert any("PATH" in notice for notice in machine.notices())
+
+    assert machine.ask(f"{BREAK}; shop")["status"] == "failed"
+    machine.configure("")
+    assert machine.ask("true")["status"] == "done"
+    for check in ("python -c 'import shop'", "shop"):
+        assert (
+            "SyntaxError"
+            in machine.run(
+                "sh", "-c", f'swarm merge --check "{check}" a 2>&1 | grep Error', env=env
+            ).stdout
+        )
+    assert files_of(machine.work) == before
+
+    machine.ask("git checkout src; echo '# Mended.' >> src/shop/__init__.py")
+    merge(repo, env, "shop | grep -F .check/src", 0)
+
+
+@slow
+@pytest.mark.parametrize("place", ["my shop/.venv", "elsewhere"])
+@pytest.mark.parametrize("script", ["uv pip install -e .; shop", "uv run --active shop"])
+def test_installing_in_a_worktree_leaves_the_persons_environment_alone(
+    machine, python_repo, place, script
+):
+    repo, env = python_repo, activated(python_repo, machine.work / place)
+    before = files_of(machine.work)
+    folder = repo.agent(script, env=env)
+    assert f"{folder}/src/shop/__init__.py" in machine.text()
+    assert files_of(machine.work) == before
+
+
+@slow
+def test_a_tool_that_was_installed_editable_runs_the_worktrees_code(machine, python_repo):
+    env = machine.env | {"PATH": f"{machine.home}/.local/bin:{machine.bin}"}
+    install = ("uv", "tool", "install", "--python", os.path.realpath(sys.executable), "-e", ".")
+    machine.run(*install, env=env, cwd=python_repo.top)
+    folder = python_repo.agent("shop", env=env)
+    assert machine.text().strip() == f"{folder}/src/shop/__init__.py"
+
+
+WORKSPACE = {
+    "package.json": json.dumps({"name": "shop", "dependencies": {"prices": "workspace:*"}}),
+    "pnpm-workspace.yaml": "packages: [prices]\n",
+    "prices/package.json": json.dumps({"name": "prices", "version": "1.0.0", "bin": "index.js"}),
+    "prices/index.js": "#!/usr/bin/env node\nconsole.log(__filename);\n",
+    ".gitignore": "node_modules/\npnpm-lock.yaml\n",
+}
+
+
+@slow
+@pytest.mark.parametrize("way", ["installed", "linked", "included"])
+def test_a_pnpm_workspace_resolves_to_the_worktrees_packages(machine, way):
+    machine.add_programs("node", "pnpm")
+    repo = Repository(machine, **WORKSPACE)
+    machine.run("pnpm", "install", "--offline", cwd=repo.top)
+    repo.git("commit", "-qam", "Made executable", "--allow-empty")
+    setups = {
+        "installed": "pnpm install --offline",
+        "linked": 'ln -s "$TRIO_SWARM_REPOSITORY/node_modules" .',
+        "included": "",
+    }
+    machine.configure(f"[worktrees]\nsetup = '{setups[way]}'")
+    if way == "included":
+        repo.commit({".worktreeinclude": "node_modules\n"})
+    env = machine.env | {"PATH": f"{repo.top}/node_modules/.bin:{machine.bin}"}
+    folder = repo.agent("""node -e 'require("prices")'; prices""", env=env)
+    assert machine.text().split("\n")[:2] == [f"{folder}/prices/index.js"] * 2
+    assert repo.changed() == []
+    machine.ask("echo 'function (' >> prices/index.js")
+    assert "SyntaxError" in merge(repo, env, """node -e 'require("prices")'""", 1).stderr
+
+
+@slow
+@pytest.mark.parametrize("named_in", ["variable", "settings"])
+def test_cargo_does_not_share_a_build_folder_with_the_person(machine, named_in):
+    machine.add_programs("cargo", "rustc")
+    manifest = '[package]\nname = "shop"\nversion = "1.0.0"\n'
+    files = {"Cargo.toml": manifest, "src/lib.rs": "", ".gitignore": "Cargo.lock\n"}
+    repo, shared, env = Repository(machine, **files), machine.work / "target", dict(machine.env)
+    if named_in == "variable":
+        env["CARGO_TARGET_DIR"] = str(shared)
+    else:
+        (machine.home / ".cargo").mkdir()
+        (machine.home / ".cargo/config.toml").write_text(f'[build]\ntarget-dir = "{shared}"')
+    repo.agent("echo 'fn (' > src/lib.rs", env=env)
+    machine.run("cargo", "check", env=env, cwd=repo.top)  # Newer than the agent's file.
+    before = files_of(shared)
+    assert machine.ask("cargo check")["status"] == "failed"
+    machine.ask("true")
+    assert "could not compile" in merge(repo, env, "cargo check", 1).stderr
+    assert files_of(shared) == before
+
+
+@slow
+def test_what_direnv_exported_points_at_the_worktree(machine):
+    machine.add_programs("direnv")
+    envrc = 'PATH_add bin\nexport PYTHONPATH="$PWD/src:/opt/lib" FLAGS="-I$PWD/include -x"\n'
+    repo = Repository(machine, **{".envrc": envrc, "bin/which-copy": '#!/bin/sh\necho "$0"\n'})
+    (repo.top / "bin/which-copy").chmod(0o755)
+    repo.git("commit", "-qam", "Made executable")
+    machine.run("direnv", "allow", cwd=repo.top)
+    script = 'which-copy; echo "$PYTHONPATH"; echo "$FLAGS"; env | grep -c "my shop" || true'
+    run = ("swarm", "run", "-w", "-n", "a", "-e", "shell", script)
+    said = machine.run("direnv", "exec", ".", *run, cwd=repo.top).stdout.splitlines()
+    top = machine.agent()["cwd"]
+    assert said == [f"{top}/bin/which-copy", f"{top}/src:/opt/lib", f"-I{top}/include -x", "0"]
+    assert "Pointed at the worktree, not at your checkout: FLAGS, PATH, PYTHONPATH." in (
+        machine.notices()
+    )
+
+
+def test_links_and_scripts_on_the_path_and_other_spellings_lead_to_the_worktree(machine):
+    repo = Repository(machine, tool='#!/bin/sh\necho "$0"\n')
+    (repo.top / "tool").chmod(0o755)
+    repo.git("commit", "-qam", "Made executable")
+    (own := machine.home / "bin").mkdir()
+    (own / "linked").symlink_to(repo.top / "tool")
+    (own / "wrapped").write_text(f'#!/bin/sh\nexec "{repo.top}/tool"\n')
+    (own / "wrapped").chmod(0o755)
+    (machine.home / "shortcut").symlink_to(repo.top)
+    env = {"PATH": f"{own}:{machine.bin}", "DATA": f"{machine.home}/shortcut/src"}
+    folder = repo.agent('linked; wrapped; echo "$DATA"', env=machine.env | env)
+    assert machine.text().splitlines() == [f"{folder}/tool", f"{folder}/tool", f"{folder}/src"]
+
+    # Another agent that is started in that worktree keeps out of the checkout too.
+    machine.spawn("linked", name="b", cwd=str(folder), env=machine.env | env)
+    assert Path(machine.wait(name="b")["result"].strip()) == folder / "tool"
+
+
+@pytest.mark.parametrize(
+    ("text", "moved"),
+    [
+        ("/p/shop:/p/shop/bin:/p/shop2:/other/p/shop", "/w:/w/bin:/p/shop2:/other/p/shop"),
+        ("-I/p/shop/include --root=/p/shop", "-I/w/include --root=/w"),
+        ("sqlite:////p/shop/db file:///p/shop/x", "sqlite:////w/db file:///w/x"),
+        ("/p/shop/.git/hooks /p/shop.old", "/p/shop/.git/hooks /p/shop.old"),
+    ],
+)
+def test_only_whole_paths_into_the_checkout_are_moved(text, moved):
+    assert Relocation({"/p/shop": "/w", "/p/shop/.git": "/p/shop/.git"}).text(text) == moved
