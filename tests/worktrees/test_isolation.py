@@ -40,6 +40,7 @@ def files_of(top):
 @pytest.fixture
 def python_repo(machine):
     machine.add_programs("uv")
+    (machine.bin / "python3").symlink_to(os.path.realpath(sys.executable))
     machine.env |= {"UV_OFFLINE": "1", "UV_PYTHON_DOWNLOADS": "never"}
     return Repository(machine, **PYTHON_PROJECT)
 
@@ -47,7 +48,7 @@ def python_repo(machine):
 def activated(repo, venv):
     """The environment of a shell in which `venv`, with an editable install, is active."""
     machine = repo.machine
-    machine.run("uv", "venv", "--python", os.path.realpath(sys.executable), venv)
+    machine.run("uv", "venv", venv)
     env = machine.env | {"VIRTUAL_ENV": str(venv), "PATH": f"{venv}/bin:{machine.bin}"}
     machine.run("uv", "pip", "install", "-e", ".", env=env, cwd=repo.top)
     return env
@@ -71,12 +72,8 @@ def test_an_editable_install_gives_the_worktrees_code_to_agent_setup_and_check(
     machine.configure("")
     assert machine.ask("true")["status"] == "done"
     for check in ("python -c 'import shop'", "shop"):
-        assert (
-            "SyntaxError"
-            in machine.run(
-                "sh", "-c", f'swarm merge --check "{check}" a 2>&1 | grep Error', env=env
-            ).stdout
-        )
+        refusal = machine.refusal("agent.merge", agent="a", check=check, env=env)
+        assert (refusal.code, "SyntaxError" in refusal.message) == ("CHECK_FAILED", True)
     assert files_of(machine.work) == before
 
     machine.ask("git checkout src; echo '# Mended.' >> src/shop/__init__.py")
@@ -99,7 +96,7 @@ def test_installing_in_a_worktree_leaves_the_persons_environment_alone(
 @slow
 def test_a_tool_that_was_installed_editable_runs_the_worktrees_code(machine, python_repo):
     env = machine.env | {"PATH": f"{machine.home}/.local/bin:{machine.bin}"}
-    install = ("uv", "tool", "install", "--python", os.path.realpath(sys.executable), "-e", ".")
+    install = ("uv", "tool", "install", "-e", ".")
     machine.run(*install, env=env, cwd=python_repo.top)
     folder = python_repo.agent("shop", env=env)
     assert machine.text().strip() == f"{folder}/src/shop/__init__.py"

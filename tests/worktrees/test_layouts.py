@@ -1,5 +1,6 @@
 """Repositories as people have them: links, hooks, filters, instructions, bare roots and remotes."""
 
+import json
 import shutil
 
 import pytest
@@ -74,19 +75,29 @@ def test_hooks_that_cannot_be_reached_from_the_worktree_are_named(machine, repo)
     assert any("do not run for the agent: pre-commit" in said for said in machine.notices())
 
 
-@pytest.mark.parametrize("engine", NAMES)
-def test_an_engine_has_the_same_instructions_as_in_the_persons_checkout(machine, model, engine):
-    model.install(engine)
+@pytest.mark.parametrize(
+    ("engine", "terminal"), [*((name, False) for name in NAMES), ("claude", True), ("codex", True)]
+)
+def test_an_engine_has_the_same_instructions_and_trust_as_in_the_persons_checkout(
+    machine, model, engine, terminal
+):
+    model.install(engine).accept_dialogs(machine)
     repo = Repository(machine, **{".gitignore": "*.md\n"})
+    for settings in (machine.home / ".claude.json", machine.home / ".codex/config.toml"):
+        if settings.exists():  # These two trust a repository by its own top.
+            settings.write_text(settings.read_text().replace(str(machine.work), str(repo.top)))
     for name in ("CLAUDE.md", "CLAUDE.local.md", "AGENTS.md", "GEMINI.md"):
         word = name.replace(".", "_")
         repo.write(
             {name: f"MARK-inner_{word}\n@docs/{name}\n", f"docs/{name}": f"MARK-import_{word}"}
         )
         (machine.work / name).write_text(f"MARK-outer_{word}\n")
+    repo.write({".pi/APPEND_SYSTEM.md": "MARK-if_trusted"})
+    if engine == "pi":
+        (machine.home / ".pi/agent/trust.json").write_text(json.dumps({str(repo.top): True}))
     seen = []
     for name, worktree in (("plain", False), ("a", True)):
-        repo.spawn("hello", name, engine=engine, worktree=worktree)
+        repo.spawn("hello", name, engine=engine, worktree=worktree, terminal=terminal)
         assert machine.wait(name=name)["status"] == "done"
         seen.append(model.requests()[-1]["marks"])
     assert seen[0] and seen[1] == seen[0]

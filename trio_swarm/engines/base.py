@@ -36,6 +36,8 @@ class Setup:
     folder: str
     """A private folder that lasts as long as the agent."""
     env: Mapping[str, str] = field(repr=False)
+    original: str | None = None
+    """In a worktree, the folder of the person's that `cwd` is a copy of."""
     instructions: Sequence[str] = ()
     """Folders to read instructions from as if they were above `cwd`, the outermost first."""
     permissions: Permissions

@@ -38,7 +38,11 @@ async def surroundings(
     top = worktree.spec.path
     command = catalog.engine_named(agent.spec.engine, settings.current()).command
     how = await survey.survey(worktree, top, [word for word in command[:1] if "/" not in word])
-    copies = f"{survey.stand_ins_of(worktree, top)}/instructions"
-    async with lock_for("isolating", copies):
-        outer = await trio.to_thread.run_sync(instructions.copy_outer, worktree, copies)
-    return launch_plan.Surroundings(redirected(worktree.env, how), outer)
+    outer = []
+    # Claude Code would ask whether to trust a folder that is not in the person's repository.
+    if git_dir := worktree.own_git_dir():
+        async with lock_for("isolating", copies := f"{git_dir}/instructions"):
+            outer = await trio.to_thread.run_sync(instructions.copy_outer, worktree, copies)
+    inside = os.path.relpath(os.path.realpath(agent.spec.cwd), os.path.realpath(top))
+    original = os.path.normpath(os.path.join(worktree.spec.repository, inside))
+    return launch_plan.Surroundings(redirected(worktree.env, how), original, outer)

@@ -28,11 +28,11 @@ _KEY_COMMAND_SECONDS = 30
 
 @dataclass(frozen=True)
 class Surroundings:
-    """What an engine is given in the folder that it works in."""
+    """The fields of a `Setup` that differ in a worktree."""
 
     env: Mapping[str, str] = field(repr=False)
+    original: str | None = None
     instructions: Sequence[str] = ()
-    """See `Setup.instructions`."""
 
 
 @dataclass(frozen=True)
@@ -115,6 +115,7 @@ def plan(
         cwd=spec.cwd,
         folder=os.path.join(folder, "engine"),
         env=env,
+        original=surroundings.original,
         instructions=surroundings.instructions,
         permissions=spec.permissions,
         model=spec.model,

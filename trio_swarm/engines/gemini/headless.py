@@ -10,7 +10,7 @@ from typing import Any
 
 from msgspec import field
 
-from trio_swarm.engines import actions, guards, scripts, titles
+from trio_swarm.engines import actions, guards, scripts, titles, trust
 from trio_swarm.engines.acp.calls import AcpCall
 from trio_swarm.engines.acp.headless import Acp
 from trio_swarm.engines.base import (
@@ -55,6 +55,7 @@ _COMMAND_FAILED = re.compile(
     r"Error: |Failed to |Cannot |Usage: |Invalid source|File not found|An unexpected error"
     r"|Checkpoint(ing is not enabled| file is invalid)"
 )
+_TRUST = "GEMINI_CLI_TRUST_WORKSPACE"
 HOW_TO_LOG_IN = "Run `gemini` and choose a way to log in, or check the key and its billing."
 
 
@@ -63,7 +64,7 @@ def invoke(setup: Setup) -> Invocation:
     if setup.permissions == "all":
         # It asks in a folder that it does not trust. But trust lets the folder's own settings
         # run commands, so at the other levels the person's choice stands.
-        invocation.env.setdefault("GEMINI_CLI_TRUST_WORKSPACE", "true")
+        invocation.env[_TRUST] = setup.env.get(_TRUST, "true")
     return invocation
 
 
@@ -83,6 +84,8 @@ def launch(setup: Setup, flags: list[str], script: str) -> Invocation:
         argv.append(f"--model={setup.model}")
     if setup.config_dir:
         env["GEMINI_CLI_HOME"] = setup.config_dir
+    if (is_trusted := trust.of_gemini(setup)) is not None:
+        env.setdefault(_TRUST, "true" if is_trusted else "false")
     files = scripts.files("gemini", {"signals": setup.signals, "keyVariable": "GEMINI_API_KEY"})
     return Invocation([*argv, *setup.args], env, files)
 

@@ -1,6 +1,6 @@
 """pi's command line and environment."""
 
-from trio_swarm.engines import guards
+from trio_swarm.engines import guards, trust
 from trio_swarm.engines.base import (
     GATEWAY_KEY,
     Invocation,
@@ -53,6 +53,8 @@ def launch(setup: Setup, *, is_headless: bool) -> Invocation:
         # Not --session, which takes our first line as the answer to "Fork this session?" when
         # the conversation is another folder's.
         argv += ["--session-id", setup.conversation]
+    if (is_trusted := trust.of_pi(setup)) is not None:  # A flag of the person's is later, and wins.
+        argv.append("--approve" if is_trusted else "--no-approve")
     if setup.config_dir:
         env["PI_CODING_AGENT_DIR"] = setup.config_dir
     if setup.key:

@@ -1,0 +1,43 @@
+"""Whether the person trusts the folder that a worktree is a copy of.
+
+Gemini CLI and pi read a project's own instructions or settings only in a folder that the person has
+trusted, and know a folder by its path. So in a worktree they are told the person's decision about
+the original. Claude Code and Codex find the original by themselves.
+"""
+
+import json
+import posixpath
+from collections.abc import Mapping
+from pathlib import PurePosixPath
+
+from trio_swarm.engines.base import Json, Setup, as_object
+
+
+def of_gemini(setup: Setup) -> bool | None:
+    home = setup.config_dir or setup.env.get("GEMINI_CLI_HOME") or setup.env.get("HOME", "")
+    path = setup.env.get("GEMINI_CLI_TRUSTED_FOLDERS_PATH") or f"{home}/.gemini/trustedFolders.json"
+    decisions = {}
+    for folder, level in _read(setup, path).items():
+        meant = posixpath.dirname(folder) if level == "TRUST_PARENT" else folder
+        decisions[meant] = level in ("TRUST_FOLDER", "TRUST_PARENT")
+    return _nearest(decisions, setup.original)
+
+
+def of_pi(setup: Setup) -> bool | None:
+    usual = f"{setup.env.get('HOME', '')}/.pi/agent"
+    folder = setup.config_dir or setup.env.get("PI_CODING_AGENT_DIR") or usual
+    saved = _read(setup, f"{folder}/trust.json").items()
+    return _nearest({path: it for path, it in saved if isinstance(it, bool)}, setup.original)
+
+
+def _read(setup: Setup, path: str) -> Json:
+    try:
+        return as_object(json.loads(setup.read(path) or "{}")) if setup.original else {}
+    except ValueError:  # The engine reads the same file, and says what is wrong with it.
+        return {}
+
+
+def _nearest(decisions: Mapping[str, bool], folder: str | None) -> bool | None:
+    by_path = {PurePosixPath(path): decision for path, decision in decisions.items()}
+    upwards = PurePosixPath(folder, "x").parents if folder else ()
+    return next((by_path[path] for path in upwards if path in by_path), None)
