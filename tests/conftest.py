@@ -15,12 +15,14 @@ from tests.support.machine import Machine
 from tests.support.model import Model
 from tests.support.namespaces import Namespace, system_program
 from tests.support.simulation import Simulation
+from tests.support.small_disk import SmallDisk
 from trio_swarm.system import clock
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
-# A shell ignores it for a job in the background, and our children would inherit that.
+# A shell's `&` and nohup have these ignored, and our children would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 def pytest_collection_modifyitems(items):
@@ -63,6 +65,14 @@ def machine(root, network, forker):
     machine.close()
     log = machine.state / "daemon.log"
     assert "Traceback" not in (said := log.read_text() if log.exists() else ""), said
+
+
+@pytest.fixture
+def disk(root):
+    machine = SmallDisk(root)
+    yield machine
+    machine.close()
+    machine.namespace.close()
 
 
 @pytest.fixture

@@ -74,7 +74,7 @@ def test_a_real_engines_usage_limit_holds_it_until_the_reset_that_it_names(machi
 
 def test_real_claude_is_denied_at_the_deadline_finishes_and_is_held_at_its_cap(machine, model):
     model.install("claude")
-    limits = ("--request-timeout", "0.5", "--max-tokens", "100")
+    limits = ("--request-timeout", "0.5", "--max-tokens", "200")
     ran = machine.swarm("run", "-n", "a", *limits, "RUN: touch made")
     assert "Nobody answered within 0.5 s" in ran.stdout
     assert not (machine.work / "made").exists()

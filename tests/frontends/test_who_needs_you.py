@@ -57,7 +57,7 @@ def check_command_line(machine):
         machine.swarm("wait", "--or-blocked", "--timeout", "1", name, status=status)
     briefly = {"or_blocked": True, "timeout": 0}
     assert machine.call("turn.wait", agent="capped", **briefly)["status"] == "queued"
-    assert "TIMEOUT" in str(machine.refusal("turn.wait", agent="limited", **briefly))
+    assert machine.refusal("turn.wait", agent="limited", **briefly).code == "TIMEOUT"
 
 
 @on_asyncio

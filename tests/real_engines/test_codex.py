@@ -417,7 +417,7 @@ def test_a_web_search_is_a_tool_call(talk):
 def test_a_request_for_access_is_granted_only_what_was_shown(talk):
     wanted = {"permissions": {"network": {"enabled": True}}, "cwd": "/w"}
     talk.hear(id=0, method="item/permissions/requestApproval", params=wanted)
-    ((ref, _, _, detail),) = talk.said("ask")
+    ((ref, _, _, detail, *_),) = talk.said("ask")
     assert "network" in detail
     talk.dialogue.answer(ref, Answer(allow=True), talk)
     granted = {"permissions": wanted["permissions"], "scope": "turn"}

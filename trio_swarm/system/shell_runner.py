@@ -95,7 +95,8 @@ class EndState:
         self._received = b""
         self.reader, writer = os.pipe()
         os.set_blocking(self.reader, False)
-        self.writer = fcntl.fcntl(writer, fcntl.F_DUPFD_CLOEXEC, _UNCOMMON_DESCRIPTOR)
+        lowest = min(_UNCOMMON_DESCRIPTOR, os.sysconf("SC_OPEN_MAX") - 3)
+        self.writer = fcntl.fcntl(writer, fcntl.F_DUPFD_CLOEXEC, lowest)
         os.close(writer)
 
     def receive(self) -> None:

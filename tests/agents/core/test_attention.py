@@ -56,6 +56,6 @@ def test_clients_are_told_that_a_continuation_goes_first():
     change = draft(prompts=2)
     assert record(change).current_turn == "t1"
     turns.queue(change, Prompt("go on", LIMIT))
-    queued = [event for event in change.events if isinstance(event, events.TurnQueued)]
+    queued = [event for event in change.finish()[0] if isinstance(event, events.TurnQueued)]
     assert [event.position for event in queued] == [1, 2, 1]
     assert (change.ledger.queue, record(change).current_turn) == ((3, 1, 2), "t3")

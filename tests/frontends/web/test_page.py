@@ -228,6 +228,7 @@ def test_only_what_will_not_mend_itself_is_said_to_need_a_person(machine, puppet
     machine.configure("[limits]\nmax_working = 1\n")
     limit = "{'status': 'rejected', 'resetsAt': int(time.time()) + 9000}"
     puppet("done(total_cost_usd=2)", name="capped", max_usd=1)
+    machine.wait(name="capped")  # Or the next one might first wait for its place.
     puppet(
         f"emit(type='rate_limit_event', rate_limit_info={limit})\n"
         "done(is_error=True, api_error_status=429, result='Out of quota')",

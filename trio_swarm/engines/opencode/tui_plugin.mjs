@@ -294,7 +294,9 @@ function follow(api) {
     else if (turn) sight = "busy";
     else if (isAside) sight = "blocked";
     else if (!isInPrompt || Object.values(pending).some(Boolean)) sight = "drafting";
-    tellState({ sight, approval: call ? [call.tool, JSON.stringify(call.input)] : approval });
+    const own = request && { permission: request.permission, metadata: request.metadata };
+    const asked = call ? { tool: call.tool } : own;
+    tellState({ sight, approval: call ? [call.tool, JSON.stringify(call.input)] : approval, asked });
   }
   const timer = setInterval(look, LOOK_MILLISECONDS);
   api.lifecycle.onDispose(() => clearInterval(timer));

@@ -30,9 +30,18 @@ function targets(given, cwd) {
   return [...spellings.map(placed), ...others.filter(existsSync)];
 }
 
-function isFreeToEdit(given, cwd) {
+// None if they cannot be told.
+function editedPaths(given, cwd) {
   try {
-    return targets(given, cwd).every((path) => mayEdit(path, SETUP.cwd));
+    return [...new Set(targets(given, cwd))];
+  } catch {
+    return [];
+  }
+}
+
+function isFreeToEdit(paths) {
+  try {
+    return paths.length > 0 && paths.every((path) => mayEdit(path, SETUP.cwd));
   } catch {
     return false;
   }
@@ -44,11 +53,13 @@ function guardTools(pi) {
   pi.on("tool_call", async ({ toolName: tool, input }, ctx) => {
     // Another extension may have put any tool under a familiar name.
     const source = pi.getAllTools().find(({ name }) => name === tool)?.sourceInfo?.source;
-    const isOneOf = (names) => source === "builtin" && names.includes(tool);
-    const isEdit = isOneOf(EDITING) && isFreeToEdit(input.path, ctx.cwd);
+    const isBuiltIn = source === "builtin";
+    const isOneOf = (names) => isBuiltIn && names.includes(tool);
+    const paths = isOneOf(EDITING) ? editedPaths(input.path, ctx.cwd) : [];
+    const isEdit = isFreeToEdit(paths);
     if (isOneOf(READING) || (isEdit && allowsEdits)) return undefined;
 
-    const answer = await askApproval(ctx, { tool, input }, isEdit);
+    const answer = await askApproval(ctx, { tool, input, isBuiltIn, paths }, isEdit);
     if (answer.allow !== true) return { block: true, reason: answer.reason ?? "Not approved." };
     allowsEdits ||= isEdit && answer.always;
     return undefined;

@@ -4,7 +4,7 @@
 //           {"event": "unloaded"}                                 at its end
 //           {"event": "unblocked"}                                no dialog is waiting any more
 //           {"event": "input"}                                    our prompt is no command
-//   input   {"tool", "input"}, answered by {"allow", "always", "reason"}
+//   input   {"tool", "input", "isBuiltIn", "paths"}, answered by {"allow", "always", "reason"}
 
 import { existsSync } from "node:fs";
 import { SETUP } from "../setup.mjs";

@@ -80,7 +80,7 @@ class TranscriptTail:
                 self._take_tool(entry)
             case "answer":
                 closed = wording.joined(f"{entry.status}: {entry.text}", entry.event.get("text"))
-                self._add("answer", f"  {closed[:PIECE_CHARACTERS]}")
+                self._add("answer", f"  {closed[:PIECE_CHARACTERS]}", entry.status)
             case "notice":
                 self._add("notice", f"! {entry.text[:PIECE_CHARACTERS]}", "held")
             case "remark":
