@@ -52,6 +52,7 @@ def keys_command():
     return f"{system_program('ssh-add')} -l"
 
 
+@pytest.mark.slow
 def test_secrets_outlive_the_daemon_and_a_logout_off_the_disk_and_go_with_rm(machine):
     machine.configure('[environment]\nstore = ["GH_*"]')
     machine.swarm("run", "-e", "shell", "-n", "a", "true", env=SECRETS)
@@ -68,6 +69,7 @@ def test_secrets_outlive_the_daemon_and_a_logout_off_the_disk_and_go_with_rm(mac
     assert machine.notices() == []
 
 
+@pytest.mark.slow
 def test_after_a_reboot_secrets_come_from_the_login_shell_or_are_named(machine):
     log_in_with(machine, "echo Welcome; export NPM_TOKEN=hush-login OTHER_TOKEN=unasked")
     machine.swarm("run", "-e", "shell", "-n", "a", "true", env=SECRETS)

@@ -50,6 +50,7 @@ def test_every_name_is_one_that_could_be_asked_for(tasks):
         assert naming.is_id(naming.id_for(name, lambda id_: False))
 
 
+@pytest.mark.slow
 def test_a_name_in_another_script_serves_as_any_other(machine):
     repo = Repository(machine)
     started = machine.swarm("run", "-d", "-w", "-e", "shell", "#修复登录\n>new", cwd=repo.top)

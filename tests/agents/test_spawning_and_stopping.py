@@ -50,6 +50,7 @@ def test_a_refused_spawn_leaves_no_agent(machine, params, code, mention):
     assert list((machine.state / "agents").iterdir()) == []
 
 
+@pytest.mark.slow
 def test_the_submitting_shells_environment_outlives_a_crash_and_no_secret_is_stored(
     machine,
 ):
@@ -73,6 +74,7 @@ def test_everything_stored_is_private(machine):
         assert stat.S_IMODE(path.stat().st_mode) == (0o700 if path.is_dir() else 0o600), path
 
 
+@pytest.mark.slow
 def test_an_engine_is_found_on_the_submitting_shells_path_not_the_daemons(machine, puppet):
     machine.swarm("daemon", "start")
     (machine.home / "bin").mkdir()
@@ -90,6 +92,7 @@ def test_refresh_env_replaces_the_stored_environment(machine):
     assert machine.ask("echo $TOKEN")["result"] == "new\n"
 
 
+@pytest.mark.slow
 def test_resume_keeps_identity_and_place_and_never_repeats_the_task(machine, puppet):
     machine.configure("[profiles.team]")
     report = "say(' '.join(sys.argv)); open('ran', 'a').write('x'); done()"

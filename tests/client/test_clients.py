@@ -47,6 +47,7 @@ async def test_tasks_share_a_trio_client_and_a_cancelled_call_harms_no_other(mac
     assert results == ["done"] * 3
 
 
+@pytest.mark.slow
 async def test_a_trio_subscription_goes_on_after_a_crash_and_ends_with_the_agent(machine):
     spawn, heard = spawning(machine, HOLD), []
     async with open_client(machine.state, start=False) as swarm:

@@ -44,6 +44,7 @@ def test_status_and_stop_never_start_it(machine):
 
 
 @pytest.mark.parametrize("end", ["crash", "restart"])
+@pytest.mark.slow
 def test_followers_carry_on_through_a_crash_or_a_restart(machine, end):
     run = machine.start("swarm", "run", "-e", "shell", "-n", "a", HOLD)
     assert run.stdout.readline() == "before\n"

@@ -67,6 +67,7 @@ def test_the_protocol_page_has_every_method_event_field_and_error():
     assert [name for name in names if f"`{name}`" not in PROTOCOL] == []
 
 
+@pytest.mark.slow
 def test_the_nc_and_socat_examples_work(machine):
     need("nc")
     need("socat")
@@ -79,6 +80,7 @@ def test_the_nc_and_socat_examples_work(machine):
     assert removed == [{"id": turn[0]["result"]["id"]}]
 
 
+@pytest.mark.slow
 def test_the_python_examples_work_and_start_the_daemon(machine):
     for example in examples("docs/clients.md", "python"):
         assert machine.run(sys.executable, "-c", example).stdout == "hello\n"

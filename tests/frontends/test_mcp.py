@@ -251,6 +251,7 @@ def test_without_the_extra_it_says_how_to_get_it(machine):
     assert "pip install '.[mcp]'" in line
 
 
+@pytest.mark.slow
 def test_an_interim_reply_is_not_reported_as_done(machine, puppet):
     puppet(SUCCEEDS)
     machine.wait()

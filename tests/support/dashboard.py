@@ -9,7 +9,7 @@ import time
 from textual.events import Key
 
 from trio_swarm.client import BlockingClient
-from trio_swarm.frontends.top.actions import Surroundings
+from trio_swarm.frontends.top.actions import StartingShell
 from trio_swarm.frontends.top.app import Dashboard
 
 
@@ -82,7 +82,7 @@ async def dashboard(machine, size=(80, 24), hosts=None, calls=None):
         for host, each in {None: machine, **(hosts or {})}.items()
     }
     app = Dashboard(
-        connectors, Surroundings(str(machine.work), machine.env | {"FROM": "top"}, 0o027)
+        connectors, StartingShell(str(machine.work), machine.env | {"FROM": "top"}, 0o027)
     )
     async with app.run_test(size=size) as pilot:
         person = Person(pilot)

@@ -46,6 +46,7 @@ def test_a_wrong_setting_is_refused_by_its_key(source, mention):
         config.parse(source)
 
 
+@pytest.mark.slow
 def test_a_daemon_does_not_start_on_wrong_settings_and_keeps_its_last_good_ones(machine):
     machine.configure("[defaults]\nengin = 'shell'")
     refusal = f"{machine.state}/config.toml: unknown key defaults.engin"

@@ -31,6 +31,7 @@ def test_an_included_link_becomes_a_private_copy(machine, repo, target):
     assert repo.changed() == ["src/b.txt"]
 
 
+@slow
 @pytest.mark.parametrize("then", ["true", "git add -A; git commit -qm All"])
 def test_a_link_that_the_setup_made_never_lands(machine, repo, then):
     repo.commit({".gitignore": "node_modules/\n"})
@@ -120,6 +121,7 @@ def test_an_unlocked_git_crypt_repository_works_and_its_secrets_stay_encrypted(m
     assert "git-crypt unlock" in machine.refusal("agent.merge", agent="a").message
 
 
+@slow
 @pytest.mark.parametrize("git_dir", [".bare", ".git", "."])
 def test_the_root_of_a_bare_layout_works(machine, repo, git_dir):
     (root := machine.work / "root").mkdir()
@@ -138,6 +140,7 @@ def test_the_root_of_a_bare_layout_works(machine, repo, git_dir):
     assert machine.swarm("rm", "a", "b").stdout == "Removed a.\nRemoved b.\n"
 
 
+@slow
 def test_work_begun_at_a_remotes_branch_goes_to_the_branch_that_tracks_it(machine, repo):
     repo.git("clone", "-q", repo.top, clone := machine.work / "clone")
     repo.commit({"upstream.txt": "new\n"})
@@ -165,6 +168,7 @@ def test_no_branch_is_guessed_among_several(upstreams, chosen):
     assert branch_to_merge_into("refs/remotes/origin/main", upstreams) == chosen
 
 
+@slow
 def test_the_default_gives_a_worktree_wherever_one_is_meant_and_path_finds_it(machine, repo):
     machine.configure("[defaults]\nworktree = true")
 

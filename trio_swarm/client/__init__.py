@@ -18,7 +18,7 @@ __all__ = ["BlockingClient", "Client", "Subscription", "SwarmError", "open_clien
 
 
 def __getattr__(name: str) -> Any:
-    """Trio and msgspec take longer to import than most commands take to run."""
+    """Import the Trio client at its first use, since that takes longer than most commands."""
     if name not in __all__:
         raise AttributeError(name)
     from trio_swarm.client import typed

@@ -1,4 +1,8 @@
-"""Connect to the daemon, starting it if need be."""
+"""Connect to the daemon, starting it if need be.
+
+Many clients may find no daemon at once. They take turns on a start lock, so one starts it and the
+others only connect.
+"""
 
 import fcntl
 import os
@@ -40,7 +44,7 @@ def connect(places: Places, start: Start, *flags: str) -> socket.socket:
 def daemon_command(
     places: Places, *flags: str, env: Mapping[str, str] = os.environ
 ) -> tuple[list[str], dict[str, str]]:
-    """Without any agent's markers, since it may be an engine that is starting it."""
+    """Return the daemon's command and environment, without the markers of a calling agent."""
     env = places.export(markers.unmarked(env)) | {markers.SERVICE: "daemon"}
     if "PATH" in env:
         env["PATH"] = login_variables.with_link_targets(env["PATH"], os.path.realpath)
@@ -108,7 +112,7 @@ def start_in_turn(
 
 
 def _launch(places: Places, flags: tuple[str, ...], env: Mapping[str, str]) -> str:
-    """Returns once it listens or has given up, with what it said."""
+    """Start a daemon. Returns what it printed, once it listens or has given up."""
     import subprocess  # Most commands find the daemon running, and need not import these.
 
     from trio_swarm.system import scopes

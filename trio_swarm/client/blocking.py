@@ -59,7 +59,7 @@ class BlockingClient:
         self._silence.close()
 
     def fileno(self) -> int:
-        """For `select`, once `next_event(0)` has returned None.
+        """Return the socket's descriptor, to `select` on once `next_event(0)` gives None.
 
         Call that every second meanwhile, to be told of a daemon that does not answer.
         """

@@ -25,7 +25,7 @@ _GONE = (Code.DAEMON_NOT_RUNNING, Code.CONNECTION_LOST)
 
 @contextlib.contextmanager
 def clients_held_back(places: Places) -> Iterator[None]:
-    """Until the block ends, a client that would start a daemon waits."""
+    """Hold the start lock, so that no client starts a daemon until the block ends."""
     places.create()
     with files.opened(places.start_lock, os.O_RDWR | os.O_CREAT) as turn:
         fcntl.flock(turn, fcntl.LOCK_EX)
@@ -59,7 +59,7 @@ def end_daemon(places: Places) -> None:
 
 
 def kill_daemon(places: Places) -> None:
-    """To engines and followers this is a crash. Requests that it had not read die with it."""
+    """Kill the daemon. Engines and followers recover as from a crash."""
     import psutil  # The other verbs need not pay for it.
 
     if (daemon := daemon_process(places)) is not None:
@@ -126,7 +126,7 @@ def daemon_pid() -> int | None:
 
 
 def check_settings(client: BlockingClient, outcome: str) -> None:
-    """A running daemon puts up with wrong settings, but its successor would refuse to start."""
+    """Raise for wrong settings, which a running daemon bears but its successor would not."""
     for problem in client.call_until_answered("daemon.info")["problems"]:
         if problem["code"] == Code.INVALID_SETTINGS:
             raise SwarmError(problem["code"], f"{outcome} {problem['detail']}")

@@ -46,7 +46,7 @@ def find(places: Places, name: str) -> Host:
 
 
 def add(places: Places, host: Host) -> None:
-    """Adding it again changes only where its `swarm` is."""
+    """Store a host. Adding it again changes only where its `swarm` is."""
     _check(host)
     with _editing(places) as entries:
         entry = entries.setdefault(host.name, {"target": host.target})
@@ -108,5 +108,5 @@ def _editing(places: Places) -> Iterator[dict[str, Any]]:
 
 
 def _path(places: Places) -> str:
-    """Resolved, so that a link into someone's dotfiles stays one."""
+    """Return the file's real path, so that writing it does not replace a link to it."""
     return os.path.realpath(os.path.join(places.config, "hosts.json"))

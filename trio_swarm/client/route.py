@@ -80,7 +80,7 @@ class Route:
 
     @property
     def login(self) -> Login:
-        """Of a host, as of the latest connection."""
+        """The environment and umask here, or on a host as of the latest connection."""
         if self.host is None:
             return Login.here()
         assert self._login is not None
@@ -98,7 +98,7 @@ class Route:
         return self._open_link(self.host, start)  # The shared connection may have dropped just now.
 
     def _connect_here(self, start: autostart.Start) -> socket.socket:
-        """A suspended daemon is sent nothing, or it would act on that long after we gave up."""
+        """Connect locally. A suspended daemon is refused, or it would act after we gave up."""
         while True:
             connection = autostart.connect(self.places, start)
             silence = self.silence_on(connection)
@@ -147,7 +147,7 @@ class Route:
         return bridge.release()
 
     def reconnect(self, start: autostart.Start) -> Iterator[socket.socket | float]:
-        """The seconds to pause after each failure, and at last the socket. Each step blocks.
+        """Yield the seconds to pause after each failure, and at last the socket. It blocks.
 
         A host that has never been reached is tried only once.
         """
@@ -210,7 +210,7 @@ class Route:
 
 
 def _aim_cures(host: str, found: Any) -> None:
-    """The daemon's own words are in errors, reasons and notices. An engine's are left alone."""
+    """Point the commands in errors, reasons and notices at the host. Engines' text stays."""
     if isinstance(found, list):
         for item in found:
             _aim_cures(host, item)

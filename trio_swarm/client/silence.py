@@ -38,7 +38,7 @@ class Silence:
         self._probe = None
 
     def reset(self) -> None:
-        """The daemon has been heard."""
+        """Start counting afresh, because the daemon has been heard."""
         self.close()
         self.was_reported = False
         self._next_look = time.monotonic() + LOOK_SECONDS

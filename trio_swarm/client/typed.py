@@ -161,7 +161,7 @@ class Subscription:
 
 
 class _Connection:
-    """It has no task of its own. Whichever caller is waiting reads for all of them."""
+    """One socket. It has no task of its own: whichever caller is waiting reads for all."""
 
     def __init__(self, connection: socket.socket, route: Route) -> None:
         self.is_lost = False
@@ -224,7 +224,7 @@ class _Connection:
             self._route.check(self._silence, has_asked=bool(self._replies))
 
     async def _send(self, line: bytes) -> None:
-        """What a cancelled caller left half written goes out ahead of the next line."""
+        """Write a line, after the rest of any that a cancelled caller left half written."""
         async with self._writing:
             self._unsent += line
             try:

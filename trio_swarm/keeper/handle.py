@@ -87,7 +87,7 @@ class KeeperHandle:
         """How often in a row the socket was there with nothing listening on it."""
 
     async def start(self, orders: bytes) -> None:
-        """The lock is taken here and inherited, so at no moment does a keeper run without it."""
+        """Start a keeper. It inherits the lock, so at no moment does it run without that."""
         scope = await trio.to_thread.run_sync(scopes.own_scope)
         os.makedirs(self._folder, 0o700, exist_ok=True)
         if (lock := files.try_lock(self._lock)) is None:
@@ -117,7 +117,7 @@ class KeeperHandle:
         return files.is_locked(self._lock)
 
     async def connect(self) -> Link | None:
-        """None if it does not answer, which does not mean that it is gone."""
+        """Connect to it. None if it does not answer, which does not mean that it is gone."""
         try:
             stream = await trio.open_unix_socket(self._socket)
         except (FileNotFoundError, ConnectionError) as error:
@@ -142,7 +142,7 @@ class KeeperHandle:
             return b""
 
     def why_stalled(self) -> SwarmError:
-        """The keeper says only that it cannot write, so try the same to learn the cause."""
+        """Find out why the keeper cannot write, by trying to write there too."""
         probe = os.path.join(self._folder, "probe")
         try:
             with files.opened(probe, os.O_WRONLY | os.O_CREAT) as file:

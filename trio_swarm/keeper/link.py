@@ -28,7 +28,7 @@ class Greeting(_Version):
 
 
 class Link:
-    """Sending never waits, so a keeper that has stopped reading cannot stall its agent's timers."""
+    """A connection whose sends never wait, so that a stuck keeper stalls no timer."""
 
     def __init__(self, stream: trio.SocketStream, greeting: Greeting) -> None:
         self.greeting = greeting
@@ -57,7 +57,7 @@ class Link:
         self._send(program.END, 0)
 
     async def close(self) -> None:
-        """In place of `run`."""
+        """Close a link on which `run` is not going to be called."""
         await self._stream.aclose()
 
     async def run(self, on_news: Callable[[], None]) -> None:

@@ -54,7 +54,7 @@ class Activities:
         return max(agent.ledger.active_at, self._stirred_at.get(id_, _NEVER)) < time
 
     def is_known(self, id_: str) -> bool:
-        """Nothing true can be said of a damaged record, or of one that awaits the survey."""
+        """Whether its state is known: its record is not damaged, and has been surveyed."""
         agent = self.roster.agents.get(id_)
         return agent.survey.is_done if agent else id_ not in self.roster.unreadable
 
@@ -90,7 +90,7 @@ class Activities:
             self._holds.pop(id_, None)
 
     def _as_shown(self, agent: Agent) -> Ledger:
-        """A hold lasts until a launch has worked, so that each try is no news."""
+        """Show a held agent as held until a launch has worked, so that each try is no news."""
         ledger, hold = agent.ledger, self._holds.get(agent.id)
         if hold and ledger.state == "starting" and not (ledger.running or ledger.requests):
             ledger = copy.copy(ledger)

@@ -90,7 +90,7 @@ def may_be_news(logged: Iterable[events.Event]) -> bool:
 def activity_of(
     spec: Spec, ledger: Ledger, updated_at: datetime, since: datetime
 ) -> Activity | None:
-    """A failure from before `since` is not brought up."""
+    """Describe the agent for a destination, leaving out a failure from before `since`."""
     agent = describe(spec, ledger)
     if (headline := _headline(agent)) is None:
         return None
@@ -134,12 +134,12 @@ def matters_of(activity: Activity, ledger: Ledger) -> tuple[str, ...]:
 
 
 def project_of(agent: Agent) -> str:
-    """A worktree's own folder means nothing to a person."""
+    """Name the agent's project. For a worktree that is its repository."""
     return posixpath.basename(posixpath.normpath(agent.repository or agent.cwd)) or "/"
 
 
 def is_same(one: Activity | None, other: Activity | None) -> bool:
-    """Time passing, falling asleep and waking are no change."""
+    """Whether two activities say the same. Time passing, sleep and waking do not count."""
     if one is None or other is None:
         return one is other
     if {one.state, other.state} <= {"starting", "live", "asleep"}:

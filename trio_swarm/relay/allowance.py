@@ -48,13 +48,13 @@ class Allowance:
         return now >= self._asked_at + ASK_AGAIN_SECONDS
 
     def learn(self, figures: tuple[int, int] | None, now: float, today: date) -> None:
-        """`figures` are the server's limit and what is left of it, if it gave them."""
+        """Take the server's daily limit and what is left of it, if it gave them."""
         self._asked_at = now
         if figures is not None:
             (self._limit, self._left), self._day = figures, today
 
     def put_off_until(self, agent: str, kind: Kind, now: float, today: date) -> float | None:
-        """None if the alert may go now."""
+        """Return when to look for room for this alert again, or None if it may go now."""
         self._begin(today)
         if kind == "request" or self._limit <= 0:
             return None
@@ -70,6 +70,6 @@ class Allowance:
             self._jobs_told_at[agent, kind] = now
 
     def _begin(self, today: date) -> None:
-        """ntfy starts counting again at midnight UTC."""
+        """Begin a new count if the day has changed, which for ntfy is at midnight UTC."""
         if today != self._day:
             self._day, self._left, self._jobs_told_at = today, self._limit, {}

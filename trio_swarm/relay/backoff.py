@@ -40,6 +40,6 @@ class Backoff:
         self.forget_outage()
 
     def forget_outage(self) -> None:
-        """There is reason to think that it is back. A pause that it asked for still holds."""
+        """Try the destination again at once, unless it asked for a pause itself."""
         self._down_until, self._outage_failures = -math.inf, 0
         self._failed_agents.clear()

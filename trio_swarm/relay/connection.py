@@ -1,4 +1,8 @@
-"""A transport for as long as its route holds, and the time that an attempt is given."""
+"""The connection to one destination.
+
+It keeps one transport for as long as the destination's address and credentials stay the same, and
+gives each attempt a time limit.
+"""
 
 import logging
 import math
@@ -26,7 +30,7 @@ class ClosedError(SwarmError):
 
 
 async def load_transport(route: Endpoint, places: Places) -> base.Transport:
-    """It never gives up, since a line loads its transport only once."""
+    """Import a transport's module. It keeps trying, since no later call would."""
     module = await imports.load(f"trio_swarm.relay.transports.{route.kind}", math.inf)
     if route.kind in ("webhook", "ntfy"):
         await imports.load("httpcore2", math.inf)  # httpx2 would import it at the first request.

@@ -1,4 +1,8 @@
-"""What one destination is owed, and paying it an agent at a time."""
+"""Delivering news to one destination, an agent at a time.
+
+`receipt` says what the destination has not yet heard of an agent, and `retries` says which agent is
+next. This file sends that message, and records how it went.
+"""
 
 import secrets
 import socket
@@ -29,7 +33,7 @@ class Delivery:
         self._again: set[str] = set()
 
     def mark(self, agent: str) -> None:
-        """Queue it if it is owed anything, and otherwise call off what was planned."""
+        """Queue an agent if there is news of it, and otherwise call off what was planned."""
         if debt := self._reckon(agent):
             self.schedule.add(agent, needs_confirming=debt.needs_confirming)
 
@@ -41,7 +45,7 @@ class Delivery:
             self.mark(agent)
 
     def put_requests_first(self) -> None:
-        """After a pause, the destination may take only a few messages before the next."""
+        """Send open requests first, since after a pause only a few messages may get through."""
         shown = {agent: self._activities.read(agent) for agent in self.backlog}
         asking = {agent for agent, now in shown.items() if now and now.phase == "blocked"}
         self.schedule.put_first(asking, trio.current_time())

@@ -28,7 +28,7 @@ class Destination(config.SettingsTable, frozen=True):
     paused: bool = False
 
     def __post_init__(self) -> None:
-        """No complaint repeats the URL, which may hold a secret."""
+        """Check the entry. No error repeats the URL, which may hold a secret."""
         if self.real_kind == "command":
             _check_command(self.url)
         else:
@@ -49,7 +49,7 @@ class Destination(config.SettingsTable, frozen=True):
 
     @property
     def shown_url(self) -> str:
-        """Without its query, where some services have a token put."""
+        """The URL without its query, in which some services take a token."""
         if self.real_kind == "command" or "?" not in self.url:
             return self.url
         return self.url.partition("?")[0] + "?..."
@@ -114,7 +114,7 @@ class DestinationsFile:
         return self._parsed.relays
 
     def changed_at(self) -> datetime:
-        """By ctime, which a copy cannot carry over, and of the link too if it is one."""
+        """When the file or a link to it last changed, by ctime, which a copy cannot keep."""
         try:
             seconds = max(os.stat(self.path).st_ctime, os.lstat(self.path).st_ctime)
         except OSError:
@@ -122,7 +122,7 @@ class DestinationsFile:
         return min(datetime.fromtimestamp(seconds, UTC), clock.now())
 
     def put(self, name: str, destination: Destination | None) -> None:
-        """None deletes it."""
+        """Write one destination into the file, or with None delete it."""
         before = self._read()
         try:
             wanted = {**config.parse_as(before, _File).relays, name: destination}

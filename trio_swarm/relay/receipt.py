@@ -46,7 +46,7 @@ class Debt(Struct, frozen=True):
 def owed(
     receipt: Receipt, now: Activity | None, matters: tuple[str, ...], *, is_old: bool, again: bool
 ) -> Debt | None:
-    """`is_old` if its last work predates the destination. `again` asks for a replay."""
+    """Apply the table above. `is_old` if its work predates the destination; `again` replays."""
     if receipt.in_doubt is None and is_same(receipt.shown, now):
         return Debt(now, is_replay=True) if again and now else None
     if now is None:
@@ -63,7 +63,7 @@ def owed(
 
 
 def to_send(receipt: Receipt, debt: Debt, new_id: str) -> Sent:
-    """A retry keeps its id, so that a receiver can drop what it already has."""
+    """Make the message. A retry keeps its id, so that a receiver can drop a repeat."""
     is_retry = receipt.in_doubt is not None and is_same(receipt.in_doubt.activity, debt.activity)
     return Sent(receipt.in_doubt.id if receipt.in_doubt and is_retry else new_id, debt.activity)
 

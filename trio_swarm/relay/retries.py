@@ -32,7 +32,7 @@ class Retries:
         return -math.inf if self._queue else min(self._timers.values(), default=math.inf)
 
     def add(self, agent: str, *, needs_confirming: bool) -> None:
-        """It has changed, so its retries start afresh."""
+        """Queue an agent that has changed. Its retries start afresh."""
         self._timers.pop(agent, None)
         self._failures.pop(agent, None)
         if not needs_confirming:
@@ -59,7 +59,7 @@ class Retries:
         return first
 
     def is_confirmed(self, agent: str, now: float) -> bool:
-        """The first call starts the wait. The agent comes up again when that is over."""
+        """Whether its outcome has stood long enough. The first call starts that wait."""
         at = self._confirmed_at.setdefault(agent, now + CONFIRM_SECONDS)
         if at > now:
             self._timers[agent] = at

@@ -23,7 +23,7 @@ class Endpoint:
 
     @property
     def fingerprint(self) -> str:
-        """Lets the next daemon see that something changed, and not what it was."""
+        """Return a hash by which the next daemon sees a change, and no credential."""
         whole = ascii((self.kind, self.url, self.token, self.secret))
         return hashlib.sha256(whole.encode()).hexdigest()[:16]
 

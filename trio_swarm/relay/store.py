@@ -83,7 +83,7 @@ class DestinationStore:
             self._unsaved.add(agent)
 
     async def save(self) -> None:
-        """A full disk is just when a person needs telling, so it holds up no message."""
+        """Write the changes. A full disk is no error, since that is when a person needs news."""
         if self.refusal or (self.standing == self._saved and not self._unsaved):
             return
         standing, agents, self._unsaved = self.standing, self._unsaved, set()

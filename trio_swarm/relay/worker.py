@@ -1,4 +1,4 @@
-"""One destination's task: it follows the settings, keeps a line open, and drives the delivery."""
+"""One destination's task: it follows the settings, keeps a connection, and drives the delivery."""
 
 import logging
 import math
@@ -112,7 +112,7 @@ class Worker:
                 self._wake()
 
     async def drain(self) -> None:
-        """Until the queue is empty. Retries and confirmations are not waited for."""
+        """Wait until the queue is empty, but not for retries and confirmations."""
         while self.describe().status == "ok" and not self._life.cancel_called:
             if self._delivery.schedule.is_drained and not self._busy.locked():
                 return
@@ -214,7 +214,7 @@ class Worker:
         self._wake()
 
     def _on_back(self) -> None:
-        """The receiver may be a new process, which knows nothing."""
+        """Send the active agents again, since the receiver may be a new process."""
         self._store.revise(is_failing=False)
         if self._line is not None:
             self._line.backoff.forget_outage()

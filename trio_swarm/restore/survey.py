@@ -27,7 +27,7 @@ class Survey:
         self._nursery: trio.Nursery | None = None
 
     async def run(self, roster: Roster) -> None:
-        """Never returns, since the summary also follows agents whose tmux server dies later."""
+        """Survey the agents, and then go on to follow any whose tmux server dies."""
         summary = self.summary
         for name, problem in roster.unreadable.items():
             summary.failed.append(Unrestored(name, Reason(problem.code, problem.detail)))

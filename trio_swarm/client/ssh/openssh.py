@@ -56,13 +56,13 @@ def command(places: Places, host: Host, words: str, *, may_prompt: bool, tty: bo
 
 
 def environment(*, may_prompt: bool) -> dict[str, str]:
-    """Unmarked, since the shared connection is not for whichever agent opened it to end."""
+    """Return ssh's environment, unmarked so that no agent's end closes the connection."""
     env = markers.unmarked(os.environ)
     return env if may_prompt else env | {"SSH_ASKPASS_REQUIRE": "never"}
 
 
 def stop_sharing(places: Places, host: Host) -> None:
-    """The shared connection ends once the commands that use it have."""
+    """Have the shared connection end once the commands that use it have."""
     stop = ["ssh", "-S", _control_path(places, host), "-O", "stop", "--", host.target]
     with contextlib.suppress(OSError, subprocess.TimeoutExpired):
         subprocess.run(stop, stdin=subprocess.DEVNULL, capture_output=True, timeout=5)
@@ -117,7 +117,7 @@ def stuck_in_login(host: Host, seconds: float) -> SwarmError:
 
 
 def _control_path(places: Places, host: Host) -> str:
-    """Short, since ssh adds 17 bytes to it. It would expand a ${, and has no way to escape one."""
+    """Choose ssh's socket. ssh adds 17 bytes to the path, and would expand a ${ in it."""
     places.create()
     os.makedirs(places.sockets, 0o700, exist_ok=True)
     check_private(places.sockets)

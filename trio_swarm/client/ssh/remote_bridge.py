@@ -93,12 +93,12 @@ class RemoteBridge:
         return reply
 
     def release(self) -> socket.socket:
-        """The socket alone. ssh ends when it is closed, and is then reaped."""
+        """Hand over the socket. ssh ends when that is closed, and is then reaped."""
         threading.Thread(target=self._reap, daemon=True).start()
         return self.socket
 
     def hear(self) -> bytes:
-        """More of stderr, or nothing at its end."""
+        """Read more of ssh's stderr, which gives nothing at its end."""
         said = os.read(self.stderr.fileno(), _KEPT_BYTES)
         self._said = (self._said + said)[-_KEPT_BYTES:]
         if ended := openssh.ENDED.search(self._said):
@@ -167,7 +167,7 @@ class RemoteBridge:
         return openssh.explain(self.host, status, said)
 
     def _show_what_was_said(self) -> None:
-        """A login that takes long may be asking for a touch of a key, or a visit to a page."""
+        """Show ssh's stderr, since a slow login may want a key touched or a page visited."""
         fresh = openssh.without_marks(self._said[self._shown :]).decode(errors="replace")
         self._shown = len(self._said)
         sys.stderr.write("".join(c for c in fresh if c == "\n" or c.isprintable()))

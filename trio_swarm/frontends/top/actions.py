@@ -24,7 +24,7 @@ _HERE = "this machine"
 
 
 @dataclass(frozen=True)
-class Surroundings:
+class StartingShell:
     """Where the person is, which is what a new agent inherits."""
 
     cwd: str
@@ -38,7 +38,7 @@ class Actions:
 
     session: DashboardSession
     view: ViewState
-    origin: Surroundings
+    origin: StartingShell
     run: Callable[[Awaitable[None]], object]
     say: Callable[..., None]
     """It takes the words, and a style if they are a warning."""

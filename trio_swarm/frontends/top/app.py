@@ -11,7 +11,7 @@ from textual.app import App, ComposeResult
 from textual.screen import Screen
 
 from trio_swarm.frontends.top import attaching, keys, panels
-from trio_swarm.frontends.top.actions import Actions, Surroundings
+from trio_swarm.frontends.top.actions import Actions, StartingShell
 from trio_swarm.frontends.top.canvas import Canvas
 from trio_swarm.frontends.top.dialogs import Refusal
 from trio_swarm.frontends.top.layout import Layout
@@ -33,7 +33,7 @@ class Dashboard(App[None]):
     ENABLE_COMMAND_PALETTE = False
 
     def __init__(
-        self, hosts: Mapping[Host, Connect], origin: Surroundings, scope: str | None = None
+        self, hosts: Mapping[Host, Connect], origin: StartingShell, scope: str | None = None
     ) -> None:
         """`hosts` has, for each machine, a function that connects to its daemon."""
         super().__init__(ansi_color=True)  # Or NO_COLOR would make it black on black.

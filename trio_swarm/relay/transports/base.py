@@ -29,7 +29,7 @@ class Parcel:
 
 
 class DeliveryError(SwarmError):
-    """Its message quotes neither the URL nor the reply, since either may hold a secret."""
+    """A failed attempt. It quotes neither the URL nor the reply, which may hold a secret."""
 
     def __init__(
         self, code: str, message: str, retry_after: float = 0, *, is_rate_limit: bool = False
@@ -77,7 +77,7 @@ def refusal(status: int, retry_after: str | None) -> DeliveryError:
 
 
 def breakdown(error: BaseException) -> DeliveryError:
-    """For a network library's exception, whose own text may quote what was sent."""
+    """Word a network library's exception, whose own text may quote what was sent."""
     cause = "the connection ended, or the answer made no sense"
     for inner in causes(error):
         if isinstance(inner, ssl.SSLCertVerificationError):

@@ -36,7 +36,7 @@ class _Account(msgspec.Struct):
 
 class Ntfy(Transport):
     async def send(self, parcel: Parcel) -> None:
-        """As JSON to the server's root, where no text has to go in a header."""
+        """Post it as JSON to the server's root, so that no text has to go in a header."""
         activity = parcel.message.activity
         assert activity is not None
         alert = {
@@ -49,7 +49,7 @@ class Ntfy(Transport):
         await post(self._on_server(""), self.route.token, codec.encode(alert), {})
 
     async def read_allowance(self) -> tuple[int, int] | None:
-        """The server answers for the token's account, or else for our address."""
+        """Ask the server for the daily limit of the token's account, or else of our address."""
         try:
             reply = await get(self._on_server("v1/account"), self.route.token)
             account = msgspec.json.decode(reply, type=_Account)

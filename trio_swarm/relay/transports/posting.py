@@ -76,7 +76,7 @@ async def _client_for(url: str) -> httpx2.AsyncClient:
 
 
 def _proxy_for(url: str) -> str | None:
-    """Chosen here, since httpx refuses every URL if it cannot read a variable meant for another."""
+    """Choose the proxy. httpx would refuse every URL for one variable that it cannot read."""
     parts, proxies = urlsplit(url), urllib.request.getproxies()
     proxy = proxies.get(parts.scheme) or proxies.get("all")
     is_local = parts.hostname in ("localhost", "127.0.0.1", "::1")

@@ -25,10 +25,10 @@ def top(args: Args) -> int:
         cwd = env.get("PWD", "/")  # Only starting an agent there is refused.
 
     # Textual takes longer to import than most commands take to run.
-    from trio_swarm.frontends.top.actions import Surroundings
+    from trio_swarm.frontends.top.actions import StartingShell
     from trio_swarm.frontends.top.app import Dashboard
 
-    dashboard = Dashboard(all_hosts.connectors(args), Surroundings(cwd, env, umask), args.scope)
+    dashboard = Dashboard(all_hosts.connectors(args), StartingShell(cwd, env, umask), args.scope)
     dashboard.run()
     for text in dashboard.actions.saved_work_notes:
         output.say(text)
