@@ -37,9 +37,6 @@ def check_is_here(places: Places) -> None:
 
 
 def _is_a_daemon(pid: int) -> bool:
-    import psutil  # Only a command that cannot connect pays for it.
+    from trio_swarm.system import inspection  # Only a command that cannot connect pays for it.
 
-    try:
-        return "trio_swarm.daemon" in psutil.Process(pid).cmdline()
-    except psutil.Error:
-        return False
+    return "trio_swarm.daemon" in inspection.command_line(pid)
