@@ -1,8 +1,10 @@
 """`config.toml`: its shape, and the last good reading of it."""
 
 import codecs
+import os
 import re
 import tomllib
+from collections.abc import Iterable
 from typing import Annotated, Any, Literal, TypeVar, get_args
 
 import msgspec
@@ -47,6 +49,7 @@ class Limits(SettingsTable, frozen=True):
     max_daily_usd: Amount | None = None
     max_daily_tokens: Count | None = None
     request_timeout: Amount | None = None
+    check_timeout: Amount = 3600
     max_depth: Annotated[int, Meta(ge=0)] = 3
     max_children: Annotated[int, Meta(ge=0)] = 32
 
@@ -85,13 +88,24 @@ class Profile(SettingsTable, frozen=True):
 
 
 class Repository(SettingsTable, frozen=True):
-    setup: Script
+    setup: Script | None = None
+    check: Script | None = None
+    protect: tuple[str, ...] = ()
 
 
 class Worktrees(SettingsTable, frozen=True):
     setup: Script | None = None
     setup_timeout: Annotated[float, Meta(gt=0)] = 1800
     repositories: dict[str, Repository] = {}
+
+    def of_repository(self, tops: Iterable[str], home: str) -> Repository:
+        """Return the settings for the first of these folders that has any."""
+        by_folder = {
+            os.path.realpath(os.path.join(home, folder.removeprefix("~/"))): own
+            for folder, own in self.repositories.items()
+            if "\0" not in folder
+        }
+        return next((by_folder[top] for top in tops if top in by_folder), Repository())
 
 
 class Environment(SettingsTable, frozen=True):

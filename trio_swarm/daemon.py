@@ -19,6 +19,8 @@ from trio_swarm import __version__
 from trio_swarm.agents import Context, Roster, keeping_awake, launch_environment
 from trio_swarm.client import handover
 from trio_swarm.config import SettingsFile
+from trio_swarm.goals import driver as goals
+from trio_swarm.goals import stages
 from trio_swarm.jobs.runner import Runner
 from trio_swarm.limits.enforcer import Enforcer
 from trio_swarm.protocol.errors import SwarmError, state_folder_gone
@@ -33,7 +35,7 @@ from trio_swarm.system.parts import Parts
 from trio_swarm.system.places import Places
 from trio_swarm.system.platforms import this_system
 from trio_swarm.system.state_folder import StateFolder
-from trio_swarm.worktrees import launching, preparing, recovery
+from trio_swarm.worktrees import launching, preparing, recovery, sizes
 
 logger = logging.getLogger("trio_swarm.daemon")
 
@@ -54,7 +56,8 @@ async def serve(
     context = Context(
         places,
         settings,
-        gates=(enforcer,),
+        gates=(enforcer, goals.GoalGate()),
+        before_commit=stages.follow,
         prepare_folder=functools.partial(preparing.prepare, settings),
         surroundings=functools.partial(launching.surroundings, places, settings),
         on_pane_lost=survey.follow,
@@ -76,6 +79,8 @@ async def serve(
             parts.start("runner loop", jobs.run)
             parts.start("keeping awake", keeping_awake.run, roster)
             parts.start("worktree recovery", recovery.recover, roster)
+            parts.start("worktree sizes", sizes.run, roster)
+            parts.start("goals", goals.run, roster)
             parts.start("restore watchers", survey.run, roster)
             parts.start("environments", launch_environment.take_over, loaded, context)
             parts.start("server", serve_clients, listener, services)

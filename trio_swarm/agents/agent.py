@@ -36,7 +36,14 @@ Listener = Callable[["Agent", list[events.Event], list[bytes]], None]
 
 
 class Agent:
-    def __init__(self, spec: Spec, ledger: Ledger, store: Store, on_commit: Listener) -> None:
+    def __init__(
+        self,
+        spec: Spec,
+        ledger: Ledger,
+        store: Store,
+        on_commit: Listener,
+        before_commit: Callable[[Change], None] = lambda change: None,
+    ) -> None:
         self.spec = spec
         self.ledger = ledger
         self.store = store
@@ -50,7 +57,7 @@ class Agent:
         self.setbacks = 0
         """Crashes and holds since it last finished a turn."""
         self.launch_at = -math.inf
-        self._on_commit = on_commit
+        self._on_commit, self._before_commit = on_commit, before_commit
         self._encoded: msgspec.Raw | None = None
         self._lock = trio.Lock()
         self._news = trio.Event()
@@ -83,8 +90,10 @@ class Agent:
                 self.spec, self.ledger, self.store, clock.now(), this_system.why_no_keychain()
             )
             if owes_stop := self.owes_stop:
+                change.calls_off_goal = True
                 states.on(change, states.Stopped())
             yield change
+            self._before_commit(change)
             with trio.CancelScope(shield=True):
                 await self._commit(change)
             self.owes_stop &= not owes_stop

@@ -15,6 +15,7 @@ from msgspec import UNSET
 from msgspec.structs import replace
 
 from trio_swarm.agents.agent import Agent
+from trio_swarm.agents.core.goal import Terms
 from trio_swarm.agents.core.stored import OWN_LIMITS, Spec
 from trio_swarm.agents.roster import Roster
 from trio_swarm.protocol import methods
@@ -49,6 +50,10 @@ def to_spawn(caller: Agent, asked: methods.Spawn, roster: Roster) -> None:
         _require(caller, "all", "give a child other limits than its own")
     if asked.args:
         _require(caller, "all", "give an engine arguments")
+    if asked.check:
+        check_may_run_checks(caller)
+    if asked.land:
+        _require(caller, "all", "have work landed on a person's branch")
 
 
 def to_update(caller: Agent, asked: methods.Update, roster: Roster) -> None:
@@ -58,6 +63,9 @@ def to_update(caller: Agent, asked: methods.Update, roster: Roster) -> None:
         _require(caller, "all", f"grant `edits` in {target.cwd}")
     if any(getattr(asked, name) is not UNSET for name in OWN_LIMITS):
         _require(caller, "all", "change limits")
+    if any(getattr(asked, name) is not UNSET for name in Terms.__struct_fields__):
+        _check_not_own(caller, roster.find(asked.agent))
+        _require(caller, "all", "change a goal")
 
 
 def to_give_work(
@@ -80,8 +88,30 @@ def to_answer(caller: Agent, asked: methods.Answer, roster: Roster) -> None:
 
 
 def to_merge(caller: Agent, asked: methods.Merge, roster: Roster) -> None:
+    target = roster.find(asked.agent)
     if asked.check is not None:
-        _require(caller, "all", "run a check, which never asks")
+        check_may_run_checks(caller)
+    if asked.detach or asked.resolve:
+        _require(caller, "all", "queue a merge, which can give its agent more work")
+    if (goal := target.ledger.goal) and goal.terms and goal.outcome != "done":
+        _check_not_own(caller, target)
+        _require(caller, "all", "merge work that has not met its goal")
+
+
+def to_retry(caller: Agent, asked: methods.RetryGoal, roster: Roster) -> None:
+    _check_not_own(caller, roster.find(asked.agent))
+    check_may_run_checks(caller)
+
+
+def check_may_run_checks(caller: Agent) -> None:
+    """Also for a check that comes from the settings, which only a handler can know of."""
+    _require(caller, "all", "run a check, which never asks")
+
+
+def _check_not_own(caller: Agent, target: Agent) -> None:
+    if caller.spec.id == target.spec.id:
+        own = f"{caller.spec.name} cannot change or get round its own goal."
+        raise SwarmError(Code.NOT_PERMITTED, f"{own} That is for a person to do.")
 
 
 def to_stop_daemon(caller: Agent, asked: methods.StopDaemon, roster: Roster) -> None:
@@ -154,7 +184,7 @@ def _check_room(roster: Roster, parent: Agent) -> None:
         deep = f"{name} cannot start agents: limits.max_depth is {limits.max_depth}."
         raise SwarmError(Code.CHILD_LIMIT, deep)
     busy = sum(
-        agent.spec.parent == parent.id and (agent.ledger.is_active or not agent.ledger.turns)
+        agent.spec.parent == parent.id and (agent.ledger.is_busy or not agent.ledger.turns)
         for agent in roster.agents.values()
         if agent.ledger.state not in ("stopped", "failed")
     )

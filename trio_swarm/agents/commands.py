@@ -10,7 +10,7 @@ import trio
 
 from trio_swarm.agents.agent import Agent
 from trio_swarm.agents.context import Context
-from trio_swarm.agents.core import background, conversations, recorder, requests, states, turns
+from trio_swarm.agents.core import conversations, recorder, requests, states, turns
 from trio_swarm.agents.core.change import Change
 from trio_swarm.agents.core.lifecycle import Stage
 from trio_swarm.agents.core.queue import Prompt
@@ -70,7 +70,7 @@ async def answer(agent: Agent, asked: methods.Answer) -> None:
 
 
 async def cancel(agent: Agent, only: int | None = None, why: Reason | None = None) -> int | None:
-    """Cancel the running turn, or else the next, or `only` that one.
+    """Cancel the running turn, or else the next, or `only` that one. With the last goes the goal.
 
     Returns the running turn's number, if the engine has yet to end it.
     """
@@ -83,8 +83,10 @@ async def cancel(agent: Agent, only: int | None = None, why: Reason | None = Non
             # Whatever was left would start by itself at the reset.
             is_limited = ledger.reason is not None and ledger.reason.code == Code.USAGE_LIMIT
             turns.end_queued(change, ledger.queue if is_limited else ledger.queue[:1], "cancelled")
-        elif ledger.is_active and not change.launch.cancelling:
-            _cancel_engines_work(change, why)
+        else:
+            change.calls_off_goal = not ledger.queue
+            if ledger.is_active and not change.launch.cancelling:
+                recorder.cancel_work(change, why)
         return ledger.running.number if ledger.running else None
 
 
@@ -92,22 +94,15 @@ async def cancel_background(agent: Agent, why: Reason) -> None:
     """End its background work. Not during a turn, which the same request would end as well."""
     async with agent.change() as change:
         if change.ledger.background and not change.ledger.running:
-            _cancel_engines_work(change, why)
-
-
-def _cancel_engines_work(change: Change, why: Reason | None) -> None:
-    if change.ledger.running:
-        change.revise_launch(cancelled_for=why)
-    elif change.launch.token is None:  # No key ends background work in a pane.
-        background.record_cancel(change, why)
-    recorder.cancel(change)
+            recorder.cancel_work(change, why)
 
 
 async def stop(agent: Agent, *, unless_busy: bool = False) -> None:
     async with agent.change() as change:
-        if unless_busy and change.ledger.is_active:
+        if unless_busy and change.ledger.is_busy:
             busy = f"{change.spec.name} has unfinished work ({change.ledger.phase})."
             raise SwarmError(Code.AGENT_BUSY, f"{busy} --force removes it anyway.")
+        change.calls_off_goal = True
         states.on(change, states.Stopped())
 
 

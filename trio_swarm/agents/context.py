@@ -14,6 +14,7 @@ import trio
 
 from trio_swarm.agents.agent import Agent
 from trio_swarm.agents.core import scheduling
+from trio_swarm.agents.core.change import Change
 from trio_swarm.agents.running.launch_plan import Surroundings
 from trio_swarm.agents.running.pane.handle import PaneHandle
 from trio_swarm.agents.running.stagger import Stagger
@@ -50,6 +51,8 @@ class Context:
     places: Places
     settings: SettingsFile
     gates: tuple[Gate, ...] = ()
+    before_commit: Callable[[Change], None] = lambda change: None
+    """Adds to each of an agent's commits whatever must be stored together with it."""
     prepare_folder: Callable[[Agent], Awaitable[bool]] = _nothing_to_prepare
     """Runs before each launch. False means that it had work to do, so the task must look again."""
     surroundings: Callable[[Agent, Mapping[str, str]], Awaitable[Surroundings]] = _as_given

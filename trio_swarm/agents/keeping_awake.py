@@ -7,6 +7,8 @@ from trio_swarm.agents.roster import Roster
 
 def is_at_work(ledger: Ledger) -> bool:
     """Whether sleep would delay it. It would not delay one that waits for a person or a limit."""
+    if ledger.goal and ledger.goal.is_judging and ledger.goal.reason:
+        return False
     return ledger.phase == "working" or (ledger.phase == "queued" and ledger.state == "starting")
 
 

@@ -44,6 +44,10 @@ def name_for(
         stem = _joined(before[: _WORDS - 1], last=end if _width(end) <= _WIDEST // 2 else numbered)
     if (others := _words(task_of(stem))) and (different := _first_difference(words, others)):
         stem = _joined([word for word in words[: _WORDS - 1] if word != different], last=different)
+    return free_name(stem, is_taken)
+
+
+def free_name(stem: str, is_taken: Callable[[str], bool]) -> str:
     candidates = itertools.chain([stem], (f"{stem}-{count}" for count in itertools.count(2)))
     return next(name for name in candidates if not is_taken(name))
 

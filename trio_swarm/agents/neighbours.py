@@ -1,11 +1,10 @@
 """Warn when a coding agent starts in a folder whose files another is changing."""
 
-import os
 from collections.abc import Iterable
-from pathlib import PurePath
 
 from trio_swarm.agents.agent import Agent
 from trio_swarm.agents.core.stored import Spec
+from trio_swarm.system import git
 
 _MOST_NAMED = 3
 
@@ -14,14 +13,14 @@ def warnings(spec: Spec, agents: Iterable[Agent]) -> tuple[str, ...]:
     """A parent that starts a child beside itself means to, and is not counted."""
     if spec.engine == "shell" or spec.worktree:
         return ()
-    own = _project_of(spec.cwd)
+    own = git.top_of(spec.cwd)
     names = [
         other.spec.name
         for other in agents
         if other.ledger.is_active
         and other.spec.engine != "shell"
         and other.id not in (spec.id, spec.parent)
-        and _project_of(other.spec.cwd) == own
+        and git.top_of(other.spec.cwd) == own
     ]
     if not names:
         return ()
@@ -29,10 +28,3 @@ def warnings(spec: Spec, agents: Iterable[Agent]) -> tuple[str, ...]:
     who = f"{', '.join(names[:_MOST_NAMED])}{more} {'is' if len(names) == 1 else 'are'}"
     cure = "`swarm run -w` gives an agent a copy of its own."
     return (f"{who} already working in {own}, so their edits may collide. {cure}",)
-
-
-def _project_of(cwd: str) -> str:
-    """Return the top of the git checkout that `cwd` is in or, outside one, `cwd` itself."""
-    real = os.path.realpath(cwd)
-    tops = (str(top) for top in PurePath(real, "x").parents if os.path.lexists(top / ".git"))
-    return next(tops, real)

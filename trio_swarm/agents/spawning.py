@@ -7,7 +7,7 @@ Each of these is ordered so that a crash leaves a whole agent or none.
 import contextlib
 import os
 import shutil
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 
 import trio
 from msgspec import UNSET
@@ -36,7 +36,9 @@ async def spawn(
     asked: methods.Spawn,
     parent: Agent | None = None,
     place: Callable[[Spec], Spec] = lambda spec: spec,
+    add: Callable[[Change, Mapping[str, str]], None] = lambda change, env: None,
 ) -> Agent:
+    """Store a new agent. `add` may add to its first commit, or refuse it by raising."""
     async with roster.naming:
         for agent in roster.agents.values() if asked.key else ():
             if agent.spec.key == asked.key and not agent.is_removed:
@@ -57,6 +59,7 @@ async def spawn(
             change.notice(warning)
         if asked.prompt is not None:
             turns.queue(change, Prompt(asked.prompt, authority.source(parent)))
+        add(change, env)
         secrets = launch_environment.secrets_in(spec, env, roster.context.settings.current())
         with trio.CancelScope(shield=True):
             logged, lines = await trio.to_thread.run_sync(_create, store, change, env, secrets)
@@ -65,7 +68,12 @@ async def spawn(
         return agent
 
 
-async def update(roster: Roster, agent: Agent, asked: methods.Update) -> None:
+async def update(
+    roster: Roster,
+    agent: Agent,
+    asked: methods.Update,
+    add: Callable[[Change], None] = lambda change: None,
+) -> None:
     async with roster.naming:
         old_name = agent.spec.name
         if asked.name not in (None, old_name):
@@ -89,6 +97,7 @@ async def update(roster: Roster, agent: Agent, asked: methods.Update) -> None:
             if needs_restart:
                 settings = roster.context.settings.current()
                 launch_plan.check(change.spec, None, agent.store.env(), settings)
+            add(change)
         roster.names.pop(old_name, None)
         roster.names[agent.spec.name] = agent
     await agent.checkpoint()

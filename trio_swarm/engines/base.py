@@ -136,6 +136,9 @@ class Report(Protocol):
     def background(self, tasks: Sequence[str]) -> None:
         """Set the list of the work that goes on outside turns, with a title for each task."""
 
+    def subagents(self, are_at_work: bool) -> None:
+        """Say whether any of the background work is a subagent's, and no mere command."""
+
     def wakeups(self, titles: Sequence[str]) -> None:
         """Set the list of the prompts that it has scheduled. They keep it awake, but not busy."""
 

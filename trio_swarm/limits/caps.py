@@ -12,15 +12,26 @@ from trio_swarm.protocol.records import Reason, Usage
 
 
 def own_cap(spec: Spec, ledger: Ledger, limits: Limits) -> Reason | None:
-    dollars, tokens = (
-        spec.max_usd or limits.max_agent_usd,
-        spec.max_tokens or limits.max_agent_tokens,
-    )
-    if (excess := _excess(ledger.usage, dollars, tokens)) is None:
+    if (excess := _excess(ledger.total_usage, *_own_caps(spec, limits))) is None:
         return None
     unit, amounts = excess
     cure = f"Raise it with: swarm set {spec.name} --max-{unit} N"
     return Reason(Code.SPEND_CAP, f"It has used {amounts}. {cure}")
+
+
+def left_of_own(spec: Spec, ledger: Ledger, limits: Limits) -> tuple[float | None, int | None]:
+    """The dollars and the tokens that an agent which is below its caps may still use."""
+    dollars, tokens = _own_caps(spec, limits)
+    used = ledger.total_usage
+    return dollars and dollars - (used.cost_usd or 0), tokens and tokens - _tokens(used)
+
+
+def _own_caps(spec: Spec, limits: Limits) -> tuple[float | None, int | None]:
+    return spec.max_usd or limits.max_agent_usd, spec.max_tokens or limits.max_agent_tokens
+
+
+def _tokens(used: Usage) -> int:
+    return (used.input_tokens or 0) + (used.output_tokens or 0)
 
 
 def daily_cap(today: Usage, limits: Limits, now: datetime) -> Reason | None:
@@ -76,7 +87,7 @@ def _excess(used: Usage, dollars: float | None, tokens: int | None) -> tuple[str
     if dollars is not None and (used.cost_usd or 0) >= dollars:
         about = "an estimated " if used.estimated_usd else ""
         return "usd", f"{about}${used.cost_usd:g} of its ${dollars:g}"
-    counted = (used.input_tokens or 0) + (used.output_tokens or 0)
+    counted = _tokens(used)
     if tokens is not None and counted >= tokens:
         return "tokens", f"{counted:,} of its {tokens:,} tokens"
     return None

@@ -41,7 +41,7 @@ class Concurrency:
         may_wake = ledger.state in ("starting", "live", "asleep") or ledger.is_rationed
         if ledger.running:
             self._working.add(spec.id)
-        elif ledger.queue and may_wake and not is_held:
+        elif ledger.queue and may_wake and not (is_held or ledger.is_judged):
             is_new = spec.parent is None and queue.next_is_new_work(ledger)
             since = ledger.waiting_since or ledger.active_at
             self._waiting[spec.id] = is_new, since.timestamp(), spec.position

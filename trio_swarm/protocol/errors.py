@@ -1,5 +1,6 @@
 """The stable names of what can go wrong, shared by errors, reasons and failed turns."""
 
+from collections.abc import Iterable
 from enum import StrEnum
 
 from trio_swarm.protocol import limits
@@ -79,6 +80,11 @@ class Code(StrEnum):
     LOCAL_CHANGES = "LOCAL_CHANGES"
     WORK_INCOMPLETE = "WORK_INCOMPLETE"
 
+    NO_CHANGES = "NO_CHANGES"
+    NO_PROGRESS = "NO_PROGRESS"
+    REVIEW_REJECTED = "REVIEW_REJECTED"
+    CHECK_CHANGED = "CHECK_CHANGED"
+
     # Raised by the clients themselves.
     DAEMON_NOT_RUNNING = "DAEMON_NOT_RUNNING"
     DAEMON_DID_NOT_START = "DAEMON_DID_NOT_START"
@@ -99,6 +105,7 @@ _JSON_RPC_CODES: dict[str, int] = {
     Code.INTERNAL_ERROR: -32603,
 }
 _APPLICATION_ERROR = -32000
+_NAMED_FILES = 50
 
 
 class SwarmError(Exception):
@@ -151,3 +158,10 @@ def suggestion(word: str, known: list[str] | dict[str, str]) -> str:
     for nearest in get_close_matches(word[:100], known, n=1) or longer:
         return f" Did you mean {known[nearest] if isinstance(known, dict) else nearest}?"
     return ""
+
+
+def listing(paths: Iterable[str]) -> str:
+    """Name some files at the end of a message, a line each."""
+    paths = sorted(set(paths))
+    more = [f"and {len(paths) - _NAMED_FILES} more"] if len(paths) > _NAMED_FILES else []
+    return "".join(f"\n  {path}" for path in [*paths[:_NAMED_FILES], *more])

@@ -14,6 +14,7 @@ RequestKind = Literal["approval", "question"]
 ActionKind = Literal["command", "edit", "read", "fetch", "tool"]
 Threading = Literal["single", "multi"]
 RelayKind = Literal["webhook", "ntfy", "websocket", "command"]
+Landing = Literal["merge"]
 OnMiss = Literal["once", "skip"]
 
 _Amount = TypeVar("_Amount", int, float)
@@ -82,6 +83,36 @@ class Request(Struct, frozen=True):
     """Null for a question, and where the engine does not say enough."""
 
 
+class Goal(Struct, frozen=True, kw_only=True):
+    """What must hold before an agent's task counts as done, and how far it has come."""
+
+    check: str | None
+    review: str | None
+    land: str | None
+    tries: int
+    timeout: float | None
+    stage: str
+    attempt: int
+    outcome: Outcome | None
+    """Null until the goal has ended. A program can go by this without knowing every stage."""
+    reason: Reason | None
+    """Why it failed or, before its end, what it is waiting for."""
+    commit: str | None
+    reviewer: str | None
+
+
+class WorkSize(Struct, frozen=True):
+    """The change in an agent's worktree, as it was when the agent last rested."""
+
+    status: str
+    """`unchanged`, `unmerged`, `conflicting` or `landed`."""
+    files_changed: int
+    insertions: int
+    deletions: int
+    turn: str | None = None
+    """The agent's latest turn at the time."""
+
+
 class Agent(Struct, frozen=True, kw_only=True):
     """A durable record that outlives processes and reboots."""
 
@@ -125,6 +156,10 @@ class Agent(Struct, frozen=True, kw_only=True):
     wakeups: tuple[str, ...] = ()
     current_turn: str | None = None
     """The running turn or, with none, the one that runs next."""
+    goal: Goal | None = None
+    work: WorkSize | None = None
+    doing: str | None = None
+    """The title of the tool call that is running, or else the start of the latest prompt."""
 
 
 class Turn(Struct, frozen=True, kw_only=True):

@@ -8,6 +8,7 @@ import signal
 import subprocess
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from pathlib import PurePath
 from tempfile import TemporaryFile
 from typing import IO
 
@@ -45,6 +46,13 @@ _POLITE_SECONDS = 2
 def undirected(env: Mapping[str, str]) -> dict[str, str]:
     """Return `env`, changed so that git works on the repository of the folder that it is run in."""
     return {name: value for name, value in env.items() if not _POINTING_ELSEWHERE.fullmatch(name)}
+
+
+def top_of(folder: str) -> str:
+    """Return the top of the checkout that `folder` is in or, outside one, the folder itself."""
+    real = os.path.realpath(folder)
+    tops = (str(top) for top in PurePath(real, "x").parents if os.path.lexists(top / ".git"))
+    return next(tops, real)
 
 
 def joined(paths: Iterable[str]) -> bytes:

@@ -1,27 +1,38 @@
 """Whether an agent's worktree may hold half a change. Pure."""
 
-from trio_swarm.agents.core.change import History
+from trio_swarm.agents.core.change import Change, History
 from trio_swarm.agents.core.ledger import turn_number
 from trio_swarm.protocol import events
 
 _WORDS = {"failed": "failed", "interrupted": "was interrupted", "cancelled": "was cancelled"}
 
 
-def why_incomplete(history: History) -> str | None:
-    """Say what kept the agent's latest work from its end, or None if nothing did."""
+def unfinished_work(history: History | Change) -> events.TurnEnded | None:
+    """Find the turn that kept the agent's latest work from its end, if one did."""
     for ended in history.newest_first():
         if not isinstance(ended, events.TurnEnded):
             continue
-        is_engines_own = history.queued(turn_number(ended.turn)).source == "engine"
+        is_engines_own = _is_engines_own(history, ended)
         if ended.status == "done":
             if is_engines_own:  # It may only remark on background work that was just cancelled.
                 continue
             return None
         if ended.status == "cancelled" and ended.started_at is None and not is_engines_own:
             continue  # A prompt that was withdrawn before it ran says nothing of the files.
-        # Background work that is ended is recorded as a turn of the engine's that never started.
-        is_background = is_engines_own and ended.started_at is None
-        what = "Its background work" if is_background else f"Its turn {ended.turn}"
-        cause = ended.error.detail.partition("\n")[0] if ended.error else ""
-        return f"{what} {_WORDS[ended.status]}. {cause}".rstrip()
+        return ended
     return None
+
+
+def why_incomplete(history: History) -> str | None:
+    """Say what kept the agent's latest work from its end, or None if nothing did."""
+    if (ended := unfinished_work(history)) is None:
+        return None
+    # Background work that is ended is recorded as a turn of the engine's that never started.
+    is_background = _is_engines_own(history, ended) and ended.started_at is None
+    what = "Its background work" if is_background else f"Its turn {ended.turn}"
+    cause = ended.error.detail.partition("\n")[0] if ended.error else ""
+    return f"{what} {_WORDS[ended.status]}. {cause}".rstrip()
+
+
+def _is_engines_own(history: History | Change, ended: events.TurnEnded) -> bool:
+    return history.queued(turn_number(ended.turn)).source == "engine"

@@ -26,7 +26,7 @@ async def diff(worktree: AgentWorktree, *, stat: bool, after: str | None) -> Cha
     git = worktree.repository
     if after is None:
         now = await snapshot.take(worktree)
-        changes = await _with_omissions(worktree, now, await _since_fork(worktree, now))
+        changes = await _with_omissions(worktree, now, await since_fork(worktree, now))
         tree, offset = now.tree, 0
     elif cursor := _CURSOR.fullmatch(after):
         changes, tree, offset = await measure(git, cursor[1], cursor[2]), cursor[2], int(cursor[3])
@@ -48,11 +48,11 @@ async def estimate(worktree: AgentWorktree) -> Changes:
     """Measure the change without reading huge untracked files or adding to the repository."""
     with worktree.leaving_no_objects() as scratch:
         now = await snapshot.take(scratch, QUICK_BYTES)
-        changes = await _since_fork(scratch, now)
+        changes = await since_fork(scratch, now)
     return await _with_omissions(worktree, now, changes)
 
 
-async def _since_fork(worktree: AgentWorktree, now: snapshot.Snapshot) -> Changes:
+async def since_fork(worktree: AgentWorktree, now: snapshot.Snapshot) -> Changes:
     return await measure(worktree.repository, await history.fork_point(worktree, now), now.tree)
 
 
@@ -62,6 +62,16 @@ async def _with_omissions(
     changes.left_out = tuple(await submodules.with_own_work(worktree, now))
     changes.refused, changes.unread = now.refused[:LISTED_FILES], now.unread
     return changes
+
+
+async def paths(git: Git, base: str, tree: str) -> list[str]:
+    """List every path that differs, with both of a rename's."""
+    return await git.fields("diff-tree", "-r", "-z", "--name-only", "--no-renames", base, tree)
+
+
+async def patch(git: Git, base: str, tree: str, most_bytes: int) -> str:
+    ran = await git.run(*_DIFF, "--patch", base, tree, part=slice(0, most_bytes))
+    return ran.output.decode(errors="replace")
 
 
 async def measure(git: Git, base: str, tree: str) -> Changes:

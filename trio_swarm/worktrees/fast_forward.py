@@ -52,7 +52,7 @@ class Move:
         git_dirs = [await worktree.git_at(folder).text(*asked) for folder in checkouts]
         own = await worktree.listed(spec.path)
         branches = [branch, own.branch] if own and own.branch else [branch]
-        times_at_new = await _times_at(git, f"refs/heads/{branch}", new)
+        times_at_new = await times_at(git, f"refs/heads/{branch}", new)
         blobs = await obstacles.new_blobs(git, old, new) if holder else {}
 
         def store() -> LandingPlan:
@@ -150,14 +150,7 @@ class Move:
         return any(self._mark in inspection.command_line(pid) for pid in leaders)
 
     async def _has_landed(self) -> bool:
-        git, plan = self._git, self._plan
-        if not (await git.resolve(self._ref) and await git.resolve(plan.new)):
-            return False
-        asked = ("merge-base", "--is-ancestor", plan.new, self._ref)
-        if (await git.run(*asked, ok=(0, 1))).status == 0:
-            return True
-        # The person may have amended or reset it since. Then the files are as they want them.
-        return await _times_at(git, self._ref, plan.new) > plan.times_at_new
+        return await has_landed(self._git, self._ref, self._plan.new, self._plan.times_at_new)
 
     async def _take_back(self, git: Git, ran: Ran) -> SwarmError:
         """Undo what a git that failed had done. Returns the refusal to give."""
@@ -187,6 +180,16 @@ class Move:
         return "Nothing was merged, and your files are as they were."
 
 
-async def _times_at(git: Git, ref: str, commit: str) -> int:
+async def has_landed(git: Git, ref: str, commit: str, times_before: int) -> bool:
+    """Whether the branch was moved to `commit`, since its reflog had that `times_before`."""
+    if not (await git.resolve(ref) and await git.resolve(commit)):
+        return False
+    if (await git.run("merge-base", "--is-ancestor", commit, ref, ok=(0, 1))).status == 0:
+        return True
+    # The person may have amended or reset it since. Then the files are as they want them.
+    return await times_at(git, ref, commit) > times_before
+
+
+async def times_at(git: Git, ref: str, commit: str) -> int:
     asked = ("rev-list", "--walk-reflogs", f"--max-count={_REFLOG_ENTRIES}", ref, "--")
     return (await git.text(*asked)).split().count(commit)

@@ -26,11 +26,17 @@ async def commit(
 ) -> str:
     """Make a commit, in the person's name if git knows it, and return its id."""
     words = [word for parent in dict.fromkeys(filter(None, parents)) for word in ("-p", parent)]
+    git = await with_identity(git)
+    text = os.fsencode(message.replace("\0", "").strip() + "\n")
+    return await git.text("commit-tree", *(["-S"] if sign else []), *words, tree, feed=text)
+
+
+async def with_identity(git: Git) -> Git:
+    """Return a git that can make commits, even if the person has told it no name."""
     for role in ("AUTHOR", "COMMITTER"):
         if (await git.run("var", f"GIT_{role}_IDENT", ok=None)).status:
             git = git.using(**{f"GIT_{role}_{part}": value for part, value in _STAND_IN.items()})
-    text = os.fsencode(message.replace("\0", "").strip() + "\n")
-    return await git.text("commit-tree", *(["-S"] if sign else []), *words, tree, feed=text)
+    return git
 
 
 async def tip_of(git: Git, snapshot: Snapshot, message: str, *, sign: bool = False) -> str:

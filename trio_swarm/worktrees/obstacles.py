@@ -11,14 +11,13 @@ from typing import NamedTuple
 
 import trio
 
-from trio_swarm.protocol.errors import Code, SwarmError
+from trio_swarm.protocol.errors import Code, SwarmError, listing
 from trio_swarm.system import files
 from trio_swarm.system.git import Git
 from trio_swarm.worktrees.journal import Journal
 from trio_swarm.worktrees.rollback import is_direct
 from trio_swarm.worktrees.worktree import AgentWorktree
 
-_NAMED_FILES = 50
 _GITLINK, _ABSENT = "160000", "000000"
 
 
@@ -27,12 +26,6 @@ class _Change(NamedTuple):
     new_mode: str
     old_blob: str
     new_blob: str
-
-
-def listing(paths: Iterable[str]) -> str:
-    paths = sorted(set(paths))
-    more = [f"and {len(paths) - _NAMED_FILES} more"] if len(paths) > _NAMED_FILES else []
-    return "".join(f"\n  {path}" for path in [*paths[:_NAMED_FILES], *more])
 
 
 async def check_way(

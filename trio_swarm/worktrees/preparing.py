@@ -102,7 +102,9 @@ async def _set_up(
                 await _log(agent, "The rest of the setup's output is left out.")
 
     await _log(agent, f"Setting up: {command}")
-    failure = await scripts.run(worktree, command, worktree.spec.path, seconds, hear)
+    script = await scripts.in_checkout(worktree, command, worktree.spec.path)
+    result = await scripts.run(script, seconds, hear)
+    failure = None if result.has_passed else result
     await _log(agent, unfinished)
     for remark in [] if failure else await setup_output.unshare(worktree, worktree.spec.path):
         await _log(agent, remark)

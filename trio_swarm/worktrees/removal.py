@@ -12,13 +12,12 @@ import shlex
 import trio
 
 from trio_swarm.agents import Roster, Store, launch_plan
-from trio_swarm.protocol.errors import Code, SwarmError
+from trio_swarm.protocol.errors import Code, SwarmError, listing
 from trio_swarm.protocol.methods.worktree import Kept, Saved
 from trio_swarm.system import files
 from trio_swarm.worktrees import (
     checking,
     leftovers,
-    obstacles,
     saving,
     scripts,
     snapshot,
@@ -128,7 +127,7 @@ class Removal:
                 raise SwarmError(Code.AGENT_BUSY, f"The agent {other.spec.name} works in it.")
         inner = await submodules.with_own_work(worktree, work)
         if inner or await submodules.hidden_work(worktree.repository, work):
-            why = f"A repository inside it has work of its own.{obstacles.listing(inner)}"
+            why = f"A repository inside it has work of its own.{listing(inner)}"
             raise SwarmError(Code.LOCAL_CHANGES, why)
 
     def _is_a_base(self, worktree: AgentWorktree) -> bool:

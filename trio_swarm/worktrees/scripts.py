@@ -1,4 +1,4 @@
-"""Running the person's own commands: the setup of a checkout, and the check of a merge.
+"""Running the person's own commands: the setup of a checkout, and a check.
 
 A command's processes carry a marker in their environment. By that they are all ended when the
 command is, and a later daemon can find them if this one is killed.
@@ -9,20 +9,24 @@ import contextlib
 import os
 import subprocess
 import time
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
 
 import trio
 
 from trio_swarm import config
 from trio_swarm.agents import Agent
+from trio_swarm.agents.core import steps
+from trio_swarm.agents.core.stored import Worktree
+from trio_swarm.protocol import limits
 from trio_swarm.protocol.errors import SwarmError
-from trio_swarm.system import markers, processes
+from trio_swarm.system import git, markers, processes
 from trio_swarm.worktrees.isolation import survey
 from trio_swarm.worktrees.isolation.redirection import redirected
 from trio_swarm.worktrees.worktree import AgentWorktree
 
 REPOSITORY = "TRIO_SWARM_REPOSITORY"
+FLOOD_BYTES = 128 * limits.MIB
 _TAIL_CHARACTERS = 4000
 _TAIL_LINES = 30
 _DRAIN_SECONDS = 1
@@ -31,72 +35,110 @@ Hear = Callable[[str], Awaitable[None]]
 
 
 @dataclass(frozen=True)
-class ScriptFailure:
+class Script:
+    """A command, and all that it is run with."""
+
+    command: str
+    cwd: str
+    env: Mapping[str, str] = field(repr=False)
+    umask: int | None
+    agent_folder: str
+
+
+@dataclass(frozen=True)
+class ScriptResult:
+    command: str
+    status: int | None
+    """None if it was ended."""
     how: str
-    tail: str
+    output: str
+    """Its beginning and its end, with a word on any processes that it left running."""
+
+    @property
+    def has_passed(self) -> bool:
+        return self.status == 0
 
     def __str__(self) -> str:
-        return f"{self.how}.\n{self.tail}".rstrip()
+        lines = self.output[-_TAIL_CHARACTERS:].rstrip().split("\n")[-_TAIL_LINES:]
+        return "\n".join([f"`{self.command}` {self.how}.", *lines]).rstrip()
+
+
+def settings_for(
+    place: Worktree | str, env: Mapping[str, str], settings: config.Worktrees
+) -> config.Repository:
+    """Return the settings of the repository that a worktree or a folder belongs to."""
+    if isinstance(place, str):
+        tops = [git.top_of(place)]
+    else:
+        tops = [place.repository, place.git_dir.removesuffix("/.git").removesuffix("/.bare")]
+    return settings.of_repository(tops, env.get("HOME", "/"))
 
 
 def setup_for(worktree: AgentWorktree, settings: config.Worktrees) -> str | None:
     """Return the setup command that the settings give the worktree's repository, if any."""
-    root = worktree.spec.git_dir.removesuffix("/.git").removesuffix("/.bare")
-    checkouts = (worktree.spec.repository, root)
-    home = worktree.env.get("HOME", "/")
-    by_folder = {
-        os.path.realpath(os.path.join(home, folder.removeprefix("~/"))): own.setup
-        for folder, own in settings.repositories.items()
-        if "\0" not in folder
-    }
-    return next((by_folder[top] for top in checkouts if top in by_folder), settings.setup)
+    own = settings_for(worktree.spec, worktree.env, settings).setup
+    return settings.setup if own is None else own
 
 
-async def run(
-    worktree: AgentWorktree, command: str, checkout: str, seconds: float, hear: Hear | None = None
-) -> ScriptFailure | None:
-    """Run `command` in `checkout`, then end whatever it left running. None means success."""
+async def in_checkout(
+    worktree: AgentWorktree, command: str, checkout: str, subfolder: str = ""
+) -> Script:
+    """Prepare to run a command in a checkout, with an environment that does not lead out of it."""
     env = redirected(worktree.env, await survey.survey(worktree, checkout))
-    env |= {"PWD": checkout, REPOSITORY: worktree.spec.repository}
-    tail, status, began_at = "", None, time.time()
+    env[REPOSITORY] = worktree.spec.repository
+    cwd = os.path.normpath(os.path.join(checkout, subfolder))
+    os.makedirs(cwd, exist_ok=True)  # git does not track an empty folder.
+    return Script(command, cwd, env, worktree.umask, worktree.folder)
+
+
+async def run(script: Script, seconds: float, hear: Hear | None = None) -> ScriptResult:
+    """Run a command, then end whatever it left running."""
+    owner, began_at = _owner(script.agent_folder), time.time()
+    output, status, how = "", None, f"took over {seconds:g} s, and was ended"
+    running = trio.move_on_after(seconds)
 
     async def read(stream: trio.abc.ReceiveStream) -> None:
-        nonlocal tail
-        decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        nonlocal output, how
+        decoder, room = codecs.getincrementaldecoder("utf-8")("replace"), FLOOD_BYTES
         async for data in stream:
-            text = decoder.decode(data)
-            tail = (tail + text)[-_TAIL_CHARACTERS:]
+            output = steps.ends(output + (text := decoder.decode(data)))
             if hear:
                 await hear(text)
+            if (room := room - len(data)) < 0:
+                how = f"printed over {FLOOD_BYTES // limits.MIB} MiB, and was ended"
+                return running.cancel()
+        return None
 
     process = await trio.lowlevel.open_process(
-        ["/bin/sh", "-c", command],
+        ["/bin/sh", "-c", script.command],
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
-        cwd=checkout,
-        env=env | {markers.OWNER: _owner(worktree.folder)},
-        umask=-1 if worktree.umask is None else worktree.umask,
+        cwd=script.cwd,
+        env={**script.env, "PWD": script.cwd, markers.OWNER: owner},
+        umask=-1 if script.umask is None else script.umask,
         start_new_session=True,
     )
     assert process.stdout is not None
-    shell = processes.identify(process.pid)
-    processes.record_leader(_owner(worktree.folder), shell)
+    shell, left = processes.identify(process.pid), 0
+    processes.record_leader(owner, shell)
     async with process.stdout, trio.open_nursery() as nursery:
         nursery.start_soon(read, process.stdout)
         try:
-            with trio.move_on_after(seconds):
+            with running:
                 status = await process.wait()
+            left = 0 if status is None else len(await processes.belonging_to(owner))
         finally:
             with trio.CancelScope(shield=True):
                 session = processes.Session(process.pid, began_at, time.time())
-                await processes.sweep(_owner(worktree.folder), shell, sessions=[session])
+                await processes.sweep(owner, shell, sessions=[session])
                 process.poll()
         nursery.cancel_scope.relative_deadline = _DRAIN_SECONDS
-    if status == 0:
-        return None
-    how = f"took over {seconds:g} s" if status is None else f"exited with status {status}"
-    return ScriptFailure(f"`{command}` {how}", "\n".join(tail.rstrip().split("\n")[-_TAIL_LINES:]))
+    if status is not None:
+        how = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
+    if left:
+        output = f"{output.rstrip()}\n[Processes that it left running were ended: {left}.]".lstrip()
+    return ScriptResult(script.command, status, how, output)
 
 
 async def end_strays(folder: str) -> None:

@@ -41,6 +41,19 @@ async def record(worktree: AgentWorktree, since_ns: int) -> None:
         await worktree.note(from_setup=worktree.record.from_setup | made)
 
 
+async def record_by_products(worktree: AgentWorktree, tree: str) -> None:
+    """Record the untracked files that a check has added to those in `tree`, such as a report."""
+    top, git = worktree.spec.path, worktree.inside
+    untracked = set(await git.fields("ls-files", "-z", "--others", "--exclude-standard"))
+    new = untracked.difference(await git.fields("ls-tree", "-rz", "--name-only", tree))
+
+    def digests() -> dict[str, str]:
+        return {path: copying.digest(f"{top}/{path}") for path in new if not path.endswith("/")}
+
+    if made := await trio.to_thread.run_sync(digests):
+        await worktree.note(from_setup=worktree.record.from_setup | made)
+
+
 async def unshare(worktree: AgentWorktree, checkout: str) -> list[str]:
     """Replace the setup's links that lead to the person's code. Returns what to tell them."""
     untracked = await worktree.git_at(checkout).fields("ls-files", "-z", "--others", "--directory")

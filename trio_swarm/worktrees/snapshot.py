@@ -51,6 +51,11 @@ class Snapshot:
     """How many untracked files were over the budget. A binary blob stands in for each."""
 
     @property
+    def digest(self) -> str:
+        """The same for two snapshots if no file has changed, and no conflict has been settled."""
+        return f"{self.tree} {len(self.unresolved)}" if self.unresolved else self.tree
+
+    @property
     def operation(self) -> str | None:
         names = os.listdir(self.git_dir) if self.git_dir else []
         return next((_OPERATIONS[name] for name in _OPERATIONS if name in names), None)

@@ -3,13 +3,16 @@
 The answer is published as `Agent.attention`. Every list, count and alert goes by it, so that they
 cannot disagree. The first match wins:
 
+    it is a goal's reviewer                                nobody: the goal says what it needs
     it asks for an approval or an answer                   that request
     it is held until a known time                          nobody is needed
     it is held with no end in sight                        its reason
-    it is detached with prompts queued                     NOT_RESTORED
+    it is detached with prompts queued or a goal open      NOT_RESTORED
+    its goal waits for something with no known end         the goal's reason
     it is stopped, or at work                              nobody is needed
     another agent spawned it                               nobody: its failures go to that agent
     its engine failed to start                             its reason
+    it has a goal                                          why that failed, if it did
     a turn has failed or been interrupted since it rested  that turn's error
 """
 
@@ -27,15 +30,26 @@ _NOT_RESTORED = Reason(Code.NOT_RESTORED, "It was not restored, so its queue wai
 
 
 def attention(spec: Spec, ledger: "Ledger") -> Reason | None:
+    goal = ledger.goal
+    if spec.reviews_step is not None:
+        return None
     if ledger.requests:
         return Reason(_REQUESTS[ledger.requests[0].kind], ledger.requests[0].title)
     if ledger.state == "held":
-        return None if ledger.reason and ledger.reason.resets_at else ledger.reason
-    if ledger.state == "detached" and ledger.queue:
+        return _unless_timed(ledger.reason)
+    if ledger.state == "detached" and (ledger.queue or ledger.is_judged):
         return _NOT_RESTORED
+    if goal and goal.is_judging:
+        return _unless_timed(goal.reason)
     if ledger.state == "stopped" or ledger.is_active or spec.parent is not None:
         return None
-    return ledger.reason if ledger.state == "failed" else _failed_turn(ledger)
+    if ledger.state == "failed":
+        return ledger.reason
+    return goal.reason if goal else _failed_turn(ledger)
+
+
+def _unless_timed(why: Reason | None) -> Reason | None:
+    return None if why and why.resets_at else why
 
 
 def _failed_turn(ledger: "Ledger") -> Reason | None:

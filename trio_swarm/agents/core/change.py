@@ -21,6 +21,9 @@ from trio_swarm.protocol.records import Agent, Reason, State, Usage
 _OUTPUT = (events.Text, events.Thought, events.ToolStarted, events.ToolOutput, events.ToolEnded)
 # A power cut may lose the latest of these without making anything that was reported untrue.
 _NEED_NO_SYNC = (*_OUTPUT, events.Notice, events.Background, events.Wakeups, events.Used)
+# The parts of a ledger that no event carries. A commit has those that have changed.
+_MAY_BECOME_NONE = ("launch", "limit", "unmeasured", "goal")
+_IN_A_COMMIT = (*_MAY_BECOME_NONE, "allowed", "seat", "work", "reviews", "prompt")
 # A daemon that is less far behind than this is just busy, and keeps its log's times in order.
 _LATE_SECONDS = 1
 
@@ -51,6 +54,8 @@ class Change:
         self.history = history
         self.now = self._happened_at = now
         self.needs_sync = False
+        self.calls_off_goal = False
+        """Set by a stop or a cancel, for whatever follows the agent's goal."""
         self._login_advice = login_advice
         self._before = ledger
         self._spec_before = spec
@@ -99,7 +104,8 @@ class Change:
         self.ledger.apply(event)
         self.running_turn = _running_turn(self.ledger)
         self.spec = revise(self.spec, event)
-        self.needs_sync |= not isinstance(event, _NEED_NO_SYNC)
+        is_only_doing = isinstance(event, events.Updated) and event.changes.keys() == {"doing"}
+        self.needs_sync |= not (isinstance(event, _NEED_NO_SYNC) or is_only_doing)
 
     @property
     def added(self) -> Sequence[events.Event]:
@@ -198,29 +204,26 @@ class Change:
     def finish(self) -> tuple[list[events.Event], Commit | None]:
         """No commit if nothing came of it: reading those engine lines again would be harmless."""
         self._flush_words()
+        ledger, before = self.ledger, self._before
+        changed: dict[str, Any] = {
+            name: (new,) if name in _MAY_BECOME_NONE else new
+            for name in _IN_A_COMMIT
+            if (new := getattr(ledger, name)) != getattr(before, name)
+        }
         is_only_output = all(isinstance(event, _OUTPUT) for event in self._events)
-        if not (is_only_output and self.seat == self._before.seat):
+        if not is_only_output or changed.keys() - {"launch"} or ledger.doing != before.doing:
             self.announce()
-        launch_changed = self.ledger.launch != self._before.launch
-        seat = self.seat if self.seat != self._before.seat else None
-        limit = (self.ledger.limit,) if self.ledger.limit != self._before.limit else None
-        gap = self.ledger.unmeasured
-        unmeasured = (gap,) if gap != self._before.unmeasured else None
-        if not (self._events or launch_changed or seat or limit or unmeasured):
+        if not (self._events or changed):
             return [], None
-        is_first = self._before.seq == 0
+        is_first = before.seq == 0
         return self._events, Commit(
-            seq=self.ledger.seq,
-            offset=self.ledger.offset,
-            synced=self.needs_sync,
-            launch=(self.ledger.launch,) if launch_changed else None,
-            allowed=self.ledger.allowed if self.ledger.allowed != self._before.allowed else None,
-            seat=seat,
-            limit=limit,
-            unmeasured=unmeasured,
+            seq=ledger.seq,
+            offset=ledger.offset,
+            synced=self.needs_sync or "goal" in changed,
             frames=tuple(self._frames),
             spec=self.spec if is_first or self.spec != self._spec_before else None,
             format=FORMAT if is_first else None,
+            **changed,
         )
 
     def _flush_words(self) -> None:

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from trio_swarm.agents.core import queue
 from trio_swarm.agents.core.attention import attention
+from trio_swarm.agents.core.goal import GoalState, Reviews
 from trio_swarm.agents.core.stored import (
     CHANGEABLE,
     Commit,
@@ -34,9 +35,13 @@ from trio_swarm.protocol.records import (
     Request,
     State,
     Usage,
+    WorkSize,
 )
 
+OWN_CALL = "trio-swarm-step-"
+"""Begins the id of a check, a review or a merge, which the log has in the form of a tool call."""
 _BRIEF_CHARACTERS = 500
+_TITLE_CHARACTERS = 120
 _RATIONS = (Code.USAGE_LIMIT, Code.SPEND_CAP)
 
 
@@ -86,18 +91,46 @@ class Ledger(Struct, kw_only=True, omit_defaults=True):
     seat: Seat = Seat()
     allowed: tuple[str, ...] = ()
     """Digests of the requests that were approved for always."""
+    goal: GoalState | None = None
+    work: WorkSize | None = None
+    reviews: Reviews = Reviews()
+    prompt: str | None = None
+    """The start of the prompt that was given to the engine last."""
+    own_call: tuple[str, str] | None = None
+    """The id and the title of the check, review or merge that has begun and not ended."""
 
     @property
     def phase(self) -> Phase:
         if self.requests:
             return "blocked"
-        if self.running or self.background:
+        if self.running or self.background or self.is_judged:
             return "working"
-        return "queued" if self.queue else self.outcome or "idle"
+        if self.queue:
+            return "queued"
+        return (self.goal and self.goal.outcome) or self.outcome or "idle"
 
     @property
     def is_active(self) -> bool:
+        """Whether its engine has unfinished work."""
         return bool(self.running or self.queue or self.requests or self.background)
+
+    @property
+    def is_judged(self) -> bool:
+        """Whether its goal is checking, reviewing or landing its work."""
+        return self.goal is not None and self.goal.is_judging
+
+    @property
+    def is_busy(self) -> bool:
+        return self.is_active or self.is_judged
+
+    @property
+    def total_usage(self) -> Usage:
+        return self.usage + self.reviews.usage if self.reviews.counted else self.usage
+
+    @property
+    def doing(self) -> str | None:
+        call = self.own_call or (self.running and self.running.tool)
+        return call[1] if call else self.prompt
 
     @property
     def needs_engine(self) -> bool:
@@ -163,9 +196,7 @@ class Ledger(Struct, kw_only=True, omit_defaults=True):
             case events.Conversation():
                 self.conversation, self.has_history = event.conversation, event.has_history
             case events.ToolStarted() | events.ToolEnded():
-                self.has_history = True
-                if self.running:
-                    self.running = replace(self.running, reply_after=event.seq)
+                self._apply_tool(event)
             case events.RequestOpened() | events.RequestClosed():
                 self._apply_request(event)
             case events.Background():
@@ -176,6 +207,19 @@ class Ledger(Struct, kw_only=True, omit_defaults=True):
                 self._apply_usage(event)
             case events.TurnQueued() | events.TurnStarted() | events.TurnEnded():
                 self._apply_turn(event)
+
+    def _apply_tool(self, event: events.ToolStarted | events.ToolEnded) -> None:
+        call = None
+        if isinstance(event, events.ToolStarted):
+            call = event.call, event.title[:_TITLE_CHARACTERS]
+        if event.call.startswith(OWN_CALL):
+            self.own_call = call
+            return
+        self.has_history = True
+        if running := self.running:
+            is_another = call is None and running.tool and running.tool[0] != event.call
+            tool = running.tool if is_another else call
+            self.running = replace(running, reply_after=event.seq, tool=tool)
 
     def _apply_request(self, event: events.RequestOpened | events.RequestClosed) -> None:
         if isinstance(event, events.RequestOpened):
@@ -249,6 +293,12 @@ class Ledger(Struct, kw_only=True, omit_defaults=True):
             (self.limit,) = commit.limit
         if commit.unmeasured is not None:
             (self.unmeasured,) = commit.unmeasured
+        if commit.goal is not None:
+            (self.goal,) = commit.goal
+        if self.goal:
+            self.active_at = max(self.active_at, self.goal.stepped_at)
+        self.work, self.reviews = commit.work or self.work, commit.reviews or self.reviews
+        self.prompt = commit.prompt or self.prompt
         if commit.launch is not None:
             (self.launch,) = commit.launch
 
@@ -296,7 +346,7 @@ def describe(spec: Spec, ledger: Ledger) -> Agent:
         requests=ledger.requests,
         background=ledger.background,
         wakeups=ledger.wakeups,
-        usage=ledger.usage,
+        usage=ledger.total_usage,
         created_at=spec.created_at,
         active_at=ledger.active_at,
         last_seq=ledger.seq,
@@ -314,6 +364,9 @@ def describe(spec: Spec, ledger: Ledger) -> Agent:
         attention=attention(spec, ledger),
         awaited=awaited(spec, ledger),
         work_began=turn_id(ledger.work_began) if ledger.work_began else None,
+        goal=ledger.goal.describe() if ledger.goal else None,
+        work=ledger.work,
+        doing=ledger.doing,
     )
 
 

@@ -1,7 +1,7 @@
 """The order in which an agent's prompts run. Pure.
 
 Turns are numbered as they are accepted, and run in that order with one exception: a prompt that
-asks the agent to go on with a turn that was cut short goes ahead of all the others. Clients do not
+asks the agent to go on with a turn, or to mend its work, goes ahead of the others. Clients do not
 work the order out. They read `position`, in a Turn or a `turn.queued`, and `Agent.current_turn`.
 """
 
@@ -14,8 +14,9 @@ if TYPE_CHECKING:
     from trio_swarm.agents.core.change import History
     from trio_swarm.agents.core.ledger import Ledger
 
-# The sources of prompts that ask an agent to go on with a turn.
-RESTORE, LIMIT = CONTINUATIONS = ("restore", "limit")
+# The sources of prompts that go on with a turn that was cut short, or that fell short of its goal.
+RESTORE, LIMIT = "restore", "limit"
+CONTINUATIONS = (RESTORE, LIMIT, "check", "review", "merge")
 # Beside those, a turn that the engine began or a person typed into a pane waits for nothing.
 _OUT_OF_ORDER = (*CONTINUATIONS, "engine", "terminal")
 

@@ -12,7 +12,7 @@ from typing import Any, Protocol
 import msgspec
 from msgspec.structs import astuple, replace
 
-from trio_swarm.agents.core import conversations, requests, scheduling, states, turns
+from trio_swarm.agents.core import background, conversations, requests, scheduling, states, turns
 from trio_swarm.agents.core.change import Change, chunks
 from trio_swarm.agents.core.dialogue_memory import recalled, recast
 from trio_swarm.agents.core.ledger import turn_id
@@ -67,6 +67,15 @@ def cancel(change: Change) -> None:
     if change.launch.token is None:  # In a pane, the agent's task presses the key.
         with _resumed(change) as (dialogue, report):
             dialogue.cancel(report)
+
+
+def cancel_work(change: Change, why: Reason | None) -> None:
+    """Ask the engine to end its running turn or, with none, its background work."""
+    if change.ledger.running:
+        change.revise_launch(cancelled_for=why)
+    elif change.launch.token is None:  # No key ends background work in a pane.
+        background.record_cancel(change, why)
+    cancel(change)
 
 
 def cut_short(change: Change) -> None:
@@ -237,6 +246,9 @@ class Recorder:
 
     def background(self, tasks: Sequence[str]) -> None:
         turns.set_background(self._change, _checked(tasks, list[str]))
+
+    def subagents(self, are_at_work: bool) -> None:
+        self._change.revise_launch(has_subagent=are_at_work)
 
     def wakeups(self, titles: Sequence[str]) -> None:
         turns.set_wakeups(self._change, _checked(titles, list[str]))

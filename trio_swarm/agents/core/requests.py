@@ -1,8 +1,9 @@
 """Requests: what an engine asks of a person, and what is answered without one. Pure.
 
-A request is an approval or a question. It is opened once and closed once, in one of four ways:
+A request is an approval or a question. It is opened once and closed once, in one of five ways:
 
     approved unasked    the agent has `all`, or the same request was approved for `always`
+    denied unasked      the agent is a goal's reviewer
     answered            by a person, with an answer that fits its kind
     denied as overdue   nobody answered within `request_timeout`
     withdrawn           the engine no longer waits for it, or its turn or its process has ended
@@ -24,11 +25,17 @@ from trio_swarm.protocol import codec, events, methods
 from trio_swarm.protocol.errors import Code, SwarmError, no_single_request
 from trio_swarm.protocol.records import Action, Request, RequestKind
 
+_ONLY_REVIEWING = "A reviewer only reads the files in its folder. Decide with what you have."
+
 
 def unasked_answer(change: Change, request: Request) -> Answer | None:
     """The answer that the person has given in advance, or None if they must be asked."""
     launch = change.launch
-    if request.kind != "approval" or launch.cancelling or launch.ending:
+    if launch.cancelling or launch.ending:
+        return None
+    if change.spec.reviews_step is not None:
+        return Answer(allow=False, text=_ONLY_REVIEWING)
+    if request.kind != "approval":
         return None
     always = _fingerprint(request) in change.ledger.allowed
     if always or change.spec.permissions == "all":

@@ -150,9 +150,14 @@ def on(change: Change, cause: Cause) -> None:
         change.set_state(*then)
 
 
+def takes_prompts(ledger: Ledger) -> bool:
+    is_stopping = ledger.launch is not None and ledger.launch.ending == "stop"
+    return ledger.state not in ("stopped", "failed") and not is_stopping
+
+
 def check_takes_prompts(spec: Spec, ledger: Ledger) -> None:
     """Raise for an agent that nothing but a resume will start."""
-    if ledger.state in ("stopped", "failed") or (ledger.launch and ledger.launch.ending == "stop"):
+    if not takes_prompts(ledger):
         how = "failed to start" if ledger.state == "failed" else "is stopped"
         cure = f"`swarm resume {spec.name}` starts it."
         raise SwarmError(Code.AGENT_STOPPED, f"{spec.name} {how}. {cure}")
@@ -176,7 +181,7 @@ def _decide(change: Change, cause: Cause) -> _Next | None:
     ledger = change.ledger
     match cause:
         case Woken() if ledger.state == "asleep" and ledger.queue:
-            return None  # It is waiting for a place, and is released when it has one.
+            return None  # It is waiting for a gate, and is released when that opens.
         case Woken() | Resumed() | Launched() | Replaced():
             return _Next("starting")
         case Found(pid):

@@ -5,11 +5,13 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from trio_swarm.agents.core.goal import GoalState, Reviews
 from trio_swarm.protocol.records import (
     Permissions,
     Reason,
     Threading,
     Usage,
+    WorkSize,
 )
 
 FORMAT = 2
@@ -52,6 +54,8 @@ class Spec(Struct, frozen=True, kw_only=True):
     threading: Threading = "single"
     parent: str | None = None
     depth: int = 0
+    reviews_step: int | None = None
+    """For a reviewer, the step of its parent's goal at which it is to give its verdict."""
     max_usd: float | None = None
     max_tokens: int | None = None
     request_timeout: float | None = None
@@ -96,6 +100,8 @@ class Launch(Struct, frozen=True, omit_defaults=True):
     """The latest turn in which it made such a report."""
     lacks_login: Reason | None = None
     """In a pane: how the last turn failed, if the prompts queued behind it would fail alike."""
+    has_subagent: bool = False
+    """Whether its background work includes a subagent, which unlike a server comes to an end."""
 
 
 class Seat(Struct, frozen=True, omit_defaults=True):
@@ -164,6 +170,10 @@ class Commit(Struct, frozen=True, omit_defaults=True, tag_field="type", tag="com
     format: int | None = None
     """In the first commit."""
     unmeasured: tuple[Unmeasured | None] | None = None
+    goal: tuple[GoalState | None] | None = None
+    work: WorkSize | None = None
+    reviews: Reviews | None = None
+    prompt: str | None = None
 
 
 class Running(Struct, frozen=True):
@@ -173,3 +183,5 @@ class Running(Struct, frozen=True):
     """The seq after which text counts as the final reply."""
     usage: Usage = Usage()
     unanswered: int = 0
+    tool: tuple[str, str] | None = None
+    """The id and the title of its latest tool call, while that runs."""

@@ -52,6 +52,7 @@ def task_of(prompt: str) -> str:
 def start(change: Change, number: int) -> None:
     change.add(events.TurnStarted(*change.head(turn_id(number))))
     change.revise_launch(is_fresh=False)
+    change.ledger.prompt = task_of(change.prompt_of(number)) or change.ledger.prompt
 
 
 def start_queued(

@@ -9,6 +9,8 @@ from msgspec import Struct
 
 from trio_swarm.engines.base import Json, Report, as_text
 
+_OF_A_MODEL = ("local_agent", "remote_agent", "local_workflow")
+
 
 class Tasks(Struct, omit_defaults=True):
     running: dict[str, str] = {}
@@ -27,6 +29,7 @@ class Tasks(Struct, omit_defaults=True):
             if not task.get("ambient")  # Watchers and housekeeping, which may never end.
         }
         self._publish(is_working, report)
+        report.subagents(any(task.get("task_type") in _OF_A_MODEL for task in tasks))
 
     def hear_end(self, notification: Json) -> None:
         task = notification["task_id"]

@@ -376,6 +376,7 @@ class Codex(Dialogue):
     def _show_background(self, report: Report) -> None:
         subagents = [f"Subagent {thread}" for thread in self.runs if thread != self.thread]
         report.background([*self.tools.background(), *subagents])
+        report.subagents(bool(subagents))
 
 
 def _read_remark(method: str, params: Json, report: Report) -> None:

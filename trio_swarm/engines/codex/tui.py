@@ -273,6 +273,7 @@ class CodexTui(Tui):
         at_work = self.subagents.items()
         self.subagents = {name: work for name, work in at_work if not _ending(*work, report)}
         report.background([*box.terminals, *(f"Subagent {name}" for name in self.subagents)])
+        report.subagents(bool(self.subagents))
 
     def _follow_locks(self, view: View, box: InputBox, report: TuiReport) -> None:
         """Find a guest's conversation: of those it has open, the one last opened or used.

@@ -8,6 +8,7 @@ from trio_swarm.protocol.methods.base import Method as Method
 from trio_swarm.protocol.methods.base import Nothing as Nothing
 from trio_swarm.protocol.methods.daemon import *
 from trio_swarm.protocol.methods.events import *
+from trio_swarm.protocol.methods.goal import *
 from trio_swarm.protocol.methods.job import *
 from trio_swarm.protocol.methods.memory import *
 from trio_swarm.protocol.methods.relay import *

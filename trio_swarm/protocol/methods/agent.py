@@ -6,7 +6,12 @@ from msgspec import UNSET, Meta, Struct, UnsetType
 
 from trio_swarm.protocol.methods.base import AgentName, Amount, Count, Key, Method, Word
 from trio_swarm.protocol.methods.worktree import Kept, Saved
-from trio_swarm.protocol.records import Agent, Permissions, Threading, Turn
+from trio_swarm.protocol.records import Agent, Landing, Permissions, Threading, Turn
+
+CheckCommand = Annotated[
+    str, Meta(max_length=65536, pattern=r"^[^\x00]*$", description="Empty for no check at all")
+]
+Tries = Annotated[int, Meta(ge=1, le=100)]
 
 
 class AgentList(Struct):
@@ -56,6 +61,11 @@ class Spawn(Method[SpawnedAgent]):
         None
     )
     key: Key | None = None
+    check: CheckCommand | None = None
+    review: Annotated[Word, Meta(description="The engine that must approve the work")] | None = None
+    land: Landing | None = None
+    tries: Tries | None = None
+    timeout: Annotated[Amount, Meta(description="Seconds for the whole task")] | None = None
 
 
 class ListAgents(Method[AgentList]):
@@ -73,7 +83,7 @@ class GetAgent(Method[Agent]):
 
 
 class Update(Method[Agent]):
-    """Change an agent's name, model, permissions or limits. Null goes back to the default."""
+    """Change an agent's name, model, permissions, limits or goal. Null means the default."""
 
     method = "agent.update"
     agent: AgentName
@@ -83,6 +93,11 @@ class Update(Method[Agent]):
     max_usd: Amount | UnsetType | None = UNSET
     max_tokens: Count | UnsetType | None = UNSET
     request_timeout: Amount | UnsetType | None = UNSET
+    check: CheckCommand | UnsetType | None = UNSET
+    review: Word | UnsetType | None = UNSET
+    land: Landing | UnsetType | None = UNSET
+    tries: Tries | UnsetType | None = UNSET
+    timeout: Amount | UnsetType | None = UNSET
 
 
 class Send(Method[Turn]):

@@ -10,6 +10,7 @@ Result = TypeVar("Result")
 Word = Annotated[str, Meta(min_length=1, max_length=1024)]
 AgentName = Annotated[Word, Meta(description="A name, an id, or a unique prefix of either")]
 Key = Annotated[Word, Meta(description="Makes the call safe to repeat while the agent exists")]
+Argument = Annotated[str, Meta(min_length=1, max_length=65536, pattern=r"^[^\x00]*$")]
 Seq = Annotated[int, Meta(ge=0)]
 Count = Annotated[int, Meta(ge=1)]
 Moment = Annotated[datetime, Meta(tz=True)]

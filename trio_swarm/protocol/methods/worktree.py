@@ -4,9 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from trio_swarm.protocol.methods.base import AgentName, Method, Word
-
-Argument = Annotated[str, Meta(min_length=1, max_length=65536, pattern=r"^[^\x00]*$")]
+from trio_swarm.protocol.methods.base import AgentName, Argument, Method, Word
 
 
 class ChangedFile(Struct):
@@ -46,13 +44,14 @@ class Unmerged(Struct):
 
 
 class Merged(Struct):
-    """`commit` is null if the branch already had everything."""
+    """`commit` is null if the branch already had everything, or if the merge is only `queued`."""
 
     into: str
     commit: str | None
     files_changed: int = 0
     insertions: int = 0
     deletions: int = 0
+    queued: bool = False
 
 
 class Saved(Struct):
@@ -90,3 +89,5 @@ class Merge(Method[Merged]):
     message: Argument | None = None
     env: dict[str, str] | None = None
     force: Annotated[bool, Meta(description="Even if its latest work did not end well")] = False
+    detach: Annotated[bool, Meta(description="Queue it, and answer at once")] = False
+    resolve: Annotated[bool, Meta(description="Queue it, and answer when it has ended")] = False

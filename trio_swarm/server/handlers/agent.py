@@ -8,10 +8,12 @@ from msgspec.structs import asdict
 from trio_swarm.agents import Agent, authority, commands, neighbours, spawning
 from trio_swarm.agents.core.lifecycle import Stage
 from trio_swarm.agents.core.queue import Prompt
+from trio_swarm.goals import terms
+from trio_swarm.limits import counted_removal
 from trio_swarm.protocol import methods, records
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.server.call import Call, handler
-from trio_swarm.server.handlers import report, worktree
+from trio_swarm.server.handlers import goal, worktree
 from trio_swarm.server.handlers.turn import number_of
 from trio_swarm.system import files
 from trio_swarm.worktrees import preparing, scripts
@@ -22,7 +24,7 @@ from trio_swarm.worktrees.removal import Removal
 async def spawn(call: Call, asked: methods.Spawn) -> methods.SpawnedAgent:
     if await worktree.is_wanted(call, asked):
         return methods.SpawnedAgent(**asdict(await worktree.spawn(call, asked)))
-    agent = await spawning.spawn(call.roster, asked, call.caller())
+    agent = await spawning.spawn(call.roster, asked, call.caller(), add=goal.setter(call, asked))
     warnings = neighbours.warnings(agent.spec, call.roster.agents.values())
     return methods.SpawnedAgent(**asdict(agent.describe()), warnings=warnings)
 
@@ -41,7 +43,9 @@ async def get(call: Call, asked: methods.GetAgent) -> records.Agent:
 @handler(authority=authority.to_update)
 async def update(call: Call, asked: methods.Update) -> records.Agent:
     agent = await call.agent(asked.agent)
-    await spawning.update(call.roster, agent, asked)
+    set_goal = goal.setter(call, asked)
+    env = agent.store.env() if terms.given_in(asked) else {}
+    await spawning.update(call.roster, agent, asked, lambda change: set_goal(change, env))
     await call.services.enforcer.review(agent)
     return agent.describe()
 
@@ -130,7 +134,7 @@ async def remove(call: Call, asked: methods.Remove) -> methods.RemovedAgent:
     if agent.ledger.launch is not None or agent.spec.worktree:
         call.step_aside()
     await trio.to_thread.run_sync(call.roster.former_names.add, agent.spec.name, agent.id)
-    await report.remove_keeping_figures(call, agent, force=asked.force, release=removal.release)
+    await counted_removal.remove(call.roster, agent, force=asked.force, release=removal.release)
     return methods.RemovedAgent(agent.id, removal.saved, removal.kept)
 
 

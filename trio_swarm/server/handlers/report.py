@@ -1,28 +1,22 @@
 """The methods that look across agents: the digest and the search."""
 
-import contextlib
 import itertools
-import logging
 from collections import Counter
-from collections.abc import AsyncIterator
 from datetime import datetime, timedelta
 
 import trio
 from msgspec.structs import replace
 
-from trio_swarm.agents import Agent, authority, search, spawning
-from trio_swarm.agents.core import queue
+from trio_swarm.agents import Agent, authority, search
 from trio_swarm.agents.core.attention import attention
 from trio_swarm.agents.core.ledger import turn_number
-from trio_swarm.limits import removed_turns
+from trio_swarm.limits import counted_removal, removed_turns
 from trio_swarm.protocol import events, limits, methods
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.protocol.records import Problem, Turn, Usage
 from trio_swarm.server.call import Call, handler
 from trio_swarm.server.handlers import worktree
 from trio_swarm.system import clock
-
-logger = logging.getLogger(__name__)
 
 _LINE_CHARACTERS = 200
 
@@ -37,9 +31,9 @@ async def digest(call: Call, asked: methods.ReadDigest) -> methods.Digest:
     problems = call.services.problems()
     for agent in (agent for agent in agents if agent.ledger.active_at >= since):
         try:
-            async for turn in _ended_turns(agent, since):
+            async for turn in counted_removal.ended_turns(agent, since):
                 briefs.append(_brief(agent, turn))
-                figures.append(_figures(agent, turn))
+                figures.append(counted_removal.figures_of(agent, turn))
         except (SwarmError, OSError) as error:
             problems += _unread(agent, error)
     # If some must be left out, it is those that went well.
@@ -110,65 +104,10 @@ async def find(call: Call, asked: methods.Search) -> methods.Matches:
     return methods.Matches(found[: asked.limit], len(found) > asked.limit, problems)
 
 
-async def remove_keeping_figures(
-    call: Call, agent: Agent, *, force: bool, release: spawning.Release
-) -> None:
-    """Remove an agent, and store what later digests count of it before its log goes."""
-    turns: list[removed_turns.Figures] = []
-    is_stored = False
-
-    async def store() -> None:
-        folder = call.roster.context.places.removed
-        await trio.to_thread.run_sync(removed_turns.keep, folder, agent.spec, turns, clock.now())
-
-    async def release_and_count(id_: str) -> None:
-        nonlocal is_stored
-        await release(id_)
-        try:
-            async for turn in _ended_turns(agent, clock.now() - removed_turns.KEPT_FOR):
-                turns.append(_figures(agent, turn))
-        except (SwarmError, OSError) as error:
-            logger.warning("%s: not all its turns stay counted: %s", id_, error)
-        with contextlib.suppress(OSError):
-            await store()
-            is_stored = True
-
-    with trio.CancelScope(shield=True):
-        await spawning.remove(call.roster, agent, force=force, release=release_and_count)
-        if not is_stored:  # The disk may have been full until now.
-            try:
-                await store()
-            except OSError as error:
-                logger.warning("%s: its turns are no longer counted: %s", agent.id, error)
-
-
 def _is_news(agent: Agent, since: datetime) -> bool:
     ledger = agent.ledger
     needs_person = attention(agent.spec, ledger) is not None
-    return not agent.is_removed and (ledger.is_active or needs_person or ledger.active_at >= since)
-
-
-async def _ended_turns(agent: Agent, since: datetime) -> AsyncIterator[Turn]:
-    for number in queue.unfinished_at(agent.ledger, agent.store, since):
-        await trio.lowlevel.checkpoint()
-        if (turn := agent.turn(number)).ended_at:
-            yield turn
-
-
-def _figures(agent: Agent, turn: Turn) -> removed_turns.Figures:
-    assert turn.ended_at
-    assert turn.status not in ("queued", "working", "blocked")
-    is_continued, lacks_cost = turn.continued_by is not None, _lacks_cost(agent, turn)
-    return removed_turns.Figures(
-        turn.id, turn.ended_at, turn.status, turn.usage, is_continued, lacks_cost
-    )
-
-
-def _lacks_cost(agent: Agent, turn: Turn) -> bool:
-    """A shell's turns are free, but for those of an engine that was typed into it."""
-    is_typed_in = agent.spec.terminal and (turn.source == "terminal" or bool(turn.conversation))
-    has_model = agent.spec.engine != "shell" or is_typed_in
-    return has_model and turn.started_at is not None and turn.usage.cost_usd is None
+    return not agent.is_removed and (ledger.is_busy or needs_person or ledger.active_at >= since)
 
 
 def _brief(agent: Agent, turn: Turn) -> methods.Brief:

@@ -6,9 +6,11 @@ import trio
 from msgspec.structs import replace
 
 from trio_swarm.agents import Agent, authority, launch_environment, launch_plan, spawning
+from trio_swarm.goals import ordering, stages, terms
 from trio_swarm.protocol import methods, records
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.server.call import Call, handler
+from trio_swarm.server.handlers import goal
 from trio_swarm.system import files, git
 from trio_swarm.worktrees import diffing, launching, merging, origin, preparing
 from trio_swarm.worktrees.worktree import AgentWorktree
@@ -21,9 +23,11 @@ QUICK_SECONDS = 5
 
 async def is_wanted(call: Call, asked: methods.Spawn) -> bool:
     """Whether a new agent gets a worktree: as it was asked, or else by `defaults.worktree`."""
-    if asked.base is not None and asked.worktree is False:
-        raise SwarmError(Code.INVALID_PARAMS, "`base` is only for an agent with a `worktree`.")
-    if asked.worktree is not None or asked.base is not None:
+    needing = next((it for it in ("base", "review", "land") if getattr(asked, it)), None)
+    if needing and asked.worktree is False:
+        only = f"`{needing}` is only for an agent with a `worktree`."
+        raise SwarmError(Code.INVALID_PARAMS, only)
+    if asked.worktree is not None or needing:
         return asked.worktree is not False
     context = call.roster.context
     if not context.settings.current().defaults.worktree:
@@ -44,7 +48,8 @@ async def spawn(call: Call, asked: methods.Spawn) -> records.Agent:
     """`agent.spawn` with `worktree`. The agent is stored first, so no worktree is without one."""
     env = _env_of(asked)
     place = functools.partial((await origin.find(asked.cwd, asked.base, env)).place, call.roster)
-    agent = await spawning.spawn(call.roster, replace(asked, env=env), call.caller(), place)
+    asked, set_goal = replace(asked, env=env), goal.setter(call, asked)
+    agent = await spawning.spawn(call.roster, asked, call.caller(), place, set_goal)
     accepted = agent.describe()
     call.step_aside()
     with trio.move_on_after(_CHECKOUT_SECONDS):
@@ -91,7 +96,28 @@ async def diff(call: Call, asked: methods.Diff) -> methods.Changes:
 async def merge(call: Call, asked: methods.Merge) -> methods.Merged:
     agent = await call.agent(asked.agent, whole=True)
     env = None if asked.env is None else launch_plan.capture(asked.env)
+    settings = call.roster.context.settings.current()
+    order = terms.order_of(agent.spec, asked, env or agent.store.env(), settings)
+    if order.check and (caller := call.caller()):
+        authority.check_may_run_checks(caller)
     call.step_aside()
-    if env is None and asked.check is not None:
+    if asked.detach or asked.resolve:
+        branch = await ordering.queue_merge(agent, order, force=asked.force)
+        queued = methods.Merged(branch, None, queued=True)
+        return queued if asked.detach else await _landed(agent, branch)
+    if env is None and order.check:
         await launch_environment.renew(agent, call.roster.context)
-    return await merging.merge(call.roster, agent, asked, env)
+    return await merging.merge(
+        call.roster, agent, order, env, stages.record_landing, force=asked.force
+    )
+
+
+async def _landed(agent: Agent, branch: str) -> methods.Merged:
+    """Wait for the end of a merge that has just been queued."""
+    await agent.wait_until(lambda: not (it := agent.ledger.goal) or not it.order or it.outcome)
+    ended, size = agent.ledger.goal, agent.ledger.work
+    if ended and ended.stage == "landed" and size:
+        counts = size.files_changed, size.insertions, size.deletions
+        return methods.Merged(branch, ended.commit, *counts)
+    why = ended.reason if ended and not ended.is_open else None
+    raise SwarmError(why.code, why.detail) if why else merging.went_on(agent.spec.name)

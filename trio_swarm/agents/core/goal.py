@@ -1,0 +1,159 @@
+"""What is stored of an agent's goal. `goals/stages.py` is the only code that changes it.
+
+It is part of the agent's commits, so a change of stage and the prompt that goes with it are stored
+together or not at all. Fields may only be added, with defaults.
+"""
+
+from datetime import datetime, timedelta
+from typing import Literal
+
+from msgspec import Struct
+
+from trio_swarm.protocol.records import Goal, Landing, Outcome, Reason, Usage
+
+GoalStage = Literal[
+    "working", "checking", "reviewing", "landing", "passed", "landed", "failed", "cancelled"
+]
+DEFAULT_TRIES = 5
+_OUTCOMES: dict[GoalStage, Outcome] = {
+    "passed": "done",
+    "landed": "done",
+    "failed": "failed",
+    "cancelled": "cancelled",
+}
+
+
+class Check(Struct, frozen=True, omit_defaults=True):
+    command: str
+    at_top: bool = False
+    """Whether it runs at the top of the checkout, and not in the agent's own folder."""
+
+
+class Terms(Struct, frozen=True, omit_defaults=True):
+    """What the person asked for."""
+
+    check: Check | None = None
+    review: str | None = None
+    land: Landing | None = None
+    tries: int = DEFAULT_TRIES
+    timeout: float | None = None
+
+
+class MergeOrder(Struct, frozen=True, omit_defaults=True):
+    """A merge that a person has queued. It holds for one landing, unlike `Terms.land`."""
+
+    into: str | None = None
+    squash: bool = False
+    message: str | None = None
+    check: Check | None = None
+    accepted: str | None = None
+    """The commit with the work as the person saw it, in which no change needs their word again."""
+
+
+class Candidate(Struct, frozen=True):
+    """The work that passed its check, as a commit. Exactly this is reviewed and landed."""
+
+    tip: str
+    tree: str
+    head: str | None
+    """Where the agent's own branch was. `tip` adds whatever was uncommitted."""
+
+
+class Setback(Struct, frozen=True, omit_defaults=True):
+    """Why a try was not good enough."""
+
+    source: Literal["check", "review", "merge"]
+    why: Reason
+    files: str | None = None
+    """A digest of the agent's files as they were then, to tell whether the next try changes any."""
+    conflicts: tuple[str, ...] = ()
+
+
+class BranchMove(Struct, frozen=True):
+    """A move of the base branch that is about to be made, or may have been."""
+
+    branch: str
+    to: str
+    commit: str
+    """The one that brings this agent's work. Others' may follow it, up to `to`."""
+    times_there: int
+    """How often the branch's reflog had `to` already."""
+
+
+class Reviews(Struct, frozen=True):
+    """What an agent's reviewers have used, which counts as its own."""
+
+    usage: Usage = Usage()
+    counted: str | None = None
+    """The latest reviewer in that sum, so that counting it again changes nothing."""
+
+
+class GoalState(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    terms: Terms | None
+    """None if there is only an order."""
+    order: MergeOrder | None = None
+    stage: GoalStage = "working"
+    step: int = 0
+    """Counts up whenever the work that is under way no longer applies, so its result is dropped."""
+    attempt: int = 1
+    opened_at: datetime
+    stepped_at: datetime
+    reason: Reason | None = None
+    """Why it failed or, while it is open, what it needs of a person."""
+    commit: str | None = None
+    candidate: Candidate | None = None
+    setback: Setback | None = None
+    is_handing_back: bool = False
+    """Its landing had a setback, and the base is being merged into the worktree."""
+    move: BranchMove | None = None
+    reviewer: str | None = None
+
+    @property
+    def outcome(self) -> Outcome | None:
+        return _OUTCOMES.get(self.stage)
+
+    @property
+    def is_open(self) -> bool:
+        return self.outcome is None
+
+    @property
+    def is_judging(self) -> bool:
+        """Whether the daemon is working on the agent's files, so that no turn may start."""
+        return self.is_open and self.stage != "working"
+
+    @property
+    def asked(self) -> Terms:
+        return self.terms or Terms()
+
+    @property
+    def check(self) -> Check | None:
+        return (self.order and self.order.check) or self.asked.check
+
+    @property
+    def land(self) -> Landing | None:
+        return "merge" if self.order else self.asked.land
+
+    @property
+    def review(self) -> str | None:
+        """A person who has asked for the merge has given their own verdict."""
+        return None if self.order else self.asked.review
+
+    @property
+    def deadline(self) -> datetime | None:
+        seconds = self.asked.timeout
+        return None if seconds is None else self.opened_at + timedelta(seconds=seconds)
+
+    def describe(self) -> Goal:
+        return Goal(
+            check=self.check.command if self.check else None,
+            review=self.asked.review,
+            land=self.land,
+            tries=self.asked.tries,
+            timeout=self.asked.timeout,
+            stage=self.stage,
+            attempt=self.attempt,
+            outcome=self.outcome,
+            reason=self.reason,
+            commit=self.commit if self.stage == "landed" else None,
+            reviewer=self.reviewer,
+        )

@@ -1,0 +1,201 @@
+"""The step that checks an agent's work, in the agent's own folder.
+
+For a worktree it also makes the candidate: a commit with the files as they passed. The review and
+the landing use only that commit, whatever becomes of the worktree afterwards.
+"""
+
+import signal
+from collections.abc import Sequence
+
+import trio
+
+from trio_swarm.agents import launch_environment, launch_plan
+from trio_swarm.agents.core import lifecycle
+from trio_swarm.agents.core.goal import Candidate, Check, Setback
+from trio_swarm.agents.core.ledger import awaited
+from trio_swarm.goals import fingerprint, stages, trust
+from trio_swarm.goals.step import GoalStep
+from trio_swarm.protocol.errors import Code, SwarmError, listing
+from trio_swarm.protocol.records import Reason
+from trio_swarm.system import git
+from trio_swarm.worktrees import (
+    checking,
+    diffing,
+    own_branch,
+    scripts,
+    setup_output,
+    sizes,
+    snapshot,
+)
+from trio_swarm.worktrees.branch_merge import BranchMerge
+from trio_swarm.worktrees.snapshot import Snapshot
+from trio_swarm.worktrees.worktree import AgentWorktree
+
+BACKGROUND_SECONDS = 600
+# A shutdown signals a check and the daemon in any order. This is the daemon's time to get its own.
+_SHUTDOWN_SECONDS = 3
+_ENDED_FROM_OUTSIDE = {
+    status for number in (signal.SIGTERM, signal.SIGHUP) for status in (-number, 128 + number)
+}
+
+
+async def take(step: GoalStep) -> None:
+    agent = step.agent
+    await _wait_for_background(step)
+    if agent.ledger.queue and awaited(agent.spec, agent.ledger):
+        await step.report(stages.Retake())
+        return
+    await launch_environment.renew(agent, step.roster.context)
+    if agent.spec.worktree is None:
+        await step.report(await _check_folder(step))
+        return
+    async with (worktree := AgentWorktree.of(agent)).locked():
+        await _check_worktree(step, await step.branch_merge(worktree))
+
+
+def why_not_run(result: scripts.ScriptResult, changed: Sequence[str]) -> Reason | None:
+    """Name a program that the check lacks, unless the agent's change is the cause."""
+    program = trust.missing_program(result.command, result.status, result.output)
+    if program is None or trust.is_agents_fault(program, changed):
+        return None
+    cure = "Install it or change the check with `swarm set`. This cost no try."
+    return Reason(Code.CHECK_FAILED, f"The check cannot run {program}. {cure}\n{result}")
+
+
+async def outwait_shutdown(result: scripts.ScriptResult) -> None:
+    if result.status in _ENDED_FROM_OUTSIDE:
+        await trio.sleep(_SHUTDOWN_SECONDS)
+
+
+async def _wait_for_background(step: GoalStep) -> None:
+    """Wait for a subagent, and for a while for a command, which may be a server that never ends."""
+    agent = step.agent
+
+    def is_over() -> bool:
+        return not awaited(agent.spec, agent.ledger) or bool(agent.ledger.queue)
+
+    def has_subagent() -> bool:
+        launch = agent.ledger.launch
+        return bool(agent.ledger.requests or (launch and launch.has_subagent))
+
+    if is_over():
+        return
+    await agent.wait_until(lambda: is_over() or not has_subagent())
+    with trio.move_on_after(BACKGROUND_SECONDS):
+        await agent.wait_until(is_over)
+    if not agent.ledger.background:  # The engine may be about to begin a turn about it.
+        await trio.sleep(lifecycle.REACTION_SECONDS)
+
+
+async def _check_folder(step: GoalStep) -> stages.Result:
+    agent, check = step.agent, step.goal.check
+    if check is None:
+        return stages.CheckPassed()
+    launch_plan.check_folder(cwd := agent.spec.cwd)
+    env = (await step.roster.context.surroundings(agent, agent.store.env())).env
+    before = await fingerprint.of_folder(cwd, env) if step.goal.setback else None
+    place = git.top_of(cwd) if check.at_top else cwd
+    script = scripts.Script(check.command, place, env, agent.spec.umask, agent.store.folder)
+    if (result := await _run(step, script)).has_passed:
+        return stages.CheckPassed()
+    return _failed(step, result, (), before, await fingerprint.of_folder(cwd, env))
+
+
+async def _check_worktree(step: GoalStep, parts: BranchMerge) -> None:
+    worktree, check = parts.worktree, step.goal.check
+    if step.goal.land:
+        await parts.target()  # Without it, no try could succeed.
+    work = await snapshot.take(worktree)
+    before, was_merging = work.digest, work.operation is not None
+    result: stages.Result | None = await _finish_merge(step, parts, work)
+    work = await snapshot.take(worktree) if was_merging else work
+    if result is None and check:
+        ran = await _run_in_worktree(step, worktree, check, work)
+        work = await snapshot.take(worktree)
+    size = await diffing.since_fork(worktree, work)
+    changed = await diffing.paths(worktree.repository, size.base, work.tree)
+    if result is None and check and not ran.has_passed:
+        result = _failed(step, ran, changed, before, work.digest)
+    if result is None:
+        result = stages.CheckPassed(
+            Candidate(await parts.tip_of(work), work.tree, work.head),
+            is_empty=not changed,
+            protected=await _protected(step, worktree, work, changed),
+            is_unchanged=_is_unchanged(step, before),
+        )
+    status = "conflicting" if work.unresolved else "unmerged"
+    await step.report(result, lambda change: sizes.record(change, status, size))
+
+
+async def _finish_merge(
+    step: GoalStep, parts: BranchMerge, work: Snapshot
+) -> stages.SetBack | None:
+    """Commit a resolved merge. Returns a setback if the work is in no state to be landed."""
+    setback, worktree = step.goal.setback, parts.worktree
+    if not (step.goal.land or step.goal.review):
+        return None
+    is_unchanged = _is_unchanged(step, work.digest)
+    conflicts = {*work.unresolved, *(setback.conflicts if setback else ())}
+    left = await own_branch.with_markers(worktree, work, conflicts)
+    if left := left or (list(work.unresolved) if is_unchanged else []):
+        why = Reason(Code.MERGE_CONFLICT, f"These files still conflict:{listing(left)}")
+        return stages.SetBack(Setback("merge", why, work.digest, tuple(left)), is_unchanged)
+    if work.operation == "a merge":
+        await own_branch.conclude_merge(parts, work)
+        work = await snapshot.take(worktree)
+    try:
+        await parts.check_finished(work)
+    except SwarmError as error:
+        if error.code not in (Code.MERGE_CONFLICT, Code.LOCAL_CHANGES):
+            raise
+        why = Reason(error.code, error.message)
+        return stages.SetBack(Setback("check", why, work.digest), is_unchanged)
+    return None
+
+
+async def _run_in_worktree(
+    step: GoalStep, worktree: AgentWorktree, check: Check, work: Snapshot
+) -> scripts.ScriptResult:
+    if not work.has_folder:
+        cure = f"`swarm send {step.agent.spec.name} PROMPT` makes it again from what git has."
+        raise SwarmError(Code.NO_WORKTREE, f"Its worktree has been deleted. {cure}")
+    subfolder = step.subfolder_for(check)
+    script = await scripts.in_checkout(worktree, check.command, worktree.spec.path, subfolder)
+    result = await _run(step, script)
+    await setup_output.record_by_products(worktree, work.tree)
+    return result
+
+
+async def _run(step: GoalStep, script: scripts.Script) -> scripts.ScriptResult:
+    async with checking.logged([step.agent], f"Check: {script.command}") as end:
+        end(result := await scripts.run(script, step.settings.limits.check_timeout))
+    await outwait_shutdown(result)
+    return result
+
+
+def _failed(
+    step: GoalStep,
+    result: scripts.ScriptResult,
+    changed: Sequence[str],
+    before: str | None,
+    after: str | None,
+) -> stages.Result:
+    if why := why_not_run(result, changed):
+        return stages.GaveUp(why)
+    setback = Setback("check", Reason(Code.CHECK_FAILED, f"The check {result}"), after)
+    return stages.SetBack(setback, _is_unchanged(step, before))
+
+
+async def _protected(
+    step: GoalStep, worktree: AgentWorktree, work: Snapshot, changed: Sequence[str]
+) -> tuple[str, ...]:
+    order, check = step.goal.order, step.goal.check
+    if order and order.accepted:
+        since = await diffing.paths(worktree.repository, order.accepted, work.tree)
+        changed = sorted(set(changed).intersection(since))
+    patterns = scripts.settings_for(worktree.spec, worktree.env, step.settings.worktrees).protect
+    return trust.protected(changed, check.command if check else "", patterns)
+
+
+def _is_unchanged(step: GoalStep, files: str | None) -> bool:
+    return files is not None and step.goal.setback is not None and step.goal.setback.files == files

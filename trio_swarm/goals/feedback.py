@@ -1,0 +1,56 @@
+"""What a goal tells the agent after a setback, and the person at its end. Pure."""
+
+from collections.abc import Sequence
+
+from trio_swarm.agents.core.goal import GoalState, Setback
+from trio_swarm.protocol.errors import Code, listing
+from trio_swarm.protocol.records import Reason
+
+# A reason is part of the Agent record, which every listing carries. The transcript has it whole.
+_REASON_CHARACTERS = 2000
+_AGAIN = "The check runs again when you finish. Do not change or weaken it."
+
+
+def prompt(setback: Setback) -> str:
+    detail = setback.why.detail
+    if setback.conflicts:
+        how = (
+            "Edit each so that it keeps what both sides meant, and has no conflict markers. "
+            "You need not stage or commit anything, and must not abort the merge."
+        )
+        where = "The base branch has been merged into your worktree, and these files conflict:"
+        return f"{where}{listing(setback.conflicts)}\n\n{how}"
+    if setback.source == "review":
+        return f"{detail}\n\nAddress these findings. The change is then reviewed again."
+    if setback.source == "merge":
+        merged = "The base branch has been merged into your worktree."
+        return f"{detail}\n\n{merged} Find the cause and fix it. {_AGAIN}"
+    return f"{detail}\n\nFind the cause and fix it. {_AGAIN}"
+
+
+def no_progress(setback: Setback) -> Reason:
+    return Reason(Code.NO_PROGRESS, f"Its last try changed nothing. {setback.why.detail}")
+
+
+def check_changed(name: str, paths: Sequence[str], *, lands: bool) -> Reason:
+    changed = f"{name} changed files that its check depends on:{listing(paths)}"
+    cure = f"\nIf `swarm diff {name}` looks right, `swarm merge {name}` lands it." if lands else ""
+    return Reason(Code.CHECK_CHANGED, changed + cure)
+
+
+def shortened(why: Reason) -> Reason:
+    """Keep the first line, which says what failed, and the end, where output says why."""
+    if len(why.detail) <= _REASON_CHARACTERS:
+        return why
+    first = why.detail.partition("\n")[0][: _REASON_CHARACTERS // 2]
+    return Reason(why.code, f"{first}\n…{why.detail[-_REASON_CHARACTERS // 2 :]}", why.resets_at)
+
+
+def ending(goal: GoalState) -> str:
+    if goal.stage == "cancelled":
+        return "The goal was cancelled."
+    attempt = f" on try {goal.attempt} of {goal.asked.tries}" if goal.attempt > 1 else ""
+    if goal.reason:
+        return f"The goal failed{attempt}. {goal.reason.detail.splitlines()[0]}"
+    commit = f" as {goal.commit[:10]}" if goal.commit and goal.stage == "landed" else ""
+    return f"The goal has {goal.stage}{commit}{attempt}."

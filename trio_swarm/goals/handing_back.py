@@ -1,0 +1,22 @@
+"""The step after a landing was refused: merge the base into the worktree, and tell the agent."""
+
+from msgspec.structs import replace
+
+from trio_swarm.goals import stages
+from trio_swarm.goals.step import GoalStep
+from trio_swarm.worktrees import own_branch
+from trio_swarm.worktrees.worktree import AgentWorktree
+
+
+async def take(step: GoalStep) -> None:
+    setback, candidate = step.goal.setback, step.goal.candidate
+    assert setback is not None
+    assert candidate is not None
+    async with (worktree := AgentWorktree.of(step.agent)).locked():
+        await own_branch.adopt(worktree, candidate.head, candidate.tip)
+        work = await own_branch.merge_base_in(await step.branch_merge(worktree), candidate.tip)
+        if setback.conflicts and not work.unresolved:  # The base has moved on, and now fits.
+            await step.report(stages.Recheck())
+            return
+        setback = replace(setback, files=work.digest, conflicts=work.unresolved)
+        await step.report(stages.SetBack(setback))

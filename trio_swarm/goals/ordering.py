@@ -1,0 +1,31 @@
+"""A person's request that a merge be queued. It becomes a goal that begins at its landing."""
+
+from msgspec.structs import replace
+
+from trio_swarm.agents import Agent
+from trio_swarm.agents.core.goal import Candidate, MergeOrder
+from trio_swarm.goals import stages
+from trio_swarm.worktrees import diffing, merging, sizes, snapshot
+from trio_swarm.worktrees.branch_merge import BranchMerge
+from trio_swarm.worktrees.worktree import AgentWorktree
+
+
+async def queue_merge(agent: Agent, order: MergeOrder, *, force: bool) -> str:
+    """Queue the work as it stands, or refuse as a plain merge would. Returns the base branch."""
+    worktree, turns = AgentWorktree.of(agent), agent.ledger.turns
+    merging.check_resting(agent, worktree)
+    async with worktree.locked():
+        parts = await BranchMerge.of(worktree, agent.spec, order)
+        old, work = await parts.target(), await snapshot.take(worktree)
+        await parts.check_finished(work)
+        merging.check_complete(agent, force=force)
+        await parts.check_start(old, tip := await parts.tip_of(work))
+        size = await diffing.since_fork(worktree, work)
+        async with agent.change() as change:
+            merging.check_resting(agent, worktree)
+            if change.ledger.turns != turns:
+                raise merging.went_on(agent.spec.name)
+            sizes.record(change, "unmerged", size)
+            candidate = Candidate(tip, work.tree, work.head)
+            stages.order_merge(change, replace(order, accepted=tip), candidate)
+    return parts.branch

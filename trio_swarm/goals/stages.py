@@ -1,0 +1,392 @@
+"""The stages of a goal, and everything that moves it between them. Pure.
+
+    working ──> checking ──> reviewing ──> landing ──> landed
+       ^           │             │            │
+       └───────────┴─────────────┴────────────┘   a setback, while tries are left
+
+A stage that was not asked for is skipped, and a goal with no landing ends as `passed`. Any stage
+can end as `failed` or `cancelled`. A later prompt opens an ended goal again.
+
+Two things drive it. `follow` sees each of the agent's commits before it is made, so the end of a
+turn and the check that is then owed are one commit, and no turn can slip in between. And the tasks
+that check, review and land give their results to `on`. They do whatever the stored stage says, so a
+new daemon simply takes that step again. Feedback is queued in the commit that records its setback,
+which is why it is sent once. While a `BranchMove` is stored the work may be landing, so nothing
+but the outcome of that move changes the goal.
+"""
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from trio_swarm.agents.core import follow_ups, queue, recorder, states, turns
+from trio_swarm.agents.core.change import Change
+from trio_swarm.agents.core.goal import (
+    BranchMove,
+    Candidate,
+    GoalStage,
+    GoalState,
+    MergeOrder,
+    Setback,
+    Terms,
+)
+from trio_swarm.agents.core.ledger import turn_id
+from trio_swarm.agents.core.queue import Prompt
+from trio_swarm.goals import feedback
+from trio_swarm.protocol import events
+from trio_swarm.protocol.errors import Code, SwarmError
+from trio_swarm.protocol.records import Reason
+from trio_swarm.worktrees import completeness
+
+_NOT_A_PERSONS = (*queue.CONTINUATIONS, "engine")
+
+
+class CheckPassed(Struct, frozen=True):
+    """Also for a goal with no check. The fields are for an agent with a worktree."""
+
+    candidate: Candidate | None = None
+    is_empty: bool = False
+    protected: tuple[str, ...] = ()
+    """The changed files that the check depends on."""
+    is_unchanged: bool = False
+    """Whether the files are as the last setback left them."""
+
+
+class SetBack(Struct, frozen=True):
+    setback: Setback
+    is_unchanged: bool = False
+
+
+class Approved(Struct, frozen=True):
+    pass
+
+
+class Obstructed(Struct, frozen=True):
+    """The step waits for a person or, with None, no longer does."""
+
+    why: Reason | None
+
+
+class LandingRefused(Struct, frozen=True):
+    """The work conflicts with its base, or fails the check together with it."""
+
+    setback: Setback
+
+
+class Moving(Struct, frozen=True):
+    """The base is about to be moved or, with None, is known not to have been."""
+
+    move: BranchMove | None
+
+
+class Landed(Struct, frozen=True):
+    commit: str
+
+
+class Delegated(Struct, frozen=True):
+    reviewer: str
+
+
+class Retake(Struct, frozen=True):
+    """The step came to no result, and is to be taken afresh once any queued prompts have run."""
+
+
+class Recheck(Struct, frozen=True):
+    """The base was merged into the worktree with no conflict after all, which costs no try."""
+
+
+class GaveUp(Struct, frozen=True):
+    """Something is wrong that no further try could mend."""
+
+    why: Reason
+
+
+Result = (
+    CheckPassed | SetBack | Approved | Obstructed | LandingRefused | Moving | Delegated | Retake
+    | Recheck | Landed | GaveUp
+)  # fmt: skip
+
+
+def set_terms(change: Change, terms: Terms | None) -> None:
+    """Give the agent this goal in place of any other. None takes its goal away."""
+    before = _settled(change)
+    if terms is None:
+        change.ledger.goal = None
+    else:
+        change.ledger.goal = replace(before or _new(change), terms=terms, order=None)
+        _open(change, "working")
+
+
+def order_merge(change: Change, order: MergeOrder, candidate: Candidate) -> None:
+    change.ledger.goal = replace(_settled(change) or _new(change), order=order)
+    change.notice("Queued for merging.")
+    _open(change, "landing")
+    _revise(change, candidate=candidate)
+
+
+def retry(change: Change) -> None:
+    """Open a goal that did not succeed again, with all its tries."""
+    goal, name = change.ledger.goal, change.spec.name
+    if goal is None or goal.stage not in ("failed", "cancelled"):
+        how = f"The goal of {name} is {goal.stage}" if goal else f"{name} has no goal"
+        raise SwarmError(Code.INVALID_PARAMS, f"{how}, so there is nothing to retry.")
+    states.check_takes_prompts(change.spec, change.ledger)
+    unfinished = completeness.unfinished_work(change)
+    if unfinished and not change.ledger.unfinished and not _takes_feedback(change):
+        script = f"{name} did not finish {unfinished.turn}, and a script is never run twice."
+        raise SwarmError(Code.WORK_INCOMPLETE, f"{script} Send it again.")
+    _open(change, "working" if unfinished or change.ledger.unfinished else "checking")
+    if unfinished and not change.ledger.unfinished:
+        _send(change, follow_ups.after_any_cut(change, unfinished))
+
+
+def expire(change: Change) -> None:
+    """End a goal whose time is up, and with it the agent's unfinished turns."""
+    goal = change.ledger.goal
+    if goal and goal.is_open and not goal.move and goal.deadline and goal.deadline <= change.now:
+        late = f"The task took over its {goal.asked.timeout:g} s, and was ended while {goal.stage}."
+        why = Reason(Code.TIMEOUT, late)
+        _end(change, "failed", why)
+        turns.end_queued(change, change.ledger.queue, "cancelled", why)
+        if change.ledger.is_active and not change.launch.cancelling:
+            recorder.cancel_work(change, why)
+
+
+def record_landing(change: Change, commit: str) -> None:
+    """The agent's work is on its base branch now, whoever merged it and whatever the stage was."""
+    if change.ledger.goal:
+        _revise(change, commit=commit)
+        _conclude(change, "landed")
+
+
+def is_at(goal: GoalState | None, step: int) -> bool:
+    return goal is not None and goal.step == step
+
+
+def follow(change: Change) -> None:
+    """Add to one of the agent's commits whatever its turns mean for the goal."""
+    if change.ledger.goal is None:
+        return None
+    for event in [*change.added]:
+        if isinstance(event, events.TurnQueued):
+            _hear_prompt(change, event.source)
+        elif isinstance(event, events.TurnEnded):
+            _hear_end(change, event)
+    goal, ledger = change.ledger.goal, change.ledger
+    if goal is None or not goal.is_open or goal.move:
+        return None
+    if change.calls_off_goal:
+        return _end(change, "cancelled")
+    if ledger.state == "held" and ledger.reason and ledger.reason.code == Code.NOT_A_REPOSITORY:
+        return _end(change, "failed", ledger.reason)
+    # A prompt waits for a check or a review. It may be a correction, so a landing waits for it.
+    is_overtaken = goal.reason or (goal.stage == "landing" and not goal.is_handing_back)
+    if goal.is_judging and (ledger.running or (ledger.queue and is_overtaken)):
+        _return_to_work(change)
+    if ledger.goal and ledger.goal.stage == "working" and not ledger.unfinished:
+        _judge_rest(change)
+    return None
+
+
+def _return_to_work(change: Change) -> None:
+    goal = _goal(change)
+    _step(change, "working")
+    if goal.order and goal.stage == "landing":  # It was for the work as that stood.
+        change.notice("The queued merge was called off, since there is more work.")
+        set_terms(change, goal.terms)
+
+
+def on(change: Change, step: int, result: Result) -> None:
+    """Act on the result of a step, unless the goal has moved on since that step began."""
+    if not is_at(change.ledger.goal, step):
+        return
+    match result:
+        case CheckPassed():
+            _after_check(change, result)
+        case SetBack():
+            _after_setback(change, result)
+        case Approved():
+            _go_on(change, "landing" if _goal(change).land else "passed")
+        case Obstructed(why):
+            if why and why != _goal(change).reason:
+                change.notice(f"The goal is waiting. {why.detail}")
+            _revise(change, reason=why)
+        case Delegated(reviewer):
+            _revise(change, reviewer=reviewer)
+        case Retake():
+            _go_on(change, _goal(change).stage)
+        case Recheck():
+            _revise(change, setback=None)
+            _go_on(change, "checking")
+        case LandingRefused(setback):
+            _after_refusal(change, setback)
+        case Moving(move):
+            _revise(change, move=move)
+        case Landed(commit):
+            record_landing(change, commit)
+        case GaveUp(why):
+            _conclude(change, "failed", why)
+
+
+def _hear_prompt(change: Change, source: str) -> None:
+    if (goal := change.ledger.goal) is None:
+        return
+    if source in _NOT_A_PERSONS:
+        return
+    if goal.is_open:
+        _revise(change, attempt=1, setback=goal.setback if goal.is_handing_back else None)
+    elif goal.terms is None:
+        change.ledger.goal = None
+    else:
+        _revise(change, order=None)
+        _open(change, "working")
+
+
+def _hear_end(change: Change, ended: events.TurnEnded) -> None:
+    if (goal := change.ledger.goal) is None or not goal.is_open or ended.status != "interrupted":
+        return
+    if ended.continued_by:  # By the settings, which would ask for it with no goal too.
+        _revise(change, attempt=min(goal.attempt + 1, goal.asked.tries))
+    elif goal.stage == "checking":  # The background work that it waited for was cut short.
+        _step(change, "working")
+
+
+def _judge_rest(change: Change) -> None:
+    """Decide what follows when the agent has no turn left."""
+    ledger, goal = change.ledger, _goal(change)
+    if ledger.state == "failed":
+        return _end(change, "failed", ledger.reason)
+    if ledger.outcome == "cancelled":
+        return _end(change, "cancelled")
+    if not ledger.turns:
+        return None
+    if (ended := completeness.unfinished_work(change)) is None:
+        return _step(change, "checking")
+    if ended.status == "cancelled":
+        return _end(change, "cancelled")
+    if ended.status == "interrupted" and _has_try(change):
+        _revise(change, attempt=goal.attempt + 1)
+        return _send(change, follow_ups.after_any_cut(change, ended))
+    unknown = Reason(Code.INTERRUPTED, f"{ended.turn} did not finish.")
+    return _end(change, "failed", ended.error or unknown)
+
+
+def _after_check(change: Change, passed: CheckPassed) -> None:
+    goal, name = _goal(change), change.spec.name
+    is_empty = passed.is_empty
+    if is_empty and goal.land and goal.commit:  # A later prompt was only a question, say.
+        return _conclude(change, "landed")
+    if is_empty and (goal.land or goal.review):
+        return _conclude(change, "failed", Reason(Code.NO_CHANGES, f"{name} changed no file."))
+    # A check that failed may now pass for a cause outside the files, such as a package.
+    if passed.is_unchanged and goal.setback and goal.setback.source != "check":
+        return _conclude(change, "failed", feedback.no_progress(goal.setback))
+    if passed.protected:
+        why = feedback.check_changed(name, passed.protected, lands=bool(goal.land))
+        if goal.land:
+            return _conclude(change, "failed", why)
+        change.notice(why.detail)
+    _revise(change, candidate=passed.candidate, setback=None)
+    return _go_on(change, "reviewing" if goal.review else "landing" if goal.land else "passed")
+
+
+def _after_refusal(change: Change, setback: Setback) -> None:
+    change.notice(setback.why.detail.partition("\n")[0])
+    if change.ledger.work and setback.why.code == Code.MERGE_CONFLICT:
+        change.ledger.work = replace(change.ledger.work, status="conflicting")
+    if _has_try(change):
+        _step(change, "landing")
+        _revise(change, setback=setback, is_handing_back=True)
+    else:
+        _conclude(change, "failed", setback.why)
+
+
+def _after_setback(change: Change, result: SetBack) -> None:
+    goal, setback = _goal(change), result.setback
+    if result.is_unchanged:
+        return _conclude(change, "failed", feedback.no_progress(setback))
+    if not _has_try(change):
+        return _conclude(change, "failed", setback.why)
+    _step(change, "working")
+    _revise(change, attempt=goal.attempt + 1, setback=setback)
+    first = turn_id(change.ledger.work_began) if change.ledger.work_began else None
+    return _send(change, Prompt(feedback.prompt(setback), setback.source, continues=first))
+
+
+def _has_try(change: Change) -> bool:
+    goal = _goal(change)
+    return goal.attempt < goal.asked.tries and _takes_feedback(change)
+
+
+def _takes_feedback(change: Change) -> bool:
+    """A shell would run the feedback as a script, and a stopped agent is not started for it."""
+    ledger = change.ledger
+    is_shell = ledger.present_engine(change.spec) == "shell"
+    return states.takes_prompts(ledger) and not is_shell and not change.seat.has_lost_engine
+
+
+def _send(change: Change, prompt: Prompt) -> None:
+    states.on(change, states.Woken())
+    turns.queue(change, prompt)
+
+
+def _go_on(change: Change, stage: GoalStage) -> None:
+    if stage == "passed":
+        _conclude(change, stage)
+    else:
+        _step(change, "working" if change.ledger.queue else stage)
+
+
+def _conclude(change: Change, stage: GoalStage, why: Reason | None = None) -> None:
+    """End the goal, unless a person has given the agent more work meanwhile."""
+    if change.ledger.unfinished:
+        _step(change, "working")
+        if _goal(change).order:
+            set_terms(change, _goal(change).terms)
+    else:
+        _end(change, stage, why)
+
+
+def _end(change: Change, stage: GoalStage, why: Reason | None = None) -> None:
+    _step(change, stage)
+    _revise(change, reason=why and feedback.shortened(why))
+    change.notice(feedback.ending(_goal(change)))
+
+
+def _open(change: Change, stage: GoalStage) -> None:
+    _step(change, stage)
+    _revise(change, attempt=1, opened_at=change.now, setback=None)
+
+
+def _step(change: Change, stage: GoalStage) -> None:
+    change.ledger.active_at = change.now
+    _revise(
+        change,
+        stage=stage,
+        step=_goal(change).step + 1,
+        stepped_at=change.now,
+        reason=None,
+        is_handing_back=False,
+        move=None,
+        reviewer=None,
+    )
+
+
+def _new(change: Change) -> GoalState:
+    # An earlier goal of this agent never counted further than its log has lines.
+    step = change.ledger.seq
+    return GoalState(terms=None, step=step, opened_at=change.now, stepped_at=change.now)
+
+
+def _settled(change: Change) -> GoalState | None:
+    if (goal := change.ledger.goal) and goal.move:
+        raise SwarmError(Code.AGENT_BUSY, f"{change.spec.name} is landing just now. Try again.")
+    return goal
+
+
+def _goal(change: Change) -> GoalState:
+    assert change.ledger.goal is not None
+    return change.ledger.goal
+
+
+def _revise(change: Change, **fields: object) -> None:
+    change.ledger.goal = replace(_goal(change), **fields)

@@ -1,0 +1,50 @@
+"""One step of one agent's goal, as the task that takes it sees it."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from trio_swarm.agents import Agent, Roster
+from trio_swarm.agents.core.change import Change
+from trio_swarm.agents.core.goal import Check, GoalState, MergeOrder
+from trio_swarm.config import Settings
+from trio_swarm.goals import stages
+from trio_swarm.worktrees.branch_merge import BranchMerge
+from trio_swarm.worktrees.worktree import AgentWorktree
+
+
+@dataclass(frozen=True, eq=False)
+class GoalStep:
+    roster: Roster
+    agent: Agent
+    goal: GoalState
+    """As it was when the step began."""
+
+    @property
+    def settings(self) -> Settings:
+        return self.roster.context.settings.current()
+
+    @property
+    def is_current(self) -> bool:
+        return not self.agent.is_removed and stages.is_at(self.agent.ledger.goal, self.goal.step)
+
+    async def report(
+        self, result: stages.Result, first: Callable[[Change], None] = lambda change: None
+    ) -> bool:
+        """Commit a result, after whatever `first` adds. Returns False if it came too late."""
+        if self.agent.is_removed:
+            return False
+        async with self.agent.change() as change:
+            if is_in_time := stages.is_at(change.ledger.goal, self.goal.step):
+                first(change)
+                stages.on(change, self.goal.step, result)
+        return is_in_time
+
+    async def branch_merge(self, worktree: AgentWorktree) -> BranchMerge:
+        return await BranchMerge.of(worktree, self.agent.spec, self.goal.order or MergeOrder())
+
+    def subfolder_for(self, check: Check) -> str:
+        """Return where in a checkout the check runs."""
+        spec = self.agent.spec
+        assert spec.worktree is not None
+        return "" if check.at_top else os.path.relpath(spec.cwd, spec.worktree.path)

@@ -1,0 +1,24 @@
+"""The parameters of the methods about goals."""
+
+from typing import Annotated
+
+from msgspec import Meta
+
+from trio_swarm.protocol.methods.base import AgentName, Method
+from trio_swarm.protocol.records import Agent
+
+
+class RetryGoal(Method[Agent]):
+    """Open a goal that failed or was cancelled again, with all its tries."""
+
+    method = "agent.retry"
+    agent: AgentName
+
+
+class WaitGoal(Method[Agent]):
+    """Wait until the agent has no goal that is under way."""
+
+    method = "goal.wait"
+    agent: AgentName
+    timeout: Annotated[float, Meta(ge=0)] | None = None
+    or_blocked: bool = False

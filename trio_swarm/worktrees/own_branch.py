@@ -1,0 +1,88 @@
+"""Changing an agent's own branch while it rests: committing its work, and merging its base in.
+
+Each of these can be repeated after a crash, and none loses a file.
+"""
+
+import glob
+
+from trio_swarm.protocol.errors import Code, SwarmError
+from trio_swarm.worktrees import history, snapshot, stale_locks
+from trio_swarm.worktrees.branch_merge import BranchMerge
+from trio_swarm.worktrees.snapshot import Snapshot
+from trio_swarm.worktrees.worktree import AgentWorktree
+
+_MARKER = "^(<<<<<<<|>>>>>>>) "
+
+
+async def adopt(worktree: AgentWorktree, head: str | None, tip: str) -> None:
+    """Move the branch from `head` to `tip`, which has its uncommitted work. No file changes."""
+    if worktree.exists and (now := await worktree.inside.resolve("HEAD")) in (head, tip):
+        await _clear_locks(worktree)
+        if now != tip:
+            await worktree.inside.run("reset", "--quiet", tip)
+
+
+async def merge_base_in(parts: BranchMerge, tip: str) -> Snapshot:
+    """Merge the base branch into the worktree, which is at `tip`. Conflicts are left to resolve."""
+    worktree, git, base = parts.worktree, parts.worktree.inside, await parts.target()
+    await _clear_locks(worktree)
+    if (work := await snapshot.take(worktree)).operation == "a merge":
+        return work
+    if await _merge(parts, base):
+        return await snapshot.take(worktree)
+    # A power cut has left half of this merge, or files that are not the agent's are in its way.
+    if work.tree != await git.resolve(work.head or tip, "tree"):
+        kept = await history.tip_of(git, work, "Files as they were before merging the base in")
+        await git.run("update-ref", "--create-reflog", f"refs/swarm/set-aside/{worktree.id}", kept)
+    await git.run("read-tree", "--reset", "-u", (await history.merge(worktree, base, tip)).tree)
+    await git.run("reset", "--quiet", "--hard", work.head or tip)
+    if not await _merge(parts, base):
+        refused = f"git would not merge {parts.branch} into {worktree.spec.path}."
+        raise SwarmError(Code.GIT_FAILED, f"{refused} Try it there, to see why.")
+    return await snapshot.take(worktree)
+
+
+async def with_markers(worktree: AgentWorktree, work: Snapshot, paths: set[str]) -> list[str]:
+    """List those of the files that have more conflict markers than either side had."""
+    git = worktree.inside.using(GIT_LITERAL_PATHSPECS="1")
+
+    async def count(tree: str | None, path: str) -> int:
+        ran = await git.run("grep", "-hcE", _MARKER, tree or "HEAD", "--", path, ok=None)
+        return int(ran.text) if ran.text.isdigit() else 0
+
+    other, marked = await git.resolve("MERGE_HEAD"), []
+    for path in sorted(paths):
+        sides = (worktree.spec.start, other or worktree.spec.start)
+        if await count(work.tree, path) > max([await count(side, path) for side in sides]):
+            marked.append(path)
+    return marked
+
+
+async def conclude_merge(parts: BranchMerge, work: Snapshot) -> None:
+    """Commit a merge whose conflicts have been edited away, staged or not."""
+    git = parts.worktree.inside
+    parents, message = [work.head, await git.resolve("MERGE_HEAD")], _message(parts)
+    merged = await history.commit(git, work.tree, parents, message, sign=parts.sign)
+    await _clear_locks(parts.worktree)
+    await git.run("reset", "--quiet", merged)
+
+
+async def _merge(parts: BranchMerge, base: str) -> bool:
+    """Returns whether git made the merge, or stopped at its conflicts."""
+    git, own = await history.with_identity(parts.worktree.inside), parts.worktree.spec.branch
+    git = git.using(f"branch.{own}.mergeOptions=", "merge.verifySignatures=false")
+    words = ("--ff", "--no-edit", "--no-autostash", "--quiet", "-m", _message(parts))
+    ran = await git.run("merge", *words, base, ok=None)
+    return not ran.status or await git.resolve("MERGE_HEAD") is not None
+
+
+def _message(parts: BranchMerge) -> str:
+    return f"Merge {parts.branch} into {parts.worktree.spec.branch}"
+
+
+async def _clear_locks(worktree: AgentWorktree) -> None:
+    """Remove the locks of a git that a power cut ended in this worktree."""
+    spec, own = worktree.spec, worktree.own_git_dir()
+    locks = [f"{spec.git_dir}/refs/heads/{spec.branch}.lock"]
+    locks += glob.glob(f"{glob.escape(own)}/*.lock") if own else []
+    await stale_locks.clear(dict.fromkeys(locks), [spec.path], began=0)
