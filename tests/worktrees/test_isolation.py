@@ -48,7 +48,7 @@ def python_repo(machine):
 def activated(repo, venv):
     """The environment of a shell in which `venv`, with an editable install, is active."""
     machine = repo.machine
-    machine.run("uv", "venv", venv)
+    machine.run("uv", "venv", "--allow-existing", venv)
     env = machine.env | {"VIRTUAL_ENV": str(venv), "PATH": f"{venv}/bin:{machine.bin}"}
     machine.run("uv", "pip", "install", "-e", ".", env=env, cwd=repo.top)
     return env
@@ -91,6 +91,16 @@ def test_installing_in_a_worktree_leaves_the_persons_environment_alone(
     folder = repo.agent(script, env=env)
     assert f"{folder}/src/shop/__init__.py" in machine.text()
     assert files_of(machine.work) == before
+
+
+@slow
+@pytest.mark.parametrize("place", ["my shop", "."])
+def test_an_environment_that_was_made_around_the_code_does_not_lead_to_it(
+    machine, python_repo, place
+):
+    repo, env = python_repo, activated(python_repo, machine.work / place)
+    folder = repo.agent('shop; echo "$DATA"', env=env | {"DATA": f"{repo.top}/src"})
+    assert machine.text().splitlines() == [f"{folder}/src/shop/__init__.py", f"{folder}/src"]
 
 
 @slow

@@ -91,7 +91,12 @@ class Layers:
 
     def _keeping(self, prefix: str) -> Relocation:
         """The relocation for an environment's files, which may rightly name that environment."""
-        return self.relocation.plus({top: top for top in (prefix, os.path.realpath(prefix))})
+        tops, own = [prefix, os.path.realpath(prefix)], self.relocation.path(prefix)
+        has_files = any(not name.startswith(".") for name in names_in(own))
+        if own != prefix and has_files and not _python_in(f"{own}/bin"):
+            # After `python -m venv .` the project's code is in the same folder.
+            tops = [lib for top in tops for lib in glob.glob(f"{glob.escape(top)}/lib*/python*")]
+        return self.relocation.plus({top: top for top in tops})
 
     async def _redirect_inner(self, folder: str, how: Redirection) -> None:
         """For an environment in the checkout. The worktree's own comes first, once there is one."""
@@ -111,7 +116,8 @@ class Layers:
         if is_within(prefix, self.folder) or (python := await self._ask(folder)) is None:
             return
         layer = await self._make(python)
-        kept = {f"{prefix}/{name}": f"{prefix}/{name}" for name in names_in(prefix)}
+        inner = (f"{prefix}/{name}" for name in names_in(prefix))
+        kept = {path: how.relocation.path(path) for path in inner}  # One may be the checkout.
         how.relocation = how.relocation.plus(
             kept | {prefix: layer, f"{prefix}/bin": f"{layer}/bin"}
         )
