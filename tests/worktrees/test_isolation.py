@@ -104,6 +104,17 @@ def test_an_environment_that_was_made_around_the_code_does_not_lead_to_it(
 
 
 @slow
+def test_a_conda_environment_in_the_checkout_keeps_its_other_programs(machine):
+    repo = Repository(machine)
+    prefix = repo.top / ".pixi/envs/default"
+    repo.write({f"{prefix}/conda-meta/history": "", f"{prefix}/bin/cmake": "#!/bin/sh\necho ok"})
+    (prefix / "bin/cmake").chmod(0o755)
+    (prefix / "bin/python3").symlink_to(os.path.realpath(sys.executable))
+    repo.agent("cmake", env=machine.env | {"PATH": f"{prefix}/bin:{machine.bin}"})
+    assert machine.text() == "ok\n"
+
+
+@slow
 def test_a_tool_that_was_installed_editable_runs_the_worktrees_code(machine, python_repo):
     env = machine.env | {"PATH": f"{machine.home}/.local/bin:{machine.bin}"}
     install = ("uv", "tool", "install", "-e", ".")

@@ -108,6 +108,8 @@ class Layers:
             how.variables["VIRTUAL_ENV"] = None
         if python := await self._ask(folder):
             layer = await self._make(python)
+            if os.path.isdir(f"{prefix}/conda-meta"):  # As pixi makes. It has more than Python.
+                await trio.to_thread.run_sync(_link_programs, f"{layer}/bin", folder)
             how.after.setdefault(folder, []).append(f"{layer}/bin")
             how.remarks += await self._remarks(python)
 
@@ -258,8 +260,14 @@ def _add_scripts(own: str, python: Interpreter) -> None:
             named = python_of(script)
             if named and (is_whole or os.path.dirname(named) == home):
                 write(copy, with_python(script, f"{own}/python"))
-            elif is_whole and os.access(f"{folder}/{name}", os.X_OK):
-                os.symlink(f"{folder}/{name}", copy)
+    if is_whole:
+        _link_programs(own, home)
+
+
+def _link_programs(own: str, folder: str) -> None:
+    for name in names_in(folder):
+        if not os.path.lexists(f"{own}/{name}") and os.access(f"{folder}/{name}", os.X_OK):
+            os.symlink(f"{folder}/{name}", f"{own}/{name}")
 
 
 def _frozen_installs(sites: list[str], relocation: Relocation) -> list[str]:
