@@ -58,6 +58,17 @@ def test_what_the_setup_wrote_is_the_agents_work_only_once_it_changes_that(machi
 
 
 @slow
+def test_a_submodule_that_the_setup_moved_still_shows_where_the_agent_moves_it(machine, repo):
+    repo.add_submodule("lib")
+    for text in ("second", "third"):
+        repo.git("commit", "--allow-empty", "-qm", text, cwd=machine.work / "library")
+    setup = "git submodule update --init --remote; git -C lib checkout HEAD~"
+    machine.configure(f"[worktrees]\nsetup = '{setup}'")
+    repo.agent("git -C lib checkout origin/main")
+    assert repo.changed() == ["lib"]
+
+
+@slow
 def test_huskys_hooks_run_for_the_agents_commits(machine, repo):
     machine.add_programs("node", "husky")
     machine.run("husky", cwd=repo.top)

@@ -11,6 +11,7 @@ packages, but not if the folder leads on to the project's own code. Then it is c
 import contextlib
 import glob
 import os
+import stat
 
 import trio
 
@@ -33,8 +34,7 @@ async def record(worktree: AgentWorktree, since_ns: int) -> None:
         return {
             path: copying.digest(f"{top}/{path}")
             for path in changed
-            if not os.path.lexists(f"{top}/{path}")
-            or os.lstat(f"{top}/{path}").st_ctime_ns >= since_ns
+            if _is_from_setup(top, path, since_ns)
         }
 
     if made := await trio.to_thread.run_sync(digests):
@@ -72,6 +72,15 @@ async def unshare(worktree: AgentWorktree, checkout: str) -> list[str]:
         else:
             said.append(f"The setup linked {path} to {real}. What is written there changes yours.")
     return said
+
+
+def _is_from_setup(top: str, path: str, since_ns: int) -> bool:
+    try:
+        found = os.lstat(f"{top}/{path}")
+    except OSError:
+        return True  # It deleted the file.
+    # A submodule has no digest, so the agent's later change to it would be passed over too.
+    return found.st_ctime_ns >= since_ns and not stat.S_ISDIR(found.st_mode)
 
 
 def _leads_to_code(folder: str, relocation: Relocation) -> bool:
