@@ -7,6 +7,7 @@ import pytest
 
 from tests.support.engines import NAMES
 from tests.support.repository import Repository
+from tests.support.waiting import until
 from trio_swarm.worktrees.origin import branch_to_merge_into
 
 slow = pytest.mark.slow
@@ -66,6 +67,18 @@ def test_a_submodule_that_the_setup_moved_still_shows_where_the_agent_moves_it(m
     machine.configure(f"[worktrees]\nsetup = '{setup}'")
     repo.agent("git -C lib checkout origin/main")
     assert repo.changed() == ["lib"]
+
+
+@slow
+def test_a_link_from_a_setup_that_was_cut_short_is_not_the_agents_work(machine, repo):
+    link = 'ln -s "$TRIO_SWARM_REPOSITORY/src" shared'
+    machine.configure(f"[worktrees]\nsetup = 'test -L shared || ({link}; echo linked; sleep 60)'")
+    repo.spawn()
+    until(lambda: "linked" in machine.notices())
+    machine.call("agent.stop", agent="a")
+    machine.call("agent.resume", agent="a")
+    machine.ask("echo new > a.txt")
+    assert repo.changed() == ["a.txt"]
 
 
 @slow

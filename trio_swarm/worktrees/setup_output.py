@@ -79,6 +79,9 @@ def _is_from_setup(top: str, path: str, since_ns: int) -> bool:
         found = os.lstat(f"{top}/{path}")
     except OSError:
         return True  # It deleted the file.
+    real = os.path.realpath(f"{top}/{path}")
+    if stat.S_ISLNK(found.st_mode) and not is_within(real, os.path.realpath(top)):
+        return True  # Whatever its age: a run that was cut short may have made it.
     # A submodule has no digest, so the agent's later change to it would be passed over too.
     return found.st_ctime_ns >= since_ns and not stat.S_ISDIR(found.st_mode)
 
