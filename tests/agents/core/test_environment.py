@@ -16,12 +16,15 @@ SECRET = """
     PGPASSWORD=1234 MYSQL_PWD=abc npm_config__authToken=abc TF_VAR_db_password=abc BW_SESSION=abc
     SENTRY_DSN=abc SLACK_WEBHOOK_URL=abc DATABASE_URL=postgres://me:pw@db/shop DIRENV_DIFF=eJx
     REDIS_URL=redis://:pw@db GH=ghp_0123456789abcdefghijklmn OTEL_EXPORTER_OTLP_HEADERS=a=b
+    SSHPASS=abc DBPASS=abc DB_PW=abc MINIO_SECRETKEY=abc OSS_ACCESSKEY=abc WALLET_MNEMONIC=abc
+    SPRING=jdbc:sqlserver://db;Pwd=abc BLOBS=AccountName=a;AccountKey=abc API=https://a/?api_key=abc
 """
 ORDINARY = """
     PWD=/gone OLDPWD=/gone SSH_AUTH_SOCK=/gone XAUTHORITY=/gone GIT_AUTHOR_NAME=me KEYMAP=us
     GOOGLE_APPLICATION_CREDENTIALS=/exists TOKENIZERS_PARALLELISM=x MAX_THINKING_TOKENS=32000
     GIT_CONFIG_KEY_0=user.name VAULT_TOKEN_FILE=x USE_AUTH=true GITHUB_TOKEN= GOPRIVATE=a.example
     DATABASE_URL=postgres://db:5432/a@b GIT_ASKPASS=ask XDG_SESSION_ID=c2 REMOTE=ssh://git@host/a
+    PROXY_BYPASS=a.example SUDO_ASKPASS=ask SEARCH=https://a/?sort_key=name
 """
 
 

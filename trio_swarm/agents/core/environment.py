@@ -21,6 +21,7 @@ Environment = Mapping[str, str]
 _SECRET_NAME = re.compile(
     r"(TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|APIKEY|CREDENTIAL)(_|\d|$)|._PWD$|_HEADERS$"
     r"|(^|_)(KEYS?|PASS|PAT|AUTH|AUTHORIZATION|CREDS|CREDENTIALS|SECRETS|COOKIE|JWT)(_|\d|$)"
+    r"|((SSH|DB)PASS|(SECRET|ACCESS|PRIVATE)KEY|MNEMONIC)(_|\d|$)|._PW$"
     r"|(^|_)(DSN|WEBHOOK|CONNECTION_STRING)(_|$)|^(BW|OP)_SESSION",
     re.IGNORECASE,
 )
@@ -34,6 +35,7 @@ _HARMLESS_VALUE = re.compile(r"\d{0,3}|true|false|yes|no|on|off|none", re.IGNORE
 _SECRET_VALUE = re.compile(
     r"://[^/\s:@]*:[^/\s@]+@|PRIVATE KEY-----|\bpassword=[^\s;&]|\bauthorization: ?\w"
     r"|\b(gh[pousr]_|github_pat_|glpat-|sk-|[sr]k_live_|xox[abprs]-|pypi-)[\w-]{20}"
+    r"|[;?&](pwd|(account|sharedaccess|api_?)key|(access_|auth_)?token|(client_)?secret)=[^\s;&]"
     r"|\beyJ[\w-]{8,}\.eyJ",
     re.IGNORECASE,
 )
