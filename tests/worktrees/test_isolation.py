@@ -115,6 +115,43 @@ def test_a_conda_environment_in_the_checkout_keeps_its_other_programs(machine):
 
 
 @slow
+@pytest.mark.parametrize("module", ["shop", "acme.shop"])
+def test_a_copy_that_was_installed_from_the_checkout_is_never_imported(
+    machine, python_repo, module
+):
+    repo, file = python_repo, f"src/{module.replace('.', '/')}/__init__.py"
+    naming = f'[tool.uv.build-backend]\nmodule-name = "{module}"\n'
+    repo.commit({"pyproject.toml": PYTHON_PROJECT["pyproject.toml"] + naming, file: "\n"})
+    env = activated(repo, repo.top / ".venv")
+    machine.run("uv", "pip", "install", "--reinstall", ".", env=env, cwd=repo.top)
+    (site,) = repo.top.glob(".venv/lib/*/site-packages")
+    (neighbour := site / f"{module.replace('.', '/')}_neighbour.py").touch()
+    show = f"python -c 'import {module}_neighbour as it, {module}; print(it.__file__)'"
+    repo.agent(f"echo 'def (' >> {file}", env=env)
+    assert any("shop was installed from your checkout" in said for said in machine.notices())
+    check = {"agent": "a", "check": show, "env": env}
+    assert f"No module named '{module}'" in machine.refusal("agent.merge", **check).message
+
+    machine.configure('[worktrees]\nsetup = "uv pip install -e ."')
+    assert "SyntaxError" in machine.refusal("agent.merge", **check).message
+    assert machine.ask(f"git checkout -q src; uv pip install -qe .; {show}")["result"] == (
+        f"{neighbour}\n"
+    )
+
+
+@slow
+def test_an_editable_install_by_the_setup_outranks_a_release_that_the_person_has(
+    machine, python_repo
+):
+    repo, env = python_repo, activated(python_repo, machine.work / "elsewhere")
+    machine.run("uv", "build", "--wheel", "-o", machine.work / "wheels", cwd=repo.top)
+    machine.run("uv", "pip", "install", *machine.work.glob("wheels/*.whl"), env=env)
+    machine.configure('[worktrees]\nsetup = "uv pip install -e ."')
+    folder = repo.agent("shop", env=env)
+    assert machine.text().strip() == f"{folder}/src/shop/__init__.py"
+
+
+@slow
 def test_a_tool_that_was_installed_editable_runs_the_worktrees_code(machine, python_repo):
     env = machine.env | {"PATH": f"{machine.home}/.local/bin:{machine.bin}"}
     install = ("uv", "tool", "install", "-e", ".")

@@ -7,6 +7,7 @@ that worktree. So such an environment gets a layer: a new, nearly empty virtual 
 - a line that adds the person's `site-packages` to `sys.path`, for the packages installed there.
   Python does not read the `.pth` files of a folder that is added in this way;
 - copies of those `.pth` files and of the editable finders, rewritten to name the worktree;
+- a line that hides what was installed from the checkout as a copy: see `installs`;
 - copies of the installed scripts, such as `pytest`, that run in the layer.
 
 Whatever is installed afterwards goes into the layer.
@@ -19,11 +20,11 @@ import os
 import subprocess
 from collections.abc import Mapping
 from dataclasses import dataclass
-from urllib.parse import unquote
 
 import trio
 
 from trio_swarm.protocol.errors import Code, SwarmError
+from trio_swarm.worktrees.isolation import installs
 from trio_swarm.worktrees.isolation.redirection import Redirection
 from trio_swarm.worktrees.isolation.relocation import Relocation, is_within, python_of, with_python
 from trio_swarm.worktrees.isolation.stand_ins import names_in, text_of, write
@@ -129,7 +130,8 @@ class Layers:
         """For the Python of the system, of conda or of pyenv, with the user's own packages."""
         if (python := await self._ask(folder)) is None:
             return
-        if await trio.to_thread.run_sync(leads_back, python.sites, self.relocation):
+        leads = await trio.to_thread.run_sync(leads_back, python.sites, self.relocation)
+        if leads or await self._copies(python):
             layer, replaced = await self._make(python), (folder, *python.script_folders)
             first = next((entry for entry in entries if entry in replaced), folder)
             how.before.setdefault(first, []).append(f"{layer}/bin")
@@ -171,15 +173,19 @@ class Layers:
         slow = f"{argv[0]} did not answer in {_SECONDS} s. Mend it, or take it off your PATH."
         raise SwarmError(Code.SETUP_FAILED, slow)
 
+    async def _copies(self, python: Interpreter) -> list[str]:
+        """Name the packages that were installed from another checkout as copies."""
+        copies = await trio.to_thread.run_sync(installs.copies_in, python.sites, self.relocation)
+        return [copy.name.partition("-")[0] for copy in copies]
+
     async def _remarks(self, python: Interpreter) -> list[str]:
-        frozen = await trio.to_thread.run_sync(_frozen_installs, python.sites, self.relocation)
         return [
             f"Python has the packages of {python.prefix}, with editable ones taken from the "
             "worktree. What is installed from now on is the worktree's own.",
             *(
-                f"{name} was installed from your checkout as a copy, so Python will not see the "
-                "worktree's changes to it. Install it with `pip install -e`, or in the setup."
-                for name in frozen
+                f"{name} was installed from your checkout as a copy, which is hidden here. "
+                "Install it with `pip install -e`, in your checkout or in the setup."
+                for name in await self._copies(python)
             ),
         ]
 
@@ -215,12 +221,15 @@ def _fill(layer: str, python: Interpreter, relocation: Relocation) -> None:
     bases = []
     for site in python.sites:
         # The environment may itself be a layer, if an agent in a worktree started this one.
-        bases += [site, *text_of(f"{site}/{_BASE_FILE}").splitlines()]
+        lines = text_of(f"{site}/{_BASE_FILE}").splitlines()
+        bases += [site, *filter(os.path.isabs, lines)]
         for name in names_in(site):
             if name != _BASE_FILE and not os.path.lexists(f"{own}/{name}"):
                 _carry_over(site, name, own, relocation)
     _add_scripts(f"{layer}/bin", python)
-    write(f"{own}/{_BASE_FILE}", "".join(f"{base}\n" for base in bases))
+    copies = [*installs.copies_in(bases, relocation), *installs.replaced_in(bases, own)]
+    hiding = installs.hiding_line(copies)
+    write(f"{own}/{_BASE_FILE}", "".join(f"{base}\n" for base in bases) + hiding)
 
 
 def _carry_over(site: str, name: str, own: str, relocation: Relocation) -> None:
@@ -268,18 +277,3 @@ def _link_programs(own: str, folder: str) -> None:
     for name in names_in(folder):
         if not os.path.lexists(f"{own}/{name}") and os.access(f"{folder}/{name}", os.X_OK):
             os.symlink(f"{folder}/{name}", f"{own}/{name}")
-
-
-def _frozen_installs(sites: list[str], relocation: Relocation) -> list[str]:
-    """Name the packages that were built from another checkout, and are not editable."""
-    frozen = []
-    for site in sites:
-        for path in glob.glob("*.dist-info/direct_url.json", root_dir=site):
-            try:
-                source = json.loads(text_of(f"{site}/{path}"))
-                folder = unquote(source["url"]).removeprefix("file://")
-                if not source["dir_info"].get("editable") and relocation.changes(folder):
-                    frozen.append(path.partition("-")[0])
-            except (ValueError, LookupError, TypeError, AttributeError):
-                continue
-    return frozen
