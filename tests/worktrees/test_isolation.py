@@ -152,6 +152,19 @@ def test_an_editable_install_by_the_setup_outranks_a_release_that_the_person_has
 
 
 @slow
+def test_a_child_keeps_its_python_when_its_parent_is_removed(machine, python_repo):
+    env = activated(python_repo, python_repo.top / ".venv")
+    python_repo.write({".venv/bin/tool": "#!/bin/sh\n"})
+    (python_repo.top / ".venv/bin/tool").chmod(0o755)
+    python_repo.agent("swarm run -w -n b -e shell true", env=env)
+    machine.swarm("stop", "b")
+    machine.swarm("rm", "a")
+    machine.swarm("resume", "b")
+    own = f"{machine.agent('b')['cwd']}/src/shop/__init__.py\n"
+    assert machine.ask("tool && shop", "b")["result"] == own
+
+
+@slow
 def test_a_tool_that_was_installed_editable_runs_the_worktrees_code(machine, python_repo):
     env = machine.env | {"PATH": f"{machine.home}/.local/bin:{machine.bin}"}
     install = ("uv", "tool", "install", "-e", ".")

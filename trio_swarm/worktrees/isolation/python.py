@@ -67,6 +67,10 @@ class Layers:
         entries = [entry for entry in self.env.get("PATH", "").split(":") if os.path.isabs(entry)]
         named = [self.env.get(name, "").rstrip("/") for name in _NAMING_VARIABLES]
         folders = dict.fromkeys([*entries, *(f"{top}/bin" for top in named if os.path.isabs(top))])
+        for folder in folders:
+            # It was the layer of the agent that started this one, and went with that agent.
+            if not _python_in(folder) and _base_files(layer := self._place_for(folder)):
+                how.relocation = how.relocation.plus({os.path.dirname(folder): layer})
         has_seen_plain = False
         for folder in filter(_python_in, folders):
             prefix = os.path.dirname(folder.rstrip("/"))
@@ -145,9 +149,12 @@ class Layers:
         except (OSError, ValueError, LookupError, TypeError):
             return None
 
+    def _place_for(self, folder: str) -> str:
+        """Return where the layer for the Python in that folder goes."""
+        return f"{self.folder}/python-{hashlib.sha256(os.fsencode(folder)).hexdigest()[:8]}"
+
     async def _make(self, python: Interpreter) -> str:
-        digest = hashlib.sha256(os.fsencode(os.path.dirname(python.executable))).hexdigest()
-        layer = f"{self.folder}/python-{digest[:8]}"
+        layer = self._place_for(os.path.dirname(python.executable))
         if not (_python_in(f"{layer}/bin") and _base_files(layer)):
             ran = await self._run(python.executable, "-I", "-m", "venv", "--without-pip", layer)
             if ran.returncode:
@@ -276,4 +283,7 @@ def _add_scripts(own: str, python: Interpreter) -> None:
 def _link_programs(own: str, folder: str) -> None:
     for name in names_in(folder):
         if not os.path.lexists(f"{own}/{name}") and os.access(f"{folder}/{name}", os.X_OK):
-            os.symlink(f"{folder}/{name}", f"{own}/{name}")
+            program = f"{folder}/{name}"
+            # A link is passed by, since one in another agent's layer goes with that agent.
+            target = os.readlink(program) if os.path.islink(program) else name
+            os.symlink(os.path.join(folder, target), f"{own}/{name}")
