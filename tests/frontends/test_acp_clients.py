@@ -131,5 +131,5 @@ def test_acpx_approves_is_killed_mid_turn_and_comes_back(machine, model, acpx):
     assert back.returncode == 0
     assert shown.index(" and after it") < shown.index(f"RECALL: {said[0]} | {said[1]}")
     assert "Turn t4 failed." in machine.run(*acpx, "prompt", said[3], status=1).stdout
-    assert "run-touch-made" in machine.run(*acpx, "sessions", "list").stdout
+    assert "run-touch-echo-42" in machine.run(*acpx, "sessions", "list").stdout
     assert model.prompts() == said

@@ -5,6 +5,7 @@ import json
 import re
 import shlex
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import psutil
@@ -301,7 +302,7 @@ def test_a_webhook_goes_through_a_real_socks_proxy(machine, web, scheme):
     port = machine.run(sys.executable, "-c", FREE_PORT).stdout.strip()
     login = ("-u", "me", "-P", "hush")
     proxy = machine.start(system_program("microsocks"), "-i", "127.0.0.1", "-p", port, *login)
-    until(lambda: psutil.Process(proxy.pid).net_connections())
+    until(lambda: f":{int(port):04X} " in Path(f"/proc/{proxy.pid}/net/tcp").read_text())
     machine.swarm("daemon", "start", env={"ALL_PROXY": f"{scheme}://me:hush@127.0.0.1:{port}"})
     # Loopback, by a name that does not go past the proxy.
     machine.swarm("relay", "add", "hook", web.url.replace("127.0.0.1", "127.1"))

@@ -16,7 +16,7 @@ LOOKING = """
     agent.diff agent.get agent.list agent.memory daemon.check daemon.info daemon.ping digest.read
     engine.check
     events.read events.search events.subscribe events.unsubscribe job.history job.list job.next
-    relay.list relay.test rpc.discover thread.list turn.get turn.list turn.wait
+    relay.list relay.test rpc.discover thread.list turn.get turn.list turn.wait goal.wait
     agent.attach agent.detach
 """
 ENDING_WORK = "agent.cancel agent.remove agent.stop"
@@ -28,6 +28,7 @@ AUTHORITIES = {
     "agent.resume": authority.to_give_work,
     "agent.answer": authority.to_answer,
     "agent.merge": authority.to_merge,
+    "agent.retry": authority.to_retry,
     "daemon.stop": authority.to_stop_daemon,
     "job.add": CHANGES_JOBS,
     "job.update": CHANGES_JOBS,

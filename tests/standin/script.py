@@ -13,6 +13,8 @@ _TICK_SECONDS = 0.25
 _GATE_SECONDS = 120
 _DIRECTIVE = re.compile(r"\b(RUN|TOOL|SLOW|GATE|FAIL): *(.+)|\b(RECALL)\b")
 _VERDICT = re.compile(r"VERDICT: (met|unmet|impossible)")
+# In a task: its reviewer approves a change that adds this word, and otherwise asks for a command.
+_REVIEW = re.compile(r"REVIEW: unless (\w+), (.+)")
 _BAD_ENDING = re.compile(r"(CUT|LIMIT|UNSAFE): (.*)|(EMPTY)$")
 # How engines, in the user's role, ask the model to finish a reply.
 _GO_ON = ("Output token limit hit", "Your response above was stopped", "System: Please continue")
@@ -82,6 +84,9 @@ def decide(history, tools, shell):
     if history and history[-1].role == "assistant":
         return _words("NOTED")  # The engine woke itself: the script must not run again.
     *earlier, prompt = said or [""]
+    if tools and (review := _REVIEW.search(prompt)) and "<change>" in prompt:
+        is_good = f"\n+{review[1]}" in prompt
+        return Say(["VERDICT: APPROVE" if is_good else f"RUN: {review[2]}\nVERDICT: REJECT"])
     found = _DIRECTIVE.search(prompt)
     if found is None or not tools:  # A side request, such as for a title, only quotes the prompt.
         return _words(f"ECHO: {prompt}")

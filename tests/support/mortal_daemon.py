@@ -1,6 +1,6 @@
 """The real daemon, which kills itself at a chosen step: `python -m ... STEP COUNT`.
 
-Each step is a place between accepting a prompt and ending its turn.
+Each step is a place between accepting a prompt and ending its turn, or on a goal's way to landing.
 """
 
 import inspect
@@ -9,13 +9,21 @@ import signal
 import sys
 
 from trio_swarm import daemon
+from trio_swarm.agents import commands, spawning
 from trio_swarm.agents.agent import Agent
 from trio_swarm.agents.storage.log import EventLog
 from trio_swarm.agents.storage.store import Store
 from trio_swarm.agents.storage.turn_index import TurnIndex
+from trio_swarm.goals.step import GoalStep
 from trio_swarm.keeper.handle import KeeperHandle
 from trio_swarm.keeper.link import Link
 from trio_swarm.server.outbox import Outbox
+from trio_swarm.system import processes
+from trio_swarm.system.git import Git
+from trio_swarm.worktrees import making, own_branch, scripts
+from trio_swarm.worktrees.branch_merge import BranchMerge
+from trio_swarm.worktrees.fast_forward import Move
+from trio_swarm.worktrees.journal import Journal
 
 COMMITS = ("turn.queued", "turn.started", "text", "turn.ended")
 CALLS = {
@@ -31,6 +39,23 @@ CALLS = {
     "swept": (KeeperHandle, "sweep"),
     "keeper-discarded": (KeeperHandle, "discard"),
 }
+GOAL_CALLS = {
+    "check-began": (processes, "record_leader"),
+    "check-ran": (scripts, "run"),
+    "check-checkout-filled": (making, "fill"),
+    "result-reported": (GoalStep, "report"),
+    "reviewer-spawned": (spawning, "spawn"),
+    "reviewer-asked": (commands, "send"),
+    "reviewer-removed": (spawning, "remove"),
+    "landing-noted": (BranchMerge, "note_landing"),
+    "work-committed": (own_branch, "adopt"),
+    "plan-stored": (Journal, "write_plan"),
+    "base-moved": (Move, "run"),
+    "plan-forgotten": (Move, "end"),
+    "base-merged-in": (own_branch, "merge_base_in"),
+    "merge-concluded": (own_branch, "conclude_merge"),
+    "git-ran": (Git, "run"),
+}
 STEPS = [*CALLS, *(f"{when} {kind}" for kind in COMMITS for when in ("before", "amid", "after"))]
 
 
@@ -43,8 +68,8 @@ def main(step, count):
     def die():
         os.kill(os.getpid(), signal.SIGKILL)
 
-    if step in CALLS:
-        owner, name = CALLS[step]
+    if call := (CALLS | GOAL_CALLS).get(step):
+        owner, name = call
         original = getattr(owner, name)
 
         def passing(result):

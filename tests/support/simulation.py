@@ -12,6 +12,8 @@ from trio_swarm.agents import spawning
 from trio_swarm.agents.context import Context
 from trio_swarm.agents.roster import Roster
 from trio_swarm.config import SettingsFile
+from trio_swarm.goals import driver as goals
+from trio_swarm.goals import stages
 from trio_swarm.jobs.runner import Runner
 from trio_swarm.keeper.exit import Exit
 from trio_swarm.keeper.link import Greeting
@@ -147,7 +149,12 @@ class Simulation:
         self.enforcer, self.survey, self.news = Enforcer(settings), Survey(may_launch), []
         self.summary = self.survey.summary
         self.context = SimulatedContext(
-            places, settings, (self.enforcer,), on_pane_lost=self.survey.follow, simulation=self
+            places,
+            settings,
+            (self.enforcer, goals.GoalGate()),
+            before_commit=stages.follow,
+            on_pane_lost=self.survey.follow,
+            simulation=self,
         )
         self.roster = Roster(self.context, self._nursery)
         self.roster.load()
@@ -161,6 +168,7 @@ class Simulation:
             async with trio.open_nursery() as nursery:
                 for part in parts:
                     nursery.start_soon(part.run)
+                nursery.start_soon(goals.run, self.roster)
 
     def now(self):
         return self.epoch + timedelta(seconds=self._clock.current_time())

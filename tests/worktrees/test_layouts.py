@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -33,7 +34,7 @@ def test_an_included_link_becomes_a_private_copy(machine, repo, target):
 
 
 @slow
-@pytest.mark.parametrize("then", ["true", "git add -A; git commit -qm All"])
+@pytest.mark.parametrize("then", ["true", "git add -Af; git commit -qm All"])
 def test_a_link_that_the_setup_made_never_lands(machine, repo, then):
     repo.commit({".gitignore": "node_modules/\n"})
     repo.write({"node_modules/left-pad/index.js": ""})
@@ -79,6 +80,27 @@ def test_a_link_from_a_setup_that_was_cut_short_is_not_the_agents_work(machine, 
     machine.call("agent.resume", agent="a")
     machine.ask("echo new > a.txt")
     assert repo.changed() == ["a.txt"]
+
+
+def test_a_file_that_is_put_back_as_the_setup_left_it_shows_that_and_rm_keeps_the_setups(
+    machine, repo
+):
+    machine.configure("[worktrees]\nsetup = 'echo made > a.txt; echo made > src/b.txt'")
+    repo.agent("echo wrong > a.txt; git commit -qm Wrong a.txt; echo made > a.txt")
+    assert "is not the agent's work:\n  a.txt\n  src/b.txt" in machine.notices()[-1]
+    assert machine.call("agent.diff", agent="a")["patch"].endswith("-a\n+made\n")
+    (kept,) = machine.call("agent.remove", agent="a")["kept"]
+    assert Path(kept["path"], "src/b.txt").read_text() == "made\n"
+
+
+def test_adding_everything_commits_none_of_the_persons_private_files(machine, repo):
+    (machine.home / ".config/git").mkdir(parents=True)
+    (machine.home / ".config/git/ignore").write_text("*.tmp")
+    repo.write({"CLAUDE.local.md": "mine", ".mcp.json": "{}"})
+    machine.configure("[worktrees]\nsetup = 'ln -s /tmp link'")
+    repo.agent("cat CLAUDE.local.md; touch new x.tmp; git add -A; git commit -qm All")
+    machine.swarm("merge", "a")
+    assert (machine.text(), repo.git("show", "--format=", "--name-only")) == ("mine", "new")
 
 
 @slow

@@ -138,7 +138,8 @@ async def resume(agent: Agent, asked: methods.Resume, context: Context) -> None:
             change, fresh=asked.fresh, previous=asked.previous, was_shell=was_demoted
         )
         if env is not None:
-            secrets = launch_environment.secrets_in(change.spec, env, context.settings.current())
+            settings = context.settings.current()
+            secrets = launch_environment.secrets_in(change.spec, change.ledger, env, settings)
             agent.store.environment.save(env, secrets)
         change.revise_seat(
             is_demoted=False,

@@ -60,7 +60,8 @@ async def spawn(
         if asked.prompt is not None:
             turns.queue(change, Prompt(asked.prompt, authority.source(parent)))
         add(change, env)
-        secrets = launch_environment.secrets_in(spec, env, roster.context.settings.current())
+        settings = roster.context.settings.current()
+        secrets = launch_environment.secrets_in(spec, change.ledger, env, settings)
         with trio.CancelScope(shield=True):
             logged, lines = await trio.to_thread.run_sync(_create, store, change, env, secrets)
         agent = roster.add(change.spec, change.ledger, store)

@@ -39,7 +39,7 @@ class Runs:
         self._followed: dict[str, dict[str | None, Registration]] = defaultdict(dict)
         """The jobs to notify when a turn changes, by agent and turn."""
         self._in_background: dict[str, set[str | None]] = defaultdict(set)
-        """By agent, the followed turns that have ended and left background work."""
+        """By agent, the followed turns that have ended and left background work or an open goal."""
         roster.listen(None, self._hear)
 
     async def update(self, entry: Registration) -> Run | None:
@@ -94,7 +94,7 @@ class Runs:
             changed = [*self._followed.pop(agent.id, {}).values()]
         elif followed := self._followed.get(agent.id):
             turns = {event.turn for event in logged if isinstance(event, _STATUS_EVENTS)}
-            if any(isinstance(event, events.Background | events.TurnQueued) for event in logged):
+            if any(map(_may_end_later_work, logged)):
                 turns |= self._in_background.pop(agent.id, set())
             changed = [followed.pop(turn) for turn in turns if turn in followed]
         else:
@@ -117,15 +117,19 @@ class Runs:
             if run.turn and error.code == Code.AGENT_NOT_FOUND:
                 return replace(run, status="cancelled")
             return replace(run, status="skipped" if error.code in _SKIPS else "failed")
-        if (last := work.outcome) is None:
+        goal = agent.ledger.goal
+        if (last := work.outcome) is None or (goal and goal.is_open):
             self._followed[agent.id][(work.unfinished or turn).id] = entry
             if work.unfinished is None:
                 self._in_background[agent.id].add(turn.id)
             status = work.unfinished.status if work.unfinished else "working"
             return replace(run, turn=turn.id, status=status)
-        why = last.error and replace(last.error, detail=last.error.detail[:_ERROR_CHARACTERS])
+        status, why = last.status, last.error
         ended_at = max(other.ended_at for other in work.turns if other.ended_at)
-        return replace(run, turn=turn.id, status=last.status, error=why, ended_at=ended_at)
+        if goal and goal.outcome:
+            status, why, ended_at = goal.outcome, goal.reason, max(ended_at, goal.stepped_at)
+        why = why and replace(why, detail=why.detail[:_ERROR_CHARACTERS])
+        return replace(run, turn=turn.id, status=status, error=why, ended_at=ended_at)
 
     def _find(self, agent: str) -> Agent:
         if problem := self._roster.unreadable.get(agent):
@@ -134,6 +138,12 @@ class Runs:
             cure = "Give the job another with `swarm job edit JOB --agent AGENT`."
             raise SwarmError(Code.AGENT_NOT_FOUND, f"Its agent, {agent}, has been removed. {cure}")
         return self._roster.find(agent)
+
+
+def _may_end_later_work(event: events.Event) -> bool:
+    if isinstance(event, events.Updated):
+        return "goal" in event.changes
+    return isinstance(event, events.Background | events.TurnQueued)
 
 
 async def _queue(agent: Agent, record: slots.JobRecord) -> str:

@@ -17,8 +17,25 @@ from trio_swarm.protocol.errors import Code
 from trio_swarm.protocol.records import Agent, Outcome, Phase, State
 
 _FIELDS = frozenset(
-    {"state", "reason", "attention", "phase", "turn", "requests", "background", "name", "model"}
+    {"state", "reason", "attention", "phase", "turn", "requests", "background"}
+    | {"name", "model", "goal"}
 )
+_STAGES = {
+    "checking": "Checking",
+    "reviewing": "In review",
+    "landing": "Landing",
+    "passed": "Passed",
+    "landed": "Landed",
+}
+_SHORTFALLS = {
+    "CHECK_FAILED": "Failed: its check does not pass",
+    "CHECK_CHANGED": "Not landed: it changed its check",
+    "MERGE_CONFLICT": "Not landed: it conflicts",
+    "NO_CHANGES": "Failed: it changed nothing",
+    "NO_PROGRESS": "Failed: it made no progress",
+    "REVIEW_REJECTED": "Failed: its review did not approve",
+    "TIMEOUT": "Failed: it ran out of time",
+}
 _PHASES = {"working": "Working", "done": "Done", "failed": "Failed", "interrupted": "Interrupted"}
 _FAILURES = {"failed": "an earlier turn failed", "interrupted": "an earlier turn was interrupted"}
 _CUT_SHORT = "background work was cut short"
@@ -60,6 +77,8 @@ class Activity(Struct, frozen=True, kw_only=True):
     request: str | None = None
     model: str | None = None
     updated_at: datetime
+    stage: str | UnsetType = UNSET
+    """That of its goal."""
     earlier_failure: EarlierFailure | UnsetType = UNSET
     """One that the phase hides, because other work followed with no rest between."""
 
@@ -111,6 +130,7 @@ def activity_of(
         request=agent.requests[-1].id if agent.requests else None,
         model=agent.model,
         updated_at=updated_at,
+        stage=agent.goal.stage if agent.goal else UNSET,
         earlier_failure=earlier or UNSET,
     )
 
@@ -126,8 +146,10 @@ def matters_of(activity: Activity, ledger: Ledger) -> tuple[str, ...]:
         limit = ledger.limit if activity.reason == Code.USAGE_LIMIT else None
         tries = limit.times if limit and limit.is_guess else 0
         matters.append(f"{activity.state} {activity.reason} {ledger.started - tries}")
+    if (goal := ledger.goal) and goal.is_judging and activity.attention:
+        matters.append(f"goal {goal.step} waits {activity.attention}")
     if activity.phase in ("done", *_FAILURES):
-        matters.append(f"{activity.phase} {activity.turn}")
+        matters.append(f"goal {goal.step}" if goal else f"{activity.phase} {activity.turn}")
     if earlier := activity.earlier_failure:
         matters.append(f"{earlier.status} {earlier.turn}")
     return tuple(matters)
@@ -149,7 +171,7 @@ def is_same(one: Activity | None, other: Activity | None) -> bool:
 
 def _earlier_failure(agent: Agent, ledger: Ledger, since: datetime) -> EarlierFailure | None:
     failure = ledger.failure
-    if failure is None or failure.time < since or agent.parent is not None:
+    if failure is None or failure.time < since or agent.parent is not None or agent.goal:
         return None
     is_the_headline = agent.phase in _FAILURES and agent.state != "held"
     return None if is_the_headline else EarlierFailure(failure.turn, failure.status)
@@ -163,7 +185,7 @@ def _is_background_cut(ledger: Ledger) -> bool:
 
 
 def _headline(agent: Agent) -> str | None:
-    if agent.requests:
+    if agent.requests and agent.attention:
         return _REQUESTS[agent.requests[-1].kind]
     if agent.parent is not None and not agent.attention:  # Its parent follows its progress.
         return None
@@ -171,6 +193,12 @@ def _headline(agent: Agent) -> str | None:
         return _HOLDS.get(agent.reason.code if agent.reason else "", "Held")
     if agent.state == "failed":
         return "Could not start"
+    if (goal := agent.goal) and agent.phase != "queued" and goal.stage != "working":
+        if goal.outcome is None and agent.attention:
+            return f"{_STAGES.get(goal.stage, 'Working')}: it waits for you"
+        if goal.outcome is None or agent.phase == goal.outcome:
+            shortfall = goal.reason and _SHORTFALLS.get(goal.reason.code)
+            return _STAGES.get(goal.stage) or shortfall or _PHASES.get(agent.phase)
     if agent.attention and agent.phase not in _PHASES:
         return "Not restored: its prompts wait" if agent.queued else "Cancelled"
     return _PHASES.get(agent.phase)

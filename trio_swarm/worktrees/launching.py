@@ -4,6 +4,7 @@ This goes by the agent's folder. An agent that is started inside another's workt
 child or a reviewer, must keep out of the person's checkout just as that worktree's own agent does.
 """
 
+import contextlib
 import os
 from collections.abc import Mapping
 
@@ -12,8 +13,9 @@ import trio
 from trio_swarm import config
 from trio_swarm.agents import Agent, launch_plan
 from trio_swarm.engines import catalog
+from trio_swarm.protocol.errors import SwarmError
 from trio_swarm.system.places import Places
-from trio_swarm.worktrees import instructions
+from trio_swarm.worktrees import excluding, instructions
 from trio_swarm.worktrees.isolation import survey
 from trio_swarm.worktrees.isolation.redirection import redirected
 from trio_swarm.worktrees.worktree import AgentWorktree, lock_for, read_record
@@ -43,6 +45,8 @@ async def surroundings(
     if git_dir := worktree.own_git_dir():
         async with lock_for("isolating", copies := f"{git_dir}/instructions"):
             outer = await trio.to_thread.run_sync(instructions.copy_outer, worktree, copies)
+            with contextlib.suppress(SwarmError):  # It can work on after its repository has moved.
+                how.variables |= await excluding.variables(worktree, git_dir)
     inside = os.path.relpath(os.path.realpath(agent.spec.cwd), os.path.realpath(top))
     original = os.path.normpath(os.path.join(worktree.spec.repository, inside))
     return launch_plan.Surroundings(redirected(worktree.env, how), original, outer)

@@ -50,7 +50,9 @@ def _unsaved(worktree: AgentWorktree, held: set[str], taken_ns: int) -> Iterator
     while waiting:
         path = Path(top, name := waiting.pop())
         if path.is_symlink() or path.is_file():
-            if name in held:
+            if name in record.from_setup and not path.is_symlink():
+                is_wanted = True  # Someone may have written it by hand while the setup ran.
+            elif name in held:
                 is_wanted = path.lstat().st_ctime_ns > taken_ns
             else:
                 original = os.path.join(worktree.spec.repository, name)

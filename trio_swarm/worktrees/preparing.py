@@ -108,7 +108,8 @@ async def _set_up(
     await _log(agent, unfinished)
     for remark in [] if failure else await setup_output.unshare(worktree, worktree.spec.path):
         await _log(agent, remark)
-    await setup_output.record(worktree, since_ns)
+    for remark in await setup_output.record(worktree, since_ns):
+        await _log(agent, remark)
     if failure:
         cure = f"`swarm resume {agent.spec.name}` runs the setup again."
         raise SwarmError(Code.SETUP_FAILED, f"The setup command {failure}\n{cure}")

@@ -15,6 +15,7 @@ import stat
 
 import trio
 
+from trio_swarm.protocol.errors import listing
 from trio_swarm.worktrees import copying
 from trio_swarm.worktrees.isolation import checkouts, python
 from trio_swarm.worktrees.isolation.relocation import Relocation, is_within
@@ -24,21 +25,23 @@ from trio_swarm.worktrees.worktree import AgentWorktree
 _PACKAGE_LINKS = ("*", "@*/*", ".bin/*", ".pnpm/node_modules/*", ".pnpm/node_modules/@*/*")
 
 
-async def record(worktree: AgentWorktree, since_ns: int) -> None:
-    """Record the files that git sees as changed, and that were written since that time."""
+async def record(worktree: AgentWorktree, since_ns: int) -> list[str]:
+    """Record the changed files that were written since that time. Returns what to tell of them."""
     top = worktree.spec.path
-    listing = ("ls-files", "-z", "--modified", "--others", "--exclude-standard")
-    changed = await worktree.inside.fields(*listing)
+    asked = ("ls-files", "-z", "--modified", "--others", "--exclude-standard")
+    changed = set(await worktree.inside.fields(*asked))
 
     def digests() -> dict[str, str]:
         return {
             path: copying.digest(f"{top}/{path}")
             for path in changed
             if _is_from_setup(top, path, since_ns)
+            and worktree.record.copied.get(path) != copying.digest(f"{top}/{path}")
         }
 
     if made := await trio.to_thread.run_sync(digests):
         await worktree.note(from_setup=worktree.record.from_setup | made)
+    return [f"What the setup did to these is not the agent's work:{listing(made)}"] if made else []
 
 
 async def record_by_products(worktree: AgentWorktree, tree: str) -> None:

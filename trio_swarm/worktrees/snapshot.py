@@ -127,20 +127,22 @@ async def _pass_over_setup(
     """Keep what the setup did to the files in the index out of the snapshot.
 
     What the agent has staged of it stays, since it may have been meant. A link does not: it names a
-    path on this machine, and `git add -A` takes it even where `.gitignore` has `node_modules/`.
+    path on this machine.
     """
     made, top = worktree.record.from_setup, git.folder
     tracked = [path for entry in listing if (path := entry.partition("\t")[2]) in made]
     changed = await trio.to_thread.run_sync(_written, top, tracked, made)
     if not (same := set(tracked).difference(changed)):
         return
-    await git.run("update-index", "--assume-unchanged", "-z", "--stdin", feed=joined(same))
-    if head and (links := [path for path in same if os.path.islink(f"{top}/{path}")]):
-        known, branch = [worktree.spec.start], await worktree.target()
-        known += filter(None, [branch and await git.resolve(f"refs/heads/{branch}")])
-        fork = (await git.run("merge-base", head, *known, ok=(0, 1))).text or known[0]
+    known, branch = [worktree.spec.start], await worktree.target()
+    known += filter(None, [branch and await git.resolve(f"refs/heads/{branch}")])
+    fork = (await git.run("merge-base", head or known[0], *known, ok=(0, 1))).text or known[0]
+    if links := [path for path in same if os.path.islink(f"{top}/{path}")]:
         resetting = ("reset", "--quiet", fork, "--pathspec-from-file=-", "--pathspec-file-nul")
         await git.using(GIT_LITERAL_PATHSPECS="1").run(*resetting, feed=joined(links))
+    staged = await git.fields("diff-index", "--cached", "-z", "--name-only", "--no-renames", fork)
+    if untouched := same.difference(staged).intersection(await git.fields("ls-files", "-z")):
+        await git.run("update-index", "--assume-unchanged", "-z", "--stdin", feed=joined(untouched))
 
 
 async def _add(git: Git, new: list[str], budget: int | None) -> int:

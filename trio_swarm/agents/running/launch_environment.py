@@ -13,6 +13,7 @@ import trio
 from trio_swarm.agents.agent import Agent
 from trio_swarm.agents.context import Context
 from trio_swarm.agents.core import environment
+from trio_swarm.agents.core.ledger import Ledger
 from trio_swarm.agents.core.stored import Spec
 from trio_swarm.agents.running import launch_plan
 from trio_swarm.agents.running.pane.handle import read_some
@@ -24,8 +25,10 @@ from trio_swarm.system import login_variables, logins
 logger = logging.getLogger(__name__)
 
 
-def secrets_in(spec: Spec, env: Mapping[str, str], settings: Settings) -> dict[str, str]:
-    """The variables of `env` that must not be written to disk for this agent."""
+def secrets_in(
+    spec: Spec, ledger: Ledger, env: Mapping[str, str], settings: Settings
+) -> dict[str, str]:
+    """The variables of `env` that must not be written to disk for this agent or its reviewer."""
     profile = settings.profiles.get(spec.profile or "")
     config_dir = profile and profile.config_dir and launch_plan.expand(profile.config_dir, env)
     use = credentials.Use(
@@ -38,6 +41,8 @@ def secrets_in(spec: Spec, env: Mapping[str, str], settings: Settings) -> dict[s
         env={**env, **(profile.env if profile else {})},
     )
     own = credentials.own_variables(use, read_some)
+    if review := ledger.goal and ledger.goal.asked.review:
+        own += credentials.own_variables(credentials.Use(engine=review, env=env), read_some)
     return environment.secrets_in(env, [*own, *settings.environment.store], os.path.exists)
 
 
@@ -70,7 +75,7 @@ async def take_over(agents: Iterable[Agent], context: Context) -> None:
 
 async def _convert(agent: Agent, env: dict[str, str], context: Context) -> None:
     """That release promised every variable after a reboot, so only what comes back may leave."""
-    secrets = secrets_in(agent.spec, env, context.settings.current())
+    secrets = secrets_in(agent.spec, agent.ledger, env, context.settings.current())
     login = await context.login_shells.environment(agent.store.env()) if secrets else {}
     if login is None and "SHELL" in env:
         return

@@ -11,7 +11,7 @@ from trio_swarm.frontends.cli.keyboard import Keyboard
 from trio_swarm.frontends.cli.problem_warnings import ProblemWarnings
 from trio_swarm.frontends.cli.screen import Screen
 from trio_swarm.frontends.cli.transcript_printer import TranscriptPrinter
-from trio_swarm.frontends.shared import wording
+from trio_swarm.frontends.shared import goals, wording
 from trio_swarm.protocol.errors import Code, SwarmError
 
 _CHOICES: dict[str, Json] = {
@@ -39,6 +39,7 @@ class Follower:
         self._known_until = agent["last_seq"]
         self._seq = after
         self._ours: set[str] = set()
+        self._shows_all = False
         self._mentioned: set[str] = set()
         self._asking: str | None = None
         self._dealt_with: set[str] = set()
@@ -69,6 +70,24 @@ class Follower:
         self.screen.end_line()
         return outcome
 
+    def follow_goal(self) -> Json | None:
+        """Show all that happens until the agent's goal ends. Returns that, if it has one."""
+        # Without a goal when it was last heard of, a lost daemon must not cost a known outcome.
+        if not self.refresh() and self.agent.get("goal"):
+            self.agent = self.client.call_until_answered("agent.get", agent=self.agent["id"])
+            self._known_until = self.agent["last_seq"]
+        if not self.agent.get("goal"):
+            return None
+        self._shows_all = True
+        while self._seq < self._known_until or goals.is_open(self.agent):
+            self._next()
+        self.screen.end_line()
+        if (goal := self.agent["goal"]) and goal["reason"] and not self._is_quiet:
+            if rest := goal["reason"]["detail"].partition("\n")[2]:  # A notice had its first line.
+                self.screen.remark(wording.indented(rest), output.RED)
+            self.screen.flush()
+        return dict(goal) if goal else None
+
     def _outcome(self, turn: str) -> Json | None:
         asked = {"agent": self.agent["id"], "turn": turn, "background": True, "timeout": 0}
         try:
@@ -95,7 +114,7 @@ class Follower:
                     break
         if not self._ours.isdisjoint((event.get("continues"), event.get("caused_by"))):
             self._ours.add(event["turn"])
-        is_ours = event.get("turn") in self._ours and not self._is_quiet
+        is_ours = (self._shows_all or event.get("turn") in self._ours) and not self._is_quiet
         # A failed launch is told by the end of the turn.
         is_news = event["type"] == "agent.state" and event["state"] == "held"
         is_news |= event["type"] == "notice" and "turn" not in event
@@ -125,7 +144,7 @@ class Follower:
 
     def show_status(self) -> None:
         doing = self.agent["phase" if self.agent["state"] == "live" else "state"]
-        doing = wording.why_queued(self.agent) or doing
+        doing = wording.why_queued(self.agent) or goals.stage(self.agent) or doing
         elapsed = wording.duration(time.monotonic() - self._began)
         self.screen.status(wording.joined(f"{doing} {elapsed}", "Ctrl-C detaches"))
         self.screen.flush()

@@ -16,6 +16,7 @@ Act = Callable[[Args], int | None]
 ON_HOST = "on that machine, from `swarm host add`"
 PERMISSIONS = ("ask", "edits", "all")
 LIMITS = ("max_usd", "max_tokens", "request_timeout")
+GOAL = ("check", "review", "land", "tries", "timeout")
 # What other tools call our verbs.
 _OTHER_NAMES = {
     **dict.fromkeys(("list", "ps", "status"), "ls"),
@@ -113,6 +114,30 @@ def add_limits(parser: argparse.ArgumentParser) -> None:
         parser.add_argument(
             flag, metavar=unit, type=optional(kind), default=argparse.SUPPRESS, help=meaning
         )
+
+
+def add_goal(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group(
+        "goal", "What must hold before the task is done. A check runs code that the agent wrote."
+    )
+    for flag, unit, kind, meaning in (
+        ("--check", "CMD", str, "have it work until this passes"),
+        ("--review", "ENGINE", _word_or_none, "and until that engine approves; implies -w"),
+        ("--land", "merge", _word_or_none, "then merge it into its base branch; implies -w"),
+        ("--tries", "N", optional(count), "for check, review and conflict together; default: 5"),
+        ("--timeout", "S", optional(seconds), "for the whole task, such as 2h"),
+    ):
+        group.add_argument(flag, metavar=unit, type=kind, default=argparse.SUPPRESS, help=meaning)
+
+
+def goal_given(args: Args) -> dict[str, Any]:
+    if getattr(args, "land", None) not in (None, "merge"):
+        args.parser.error(f"there is no --land {args.land!r}. Choose merge.")
+    return {name: getattr(args, name) for name in GOAL if name in args}
+
+
+def _word_or_none(text: str) -> str | None:
+    return None if text in ("", "none") else text
 
 
 def limits_given(args: Args) -> dict[str, float | None]:

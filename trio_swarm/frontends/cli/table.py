@@ -10,6 +10,7 @@ from trio_swarm.frontends.cli import output
 _GAP = 2
 _ROOM_FOR_LAST = 36
 _NARROWEST = 10
+_IF_ANY = ("GOAL", "CHANGE")
 _COLOURED = ("STATE", "PHASE", "STATUS")
 
 
@@ -19,8 +20,9 @@ def print_table(
     """The last column gets what room is left. `expendable` ones go, in order, to make it some."""
     cells = [list(header), *([output.one_line(cell) for cell in row] for row in rows)]
     widths = {name: max(width(row[at]) for row in cells) for at, name in enumerate(header[:-1])}
-    for name in expendable:
-        if not any(row[header.index(name)] for row in cells[1:]):
+    for name in [*widths]:
+        is_optional = name in expendable or name in _IF_ANY
+        if is_optional and not any(row[header.index(name)] for row in cells[1:]):
             del widths[name]
     room = columns()
     for name in expendable:

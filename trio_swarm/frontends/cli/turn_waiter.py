@@ -11,11 +11,12 @@ from trio_swarm.frontends.cli.problem_warnings import ProblemWarnings
 from trio_swarm.frontends.cli.results import with_whole_result
 from trio_swarm.frontends.cli.screen import QUIET_SECONDS
 from trio_swarm.frontends.cli.verbs.listing import all_turns
+from trio_swarm.frontends.shared import goals
 from trio_swarm.protocol.errors import SwarmError
 
 _TYPES = (
     *("turn.started", "turn.ended", "request.opened", "request.closed"),
-    *("agent.state", "agent.removed", "background"),
+    *("agent.state", "agent.removed", "agent.updated", "background"),
 )
 
 
@@ -37,7 +38,7 @@ class _Awaited(NamedTuple):
     """Those whose ends have not been told."""
     causes: frozenset[str]
     """All whose background work and sequels are waited for."""
-    latest: str
+    latest: str | None
     """Turns after this one have yet to be looked through for sequels."""
 
 
@@ -87,16 +88,17 @@ class TurnWaiter:
         client, then = self._client, datetime.fromtimestamp(called_at, UTC).isoformat()
         found = [client.call_until_answered("agent.get", agent=word) for word in words]
         for id_, agent in {agent["id"]: agent for agent in found}.items():
-            if agent["turn"] is None:
+            if agent["turn"] is None and agent["phase"] != "working":
                 self._tell(Sighting(self._host, agent, [], None, []))
                 continue
             # All turns since it last rested count, so that the answer is the same at any time.
-            began = _number(agent.get("work_began") or agent["turn"])
-            numbers = {*range(began, _number(agent["turn"]) + 1)}
+            latest = agent["turn"] or "t0"  # A merge can be queued for work that was done by hand.
+            began = _number(agent.get("work_began") or agent["turn"] or "t1")
+            numbers = {*range(began, _number(latest) + 1)}
             numbers |= {_number(turn["id"]) for turn in all_turns(client, id_, then)}
             turns = [f"t{number}" for number in sorted(numbers)]
             causes = frozenset([*turns, *agent.get("awaited", ())])
-            self.pending[id_] = _Awaited(turns, causes, turns[-1])
+            self.pending[id_] = _Awaited(turns, causes, turns[-1] if turns else None)
 
     def _advance(self) -> None:
         client = self._client
@@ -107,7 +109,9 @@ class TurnWaiter:
                     self._look(id_)
                 self._connection = client.connections
             elif (event := client.next_event(QUIET_SECONDS)) and event["agent"] in self.pending:
-                self._look(event["agent"])
+                is_news = event["type"] != "agent.updated" or "goal" in event["changes"]
+                if is_news:
+                    self._look(event["agent"])
         except SwarmError as error:
             client.recover(error, self._retry)
 
@@ -119,16 +123,18 @@ class TurnWaiter:
             unfinished = self._take_ended(id_, turns, ended)
             # Read last, so that it shows whatever those turns left running or caused.
             agent = client.call("agent.get", agent=id_)
-            if unfinished or not self._background or agent["turn"] == latest:
+            has_goal = agent.get("goal") is not None
+            if unfinished or not (self._background or has_goal) or agent["turn"] == latest:
                 break
             for turn in all_turns(client, id_, after=latest):
                 latest = turn["id"]
-                if not causes.isdisjoint((turn["continues"], turn.get("caused_by"))):
-                    turns, causes = [*turns, latest], causes | {latest}
-        awaited = agent.get("awaited", {}) if self._background else {}
+                if has_goal or not causes.isdisjoint((turn["continues"], turn.get("caused_by"))):
+                    turns, causes = [*turns, turn["id"]], causes | {turn["id"]}
+        # A goal has its own wait for background work.
+        awaited = agent.get("awaited", {}) if self._background and not has_goal else {}
         tasks = [task for turn, its in awaited.items() if turn in causes for task in its]
         self.pending[id_] = _Awaited(turns[len(ended) :], causes, latest)
-        if not (unfinished or tasks):
+        if not (unfinished or tasks or goals.is_open(agent)):
             del self.pending[id_]
         self._tell(Sighting(self._host, agent, ended, unfinished, tasks))
 

@@ -31,7 +31,13 @@ class Delegation:
     async def spawn(self, asked: tools.SpawnTool) -> Json:
         given: Json = msgspec.structs.asdict(asked) | {"cwd": _folder(asked.cwd)}
         spawn = methods.Spawn(**given, umask=self._umask, key=secrets.token_hex(16))
+        spawn.worktree = bool(asked.worktree or asked.review or asked.land)
         rights = await self._rights()
+        if rights.level != "all" and rights.agent is None:
+            # A check asks nobody, and the settings may name one where the caller does not.
+            if asked.check or asked.land:
+                rights.check_level("all")
+            spawn.check = "" if asked.review or asked.tries else None
         most = "ask" if rights.lacks_edits_in(spawn.cwd) else rights.level
         rights.check_folder(asked.permissions or most, spawn.cwd)
         if rights.agent is None or most != rights.level:  # Otherwise the daemon goes by the parent.
@@ -62,6 +68,10 @@ class Delegation:
         turn = await call_daemon(methods.GetTurn(asked.agent, asked.turn))
         outcome = await _outcome(turn) if turn.ended_at else None
         agent = await call_daemon(methods.GetAgent(turn.agent))
+        if agent.goal and int(turn.id[1:]) >= int((agent.work_began or turn.id)[1:]):
+            self._reported[agent.id] = _obstacles(agent)
+            latest = await call_daemon(methods.GetTurn(agent.id))
+            return reports.of_goal(agent, agent.goal, latest, asked.offset)
         if outcome is None:
             self._reported[agent.id] = _obstacles(agent)
             if turn.ended_at and not turn.continued_by:
@@ -86,7 +96,8 @@ class Delegation:
         async with trio.open_nursery() as nursery:
             nursery.start_soon(self._cancel_at_new_obstacle, turn.agent, nursery.cancel_scope)
             try:
-                await call_daemon(methods.WaitTurn(turn.agent, turn.id, background=True))
+                if (await call_daemon(methods.WaitGoal(turn.agent))).goal is None:
+                    await call_daemon(methods.WaitTurn(turn.agent, turn.id, background=True))
             except SwarmError as error:
                 trouble = error
             nursery.cancel_scope.cancel()

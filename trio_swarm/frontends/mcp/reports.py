@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from trio_swarm.frontends.shared import wording
-from trio_swarm.protocol.records import Agent, Turn
+from trio_swarm.protocol.records import Agent, Goal, Turn
 
 Json = dict[str, Any]
 
@@ -17,7 +17,8 @@ PAGE_CHARACTERS = 20_000
 def of_agent(agent: Agent) -> Json:
     fields = ["name", "id", "engine", "permissions", "parent", "cwd", "branch"]
     fields += ["task", "state", "phase"]
-    return _present({name: getattr(agent, name) for name in fields} | _needs(agent))
+    known = {name: getattr(agent, name) for name in fields}
+    return _present(known | {"goal": agent.goal and agent.goal.stage} | _needs(agent))
 
 
 def of_turn(agent: Agent, turn: Turn, unfinished: Sequence[Turn] = (), offset: int = 0) -> Json:
@@ -37,6 +38,16 @@ def of_turn(agent: Agent, turn: Turn, unfinished: Sequence[Turn] = (), offset: i
     if len(turn.result or "") > end:
         advice.append(f"There is more: call `result` with turn {turn.id} and offset {end}.")
     return _present(report | {"next": " ".join(advice)})
+
+
+def of_goal(agent: Agent, goal: Goal, latest: Turn, offset: int) -> Json:
+    """An agent's latest turn, with the status of its goal in place of the turn's own."""
+    stage = {"goal": goal.stage, "try": f"{goal.attempt} of {goal.tries}", "commit": goal.commit}
+    if goal.outcome is None:
+        report = {"agent": agent.name, "turn": latest.id, "status": agent.phase}
+        return _present(report | stage | _needs(agent) | {"next": _while_unfinished(agent)})
+    ending = {"status": goal.outcome, "error": goal.reason and goal.reason.detail}
+    return _present(of_turn(agent, latest, offset=offset) | stage | ending)
 
 
 def of_interim(agent: Agent, turn: Turn) -> Json:

@@ -4,7 +4,7 @@ from typing import Annotated, ClassVar
 
 from msgspec import Meta, Struct
 
-from trio_swarm.protocol.records import Permissions
+from trio_swarm.protocol.records import Landing, Permissions
 
 AgentName = Annotated[str, Meta(description="Its name or id")]
 TurnId = Annotated[str | None, Meta(description="Such as t2. Default: the latest")]
@@ -31,6 +31,13 @@ class SpawnTool(Tool):
         Permissions | None,
         Meta(description="What needs no approval. Default: your own level, which is the most"),
     ] = None
+    check: Annotated[
+        str | None, Meta(description="A command that must pass. A failure goes back to the agent")
+    ] = None
+    review: Annotated[str | None, Meta(description="An engine that must approve the change")] = None
+    land: Annotated[Landing | None, Meta(description="Merge the change once it has passed")] = None
+    tries: Annotated[int | None, Meta(description="For check, review and merge. Default: 5")] = None
+    timeout: Annotated[float | None, Meta(description="Seconds for the whole task")] = None
 
 
 class SendTool(Tool):

@@ -40,12 +40,21 @@ def rank(agent: Json) -> Rank:
 
 
 def status(agent: Json) -> str:
-    """The state or the phase, whichever says more."""
-    state, phase = agent["state"], agent["phase"]
+    """The state, the phase or the stage of its goal, whichever says most."""
+    state, phase, goal = agent["state"], agent["phase"], agent.get("goal")
+    is_hindered = state in ("held", "detached") or phase == "blocked"
+    if goal and goal["stage"] != "working" and not is_hindered:
+        return str(goal["stage"])
     return str(phase if state in ("live", "asleep") or phase == "blocked" else state)
 
 
 def why_not_working(agent: Json) -> str | None:
-    if reason := attention(agent) or agent["reason"]:
+    if reason := attention(agent) or agent["reason"] or (agent.get("goal") or {}).get("reason"):
         return str(reason["detail"])
     return wording.why_queued(agent)
+
+
+def doing(agent: Json) -> str:
+    """What it is doing now, or did last."""
+    now = why_not_working(agent) or wording.next_wakeup(agent) or agent.get("doing")
+    return str(now or agent["task"])

@@ -104,7 +104,7 @@ def outcome(turn: str, ended: Json, ended_at: str) -> str:
 
 
 def why_queued(agent: Json) -> str | None:
-    is_in_line = agent["state"] == "asleep" and agent["queued"]
+    is_in_line = agent["state"] == "asleep" and agent["phase"] == "queued"
     return "waiting for a place under limits.max_working" if is_in_line else None
 
 

@@ -8,7 +8,7 @@ from textual.strip import Strip
 
 from trio_swarm.client.blocking import Json
 from trio_swarm.frontends.cli.output import one_line
-from trio_swarm.frontends.shared import standing, wording
+from trio_swarm.frontends.shared import goals, standing, wording
 from trio_swarm.frontends.shared.standing import Rank
 from trio_swarm.frontends.top import lines
 from trio_swarm.frontends.top.records import Key, Row
@@ -16,7 +16,7 @@ from trio_swarm.frontends.top.records import Key, Row
 _MARGIN, _GAP, _LEAST_FOR_DOING = 3, 2, 16
 _NUMBERS = ("TIME", "COST", "MEM")
 # The first to go when there is no room. The transcript's heading has them for the selected agent.
-_EXPENDABLE = ("BRANCH", "MEM", "ENGINE", "COST", "PROJECT", "TIME")
+_EXPENDABLE = ("BRANCH", "MEM", "ENGINE", "COST", "PROJECT", "TIME", "TRY", "CHANGE")
 _MARKS = {"blocked": "?", "held": "!", "interrupted": "!", "failed": "✗", "done": "✓"}
 _MARKS |= {"working": "●", "starting": "○", "queued": "○"}
 
@@ -27,6 +27,8 @@ class Table:
         texts = {
             "NAME": ({row.name for row in rows}, max(width // 5, 16)),
             "STATE": ({"starting", *(row.status for row in rows)}, 11),
+            "TRY": ({_try(row) for row in rows}, 7),
+            "CHANGE": ({goals.change(row.agent) for row in rows}, 24),
             "ENGINE": ({_engine(row) for row in rows}, 12),
             "PROJECT": ({row.project for row in rows}, max(width // 8, 8)),
             "BRANCH": ({row.agent["branch"] or "" for row in rows}, max(width // 7, 12)),
@@ -60,6 +62,8 @@ class Table:
         cells = {
             "NAME": (row.name, "bold" if row.needs_person else ""),
             "STATE": (row.status, colour),
+            "TRY": (_try(row), "dim"),
+            "CHANGE": (goals.change(row.agent), _change_style(row)),
             "ENGINE": (_engine(row), "dim"),
             "PROJECT": (row.project, quiet),
             "BRANCH": (row.agent["branch"] or "", "dim"),
@@ -74,7 +78,7 @@ class Table:
         elif row.rank is Rank.WAITING:
             spans.append((lines.clip(_doing(row), self._room()), colour))
         else:
-            spans.append((lines.clip(one_line(row.agent["task"]), self._room()), quiet))
+            spans.append((lines.clip(_doing(row), self._room()), quiet))
         if at != selected:
             return lines.line(*spans)
         text = "".join(text for text, _ in spans)
@@ -96,7 +100,9 @@ def _look(row: Row) -> tuple[str, str]:
     """Its mark and its colour, which must not call for a person who is not needed."""
     if row.rank is Rank.WAITING:
         return "○", "dim"
-    like = row.status
+    like, goal = row.status, row.agent.get("goal")
+    if goal and goal["stage"] == like:
+        like = row.agent["phase"]
     if like not in ("blocked", "failed", "interrupted"):
         like = "held" if row.needs_person else "working" if like == "held" else like
     return _MARKS.get(like, "·"), lines.STYLES.get(like, "dim")
@@ -110,8 +116,17 @@ def _doing(row: Row) -> str:
     if request := row.request:
         count = len(row.agent["requests"])
         return f"({count}) " * (count > 1) + one_line(request["title"])
-    why = standing.why_not_working(row.agent)
-    return one_line(why or wording.next_wakeup(row.agent) or row.agent["task"])
+    return one_line(standing.doing(row.agent))
+
+
+def _try(row: Row) -> str:
+    goal = row.agent.get("goal")
+    return f"{goal['attempt']}/{goal['tries']}" if goal else ""
+
+
+def _change_style(row: Row) -> str:
+    status = (row.agent.get("work") or {}).get("status", "")
+    return {"landed": "green", "conflicting": "red"}.get(status, "")
 
 
 def span(start: datetime, end: datetime) -> str:

@@ -41,6 +41,8 @@ class Unmerged(Struct):
     insertions: int
     deletions: int
     unread: int = 0
+    conflicts: bool = False
+    """Whether the latest try to merge it met a conflict."""
 
 
 class Merged(Struct):

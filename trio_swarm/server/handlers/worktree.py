@@ -69,7 +69,8 @@ async def unmerged(agents: list[Agent], problems: list[records.Problem]) -> list
             continue
         if size.files_changed:
             counts = size.files_changed, size.insertions, size.deletions, size.unread
-            found.append(methods.Unmerged(agent.id, agent.spec.name, *counts))
+            conflicts = agent.ledger.work is not None and agent.ledger.work.status == "conflicting"
+            found.append(methods.Unmerged(agent.id, agent.spec.name, *counts, conflicts))
     return found
 
 

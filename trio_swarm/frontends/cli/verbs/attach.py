@@ -51,7 +51,9 @@ class Chat:
             elif line := self._read(is_person):
                 self._obey(line + "\n" + keyboard.rest_of_paste() if is_person else line, is_person)
         if not is_person:
-            self._outcomes = [follower.follow_work(ended)["status"] for ended in self._ended]
+            goal = follower.follow_goal() if self._ended else None
+            statuses = (follower.follow_work(ended)["status"] for ended in self._ended)
+            self._outcomes = [goal["outcome"]] if goal else list(statuses)
 
     def exit_status(self) -> int:
         """A script is told how its prompts ended. A person has seen that."""

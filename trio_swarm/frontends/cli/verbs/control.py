@@ -1,16 +1,23 @@
 """`cancel`, `stop`, `resume`, `set`, `rm` and `prune`."""
 
 import sys
-from collections.abc import Callable
 
 from trio_swarm.client.blocking import BlockingClient, Feed, Json
 from trio_swarm.client.route import aimed_at
 from trio_swarm.frontends.cli import host_choice, output
-from trio_swarm.frontends.cli.parsing import PERMISSIONS, Args, Verbs, add_limits, limits_given
+from trio_swarm.frontends.cli.parsing import (
+    PERMISSIONS,
+    Args,
+    Verbs,
+    add_goal,
+    add_limits,
+    goal_given,
+    limits_given,
+)
 from trio_swarm.frontends.cli.screen import Screen
+from trio_swarm.frontends.cli.several import for_each
 from trio_swarm.frontends.cli.verbs import worktree
-from trio_swarm.frontends.shared import standing, wording
-from trio_swarm.protocol.errors import Code, SwarmError
+from trio_swarm.frontends.shared import goals, standing, wording
 
 
 def add_verbs(verbs: Verbs) -> None:
@@ -34,12 +41,13 @@ def add_verbs(verbs: Verbs) -> None:
     parser.add_argument("--refresh-env", action="store_true", help="with this shell's environment")
 
     parser = verbs.add_for_agent(
-        "set", set_, "change a name, model, permissions or limits", "set login --permissions edits"
+        "set", set_, "change an agent's settings or goal", "set login --permissions edits"
     )
     parser.add_argument("-n", "--name", help="the new name")
     parser.add_argument("-m", "--model", help="from the next turn; '' for the engine's default")
     parser.add_argument("--permissions", choices=PERMISSIONS, help="what needs no approval")
     add_limits(parser)
+    add_goal(parser)
     parser.set_defaults(agent_fields=["name"])
 
     parser = verbs.add_for_agent(
@@ -74,6 +82,8 @@ def cancel(args: Args) -> None:
         output.say(f"Cancelled {ended['turn']} of {name}.")
     elif ended:
         output.say(f"Too late: {ended['turn']} of {name} had ended as {ended['status']}.")
+    elif goals.is_open(before) and not goals.is_open(after):
+        output.say(f"The goal of {name} is now {goals.stage(after) or 'gone'}.")
     elif before["phase"] in standing.BUSY:
         output.say(
             host_choice.aimed(f"Asked {name} to end its work. `swarm stop {name}` makes sure.")
@@ -86,11 +96,11 @@ def cancel(args: Args) -> None:
 def stop(args: Args) -> int:
     def act(client: BlockingClient, agent: Json) -> tuple[Json, str]:
         after = client.call_until_answered("agent.stop", agent=agent["word"])
-        if after["state"] == agent["state"] and agent["pid"] is None:
+        if after["state"] == agent["state"] and agent["pid"] is None and not goals.is_open(agent):
             return after, f"{agent['name']} has no process ({after['state']})."
         return after, f"Stopped {agent['name']}."
 
-    return _for_each(args, args.agents, act, as_list=len(args.agents) > 1)
+    return for_each(args, args.agents, act, as_list=len(args.agents) > 1)
 
 
 def remove(args: Args) -> int:
@@ -104,7 +114,7 @@ def remove(args: Args) -> int:
                 )
         return removed, worktree.removal(agent["name"], removed)
 
-    return _for_each(args, args.agents, act, as_list=len(args.agents) > 1)
+    return for_each(args, args.agents, act, as_list=len(args.agents) > 1)
 
 
 def prune(args: Args) -> int:
@@ -127,61 +137,7 @@ def prune(args: Args) -> int:
     if not chosen and not args.json:
         others = " --resting takes resting agents too." if agents and not args.resting else ""
         output.say(f"Nothing to remove.{others}")
-    return _for_each(args, chosen, act, as_list=True)
-
-
-def _for_each(
-    args: Args,
-    words: list[str],
-    act: Callable[[BlockingClient, Json], tuple[Json, str]],
-    *,
-    as_list: bool,
-) -> int:
-    results: list[Json] = []
-    status = output.DONE
-    for host, its_words in host_choice.by_host(words).items():
-        try:
-            status |= _for_each_on(host, args, its_words, act, results)
-        except SwarmError as error:  # A host that is out of reach holds up no other.
-            output.complain(error.message)
-            status = output.FAILED
-    if args.json and (as_list or results):
-        output.print_json({"agents": results} if as_list else results[0])
-    return status
-
-
-def _for_each_on(
-    host: str | None,
-    args: Args,
-    words: list[str],
-    act: Callable[[BlockingClient, Json], tuple[Json, str]],
-    results: list[Json],
-) -> int:
-    """`act` gets each agent once, with the `word` that named it for the daemon to judge."""
-    agents, status = {}, output.DONE
-    with BlockingClient(host=host) as client:
-        for word in words:
-            try:
-                agent = client.call_until_answered("agent.get", agent=word)
-                name = host_choice.full_name(client.route.host, agent["name"])
-                agents[agent["id"]] = agent | {"name": name, "word": word}
-            except SwarmError as error:
-                if error.code == Code.DAMAGED_RECORD and getattr(args, "force", False):
-                    agents[word] = {"id": word, "name": word, "word": word}
-                    continue
-                output.complain(error.message)
-                status = output.FAILED
-        for agent in agents.values():
-            try:
-                result, said = act(client, agent)
-            except SwarmError as error:
-                output.complain(error.message)
-                status = output.FAILED
-                continue
-            results.append(result | {"host": host} if host else result)
-            if not args.json:
-                output.say(said)
-    return status
+    return for_each(args, chosen, act, as_list=True)
 
 
 def resume(args: Args) -> int:
@@ -216,16 +172,19 @@ def resume(args: Args) -> int:
 def set_(args: Args) -> None:
     given = {name: getattr(args, name) for name in ("name", "model", "permissions")}
     changes = {name: value for name, value in given.items() if value is not None}
-    if not (changes := changes | limits_given(args)):
+    changes, terms = changes | limits_given(args), goal_given(args)
+    if not (changes or terms):
         args.parser.error("give at least one thing to change")
     if args.model == "":
         changes["model"] = None
     with BlockingClient() as client:
-        agent = client.call("agent.update", agent=args.agent, **changes)
+        agent = client.call("agent.update", agent=args.agent, **changes, **terms)
     if args.json:
         return output.print_json(agent)
-    now = ", ".join(f"{name} {agent[name] or 'default'}" for name in changes)
-    output.say(f"{agent['name']} now has {now}.")
+    now = [f"{name} {agent[name] or 'default'}" for name in changes]
+    if terms:
+        now.append(f"the goal: {goals.terms(agent['goal'])}" if agent["goal"] else "no goal")
+    output.say(f"{agent['name']} now has {', '.join(now)}.")
     if agent["phase"] in standing.BUSY and (
         args.model is not None or args.permissions in ("ask", "edits")
     ):

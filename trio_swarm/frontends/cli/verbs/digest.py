@@ -7,7 +7,7 @@ from trio_swarm.client.blocking import BlockingClient, Json
 from trio_swarm.frontends.cli import all_hosts, host_choice, output, table
 from trio_swarm.frontends.cli.parsing import Args, Verbs
 from trio_swarm.frontends.cli.verbs import worktree
-from trio_swarm.frontends.shared import standing, times, wording
+from trio_swarm.frontends.shared import goals, standing, times, wording
 
 Item = tuple[str, str, str]
 """Who, the facts, and a line or more about it."""
@@ -20,7 +20,10 @@ _SECTIONS = (
     ("Cancelled", output.DIM),
     ("Skipped", output.YELLOW),
     ("Done", output.GREEN),
-    ("Unmerged", output.GREEN),
+    ("Goals met", output.GREEN),
+    ("Landed", output.GREEN),
+    ("Conflicting", output.YELLOW),
+    ("Unmerged", output.CYAN),
     ("Unfinished", output.CYAN),
 )
 
@@ -121,7 +124,8 @@ def _sections(found: Json) -> dict[str, list[Item]]:
         _add_agent(sections, agent, found["turns"])
     for work in found.get("unmerged", ()):
         facts = wording.joined(worktree.size(work), host_choice.aimed(f"swarm diff {work['name']}"))
-        sections["Unmerged"].append((work["name"], facts, ""))
+        section = "Conflicting" if work.get("conflicts") else "Unmerged"
+        sections[section].append((work["name"], facts, ""))
     return sections
 
 
@@ -142,6 +146,8 @@ def _turn_item(turn: Json) -> Item:
 def _add_agent(sections: dict[str, list[Item]], agent: Json, turns: list[Json]) -> None:
     name, status = agent["name"], standing.status(agent)
     since = f"since {times.local(agent['active_at'])}"
+    goal, work = agent.get("goal"), agent.get("work")
+    status = goals.stage(agent) if goal and goal["stage"] == status else status
     facts = wording.joined(status, since, agent["queued"] and f"{agent['queued']} queued")
     why = (standing.why_not_working(agent) or "").partition("\n")[0]
     if standing.attention(agent):
@@ -155,6 +161,15 @@ def _add_agent(sections: dict[str, list[Item]], agent: Json, turns: list[Json]) 
             sections["Needs you"].append((name, facts, about))
     elif agent["phase"] in standing.BUSY or agent["state"] == "held":
         sections["Unfinished"].append((name, facts, why or "\n".join(agent["background"])))
+    elif work and work["status"] == "landed":
+        commit = goal and goal["commit"] and f"as {goal['commit'][:10]}"
+        sections["Landed"].append(
+            (name, wording.joined(worktree.size(work), commit), agent["task"])
+        )
+    elif goal and goal["outcome"] == "done":
+        sections["Goals met"].append(
+            (name, wording.joined(status, goals.terms(goal)), agent["task"])
+        )
 
 
 def _how_to_answer(agent: Json, request: Json) -> str:
@@ -175,8 +190,9 @@ def _totals(found: Json, sections: dict[str, list[Item]]) -> str:
     for run in found["runs"]:
         counts[run["status"]] += run["slots"]
     counts["waiting for you"] = len({who for who, _, _ in sections["Needs you"]})
-    counts["unfinished"] = len(sections["Unfinished"])
+    counts["unfinished"], counts["landed"] = len(sections["Unfinished"]), len(sections["Landed"])
     order = (
+        "landed",
         "done",
         "failed",
         "interrupted",

@@ -4,6 +4,7 @@ import argparse
 
 from trio_swarm.client.blocking import BlockingClient, Json
 from trio_swarm.frontends.cli import host_choice, output
+from trio_swarm.frontends.cli.following import follow
 from trio_swarm.frontends.cli.parsing import (
     Act,
     Args,
@@ -15,7 +16,6 @@ from trio_swarm.frontends.cli.parsing import (
 )
 from trio_swarm.frontends.cli.table import print_table
 from trio_swarm.frontends.cli.verbs import service
-from trio_swarm.frontends.cli.verbs.run import follow
 from trio_swarm.frontends.shared import times, wording
 
 _EXAMPLE = 'job add nightly --agent shop --cron "30 2 * * *" "Update the deps"'

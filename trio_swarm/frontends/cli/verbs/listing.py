@@ -7,7 +7,21 @@ from trio_swarm.frontends.cli import all_hosts, host_choice, output
 from trio_swarm.frontends.cli.parsing import Args, Verbs
 from trio_swarm.frontends.cli.table import clip, print_table
 from trio_swarm.frontends.cli.verbs import worktree
-from trio_swarm.frontends.shared import standing, times, wording
+from trio_swarm.frontends.shared import goals, standing, times, wording
+
+_COLUMNS = (
+    "NAME",
+    "ENGINE",
+    "STATE",
+    "PHASE",
+    "GOAL",
+    "CHANGE",
+    "SINCE",
+    "COST",
+    "FOLDER",
+    "DOING",
+)
+_EXPENDABLE = ("FOLDER", "COST", "SINCE", "ENGINE")
 
 
 def add_verbs(verbs: Verbs) -> None:
@@ -66,10 +80,7 @@ def _print_agents(args: Args, agents: list[Json], problems: list[Json], host: st
             if args.scope in (None, agent["scope"]):
                 output.say(host_choice.full_name(host, agent["name"]))
     elif agents:
-        header = ("NAME", "ENGINE", "STATE", "PHASE", "SINCE", "COST", "FOLDER", "DOING")
-        print_table(
-            header, [_row(agent) for agent in agents], ("FOLDER", "COST", "SINCE", "ENGINE")
-        )
+        print_table(_COLUMNS, [_row(agent) for agent in agents], _EXPENDABLE)
         if agents[0]["requests"]:
             output.hint(wording.how_to_answer(agents[0], agents[0]["requests"][0]))
     else:
@@ -83,7 +94,7 @@ def _print_problems(problems: list[Json]) -> None:
 
 
 def _row(agent: Json) -> list[str]:
-    doing = standing.why_not_working(agent) or wording.next_wakeup(agent) or agent["task"]
+    doing = standing.doing(agent)
     if requests := agent["requests"]:
         doing = f"({len(requests)}) " * (len(requests) > 1) + wording.asking(requests[0])
     folder = wording.folder(agent.get("repository") or agent["cwd"]) + " -w" * bool(agent["branch"])
@@ -92,6 +103,8 @@ def _row(agent: Json) -> list[str]:
         agent["engine"] + " -t" * agent["terminal"],
         agent["state"],
         agent["phase"],
+        goals.stage(agent),
+        goals.change(agent),
         wording.between(agent["active_at"]),
         wording.cost(agent["usage"]),
         folder if len(folder) <= 28 else "…" + folder[-27:],
@@ -120,6 +133,9 @@ def show(args: Args) -> None:
             agent["queued"] and f"{agent['queued']} queued",
             wording.why_queued(agent),
         ),
+        "doing": agent["phase"] == "working" and agent.get("doing"),
+        "goal": (goal := agent.get("goal"))
+        and f"{goals.stage(agent)}\n{goals.terms(goal)}".strip(),
         "background": "\n".join(agent["background"]),
         "wake-ups": "\n".join(agent.get("wakeups", ())),
         "terminal": agent["pid"]
@@ -128,6 +144,9 @@ def show(args: Args) -> None:
         "folder": wording.folder(agent["cwd"]),
         "branch": agent["branch"] and f"{agent['branch']} of {wording.folder(agent['repository'])}",
         "changes": changes,
+        "merge": (work := agent.get("work"))
+        and work["status"] in ("landed", "conflicting")
+        and wording.joined(goals.change(agent), goal and goal["commit"]),
         **{field: agent[field] for field in same},
         "threading": agent["threading"] == "multi" and "multi",
         "parent": agent["parent"],

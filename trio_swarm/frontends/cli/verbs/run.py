@@ -6,17 +6,18 @@ from argparse import BooleanOptionalAction
 from trio_swarm.client.blocking import BlockingClient, Json
 from trio_swarm.client.route import HOST_FAILURES
 from trio_swarm.frontends.cli import host_choice, output, pane
-from trio_swarm.frontends.cli.follower import Follower
+from trio_swarm.frontends.cli.following import follow
 from trio_swarm.frontends.cli.parsing import (
     PERMISSIONS,
     Args,
     Verbs,
+    add_goal,
     add_limits,
     add_no_background,
+    goal_given,
     limits_given,
     read_prompt,
 )
-from trio_swarm.frontends.cli.results import with_whole_result
 from trio_swarm.frontends.shared import wording
 from trio_swarm.protocol.errors import Code, SwarmError
 
@@ -25,7 +26,7 @@ def add_verbs(verbs: Verbs) -> None:
     parser = verbs.add(
         "run",
         run,
-        "start an agent, and follow its first turn",
+        "start an agent, and follow its first turn or its goal",
         'run -n login "Fix the test" -- --add-dir docs  # after --: engine\'s',
     )
     parser.add_argument("prompt", metavar="PROMPT", nargs="?", help="the task, or - to read it")
@@ -54,6 +55,7 @@ def add_verbs(verbs: Verbs) -> None:
         help="one conversation (default), or a fresh one for each turn",
     )
     add_limits(parser)
+    add_goal(parser)
     add_no_background(parser)
     parser.set_defaults(agent_fields=["name"])
     parser.add_argument(
@@ -83,7 +85,7 @@ def run(args: Args) -> int:
         args.parser.error("what follows -- goes to the engine: put the prompt before it")
     chosen = ("engine", "name", "model", "provider", "profile", "scope", "conversation")
     params = {name: getattr(args, name, None) for name in (*chosen, "permissions", "terminal")}
-    params |= {"threading": args.threading, **limits_given(args)}
+    params |= {"threading": args.threading, **limits_given(args), **goal_given(args)}
     params |= {
         name: getattr(args, name)
         for name in ("worktree", "base")
@@ -162,37 +164,6 @@ def _submit(client: BlockingClient, method: str, params: Json) -> Json:
             raise
         raise SwarmError(error.code, f"{error.message} {unsure}") from None
     return accepted
-
-
-def follow(client: BlockingClient, agent: Json, turn: str, after: int, args: Args) -> int:
-    follower = Follower(client, agent, after, quiet=args.json)
-    try:
-        ended = follower.follow_turn(turn)
-        last = follower.follow_work(ended) if args.background else ended | {"id": turn}
-    except KeyboardInterrupt:
-        follower.screen.end_line()
-        name = follower.agent["name"]
-        output.hint(f"\nDetached. {name} goes on working.", None)
-        output.hint(f"`swarm logs -f {name}` follows it; `swarm cancel {name}` ends the turn.")
-        return output.DETACHED
-    except SwarmError as error:
-        follower.screen.end_line()
-        if error.code not in (Code.DAEMON_NOT_RUNNING, Code.DAEMON_NOT_ANSWERING, *HOST_FAILURES):
-            raise
-        cure = f"`swarm wait {follower.agent['name']}` gets the outcome."
-        raise SwarmError(error.code, f"{error} {cure}") from None
-    if args.json:
-        record = client.call_until_answered("turn.get", agent=agent["id"], turn=last["id"])
-        output.print_json(with_whole_result(client, record))
-        return output.EXIT_STATUS[last["status"]]
-    follower.refresh()
-    if wakeup := wording.next_wakeup(follower.agent):
-        output.hint(wakeup)
-    if follower.agent["background"]:
-        output.hint(
-            f"Background work goes on. `swarm logs -f {follower.agent['name']}` follows it."
-        )
-    return output.EXIT_STATUS[last["status"]]
 
 
 def _folder(path: str) -> str:

@@ -10,7 +10,7 @@ from trio_swarm.frontends.cli import host_choice, output
 from trio_swarm.frontends.cli.parsing import Args, Verbs, add_no_background
 from trio_swarm.frontends.cli.screen import Screen
 from trio_swarm.frontends.cli.turn_waiter import News, Sighting, TurnWaiter
-from trio_swarm.frontends.shared import standing, wording
+from trio_swarm.frontends.shared import goals, standing, wording
 from trio_swarm.frontends.shared.times import seconds
 
 
@@ -36,6 +36,8 @@ class Waiting:
         self.screen = Screen(sys.stdout, sys.stderr)
         self.pending: dict[tuple[str | None, str], Sighting] = {}
         self.ended: list[Json] = []
+        self.goals: dict[tuple[str | None, str], Json] = {}
+        """Those that have ended, by host and agent. Each speaks for all of its agent's turns."""
         self._is_json = is_json
         self._told: set[tuple[str, str]] = set()
 
@@ -65,9 +67,20 @@ class Waiting:
             self._tell_once(agent, wording.waiting_for(news.background))
         elif news.ended and agent["background"] and not (news.unfinished or self._is_json):
             self._tell_once(agent, f"background work goes on: {'; '.join(agent['background'])}")
-        if news.unfinished or news.background:
+        goal: Json | None = agent.get("goal")
+        if (
+            news.unfinished
+            or news.background
+            or (goals.is_open(agent) and agent["phase"] != "idle")
+        ):
             self.pending[news.host, agent["id"]] = news._replace(agent=agent)
             self._tell_obstacles(agent)
+        elif goal and goal["outcome"]:
+            self.pending.pop((news.host, agent["id"]), None)
+            self.goals[news.host, agent["id"]] = goal
+            if not self._is_json:
+                colour = output.COLOURS.get(goal["outcome"])
+                self.screen.remark(f"{agent['name']}: {goals.outcome(agent)}", colour)
         elif not self.pending.pop((news.host, agent["id"]), None) and not news.ended:
             output.hint(f"{agent['name']} has had no turn.")
         return None
@@ -78,6 +91,8 @@ class Waiting:
             self._tell_once(agent, f"{request['id']} {wording.asking(request)}\n  {how}")
         if agent["state"] == "held":
             self._tell_once(agent, f"held: {agent['reason']['detail']}")
+        if goals.is_open(agent) and (why := agent["goal"]["reason"]):
+            self._tell_once(agent, f"waiting: {why['detail']}")
         if agent["state"] == "detached":
             cure = host_choice.aimed(f"`swarm resume {agent['name']}` runs its queue.")
             self._tell_once(agent, f"detached. {cure}")
@@ -133,13 +148,28 @@ def wait(args: Args) -> int:
         screen.end_line()
     # A turn that is continued has the outcome of its continuation.
     counted = [turn for turn in waiting.ended if not (args.background and turn["continued_by"])]
-    worst, unfinished = _worst(counted), waiting.unfinished()
+    counted = [turn for turn in counted if _key(turn) not in waiting.goals]
+    outcomes = [
+        *(it["status"] for it in counted),
+        *(it["outcome"] for it in waiting.goals.values()),
+    ]
+    ended = [_with_goal(turn, waiting.goals.get(_key(turn))) for turn in waiting.ended]
+    unfinished = waiting.unfinished()
     # The shape depends on the command line alone: a Turn for one agent, a list for several.
     if args.json and len(args.agents) > 1:
-        output.print_json({"turns": waiting.ended + unfinished})
+        output.print_json({"turns": ended + unfinished})
     elif args.json:
-        output.print_json(unfinished[0] if unfinished else worst)
-    return status or output.exit_status(turn["status"] for turn in counted)
+        decisive = _worst(counted) or next(reversed(ended), None)
+        output.print_json(unfinished[0] if unfinished else decisive)
+    return status or output.exit_status(outcomes)
+
+
+def _key(turn: Json) -> tuple[str | None, str]:
+    return turn.get("host"), turn["agent"]
+
+
+def _with_goal(turn: Json, goal: Json | None) -> Json:
+    return turn | {"goal": goal} if goal else turn
 
 
 def _with_host(host: str | None, turn: Json) -> Json:

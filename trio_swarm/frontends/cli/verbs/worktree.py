@@ -1,4 +1,4 @@
-"""`path`, `diff` and `merge`, and what other verbs say of a worktree."""
+"""`path` and `diff`, and what other verbs say of a worktree."""
 
 import contextlib
 import os
@@ -10,7 +10,7 @@ from trio_swarm.client.blocking import BlockingClient, Json
 from trio_swarm.frontends.cli import output
 from trio_swarm.frontends.cli.parsing import Args, Verbs
 from trio_swarm.frontends.shared import wording
-from trio_swarm.protocol.errors import Code, SwarmError
+from trio_swarm.protocol.errors import SwarmError
 
 _STYLES = {"+": output.GREEN, "-": output.RED, "@": output.CYAN}
 _BAR = 30
@@ -23,15 +23,6 @@ def add_verbs(verbs: Verbs) -> None:
         "diff", diff, "show all that an agent changed in its worktree", "diff --stat login"
     )
     parser.add_argument("--stat", action="store_true", help="only the files and their sizes")
-
-    parser = verbs.add_for_agent(
-        "merge", merge, "merge an agent's work into its base", "merge --check 'make test' login"
-    )
-    parser.add_argument("--squash", action="store_true", help="as one commit")
-    parser.add_argument("--check", metavar="CMD", help="only if this passes on the merged result")
-    parser.add_argument("--into", metavar="BRANCH", help="default: the branch it began on")
-    parser.add_argument("-m", "--message", help="for new commits; default: the agent's task")
-    parser.add_argument("--force", action="store_true", help="even if its last turn is not done")
 
 
 def path(args: Args) -> None:
@@ -67,35 +58,6 @@ def diff(args: Args) -> None:
     for note in notes:
         output.aside(note, output.YELLOW)
     return None
-
-
-def merge(args: Args) -> int:
-    params = {name: getattr(args, name) for name in ("squash", "check", "into", "message")}
-    if args.force:  # A host's daemon may be too old to know the word.
-        params["force"] = True
-    with BlockingClient() as client:
-        agent = client.call_until_answered("agent.get", agent=args.agent)
-        name = agent["name"]
-        unsure = f"`swarm diff {name}` shows what is still unmerged. Merging again is safe."
-        if args.check and agent["branch"] and not args.json:
-            output.hint(f"Merging {name}, if this passes on the result: {args.check}")
-        env = client.route.login.env
-        try:
-            merged = client.call("agent.merge", agent=args.agent, env=env, **params)
-        except KeyboardInterrupt:
-            output.hint(f"\nCalled off, unless it was already landing. {unsure}")
-            return output.DETACHED
-        except SwarmError as error:
-            if error.code != Code.CONNECTION_LOST:
-                raise
-            raise SwarmError(error.code, f"{error} {unsure}") from None
-    if args.json:
-        output.print_json(merged)
-        return output.DONE
-    output.say(outcome(name, merged))
-    if merged["commit"]:
-        output.hint(f"`swarm rm {name}` removes the agent and its worktree.")
-    return output.DONE
 
 
 def outcome(name: str, merged: Json) -> str:

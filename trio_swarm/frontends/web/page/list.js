@@ -1,7 +1,9 @@
 // The agents, with those who need a person first.
 
 import { arrange, fill, h } from "./dom.js";
-import { age, asking, cost, hindrance, joined, needsPerson, project, standing } from "./wording.js";
+import {
+  age, asking, cost, hindrance, joined, needsPerson, progress, project, standing,
+} from "./wording.js";
 
 const isOneOf = (words) => (agent) => words.includes(standing(agent));
 
@@ -25,7 +27,7 @@ function byUrgency(one, other) {
 
 function doing(agent) {
   const { requests, task } = agent;
-  if (!requests.length) return agent.attention?.detail ?? hindrance(agent) ?? task;
+  if (!requests.length) return agent.attention?.detail ?? hindrance(agent) ?? agent.doing ?? task;
   const more = requests.length > 1 ? ` (and ${requests.length - 1} more)` : "";
   return `${asking(requests[0])}: ${requests[0].title}${more}`;
 }
@@ -67,7 +69,7 @@ export class AgentList {
       h("strong.name", agent.name),
       badge(agent),
       h("span.doing", doing(agent)),
-      h("span.facts", joined(agent.engine, project(agent), cost(agent.usage))),
+      h("span.facts", joined(agent.engine, project(agent), progress(agent), cost(agent.usage))),
       h("span.since", row.since),
     );
     return row;

@@ -36,9 +36,10 @@ export const project = ({ repository, cwd }) =>
 export const asking = (request) => (request.kind === "question" ? "Asks" : "Needs approval");
 
 /** One word for an agent: that of its process when that is the news, or else that of its work. */
-export function standing({ state, phase, requests, queued }) {
+export function standing({ state, phase, requests, queued, goal }) {
   if (requests.length) return "blocked";
   if (state === "detached" && queued) return state;
+  if (goal && state !== "held" && goal.stage !== "working") return phase;
   return ["held", "failed", "stopped", "starting"].includes(state) ? state : phase;
 }
 
@@ -48,6 +49,14 @@ export const needsPerson = (agent) => Boolean(agent.attention);
 export function hindrance(agent) {
   if (agent.reason) return agent.reason.detail;
   if (standing(agent) === "detached") return agent.attention?.detail;
-  const waits = agent.state === "asleep" && agent.queued;
+  const waits = agent.state === "asleep" && agent.phase === "queued";
   return waits ? "Waiting for a place under limits.max_working." : null;
+}
+
+/** How far its goal has come, and what has become of its change. */
+export function progress({ goal, work }) {
+  const tries = goal?.attempt > 1 ? `, try ${goal.attempt}/${goal.tries}` : "";
+  const hasChange = work && work.status !== "unchanged";
+  const change = hasChange && `${work.status} +${work.insertions} -${work.deletions}`;
+  return joined(goal && goal.stage !== work?.status && goal.stage + tries, change);
 }

@@ -1,0 +1,20 @@
+import pytest
+
+from tests.support.repository import Repository
+from tests.support.worker import Worker
+
+
+@pytest.fixture
+def repo(machine):
+    return Repository(machine)
+
+
+@pytest.fixture
+def worker(machine):
+    return Worker(machine)
+
+
+@pytest.fixture
+def ended(machine):
+    """Wait for an agent's goal to end, and return that."""
+    return lambda name="a": machine.call("goal.wait", agent=name, timeout=90)["goal"]

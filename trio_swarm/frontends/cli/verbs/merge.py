@@ -1,0 +1,89 @@
+"""`merge` and `retry`."""
+
+from trio_swarm.client.blocking import BlockingClient, Json
+from trio_swarm.frontends.cli import following, host_choice, output
+from trio_swarm.frontends.cli.parsing import Args, Verbs
+from trio_swarm.frontends.cli.several import for_each
+from trio_swarm.frontends.cli.verbs import worktree
+from trio_swarm.frontends.shared import goals
+from trio_swarm.protocol.errors import Code, SwarmError
+
+
+def add_verbs(verbs: Verbs) -> None:
+    summary, example = "merge agents' work into their base", "merge --check 'make test' login"
+    parser = verbs.add_for_agent("merge", merge, summary, example, several=True)
+    parser.add_argument("--squash", action="store_true", help="as one commit")
+    parser.add_argument("--check", metavar="CMD", help="only if this passes on the merged result")
+    parser.add_argument("--into", metavar="BRANCH", help="default: the branch it began on")
+    parser.add_argument("-m", "--message", help="for new commits; default: the agent's task")
+    parser.add_argument("--force", action="store_true", help="even if its last turn is not done")
+    parser.add_argument(
+        "--resolve", action="store_true", help="have the agent mend a conflict or a failed check"
+    )
+    parser.add_argument("-d", "--detach", action="store_true", help="the same, but only queue it")
+
+    verbs.add_for_agent("retry", retry, "try a goal that failed again", "retry login")
+
+
+def merge(args: Args) -> int:
+    landed: list[str] = []
+
+    def act(client: BlockingClient, agent: Json) -> tuple[Json, str]:
+        name, merged = agent["name"], _ask(client, agent, args)
+        if args.detach:
+            cure = host_choice.aimed(f"`swarm wait {name}` gets the outcome.")
+            return merged, f"Queued {name} for merging into {merged['into']}. {cure}"
+        merged = _follow(client, agent, merged, args) if args.resolve else merged
+        if merged["commit"]:
+            landed.append(name)
+        return merged, worktree.outcome(name, merged)
+
+    try:
+        status = for_each(args, args.agents, act, as_list=len(args.agents) > 1)
+    except KeyboardInterrupt:
+        return output.DETACHED
+    if landed and not args.json:
+        which = "the agent and its worktree" if len(landed) == 1 else "them and their worktrees"
+        output.hint(f"`swarm rm {' '.join(landed)}` removes {which}.")
+    return status
+
+
+def _ask(client: BlockingClient, agent: Json, args: Args) -> Json:
+    params = {name: getattr(args, name) for name in ("squash", "check", "into", "message")}
+    # A host's daemon may be too old to know these words.
+    params |= {"force": True} if args.force else {}
+    params |= {"detach": True} if args.detach or args.resolve else {}
+    name = agent["name"]
+    unsure = f"`swarm diff {name}` shows what is still unmerged. Merging again is safe."
+    if args.check and agent.get("branch") and not (args.json or "detach" in params):
+        output.hint(f"Merging {name}, if this passes on the result: {args.check}")
+    try:
+        env = client.route.login.env
+        return dict(client.call("agent.merge", agent=agent["word"], env=env, **params))
+    except KeyboardInterrupt:
+        output.hint(f"\nCalled off, unless it was already landing. {unsure}")
+        raise
+    except SwarmError as error:
+        if error.code != Code.CONNECTION_LOST:
+            raise
+        raise SwarmError(error.code, f"{error} {unsure}") from None
+
+
+def _follow(client: BlockingClient, before: Json, queued: Json, args: Args) -> Json:
+    agent = following.follow_goal(client, before, args)
+    if (goal := agent["goal"]) is None or goal["stage"] != "landed":
+        why = goal and goal["reason"]
+        raise SwarmError(
+            why["code"] if why else Code.AGENT_BUSY, f"{agent['name']} was not merged."
+        )
+    counts = {name: agent["work"][name] for name in ("files_changed", "insertions", "deletions")}
+    return queued | counts | {"commit": goal["commit"], "queued": False}
+
+
+def retry(args: Args) -> None:
+    with BlockingClient() as client:
+        agent = client.call("agent.retry", agent=args.agent)
+    if args.json:
+        return output.print_json(agent)
+    output.say(f"{agent['name']} is {goals.stage(agent)}.")
+    return output.hint(f"`swarm wait {agent['name']}` gets the outcome.")
