@@ -21,7 +21,7 @@ def is_alone(machine):
 def test_findings_go_back_and_the_reviewer_has_only_a_copy(machine, repo, worker, ended):
     repo.commit({".claude/settings.json": "{}"})
     review = f"""ls -A > {machine.root}/seen; echo spoilt >> a.txt; echo spoilt > link
-        grep -q rejected a.txt && echo 'VERDICT: APPROVE' || printf 'Too short.\\nVERDICT: REJECT'"""
+        grep -q rejected a.txt && echo VERDICT: APPROVE || printf 'Too short.\\nVERDICT: REJECT'"""
     worker.follow(as_reviewer(review).replace("*) echo", '*) ln -sf "$PWD/a.txt" link; echo'))
     folder = repo.spawn("The task", engine="claude", review="claude", land="merge")["cwd"]
     goal = ended()

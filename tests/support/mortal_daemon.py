@@ -14,6 +14,7 @@ from trio_swarm.agents.agent import Agent
 from trio_swarm.agents.storage.log import EventLog
 from trio_swarm.agents.storage.store import Store
 from trio_swarm.agents.storage.turn_index import TurnIndex
+from trio_swarm.goals import landing
 from trio_swarm.goals.step import GoalStep
 from trio_swarm.keeper.handle import KeeperHandle
 from trio_swarm.keeper.link import Link
@@ -97,6 +98,7 @@ def main(step, count):
             return size
 
         EventLog.write = writing
+    landing.QUIET_SECONDS = 0.1  # Or few daemons would live to land anything.
     daemon.main([])
 
 

@@ -58,7 +58,7 @@ class Waiting:
             raise news
         if isinstance(news, str):
             return self.screen.remark(news, output.YELLOW)
-        agent = news.agent | {"name": host_choice.full_name(news.host, news.agent["name"])}
+        agent: Json = news.agent | {"name": host_choice.full_name(news.host, news.agent["name"])}
         for turn in news.ended:
             self.ended.append(_with_host(news.host, turn))
             if not self._is_json:
@@ -67,7 +67,7 @@ class Waiting:
             self._tell_once(agent, wording.waiting_for(news.background))
         elif news.ended and agent["background"] and not (news.unfinished or self._is_json):
             self._tell_once(agent, f"background work goes on: {'; '.join(agent['background'])}")
-        goal: Json | None = agent.get("goal")
+        goal = agent.get("goal")
         if (
             news.unfinished
             or news.background
