@@ -62,7 +62,7 @@ def test_the_protocol_page_has_every_method_event_field_and_error():
     for name, event in (events.TYPES | news.TYPES).items():
         assert cell(name, "Events") == documented(event, leave_out=common), name
     kinds = (records.Agent, records.Turn, records.Request, records.Usage, records.Reason)
-    kinds += (records.Thread, records.Job, records.Run)
+    kinds += (records.Thread, records.Job, records.Run, records.Goal, records.WorkSize)
     names = [*Code, *(field for kind in kinds for field in kind.__struct_fields__)]
     assert [name for name in names if f"`{name}`" not in PROTOCOL] == []
 

@@ -262,3 +262,13 @@ def test_an_interim_reply_is_not_reported_as_done(machine, puppet):
     (machine.work / "go").touch()
     final = host.report()
     assert (final["turn"], final["status"], final["result"]) == ("t2", "done", "the real answer")
+
+
+@pytest.mark.slow
+def test_spawn_sets_a_goal_within_the_callers_rights_and_wait_reports_by_it(machine):
+    assert "NOT_PERMITTED" in Host(machine).refusal("spawn", prompt="x", check="true")
+    host = Host(machine, "--permissions", "all")
+    host.use("spawn", prompt="echo Did it", engine="shell", name="a", check="sleep 0.5; false")
+    report = host.use("wait", agent="a")
+    assert (report["status"], report["goal"], report["result"]) == ("failed", "failed", "Did it\n")
+    assert "exited with status 1" in report["error"]

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support import puppet
 from tests.support.waiting import is_alive, pid_in, until
 
 pytestmark = pytest.mark.slow
@@ -197,3 +198,29 @@ def test_an_agent_cannot_change_or_get_round_its_own_goal(machine, repo, worker,
     repo.spawn("Fix", engine="claude", permissions="all", check="false", tries=1)
     assert ended()["check"] == "false"
     assert machine.turns()[0]["result"].count("cannot change or get round its own goal") == 3
+
+
+def test_the_relay_alerts_once_at_the_end(machine, repo, worker, ended):
+    worker.follow(FIXES_WHEN_TOLD)
+    machine.install("alert", f'#!/bin/sh\nprintf %s "$TRIO_SWARM_ALERT" >> {machine.root}/alerts')
+    machine.call("relay.add", name="desk", url="alert", kind="command")
+    repo.spawn("Fix", engine="claude", check="sleep 0.3; grep fixed a.txt", land="merge")
+    assert ended()["attempt"] == 2
+    until(lambda: "Landed" in (machine.root / "alerts").read_text())
+    assert (machine.root / "alerts").read_text() == "a: Landed"
+
+
+def test_a_usage_limit_pauses_the_goal_and_costs_no_try(machine, ended):
+    out_of_quota = """
+def exec(prompt):
+    if prompt != "Fix":
+        return done(result="Done.")
+    emit(type="rate_limit_event", rate_limit_info={"status": "rejected", "resetsAt": 4e9})
+    done(is_error=True, api_error_status=429, result="Out of quota")
+"""
+    puppet.install(machine, out_of_quota)
+    machine.spawn("Fix", engine="claude", check="true")
+    agent = machine.reaches(state="held")
+    assert (agent["goal"]["stage"], agent["attention"]) == ("working", None)
+    machine.swarm("resume", "a")
+    assert (ended()["stage"], ended()["attempt"]) == ("passed", 1)

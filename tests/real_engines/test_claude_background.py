@@ -147,3 +147,18 @@ def test_a_look_at_the_pane_in_the_moment_between_the_two_shows_no_rest():
     steps = [hook("SessionStart"), stop, status("shell"), look, WAIT, status("idle"), look]
     assert play("claude", steps).ledger.background == ("the task",)
     assert play("claude", [*steps, WAIT]).ledger.background == ()
+
+
+@headless_only
+@pytest.mark.parametrize("task", TASKS)
+def test_a_goals_check_waits_for_background_work_and_the_turn_that_it_causes(machine, start, task):
+    start(TASKS[task], permissions="all", check="touch checked")
+    until(lambda: machine.agent()["goal"]["stage"] == "checking")
+    log = (machine.folder() / "events.jsonl").read_text()
+    assert ('"has_subagent":true' in log) == (task == "subagent")
+    (machine.work / "go").touch()
+    assert machine.call("goal.wait", agent="a", timeout=60)["goal"]["stage"] == "passed"
+    kinds = [event.get("name", event["type"]) for event in machine.events()]
+    assert [kind for kind in kinds if kind in ("turn.ended", "check")][-3:] == [
+        *("turn.ended", "turn.ended", "check")
+    ]
