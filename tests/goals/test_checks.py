@@ -204,7 +204,7 @@ def test_the_relay_alerts_once_at_the_end(machine, repo, worker, ended):
     worker.follow(FIXES_WHEN_TOLD)
     machine.install("alert", f'#!/bin/sh\nprintf %s "$TRIO_SWARM_ALERT" >> {machine.root}/alerts')
     machine.call("relay.add", name="desk", url="alert", kind="command")
-    repo.spawn("Fix", engine="claude", check="sleep 0.3; grep fixed a.txt", land="merge")
+    repo.spawn("Fix", engine="claude", check="sleep 0.3; grep fixed *.txt", land="merge")
     assert ended()["attempt"] == 2
     until(lambda: "Landed" in (machine.root / "alerts").read_text())
     assert (machine.root / "alerts").read_text() == "a: Landed"

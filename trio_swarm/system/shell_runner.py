@@ -168,7 +168,7 @@ class ShellState:
         os.replace(draft, self._file, src_dir_fd=self._folder, dst_dir_fd=self._folder)
 
 
-class Script:
+class RunningScript:
     """One turn's shell, in a process group of its own so that a cancel reaches all of it."""
 
     def __init__(
@@ -214,8 +214,8 @@ class ScriptRunner:
         self.script_file = os.path.join(folder, "script")
         self.conversation: ShellState
         self.end_state: EndState
-        self.running: Script | None = None
-        self.background: list[Script] = []
+        self.running: RunningScript | None = None
+        self.background: list[RunningScript] = []
         """Scripts that have ended while something they started still holds their output."""
 
     def serve(self) -> None:
@@ -244,7 +244,7 @@ class ScriptRunner:
                     for line in lines:
                         self.obey(json.loads(line))
 
-    def tend(self, scripts: list[Script]) -> None:
+    def tend(self, scripts: list[RunningScript]) -> None:
         """Pass on output, kill what has ignored a cancel, and finish a script that has exited."""
         for script in scripts:
             script.relay()
@@ -257,7 +257,7 @@ class ScriptRunner:
             if self.running.process.poll() is not None:
                 self.finish(self.running)
 
-    def set_background(self, scripts: list[Script]) -> None:
+    def set_background(self, scripts: list[RunningScript]) -> None:
         if scripts != self.background:
             self.background = scripts
             say("background", tasks=[script.title for script in scripts])
@@ -293,12 +293,12 @@ class ScriptRunner:
         argv = [*self.shell, "-c", wrapper, "script"]
         title = source.strip().partition("\n")[0][:80]
         try:
-            self.running = Script(turn, title, argv, self.conversation, end)
+            self.running = RunningScript(turn, title, argv, self.conversation, end)
         except (OSError, ValueError):
             self.end_state.close()
             raise
 
-    def finish(self, script: Script) -> None:
+    def finish(self, script: RunningScript) -> None:
         self.running, status = None, script.process.returncode
         if script.cancelled:
             script.send(signal.SIGKILL)

@@ -118,7 +118,7 @@ def add_limits(parser: argparse.ArgumentParser) -> None:
 
 def add_goal(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group(
-        "goal", "What must hold before the task is done. A check runs code that the agent wrote."
+        "goal", "What must hold for the task to be done. A check runs code the agent wrote."
     )
     for flag, unit, kind, meaning in (
         ("--check", "CMD", str, "have it work until this passes"),
