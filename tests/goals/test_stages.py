@@ -13,7 +13,7 @@ from trio_swarm.agents.core import turns
 from trio_swarm.agents.core.change import Change
 from trio_swarm.agents.core.goal import BranchMove, Candidate, Check, MergeOrder, Setback, Terms
 from trio_swarm.agents.core.queue import CONTINUATIONS, Prompt
-from trio_swarm.goals import checking, stages, trust
+from trio_swarm.goals import checking, results, stages, trust
 from trio_swarm.goals.bisection import Bisection
 from trio_swarm.protocol import events
 from trio_swarm.protocol.errors import SwarmError
@@ -100,30 +100,30 @@ class GoalMachine(RuleBasedStateMachine):
     def take_the_step(self, goes_well, is_unchanged=False):
         goal, setback = self.goal, Setback("check", WHY)
         if goal.move:
-            self.report(stages.Landed("new") if goes_well else stages.Moving(None))
+            self.report(results.Landed("new") if goes_well else results.Moving(None))
         elif goal.is_handing_back:
-            self.report(stages.SetBack(goal.setback))
+            self.report(results.SetBack(goal.setback))
         elif not goes_well:
             is_landing = goal.stage == "landing"
             self.report(
-                stages.LandingRefused(setback)
+                results.LandingRefused(setback)
                 if is_landing
-                else stages.SetBack(setback, is_unchanged)
+                else results.SetBack(setback, is_unchanged)
             )
         elif goal.stage == "checking":
             self.passed = str(self.edits)
-            self.report(stages.CheckPassed(Candidate(self.passed, "", None)))
+            self.report(results.CheckPassed(Candidate(self.passed, "", None)))
         elif goal.stage == "reviewing":
             self.approved = goal.candidate.tip
-            self.report(stages.Approved())
+            self.report(results.Approved())
         else:
             assert goal.candidate.tip == str(self.edits)
             assert goal.order or goal.candidate.tip == self.passed
             assert not goal.review or goal.candidate.tip == self.approved
-            self.report(stages.Moving(BranchMove("main", "new", "new", 0)))
+            self.report(results.Moving(BranchMove("main", "new", "new", 0)))
 
     @precondition(lambda self: self.ledger.is_judged and not self.goal.move)
-    @rule(result=st.sampled_from([stages.Obstructed(WHY), stages.Retake(), stages.GaveUp(WHY)]))
+    @rule(result=st.sampled_from([results.Obstructed(WHY), results.Retake(), results.GaveUp(WHY)]))
     def meet_trouble(self, result):
         self.report(result)
 
@@ -131,7 +131,7 @@ class GoalMachine(RuleBasedStateMachine):
     @rule()
     def report_too_late(self):
         before = self.goal
-        self.commit(lambda change: stages.on(change, before.step - 1, stages.Landed("old")))
+        self.commit(lambda change: stages.on(change, before.step - 1, results.Landed("old")))
         assert self.goal == before
 
     @rule()

@@ -13,7 +13,7 @@ from trio_swarm.agents import launch_environment, launch_plan
 from trio_swarm.agents.core import lifecycle
 from trio_swarm.agents.core.goal import Candidate, Check, Setback
 from trio_swarm.agents.core.ledger import awaited
-from trio_swarm.goals import fingerprint, stages, trust
+from trio_swarm.goals import fingerprint, results, trust
 from trio_swarm.goals.step import GoalStep
 from trio_swarm.protocol.errors import Code, SwarmError, listing
 from trio_swarm.protocol.records import Reason
@@ -43,7 +43,7 @@ async def take(step: GoalStep) -> None:
     agent = step.agent
     await _wait_for_background(step)
     if agent.ledger.queue and awaited(agent.spec, agent.ledger):
-        await step.report(stages.Retake())
+        await step.report(results.Retake())
         return
     await launch_environment.renew(agent, step.roster.context)
     if agent.spec.worktree is None:
@@ -87,17 +87,17 @@ async def _wait_for_background(step: GoalStep) -> None:
         await trio.sleep(lifecycle.REACTION_SECONDS)
 
 
-async def _check_folder(step: GoalStep) -> stages.Result:
+async def _check_folder(step: GoalStep) -> results.Result:
     agent, check = step.agent, step.goal.check
     if check is None:
-        return stages.CheckPassed()
+        return results.CheckPassed()
     launch_plan.check_folder(cwd := agent.spec.cwd)
     env = (await step.roster.context.surroundings(agent, agent.store.env())).env
     before = await fingerprint.of_folder(cwd, env) if step.goal.setback else None
     place = git.top_of(cwd) if check.at_top else cwd
     script = scripts.Script(check.command, place, env, agent.spec.umask, agent.store.folder)
     if (result := await _run(step, script)).has_passed:
-        return stages.CheckPassed()
+        return results.CheckPassed()
     return _failed(step, result, (), before, await fingerprint.of_folder(cwd, env))
 
 
@@ -107,7 +107,7 @@ async def _check_worktree(step: GoalStep, parts: BranchMerge) -> None:
         await parts.target()  # Without it, no try could succeed.
     work = await snapshot.take(worktree)
     before, was_merging = work.digest, work.operation is not None
-    result: stages.Result | None = await _finish_merge(step, parts, work)
+    result: results.Result | None = await _finish_merge(step, parts, work)
     work = await snapshot.take(worktree) if was_merging else work
     if result is None and check:
         ran = await _run_in_worktree(step, worktree, check, work)
@@ -117,7 +117,7 @@ async def _check_worktree(step: GoalStep, parts: BranchMerge) -> None:
     if result is None and check and not ran.has_passed:
         result = _failed(step, ran, changed, before, work.digest)
     if result is None:
-        result = stages.CheckPassed(
+        result = results.CheckPassed(
             Candidate(await parts.tip_of(work), work.tree, work.head),
             is_empty=not changed,
             protected=await _protected(step, worktree, work, changed),
@@ -129,7 +129,7 @@ async def _check_worktree(step: GoalStep, parts: BranchMerge) -> None:
 
 async def _finish_merge(
     step: GoalStep, parts: BranchMerge, work: Snapshot
-) -> stages.SetBack | None:
+) -> results.SetBack | None:
     """Commit a resolved merge. Returns a setback if the work is in no state to be landed."""
     setback, worktree = step.goal.setback, parts.worktree
     if not (step.goal.land or step.goal.review):
@@ -139,7 +139,7 @@ async def _finish_merge(
     left = await own_branch.with_markers(worktree, work, conflicts)
     if left := left or (list(work.unresolved) if is_unchanged else []):
         why = Reason(Code.MERGE_CONFLICT, f"These files still conflict:{listing(left)}")
-        return stages.SetBack(Setback("merge", why, work.digest, tuple(left)), is_unchanged)
+        return results.SetBack(Setback("merge", why, work.digest, tuple(left)), is_unchanged)
     if work.operation == "a merge":
         await own_branch.conclude_merge(parts, work)
         work = await snapshot.take(worktree)
@@ -149,7 +149,7 @@ async def _finish_merge(
         if error.code not in (Code.MERGE_CONFLICT, Code.LOCAL_CHANGES):
             raise
         why = Reason(error.code, error.message)
-        return stages.SetBack(Setback("check", why, work.digest), is_unchanged)
+        return results.SetBack(Setback("check", why, work.digest), is_unchanged)
     return None
 
 
@@ -179,11 +179,11 @@ def _failed(
     changed: Sequence[str],
     before: str | None,
     after: str | None,
-) -> stages.Result:
+) -> results.Result:
     if why := why_not_run(result, changed):
-        return stages.GaveUp(why)
+        return results.GaveUp(why)
     setback = Setback("check", Reason(Code.CHECK_FAILED, f"The check {result}"), after)
-    return stages.SetBack(setback, _is_unchanged(step, before))
+    return results.SetBack(setback, _is_unchanged(step, before))
 
 
 async def _protected(

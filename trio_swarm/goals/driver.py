@@ -11,7 +11,7 @@ import trio
 
 from trio_swarm.agents import Agent, Roster
 from trio_swarm.agents.core import steps
-from trio_swarm.goals import checking, handing_back, reviewing, stages
+from trio_swarm.goals import checking, handing_back, results, reviewing, stages
 from trio_swarm.goals.landing import LandingQueue
 from trio_swarm.goals.step import GoalStep
 from trio_swarm.protocol.errors import Code, SwarmError
@@ -93,7 +93,7 @@ class Goals:
                 return await takers[step.goal.stage](step)
             except SwarmError as error:
                 if error.code != Code.GIT_FAILED or attempt == _GIT_ATTEMPTS:
-                    await step.report(stages.GaveUp(Reason(error.code, error.message)))
+                    await step.report(results.GaveUp(Reason(error.code, error.message)))
                     return None
             await trio.sleep(2 * attempt)
         return None

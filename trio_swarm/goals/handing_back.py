@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from trio_swarm.goals import stages
+from trio_swarm.goals import results
 from trio_swarm.goals.step import GoalStep
 from trio_swarm.worktrees import own_branch
 from trio_swarm.worktrees.worktree import AgentWorktree
@@ -16,7 +16,7 @@ async def take(step: GoalStep) -> None:
         await own_branch.adopt(worktree, candidate.head, candidate.tip)
         work = await own_branch.merge_base_in(await step.branch_merge(worktree), candidate.tip)
         if setback.conflicts and not work.unresolved:  # The base has moved on, and now fits.
-            await step.report(stages.Recheck())
+            await step.report(results.Recheck())
             return
         setback = replace(setback, files=work.digest, conflicts=work.unresolved)
-        await step.report(stages.SetBack(setback))
+        await step.report(results.SetBack(setback))

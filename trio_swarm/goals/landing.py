@@ -16,7 +16,7 @@ from trio_swarm.agents import Roster, launch_environment
 from trio_swarm.agents.core.change import Change
 from trio_swarm.agents.core.goal import BranchMove, Candidate, Setback
 from trio_swarm.goals import checking as own_checking
-from trio_swarm.goals import stages
+from trio_swarm.goals import results
 from trio_swarm.goals.bisection import Bisection
 from trio_swarm.goals.step import GoalStep
 from trio_swarm.protocol.errors import Code, SwarmError
@@ -135,7 +135,7 @@ class Round:
                 may_have_landed = goal and goal.move and why.code != Code.NOT_A_REPOSITORY
                 must_wait = why.code in _WAITED_OUT or may_have_landed
                 with contextlib.suppress(SwarmError, OSError):
-                    await step.report(stages.Obstructed(why) if must_wait else stages.GaveUp(why))
+                    await step.report(results.Obstructed(why) if must_wait else results.GaveUp(why))
 
     async def _add(self, step: GoalStep) -> None:
         """Put an agent's work on the stack, unless it has to wait for a later round."""
@@ -154,12 +154,12 @@ class Round:
             if not self._stack:  # Otherwise it may be only with work that turns out not to land.
                 why = Reason(conflict.code, conflict.message)
                 setback = Setback("merge", why, conflicts=conflict.paths)
-                await step.report(stages.LandingRefused(setback))
+                await step.report(results.LandingRefused(setback))
             return
         await obstacles.check_way(worktree, self._journal, parts.branch, base, result)
         goal = step.agent.ledger.goal
         if goal and goal.reason and goal.reason.code == Code.LOCAL_CHANGES:
-            await step.report(stages.Obstructed(None))
+            await step.report(results.Obstructed(None))
         if step.is_current:
             self._stack.append(Stacked(step, parts, candidate, onto, result))
 
@@ -203,9 +203,11 @@ class Round:
         changed = await diffing.paths(git, stacked.onto, stacked.result)
         if lacking := own_checking.why_not_run(checked.result, changed):
             fresh = "A merged result is checked in a new checkout, which has only the setup."
-            await stacked.step.report(stages.GaveUp(Reason(why.code, f"{lacking.detail}\n{fresh}")))
+            await stacked.step.report(
+                results.GaveUp(Reason(why.code, f"{lacking.detail}\n{fresh}"))
+            )
         else:
-            await stacked.step.report(stages.LandingRefused(Setback("merge", why)))
+            await stacked.step.report(results.LandingRefused(Setback("merge", why)))
 
     async def _land(self, stack: list[Stacked]) -> bool:
         """Move the base to the top of the stack. Returns False if that no longer applies."""
@@ -217,7 +219,7 @@ class Round:
         try:
             for stacked in stack:
                 move = BranchMove(parts.branch, new, stacked.result, times)
-                if not await stacked.step.report(stages.Moving(move)):
+                if not await stacked.step.report(results.Moving(move)):
                     return False
             for stacked in stack:
                 # First, or a crash would leave its work both landed and uncommitted.
@@ -262,7 +264,7 @@ async def _settle_move(step: GoalStep, worktree: AgentWorktree) -> bool:
         if await fast_forward.has_landed(git, ref, move.to, move.times_there):
             await _record_landing(step, move.branch, move.commit)
         else:
-            await step.report(stages.Moving(None))
+            await step.report(results.Moving(None))
     return step.is_current
 
 
@@ -272,4 +274,4 @@ async def _record_landing(step: GoalStep, branch: str, commit: str) -> None:
         if change.ledger.work:
             sizes.record(change, "landed", change.ledger.work)
 
-    await step.report(stages.Landed(commit), record)
+    await step.report(results.Landed(commit), record)

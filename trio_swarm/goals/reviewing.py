@@ -21,7 +21,7 @@ from trio_swarm.agents.core.goal import Candidate, Reviews, Setback
 from trio_swarm.agents.core.queue import CONTINUATIONS, Prompt
 from trio_swarm.agents.core.stored import Spec
 from trio_swarm.agents.prompt_outcome import work_of
-from trio_swarm.goals import stages, verdicts
+from trio_swarm.goals import results, stages, verdicts
 from trio_swarm.goals.step import GoalStep
 from trio_swarm.limits import caps, counted_removal
 from trio_swarm.protocol import limits, methods
@@ -56,11 +56,11 @@ async def take(step: GoalStep) -> None:
         async with author.change() as change:
             steps.begin(change, "review", f"Review by {goal.review}")
     reviewer = _find(step) or await _start(step, goal.review)
-    await step.report(stages.Delegated(reviewer.id))
+    await step.report(results.Delegated(reviewer.id))
     result, said = await _hear(step, reviewer)
 
     def record(change: Change) -> None:
-        steps.end(change, said, ok=isinstance(result, stages.Approved))
+        steps.end(change, said, ok=isinstance(result, results.Approved))
         _count(change, reviewer)
 
     await step.report(result, record)
@@ -92,10 +92,10 @@ def _find(step: GoalStep) -> Agent | None:
 async def _start(step: GoalStep, engine: str) -> Agent:
     author, roster = step.agent, step.roster
     while (cap := caps.own_cap(author.spec, author.ledger, step.settings.limits)) is not None:
-        await step.report(stages.Obstructed(cap))
+        await step.report(results.Obstructed(cap))
         with trio.move_on_after(5):  # The cap may be raised in the settings.
             await author.next_news().wait()
-    await step.report(stages.Obstructed(None))
+    await step.report(results.Obstructed(None))
     await launch_environment.renew(author, roster.context)
     folder = f"{author.store.folder}/review-{step.goal.step}"
     assert step.goal.candidate is not None
@@ -148,7 +148,7 @@ async def _copy(worktree: AgentWorktree, candidate: Candidate, folder: str) -> N
     await trio.to_thread.run_sync(finish)
 
 
-async def _hear(step: GoalStep, reviewer: Agent) -> tuple[stages.Result, str]:
+async def _hear(step: GoalStep, reviewer: Agent) -> tuple[results.Result, str]:
     """Ask until there is a verdict. Returns the result, and what to show of it."""
     patch = await trio.Path(reviewer.spec.cwd, verdicts.PATCH_FILE).read_text("utf-8")
     prompt = request = verdicts.request(_tasks_of(step.agent), patch)
@@ -159,16 +159,16 @@ async def _hear(step: GoalStep, reviewer: Agent) -> tuple[stages.Result, str]:
         if turn.status == "done" and (verdict := verdicts.read(said)):
             return _result_of(step, verdict), said
         if turn.error and turn.error.code == Code.SPEND_CAP:
-            return stages.Retake(), said
+            return results.Retake(), said
         if turn.status in ("failed", "cancelled"):
             failed = f"The review by {reviewer.spec.engine} {_ENDINGS[turn.status]}. {said}"
             code = turn.error.code if turn.error else Code.REVIEW_REJECTED
-            return stages.GaveUp(Reason(code, failed.rstrip())), failed
+            return results.GaveUp(Reason(code, failed.rstrip())), failed
         prompt = verdicts.reminder() if turn.status == "done" else verdicts.after_cut(request)
     silent = (
         f"{reviewer.spec.engine} gave no verdict, which is no approval. Its last reply:\n{said}"
     )
-    return stages.GaveUp(Reason(Code.REVIEW_REJECTED, silent)), said
+    return results.GaveUp(Reason(Code.REVIEW_REJECTED, silent)), said
 
 
 async def _outcome(step: GoalStep, reviewer: Agent, number: int) -> Turn:
@@ -185,17 +185,17 @@ async def _outcome(step: GoalStep, reviewer: Agent, number: int) -> Turn:
             return replace(work.unfinished, error=hold)
         why = hold and replace(hold, detail=f"Its reviewer is held: {hold.detail}")
         if ledger.state != "starting":  # A hold lasts through each new try to launch it.
-            await step.report(stages.Obstructed(why))
+            await step.report(results.Obstructed(why))
         await news.wait()
 
 
-def _result_of(step: GoalStep, verdict: verdicts.Verdict) -> stages.Result:
+def _result_of(step: GoalStep, verdict: verdicts.Verdict) -> results.Result:
     if verdict.is_approval:
-        return stages.Approved()
+        return results.Approved()
     assert step.goal.candidate is not None
     findings = verdict.findings or "It gave no reasons."
     why = Reason(Code.REVIEW_REJECTED, f"The review by {step.goal.review} rejected it.\n{findings}")
-    return stages.SetBack(Setback("review", why, step.goal.candidate.tree))
+    return results.SetBack(Setback("review", why, step.goal.candidate.tree))
 
 
 def _tasks_of(author: Agent) -> list[str]:

@@ -15,13 +15,11 @@ which is why it is sent once. While a `BranchMove` is stored the work may be lan
 but the outcome of that move changes the goal.
 """
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from trio_swarm.agents.core import follow_ups, queue, recorder, states, turns
 from trio_swarm.agents.core.change import Change
 from trio_swarm.agents.core.goal import (
-    BranchMove,
     Candidate,
     GoalStage,
     GoalState,
@@ -31,79 +29,13 @@ from trio_swarm.agents.core.goal import (
 )
 from trio_swarm.agents.core.ledger import turn_id
 from trio_swarm.agents.core.queue import Prompt
-from trio_swarm.goals import feedback
+from trio_swarm.goals import feedback, results
 from trio_swarm.protocol import events
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.protocol.records import Reason
 from trio_swarm.worktrees import completeness
 
 _NOT_A_PERSONS = (*queue.CONTINUATIONS, "engine")
-
-
-class CheckPassed(Struct, frozen=True):
-    """Also for a goal with no check. The fields are for an agent with a worktree."""
-
-    candidate: Candidate | None = None
-    is_empty: bool = False
-    protected: tuple[str, ...] = ()
-    """The changed files that the check depends on."""
-    is_unchanged: bool = False
-    """Whether the files are as the last setback left them."""
-
-
-class SetBack(Struct, frozen=True):
-    setback: Setback
-    is_unchanged: bool = False
-
-
-class Approved(Struct, frozen=True):
-    pass
-
-
-class Obstructed(Struct, frozen=True):
-    """The step waits for a person or, with None, no longer does."""
-
-    why: Reason | None
-
-
-class LandingRefused(Struct, frozen=True):
-    """The work conflicts with its base, or fails the check together with it."""
-
-    setback: Setback
-
-
-class Moving(Struct, frozen=True):
-    """The base is about to be moved or, with None, is known not to have been."""
-
-    move: BranchMove | None
-
-
-class Landed(Struct, frozen=True):
-    commit: str
-
-
-class Delegated(Struct, frozen=True):
-    reviewer: str
-
-
-class Retake(Struct, frozen=True):
-    """The step came to no result, and is to be taken afresh once any queued prompts have run."""
-
-
-class Recheck(Struct, frozen=True):
-    """The base was merged into the worktree with no conflict after all, which costs no try."""
-
-
-class GaveUp(Struct, frozen=True):
-    """Something is wrong that no further try could mend."""
-
-    why: Reason
-
-
-Result = (
-    CheckPassed | SetBack | Approved | Obstructed | LandingRefused | Moving | Delegated | Retake
-    | Recheck | Landed | GaveUp
-)  # fmt: skip
 
 
 def set_terms(change: Change, terms: Terms | None) -> None:
@@ -195,35 +127,35 @@ def _return_to_work(change: Change) -> None:
         set_terms(change, goal.terms)
 
 
-def on(change: Change, step: int, result: Result) -> None:
+def on(change: Change, step: int, result: results.Result) -> None:
     """Act on the result of a step, unless the goal has moved on since that step began."""
     if not is_at(change.ledger.goal, step):
         return
     match result:
-        case CheckPassed():
+        case results.CheckPassed():
             _after_check(change, result)
-        case SetBack():
+        case results.SetBack():
             _after_setback(change, result)
-        case Approved():
+        case results.Approved():
             _go_on(change, "landing" if _goal(change).land else "passed")
-        case Obstructed(why):
+        case results.Obstructed(why):
             if why and why != _goal(change).reason:
                 change.notice(f"The goal is waiting. {why.detail}")
             _revise(change, reason=why)
-        case Delegated(reviewer):
+        case results.Delegated(reviewer):
             _revise(change, reviewer=reviewer)
-        case Retake():
+        case results.Retake():
             _go_on(change, _goal(change).stage)
-        case Recheck():
+        case results.Recheck():
             _revise(change, setback=None)
             _go_on(change, "checking")
-        case LandingRefused(setback):
+        case results.LandingRefused(setback):
             _after_refusal(change, setback)
-        case Moving(move):
+        case results.Moving(move):
             _revise(change, move=move)
-        case Landed(commit):
+        case results.Landed(commit):
             record_landing(change, commit)
-        case GaveUp(why):
+        case results.GaveUp(why):
             _conclude(change, "failed", why)
 
 
@@ -270,7 +202,7 @@ def _judge_rest(change: Change) -> None:
     return _end(change, "failed", ended.error or unknown)
 
 
-def _after_check(change: Change, passed: CheckPassed) -> None:
+def _after_check(change: Change, passed: results.CheckPassed) -> None:
     goal, name = _goal(change), change.spec.name
     is_empty = passed.is_empty
     if is_empty and goal.land and goal.commit:  # A later prompt was only a question, say.
@@ -300,7 +232,7 @@ def _after_refusal(change: Change, setback: Setback) -> None:
         _conclude(change, "failed", setback.why)
 
 
-def _after_setback(change: Change, result: SetBack) -> None:
+def _after_setback(change: Change, result: results.SetBack) -> None:
     goal, setback = _goal(change), result.setback
     if result.is_unchanged:
         return _conclude(change, "failed", feedback.no_progress(setback))

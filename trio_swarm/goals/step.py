@@ -8,7 +8,7 @@ from trio_swarm.agents import Agent, Roster
 from trio_swarm.agents.core.change import Change
 from trio_swarm.agents.core.goal import Check, GoalState, MergeOrder
 from trio_swarm.config import Settings
-from trio_swarm.goals import stages
+from trio_swarm.goals import results, stages
 from trio_swarm.worktrees.branch_merge import BranchMerge
 from trio_swarm.worktrees.worktree import AgentWorktree
 
@@ -29,7 +29,7 @@ class GoalStep:
         return not self.agent.is_removed and stages.is_at(self.agent.ledger.goal, self.goal.step)
 
     async def report(
-        self, result: stages.Result, first: Callable[[Change], None] = lambda change: None
+        self, result: results.Result, first: Callable[[Change], None] = lambda change: None
     ) -> bool:
         """Commit a result, after whatever `first` adds. Returns False if it came too late."""
         if self.agent.is_removed:
