@@ -167,3 +167,27 @@ def test_merge_takes_several_agents_and_goes_on_after_one_that_is_refused(machin
     ran = machine.swarm("merge", "a", "b", "c", status=1)
     assert ("Merged a" in ran.stdout, "Merged c" in ran.stdout) == (True, True)
     assert "b conflicts with main" in ran.stderr
+
+
+@pytest.mark.parametrize(
+    ("end", "then", "again"),
+    [
+        ("", "git commit -qam Unresolved; true", "retry a"),
+        ("", "git commit -qam Unresolved; true", "merge -d a"),
+        ("\0", "true", "retry a"),
+    ],
+)
+def test_an_unresolved_conflict_does_not_land_at_a_fresh_start(
+    machine, repo, worker, ended, end, then, again
+):
+    worker.follow("echo agent > a.txt")
+    repo.agent("Fix", engine="claude")
+    worker.follow(then)
+    repo.commit({"a.txt": f"person\n{end}"})
+    machine.swarm("merge", "--resolve", "a", status=1)
+    machine.swarm(*again.split())
+    assert (ended()["stage"], machine.agent()["work"]["status"]) == ("failed", "conflicting")
+    assert (repo.top / "a.txt").read_text() == f"person\n{end}"
+    worker.follow("echo both > a.txt")
+    machine.swarm("retry", "a")
+    assert (ended()["stage"], (repo.top / "a.txt").read_text()) == ("landed", "both\n")

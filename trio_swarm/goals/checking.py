@@ -123,7 +123,8 @@ async def _check_worktree(step: GoalStep, parts: BranchMerge) -> None:
             protected=await _protected(step, worktree, work, changed),
             is_unchanged=_is_unchanged(step, before),
         )
-    status = "conflicting" if work.unresolved else "unmerged"
+    has_markers = isinstance(result, results.SetBack) and result.setback.conflicts
+    status = "conflicting" if work.unresolved or has_markers else "unmerged"
     await step.report(result, lambda change: sizes.record(change, status, size))
 
 
@@ -131,13 +132,15 @@ async def _finish_merge(
     step: GoalStep, parts: BranchMerge, work: Snapshot
 ) -> results.SetBack | None:
     """Commit a resolved merge. Returns a setback if the work is in no state to be landed."""
-    setback, worktree = step.goal.setback, parts.worktree
+    conflict, worktree = step.goal.conflict, parts.worktree
     if not (step.goal.land or step.goal.review):
         return None
     is_unchanged = _is_unchanged(step, work.digest)
-    conflicts = {*work.unresolved, *(setback.conflicts if setback else ())}
+    conflicts = {*work.unresolved, *(conflict.conflicts if conflict else ())}
     left = await own_branch.with_markers(worktree, work, conflicts)
-    if left := left or (list(work.unresolved) if is_unchanged else []):
+    # A conflict in a binary file, or with a deletion, has no markers.
+    is_untouched = conflict is not None and conflict.files == work.digest
+    if left := left or (list(work.unresolved) if is_untouched else []):
         why = Reason(Code.MERGE_CONFLICT, f"These files still conflict:{listing(left)}")
         return results.SetBack(Setback("merge", why, work.digest, tuple(left)), is_unchanged)
     if work.operation == "a merge":

@@ -51,7 +51,7 @@ def set_terms(change: Change, terms: Terms | None) -> None:
 def order_merge(change: Change, order: MergeOrder, candidate: Candidate) -> None:
     change.ledger.goal = replace(_settled(change) or _new(change), order=order)
     change.notice("Queued for merging.")
-    _open(change, "landing")
+    _open(change, "checking" if _goal(change).conflict else "landing")
     _revise(change, candidate=candidate)
 
 
@@ -205,6 +205,8 @@ def _judge_rest(change: Change) -> None:
 def _after_check(change: Change, passed: results.CheckPassed) -> None:
     goal, name = _goal(change), change.spec.name
     is_empty = passed.is_empty
+    if goal.land or goal.review:  # Only then has the step looked for conflicts.
+        _revise(change, conflict=None)
     if is_empty and goal.land and goal.commit:  # A later prompt was only a question, say.
         return _conclude(change, "landed")
     if is_empty and (goal.land or goal.review):
@@ -234,6 +236,8 @@ def _after_refusal(change: Change, setback: Setback) -> None:
 
 def _after_setback(change: Change, result: results.SetBack) -> None:
     goal, setback = _goal(change), result.setback
+    if setback.conflicts:
+        _revise(change, conflict=setback)
     if result.is_unchanged:
         return _conclude(change, "failed", feedback.no_progress(setback))
     if not _has_try(change):

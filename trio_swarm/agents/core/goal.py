@@ -103,6 +103,8 @@ class GoalState(Struct, frozen=True, kw_only=True, omit_defaults=True):
     commit: str | None = None
     candidate: Candidate | None = None
     setback: Setback | None = None
+    conflict: Setback | None = None
+    """The latest with conflicts, until they are seen resolved. It outlasts a fresh start."""
     is_handing_back: bool = False
     """Its landing had a setback, and the base is being merged into the worktree."""
     move: BranchMove | None = None
