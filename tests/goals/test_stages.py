@@ -206,6 +206,26 @@ async def test_the_timeout_ends_the_turn_and_the_queue_also_across_a_restart(sim
     assert sim.keeper.frames[-1]["type"] == "cancel"
 
 
+async def test_the_time_counts_from_the_first_prompt(sim, mock_clock):
+    sim.keeper.finishes_turns = False
+    agent = await sim.spawn()
+    async with agent.change() as change:
+        stages.set_terms(change, Terms(timeout=50))
+    await sim.run_for(60)
+    await commands.send(agent, Prompt("script"))
+    assert await sim.changes_at(50, lambda: agent.ledger.goal.stage) == ("working", "failed")
+
+
+async def test_a_retry_before_any_prompt_waits_for_one(sim, mock_clock):
+    agent = await sim.spawn()
+    async with agent.change() as change:
+        stages.set_terms(change, Terms(timeout=50))
+    await commands.cancel(agent)
+    async with agent.change() as change:
+        stages.retry(change)
+    assert (agent.ledger.goal.stage, agent.ledger.is_busy) == ("working", False)
+
+
 @pytest.mark.parametrize("has_subagent", [False, True])
 async def test_a_background_command_is_waited_for_ten_minutes_and_a_subagent_to_its_end(
     sim, mock_clock, monkeypatch, has_subagent

@@ -66,7 +66,8 @@ def retry(change: Change) -> None:
     if unfinished and not change.ledger.unfinished and not _takes_feedback(change):
         script = f"{name} did not finish {unfinished.turn}, and a script is never run twice."
         raise SwarmError(Code.WORK_INCOMPLETE, f"{script} Send it again.")
-    _open(change, "working" if unfinished or change.ledger.unfinished else "checking")
+    has_work = not (unfinished or change.ledger.unfinished) and (change.ledger.turns or goal.order)
+    _open(change, "checking" if has_work else "working")
     if unfinished and not change.ledger.unfinished:
         _send(change, follow_ups.after_any_cut(change, unfinished))
 
@@ -100,7 +101,7 @@ def follow(change: Change) -> None:
         return None
     for event in [*change.added]:
         if isinstance(event, events.TurnQueued):
-            _hear_prompt(change, event.source)
+            _hear_prompt(change, event)
         elif isinstance(event, events.TurnEnded):
             _hear_end(change, event)
     goal, ledger = change.ledger.goal, change.ledger
@@ -159,13 +160,15 @@ def on(change: Change, step: int, result: results.Result) -> None:
             _conclude(change, "failed", why)
 
 
-def _hear_prompt(change: Change, source: str) -> None:
+def _hear_prompt(change: Change, queued: events.TurnQueued) -> None:
     if (goal := change.ledger.goal) is None:
         return
-    if source in _NOT_A_PERSONS:
+    if queued.source in _NOT_A_PERSONS:
         return
     if goal.is_open:
         _revise(change, attempt=1, setback=goal.setback if goal.is_handing_back else None)
+        if queued.turn == turn_id(1) and not goal.order:  # Until now there was no task to time.
+            _revise(change, opened_at=change.now)
     elif goal.terms is None:
         change.ledger.goal = None
     else:
