@@ -191,3 +191,35 @@ def test_an_unresolved_conflict_does_not_land_at_a_fresh_start(
     worker.follow("echo both > a.txt")
     machine.swarm("retry", "a")
     assert (ended()["stage"], (repo.top / "a.txt").read_text()) == ("landed", "both\n")
+
+
+def test_what_only_the_check_has_rewritten_is_not_landed(machine, repo, ended):
+    land(repo, "true", check="for it in *.txt; do echo formatted > $it; done")
+    assert ended()["reason"]["code"] == "NO_CHANGES"
+
+
+@pytest.mark.parametrize("flag", ["-d", "--resolve"])
+def test_a_merge_of_nothing_is_not_queued(machine, repo, flag):
+    repo.agent("true")
+    assert "Nothing to merge" in machine.swarm("merge", flag, "a").stdout
+    assert machine.agent()["goal"] is None
+
+
+def test_an_earlier_landing_does_not_speak_for_work_that_was_undone(machine, repo, worker, ended):
+    worker.follow('case "$PROMPT" in One) touch one;; Two) touch bad;; *) rm bad;; esac')
+    land(repo, "One", engine="claude", check="test ! -e bad")
+    assert ended()["stage"] == "landed"
+    machine.swarm("send", "a", "Two")
+    assert ended()["reason"]["code"] == "NO_CHANGES"
+
+
+def test_a_landing_on_one_branch_does_not_speak_for_another(machine, repo, ended):
+    repo.git("branch", "release")
+    land(repo, "touch one")
+    assert ended()["stage"] == "landed"
+    machine.swarm("merge", "-d", "--into", "release", "--check", f"ls {machine.root}/go", "a")
+    assert ended()["stage"] == "failed"
+    (machine.root / "go").touch()
+    machine.swarm("retry", "a")
+    assert ended()["stage"] == "landed"
+    assert "one" in repo.git("ls-tree", "--name-only", "release").split()

@@ -21,6 +21,7 @@ from trio_swarm.system import git
 from trio_swarm.worktrees import (
     checking,
     diffing,
+    history,
     own_branch,
     scripts,
     setup_output,
@@ -109,6 +110,7 @@ async def _check_worktree(step: GoalStep, parts: BranchMerge) -> None:
     before, was_merging = work.digest, work.operation is not None
     result: results.Result | None = await _finish_merge(step, parts, work)
     work = await snapshot.take(worktree) if was_merging else work
+    was_empty = await _is_empty(step, parts, work)  # What the check itself rewrites is no work.
     if result is None and check:
         ran = await _run_in_worktree(step, worktree, check, work)
         work = await snapshot.take(worktree)
@@ -119,13 +121,22 @@ async def _check_worktree(step: GoalStep, parts: BranchMerge) -> None:
     if result is None:
         result = results.CheckPassed(
             Candidate(await parts.tip_of(work), work.tree, work.head),
-            is_empty=not changed,
+            is_empty=was_empty or await _is_empty(step, parts, work),
             protected=await _protected(step, worktree, work, changed),
             is_unchanged=_is_unchanged(step, before),
         )
     has_markers = isinstance(result, results.SetBack) and result.setback.conflicts
     status = "conflicting" if work.unresolved or has_markers else "unmerged"
     await step.report(result, lambda change: sizes.record(change, status, size))
+
+
+async def _is_empty(step: GoalStep, parts: BranchMerge, work: Snapshot) -> bool:
+    """Whether the work has nothing for the branch that it is meant for."""
+    worktree = parts.worktree
+    if step.goal.order and step.goal.order.into:
+        return await history.has_content(worktree, await parts.target(), await parts.tip_of(work))
+    fork = await history.fork_point(worktree, work)
+    return await worktree.repository.resolve(fork, "tree") == work.tree
 
 
 async def _finish_merge(

@@ -5,13 +5,14 @@ from msgspec.structs import replace
 from trio_swarm.agents import Agent
 from trio_swarm.agents.core.goal import Candidate, MergeOrder
 from trio_swarm.goals import stages
-from trio_swarm.worktrees import diffing, merging, sizes, snapshot
+from trio_swarm.protocol.methods.worktree import Merged
+from trio_swarm.worktrees import diffing, history, merging, sizes, snapshot
 from trio_swarm.worktrees.branch_merge import BranchMerge
 from trio_swarm.worktrees.worktree import AgentWorktree
 
 
-async def queue_merge(agent: Agent, order: MergeOrder, *, force: bool) -> str:
-    """Queue the work as it stands, or refuse as a plain merge would. Returns the base branch."""
+async def queue_merge(agent: Agent, order: MergeOrder, *, force: bool) -> Merged:
+    """Queue the work as it stands, if there is any, or refuse as a plain merge would."""
     worktree, turns = AgentWorktree.of(agent), agent.ledger.turns
     merging.check_resting(agent, worktree)
     async with worktree.locked():
@@ -20,6 +21,8 @@ async def queue_merge(agent: Agent, order: MergeOrder, *, force: bool) -> str:
         await parts.check_finished(work)
         merging.check_complete(agent, force=force)
         await parts.check_start(old, tip := await parts.tip_of(work))
+        if await history.has_content(worktree, old, tip):
+            return Merged(parts.branch, None)
         size = await diffing.since_fork(worktree, work)
         async with agent.change() as change:
             merging.check_resting(agent, worktree)
@@ -28,4 +31,4 @@ async def queue_merge(agent: Agent, order: MergeOrder, *, force: bool) -> str:
             sizes.record(change, "unmerged", size)
             candidate = Candidate(tip, work.tree, work.head)
             stages.order_merge(change, replace(order, accepted=tip), candidate)
-    return parts.branch
+    return Merged(parts.branch, None, queued=True)

@@ -49,7 +49,7 @@ def set_terms(change: Change, terms: Terms | None) -> None:
 
 
 def order_merge(change: Change, order: MergeOrder, candidate: Candidate) -> None:
-    change.ledger.goal = replace(_settled(change) or _new(change), order=order)
+    change.ledger.goal = replace(_settled(change) or _new(change), order=order, commit=None)
     change.notice("Queued for merging.")
     _open(change, "checking" if _goal(change).conflict else "landing")
     _revise(change, candidate=candidate)
@@ -246,7 +246,7 @@ def _after_setback(change: Change, result: results.SetBack) -> None:
     if not _has_try(change):
         return _conclude(change, "failed", setback.why)
     _step(change, "working")
-    _revise(change, attempt=goal.attempt + 1, setback=setback)
+    _revise(change, attempt=goal.attempt + 1, setback=setback, commit=None)
     first = turn_id(change.ledger.work_began) if change.ledger.work_began else None
     return _send(change, Prompt(feedback.prompt(setback), setback.source, continues=first))
 

@@ -103,9 +103,8 @@ async def merge(call: Call, asked: methods.Merge) -> methods.Merged:
         authority.check_may_run_checks(caller)
     call.step_aside()
     if asked.detach or asked.resolve:
-        branch = await ordering.queue_merge(agent, order, force=asked.force)
-        queued = methods.Merged(branch, None, queued=True)
-        return queued if asked.detach else await _landed(agent, branch)
+        merged = await ordering.queue_merge(agent, order, force=asked.force)
+        return await _landed(agent, merged.into) if merged.queued and not asked.detach else merged
     if env is None and order.check:
         await launch_environment.renew(agent, call.roster.context)
     return await merging.merge(

@@ -30,10 +30,10 @@ def merge(args: Args) -> int:
 
     def act(client: BlockingClient, agent: Json) -> tuple[Json, str]:
         name, merged = agent["name"], _ask(client, agent, args)
-        if args.detach:
+        if args.detach and merged.get("queued"):
             cure = host_choice.aimed(f"`swarm wait {name}` gets the outcome.")
             return merged, f"Queued {name} for merging into {merged['into']}. {cure}"
-        merged = _follow(client, agent, merged, args) if args.resolve else merged
+        merged = _follow(client, agent, merged, args) if merged.get("queued") else merged
         if merged["commit"]:
             landed.append(name)
         return merged, worktree.outcome(name, merged)
