@@ -186,6 +186,18 @@ TestGoalMachine = GoalMachine.TestCase
 TestGoalMachine.settings = settings(max_examples=80, stateful_step_count=30)
 
 
+@pytest.mark.parametrize(("has_moved", "stage"), [(True, "landed"), (False, "cancelled")])
+def test_a_cancel_during_the_move_of_the_base_holds_if_that_is_not_made(has_moved, stage):
+    machine = GoalMachine()
+    machine.spawn(has_review=False, lands=True, tries=1, timeout=False)
+    machine.run_a_turn("done")
+    while not machine.goal.move:
+        machine.take_the_step(goes_well=True)
+    machine.stop_the_queue()
+    machine.take_the_step(goes_well=has_moved)
+    assert machine.goal.stage == stage
+
+
 async def with_goal(sim, terms, prompt="script"):
     agent = await sim.spawn()
     async with agent.change() as change:

@@ -105,9 +105,11 @@ def follow(change: Change) -> None:
         elif isinstance(event, events.TurnEnded):
             _hear_end(change, event)
     goal, ledger = change.ledger.goal, change.ledger
-    if goal is None or not goal.is_open or goal.move:
+    if goal is None or not goal.is_open:
         return None
-    if change.calls_off_goal:
+    if goal.move:
+        return _revise(change, is_called_off=True) if change.calls_off_goal else None
+    if change.calls_off_goal or (goal.is_called_off and not ledger.unfinished):
         return _end(change, "cancelled")
     if ledger.state == "held" and ledger.reason and ledger.reason.code == Code.NOT_A_REPOSITORY:
         return _end(change, "failed", ledger.reason)
@@ -306,6 +308,7 @@ def _step(change: Change, stage: GoalStage) -> None:
         reason=None,
         is_handing_back=False,
         move=None,
+        is_called_off=False,
         reviewer=None,
     )
 

@@ -108,6 +108,8 @@ class GoalState(Struct, frozen=True, kw_only=True, omit_defaults=True):
     is_handing_back: bool = False
     """Its landing had a setback, and the base is being merged into the worktree."""
     move: BranchMove | None = None
+    is_called_off: bool = False
+    """It was cancelled during `move`, and ends if that turns out not to have been made."""
     reviewer: str | None = None
 
     @property
