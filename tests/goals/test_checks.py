@@ -224,3 +224,9 @@ def exec(prompt):
     assert (agent["goal"]["stage"], agent["attention"]) == ("working", None)
     machine.swarm("resume", "a")
     assert (ended()["stage"], ended()["attempt"]) == ("passed", 1)
+
+
+def test_a_check_that_cannot_be_started_fails_the_goal(machine, repo, ended):
+    repo.spawn("cd ..; rm -r src; touch src", cwd=str(repo.top / "src"), check="true")
+    why = ended()["reason"]
+    assert (why["code"], "/src: " in why["detail"]) == ("SYSTEM_ERROR", True)

@@ -5,6 +5,7 @@ timeout, a new prompt and a new daemon all need no handling of their own here.
 """
 
 import contextlib
+import errno
 from collections.abc import Awaitable, Callable
 
 import trio
@@ -16,13 +17,15 @@ from trio_swarm.goals.landing import LandingQueue
 from trio_swarm.goals.step import GoalStep
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.protocol.records import Reason
-from trio_swarm.system import clock, troubles
+from trio_swarm.system import clock, files, troubles
 from trio_swarm.worktrees import scripts
 
 # Trio's clock stops during a suspend, and a deadline is a time of day.
 _LOOK_SECONDS = 30
 # A git can fail because another holds a lock, or because a shutdown has signalled it.
 _GIT_ATTEMPTS = 3
+# No wait mends these, unlike a full disk or a shortage of processes.
+_LASTING = (errno.E2BIG, errno.EACCES, errno.EEXIST, errno.ELOOP, errno.ENOTDIR, errno.EPERM)
 _JUDGED = Reason(Code.AGENT_BUSY, "Its work is being checked, reviewed or landed.")
 
 
@@ -95,6 +98,12 @@ class Goals:
                 if error.code != Code.GIT_FAILED or attempt == _GIT_ATTEMPTS:
                     await step.report(results.GaveUp(Reason(error.code, error.message)))
                     return None
+            except OSError as error:
+                if error.errno not in _LASTING:
+                    raise
+                cause = files.explain(error, step.agent.spec.cwd)
+                await step.report(results.GaveUp(Reason(cause.code, cause.message)))
+                return None
             await trio.sleep(2 * attempt)
         return None
 
