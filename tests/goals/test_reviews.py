@@ -84,6 +84,27 @@ def test_removing_the_author_ends_its_reviewer(machine, repo, worker):
     until(lambda: not machine.agent_processes())
 
 
+@slow
+def test_the_reviewer_is_not_given_a_prompt_that_was_withdrawn(machine, repo, worker, ended):
+    wait = f"echo $$ > {machine.root}/pid; until [ -e {machine.root}/go ]; do sleep 0.05; done"
+    worker.follow(f"{wait}; {as_reviewer('echo VERDICT: APPROVE')}")
+    repo.spawn("Task", engine="claude", review="claude")
+    pid_in(machine.root / "pid")
+    machine.swarm("send", "a", "Never mind")
+    machine.call("agent.cancel", agent="a", turn="t2")
+    (machine.root / "go").touch()
+    assert ended()["stage"] == "passed"
+    assert "<task>\nTask\n</task>" in worker.prompts("a-review")[0]
+
+
+@slow
+def test_a_reviewer_that_cannot_be_spawned_leaves_no_copy(machine, repo, worker, ended):
+    worker.follow(f"touch new; rm {machine.bin}/claude")
+    repo.spawn("Task", engine="claude", review="claude")
+    assert ended()["reason"]["code"] == "ENGINE_NOT_FOUND"
+    assert not list(machine.folder().glob("review-*"))
+
+
 @pytest.mark.parametrize(
     ("reply", "is_approval"),
     [

@@ -55,7 +55,12 @@ async def take(step: GoalStep) -> None:
     if author.ledger.own_call is None:
         async with author.change() as change:
             steps.begin(change, "review", f"Review by {goal.review}")
-    reviewer = _find(step) or await _start(step, goal.review)
+    try:
+        reviewer = _find(step) or await _start(step, goal.review)
+    finally:
+        if _find(step) is None:  # Otherwise the copy goes when the reviewer does.
+            with trio.CancelScope(shield=True):
+                await trio.to_thread.run_sync(shutil.rmtree, _folder(step), True)
     await step.report(results.Delegated(reviewer.id))
     result, said = await _hear(step, reviewer)
 
@@ -89,6 +94,10 @@ def _find(step: GoalStep) -> Agent | None:
     return next((it for it in others if (it.spec.parent, it.spec.reviews_step) == wanted), None)
 
 
+def _folder(step: GoalStep) -> str:
+    return f"{step.agent.store.folder}/review-{step.goal.step}"
+
+
 async def _start(step: GoalStep, engine: str) -> Agent:
     author, roster = step.agent, step.roster
     while (cap := caps.own_cap(author.spec, author.ledger, step.settings.limits)) is not None:
@@ -97,7 +106,7 @@ async def _start(step: GoalStep, engine: str) -> Agent:
             await author.next_news().wait()
     await step.report(results.Obstructed(None))
     await launch_environment.renew(author, roster.context)
-    folder = f"{author.store.folder}/review-{step.goal.step}"
+    folder = _folder(step)
     assert step.goal.candidate is not None
     await _copy(AgentWorktree.of(author), step.goal.candidate, folder)
     like = like_a_reviewer(author.spec, engine)
@@ -199,12 +208,12 @@ def _result_of(step: GoalStep, verdict: verdicts.Verdict) -> results.Result:
 
 
 def _tasks_of(author: Agent) -> list[str]:
-    """Return the first prompt and the latest ones, without those that the daemon wrote."""
+    """Return the first prompt and the latest, without the daemon's own or those that never ran."""
     tasks: list[str] = []
     for number in range(author.ledger.turns, 0, -1):
         if len(tasks) < _TASKS or number == 1:
             queued = author.store.queued(number)
-            if queued.source not in (*CONTINUATIONS, "engine"):
+            if queued.source not in (*CONTINUATIONS, "engine") and author.turn(number).started_at:
                 tasks.insert(0, queued.prompt[:_TASK_CHARACTERS])
     return tasks
 
