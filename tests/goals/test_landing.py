@@ -223,3 +223,19 @@ def test_a_landing_on_one_branch_does_not_speak_for_another(machine, repo, ended
     machine.swarm("retry", "a")
     assert ended()["stage"] == "landed"
     assert "one" in repo.git("ls-tree", "--name-only", "release").split()
+
+
+def test_new_terms_say_that_they_call_a_queued_merge_off(machine, repo):
+    repo.agent("echo agent > a.txt")
+    repo.write({"a.txt": "unsaved\n"})
+    machine.swarm("merge", "-d", "a")
+    machine.swarm("set", "a", "--timeout", "1h")
+    assert any("called off" in notice for notice in machine.notices())
+
+
+def test_a_stopped_agents_conflict_says_to_resume_it(machine, repo, worker):
+    worker.follow("echo agent > a.txt")
+    repo.agent("Fix", engine="claude")
+    repo.commit({"a.txt": "person\n"})
+    machine.swarm("stop", "a")
+    assert "`swarm resume a`" in machine.swarm("merge", "--resolve", "a", status=1).stderr

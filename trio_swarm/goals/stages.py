@@ -41,6 +41,8 @@ _NOT_A_PERSONS = (*queue.CONTINUATIONS, "engine")
 def set_terms(change: Change, terms: Terms | None) -> None:
     """Give the agent this goal in place of any other. None takes its goal away."""
     before = _settled(change)
+    if before and before.order and before.is_open:
+        change.notice("The queued merge was called off. `swarm merge` asks for it again.")
     if terms is None:
         change.ledger.goal = None
     else:
@@ -126,7 +128,6 @@ def _return_to_work(change: Change) -> None:
     goal = _goal(change)
     _step(change, "working")
     if goal.order and goal.stage == "landing":  # It was for the work as that stood.
-        change.notice("The queued merge was called off, since there is more work.")
         set_terms(change, goal.terms)
 
 
@@ -236,7 +237,15 @@ def _after_refusal(change: Change, setback: Setback) -> None:
         _step(change, "landing")
         _revise(change, setback=setback, is_handing_back=True)
     else:
-        _conclude(change, "failed", setback.why)
+        _conclude(change, "failed", _with_cure(change, setback.why))
+
+
+def _with_cure(change: Change, why: Reason) -> Reason:
+    """Say why the agent was not asked to mend it, if that is because it is stopped."""
+    if change.ledger.state != "stopped":
+        return why
+    cure = f"It is stopped, so `swarm resume {change.spec.name}` comes first."
+    return Reason(why.code, f"{why.detail}\n{cure}")
 
 
 def _after_setback(change: Change, result: results.SetBack) -> None:
@@ -282,6 +291,8 @@ def _conclude(change: Change, stage: GoalStage, why: Reason | None = None) -> No
     if change.ledger.unfinished:
         _step(change, "working")
         if _goal(change).order:
+            if stage == "landed":
+                _revise(change, order=None)
             set_terms(change, _goal(change).terms)
     else:
         _end(change, stage, why)
