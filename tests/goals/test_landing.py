@@ -239,3 +239,17 @@ def test_a_stopped_agents_conflict_says_to_resume_it(machine, repo, worker):
     repo.commit({"a.txt": "person\n"})
     machine.swarm("stop", "a")
     assert "`swarm resume a`" in machine.swarm("merge", "--resolve", "a", status=1).stderr
+
+
+def test_a_branch_that_cannot_be_moved_does_not_hold_up_another(machine, repo, ended):
+    repo.git("branch", "release")
+    repo.agent("touch one")
+    repo.agent("touch two", "b")
+    (lock := repo.top / ".git/refs/heads/release.lock").mkdir()
+    (lock / "kept").touch()
+    machine.swarm("merge", "-d", "--into", "release", "a")
+    machine.swarm("wait", "--or-blocked", "a", status=3)
+    machine.swarm("merge", "-d", "b")
+    assert machine.call("goal.wait", agent="b", timeout=20)["goal"]["stage"] == "landed"
+    shutil.rmtree(lock)
+    assert ended()["stage"] == "landed"

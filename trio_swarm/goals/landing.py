@@ -68,7 +68,9 @@ class LandingQueue:
             before = list(self._waiting)
             async with lock_for("merging", self._git_dir):
                 self._round = Round(self._roster, self._journal, self._passed)
-                await self._round.run([step for step in self._waiting if step.is_current])
+                # The first decides the branch and the check, so one that is stuck goes last.
+                current = [step for step in self._waiting if step.is_current]
+                await self._round.run(sorted(current, key=_is_obstructed))
                 self._round = None
             stalls = stalls + 1 if all(step.is_current for step in before) else 0
             with trio.move_on_after(clock.backoff(stalls, 0.5, _LONGEST_PAUSE) if stalls else 0):
@@ -248,6 +250,10 @@ class Round:
             await move.run()
         finally:
             await move.end()
+
+
+def _is_obstructed(step: GoalStep) -> bool:
+    return (goal := step.agent.ledger.goal) is not None and goal.reason is not None
 
 
 def _kind(step: GoalStep, parts: BranchMerge) -> tuple[object, ...]:
