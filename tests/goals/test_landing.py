@@ -253,3 +253,16 @@ def test_a_branch_that_cannot_be_moved_does_not_hold_up_another(machine, repo, e
     assert machine.call("goal.wait", agent="b", timeout=20)["goal"]["stage"] == "landed"
     shutil.rmtree(lock)
     assert ended()["stage"] == "landed"
+
+
+def test_edits_by_hand_that_are_set_aside_are_named(machine, repo, worker, ended):
+    worker.follow('case "$PROMPT" in Fix) echo agent > a.txt;; *) echo both > a.txt;; esac')
+    repo.write({"a.txt": "unsaved\n"})
+    agent = land(repo, "Fix", engine="claude")
+    machine.swarm("wait", "--or-blocked", "a", status=3)
+    machine.run("sh", "-c", "echo by hand > a.txt", cwd=agent["cwd"])
+    repo.commit({"a.txt": "person\n"})
+    assert ended()["stage"] == "landed"
+    ref = f"refs/swarm/set-aside/{agent['id']}"
+    assert any(ref in notice for notice in machine.notices())
+    assert repo.git("show", f"{ref}:a.txt") == "by hand"

@@ -14,7 +14,15 @@ async def take(step: GoalStep) -> None:
     assert candidate is not None
     async with (worktree := AgentWorktree.of(step.agent)).locked():
         await own_branch.adopt(worktree, candidate.head, candidate.tip)
-        work = await own_branch.merge_base_in(await step.branch_merge(worktree), candidate.tip)
+        ref = own_branch.set_aside_ref(worktree)
+        before = await worktree.repository.resolve(ref)
+        try:
+            work = await own_branch.merge_base_in(await step.branch_merge(worktree), candidate.tip)
+        finally:
+            if (kept := await worktree.repository.resolve(ref)) and kept != before:
+                aside = "Uncommitted changes were in the way of merging the base in."
+                async with step.agent.change() as change:
+                    change.notice(f"{aside} They are saved as {ref}: git show {kept[:10]}")
         if setback.conflicts and not work.unresolved:  # The base has moved on, and now fits.
             await step.report(results.Recheck())
             return

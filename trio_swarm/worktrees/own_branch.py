@@ -33,13 +33,17 @@ async def merge_base_in(parts: BranchMerge, tip: str) -> Snapshot:
     # A power cut has left half of this merge, or files that are not the agent's are in its way.
     if work.tree != await git.resolve(work.head or tip, "tree"):
         kept = await history.tip_of(git, work, "Files as they were before merging the base in")
-        await git.run("update-ref", "--create-reflog", f"refs/swarm/set-aside/{worktree.id}", kept)
+        await git.run("update-ref", "--create-reflog", set_aside_ref(worktree), kept)
     await git.run("read-tree", "--reset", "-u", (await history.merge(worktree, base, tip)).tree)
     await git.run("reset", "--quiet", "--hard", work.head or tip)
     if not await _merge(parts, base):
         refused = f"git would not merge {parts.branch} into {worktree.spec.path}."
         raise SwarmError(Code.GIT_FAILED, f"{refused} Try it there, to see why.")
     return await snapshot.take(worktree)
+
+
+def set_aside_ref(worktree: AgentWorktree) -> str:
+    return f"refs/swarm/set-aside/{worktree.id}"
 
 
 async def with_markers(worktree: AgentWorktree, work: Snapshot, paths: set[str]) -> list[str]:
