@@ -81,6 +81,7 @@ def test_conflict_markers_never_land(machine, repo, worker, ended):
     worker.follow("git commit -qam Unresolved; true")
     repo.commit({"a.txt": "person\n"})
     assert "was not merged" in machine.swarm("merge", "--resolve", "a", status=1).stderr
+    assert "has left conflict markers" in machine.swarm("merge", "a", status=1).stderr
     assert (ended()["reason"]["code"], (repo.top / "a.txt").read_text()) == (
         "NO_PROGRESS",
         "person\n",

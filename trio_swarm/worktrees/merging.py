@@ -14,13 +14,14 @@ from trio_swarm import config
 from trio_swarm.agents import Agent, Roster
 from trio_swarm.agents.core.change import Change
 from trio_swarm.agents.core.goal import MergeOrder
-from trio_swarm.protocol.errors import Code, SwarmError
+from trio_swarm.protocol.errors import Code, SwarmError, listing
 from trio_swarm.protocol.methods.worktree import Merged
 from trio_swarm.worktrees import (
     checking,
     completeness,
     diffing,
     obstacles,
+    own_branch,
     recovery,
     scripts,
     sizes,
@@ -124,6 +125,8 @@ class _Attempt:
         parts, branch = self._parts, self._parts.branch
         old, work = await parts.target(), await self._finished_work()
         incomplete = check_complete(self._agent, force=force)
+        if not force:
+            await self._check_resolved(work)
         tip = await parts.tip_of(work)
         await parts.check_start(old, tip)
         if (new := await self._result(old, tip, work)) is None:
@@ -164,6 +167,15 @@ class _Attempt:
         check_resting(self._agent, self._worktree)
         await self._parts.check_finished(work := await snapshot.take(self._worktree))
         return work
+
+    async def _check_resolved(self, work: Snapshot) -> None:
+        """Refuse the markers of a conflict that a goal gave the agent to resolve."""
+        goal, name = self._agent.ledger.goal, self._agent.spec.name
+        paths = set(goal.conflict.conflicts) if goal and goal.conflict and work.has_folder else ()
+        if paths and (left := await own_branch.with_markers(self._worktree, work, paths)):
+            marked = f"{name} has left conflict markers, so nothing was merged:{listing(left)}"
+            cure = f"The agent can resolve that: swarm merge --resolve {name}"
+            raise SwarmError(Code.MERGE_CONFLICT, f"{marked}\n{cure}")
 
     async def _result(self, old: str, tip: str, work: Snapshot) -> str | None:
         try:
