@@ -26,6 +26,7 @@ def test_a_check_that_fails_once_is_fixed_in_the_same_conversation_and_lands(
     first, second = machine.turns()
     assert (second["source"], second["conversation"]) == ("check", first["conversation"])
     assert len(model.prompts()) == 2
+    assert machine.agent()["doing"] == first["prompt"]
     assert "echo wrong" in str(model.requests()[-1]["messages"])
     assert (repo.top / "a.txt").read_text() == "right\n"
 

@@ -1,6 +1,7 @@
 """A scratch user: an empty environment, a PATH of our making, and a HOME that is thrown away."""
 
 import contextlib
+import glob
 import json
 import os
 import shutil
@@ -95,6 +96,11 @@ class Machine:
             found = next(filter(Path.exists, pinned), None) or system_program(name) or lacks(name)
             if not (self.bin / name).exists():
                 (self.bin / name).symlink_to(found)
+
+    def has_in_home(self, pattern, text):
+        """Not with `Path.rglob`, which raises when an engine removes a lock folder meanwhile."""
+        found = glob.glob(f"**/{pattern}", root_dir=self.home, recursive=True, include_hidden=True)
+        return any(text.encode() in (self.home / path).read_bytes() for path in found)
 
     def configure(self, text):
         self.state.mkdir(exist_ok=True)

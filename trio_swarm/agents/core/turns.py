@@ -11,7 +11,7 @@ from datetime import datetime
 from trio_swarm.agents.core import follow_ups, requests
 from trio_swarm.agents.core.change import Change
 from trio_swarm.agents.core.ledger import turn_id
-from trio_swarm.agents.core.queue import Prompt, position_for
+from trio_swarm.agents.core.queue import CONTINUATIONS, Prompt, position_for
 from trio_swarm.protocol import events, limits
 from trio_swarm.protocol.errors import Code
 from trio_swarm.protocol.records import Outcome, Reason, Usage
@@ -52,7 +52,8 @@ def task_of(prompt: str) -> str:
 def start(change: Change, number: int) -> None:
     change.add(events.TurnStarted(*change.head(turn_id(number))))
     change.revise_launch(is_fresh=False)
-    change.ledger.prompt = task_of(change.prompt_of(number)) or change.ledger.prompt
+    if (queued := change.queued(number)).source not in CONTINUATIONS:  # They begin no new task.
+        change.ledger.prompt = task_of(queued.prompt) or change.ledger.prompt
 
 
 def start_queued(
