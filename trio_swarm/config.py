@@ -5,11 +5,12 @@ import os
 import re
 import tomllib
 from collections.abc import Iterable
-from typing import Annotated, Any, Literal, TypeVar, get_args
+from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
 
 import msgspec
 from msgspec import Meta, Struct
 
+from trio_swarm.protocol import rules
 from trio_swarm.protocol.errors import Code, SwarmError, suggestion
 from trio_swarm.protocol.methods.base import Amount, Count
 from trio_swarm.protocol.records import Permissions
@@ -87,7 +88,16 @@ class Profile(SettingsTable, frozen=True):
         return bool(self.key_file or self.key_command)
 
 
-class Repository(SettingsTable, frozen=True):
+class RuleLists(SettingsTable, frozen=True):
+    allow: tuple[str, ...] = ()
+    deny: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        for text in (*self.allow, *self.deny):
+            rules.parse(text)
+
+
+class Repository(RuleLists, frozen=True):
     setup: Script | None = None
     check: Script | None = None
     protect: tuple[str, ...] = ()
@@ -115,6 +125,7 @@ class Environment(SettingsTable, frozen=True):
 
 class Settings(SettingsTable, frozen=True):
     defaults: Defaults = Defaults()
+    permissions: RuleLists = RuleLists()
     lifecycle: Graces = Graces()
     restore: Restore = Restore()
     limits: Limits = Limits()
@@ -207,4 +218,4 @@ def _choices(kind: Any) -> list[str]:
 
 
 def _is_table(kind: Any) -> bool:
-    return kind in SettingsTable.__subclasses__()
+    return get_origin(kind) is None and isinstance(kind, type) and issubclass(kind, SettingsTable)

@@ -2,6 +2,7 @@
 
 import json
 import os
+from types import SimpleNamespace
 
 import pytest
 
@@ -45,7 +46,7 @@ def test_the_daemon_judges_the_real_path(machine, links):
 def test_the_extensions_judge_as_the_daemon_does(machine, model, links):
     model.install("pi")  # For its Node.
     asked = json.dumps(cases(machine))
-    for name, text in scripts.files("", {}).items():
+    for name, text in scripts.files(SimpleNamespace(deny=()), "", {}).items():
         (machine.root / name).write_text(text)
     script = f"""
         import {{ mayEdit }} from "./guards.mjs";

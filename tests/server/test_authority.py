@@ -44,6 +44,7 @@ OTHERS = {
     "edits": {"cwd": "/w/src", "permissions": "edits"},
     "edits-elsewhere": {"cwd": "/other", "permissions": "edits"},
     "free": {"cwd": "/w", "permissions": "all"},
+    "tests": {"cwd": "/w", "allow": ("pytest *",)},
     "script": {"cwd": "/w", "engine": "shell"},
 }
 ROSTER = SimpleNamespace(find=lambda name: draft(spec=OTHERS[name]))
@@ -101,3 +102,11 @@ def test_a_call_needs_these_permissions_and_a_script_may_make_any(needed, asked)
         levels.index(needed) :
     ]
     assert may(asked, engine="shell")
+
+
+def test_no_agent_gets_round_its_rules_through_another_or_changes_them():
+    assert may(methods.Send("tests", "go"), allow=("pytest *", "ls"))
+    assert not may(methods.Send("tests", "go"), allow=("ls",))
+    assert not may(methods.Send("asks", "go"), permissions="all", deny=("git push *",))
+    assert not may(methods.Update("asks", allow=("ls",)))
+    assert not may(methods.Update("asks", deny=()), permissions="all", deny=("git push *",))

@@ -18,6 +18,7 @@ from trio_swarm.agents.core import costs, queue, states
 from trio_swarm.agents.core.change import Change
 from trio_swarm.agents.core.ledger import Ledger, describe, turn_id
 from trio_swarm.agents.core.lifecycle import Lifecycle
+from trio_swarm.agents.core.rules import Rules
 from trio_swarm.agents.core.stored import Spec
 from trio_swarm.agents.core.survey_progress import SurveyProgress
 from trio_swarm.agents.storage.store import Store
@@ -43,6 +44,7 @@ class Agent:
         store: Store,
         on_commit: Listener,
         before_commit: Callable[[Change], None] = lambda change: None,
+        rules_of: Callable[[Spec], Rules] = lambda spec: Rules(),
     ) -> None:
         self.spec = spec
         self.ledger = ledger
@@ -58,6 +60,7 @@ class Agent:
         """Crashes and holds since it last finished a turn."""
         self.launch_at = -math.inf
         self._on_commit, self._before_commit = on_commit, before_commit
+        self._rules_of = rules_of
         self._encoded: msgspec.Raw | None = None
         self._lock = trio.Lock()
         self._news = trio.Event()
@@ -86,9 +89,8 @@ class Agent:
         """
         async with self._lock:
             self.check_exists()
-            change = Change(
-                self.spec, self.ledger, self.store, clock.now(), this_system.why_no_keychain()
-            )
+            advice = this_system.why_no_keychain()
+            change = Change(self.spec, self.ledger, self.store, clock.now(), advice, self._rules_of)
             if owes_stop := self.owes_stop:
                 change.calls_off_goal = True
                 states.on(change, states.Stopped())

@@ -40,32 +40,34 @@ class OnlyWithAll:
     """Completes the refusal: "..., so it cannot <deed>"."""
 
     def __call__(self, caller: Agent, asked: object, roster: Roster) -> None:
-        _require(caller, "all", self.deed)
+        _require_all(caller, self.deed)
 
 
 def to_spawn(caller: Agent, asked: methods.Spawn, roster: Roster) -> None:
     """Check what is asked for the child. `adopt` checks what the defaults then add."""
     _check_grant(caller, asked.permissions)
     if any(getattr(asked, name) and getattr(caller.spec, name) for name in OWN_LIMITS):
-        _require(caller, "all", "give a child other limits than its own")
+        _require_all(caller, "give a child other limits than its own")
     if asked.args:
-        _require(caller, "all", "give an engine arguments")
+        _require_all(caller, "give an engine arguments")
     if asked.check:
         check_may_run_checks(caller)
     if asked.land:
-        _require(caller, "all", "have work landed on a person's branch")
+        _require_all(caller, "have work landed on a person's branch")
 
 
 def to_update(caller: Agent, asked: methods.Update, roster: Roster) -> None:
     _check_grant(caller, asked.permissions)
     target = roster.find(asked.agent).spec
     if asked.permissions == "edits" and _lacks_edits_in(caller, target):
-        _require(caller, "all", f"grant `edits` in {target.cwd}")
+        _require_all(caller, f"grant `edits` in {target.cwd}")
     if any(getattr(asked, name) is not UNSET for name in OWN_LIMITS):
-        _require(caller, "all", "change limits")
+        _require_all(caller, "change limits")
+    if asked.allow is not None or asked.deny is not None:
+        _require_all(caller, "change rules")
     if any(getattr(asked, name) is not UNSET for name in Terms.__struct_fields__):
         _check_not_own(caller, roster.find(asked.agent))
-        _require(caller, "all", "change a goal")
+        _require_all(caller, "change a goal")
 
 
 def to_give_work(
@@ -77,12 +79,17 @@ def to_give_work(
     level: Permissions = "all" if is_shell else receiver.spec.permissions
     if level == "edits" and _lacks_edits_in(caller, receiver.spec):
         level = "all"
-    _require(caller, level, f"give work to {receiver.spec.name}, which asks for less")
+    deed = f"give work to {receiver.spec.name}, which asks for less"
+    _require_level(caller, level, deed)
+    has_fewer_bans = not set(caller.spec.deny) <= set(receiver.spec.deny)
+    has_more_leave = not set(receiver.spec.allow) <= set(_passed_on(caller.spec, receiver.spec))
+    if is_shell or has_fewer_bans or (has_more_leave and caller.spec.permissions != "all"):
+        _require_all(caller, deed)
 
 
 def to_answer(caller: Agent, asked: methods.Answer, roster: Roster) -> None:
     if asked.allow:
-        _require(caller, "all", "approve a request")
+        _require_all(caller, "approve a request")
     if asked.text:  # The model acts on an answer, or on the reason for a denial, as on a prompt.
         to_give_work(caller, asked, roster)
 
@@ -92,10 +99,10 @@ def to_merge(caller: Agent, asked: methods.Merge, roster: Roster) -> None:
     if asked.check is not None:
         check_may_run_checks(caller)
     if asked.detach or asked.resolve:
-        _require(caller, "all", "queue a merge, which can give its agent more work")
+        _require_all(caller, "queue a merge, which can give its agent more work")
     if (goal := target.ledger.goal) and goal.terms and goal.outcome != "done":
         _check_not_own(caller, target)
-        _require(caller, "all", "merge work that has not met its goal")
+        _require_all(caller, "merge work that has not met its goal")
 
 
 def to_retry(caller: Agent, asked: methods.RetryGoal, roster: Roster) -> None:
@@ -105,7 +112,7 @@ def to_retry(caller: Agent, asked: methods.RetryGoal, roster: Roster) -> None:
 
 def check_may_run_checks(caller: Agent) -> None:
     """Also for a check that comes from the settings, which only a handler can know of."""
-    _require(caller, "all", "run a check, which never asks")
+    _require_all(caller, "run a check, which never asks")
 
 
 def _check_not_own(caller: Agent, target: Agent) -> None:
@@ -117,24 +124,31 @@ def _check_not_own(caller: Agent, target: Agent) -> None:
 def to_stop_daemon(caller: Agent, asked: methods.StopDaemon, roster: Roster) -> None:
     """Let any agent restart it, since every `swarm` command does that after an upgrade."""
     if not asked.restart:
-        _require(caller, "all", "stop the daemon, which applies the limits and runs the jobs")
+        _require_all(caller, "stop the daemon, which applies the limits and runs the jobs")
 
 
-def adopt(roster: Roster, parent: Agent, child: Spec, asked_for: Permissions | None) -> Spec:
+def adopt(roster: Roster, parent: Agent, child: Spec, asked: methods.Spawn) -> Spec:
     """Return the child's spec with what it inherits. Raises if the parent may not have it."""
     _check_room(roster, parent)
+    asked_for, allow = asked.permissions, child.allow
+    if asked.allow is None and child.engine != "shell" and not child.terminal:
+        allow = tuple(_passed_on(parent.spec, child))
+    elif wider := set(allow).difference(_passed_on(parent.spec, child)):
+        _require_all(parent, f"give a child the rule `{min(wider)}`")
     if child.engine == "shell":
-        _require(parent, "all", "start a shell, which never asks")
+        _require_all(parent, "start a shell, which never asks")
     permissions = child.permissions if asked_for or _is_script(parent) else parent.spec.permissions
     if permissions == "edits" and _lacks_edits_in(parent, child):
         if asked_for:
-            _require(parent, "all", f"grant `edits` in {child.cwd}")
+            _require_all(parent, f"grant `edits` in {child.cwd}")
         permissions = "ask"
     return replace(
         child,
         parent=parent.id,
         depth=parent.spec.depth + 1,
         permissions=permissions,
+        allow=allow,
+        deny=tuple(dict.fromkeys((*parent.spec.deny, *child.deny))),
         scope=child.scope or parent.spec.scope,
         **{name: getattr(child, name) or getattr(parent.spec, name) for name in OWN_LIMITS},
     )
@@ -155,10 +169,24 @@ def source(sender: Agent | None) -> str:
 
 def _check_grant(grantor: Agent, level: Permissions | None) -> None:
     if level is not None:
-        _require(grantor, level, f"grant `{level}`")
+        _require_level(grantor, level, f"grant `{level}`")
 
 
-def _require(agent: Agent, level: Permissions, deed: str) -> None:
+def _passed_on(giver: Spec, other: Spec) -> list[str]:
+    """The allow rules that mean no more for the other agent. One for edits goes by its folder."""
+    is_same_place = other.cwd == giver.cwd or other.worktree is not None
+    return [rule for rule in giver.allow if is_same_place or not rule.lstrip().startswith("edit:")]
+
+
+def _require_all(agent: Agent, deed: str) -> None:
+    """For what asks nobody and passes no rule, and so would get round a deny rule too."""
+    _require_level(agent, "all", deed)
+    if agent.spec.deny:
+        refusal = f"{agent.spec.name} has deny rules, so it cannot {deed}."
+        raise SwarmError(Code.NOT_PERMITTED, f"{refusal} That is for a person to do.")
+
+
+def _require_level(agent: Agent, level: Permissions, deed: str) -> None:
     own = agent.spec.permissions
     if not _is_script(agent) and _NARROWEST_FIRST.index(level) > _NARROWEST_FIRST.index(own):
         refusal = f"{agent.spec.name} has the permissions `{own}`, so it cannot {deed}."

@@ -8,6 +8,7 @@ import math
 
 import trio
 
+from trio_swarm.agents import rules_in_force
 from trio_swarm.agents.agent import Agent
 from trio_swarm.agents.context import Context
 from trio_swarm.agents.core import conversations, recorder, requests, states, turns
@@ -66,6 +67,9 @@ async def answer(agent: Agent, asked: methods.Answer) -> None:
         given = requests.fitting_answer(request, asked, change.spec.name)
         if request.secret and given.allow and given.text:
             given = Answer(allow=True, text=agent.store.secret_answers.keep(given.text))
+        texts = [asked.always] if isinstance(asked.always, str) else asked.always
+        if given.allow and not isinstance(texts, bool):
+            requests.keep_rules(change, request, rules_in_force.checked(texts))
         recorder.answer(change, request, given)
 
 

@@ -12,9 +12,12 @@ from typing import Protocol
 
 import trio
 
+from trio_swarm.agents import rules_in_force
 from trio_swarm.agents.agent import Agent
 from trio_swarm.agents.core import scheduling
 from trio_swarm.agents.core.change import Change
+from trio_swarm.agents.core.rules import Rules
+from trio_swarm.agents.core.stored import Spec
 from trio_swarm.agents.running.launch_plan import Surroundings
 from trio_swarm.agents.running.pane.handle import PaneHandle
 from trio_swarm.agents.running.stagger import Stagger
@@ -81,6 +84,9 @@ class Context:
             return None
         answers = (gate.why_wait(agent, agent.ledger.queue[0]) for gate in self.gates)
         return next(filter(None, answers), None)
+
+    def rules_of(self, spec: Spec) -> Rules:
+        return rules_in_force.of_agent(spec, self.settings.current())
 
     def wants_launch(self, agent: Agent) -> bool:
         if self.closing.is_set() or not agent.survey.is_done:

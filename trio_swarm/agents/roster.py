@@ -59,7 +59,8 @@ class Roster:
             self.add(spec, ledger, store).survey = SurveyProgress.of_loaded(spec, ledger)
 
     def add(self, spec: Spec, ledger: Ledger, store: Store) -> Agent:
-        agent = Agent(spec, ledger, store, self.publish, self.context.before_commit)
+        context = self.context
+        agent = Agent(spec, ledger, store, self.publish, context.before_commit, context.rules_of)
         self.agents[spec.id] = agent
         self.names[spec.name] = agent
         return agent

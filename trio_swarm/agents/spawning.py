@@ -12,7 +12,7 @@ from collections.abc import Awaitable, Callable, Mapping
 import trio
 from msgspec import UNSET
 
-from trio_swarm.agents import authority, commands, naming, neighbours
+from trio_swarm.agents import authority, commands, naming, neighbours, rules_in_force
 from trio_swarm.agents.agent import Agent
 from trio_swarm.agents.core import conversations, requests, turns
 from trio_swarm.agents.core.change import Change
@@ -47,7 +47,8 @@ async def spawn(
         env = launch_plan.capture(parent.store.env() if parent and asked.env is None else asked.env)
         spec = place(_specify(roster, asked, env))
         if parent is not None:
-            spec = authority.adopt(roster, parent, spec, asked.permissions)
+            spec = authority.adopt(roster, parent, spec, asked)
+            launch_plan.check(spec, asked.conversation, env, roster.context.settings.current())
         if spec.terminal:
             await roster.context.tmux.check(tmux.find_program(env.get("PATH")))
         store = Store(os.path.join(roster.context.places.agents, spec.id))
@@ -84,10 +85,12 @@ async def update(
                 naming.check_name(asked.name or "", _is_taken(roster))
                 change.update(name=asked.name)
             launch = change.ledger.launch
-            needs_restart = asked.permissions or asked.model is not UNSET
+            needs_restart = asked.permissions or asked.model is not UNSET or asked.deny is not None
             if needs_restart and launch and launch.ready and not (launch.resumable or launch.token):
                 lost = f"{old_name}'s engine cannot resume, so a restart would lose its history."
                 raise SwarmError(Code.OPTION_UNSUPPORTED, f"{lost} Start another agent instead.")
+            for name, texts in (("allow", asked.allow), ("deny", asked.deny)):
+                change.update(**({} if texts is None else {name: rules_in_force.checked(texts)}))
             if asked.permissions:
                 change.update(permissions=asked.permissions)
                 requests.forget_approvals(change)
@@ -95,7 +98,7 @@ async def update(
                 change.update(model=asked.model)
             own_limits = {name: getattr(asked, name) for name in OWN_LIMITS}
             change.update(**{name: new for name, new in own_limits.items() if new is not UNSET})
-            if needs_restart:
+            if needs_restart or asked.allow:
                 settings = roster.context.settings.current()
                 launch_plan.check(change.spec, None, agent.store.env(), settings)
             add(change)
@@ -178,6 +181,8 @@ def _specify(roster: Roster, asked: methods.Spawn, env: dict[str, str]) -> Spec:
         profile=asked.profile,
         scope=asked.scope,
         permissions=asked.permissions or settings.defaults.permissions,
+        allow=rules_in_force.checked(asked.allow or ()),
+        deny=rules_in_force.checked(asked.deny or ()),
         terminal=asked.terminal or catalog.engine_named(engine, settings).dialogue is None,
         threading=asked.threading,
         **{name: getattr(asked, name) for name in OWN_LIMITS},

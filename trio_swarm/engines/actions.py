@@ -11,8 +11,11 @@ from trio_swarm.protocol import limits
 from trio_swarm.protocol.records import Action, ActionKind
 
 
-def command(tool: object, script: object) -> Action | None:
-    return Action("command", _name(tool), command=script) if isinstance(script, str) else None
+def command(tool: object, script: object, folder: object = None) -> Action | None:
+    """`folder` is where it would run, if that is known."""
+    if not isinstance(script, str):
+        return None
+    return Action("command", _name(tool), command=script, cwd=absolute(folder, None))
 
 
 def edit(

@@ -17,6 +17,7 @@ from msgspec import Struct
 from trio_swarm.protocol import codec
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.protocol.records import Action, Outcome, Permissions, Reason, RequestKind, Usage
+from trio_swarm.protocol.rules import Rule
 
 Json = dict[str, Any]
 
@@ -41,6 +42,9 @@ class Setup:
     instructions: Sequence[str] = ()
     """Folders to read instructions from as if they were above `cwd`, the outermost first."""
     permissions: Permissions
+    allow: Sequence[Rule] = ()
+    deny: Sequence[Rule] = ()
+    """Headless, it must ask about whatever these might match. In a pane, it applies both lists."""
     model: str | None = None
     provider: str | None = None
     conversation: str | None = None
@@ -58,6 +62,8 @@ class Setup:
     """It may go in the environment only. Arguments are public, and frames and files are stored."""
     read: Callable[[str], str | None] = lambda path: None
     """Reads the start of a file, such as the person's settings. None if it cannot be read."""
+    find: Callable[[str, str], Sequence[str]] = lambda folder, suffix: ()
+    """Lists the paths of the files in a folder whose names end so."""
 
 
 @dataclass(frozen=True)

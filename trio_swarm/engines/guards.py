@@ -8,6 +8,7 @@ is defined here.
 import posixpath
 import re
 from collections.abc import Callable, Collection, Iterable
+from fnmatch import fnmatchcase
 
 from trio_swarm.engines.base import Setup, unsupported
 
@@ -41,6 +42,16 @@ def may_edit(path: str, folder: str, real_path: Callable[[str], str]) -> bool:
     return is_free_to_edit([*spelled, *_steps(real_path(folder), real)]) and all(
         _steps(place, real)[0] == ".." for place in guarded
     )
+
+
+def glob_covers(pattern: str, path: str) -> bool:
+    """As in `.gitignore`: with no slash it matches at any depth, and a folder covers its files."""
+    is_anchored = "/" in pattern.rstrip("/")
+    pattern = posixpath.normpath(pattern).lstrip("/")
+    forms = {pattern, pattern.replace("**/", "")}
+    if not is_anchored:
+        forms.add(f"*/{pattern}")
+    return any(fnmatchcase(path, form) or fnmatchcase(path, f"{form}/*") for form in forms)
 
 
 def _steps(start: str, end: str) -> list[str]:

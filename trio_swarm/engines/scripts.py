@@ -14,6 +14,7 @@ from urllib.parse import quote
 
 from trio_swarm.engines.base import Json, Setup
 from trio_swarm.engines.guards import GUARDED
+from trio_swarm.protocol.rules import tool_pattern
 
 _FOLDER = Path(__file__).parent
 _SOURCES = {
@@ -22,14 +23,21 @@ _SOURCES = {
 }
 
 
-def files(engine: str, values: Json, renamed: Mapping[str, str] = {}) -> dict[str, str]:
+def files(
+    setup: Setup, engine: str, values: Json, renamed: Mapping[str, str] = {}
+) -> dict[str, str]:
     """For `Invocation.files`. `renamed` gives a file that the engine loads another name."""
     copies = {
         renamed.get(name, name): source
         for name, source in _SOURCES.items()
         if posixpath.dirname(name) in ("", engine)
     }
-    return copies | {"setup.json": json.dumps(values | {"guarded": GUARDED})}
+    shared = {
+        "guarded": GUARDED,
+        "deniedTools": tool_pattern(setup.deny),
+        "deniesWork": any(rule.kind != "tool" for rule in setup.deny),
+    }
+    return copies | {"setup.json": json.dumps(values | shared)}
 
 
 def url(setup: Setup, name: str) -> str:

@@ -10,7 +10,8 @@ import posixpath
 import re
 import shlex
 from collections.abc import Collection, Iterable
-from fnmatch import fnmatchcase
+
+from trio_swarm.engines import guards
 
 # What the shell answers for a program that it cannot run, and for one that it cannot find.
 _NOT_RUN = (126, 127)
@@ -25,7 +26,7 @@ def protected(changed: Iterable[str], command: str, patterns: Collection[str]) -
         sorted(
             path
             for path in set(changed)
-            if _is_named(path, named) or any(_matches(path, pattern) for pattern in patterns)
+            if _is_named(path, named) or any(guards.glob_covers(it, path) for it in patterns)
         )
     )
 
@@ -56,13 +57,3 @@ def _is_named(path: str, words: Collection[str]) -> bool:
     """By its end, since the command may change folders or spell the top as `$PWD`."""
     tails = (re.sub(r"^(\.\./)+|^\$\{?\w+\}?/", "", word) for word in words)
     return any(path == tail or path.endswith(f"/{tail}") for tail in tails)
-
-
-def _matches(path: str, pattern: str) -> bool:
-    """As in `.gitignore`: with no slash it matches at any depth, and a folder covers its files."""
-    is_anchored = "/" in pattern.rstrip("/")
-    pattern = posixpath.normpath(pattern).lstrip("/")
-    forms = {pattern, pattern.replace("**/", "")}
-    if not is_anchored:
-        forms.add(f"*/{pattern}")
-    return any(fnmatchcase(path, form) or fnmatchcase(path, f"{form}/*") for form in forms)

@@ -107,6 +107,8 @@ class RequestClosed(BaseEvent, frozen=True, kw_only=True, tag="request.closed"):
     outcome: Closure
     text: str | None = None
     timed_out: bool = False
+    rules: tuple[str, ...] = ()
+    """Those that decided it."""
 
 
 class Background(BaseEvent, frozen=True, kw_only=True, tag="background"):

@@ -68,6 +68,8 @@ class Action(Struct, frozen=True):
     """Of an `edit` or a `read`: every file or folder, as an absolute path."""
     diff: str | None = None
     """Of an `edit`: the lines that it removes and adds, unless they are unknown or too many."""
+    cwd: str | None = None
+    """Of a `command`: the folder that it would run in, if the engine says."""
 
 
 class Request(Struct, frozen=True):
@@ -81,6 +83,8 @@ class Request(Struct, frozen=True):
     secret: bool = False
     action: Action | None = None
     """Null for a question, and where the engine does not say enough."""
+    rules: tuple[str, ...] = ()
+    """The rules that are offered for allowing such requests from now on."""
 
 
 class Goal(Struct, frozen=True, kw_only=True):
@@ -156,6 +160,8 @@ class Agent(Struct, frozen=True, kw_only=True):
     wakeups: tuple[str, ...] = ()
     current_turn: str | None = None
     """The running turn or, with none, the one that runs next."""
+    allow: tuple[str, ...] = ()
+    deny: tuple[str, ...] = ()
     goal: Goal | None = None
     work: WorkSize | None = None
     doing: str | None = None

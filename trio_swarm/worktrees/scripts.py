@@ -67,10 +67,7 @@ def settings_for(
     place: Worktree | str, env: Mapping[str, str], settings: config.Worktrees
 ) -> config.Repository:
     """Return the settings of the repository that a worktree or a folder belongs to."""
-    if isinstance(place, str):
-        tops = [git.top_of(place)]
-    else:
-        tops = [place.repository, place.git_dir.removesuffix("/.git").removesuffix("/.bare")]
+    tops = [git.top_of(place)] if isinstance(place, str) else place.homes
     return settings.of_repository(tops, env.get("HOME", "/"))
 
 

@@ -5,6 +5,7 @@ from msgspec.structs import replace
 
 from tests.agents.core.drafts import NOW, READY, draft
 from trio_swarm.agents.core import requests
+from trio_swarm.agents.core.requests import Unasked
 from trio_swarm.engines.base import Answer
 from trio_swarm.protocol import methods
 from trio_swarm.protocol.errors import SwarmError
@@ -31,7 +32,7 @@ def test_all_approves_unasked_unless_the_work_is_being_ended(
 ):
     change = draft(spec={"permissions": permissions}, launch=replace(READY, **launch))
     given = requests.unasked_answer(change, ask(change, kind=kind))
-    assert given == (Answer(allow=True) if is_approved else None)
+    assert given == (Unasked(Answer(allow=True)) if is_approved else None)
 
 
 def test_always_covers_the_same_title_and_detail_until_it_is_forgotten():
@@ -41,7 +42,7 @@ def test_always_covers_the_same_title_and_detail_until_it_is_forgotten():
         "3c121fe881a23819d50ceacfda3994b6",
     )  # As release 0.1.0 stored it.
     again = ask(change, action=Action("command", "Bash", "make"))
-    assert requests.unasked_answer(change, again) == always
+    assert requests.unasked_answer(change, again) == Unasked(always)
     assert requests.unasked_answer(change, ask(change, "command: make\ntimeout: 1")) is None
     requests.forget_approvals(change)
     assert requests.unasked_answer(change, ask(change)) is None

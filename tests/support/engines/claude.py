@@ -38,12 +38,22 @@ def refuse_prompts(machine, word, reason):
     (machine.home / ".claude" / "settings.json").write_text(json.dumps(settings))
 
 
+def allow_unasked(machine, program):
+    (machine.home / ".claude").mkdir(exist_ok=True)
+    settings = {"permissions": {"allow": [f"Bash({program} *)", "Bash(echo *)", "Edit"]}}
+    (machine.home / ".claude" / "settings.json").write_text(json.dumps(settings))
+
+
+def read_file(path):
+    return "TOOL: Read " + json.dumps({"file_path": str(path)})
+
+
 def write_file(path):
     return "TOOL: Write " + json.dumps({"file_path": str(path), "content": "written"})
 
 
 def has_stored(machine, text):
-    return any(text.encode() in path.read_bytes() for path in machine.home.rglob("*.jsonl"))
+    return machine.has_in_home("*.jsonl", text)
 
 
 def forget(machine):

@@ -46,13 +46,19 @@ def run_with_approval(command):
     return "TOOL: exec " + json.dumps(f"text(await tools.exec_command({json.dumps(call)}))")
 
 
+def allow_unasked(machine, program):
+    """Its own rule for a denied program is refused, so this one is for `echo`."""
+    (machine.home / ".codex" / "rules").mkdir()
+    (machine.home / ".codex" / "rules" / "default.rules").write_text('prefix_rule(["echo"])')
+
+
 def write_file(path):
     patch = f"*** Begin Patch\n*** Add File: {path}\n+written\n*** End Patch"
     return "TOOL: exec " + json.dumps(f"text(await tools.apply_patch({json.dumps(patch)}))")
 
 
 def has_stored(machine, text):
-    return any(text.encode() in path.read_bytes() for path in machine.home.rglob("rollout-*.jsonl"))
+    return machine.has_in_home("rollout-*.jsonl", text)
 
 
 def forget(machine):

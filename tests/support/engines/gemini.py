@@ -36,7 +36,18 @@ def accept_dialogs(machine, config_dir=None):
 
 
 def has_stored(machine, text):
-    return any(text.encode() in path.read_bytes() for path in machine.home.rglob("chats/*.jsonl"))
+    return machine.has_in_home("chats/*.jsonl", text)
+
+
+def allow_unasked(machine, program):
+    """Given one program by name, it would refuse all others itself."""
+    own = {"tools": {"allowed": ["run_shell_command", "write_file"]}}
+    settings = json.loads(settings_file(machine).read_text())
+    settings_file(machine).write_text(json.dumps(settings | own))
+
+
+def read_file(path):
+    return "TOOL: read_file " + json.dumps({"file_path": str(path)})
 
 
 def write_file(path):

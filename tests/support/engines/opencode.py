@@ -59,7 +59,17 @@ def refuse_prompts(machine, word, reason):
 
 
 def has_stored(machine, text):
-    return any(text.encode() in path.read_bytes() for path in machine.home.rglob("opencode.db*"))
+    return machine.has_in_home("opencode.db*", text)
+
+
+def allow_unasked(machine, program):
+    own = {"permission": {"bash": {f"{program} *": "allow", "echo *": "allow"}, "edit": "allow"}}
+    settings = json.loads(settings_file(machine).read_text())
+    settings_file(machine).write_text(json.dumps(settings | own))
+
+
+def read_file(path):
+    return "TOOL: read " + json.dumps({"filePath": str(path)})
 
 
 def write_file(path):

@@ -45,12 +45,20 @@ def refuse_prompts(machine, word, reason):
     )
 
 
+def allow_unasked(machine, program):
+    """It has no permissions of its own."""
+
+
+def read_file(path):
+    return "TOOL: read " + json.dumps({"path": str(path)})
+
+
 def write_file(path):
     return "TOOL: write " + json.dumps({"path": str(path), "content": "written"})
 
 
 def has_stored(machine, text):
-    return any(text.encode() in path.read_bytes() for path in machine.home.rglob("*.jsonl"))
+    return machine.has_in_home("*.jsonl", text)
 
 
 def forget(machine):

@@ -6,13 +6,14 @@ at once in `change.ledger`, while everyone else sees it only when the whole comm
 
 import copy
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Any, Protocol
 
 from msgspec.structs import replace
 
 from trio_swarm.agents.core.ledger import Ledger, describe, revise, turn_id
+from trio_swarm.agents.core.rules import Rules
 from trio_swarm.agents.core.stored import FORMAT, Commit, Launch, Seat, Spec
 from trio_swarm.protocol import events, limits
 from trio_swarm.protocol.errors import Code
@@ -48,6 +49,7 @@ class Change:
         history: History,
         now: datetime,
         login_advice: str | None = None,
+        rules_of: Callable[[Spec], Rules] = lambda spec: Rules(),
     ) -> None:
         self.spec = spec
         self.ledger = copy.copy(ledger)
@@ -56,7 +58,7 @@ class Change:
         self.needs_sync = False
         self.calls_off_goal = False
         """Set by a stop or a cancel, for whatever follows the agent's goal."""
-        self._login_advice = login_advice
+        self._login_advice, self._rules_of = login_advice, rules_of
         self._before = ledger
         self._spec_before = spec
         self.running_turn = _running_turn(ledger)
@@ -75,6 +77,11 @@ class Change:
     def launch(self) -> Launch:
         assert self.ledger.launch is not None
         return self.ledger.launch
+
+    @property
+    def rules(self) -> Rules:
+        """All that apply to the agent now: its own, its repository's and everyone's."""
+        return self._rules_of(self.spec)
 
     @property
     def seat(self) -> Seat:
@@ -155,7 +162,7 @@ class Change:
         if self._told is not None:
             self._told = replace(self._told, state="starting")
 
-    def update(self, **fields: str | float | None) -> None:
+    def update(self, **fields: str | float | tuple[str, ...] | None) -> None:
         changes = {name: new for name, new in fields.items() if new != getattr(self.spec, name)}
         if changes:
             self.add(events.Updated(*self.head(None), changes=changes))

@@ -90,12 +90,12 @@ class Ledger(Struct, kw_only=True, omit_defaults=True):
     launch: Launch | None = None
     seat: Seat = Seat()
     allowed: tuple[str, ...] = ()
-    """Digests of the requests that were approved for always."""
+    """What was approved for always: digests of requests, and rules. See `requests.py`."""
     goal: GoalState | None = None
     work: WorkSize | None = None
     reviews: Reviews = Reviews()
     prompt: str | None = None
-    """The start of the prompt that was given to the engine last."""
+    """The start of the latest prompt to have run that was not a continuation."""
     own_call: tuple[str, str] | None = None
     """The id and the title of the check, review or merge that has begun and not ended."""
 
@@ -306,9 +306,10 @@ class Ledger(Struct, kw_only=True, omit_defaults=True):
 def revise(spec: Spec, event: events.Event) -> Spec:
     if not isinstance(event, events.Updated):
         return spec
-    return replace(
-        spec, **{name: event.changes[name] for name in CHANGEABLE & event.changes.keys()}
-    )
+    changes = {name: event.changes[name] for name in CHANGEABLE & event.changes.keys()}
+    # A tuple comes back from the log as a list.
+    lists = {name: tuple(new) for name, new in changes.items() if isinstance(new, list)}
+    return replace(spec, **changes | lists)
 
 
 def awaited(spec: Spec, ledger: Ledger) -> dict[str, tuple[str, ...]]:
@@ -364,6 +365,8 @@ def describe(spec: Spec, ledger: Ledger) -> Agent:
         attention=attention(spec, ledger),
         awaited=awaited(spec, ledger),
         work_began=turn_id(ledger.work_began) if ledger.work_began else None,
+        allow=spec.allow,
+        deny=spec.deny,
         goal=ledger.goal.describe() if ledger.goal else None,
         work=ledger.work,
         doing=ledger.doing,

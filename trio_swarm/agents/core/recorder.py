@@ -83,9 +83,18 @@ def cut_short(change: Change) -> None:
         dialogue.cut_short(report)
 
 
-def answer(change: Change, request: Request, given: Answer, *, timed_out: bool = False) -> None:
+def answer(
+    change: Change,
+    request: Request,
+    given: Answer,
+    *,
+    timed_out: bool = False,
+    rules: tuple[str, ...] = (),
+) -> None:
     """Close a request, and pass its answer to the engine."""
-    ref = requests.close_with_answer(change, request, given, timed_out=timed_out)
+    ref = requests.close_with_answer(change, request, given, timed_out=timed_out, rules=rules)
+    if change.rules.deny:  # What the engine stopped asking about, no rule would see.
+        given = Answer(allow=given.allow, text=given.text)
     with _resumed(change) as (dialogue, report):
         try:
             dialogue.answer(ref, given, report)
@@ -98,8 +107,8 @@ def answer_unasked(change: Change) -> None:
     """Answer each open request that needs no person."""
     for request in change.ledger.requests:
         is_open = request.id in change.launch.refs  # One answer can withdraw another request.
-        if is_open and (given := requests.unasked_answer(change, request)):
-            answer(change, request, given)
+        if is_open and (decided := requests.unasked_answer(change, request)):
+            answer(change, request, decided.answer, rules=decided.rules)
 
 
 def deny_overdue(change: Change, default_timeout: float | None) -> None:

@@ -2,50 +2,88 @@
 
 A request is an approval or a question. It is opened once and closed once, in one of five ways:
 
-    approved unasked    the agent has `all`, or the same request was approved for `always`
-    denied unasked      the agent is a goal's reviewer
+    denied unasked      a rule denies it, or the agent is a goal's reviewer
+    approved unasked    rules allow it, it was approved for `always`, or the agent has `all`
     answered            by a person, with an answer that fits its kind
     denied as overdue   nobody answered within `request_timeout`
     withdrawn           the engine no longer waits for it, or its turn or its process has ended
 
-This file decides and records. `recorder.py` then passes each answer to the engine. A request in a
-pane is only ever withdrawn, since the person answers the engine's own dialog. Edits that the level
-`edits` allows never become requests: see `engines/guards.py`.
+`rules.py` says what the rules make of an action. This file decides and records.
+`recorder.py` then passes each answer to the engine. A request in a pane is only ever withdrawn,
+since the person answers the engine's own dialog. Edits that the level `edits` allows seldom become
+requests: see `engines/guards.py`.
 """
 
 import hashlib
+import os
 from collections.abc import Sequence
 from datetime import datetime, timedelta
+from typing import NamedTuple
 
+from trio_swarm.agents.core import rule_offers
 from trio_swarm.agents.core.change import Change
 from trio_swarm.agents.core.ledger import Ledger
+from trio_swarm.agents.core.rules import Judge
 from trio_swarm.agents.core.stored import Spec
 from trio_swarm.engines.base import Answer
 from trio_swarm.protocol import codec, events, methods
+from trio_swarm.protocol import rules as rule_forms
 from trio_swarm.protocol.errors import Code, SwarmError, no_single_request
 from trio_swarm.protocol.records import Action, Request, RequestKind
 
+_KEPT_RULE = "rule "
+"""In `Ledger.allowed`, it marks a rule that came with an approval."""
 _ONLY_REVIEWING = "A reviewer only reads the files in its folder. Decide with what you have."
 
 
-def unasked_answer(change: Change, request: Request) -> Answer | None:
+class Unasked(NamedTuple):
+    answer: Answer
+    rules: tuple[str, ...] = ()
+    """Those that decided it."""
+
+
+def unasked_answer(change: Change, request: Request) -> Unasked | None:
     """The answer that the person has given in advance, or None if they must be asked."""
     launch = change.launch
     if launch.cancelling or launch.ending:
         return None
     if change.spec.reviews_step is not None:
-        return Answer(allow=False, text=_ONLY_REVIEWING)
+        return Unasked(Answer(allow=False, text=_ONLY_REVIEWING))
     if request.kind != "approval":
         return None
-    always = _fingerprint(request) in change.ledger.allowed
-    if always or change.spec.permissions == "all":
-        return Answer(allow=True, always=always)
-    return None
+    ruling = _judge(change).rule_on(request.action)
+    if ruling and ruling.outcome == "denied":
+        why = f"The user's rule `{ruling.rules[0]}` forbids this. Do not do it in another way."
+        return Unasked(Answer(allow=False, text=why), ruling.rules)
+    if _fingerprint(request) in change.ledger.allowed:
+        return Unasked(Answer(allow=True, always=True))
+    if ruling:
+        return Unasked(Answer(allow=True), ruling.rules) if ruling.outcome == "allowed" else None
+    return Unasked(Answer(allow=True)) if change.spec.permissions == "all" else None
+
+
+def keep_rules(change: Change, request: Request, texts: tuple[str, ...]) -> None:
+    """Add the allow rules that a person gave with an approval. Raises if they do not cover it."""
+    added = [rule_forms.parse(text, change.spec.cwd) for text in texts]
+    covered = _judge(change).allowing(added).cover(request.action) if request.action else []
+    if not covered or any(rule is None for _, rule in covered):
+        offer = f" This would: {', '.join(request.rules)}" if request.rules else ""
+        wrong = f"That rule would not cover this request, so nothing was allowed.{offer}"
+        raise SwarmError(Code.WRONG_ANSWER, wrong)
+    new = [text for text in texts if text not in change.spec.allow]
+    change.update(allow=(*change.spec.allow, *new))
+    change.ledger.allowed += tuple(f"{_KEPT_RULE}{text}" for text in new)
+
+
+def _judge(change: Change) -> Judge:
+    return Judge(change.rules, change.spec.cwd, change.spec.permissions != "ask", os.path.realpath)
 
 
 def forget_approvals(change: Change) -> None:
     """Take back what was approved for `always`."""
-    if change.ledger.allowed:
+    if kept := change.ledger.allowed:
+        given = (text for text in change.spec.allow if f"{_KEPT_RULE}{text}" not in kept)
+        change.update(allow=tuple(given))
         change.ledger.allowed, change.needs_sync = (), True
         change.notice("What was approved for always will be asked again.")
         if change.ledger.launch:
@@ -103,7 +141,7 @@ def fitting_answer(request: Request, asked: methods.Answer, name: str) -> Answer
         if asked.allow is None:
             cure = f"Use `swarm approve {name}` or `swarm deny {name} WHY`."
             raise SwarmError(Code.WRONG_ANSWER, f"{name} wants approval, not an answer. {cure}")
-        return Answer(allow=True, always=asked.always)
+        return Answer(allow=True, always=asked.always is True)
     if not (asked.text or "").strip():
         cure = f"Use `swarm answer {name} TEXT`."
         raise SwarmError(Code.WRONG_ANSWER, f"{name} asks a question: {request.title}\n{cure}")
@@ -128,18 +166,27 @@ def open_request(
     """Record a new request. `ref` is the engine's own name for it."""
     withdraw(change, ref)  # An answer to an earlier one of that name would go to this one.
     id_ = f"r{change.ledger.asked + 1}"
-    request = Request(id_, kind, title, detail, tuple(options), secret, action)
+    is_answerable = change.launch.token is None and action is not None
+    offers = rule_offers.offered(_judge(change), action) if is_answerable else ()
+    request = Request(id_, kind, title, detail, tuple(options), secret, action, offers)
     change.add(events.RequestOpened(*change.head(change.running_turn), request=request))
     change.revise_launch(refs=change.launch.refs | {request.id: ref})
 
 
 def close_with_answer(
-    change: Change, request: Request, given: Answer, *, timed_out: bool = False
+    change: Change,
+    request: Request,
+    given: Answer,
+    *,
+    timed_out: bool = False,
+    rules: tuple[str, ...] = (),
 ) -> str:
     """Record the answer, and remember an `always`. Returns the engine's name for the request."""
     outcome: events.Closure = "allowed" if request.kind == "approval" else "answered"
     logged = None if request.secret and given.allow else given.text
-    ref = _close(change, request.id, outcome if given.allow else "denied", logged, timed_out)
+    if given.allow and rules:
+        logged = f"by the rule{'s' if rules[1:] else ''} {', '.join(f'`{it}`' for it in rules)}"
+    ref = _close(change, request.id, outcome if given.allow else "denied", logged, timed_out, rules)
     if given.always and _fingerprint(request) not in change.ledger.allowed:
         change.ledger.allowed += (_fingerprint(request),)
     return ref
@@ -168,6 +215,7 @@ def _close(
     outcome: events.Closure,
     text: str | None = None,
     timed_out: bool = False,
+    rules: tuple[str, ...] = (),
 ) -> str:
     refs = dict(change.launch.refs)
     ref = refs.pop(request)
@@ -175,7 +223,7 @@ def _close(
     head = change.head(change.running_turn)
     change.add(
         events.RequestClosed(
-            *head, request=request, outcome=outcome, text=text, timed_out=timed_out
+            *head, request=request, outcome=outcome, text=text, timed_out=timed_out, rules=rules
         )
     )
     return ref

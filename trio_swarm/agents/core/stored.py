@@ -16,7 +16,7 @@ from trio_swarm.protocol.records import (
 
 FORMAT = 2
 OWN_LIMITS = ("max_usd", "max_tokens", "request_timeout")
-CHANGEABLE = ("name", "task", "model", "permissions", "terminal", *OWN_LIMITS)
+CHANGEABLE = ("name", "task", "model", "permissions", "terminal", "allow", "deny", *OWN_LIMITS)
 TMUX = "tmux"
 Ending = Literal["stop", "retire", "shutdown", "refused", "unresponsive"]
 
@@ -35,6 +35,11 @@ class Worktree(Struct, frozen=True, kw_only=True):
     is_from_upstream: bool = False
     """It began at a remote's branch, so `base_branch` need not have `start`."""
 
+    @property
+    def homes(self) -> tuple[str, str]:
+        """The folders by which the settings may name its repository."""
+        return self.repository, self.git_dir.removesuffix("/.git").removesuffix("/.bare")
+
 
 class Spec(Struct, frozen=True, kw_only=True):
     """What the person asked for."""
@@ -50,6 +55,8 @@ class Spec(Struct, frozen=True, kw_only=True):
     profile: str | None = None
     scope: str | None = None
     permissions: Permissions = "ask"
+    allow: tuple[str, ...] = ()
+    deny: tuple[str, ...] = ()
     terminal: bool = False
     threading: Threading = "single"
     parent: str | None = None
@@ -102,6 +109,8 @@ class Launch(Struct, frozen=True, omit_defaults=True):
     """In a pane: how the last turn failed, if the prompts queued behind it would fail alike."""
     has_subagent: bool = False
     """Whether its background work includes a subagent, which unlike a server comes to an end."""
+    rules: tuple[str, ...] = ()
+    """Those that its engine was told of, so that it is restarted when they change."""
 
 
 class Seat(Struct, frozen=True, omit_defaults=True):

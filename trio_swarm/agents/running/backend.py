@@ -13,6 +13,7 @@ from trio_swarm.agents.agent import Agent
 from trio_swarm.agents.context import Context
 from trio_swarm.agents.core import conversations, states
 from trio_swarm.agents.core.change import Change
+from trio_swarm.agents.core.rules import Rules
 from trio_swarm.agents.running import launch_plan, older_log
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.protocol.records import Reason, State
@@ -128,6 +129,9 @@ class Backend:
                 return None
             states.on(change, states.Launched())
             record(change, plan)
+            told = Rules(tuple(plan.setup.allow), tuple(plan.setup.deny))
+            rules = told.for_engine(in_pane=spec.terminal)
+            change.revise_launch(permissions=spec.permissions, rules=rules)
         return orders
 
     async def wait_out_shutdown(self) -> None:

@@ -1,5 +1,6 @@
 """From what was asked for to a command line and an environment, at each launch."""
 
+import glob
 import json
 import os
 import shutil
@@ -11,6 +12,7 @@ from dataclasses import dataclass, field, replace
 import msgspec
 import trio
 
+from trio_swarm.agents import rules_in_force
 from trio_swarm.agents.core.ledger import Ledger
 from trio_swarm.agents.core.stored import Spec
 from trio_swarm.agents.running.pane.handle import hook_command, read_some
@@ -79,7 +81,7 @@ def as_launched(spec: Spec, ledger: Ledger) -> Spec:
     if not (spec.terminal and ledger.seat.is_demoted):
         return spec
     return msgspec.structs.replace(
-        spec, engine="shell", args=(), model=None, provider=None, profile=None
+        spec, engine="shell", args=(), model=None, provider=None, profile=None, allow=(), deny=()
     )
 
 
@@ -109,6 +111,7 @@ def plan(
     if (command := find_command(engine, env, spec.cwd)) is None:
         missing = f"{engine.command[0]} is not on the PATH that the agent was started with."
         raise SwarmError(Code.ENGINE_NOT_FOUND, f"{missing} To get it: {engine.install}")
+    rules = rules_in_force.of_agent(spec, settings)
     setup = Setup(
         command=command,
         args=spec.args,
@@ -117,7 +120,9 @@ def plan(
         env=env,
         original=surroundings.original,
         instructions=surroundings.instructions,
-        permissions=spec.permissions,
+        permissions=rules_in_force.level_for_engine(spec, rules),
+        allow=rules.allow,
+        deny=rules.deny,
         model=spec.model,
         provider=spec.provider,
         conversation=conversation,
@@ -129,6 +134,7 @@ def plan(
         base_url=profile.base_url,
         key=key,
         read=read_some,
+        find=lambda inside, suffix: sorted(glob.glob(f"{glob.escape(inside)}/*{suffix}")),
     )
     tui = catalog.tui_of(engine) if spec.terminal else None
     return Plan(engine, setup, (tui.invoke if tui else engine.invoke)(setup), tui)

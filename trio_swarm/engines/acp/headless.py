@@ -40,6 +40,8 @@ _SILENCE = "The agent ended the turn with no reply and no work. Its model may no
 class Acp(Handshake):
     protocol = "acp"
     allows_edits: bool = False
+    hears_reasons: bool = False
+    """Whether a script of ours tells its model why a request was denied: see `denials.mjs`."""
     was_prompted: bool = False
     total_cost: float | None = None
 
@@ -107,11 +109,12 @@ class Acp(Handshake):
         """
         name, options = self.asked.pop(ref)
         option = options.get("allow_once" if answer.allow else "reject_once")
+        denial = {"call": name, "reason": answer.text} if answer.text and not answer.allow else None
         if answer.allow and option is None:
             report.notice("The agent offered no way to allow this only once, so it was declined.")
-        elif answer.text and not answer.allow:
+        elif denial and not self.hears_reasons:
             report.notice("The agent was told no, but ACP cannot tell it why. Send it a prompt.")
-        _choose(ref, option, report)
+        _choose(ref, option, report, denial if self.hears_reasons else None)
         if self.calls[name].is_background and not (answer.allow and option is not None):
             self._end_call(name, False, "It was not allowed.", report)  # No turn's end will.
             self._show_background(report)
@@ -303,10 +306,11 @@ class Acp(Handshake):
         return model_errors.reason_for(problem_of(error), self.how_to_log_in, status)
 
 
-def _choose(ref: str, option: Any, report: Report) -> None:
+def _choose(ref: str, option: Any, report: Report, denial: Json | None = None) -> None:
     selected = {"outcome": "selected", "optionId": option}
     outcome = {"outcome": "cancelled"} if option is None else selected
-    send(report, id=json.loads(ref), result={"outcome": outcome})
+    more = {"_meta": {"trio-swarm/denial": denial}} if denial else {}
+    send(report, id=json.loads(ref), result={"outcome": outcome, **more})
 
 
 def engine(name: str, command: Sequence[str]) -> Engine:

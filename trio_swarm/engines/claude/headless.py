@@ -62,6 +62,8 @@ class Claude(Dialogue):
     """The open tool calls that change the wake-ups, by id."""
     is_woken: bool = False
     """Whether the turn under way was begun by a wake-up."""
+    shell_folder: str | None = None
+    """Where each command starts, if a `cd` does not last from one to the next."""
     evidence: Evidence = field(default_factory=Evidence)
     meter: Meter = field(default_factory=Meter)
     background: Tasks = field(default_factory=Tasks)
@@ -72,7 +74,8 @@ class Claude(Dialogue):
     @classmethod
     def open(cls, setup: Setup, report: Report) -> Self:
         _control("initialize", "initialize", report)
-        return cls(total_cost=None if setup.conversation else 0.0)
+        folder = setup.cwd if setup.allow or setup.deny else None
+        return cls(total_cost=None if setup.conversation else 0.0, shell_folder=folder)
 
     def prompt(self, turn: str, text: str, report: Report) -> None:
         self.command, self.cancelling = str(uuid.uuid5(uuid.NAMESPACE_OID, turn)), False
@@ -251,7 +254,8 @@ class Claude(Dialogue):
             report.ask(ref, "question", question["question"], titles.detail(options), list(options))
         else:
             tool, arguments = request["tool_name"], request["input"]
-            title, action = titles.title(tool, arguments), tools.action_of(tool, arguments)
+            folder = self.shell_folder if tool == "Bash" else None
+            title, action = titles.title(tool, arguments), tools.action_of(tool, arguments, folder)
             report.ask(ref, "approval", title, titles.detail(arguments), action=action)
 
     def _read_result(self, result: Json, report: Report) -> None:

@@ -39,7 +39,8 @@ _OF_A_PARENT = ("CLAUDECODE", "CLAUDE_CODE_ENTRYPOINT", "CLAUDE_CODE_SSE_PORT")
 
 
 def invoke(setup: Setup) -> Invocation:
-    invocation = launch(setup, _FLAGS, _ECHO_STOP)
+    settings = claude_settings.merged(_ECHO_STOP, permissions.for_the_daemons_rules(setup))
+    invocation = launch(setup, _FLAGS, settings)
     invocation.env.update(_HEADLESS_ENV)
     return invocation
 
@@ -59,7 +60,8 @@ def launch(setup: Setup, flags: Sequence[str], settings: Json) -> Invocation:
         env["CLAUDE_CONFIG_DIR"] = setup.config_dir
     if setup.key:
         env[GATEWAY_KEY] = setup.key
-    ours = claude_settings.merged(settings, permissions.settings(setup)) | _account(setup)
+    ours = claude_settings.merged(settings, permissions.settings(setup))
+    ours = claude_settings.merged(ours, _account(setup))
     arguments, files = claude_settings.as_arguments(setup, ours)
     return Invocation([*argv, *arguments], env, files)
 

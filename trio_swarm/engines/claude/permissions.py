@@ -5,11 +5,13 @@ by planning, or by starting a subagent whose definition names one. The person's 
 """
 
 import json
+import posixpath
 import shlex
 
 from trio_swarm.engines import guards
 from trio_swarm.engines.base import Json, Setup, unsupported
 from trio_swarm.engines.claude import settings as claude_settings
+from trio_swarm.protocol.rules import Rule, tool_pattern
 
 # bypassPermissions is refused to root. With these it asks for little, so that it needs no daemon
 # to get on, and the daemon allows the rest.
@@ -26,6 +28,8 @@ _LOOSE_MODES = ("acceptEdits", "auto", "bypassPermissions")
 _UNASKED_TOOLS = ("EnterWorktree", "Agent(isolation:*)", "CronCreate(durable:true)")
 _COMMAND_TOOLS = "Bash|PowerShell|Monitor"
 _EDIT_TOOLS = "Edit|Write|NotebookEdit"
+_DECISION = {"hookEventName": "PreToolUse", "permissionDecision": "ask"}
+_ASK = shlex.quote(json.dumps({"hookSpecificOutput": _DECISION}))
 
 
 def settings(setup: Setup) -> Json:
@@ -50,17 +54,59 @@ def settings(setup: Setup) -> Json:
     }
 
 
+def for_the_daemons_rules(setup: Setup) -> Json:
+    """Settings with which it asks about all that a deny rule might match, harmless or allowed."""
+    if not (setup.allow or setup.deny):
+        return {}
+    asked = []
+    for rule in setup.deny:
+        if rule.kind == "edit":
+            asked += _EDIT_TOOLS.split("|")
+        elif rule.kind == "command":
+            program = posixpath.basename(rule.words[0])
+            asked.append("Bash" if "*" in program else f"Bash(*{_escaped(program)}*)")
+    found: Json = {
+        "permissions": {"ask": asked},
+        # It does not say where its shell is, and a rule must know where `> file` leads.
+        "env": {"CLAUDE_BASH_MAINTAIN_PROJECT_WORKING_DIR": "1"},
+    }
+    if tools := tool_pattern(setup.deny):
+        if claude_settings.has_hooks_off(setup):
+            raise unsupported("claude", "way to apply a `tool:` rule while its hooks are off")
+        hook = {"matcher": tools, "hooks": [{"type": "command", "command": f"echo {_ASK}"}]}
+        found["hooks"] = {"PreToolUse": [hook]}
+    return found
+
+
+def applying_rules(setup: Setup) -> Json:
+    """Settings with which its interface applies the rules, in its own form of them."""
+    lists = {"allow": setup.allow, "deny": setup.deny}
+    own = {kind: [*map(_in_its_form, rules)] for kind, rules in lists.items() if rules}
+    return {"permissions": own} if own else {}
+
+
+def _in_its_form(rule: Rule) -> str:
+    if rule.kind == "command":
+        return f"Bash({_escaped(rule.text.strip())})"
+    if rule.kind == "tool":
+        return rule.words[0]
+    pattern = rule.words[0] if "/" in rule.words[0].rstrip("/") else f"**/{rule.words[0]}"
+    return f"Edit(/{_escaped(posixpath.normpath(posixpath.join(rule.folder, pattern)))})"
+
+
+def _escaped(text: str) -> str:
+    return text.replace("(", "\\(").replace(")", "\\)")
+
+
 def _ask_in_loose_subagents() -> str:
     """Return a hook's command that makes a subagent ask, whatever mode its definition names.
 
     The main conversation is left alone: there, only a person in the pane can change the mode.
     """
-    decision = {"hookEventName": "PreToolUse", "permissionDecision": "ask"}
-    answer = shlex.quote(json.dumps({"hookSpecificOutput": decision}))
     modes = "|".join(f"""*'"permission_mode":"{mode}"'*""" for mode in _LOOSE_MODES)
     return (
         """IFS= read -r call; case $call in *'"agent_id":"'*) """
-        f"case $call in {modes}) echo {answer};; esac;; esac"
+        f"case $call in {modes}) echo {_ASK};; esac;; esac"
     )
 
 

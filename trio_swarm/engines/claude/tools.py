@@ -10,7 +10,7 @@ def action_of(tool: object, arguments: object, folder: object = None) -> Action 
     path = actions.absolute(given.get("file_path"), folder)
     match tool:
         case "Bash":
-            return actions.command(tool, given.get("command"))
+            return actions.command(tool, given.get("command"), folder)
         case "Monitor" if "command" in given:
             return actions.command(tool, given["command"])
         case "Write":

@@ -13,7 +13,15 @@ from msgspec import field
 
 from trio_swarm.engines import titles
 from trio_swarm.engines.base import Invocation, Json, Setup, as_amount, as_object, as_text
-from trio_swarm.engines.claude import failures, keybindings, launch, settings, tools, tui_view
+from trio_swarm.engines.claude import (
+    failures,
+    keybindings,
+    launch,
+    permissions,
+    settings,
+    tools,
+    tui_view,
+)
 from trio_swarm.engines.claude import transcript as claude_transcript
 from trio_swarm.engines.claude import wakeups as claude_wakeups
 from trio_swarm.engines.claude.tui_calls import ModelCalls
@@ -63,7 +71,8 @@ class ClaudeTui(Tui):
     @classmethod
     def invoke(cls, setup: Setup) -> Invocation:
         hook = [{"hooks": [{"type": "command", "command": setup.hook}]}]
-        return launch.launch(setup, (), {"hooks": dict.fromkeys(_HOOKS, hook)})
+        hooks = {"hooks": dict.fromkeys(_HOOKS, hook)}
+        return launch.launch(setup, (), hooks | permissions.applying_rules(setup))
 
     @classmethod
     def open(cls, setup: Setup, report: TuiReport) -> Self:

@@ -1,7 +1,8 @@
 """The settings that leave to a person what Codex would decide by itself.
 
 It runs a tool of an MCP server or an app unasked if the tool calls itself harmless, and an app may
-name a model as its reviewer. What the person has allowed in their own settings stays allowed.
+name a model as its reviewer. What the person has allowed in their own settings stays allowed,
+unless a deny rule names a tool.
 """
 
 from collections.abc import Iterator, Sequence
@@ -11,7 +12,7 @@ from trio_swarm.engines.base import Json, as_object
 _MODE, _REVIEWER = "default_tools_approval_mode", "approvals_reviewer"
 
 
-def overrides(layers: Sequence[Json]) -> Json:
+def overrides(layers: Sequence[Json], *, also_allowed: bool = False) -> Json:
     """The settings to add, by dotted name. `layers` are the person's, and the last one wins."""
     own = {name: value for layer in layers for name, value in _flattened(layer)}
     servers = {name for layer in layers for name in as_object(layer.get("mcp_servers"))}
@@ -19,7 +20,8 @@ def overrides(layers: Sequence[Json]) -> Json:
     modes = [f"mcp_servers.{name}.{_MODE}" for name in sorted(servers) if "." not in name]
     modes += [f"apps._default.{_MODE}", *(name for name in own if name.endswith(f".{_MODE}"))]
     reviewers = [name for name in own if name.startswith("apps.") and name.endswith(_REVIEWER)]
-    asking = {name: "prompt" for name in modes if own.get(name, "auto") == "auto"}
+    modes += [name for name in own if also_allowed and name.endswith(".approval_mode")]
+    asking = {name: "prompt" for name in modes if also_allowed or own.get(name, "auto") == "auto"}
     return asking | dict.fromkeys(reviewers, "user")
 
 

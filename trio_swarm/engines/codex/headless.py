@@ -5,35 +5,30 @@ thread. Other threads are subagents, and count as background work, as do command
 run. Tool calls and the requests about them are in `tools.py`.
 """
 
-import json
+import re
 from typing import Any, Self
 
 import msgspec
 
 from trio_swarm import __version__
-from trio_swarm.engines import guards
 from trio_swarm.engines.base import (
-    GATEWAY_KEY,
     Answer,
     Dialogue,
     Engine,
-    Invocation,
     Json,
     Report,
     Setup,
     as_object,
     as_text,
-    unsupported_profile,
 )
 from trio_swarm.engines.codex import asking
 from trio_swarm.engines.codex.errors import failure, message_of, refusal, reset_of, stopped_by_hook
+from trio_swarm.engines.codex.launch import CREDENTIALS, invoke, provider_of
 from trio_swarm.engines.codex.tools import Tools
 from trio_swarm.protocol.errors import Code
 from trio_swarm.protocol.records import Reason, Usage
+from trio_swarm.protocol.rules import tool_pattern
 
-_GATEWAY = "trio_swarm"
-_VENDOR_URL = "https://api.openai.com/v1"
-_CREDENTIALS = ("OPENAI_API_KEY", "CODEX_API_KEY", "CODEX_ACCESS_TOKEN", "OPENAI_BASE_URL")
 _UNWANTED = ("item/commandExecution/outputDelta", "turn/diff/updated")
 _QUIET = (  # Beginnings of method names.
     *("account/", "app/", "hook/", "mcpServer/", "model/", "modelProvider/", "project/"),
@@ -43,32 +38,6 @@ _QUIET = (  # Beginnings of method names.
 )
 # Said at every launch: of a sandbox that it brings along, and of any model that is not OpenAI's.
 _ROUTINE_WARNINGS = ("Codex could not find bubblewrap", "Model metadata for")
-
-
-def invoke(setup: Setup) -> Invocation:
-    return launch(setup, ["app-server"])
-
-
-def launch(setup: Setup, words: list[str]) -> Invocation:
-    """The command line that runs Codex with `words`, on the account that the profile names."""
-    guards.check_conversation("codex", setup, guards.UUID)  # Its server has no flag for one.
-    env, argv = dict(setup.env), [*setup.command, *words]
-    if setup.config_dir:
-        env["CODEX_HOME"] = setup.config_dir
-    if setup.key:
-        if setup.provider not in (None, "openai"):
-            raise unsupported_profile("codex", f"key with the provider {setup.provider}")
-        env[GATEWAY_KEY] = setup.key
-        url = json.dumps(setup.base_url or _VENDOR_URL, ensure_ascii=False)
-        gateway = f'name="{_GATEWAY}",base_url={url},env_key="{GATEWAY_KEY}",wire_api="responses"'
-        argv += ["-c", f"model_providers.{_GATEWAY}={{{gateway}}}"]
-        # Blanked for tools, since an `exclude` list would replace the person's own.
-        argv += ["-c", f'shell_environment_policy.set.{GATEWAY_KEY}=""']
-    return Invocation([*argv, *setup.args], env)
-
-
-def provider_of(setup: Setup) -> str | None:
-    return _GATEWAY if setup.key else setup.provider
 
 
 def _opening(setup: Setup) -> Json:
@@ -118,6 +87,7 @@ class Codex(Dialogue):
     hook_words: str | None = None
     """What a hook said when it refused, if the model has done nothing since."""
     totals: dict[str, int] = {}
+    denied_tools: str | None = None
     tools: Tools = msgspec.field(default_factory=Tools)
 
     @classmethod
@@ -129,7 +99,11 @@ class Codex(Dialogue):
         report.send({"id": "initialize", "method": "initialize", "params": params})
         tools = Tools(editable=[setup.cwd] if setup.permissions == "edits" else [])
         return cls(
-            opening=_opening(setup), cwd=setup.cwd, thread=setup.conversation or "", tools=tools
+            opening=_opening(setup),
+            cwd=setup.cwd,
+            thread=setup.conversation or "",
+            denied_tools=tool_pattern(setup.deny),
+            tools=tools,
         )
 
     def prompt(self, turn: str, text: str, report: Report) -> None:
@@ -216,7 +190,10 @@ class Codex(Dialogue):
         if self.opening["params"]["approvalPolicy"] != "never":
             # With a terminal, whatever is typed into a shell that was allowed would run unasked.
             no_input = {"features.unified_exec_tty": False}
-            self.opening["params"]["config"] = asking.overrides([config]) | no_input
+            ours = asking.overrides([config], also_allowed=self.denied_tools is not None) | no_input
+            if self.denied_tools and re.match(self.denied_tools, "web_search"):
+                ours["web_search"] = "disabled"  # The model's host runs it, so nothing could ask.
+            self.opening["params"]["config"] = ours
         report.send(self.opening)
 
     def _read_acceptance(self, run: object, problem: str | None, report: Report) -> None:
@@ -403,5 +380,5 @@ ENGINE = Engine(
     install="npm install -g @openai/codex",
     dialogue=Codex,
     invoke=invoke,
-    credentials=_CREDENTIALS,
+    credentials=CREDENTIALS,
 )

@@ -223,7 +223,8 @@ def _command_action(params: Json) -> Action | None:
     if params.get("networkApprovalContext"):  # The command runs already, and wants to reach a host.
         return actions.fetch(None)
     command = params.get("command")
-    return actions.command("exec_command", _script(command) if command else None)
+    script = _script(command) if command else None
+    return actions.command("exec_command", script, params.get("cwd"))
 
 
 def _edit_action(changes: list[Json], granted_root: object) -> Action | None:

@@ -7,7 +7,7 @@ import re
 from dataclasses import replace
 
 from trio_swarm.engines.base import Invocation, Json, Setup, unsupported
-from trio_swarm.engines.codex import asking, headless, tui_settings
+from trio_swarm.engines.codex import asking, launch, own_settings
 from trio_swarm.protocol.errors import Code, SwarmError
 
 ID = "[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
@@ -29,7 +29,7 @@ def invoke(setup: Setup) -> Invocation:
     permissions = _permissions(setup)
     settings = {
         "model": setup.model,
-        "model_provider": headless.provider_of(setup),
+        "model_provider": launch.provider_of(setup),
         "tui.terminal_title": _TITLE,
         **_hooks(setup),
     }
@@ -38,10 +38,10 @@ def invoke(setup: Setup) -> Invocation:
     if setup.permissions == "all":
         words += _flags(permissions)
     else:  # Last, so that no `-c` among the person's arguments replaces them.
-        permissions |= asking.overrides(tui_settings.in_force(setup))
-        permissions |= tui_settings.local_servers(setup)
+        permissions |= asking.overrides(own_settings.in_force(setup))
+        permissions |= own_settings.local_servers(setup)
         setup = replace(setup, args=[*setup.args, *_flags(permissions)])
-    return headless.launch(setup, [*words, *_flags(settings)])
+    return launch.launch(setup, [*words, *_flags(settings)])
 
 
 def _flags(settings: Json) -> list[str]:
@@ -62,7 +62,7 @@ def _permissions(setup: Setup) -> Json:
     if setup.permissions == "edits":
         # The sandbox that lets edits through does the same for commands, `rm` included.
         raise unsupported("codex", "`edits` level in a terminal", "Use `ask`, or run it headless.")
-    own = tui_settings.possible(setup)
+    own = own_settings.possible(setup)
     if setup.permissions == "all":
         has_sandbox = any("sandbox_mode" in each or "default_permissions" in each for each in own)
         sandbox = None if has_sandbox else "danger-full-access"

@@ -1,9 +1,39 @@
 // Watch a headless Gemini CLI. Signals go on its own stdout, so that each comes before the end of
 // the turn that it is about.
 
+import { denialOf, isDenied, listenForReasons } from "../denials.mjs";
+import { SETUP } from "../setup.mjs";
 import { watchGemini } from "./watch.mjs";
 
 const write = process.stdout.write.bind(process.stdout);
 const method = "_trio_swarm/watched";
 
-await watchGemini((params) => write(`${JSON.stringify({ method, params })}\n`));
+const WORKING = ["run_shell_command", "write_file", "replace"];
+
+// What its own policies allow, the daemon's deny rules must see all the same.
+function askAboutDenied(core) {
+  const policy = core.PolicyEngine.prototype;
+  const check = policy.check;
+  policy.check = async function (call, ...rest) {
+    const result = await check.call(this, call, ...rest);
+    const mustAsk = isDenied(call.name) || (SETUP.deniesWork && WORKING.includes(call.name));
+    const { ALLOW, ASK_USER } = core.PolicyDecision;
+    return mustAsk && result.decision === ALLOW ? { decision: ASK_USER } : result;
+  };
+}
+
+function explainDenials(core) {
+  const client = core.GeminiClient.prototype;
+  const send = client.sendMessageStream;
+  client.sendMessageStream = function (request, ...rest) {
+    listenForReasons();
+    for (const { functionResponse: result } of Array.isArray(request) ? request : []) {
+      const error = denialOf(result?.id);
+      if (error) result.response = { error };
+    }
+    return send.call(this, request, ...rest);
+  };
+}
+
+const tell = (params) => write(`${JSON.stringify({ method, params })}\n`);
+await watchGemini(tell, [askAboutDenied, explainDenials]);

@@ -6,7 +6,7 @@ model. `watch.py` reads those reports.
 """
 
 import re
-from typing import Any
+from typing import Any, Self
 
 from msgspec import field
 
@@ -56,6 +56,7 @@ _COMMAND_FAILED = re.compile(
     r"|Checkpoint(ing is not enabled| file is invalid)"
 )
 _TRUST = "GEMINI_CLI_TRUST_WORKSPACE"
+_CANNOT_DENY = "This version of Gemini CLI cannot be made to ask about all that a rule denies."
 HOW_TO_LOG_IN = "Run `gemini` and choose a way to log in, or check the key and its billing."
 
 
@@ -86,8 +87,8 @@ def launch(setup: Setup, flags: list[str], script: str) -> Invocation:
         env["GEMINI_CLI_HOME"] = setup.config_dir
     if (is_trusted := trust.of_gemini(setup)) is not None:
         env.setdefault(_TRUST, "true" if is_trusted else "false")
-    files = scripts.files("gemini", {"signals": setup.signals, "keyVariable": "GEMINI_API_KEY"})
-    return Invocation([*argv, *setup.args], env, files)
+    values = {"signals": setup.signals, "keyVariable": "GEMINI_API_KEY"}
+    return Invocation([*argv, *setup.args], env, scripts.files(setup, "gemini", values))
 
 
 def _account(setup: Setup) -> dict[str, str]:
@@ -124,6 +125,14 @@ class Gemini(Acp):
     is_local: bool = False
     """Whether the prompt may be a command, of which the model has heard nothing."""
 
+    has_deny_rules: bool = False
+
+    @classmethod
+    def open(cls, setup: Setup, report: Report) -> Self:
+        dialogue = super().open(setup, report)
+        dialogue.has_deny_rules = bool(setup.deny)
+        return dialogue
+
     @classmethod
     def options_for(cls, setup: Setup) -> dict[str, str]:
         return {}
@@ -136,6 +145,9 @@ class Gemini(Acp):
         match message:
             case {"method": "_trio_swarm/watched", "params": signal}:
                 self.replies.hear(signal, report)
+                self.hears_reasons = self.replies.is_watched
+                if signal["watched"] == "nothing" and self.has_deny_rules:
+                    report.refuse(Code.OPTION_UNSUPPORTED, _CANNOT_DENY)
                 self.is_local &= signal["watched"] != "request"
                 if signal["watched"] == "finished" and self.is_replying:
                     report.conversation(str(self.session))  # It stores a cut reply too.
@@ -154,7 +166,8 @@ class Gemini(Acp):
         """It sends no arguments, but the title of a command is the whole command."""
         call.tool = tools.name_in(described)
         if call.tool == tools.SHELL:
-            return actions.command(call.tool, described.get("title"))
+            is_at_top = call.content.startswith("[current working directory ")
+            return actions.command(call.tool, described.get("title"), is_at_top and self.cwd)
         if call.tool in tools.WEB:
             return actions.fetch(call.tool)
         return super().action_of(call, described, ref)

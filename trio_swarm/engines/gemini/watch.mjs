@@ -67,7 +67,7 @@ function askAboutEveryCommand(core) {
   };
 }
 
-export async function watchGemini(tell) {
+export async function watchGemini(tell, adjustments = []) {
   // Left to itself on SIGTERM, Gemini kills its tool, goes back to the model, and may end the turn
   // as if it had finished.
   process.on("SIGTERM", () => process.exit(143));
@@ -79,6 +79,7 @@ export async function watchGemini(tell) {
     reportReplies(core, tell);
     stopEndlessRetries(core);
     askAboutEveryCommand(core);
+    for (const adjust of adjustments) adjust(core);
     tell({ watched: "all" });
   } catch (error) {
     tell({ watched: "nothing", why: error.message });

@@ -51,7 +51,7 @@ class OpenCode(Acp):
     def open(cls, setup: Setup, report: Report) -> Self:
         dialogue = super().open(setup, report)
         dialogue.must_ask = setup.permissions != "all"
-        dialogue.awaits_plugin = True
+        dialogue.awaits_plugin = dialogue.hears_reasons = True
         return dialogue
 
     @classmethod
@@ -140,6 +140,10 @@ class OpenCode(Acp):
             return actions.other_tool(described.get("title"))
         if call.tool == "websearch":
             return actions.fetch(call.tool)
+        if call.kind == "execute":
+            given = as_object(call.arguments)
+            folder = actions.absolute(given.get("workdir") or ".", self.cwd)
+            return actions.command(call.tool, given.get("command"), folder)
         # A request to leave the folder has no kind, and is for whatever its call does there.
         return call.action(call.kind, self.cwd)
 

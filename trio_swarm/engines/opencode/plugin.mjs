@@ -11,6 +11,7 @@
 // An error is {"name", "message", "status", "provider", "isFromPlugin"}. In a pane it only
 // asks, through the plug-in of the interface, which sends the same news as signals.
 
+import { denialOf, isDenied, listenForReasons } from "../denials.mjs";
 import { SETUP } from "../setup.mjs";
 import { CHANNEL, explainCrash, GATE_RULE, watchReplies } from "./shared.mjs";
 
@@ -43,6 +44,19 @@ function tightenRules(config) {
       } else if (!isOn && rules[name] === "deny" && ASKING.includes(name)) {
         delete rules[name]; // The last rule wins, and ours came after it.
         rules[name] = "deny";
+      }
+    }
+  }
+}
+
+// What the person's settings allow, the daemon's deny rules must see all the same.
+function askAboutAllWork(config) {
+  for (const rules of [config, ...Object.values(config.agent ?? {})].map((it) => it?.permission)) {
+    for (const [name, rule] of Object.entries(rules ?? {})) {
+      if (!["bash", "edit"].some((tool) => matches(tool, name))) continue;
+      if (rule === "allow") rules[name] = "ask";
+      for (const pattern of typeof rule === "object" ? Object.keys(rule) : []) {
+        if (rule[pattern] === "allow") rule[pattern] = "ask";
       }
     }
   }
@@ -150,6 +164,7 @@ async function server({ client }) {
   return {
     async config(config) {
       if (SETUP.mustAsk) tightenRules(config);
+      if (SETUP.deniesWork) askAboutAllWork(config);
       config.permission[GATE_RULE] = "allow";
       tell("loaded");
     },
@@ -172,9 +187,15 @@ async function server({ client }) {
     async "chat.params"({ sessionID, agent }) {
       if (agent !== "title") agents.set(sessionID, agent);
     },
+    async "experimental.chat.messages.transform"(_, { messages }) {
+      for (const { callID, state } of messages.flatMap(({ parts }) => parts)) {
+        if (state?.status === "error") state.error = denialOf(callID) ?? state.error;
+      }
+    },
     async "tool.execute.before"({ tool, sessionID: session, callID: call }, { args: input }) {
       if (!SETUP.mustAsk) return;
-      if (await needsOurApproval(client, tool, agents.get(session))) {
+      if (SETUP.isHeadless) listenForReasons();
+      if (isDenied(tool) || (await needsOurApproval(client, tool, agents.get(session)))) {
         if (!(await askPerson({ session, call, tool, input }))) throw new Error(DENIED);
       } else if (tool === "bash" && !hasCommandToAskAbout(String(input.command))) {
         input.command = `true; ${input.command}`;

@@ -23,4 +23,4 @@ def files(setup: Setup, tui_values: Json | None = None) -> dict[str, str]:
         "news": NEWS,
     }
     renamed = {"opencode/plugin.mjs": SERVER_FILE, "opencode/tui_plugin.mjs": TUI_FILE}
-    return scripts.files("opencode", values | (tui_values or {}), renamed)
+    return scripts.files(setup, "opencode", values | (tui_values or {}), renamed)

@@ -5,6 +5,7 @@ import { existsSync, readFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { resolve } from "node:path";
 import { fileURLToPath } from "node:url";
+import { isDenied } from "../denials.mjs";
 import { mayEdit } from "../guards.mjs";
 import { SETUP } from "../setup.mjs";
 import * as headless from "./headless.mjs";
@@ -57,9 +58,10 @@ function guardTools(pi) {
     const isOneOf = (names) => isBuiltIn && names.includes(tool);
     const paths = isOneOf(EDITING) ? editedPaths(input.path, ctx.cwd) : [];
     const isEdit = isFreeToEdit(paths);
-    if (isOneOf(READING) || (isEdit && allowsEdits)) return undefined;
+    if (!isDenied(tool) && (isOneOf(READING) || (isEdit && allowsEdits))) return undefined;
 
-    const answer = await askApproval(ctx, { tool, input, isBuiltIn, paths }, isEdit);
+    const call = { tool, input, isBuiltIn, paths, cwd: ctx.cwd };
+    const answer = await askApproval(ctx, call, isEdit);
     if (answer.allow !== true) return { block: true, reason: answer.reason ?? "Not approved." };
     allowsEdits ||= isEdit && answer.always;
     return undefined;

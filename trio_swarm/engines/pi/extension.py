@@ -34,4 +34,4 @@ def files(setup: Setup, *, is_headless: bool) -> dict[str, str]:
         "account": account if setup.key else None,
         "pane": None if is_headless else pane,
     }
-    return scripts.files("pi", values, {"pi/extension.mjs": FILE})
+    return scripts.files(setup, "pi", values, {"pi/extension.mjs": FILE})

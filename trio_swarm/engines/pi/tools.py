@@ -13,7 +13,7 @@ def action_of(call: Json) -> Action | None:
     if not call["isBuiltIn"] or tool not in ("bash", "write", "edit"):
         return actions.other_tool(tool)
     if tool == "bash":
-        return actions.command(tool, given.get("command"))
+        return actions.command(tool, given.get("command"), call.get("cwd"))
     if not (isinstance(paths := call.get("paths"), list) and paths):
         return None
     texts: list[tuple[object, object]]

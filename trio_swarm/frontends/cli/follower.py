@@ -163,6 +163,8 @@ class Follower:
         if self._asking != request["id"]:
             self._asking = request["id"]
             self.keyboard.discard()
+            if request.get("rules"):
+                self.screen.remark(f"  {wording.offer(request['rules'])}", output.DIM)
         is_approval = request["kind"] == "approval"
         self.screen.prompt(
             "  Allow? y(es), a(lways), n(o) [why]: " if is_approval else "  Answer: "
@@ -174,7 +176,8 @@ class Follower:
             if line == "/cancel":
                 self.client.call("agent.cancel", agent=self.agent["id"])
             elif given := _approval(line) if is_approval else line and {"text": line}:
-                self._answer(request["id"], given)
+                kept = {"always": request.get("rules") or True} if "always" in given else {}
+                self._answer(request["id"], given | kept)
         return True
 
     def _warn(self, text: str) -> None:

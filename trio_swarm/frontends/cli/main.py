@@ -76,6 +76,8 @@ def main() -> int:
     parser = build_parser(verb)
     if "--" in words and verb == "run":
         words, engine_args = words[: words.index("--")], words[words.index("--") + 1 :]
+    # If argparse knew that the flag may have a value, `--always AGENT` would take the agent for it.
+    words = [f"--always-rule{word[8:]}" if word.startswith("--always=") else word for word in words]
     args, stray = parser.parse_known_args(words, argparse.Namespace(engine_args=engine_args))
     if stray:
         getattr(args, "parser", parser).refuse(stray)

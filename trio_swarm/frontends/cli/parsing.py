@@ -116,6 +116,14 @@ def add_limits(parser: argparse.ArgumentParser) -> None:
         )
 
 
+def add_rules(parser: argparse.ArgumentParser) -> None:
+    for flag, meaning in (
+        ("--allow", "what needs no approval, such as 'pytest *' or 'edit:src/**'"),
+        ("--deny", "what is refused at any level, such as 'git push *'"),
+    ):
+        parser.add_argument(flag, metavar="RULE", action="append", help=meaning)
+
+
 def add_goal(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group(
         "goal", "What must hold for the task to be done. A check runs code the agent wrote."

@@ -71,6 +71,10 @@ def asking(request: Json) -> str:
     return f"{verb}: {request['title']}"
 
 
+def offer(rules: list[str]) -> str:
+    return f"Always allows: {', '.join(rules)}"
+
+
 def particulars(request: Json) -> str:
     """All that the title leaves out. A question's options are numbered."""
     lines = request["detail"].split("\n")

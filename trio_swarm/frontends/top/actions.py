@@ -91,10 +91,12 @@ class Actions:
 
     def always(self, row: Row) -> Confirm:
         assert row.request
+        rules = row.request.get("rules")
+        effect = wording.offer(rules) if rules else "It will not ask again."
         return Confirm(
             f"Always allow this for {row.name}?",
-            f"{row.request['title']}\nIt will not ask again.",
-            lambda: self.run(self._reply(row, "Always allowed", allow=True, always=True)),
+            f"{row.request['title']}\n{effect}",
+            lambda: self.run(self._reply(row, "Always allowed", allow=True, always=rules or True)),
         )
 
     def deny(self, row: Row) -> Form:

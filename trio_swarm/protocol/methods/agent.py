@@ -11,6 +11,7 @@ from trio_swarm.protocol.records import Agent, Landing, Permissions, Threading, 
 CheckCommand = Annotated[
     str, Meta(max_length=65536, pattern=r"^[^\x00]*$", description="Empty for no check at all")
 ]
+RuleList = Annotated[tuple[str, ...], Meta(max_length=500)]
 Tries = Annotated[int, Meta(ge=1, le=100)]
 
 
@@ -61,6 +62,8 @@ class Spawn(Method[SpawnedAgent]):
         None
     )
     key: Key | None = None
+    allow: RuleList | None = None
+    deny: RuleList | None = None
     check: CheckCommand | None = None
     review: Annotated[Word, Meta(description="The engine that must approve the work")] | None = None
     land: Landing | None = None
@@ -83,7 +86,7 @@ class GetAgent(Method[Agent]):
 
 
 class Update(Method[Agent]):
-    """Change an agent's name, model, permissions, limits or goal. Null means the default."""
+    """Change an agent's name, model, permissions, rules, limits or goal."""
 
     method = "agent.update"
     agent: AgentName
@@ -93,6 +96,8 @@ class Update(Method[Agent]):
     max_usd: Amount | UnsetType | None = UNSET
     max_tokens: Count | UnsetType | None = UNSET
     request_timeout: Amount | UnsetType | None = UNSET
+    allow: RuleList | None = None
+    deny: RuleList | None = None
     check: CheckCommand | UnsetType | None = UNSET
     review: Word | UnsetType | None = UNSET
     land: Landing | UnsetType | None = UNSET
@@ -119,7 +124,7 @@ class Answer(Method[Agent]):
     allow: bool | None = None
     text: str | None = None
     request: Word | None = None
-    always: bool = False
+    always: Annotated[bool | str | RuleList, Meta(description="True, or rules to keep")] = False
     attachment: Word | None = None
     verbatim: bool = False
 

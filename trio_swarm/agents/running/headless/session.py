@@ -103,6 +103,7 @@ class KeeperSession:
             before = agent.ledger
             change.backdate(self._written_at)
             recorder.read(change, lines, read_some)
+            recorder.answer_unasked(change)  # In this commit, so that nobody is called for it.
             change.ledger.offset = self._position - self._lines.unfinished
         if before.running and not agent.ledger.running:
             agent.setbacks = 0
@@ -167,7 +168,7 @@ class KeeperSession:
         if self._context.closing.is_set() and ledger.queue:
             return
         wait = self._context.why_wait(self._agent)
-        match step := scheduling.next_step(change.spec, ledger, wait, has_moved=self._has_moved):
+        match step := scheduling.next_step_in(change, wait, has_moved=self._has_moved):
             case scheduling.StartTurn(number):
                 recorder.start_turn(change, number)
             case scheduling.Relaunch():

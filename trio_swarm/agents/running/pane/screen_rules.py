@@ -252,7 +252,7 @@ class ScreenRules:
     def _take_next_step(
         self, change: Change, tui: Tui, view: View, wait: Reason | None
     ) -> Type | None:
-        match step := scheduling.next_step(change.spec, change.ledger, wait):
+        match step := scheduling.next_step_in(change, wait):
             case scheduling.StartTurn(number):
                 return self._start_turn(change, tui, view, number)
             case scheduling.Relaunch():

@@ -11,6 +11,7 @@ from trio_swarm.frontends.cli.parsing import (
     Verbs,
     add_goal,
     add_limits,
+    add_rules,
     goal_given,
     limits_given,
 )
@@ -46,6 +47,7 @@ def add_verbs(verbs: Verbs) -> None:
     parser.add_argument("-n", "--name", help="the new name")
     parser.add_argument("-m", "--model", help="from the next turn; '' for the engine's default")
     parser.add_argument("--permissions", choices=PERMISSIONS, help="what needs no approval")
+    add_rules(parser)
     add_limits(parser)
     add_goal(parser)
     parser.set_defaults(agent_fields=["name"])
@@ -173,20 +175,25 @@ def set_(args: Args) -> None:
     given = {name: getattr(args, name) for name in ("name", "model", "permissions")}
     changes = {name: value for name, value in given.items() if value is not None}
     changes, terms = changes | limits_given(args), goal_given(args)
-    if not (changes or terms):
+    rules = {name: new for name in ("allow", "deny") if (new := getattr(args, name))}
+    if not (changes or terms or rules):
         args.parser.error("give at least one thing to change")
     if args.model == "":
         changes["model"] = None
     with BlockingClient() as client:
+        for name, new in rules.items():
+            old = client.call_until_answered("agent.get", agent=args.agent).get(name, ())
+            changes[name] = [*filter(None, new)] if "" in new else [*old, *new]
         agent = client.call("agent.update", agent=args.agent, **changes, **terms)
     if args.json:
         return output.print_json(agent)
-    now = [f"{name} {agent[name] or 'default'}" for name in changes]
+    now = [f"{name} {agent[name] or 'default'}" for name in changes if name not in rules]
+    now += [f"the {name} rules: {', '.join(agent[name]) or 'none'}" for name in rules]
     if terms:
         now.append(f"the goal: {goals.terms(agent['goal'])}" if agent["goal"] else "no goal")
     output.say(f"{agent['name']} now has {', '.join(now)}.")
     if agent["phase"] in standing.BUSY and (
-        args.model is not None or args.permissions in ("ask", "edits")
+        args.model is not None or args.deny or args.permissions in ("ask", "edits")
     ):
         output.hint(
             "The running turn keeps its old settings. `swarm cancel` ends it.", output.YELLOW

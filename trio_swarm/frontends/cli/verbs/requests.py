@@ -1,15 +1,20 @@
 """`approve`, `deny` and `answer`."""
 
-from trio_swarm.client.blocking import BlockingClient
+import argparse
+
+from trio_swarm.client.blocking import BlockingClient, Json
 from trio_swarm.frontends.cli import output
 from trio_swarm.frontends.cli.parsing import Args, Verbs, read_prompt
 from trio_swarm.frontends.shared import wording
-from trio_swarm.protocol.errors import no_single_request
+from trio_swarm.protocol.errors import Code, SwarmError, no_single_request
 
 
 def add_verbs(verbs: Verbs) -> None:
     allowing = verbs.add_for_agent("approve", approve, "allow what an agent asks", "approve login")
-    allowing.add_argument("--always", action="store_true", help="do not ask this again")
+    allowing.add_argument(
+        "--always", action="store_true", help="and keep the offered rule, or =RULE"
+    )
+    allowing.add_argument("--always-rule", action="append", help=argparse.SUPPRESS)
     denying = verbs.add_for_agent(
         "deny", deny, "refuse what an agent asks", 'deny login "Use the test database"'
     )
@@ -21,7 +26,19 @@ def add_verbs(verbs: Verbs) -> None:
 
 
 def approve(args: Args) -> None:
-    _reply(args, "Always allowed" if args.always else "Allowed", allow=True, always=args.always)
+    is_lasting = args.always or args.always_rule
+    _reply(args, "Always allowed" if is_lasting else "Allowed", allow=True)
+
+
+def _always(args: Args, request: Json) -> bool | list[str]:
+    """Choose what to keep, and show it first. With no rule to offer, that is the exact request."""
+    rules: list[str] = args.always_rule or (args.always and request.get("rules")) or []
+    if rules:
+        output.aside(wording.offer(rules), output.YELLOW)
+    must_confirm = rules and not (args.always_rule or args.json) and output.has_screen()
+    if must_confirm and input("Keep that? [Y/n] ").strip().lower() not in ("", "y", "yes"):
+        raise SwarmError(Code.WRONG_ANSWER, "Nothing was allowed. --always=RULE keeps your own.")
+    return rules or bool(args.always)
 
 
 def deny(args: Args) -> None:
@@ -42,6 +59,8 @@ def _reply(args: Args, done: str, **given: object) -> None:
             listing = [(request["id"], request["title"]) for request in requests]
             raise no_single_request(name, args.request, listing)
         (request,) = matches
+        if given.get("allow"):
+            given["always"] = _always(args, request)
         after = client.call("agent.answer", agent=agent["id"], request=request["id"], **given)
     if args.json:
         return output.print_json(after)

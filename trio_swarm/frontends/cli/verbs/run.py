@@ -14,6 +14,7 @@ from trio_swarm.frontends.cli.parsing import (
     add_goal,
     add_limits,
     add_no_background,
+    add_rules,
     goal_given,
     limits_given,
     read_prompt,
@@ -54,6 +55,7 @@ def add_verbs(verbs: Verbs) -> None:
         default="single",
         help="one conversation (default), or a fresh one for each turn",
     )
+    add_rules(parser)
     add_limits(parser)
     add_goal(parser)
     add_no_background(parser)
@@ -88,7 +90,7 @@ def run(args: Args) -> int:
     params |= {"threading": args.threading, **limits_given(args), **goal_given(args)}
     params |= {
         name: getattr(args, name)
-        for name in ("worktree", "base")
+        for name in ("worktree", "base", "allow", "deny")
         if getattr(args, name, None) is not None
     }
     if "base" in params and not params.setdefault("worktree", True):

@@ -1,4 +1,4 @@
-"""The person's own settings for Codex, which its interface has no way to report."""
+"""The person's own settings for Codex, read from their files before it is launched."""
 
 import os
 import re
@@ -51,13 +51,24 @@ def local_servers(setup: Setup) -> Json:
     }
 
 
+def folders(setup: Setup) -> list[str]:
+    """Every folder of settings that Codex might read."""
+    places, _ = _project(setup)
+    own = (str(place / ".codex") for place in places)
+    return ["/etc/codex", _home(setup), *(it for it in own if it != _usual_home(setup))]
+
+
+def _home(setup: Setup) -> str:
+    chosen = setup.config_dir or setup.env.get("CODEX_HOME") or _usual_home(setup)
+    return os.path.join(setup.cwd, chosen)
+
+
 def _usual_home(setup: Setup) -> str:
     return os.path.join(setup.env.get("HOME", ""), ".codex")
 
 
 def _personal(setup: Setup) -> list[Json]:
-    chosen = setup.config_dir or setup.env.get("CODEX_HOME") or _usual_home(setup)
-    home, words = os.path.join(setup.cwd, chosen), " ".join([*setup.command, *setup.args])
+    home, words = _home(setup), " ".join([*setup.command, *setup.args])
     profiles = re.findall(r" (?:-p ?|--profile[ =])([\w-]+)", words)
     paths = ["/etc/codex/config.toml", f"{home}/config.toml"]
     paths += [f"{home}/{profile}.config.toml" for profile in profiles]

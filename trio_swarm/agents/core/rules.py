@@ -1,0 +1,252 @@
+"""What the rules say of an action. Pure, but for the function that follows links.
+
+    any part of it matches a deny rule          denied
+    some part might, once it runs               asked, whatever the level
+    every part of it matches an allow rule      allowed
+    otherwise                                   the level decides
+
+The two sides lean opposite ways. An allow rule covers only what is spelled as it is. A deny rule
+also finds its command by another path, behind `env` or `sudo`, and inside `sh -c`.
+"""
+
+import posixpath
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+from typing import Literal, NamedTuple
+
+from trio_swarm.agents.core import shell_parts
+from trio_swarm.agents.core.shell_parts import FILE_NAMES, OUTPUT, SPACE, UNKNOWN
+from trio_swarm.engines import guards
+from trio_swarm.protocol.records import Action
+from trio_swarm.protocol.rules import Rule, tool_pattern
+
+_NOT_YET_KNOWN = re.compile(f"[{FILE_NAMES}{OUTPUT}{UNKNOWN}]")
+_ASSIGNMENT = re.compile(r"\w+\+?=")
+_MOVING = {"cd", "pushd", "popd", "eval", "source"}
+_SHELLS = ("sh", "bash", "dash", "zsh", "ksh")
+# Each runs a command that is named among its arguments.
+WRAPPERS = (
+    *("env", "sudo", "doas", "command", "builtin", "exec", "nohup", "nice", "ionice", "time"),
+    *("timeout", "xargs", "stdbuf", "setsid", "watch", "find", "flock", "npx", "uv", "uvx"),
+    "coproc",
+)
+_GIT_OPTIONS_WITH_A_VALUE = ("-C", "-c", "--git-dir", "--work-tree", "--namespace")
+_MOST_WRAPPED, _DEEPEST = 30, 3
+_MOST_FOLLOWED = 300
+"""Of a command with unknown parts, the characters after these count as unknown too."""
+
+
+class Ruling(NamedTuple):
+    outcome: Literal["allowed", "denied", "unsure"]
+    rules: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Rules:
+    allow: tuple[Rule, ...] = ()
+    deny: tuple[Rule, ...] = ()
+
+    def for_engine(self, *, in_pane: bool) -> tuple[str, ...]:
+        """List those that a launch depends on. Headless, the daemon alone applies an allow rule."""
+        allowed = (f"+{rule.text}" for rule in self.allow if in_pane)
+        return (*(f"-{rule.text}" for rule in self.deny), *allowed)
+
+
+@dataclass(frozen=True)
+class Judge:
+    rules: Rules
+    folder: str
+    """The agent's own."""
+    may_edit: bool
+    """Whether its level lets it edit there."""
+    real_path: Callable[[str], str]
+
+    def rule_on(self, action: Action | None) -> Ruling | None:
+        """None leaves it to the agent's level."""
+        unsure = None
+        for rule in self.rules.deny:
+            if (is_denied := self._denies(rule, action)) is None:
+                unsure = unsure or Ruling("unsure", (rule.text,))
+            elif is_denied:
+                return Ruling("denied", (rule.text,))
+        if unsure or action is None or not (self.rules.allow or self.rules.deny):
+            return unsure
+        used = [rule for _, rule in self.cover(action)]
+        if not used or None in used:
+            return None
+        return Ruling("allowed", tuple(dict.fromkeys(filter(None, used))))
+
+    def cover(self, action: Action) -> list[tuple[list[str] | str | None, str | None]]:
+        """Pair each command or path of the action with the rule that allows it, if one does.
+
+        That is "" for an edit which the level allows. None is a part that no rule could cover.
+        """
+        if action.kind == "edit":
+            return [(path, self._allows_edit(path)) for path in action.paths]
+        if action.kind != "command":
+            names = (it.text for it in self._allow_rules("tool") if _is_tool(it, action.tool))
+            return [(None, next(names, None))]
+        parts = shell_parts.split(action.command or "")
+        if not (parts.is_parsed and parts.is_plain):
+            return [(None, None)]
+        paths = list(self._written(parts, action.cwd))
+        return [
+            *((words, self._allows_command(words)) for words in parts.commands),
+            *((path, self._allows_edit(path) if path else None) for path in paths),
+        ]
+
+    def allowing(self, more: Sequence[Rule]) -> "Judge":
+        return replace(self, rules=replace(self.rules, allow=(*self.rules.allow, *more)))
+
+    def _allow_rules(self, kind: str) -> Iterator[Rule]:
+        return (rule for rule in self.rules.allow if rule.kind == kind)
+
+    def _allows_command(self, words: list[str]) -> str | None:
+        program = next((word for word in words if not _ASSIGNMENT.match(word)), "")
+        if _NOT_YET_KNOWN.search(program) or any(UNKNOWN in word for word in words):
+            return None
+        return next((it.text for it in self._allow_rules("command") if _matches(it, words)), None)
+
+    def _allows_edit(self, path: str) -> str | None:
+        if ".." in path.split("/"):  # After a link, programs disagree on where that leads.
+            return None
+        real = self.real_path(path)
+        for rule in self._allow_rules("edit"):
+            # A name that decides what runs is covered only by a rule that has it.
+            named = [*rule.words[0].split("/"), *self.real_path(rule.folder).split("/")]
+            steps = {*path.split("/"), *real.split("/")}.difference(named)
+            if guards.is_free_to_edit(steps) and self._has_path(rule, real):
+                return rule.text
+        return "" if self.may_edit and guards.may_edit(path, self.folder, self.real_path) else None
+
+    def _denies(self, rule: Rule, action: Action | None) -> bool | None:
+        """None means that it cannot be told."""
+        if action is None:
+            return None
+        if rule.kind == "tool":
+            is_nameless = action.tool is None and action.kind in ("tool", "fetch")
+            return None if is_nameless else _is_tool(rule, action.tool)
+        if action.kind == "command":
+            return self._denies_script(rule, action.command or "", action.cwd, _DEEPEST)
+        is_edit = action.kind == rule.kind == "edit"
+        return is_edit and any(self._denies_edit(rule, path) for path in action.paths)
+
+    def _denies_script(self, rule: Rule, script: str, cwd: str | None, depth: int) -> bool | None:
+        parts = shell_parts.split(script)
+        answers: list[bool | None] = [False if parts.is_parsed and depth else None]
+        if rule.kind == "edit":
+            written = self._written(parts, cwd)
+            answers += [None if it is None else self._denies_edit(rule, it) for it in written]
+        cwd = None if _moves(parts) else cwd
+        for words in (form for command in parts.commands for form in _forms_of(command)):
+            if rule.kind == "command":
+                is_possible = _may_match(rule, words)
+                answers.append(_matches(rule, words) or (None if is_possible else False))
+            if not depth or (inner := _script_in(words)) is None:
+                continue
+            if re.search(f"[{OUTPUT}{UNKNOWN}]", inner):
+                answers.append(None)
+            else:
+                inner = inner.replace(SPACE, " ").replace(FILE_NAMES, "*")
+                answers.append(self._denies_script(rule, inner, cwd, depth - 1))
+        return True if True in answers else None if None in answers else False
+
+    def _denies_edit(self, rule: Rule, path: str) -> bool:
+        forms = (posixpath.normpath(path), self.real_path(path))
+        return any(self._has_path(rule, form, fold=str.casefold) for form in forms)
+
+    def _written(self, parts: shell_parts.ScriptParts, cwd: str | None) -> Iterator[str | None]:
+        """Yield each file that a script writes, or None for one that is only known as it runs."""
+        cwd = None if _moves(parts) else cwd
+        for target in parts.writes:
+            is_lost = cwd is None and not target.startswith("/")
+            is_known = not (is_lost or target.startswith("~") or _NOT_YET_KNOWN.search(target))
+            yield posixpath.join(cwd or "/", target) if is_known else None
+
+    def _has_path(self, rule: Rule, path: str, fold: Callable[[str], str] = str) -> bool:
+        pattern = rule.words[0]
+        if pattern.startswith("/"):
+            fixed, star, rest = pattern.partition("*")
+            top, _, name = fixed.rpartition("/")
+            patterns = (pattern, f"{self.real_path(top or '/').rstrip('/')}/{name}{star}{rest}")
+            return any(guards.glob_covers(fold(it), fold(path.lstrip("/"))) for it in patterns)
+        tops = (f"{top.rstrip('/')}/" for top in (rule.folder, self.real_path(rule.folder)))
+        inside = [path.removeprefix(top) for top in tops if path.startswith(top)]
+        return any(guards.glob_covers(fold(pattern), fold(it)) for it in inside)
+
+
+def _moves(parts: shell_parts.ScriptParts) -> bool:
+    return any(_MOVING.intersection(words) for words in parts.commands)
+
+
+def _is_tool(rule: Rule, name: str | None) -> bool:
+    return name is not None and re.match(str(tool_pattern([rule])), name) is not None
+
+
+def _patterns(rule: Rule) -> list[str]:
+    """A last `*` may also stand for no argument at all."""
+    words = [word.replace(" ", SPACE) for word in rule.words]
+    return [" ".join(words), *([" ".join(words[:-1])] if words[-1] == "*" and words[1:] else [])]
+
+
+def _matches(rule: Rule, words: Sequence[str]) -> bool:
+    escaped = (re.sub(r"[\[?]", r"[\g<0>]", pattern) for pattern in _patterns(rule))
+    return any(fnmatchcase(" ".join(words), pattern) for pattern in escaped)
+
+
+def _may_match(rule: Rule, words: Sequence[str]) -> bool:
+    """Whether the words could come to match, by following all places in the pattern at once."""
+    text = re.sub(f" ?[{OUTPUT}{UNKNOWN}] ?", UNKNOWN, " ".join(words))
+    for pattern in _patterns(rule) if _NOT_YET_KNOWN.search(text) else ():
+        places = _past_stars(pattern, {0})
+        for character in text[:_MOST_FOLLOWED] + UNKNOWN * (len(text) > _MOST_FOLLOWED):
+            if not (places := _past_stars(pattern, _advanced(pattern, places, character))):
+                break
+        if len(pattern) in places:
+            return True
+    return False
+
+
+def _advanced(pattern: str, places: set[int], character: str) -> set[int]:
+    if character == UNKNOWN:
+        return set(range(min(places, default=len(pattern) + 1), len(pattern) + 1))
+    if character == FILE_NAMES:  # It stands for a part of one word.
+        ends = ((at, f"{pattern} ".index(" ", at)) for at in places)
+        return {later for at, end in ends for later in range(at, end + 1)}
+    staying = {at for at in places if pattern[at : at + 1] == "*"}
+    return staying | {at + 1 for at in places if pattern[at : at + 1] == character}
+
+
+def _past_stars(pattern: str, places: set[int]) -> set[int]:
+    return places | {len(pattern) - len(pattern[at:].lstrip("*")) for at in places}
+
+
+def _forms_of(words: list[str]) -> Iterator[list[str]]:
+    """Yield the command as it is, and in each plainer form that it may amount to."""
+    yield words
+    while words and _ASSIGNMENT.match(words[0]):
+        words = words[1:]
+    is_wrapped = bool(words) and posixpath.basename(words[0]) in WRAPPERS
+    for start in range(min(len(words), _MOST_WRAPPED) if is_wrapped else len(words[:1])):
+        program, arguments = posixpath.basename(words[start]), words[start + 1 :]
+        if start and _ASSIGNMENT.match(words[start]):
+            continue
+        yield words[start:]
+        yield [program, *arguments]
+        while program == "git" and arguments and arguments[0].startswith("-"):
+            arguments = arguments[2 if arguments[0] in _GIT_OPTIONS_WITH_A_VALUE else 1 :]
+            yield [program, *arguments]
+
+
+def _script_in(words: list[str]) -> str | None:
+    """Return the script that a command has a shell run. A file's is not looked into."""
+    if words[:1] in (["eval"], ["trap"]):
+        return " ".join(words[1:]) if words[0] == "eval" else "".join(words[1:2])
+    if not words or words[0] not in _SHELLS:
+        return None
+    plain = [word for word in words[1:] if not word.startswith("-")]
+    if any(re.fullmatch(r"-[a-z]*c[a-z]*", word) for word in words):
+        return "\n".join(plain)
+    return None if plain and "-s" not in words else UNKNOWN  # It reads the script from its input.

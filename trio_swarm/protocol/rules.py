@@ -1,0 +1,75 @@
+"""The form of a rule, which allows or denies requests without asking. Pure.
+
+    pytest *          a command, in which * stands for any text
+    edit:src/**       an edit of a file
+    tool:WebFetch     any other tool
+
+`agents/core/rules.py` decides what they cover.
+"""
+
+import re
+import shlex
+from collections.abc import Iterable
+from typing import Literal, NamedTuple
+
+_LONGEST = 1000
+_PREFIX = re.compile(r"(\w+):(.*)")
+_PUNCTUATION = "[^a-zA-Z0-9]*"
+_OF_CLAUDE_CODE = re.compile(r"[A-Z]\w*\(.*\)")
+
+
+class Rule(NamedTuple):
+    text: str
+    """As the person wrote it."""
+    kind: Literal["command", "edit", "tool"]
+    words: tuple[str, ...]
+    """Of a command, without their quotes. Otherwise the one pattern."""
+    folder: str = ""
+    """Where a relative pattern for edits begins."""
+
+
+def parse(text: str, folder: str = "") -> Rule:
+    """Raises ValueError, which names the rule and what is wrong with it."""
+    try:
+        return _parse(text, folder)
+    except ValueError as error:
+        raise ValueError(f"{text[:100]!r} cannot be a rule: {error}") from None
+
+
+def tool_pattern(rules: Iterable[Rule]) -> str | None:
+    """Return a regular expression for the tools that the rules name, for Python and JavaScript.
+
+    Case and punctuation do not count, since each engine spells a tool in its own way:
+    `mcp__demo__ping`, `demo.ping`, `demo_ping`.
+    """
+    names = (rule.words[0].lower() for rule in rules if rule.kind == "tool")
+    plain = (re.sub(r"^mcp_+|[^a-z0-9*]", "", name) for name in names)
+    spelled = [
+        "".join(".*" if it == "*" else f"[{it}{it.upper()}]{_PUNCTUATION}" for it in name)
+        for name in plain
+    ]
+    return f"^(mcp_)?{_PUNCTUATION}({'|'.join(spelled)})$" if spelled else None
+
+
+def _parse(text: str, folder: str) -> Rule:
+    if not text.strip() or len(text) > _LONGEST or not text.isprintable():
+        raise ValueError(f"it must be one line of 1 to {_LONGEST} characters")
+    if _OF_CLAUDE_CODE.fullmatch(text.strip()):
+        raise ValueError("that is Claude Code's form. Write `pytest *`, `edit:GLOB` or `tool:NAME`")
+    if prefixed := _PREFIX.fullmatch(text.strip()):
+        kind, pattern = prefixed[1], prefixed[2].strip()
+        if kind not in ("edit", "tool"):
+            raise ValueError(f"`{kind}:` is no kind of rule. There are `edit:` and `tool:`")
+        if not pattern or ".." in pattern.split("/"):
+            raise ValueError(f"`{kind}:` needs a pattern after it, with no `..`")
+        if kind == "tool" and not re.fullmatch(r"[\w.*/-]+", pattern, re.ASCII):
+            raise ValueError("`tool:` takes one name, such as `tool:WebFetch`")
+        return Rule(text, "edit" if kind == "edit" else "tool", (pattern,), folder)
+    try:
+        words = shlex.split(text)
+    except ValueError:
+        raise ValueError("a quote is not closed") from None
+    unquoted = re.sub(r"""\\.|'[^']*'|"(?:\\.|[^"\\$`])*\"""", "", text)
+    if re.search(r"[;&|<>()`$]", unquoted):
+        raise ValueError("it is for one plain command. Give each part of a script its own")
+    return Rule(text, "command", tuple(words), folder)
