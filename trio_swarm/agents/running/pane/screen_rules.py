@@ -65,6 +65,8 @@ class ScreenRules:
         self._may_be_left_over = False
         """Whether a prompt that we cancelled, or that was never taken, may be in the input."""
         self._has_caught_up = False
+        self._was_drafting = False
+        """Whether a person's text was in the input, and no turn has begun since."""
 
     def heard(self, now: float) -> None:
         self._steady_since = now
@@ -99,7 +101,7 @@ class ScreenRules:
                 self._may_be_left_over = False
                 if keys := tui.keys_to_clear(view, self._typed):
                     return Press(keys)
-            if sight == "idle" and may_type:
+            if self._is_free(change, sight) and may_type:
                 return self._take_next_step(change, tui, view, wait)
         return None
 
@@ -130,6 +132,14 @@ class ScreenRules:
 
     def _is_steady(self) -> bool:
         return self._has_passed(self._steady_since, STEADY_SECONDS)
+
+    def _is_free(self, change: Change, sight: Sight) -> bool:
+        """An engine may empty its input before it signals that a person has submitted it."""
+        if change.ledger.running:
+            self._was_drafting = False
+        elif sight == "drafting":
+            self._was_drafting = True
+        return sight == "idle" and (not self._was_drafting or self._is_steady())
 
     def _watch(self, change: Change, tui: Tui, sight: Sight) -> None:
         if self._appeared_at == math.inf:

@@ -1,0 +1,33 @@
+"""A prompt that waits behind a person's unsent text in a pane."""
+
+import pytest
+
+from tests.fuzz.test_terminals import Pane, is_signal
+from tests.support.fuzz.terminals import PROMPT, TRANSCRIPTS, WAIT
+from trio_swarm.protocol import events
+
+
+@pytest.fixture
+def pane():
+    """pi, at the moment when its input is empty again and no signal has yet said why."""
+    pane, steps = Pane("pi", is_guest=False), TRANSCRIPTS["pi"]
+    *start, idle = steps[: steps.index(PROMPT)]
+    pane.hear([[step for step in start if is_signal(step)]])
+    rows = list(idle["rows"])
+    rows[idle["cursor"][1]] = "half a thought"
+    for step in (idle, idle | {"rows": rows}, PROMPT, WAIT):
+        pane.take(step)
+    assert "Unsent text" in pane.book.ledger.requests[0].title
+    pane.take(idle)
+    return pane
+
+
+def test_a_prompt_is_not_typed_over_a_draft_that_was_just_submitted(pane):
+    pane.hear([[{"type": "input", "text": "half a thought"}]])
+    assert pane.book.outcomes() == []
+    assert [started.turn for started in pane.book.of(events.TurnStarted)] == ["t2"]
+
+
+def test_a_prompt_is_typed_once_a_draft_has_been_erased(pane):
+    pane.take(WAIT)
+    assert [started.turn for started in pane.book.of(events.TurnStarted)] == ["t1"]
