@@ -134,7 +134,7 @@ def test_nothing_is_sent_twice_or_lands_twice_or_unchecked_and_every_goal_ends(
 
 def audit_turns(machine, worker, name):
     goal, turns = machine.agent(name)["goal"], machine.turns(name)
-    assert goal["stage"] == "landed", (name, goal)
+    assert goal["stage"] == "landed", f"{goal}\n{machine.swarm('logs', name).stdout}"
     assert len(turns) == goal["attempt"], name
     # Only a power cut can keep a prompt from the engine, and then its turn says so.
     given = worker.prompts(name)

@@ -11,7 +11,7 @@ from pathlib import Path
 import trio
 
 from trio_swarm.protocol.errors import Code, SwarmError
-from trio_swarm.worktrees import copying, git_crypt, including
+from trio_swarm.worktrees import copying, git_crypt, including, stale_locks
 from trio_swarm.worktrees.worktree import AgentWorktree
 
 _WATCHED_COPIES = 200
@@ -26,6 +26,8 @@ async def make(worktree: AgentWorktree) -> None:
         raise SwarmError(Code.NAME_TAKEN, f"{taken} Start another agent.")
     await worktree.note(stage="making")
     try:
+        if not is_new:
+            await stale_locks.clear_own(worktree)
         if remains := await _remains(worktree):
             copied = await _restore(worktree, remains)
         else:
@@ -97,14 +99,14 @@ async def _add(worktree: AgentWorktree) -> None:
         where = [listed.branch] if listed.branch else ["--detach", listed.head]
     if where == [spec.branch] and not await git.resolve(ref):
         await git.run("update-ref", "-m", "swarm run", ref, spec.start, "")
-    await worktree.discard(spec.path)
+    await worktree.discard_unused(spec.path)
     os.makedirs(os.path.dirname(spec.path), 0o700, exist_ok=True)
     await worktree.administer("worktree", "add", "--quiet", "--no-checkout", spec.path, *where)
 
 
 async def _undo(worktree: AgentWorktree) -> None:
     if not worktree.record.was_used:
-        await worktree.discard(worktree.spec.path)
+        await worktree.discard_unused(worktree.spec.path)
         ref = f"refs/heads/{worktree.spec.branch}"
         await worktree.repository.run("update-ref", "-d", ref, worktree.spec.start)
         await worktree.note(stage="planned")

@@ -3,8 +3,6 @@
 Each of these can be repeated after a crash, and none loses a file.
 """
 
-import glob
-
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.worktrees import history, snapshot, stale_locks
 from trio_swarm.worktrees.branch_merge import BranchMerge
@@ -17,7 +15,7 @@ _MARKER = "^(<<<<<<<|>>>>>>>) "
 async def adopt(worktree: AgentWorktree, head: str | None, tip: str) -> None:
     """Move the branch from `head` to `tip`, which has its uncommitted work. No file changes."""
     if worktree.exists and (now := await worktree.inside.resolve("HEAD")) in (head, tip):
-        await _clear_locks(worktree)
+        await stale_locks.clear_own(worktree)
         if now != tip:
             await worktree.inside.run("reset", "--quiet", tip)
 
@@ -25,7 +23,7 @@ async def adopt(worktree: AgentWorktree, head: str | None, tip: str) -> None:
 async def merge_base_in(parts: BranchMerge, tip: str) -> Snapshot:
     """Merge the base branch into the worktree, which is at `tip`. Conflicts are left to resolve."""
     worktree, git, base = parts.worktree, parts.worktree.inside, await parts.target()
-    await _clear_locks(worktree)
+    await stale_locks.clear_own(worktree)
     if (work := await snapshot.take(worktree)).operation == "a merge":
         return work
     if await _merge(parts, base):
@@ -67,7 +65,7 @@ async def conclude_merge(parts: BranchMerge, work: Snapshot) -> None:
     git = parts.worktree.inside
     parents, message = [work.head, await git.resolve("MERGE_HEAD")], _message(parts)
     merged = await history.commit(git, work.tree, parents, message, sign=parts.sign)
-    await _clear_locks(parts.worktree)
+    await stale_locks.clear_own(parts.worktree)
     await git.run("reset", "--quiet", merged)
 
 
@@ -82,11 +80,3 @@ async def _merge(parts: BranchMerge, base: str) -> bool:
 
 def _message(parts: BranchMerge) -> str:
     return f"Merge {parts.branch} into {parts.worktree.spec.branch}"
-
-
-async def _clear_locks(worktree: AgentWorktree) -> None:
-    """Remove the locks of a git that a power cut ended in this worktree."""
-    spec, own = worktree.spec, worktree.own_git_dir()
-    locks = [f"{spec.git_dir}/refs/heads/{spec.branch}.lock"]
-    locks += glob.glob(f"{glob.escape(own)}/*.lock") if own else []
-    await stale_locks.clear(dict.fromkeys(locks), [spec.path], began=0)

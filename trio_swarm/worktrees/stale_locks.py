@@ -6,6 +6,7 @@ git in the repository's checkouts started in time to have made it.
 """
 
 import contextlib
+import glob
 import os
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -14,6 +15,7 @@ import trio
 
 from trio_swarm.system import files, inspection
 from trio_swarm.worktrees.rollback import Stamp, stamp_of
+from trio_swarm.worktrees.worktree import AgentWorktree
 
 _OF_A_CHECKOUT = ("index", "HEAD", "ORIG_HEAD", "AUTO_MERGE", "packed-refs", "reftable/tables.list")
 _STEADY_SECONDS = 0.3
@@ -44,6 +46,14 @@ async def clear(before: Mapping[str, Stamp], checkouts: Sequence[str], began: fl
             else:
                 files.remove(path)
     return in_use
+
+
+async def clear_own(worktree: AgentWorktree) -> None:
+    """Remove the locks of a git that a power cut ended in this worktree or on its branch."""
+    spec, own = worktree.spec, worktree.own_git_dir()
+    locks = [f"{spec.git_dir}/refs/heads/{spec.branch}.lock"]
+    locks += glob.glob(f"{glob.escape(own)}/*.lock") if own else []
+    await clear(dict.fromkeys(locks), [spec.path], began=0)
 
 
 def _starts_of_gits(checkouts: Sequence[str]) -> list[float]:

@@ -11,6 +11,7 @@ import copy
 import fcntl
 import glob
 import os
+import shutil
 import tempfile
 import weakref
 from collections.abc import AsyncIterator, Iterator, Mapping
@@ -29,6 +30,7 @@ from trio_swarm.protocol import codec
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.system import clock, files
 from trio_swarm.system.git import Git, undirected
+from trio_swarm.worktrees import half_added
 
 FORMAT = 1
 ORPHAN_SECONDS = 120
@@ -234,6 +236,8 @@ class AgentWorktree:
     async def administer(self, *words: str) -> str:
         """Run a git that reads the list of worktrees. It fails while another is adding one."""
         async with lock_for("worktrees", self.spec.git_dir):
+            ours = os.path.dirname(self.spec.path)
+            await trio.to_thread.run_sync(half_added.clear, self.spec.git_dir, ours)
             with trio.CancelScope(shield=words[:2] != ("worktree", "list")):
                 said = await self.repository.text(*words)
         return said
@@ -250,6 +254,12 @@ class AgentWorktree:
         if await self.listed(path):
             force = ["--force", "--force"] if even_if_locked else ["--force"]
             await self.administer("worktree", "remove", *force, path)
+
+    async def discard_unused(self, path: str, *, even_if_locked: bool = False) -> None:
+        """Delete a checkout that has nobody's work, even one that git has half deleted."""
+        if not os.path.lexists(f"{path}/.git") and await self.listed(path):
+            await trio.to_thread.run_sync(shutil.rmtree, path, True)
+        await self.discard(path, even_if_locked=even_if_locked)
 
     def _read(self) -> WorktreeRecord:
         return read_record(self.folder) or WorktreeRecord(format=FORMAT, worktree=self.spec)
