@@ -117,6 +117,7 @@ async def clear(worktree: AgentWorktree) -> None:
     """Remove the temporary checkout, and end any command that still runs in it."""
     if os.path.lexists(place(worktree)):
         await scripts.end_strays(worktree.folder)
+    # The checkout is ours alone, so a lock on it protects nothing.
     await worktree.discard_unused(place(worktree), even_if_locked=True)
     stand_ins = survey.stand_ins_of(worktree, place(worktree))
     await trio.to_thread.run_sync(shutil.rmtree, stand_ins, True)
