@@ -19,6 +19,10 @@ Seconds = Annotated[float, Meta(ge=0)]
 Command = Annotated[tuple[str, ...], Meta(min_length=1)]
 Script = Annotated[str, Meta(pattern=r"^[^\x00]*$")]
 
+_HOST = re.compile(
+    r"(\*|(\*\.)?[\w-][\w.-]*|\[[\da-f:.]+\])(:(?P<port>[1-9]\d{0,4}))?", re.A | re.I
+)
+
 
 class SettingsTable(Struct, frozen=True):
     pass
@@ -28,6 +32,7 @@ class Defaults(SettingsTable, frozen=True):
     engine: str | None = None
     permissions: Permissions = "ask"
     worktree: bool = False
+    sandbox: bool = False
 
 
 class Graces(SettingsTable, frozen=True):
@@ -123,6 +128,23 @@ class Environment(SettingsTable, frozen=True):
     """The secrets that may be kept on disk. In a name, * stands for any text."""
 
 
+class Sandbox(SettingsTable, frozen=True):
+    hosts: tuple[str, ...] = ()
+    read: tuple[str, ...] = ()
+    write: tuple[str, ...] = ()
+    variables: tuple[str, ...] = ()
+    """The secrets that a sandbox gets. In a name, * stands for any text."""
+
+    def __post_init__(self) -> None:
+        for host in self.hosts:
+            if not (found := _HOST.fullmatch(host)) or int(found["port"] or 0) > 65535:
+                forms = "docs.example, *.example or localhost:5432"
+                raise ValueError(f"hosts has {host!r}. Give only a host, such as {forms}")
+        for path in (*self.read, *self.write):
+            if not f"{path}/".startswith(("/", "~/")) or "\0" in path or not path:
+                raise ValueError(f"the path {path!r} must begin with / or ~/")
+
+
 class Settings(SettingsTable, frozen=True):
     defaults: Defaults = Defaults()
     permissions: RuleLists = RuleLists()
@@ -132,6 +154,7 @@ class Settings(SettingsTable, frozen=True):
     power: Power = Power()
     worktrees: Worktrees = Worktrees()
     environment: Environment = Environment()
+    sandbox: Sandbox = Sandbox()
     engines: dict[str, EngineSettings] = {}
     profiles: dict[str, Profile] = {}
 

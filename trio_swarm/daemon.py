@@ -35,7 +35,7 @@ from trio_swarm.system.parts import Parts
 from trio_swarm.system.places import Places
 from trio_swarm.system.platforms import this_system
 from trio_swarm.system.state_folder import StateFolder
-from trio_swarm.worktrees import launching, preparing, recovery, sizes
+from trio_swarm.worktrees import launching, mirroring, preparing, recovery, sizes
 
 logger = logging.getLogger("trio_swarm.daemon")
 
@@ -80,6 +80,7 @@ async def serve(
             parts.start("keeping awake", keeping_awake.run, roster)
             parts.start("worktree recovery", recovery.recover, roster)
             parts.start("worktree sizes", sizes.run, roster)
+            parts.start("sandboxes' refs", mirroring.run, roster)
             parts.start("goals", goals.run, roster)
             parts.start("restore watchers", survey.run, roster)
             parts.start("environments", launch_environment.take_over, loaded, context)

@@ -8,7 +8,7 @@ import pytest
 from tests.support.engines import NAMES
 from tests.support.model import KEY
 from tests.support.processes import all_arguments
-from tests.support.waiting import is_alive, pid_in, until
+from tests.support.waiting import is_alive, until
 
 LONG_TOOL = "RUN: sh -c 'echo $$ > tool.pid; exec sleep 300'"
 GATEWAY_KEY = "dummy-gateway-key-7c1f0e"
@@ -136,7 +136,7 @@ def test_cancel_ends_a_stream_a_request_and_a_tool_and_keeps_the_engine(machine,
     machine.send(LONG_TOOL)
     machine.reaches(phase="blocked")
     machine.swarm("approve", "a")
-    tool = pid_in(machine.work / "tool.pid")
+    tool = machine.pid_in(machine.work / "tool.pid")
     machine.swarm("cancel", "a")
     until(lambda: not is_alive(tool))
 
@@ -183,9 +183,8 @@ def test_a_model_error_fails_the_turn_and_the_next_one_works(machine, spawn):
 
 
 def test_an_approval_outlives_the_daemon(machine, model, engine):
-    machine.swarm(
-        "run", "-d", "-n", "a", "-e", engine.name, "RUN: touch made && echo it-$((6 * 7))"
-    )
+    prompt = "RUN: touch made && echo it-$((6 * 7))"
+    machine.swarm("run", "-d", "-n", "a", "-e", engine.name, "--permissions", "ask", prompt)
     machine.swarm("wait", "--or-blocked", "a", status=3)
     pid, daemon = machine.agent()["pid"], machine.daemon_pid()
     machine.kill_daemon()
@@ -232,7 +231,7 @@ def test_stop_leaves_no_process_and_resume_does_not_repeat_the_task(machine, mod
     machine.wait()
     machine.send(LONG_TOOL)
     machine.send("never runs")
-    tool = pid_in(machine.work / "tool.pid")
+    tool = machine.pid_in(machine.work / "tool.pid")
     machine.swarm("stop", "a")
     assert not is_alive(tool)
     assert machine.agent_processes() == []
@@ -245,7 +244,7 @@ def test_stop_leaves_no_process_and_resume_does_not_repeat_the_task(machine, mod
 
 def test_a_killed_keeper_interrupts_the_turn_and_leaves_no_orphan(machine, spawn):
     spawn(LONG_TOOL, permissions="all")
-    tool = pid_in(machine.work / "tool.pid")
+    tool = machine.pid_in(machine.work / "tool.pid")
     os.kill(machine.keeper_pid(), signal.SIGKILL)
     assert machine.wait()["status"] == "interrupted"
     assert not is_alive(tool)

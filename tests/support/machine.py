@@ -16,7 +16,7 @@ import psutil
 
 from tests.support.namespaces import system_program
 from tests.support.needs import lacks
-from tests.support.waiting import is_alive, until
+from tests.support.waiting import is_alive, pid_in, until
 from trio_swarm.client import BlockingClient, SwarmError, autostart, handover
 from trio_swarm.system import files
 from trio_swarm.system.places import Places
@@ -261,7 +261,12 @@ class Machine:
             for process in psutil.process_iter(["environ"])
             if (env := process.info["environ"] or {}).get("TEST_MACHINE") == root
             or env.get("TRIO_SWARM_SERVICE", "").startswith(root + "/")
+            or env.get("TRIO_SWARM_OWNER", "").startswith(root + "/")
         ]
+
+    def pid_in(self, path):
+        """The process that has written its pid to that file."""
+        return pid_in(path)
 
     def agent_processes(self):
         """Keepers, engines and their tools."""

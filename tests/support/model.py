@@ -9,7 +9,7 @@ from tests.support.machine import CHECKOUT, PINNED
 from tests.support.needs import lacks
 
 # Shared by the tests, or pi and Gemini would compile themselves afresh in each scratch home.
-_COMPILED = CHECKOUT / ".engines" / "compile-cache"
+COMPILED = CHECKOUT / ".engines" / "compile-cache"
 KEY = "dummy-login-key"
 # Its interface asks this in a hidden conversation, which has tools and quotes the first prompt.
 _CODEX_WANTS_A_TITLE = "Generate a concise, single-line task title"
@@ -32,7 +32,7 @@ class Model:
         for program in (engine, "node"):
             if not (self._machine.bin / program).exists():
                 (self._machine.bin / program).symlink_to(PINNED / program)
-        self._machine.env["NODE_COMPILE_CACHE"] = str(_COMPILED)
+        self._machine.env["NODE_COMPILE_CACHE"] = str(COMPILED)
         facts = importlib.import_module(f"tests.support.engines.{engine}")
         facts.log_in(self._machine, self.url)
         self._machine.priced_models.append(facts.USUAL_MODEL)

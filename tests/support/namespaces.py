@@ -31,3 +31,27 @@ class Namespace:
 
     def close(self):
         self.holder.communicate()
+
+
+class PlainUser:
+    """Inside `network`, a user with no capabilities, who is not root. `enter` runs a command so.
+
+    It still owns what the tests write, so they need no other account on the machine.
+    """
+
+    def __init__(self, network):
+        becoming = ["unshare", "--user", "--map-user=1234", "--map-group=1234"]
+        self.holder = subprocess.Popen(
+            [*network, *becoming, "sh", "-c", "echo up && exec cat"],
+            env={"PATH": SYSTEM_PATH},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+        )
+        if self.holder.stdout.readline() != b"up\n":
+            self.close()
+            raise OSError("unshare was refused")
+        self.enter = [*network, system_program("nsenter"), f"--target={self.holder.pid}"]
+        self.enter += ["--user", "--preserve-credentials"]
+
+    def close(self):
+        self.holder.communicate()

@@ -19,7 +19,7 @@ from trio_swarm.agents.agent import Agent
 from trio_swarm.agents.attachments import Attachments
 from trio_swarm.agents.context import Context, Gate
 from trio_swarm.agents.roster import Roster
-from trio_swarm.agents.running import launch_environment, launch_plan
+from trio_swarm.agents.running import launch_environment, launch_plan, sandboxing
 from trio_swarm.agents.storage import search, threads
 from trio_swarm.agents.storage.store import Store
 
@@ -39,6 +39,7 @@ __all__ = [
     "naming",
     "neighbours",
     "prompt_outcome",
+    "sandboxing",
     "search",
     "spawning",
     "system_check",

@@ -61,7 +61,7 @@ async def _check(roster: Roster, name: str, env: Mapping[str, str]) -> EngineChe
             found.newer_than_tested = newer_than_tested(engine, found.version)
             if engine.dialogue is None:  # A program for a pane has no handshake to try.
                 return found
-        agent = await spawning.spawn(roster, methods.Spawn(cwd, name, env=dict(env)))
+        agent = await spawning.spawn(roster, methods.Spawn(cwd, name, env=dict(env), sandbox=False))
     except SwarmError as error:
         found.problem = Reason(error.code, error.message)
         return found

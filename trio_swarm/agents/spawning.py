@@ -20,7 +20,7 @@ from trio_swarm.agents.core.ledger import Ledger
 from trio_swarm.agents.core.queue import Prompt
 from trio_swarm.agents.core.stored import OWN_LIMITS, Spec
 from trio_swarm.agents.roster import Roster
-from trio_swarm.agents.running import launch_environment, launch_plan
+from trio_swarm.agents.running import launch_environment, launch_plan, sandboxing
 from trio_swarm.agents.storage.store import Store
 from trio_swarm.engines import catalog
 from trio_swarm.protocol import codec, events, methods
@@ -49,6 +49,8 @@ async def spawn(
         if parent is not None:
             spec = authority.adopt(roster, parent, spec, asked)
             launch_plan.check(spec, asked.conversation, env, roster.context.settings.current())
+        if spec.sandbox:
+            await sandboxing.check(spec, env, roster.context.settings.current())
         if spec.terminal:
             await roster.context.tmux.check(tmux.find_program(env.get("PATH")))
         store = Store(os.path.join(roster.context.places.agents, spec.id))
@@ -146,7 +148,7 @@ async def remove_damaged(roster: Roster, word: str, release: Release) -> str:
         await release(name)
         store = Store(os.path.join(roster.context.places.agents, name))
         store.environment.forget_secrets()
-        await trio.to_thread.run_sync(shutil.rmtree, store.folder)
+        await trio.to_thread.run_sync(files.remove_tree, store.folder)
     roster.unreadable.pop(name, None)
     return name
 
@@ -169,6 +171,9 @@ def _specify(roster: Roster, asked: methods.Spawn, env: dict[str, str]) -> Spec:
     task = turns.task_of(asked.prompt or "")
     name = asked.name or naming.name_for(task, engine, is_taken, _task_of(roster))
     last = next(reversed(roster.agents.values()), None)
+    is_a_persons_shell = engine == "shell" and asked.terminal
+    by_default = settings.defaults.sandbox and not is_a_persons_shell
+    sandbox = by_default if asked.sandbox is None else asked.sandbox
     spec = Spec(
         id=naming.id_for(name, lambda id_: is_taken(id_) or _has_folder(roster, id_)),
         name=name,
@@ -180,9 +185,10 @@ def _specify(roster: Roster, asked: methods.Spawn, env: dict[str, str]) -> Spec:
         provider=asked.provider,
         profile=asked.profile,
         scope=asked.scope,
-        permissions=asked.permissions or settings.defaults.permissions,
+        permissions=asked.permissions or ("all" if sandbox else settings.defaults.permissions),
         allow=rules_in_force.checked(asked.allow or ()),
         deny=rules_in_force.checked(asked.deny or ()),
+        sandbox=sandbox,
         terminal=asked.terminal or catalog.engine_named(engine, settings).dialogue is None,
         threading=asked.threading,
         **{name: getattr(asked, name) for name in OWN_LIMITS},

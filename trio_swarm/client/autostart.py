@@ -29,6 +29,8 @@ def connect(places: Places, start: Start, *flags: str) -> socket.socket:
             logins.note(places.state, os.environ)
         if found := _try(places):
             return found
+        if markers.SANDBOX in os.environ:  # A second daemon there would pass for the person's.
+            raise SwarmError(Code.NOT_PERMITTED, "The daemon cannot be reached from a sandbox.")
         daemon_host.check_is_here(places)
         if start == "after a crash" and not os.path.exists(places.daemon_lock):
             raise state_folder_gone(places.state)

@@ -14,6 +14,7 @@ from typing import Any, ClassVar, Protocol, Self, cast
 
 from msgspec import Struct
 
+from trio_swarm.engines.needs import Needs
 from trio_swarm.protocol import codec
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.protocol.records import Action, Outcome, Permissions, Reason, RequestKind, Usage
@@ -42,6 +43,7 @@ class Setup:
     instructions: Sequence[str] = ()
     """Folders to read instructions from as if they were above `cwd`, the outermost first."""
     permissions: Permissions
+    is_sandboxed: bool = False
     allow: Sequence[Rule] = ()
     deny: Sequence[Rule] = ()
     """Headless, it must ask about whatever these might match. In a pane, it applies both lists."""
@@ -233,6 +235,8 @@ class Engine:
     """Makes the command line. Raises SwarmError for an option that the engine cannot honour."""
     credentials: Sequence[str] = ()
     """Variables that would compete with a profile's account."""
+    needs: Callable[[Setup], Needs] = lambda setup: Needs()
+    """Says what it must have in a sandbox. With nothing, it keeps its files in a private home."""
 
 
 def as_object(value: object) -> Json:
@@ -263,6 +267,14 @@ def parsed(text: str) -> Any:
         return codec.decode(text.encode())
     except SwarmError as error:
         raise ValueError(error.message) from None
+
+
+def object_in(text: str | None) -> Json:
+    """Return the JSON object in a file or a line, or an empty one if it is absent or unfinished."""
+    try:
+        return as_object(parsed(text or "{}"))
+    except ValueError:
+        return {}
 
 
 def usage_limit(problem: str, resets_at: object = None) -> Reason:

@@ -9,10 +9,11 @@ from collections.abc import Sequence
 
 import trio
 
-from trio_swarm.agents import launch_environment, launch_plan
+from trio_swarm.agents import launch_environment, launch_plan, sandboxing
 from trio_swarm.agents.core import lifecycle
 from trio_swarm.agents.core.goal import Candidate, Check, Setback
 from trio_swarm.agents.core.ledger import awaited
+from trio_swarm.engines import guards
 from trio_swarm.goals import fingerprint, results, trust
 from trio_swarm.goals.step import GoalStep
 from trio_swarm.protocol.errors import Code, SwarmError, listing
@@ -22,6 +23,7 @@ from trio_swarm.worktrees import (
     checking,
     diffing,
     history,
+    hooks,
     own_branch,
     scripts,
     setup_output,
@@ -94,12 +96,16 @@ async def _check_folder(step: GoalStep) -> results.Result:
         return results.CheckPassed()
     launch_plan.check_folder(cwd := agent.spec.cwd)
     env = (await step.roster.context.surroundings(agent, agent.store.env())).env
-    before = await fingerprint.of_folder(cwd, env) if step.goal.setback else None
-    place = git.top_of(cwd) if check.at_top else cwd
-    script = scripts.Script(check.command, place, env, agent.spec.umask, agent.store.folder)
+    place, folder = git.top_of(cwd) if check.at_top else cwd, agent.store.folder
+    script = scripts.Script(check.command, place, env, agent.spec.umask, folder)
+    if agent.spec.sandbox:
+        theirs, path = agent.store.env(), env.get("PATH", "")
+        sandbox = await sandboxing.plan(agent.spec, folder, None, theirs, path, step.settings)
+        script = scripts.confined(script, sandbox, step.settings)
+    before = await fingerprint.of_folder(cwd, script) if step.goal.setback else None
     if (result := await _run(step, script)).has_passed:
         return results.CheckPassed()
-    return _failed(step, result, (), before, await fingerprint.of_folder(cwd, env))
+    return _failed(step, result, (), before, await fingerprint.of_folder(cwd, script))
 
 
 async def _check_worktree(step: GoalStep, parts: BranchMerge) -> None:
@@ -173,8 +179,8 @@ async def _run_in_worktree(
     if not work.has_folder:
         cure = f"`swarm send {step.agent.spec.name} PROMPT` makes it again from what git has."
         raise SwarmError(Code.NO_WORKTREE, f"Its worktree has been deleted. {cure}")
-    subfolder = step.subfolder_for(check)
-    script = await scripts.in_checkout(worktree, check.command, worktree.spec.path, subfolder)
+    top, subfolder = worktree.spec.path, step.subfolder_for(check)
+    script = await scripts.in_checkout(worktree, step.settings, check.command, top, subfolder)
     result = await _run(step, script)
     await setup_output.record_by_products(worktree, work.tree)
     return result
@@ -208,6 +214,8 @@ async def _protected(
         since = await diffing.paths(worktree.repository, order.accepted, work.tree)
         changed = sorted(set(changed).intersection(since))
     patterns = scripts.settings_for(worktree.spec, worktree.env, step.settings.worktrees).protect
+    if worktree.spec.is_sandboxed:  # Once landed, these would run outside with nobody asked.
+        patterns += (*guards.GUARDED, *await hooks.in_checkout(worktree))
     return trust.protected(changed, check.command if check else "", patterns)
 
 

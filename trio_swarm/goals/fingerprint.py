@@ -4,25 +4,29 @@ import contextlib
 import hashlib
 import itertools
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 import trio
 
 from trio_swarm.protocol.errors import SwarmError
+from trio_swarm.sandbox import command
 from trio_swarm.system import git
 from trio_swarm.worktrees import copying
+from trio_swarm.worktrees.scripts import Script
 
 _MOST_FILES = 20_000
 _READ_BYTES = 64 << 20
 
 
-async def of_folder(folder: str, env: Mapping[str, str]) -> str | None:
+async def of_folder(folder: str, check: Script) -> str | None:
     """None if there are too many files to tell. In a checkout, git narrows them down."""
     top = git.top_of(folder)
     head = ""
     paths: Iterable[str] = (f"{at}/{name}" for at, _, names in os.walk(top) for name in names)
     with contextlib.suppress(SwarmError):
-        inside = git.Git(top, git.undirected(env))
+        # A sandbox may have written a filter, or a `git` of its own on PATH.
+        prefix = command.offline(check.sandbox) if check.sandbox else ()
+        inside = git.Git(top, git.undirected(check.env), prefix=prefix)
         status = await inside.fields("status", "--porcelain", "-z", "--no-renames", "-uall")
         head, paths = await inside.resolve("HEAD") or "", [f"{top}/{it[3:]}" for it in status]
     return await trio.to_thread.run_sync(_digest, head, paths, abandon_on_cancel=True)

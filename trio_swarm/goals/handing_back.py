@@ -14,7 +14,7 @@ async def take(step: GoalStep) -> None:
     assert candidate is not None
     async with (worktree := AgentWorktree.of(step.agent)).locked():
         await own_branch.adopt(worktree, candidate.head, candidate.tip)
-        ref = own_branch.set_aside_ref(worktree)
+        ref = worktree.set_aside_ref
         before = await worktree.repository.resolve(ref)
         try:
             work = await own_branch.merge_base_in(await step.branch_merge(worktree), candidate.tip)

@@ -259,7 +259,7 @@ def _is_obstructed(step: GoalStep) -> bool:
 def _kind(step: GoalStep, parts: BranchMerge) -> tuple[object, ...]:
     check = step.goal.check
     where = check and (check.command, step.subfolder_for(check), parts.worktree.spec.repository)
-    return parts.branch, where
+    return parts.branch, where, step.agent.spec.sandbox
 
 
 async def _settle_move(step: GoalStep, worktree: AgentWorktree) -> bool:

@@ -121,6 +121,7 @@ async def _start(step: GoalStep, engine: str) -> Agent:
         provider=like.provider,
         profile=like.profile,
         permissions="ask",
+        sandbox=like.sandbox,
         max_usd=dollars,
         max_tokens=tokens,
         scope=like.scope,

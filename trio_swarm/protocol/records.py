@@ -162,6 +162,7 @@ class Agent(Struct, frozen=True, kw_only=True):
     """The running turn or, with none, the one that runs next."""
     allow: tuple[str, ...] = ()
     deny: tuple[str, ...] = ()
+    sandbox: bool = False
     goal: Goal | None = None
     work: WorkSize | None = None
     doing: str | None = None

@@ -65,6 +65,22 @@ def remove(path: str) -> None:
         os.unlink(path)
 
 
+def remove_tree(top: str) -> None:
+    """Delete a folder if it is there, also one with read-only folders in it, as Go's cache has."""
+    import shutil  # Every command imports this file, and none needs that.
+
+    try:
+        if os.path.lexists(top):
+            shutil.rmtree(top)
+    except PermissionError:
+        os.chmod(top, 0o700)
+        for folder, inner, _ in os.walk(top):
+            for path in (os.path.join(folder, name) for name in inner):
+                if not os.path.islink(path):
+                    os.chmod(path, 0o700)
+        shutil.rmtree(top)
+
+
 def temporary_folder() -> str:
     """Looked up at each use, since the TMPDIR of the shell that started a daemon may go."""
     chosen = os.environ.get("TMPDIR", "")

@@ -97,6 +97,10 @@ class Git:
     settings: tuple[str, ...] = ()
     in_memory: bool = False
     """Where its input and output are kept, for a git that must be heard on a full disk."""
+    prefix: tuple[str, ...] = ()
+    """The command that runs it in a sandbox."""
+    scratch: str | None = None
+    """In a sandbox, the folder for temporary files that the daemon can reach too."""
 
     def at(self, folder: str) -> "Git":
         """Return a git for the top of a checkout, which never falls back on a repository above."""
@@ -109,23 +113,27 @@ class Git:
     async def run(
         self,
         *words: str,
-        feed: bytes = b"",
+        feed: bytes | IO[bytes] = b"",
         ok: tuple[int, ...] | None = (0,),
         part: slice | None = None,
+        output: IO[bytes] | None = None,
     ) -> Ran:
-        """Run git, and raise for a status not in `ok`. `part` is how much of its output to read."""
+        """Run git, and raise for a status not in `ok`.
+
+        `part` is how much of what it prints to read. With `output`, all of it goes there instead.
+        """
         program = shutil.which("git", path=self.env.get("PATH", os.defpath))
         if program is None:
             raise SwarmError(Code.GIT_FAILED, "git is not on the agent's PATH. Install it.")
         options = [word for setting in (*_SETTINGS, *self.settings) for word in ("-c", setting)]
         # Files, since a pipe to a daemon that died would end git halfway through a change.
-        with self._file() as stdin, self._file() as stdout, self._file() as stderr:
-            stdin.write(feed)
-            stdin.seek(0)
+        with self._file() as fed, self._file() as stdout, self._file() as stderr:
+            fed.write(feed if isinstance(feed, bytes) else b"")
+            (stdin := fed if isinstance(feed, bytes) else feed).seek(0)
             process = await trio.lowlevel.open_process(
-                [program, "-C", self.folder, *options, *words],
+                [*self.prefix, program, "-C", self.folder, *options, *words],
                 stdin=stdin if feed else subprocess.DEVNULL,
-                stdout=stdout,
+                stdout=output or stdout,
                 stderr=stderr,
                 env={**self.env, **_ENV},
                 umask=-1 if self.umask is None else self.umask,
@@ -135,8 +143,8 @@ class Git:
             status = await _wait(process)
             stdout.seek(part.start if part else 0)
             stderr.seek(max(os.fstat(stderr.fileno()).st_size - _COMPLAINT_BYTES, 0))
-            output = stdout.read(part.stop - part.start if part else -1)
-            ran = Ran(status, output, stderr.read().decode(errors="replace").strip())
+            printed = stdout.read(part.stop - part.start if part else -1)
+            ran = Ran(status, printed, stderr.read().decode(errors="replace").strip())
         if ok is not None and status not in ok:
             failed = f"`git {words[0]}` failed in {self.folder}:"
             raise SwarmError(Code.GIT_FAILED, f"{failed}\n{ran.why}")

@@ -16,6 +16,8 @@ SERVICE = "TRIO_SWARM_SERVICE"
 TMUX = "TRIO_SWARM_TMUX"
 # The names of the variables that hold a profile's key, with commas between.
 SECRETS = "TRIO_SWARM_SECRETS"
+# In a sandbox, where no daemon can be reached.
+SANDBOX = "TRIO_SWARM_SANDBOX"
 # Not a variable, but the last argument of the daemon's child that holds off idle sleep.
 KEEP_AWAKE = "trio-swarm-keep-awake"
 

@@ -19,16 +19,12 @@ from trio_swarm.agents.core import steps
 from trio_swarm.agents.core.change import Change
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.protocol.records import Reason
-from trio_swarm.worktrees import making, scripts, setup_output
+from trio_swarm.system import files
+from trio_swarm.worktrees import making, sandboxing, scripts, setup_output
 from trio_swarm.worktrees.isolation import survey
 from trio_swarm.worktrees.worktree import AgentWorktree
 
 logger = logging.getLogger(__name__)
-
-
-def place(worktree: AgentWorktree) -> str:
-    """Return the path of the temporary checkout."""
-    return f"{worktree.spec.path}.check"
 
 
 class Checked(NamedTuple):
@@ -63,7 +59,7 @@ async def check(
                 try:
                     await clear(worktree)
                 except SwarmError as error:
-                    logger.warning("%s was left: %s", place(worktree), error)
+                    logger.warning("%s was left: %s", worktree.check_place, error)
         end(checked.result)
     return checked
 
@@ -71,17 +67,17 @@ async def check(
 async def _in_checkout(
     worktree: AgentWorktree, commit: str, command: str, subfolder: str, settings: config.Settings
 ) -> Checked:
-    checkout = place(worktree)
+    checkout = worktree.check_place
     await worktree.administer(
         "worktree", "add", "-q", "--no-checkout", "--detach", checkout, commit
     )
     await making.fill(worktree, checkout)
     if setup := scripts.setup_for(worktree, settings.worktrees):
-        script = await scripts.in_checkout(worktree, setup, checkout)
+        script = await scripts.in_checkout(worktree, settings, setup, checkout)
         if not (result := await scripts.run(script, settings.worktrees.setup_timeout)).has_passed:
             return Checked(result, is_setup=True)
         await setup_output.unshare(worktree, checkout)
-    script = await scripts.in_checkout(worktree, command, checkout, subfolder)
+    script = await scripts.in_checkout(worktree, settings, command, checkout, subfolder)
     return Checked(await scripts.run(script, settings.limits.check_timeout))
 
 
@@ -115,9 +111,11 @@ async def logged(
 
 async def clear(worktree: AgentWorktree) -> None:
     """Remove the temporary checkout, and end any command that still runs in it."""
-    if os.path.lexists(place(worktree)):
+    if os.path.lexists(worktree.check_place):
         await scripts.end_strays(worktree.folder)
     # The checkout is ours alone, so a lock on it protects nothing.
-    await worktree.discard_unused(place(worktree), even_if_locked=True)
-    stand_ins = survey.stand_ins_of(worktree, place(worktree))
+    await worktree.discard_unused(worktree.check_place, even_if_locked=True)
+    stand_ins = survey.stand_ins_of(worktree, worktree.check_place)
     await trio.to_thread.run_sync(shutil.rmtree, stand_ins, True)
+    private = sandboxing.private_folder_of(worktree, worktree.check_place)
+    await trio.to_thread.run_sync(files.remove_tree, private)

@@ -13,8 +13,10 @@ from collections.abc import Collection, Iterable
 from pathlib import PurePath
 
 from trio_swarm.protocol.errors import Code, SwarmError
+from trio_swarm.sandbox.wrapper import no_links
+from trio_swarm.system.paths import is_within
 from trio_swarm.worktrees.isolation import python
-from trio_swarm.worktrees.isolation.relocation import Relocation, is_within
+from trio_swarm.worktrees.isolation.relocation import Relocation
 from trio_swarm.worktrees.isolation.stand_ins import text_of
 
 LINKED_BYTES = 1 << 30
@@ -26,11 +28,10 @@ def digest(path: str) -> str:
     """Return a hash of a file or of a link's target, and "" if the path is neither."""
     if os.path.islink(path):
         return hashlib.sha256(os.fsencode(os.readlink(path))).hexdigest()
-    try:
-        with open(path, "rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
-    except (FileNotFoundError, IsADirectoryError, NotADirectoryError):
+    if (file := no_links.open_file(path)) is None:
         return ""
+    with file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 class Copier:

@@ -28,7 +28,8 @@ async def variables(worktree: AgentWorktree, git_dir: str) -> dict[str, str]:
     write(listed := f"{git_dir}/given-files", f"{text_of(theirs)}\n{patterns}")
     value = re.sub(r'["\\]', r"\\\g<0>", listed)
     write(settings := f"{git_dir}/given-files.config", f'[core]\nexcludesFile = "{value}"\n')
-    own = f"{_quoted(f'includeIf.gitdir:{_as_pattern(git_dir)}.path')}={_quoted(settings)}"
+    used = private.path if (private := worktree.private_repository()) else git_dir
+    own = f"{_quoted(f'includeIf.gitdir:{_as_pattern(used)}.path')}={_quoted(settings)}"
     return {_VARIABLE: f"{env.get(_VARIABLE, '')} {own}".lstrip()}
 
 

@@ -7,7 +7,7 @@ in the checkout at hand, and says nothing if it is not there. husky's is an igno
 import os
 
 from trio_swarm.system.git import Git
-from trio_swarm.worktrees.isolation.relocation import is_within
+from trio_swarm.system.paths import is_within
 from trio_swarm.worktrees.isolation.stand_ins import names_in
 from trio_swarm.worktrees.worktree import AgentWorktree
 
@@ -27,6 +27,12 @@ async def among(untracked: list[str], git: Git) -> list[str]:
             elif is_within(folder, entry):
                 wanted.append(folder)
     return wanted
+
+
+async def in_checkout(worktree: AgentWorktree) -> list[str]:
+    """List patterns for the files of a checkout that the person's hooks may run."""
+    folder = await _relative_folder(worktree.repository)
+    return [*_SETTINGS, *([f"/{folder}"] if folder else [])]
 
 
 async def remarks(worktree: AgentWorktree) -> list[str]:

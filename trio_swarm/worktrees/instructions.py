@@ -11,7 +11,7 @@ import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import PurePath
 
-from trio_swarm.worktrees.isolation.relocation import is_within
+from trio_swarm.system.paths import is_within
 from trio_swarm.worktrees.isolation.stand_ins import text_of, write
 from trio_swarm.worktrees.worktree import AgentWorktree
 

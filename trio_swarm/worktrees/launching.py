@@ -15,7 +15,7 @@ from trio_swarm.agents import Agent, launch_plan
 from trio_swarm.engines import catalog
 from trio_swarm.protocol.errors import SwarmError
 from trio_swarm.system.places import Places
-from trio_swarm.worktrees import excluding, instructions
+from trio_swarm.worktrees import excluding, instructions, mirroring, sandboxing
 from trio_swarm.worktrees.isolation import survey
 from trio_swarm.worktrees.isolation.redirection import redirected
 from trio_swarm.worktrees.worktree import AgentWorktree, lock_for, read_record
@@ -47,6 +47,11 @@ async def surroundings(
             outer = await trio.to_thread.run_sync(instructions.copy_outer, worktree, copies)
             with contextlib.suppress(SwarmError):  # It can work on after its repository has moved.
                 how.variables |= await excluding.variables(worktree, git_dir)
+    own = None
+    if agent.spec.sandbox and agent.spec.worktree:
+        with contextlib.suppress(SwarmError), trio.move_on_after(mirroring.SECONDS):
+            await mirroring.give(worktree)  # The agent may be the one to mend its repository.
+        own = await trio.to_thread.run_sync(sandboxing.own_folder, worktree, top)
     inside = os.path.relpath(os.path.realpath(agent.spec.cwd), os.path.realpath(top))
     original = os.path.normpath(os.path.join(worktree.spec.repository, inside))
-    return launch_plan.Surroundings(redirected(worktree.env, how), original, outer)
+    return launch_plan.Surroundings(redirected(worktree.env, how), original, outer, own)

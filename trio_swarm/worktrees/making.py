@@ -11,7 +11,8 @@ from pathlib import Path
 import trio
 
 from trio_swarm.protocol.errors import Code, SwarmError
-from trio_swarm.worktrees import copying, git_crypt, including, stale_locks
+from trio_swarm.worktrees import copying, git_crypt, including, private_making, stale_locks
+from trio_swarm.worktrees.private_repository import PrivateRepository
 from trio_swarm.worktrees.worktree import AgentWorktree
 
 _WATCHED_COPIES = 200
@@ -52,8 +53,12 @@ async def fill(worktree: AgentWorktree, checkout: str) -> list[str]:
 
     This is the slow part, so it is apart from `worktree add`, which holds up other worktrees.
     """
-    await git_crypt.copy_keys(worktree, await worktree.git_dir_of(checkout))
-    await worktree.git_at(checkout).run("reset", "--quiet", "--hard")
+    git, git_dir = worktree.git_at(checkout), await worktree.git_dir_of(checkout)
+    await git_crypt.copy_keys(worktree, git_dir)
+    await git.run("reset", "--quiet", "--hard")
+    if worktree.spec.is_sandboxed:
+        private = PrivateRepository(checkout, git_dir, worktree.env, worktree.umask)
+        await private_making.make(private, git, worktree.spec.git_dir)
     return await including.copy_into(worktree, checkout)
 
 
@@ -86,7 +91,10 @@ async def _restore(worktree: AgentWorktree, git_dir: str) -> list[str]:
     await trio.to_thread.run_sync(
         Path(top, ".git").write_bytes, os.fsencode(f"gitdir: {git_dir}\n")
     )
-    await git_crypt.copy_keys(worktree, await worktree.git_dir_of(top))
+    if worktree.spec.is_sandboxed and worktree.private_repository() is None:
+        return await fill(worktree, top)  # It was being made again, from its branch.
+    await worktree.git_dir_of(top)
+    await git_crypt.copy_keys(worktree, git_dir)
     await worktree.inside.run("checkout-index", "--all", "--force")
     return await including.copy_into(worktree, top)
 

@@ -20,6 +20,7 @@ from trio_swarm.worktrees import (
     checking,
     completeness,
     diffing,
+    mirroring,
     obstacles,
     own_branch,
     recovery,
@@ -68,6 +69,7 @@ async def merge(
                     parts = await BranchMerge.of(worktree, agent.spec, order)
                     attempt = _Attempt(agent, parts, order, journal, settings, on_landing)
                     if merged := await attempt.run(force=force):
+                        await mirroring.take_if_possible(worktree)
                         return
         restless = f"The base branch moved during each of {_ATTEMPTS} attempts."
         raise SwarmError(Code.LOCAL_CHANGES, f"{restless} Nothing was merged. Try again later.")

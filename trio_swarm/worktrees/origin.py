@@ -50,6 +50,7 @@ class Origin:
             start=self.start,
             base_branch=self.base_branch,
             is_from_upstream=self.is_from_upstream,
+            is_sandboxed=spec.sandbox,
         )
         return replace(spec, cwd=os.path.normpath(f"{path}/{self.subfolder}"), worktree=worktree)
 

@@ -4,7 +4,7 @@ Each of these can be repeated after a crash, and none loses a file.
 """
 
 from trio_swarm.protocol.errors import Code, SwarmError
-from trio_swarm.worktrees import history, snapshot, stale_locks
+from trio_swarm.worktrees import history, mirroring, snapshot, stale_locks
 from trio_swarm.worktrees.branch_merge import BranchMerge
 from trio_swarm.worktrees.snapshot import Snapshot
 from trio_swarm.worktrees.worktree import AgentWorktree
@@ -18,6 +18,7 @@ async def adopt(worktree: AgentWorktree, head: str | None, tip: str) -> None:
         await stale_locks.clear_own(worktree)
         if now != tip:
             await worktree.inside.run("reset", "--quiet", tip)
+        await mirroring.take_if_possible(worktree)
 
 
 async def merge_base_in(parts: BranchMerge, tip: str) -> Snapshot:
@@ -30,18 +31,15 @@ async def merge_base_in(parts: BranchMerge, tip: str) -> Snapshot:
         return await snapshot.take(worktree)
     # A power cut has left half of this merge, or files that are not the agent's are in its way.
     if work.tree != await git.resolve(work.head or tip, "tree"):
-        kept = await history.tip_of(git, work, "Files as they were before merging the base in")
-        await git.run("update-ref", "--create-reflog", set_aside_ref(worktree), kept)
+        shared, before = worktree.repository, "Files as they were before merging the base in"
+        kept = await history.tip_of(shared, work, before)
+        await shared.run("update-ref", "--create-reflog", worktree.set_aside_ref, kept)
     await git.run("read-tree", "--reset", "-u", (await history.merge(worktree, base, tip)).tree)
     await git.run("reset", "--quiet", "--hard", work.head or tip)
     if not await _merge(parts, base):
         refused = f"git would not merge {parts.branch} into {worktree.spec.path}."
         raise SwarmError(Code.GIT_FAILED, f"{refused} Try it there, to see why.")
     return await snapshot.take(worktree)
-
-
-def set_aside_ref(worktree: AgentWorktree) -> str:
-    return f"refs/swarm/set-aside/{worktree.id}"
 
 
 async def with_markers(worktree: AgentWorktree, work: Snapshot, paths: set[str]) -> list[str]:
@@ -62,9 +60,11 @@ async def with_markers(worktree: AgentWorktree, work: Snapshot, paths: set[str])
 
 async def conclude_merge(parts: BranchMerge, work: Snapshot) -> None:
     """Commit a merge whose conflicts have been edited away, staged or not."""
-    git = parts.worktree.inside
+    git, shared = parts.worktree.inside, parts.worktree.repository
     parents, message = [work.head, await git.resolve("MERGE_HEAD")], _message(parts)
-    merged = await history.commit(git, work.tree, parents, message, sign=parts.sign)
+    if private := parts.worktree.private_repository():
+        await private.send(parents, shared)
+    merged = await history.commit(shared, work.tree, parents, message, sign=parts.sign)
     await stale_locks.clear_own(parts.worktree)
     await git.run("reset", "--quiet", merged)
 

@@ -36,7 +36,7 @@ async def prepare(settings: config.SettingsFile, agent: Agent) -> bool:
         worktree = AgentWorktree.of(agent)
         if worktree.record.stage == "ready" and os.path.isdir(agent.spec.cwd):
             return True
-        work = functools.partial(_prepare, worktree, agent, settings.current().worktrees)
+        work = functools.partial(_prepare, worktree, agent, settings.current())
         async with lock_for("preparing", worktree.folder):
             await scripts.unless(agent, lambda: agent.ledger.state == "stopped", work)
     except (SwarmError, OSError) as error:
@@ -63,7 +63,7 @@ async def wait_for_stop(agent: Agent) -> None:
         pass
 
 
-async def _prepare(worktree: AgentWorktree, agent: Agent, settings: config.Worktrees) -> None:
+async def _prepare(worktree: AgentWorktree, agent: Agent, settings: config.Settings) -> None:
     async with worktree.locked():
         worktree.check_whole(agent.spec.name)
         setup_ns = 0
@@ -80,15 +80,15 @@ async def _prepare(worktree: AgentWorktree, agent: Agent, settings: config.Workt
                 await _log(agent, remark)
         os.makedirs(agent.spec.cwd, exist_ok=True)  # git does not track an empty folder.
         if worktree.record.stage == "made":
-            if command := scripts.setup_for(worktree, settings):
-                await _set_up(worktree, agent, command, settings.setup_timeout, setup_ns)
+            if command := scripts.setup_for(worktree, settings.worktrees):
+                await _set_up(worktree, agent, command, settings, setup_ns)
             for remark in [*await hooks.remarks(worktree), *await survey.remarks(worktree)]:
                 await _log(agent, remark)
             await worktree.note(stage="ready", setup_ns=setup_ns, ready_ns=worktree.file_time())
 
 
 async def _set_up(
-    worktree: AgentWorktree, agent: Agent, command: str, seconds: float, since_ns: int
+    worktree: AgentWorktree, agent: Agent, command: str, settings: config.Settings, since_ns: int
 ) -> None:
     room, unfinished = _LOGGED_CHARACTERS, ""
 
@@ -102,8 +102,8 @@ async def _set_up(
                 await _log(agent, "The rest of the setup's output is left out.")
 
     await _log(agent, f"Setting up: {command}")
-    script = await scripts.in_checkout(worktree, command, worktree.spec.path)
-    result = await scripts.run(script, seconds, hear)
+    script = await scripts.in_checkout(worktree, settings, command, worktree.spec.path)
+    result = await scripts.run(script, settings.worktrees.setup_timeout, hear)
     failure = None if result.has_passed else result
     await _log(agent, unfinished)
     for remark in [] if failure else await setup_output.unshare(worktree, worktree.spec.path):

@@ -91,7 +91,7 @@ async def _settle(roster: Roster, journal: Journal, env: Mapping[str, str]) -> N
 async def _recover(agent: Agent) -> None:
     try:
         worktree = AgentWorktree.of(agent)
-        if worktree.record.stage == "made" or os.path.lexists(checking.place(worktree)):
+        if worktree.record.stage == "made" or os.path.lexists(worktree.check_place):
             async with lock_for("preparing", worktree.folder), worktree.locked():
                 await scripts.end_strays(worktree.folder)
                 await checking.clear(worktree)

@@ -126,7 +126,7 @@ class Removal:
             if not other.is_removed and f"{other.spec.cwd}/".startswith(f"{worktree.spec.path}/"):
                 raise SwarmError(Code.AGENT_BUSY, f"The agent {other.spec.name} works in it.")
         inner = await submodules.with_own_work(worktree, work)
-        if inner or await submodules.hidden_work(worktree.repository, work):
+        if inner or await submodules.hidden_work(worktree, work):
             why = f"A repository inside it has work of its own.{listing(inner)}"
             raise SwarmError(Code.LOCAL_CHANGES, why)
 

@@ -4,16 +4,17 @@ The ref's commit has the worktree's files. Work that only the worktree knew of, 
 on a detached HEAD, becomes further parents of that commit, so that git keeps it.
 """
 
-import contextlib
 import os
 import re
 
-from trio_swarm.system import files
-from trio_swarm.worktrees import history
+from trio_swarm.sandbox.wrapper import no_links
+from trio_swarm.worktrees import history, mirroring
 from trio_swarm.worktrees.snapshot import Snapshot
 from trio_swarm.worktrees.worktree import AgentWorktree
 
 _LEFT_DETACHED = re.compile(rb"\tcheckout: moving from ([0-9a-f]{40,64}) to ")
+_ID = re.compile(rb"[0-9a-f]{40,64}")
+_MOST_BYTES = 64 << 20
 _SET_ASIDE = (
     *("rebase-merge/autostash", "rebase-merge/orig-head"),
     *("rebase-apply/autostash", "rebase-apply/orig-head", "MERGE_AUTOSTASH"),
@@ -43,16 +44,22 @@ async def save(worktree: AgentWorktree, work: Snapshot, branch_tip: str | None) 
 
 
 async def _side_commits(worktree: AgentWorktree, work: Snapshot) -> list[str | None]:
-    """Find the commits that only this worktree refers to. Stashes are shared, so they are safe."""
+    """Find the commits that only this worktree refers to.
+
+    Its stashes and branches are shared, and so safe, unless it has a private repository.
+    """
     if work.git_dir is None:
         return []
-    git, found = worktree.repository, []
-    with contextlib.suppress(FileNotFoundError):
-        found += _LEFT_DETACHED.findall(files.read(f"{work.git_dir}/logs/HEAD"))
-    for name in _SET_ASIDE:
-        with contextlib.suppress(FileNotFoundError):
-            found.append(files.read(f"{work.git_dir}/{name}").strip())
-    commits = [await git.resolve(os.fsdecode(name)) for name in dict.fromkeys(found)]
+    git, found = worktree.repository, list[str]()
+    for name, pattern in {"logs/HEAD": _LEFT_DETACHED, **dict.fromkeys(_SET_ASIDE, _ID)}.items():
+        if file := no_links.open_file(f"{work.git_dir}/{name}"):
+            with file:
+                found += map(os.fsdecode, pattern.findall(file.read(_MOST_BYTES)))
+    private = worktree.private_repository()
+    commits = [await (private.git() if private else git).resolve(it) for it in dict.fromkeys(found)]
+    if private:
+        commits += await mirroring.own_commits(private)
+        await private.send(commits, git)
     if (
         work.staged
         and work.staged != work.tree

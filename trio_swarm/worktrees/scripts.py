@@ -10,17 +10,22 @@ import os
 import subprocess
 import time
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import trio
 
 from trio_swarm import config
 from trio_swarm.agents import Agent
-from trio_swarm.agents.core import steps
+from trio_swarm.agents.core import environment, steps
 from trio_swarm.agents.core.stored import Worktree
 from trio_swarm.protocol import limits
 from trio_swarm.protocol.errors import SwarmError
+from trio_swarm.sandbox import planning
+from trio_swarm.sandbox.command import wrap
+from trio_swarm.sandbox.planning import Sandbox
 from trio_swarm.system import git, markers, processes
+from trio_swarm.system.paths import is_within
+from trio_swarm.worktrees import sandboxing
 from trio_swarm.worktrees.isolation import survey
 from trio_swarm.worktrees.isolation.redirection import redirected
 from trio_swarm.worktrees.worktree import AgentWorktree
@@ -43,6 +48,7 @@ class Script:
     env: Mapping[str, str] = field(repr=False)
     umask: int | None
     agent_folder: str
+    sandbox: Sandbox | None = None
 
 
 @dataclass(frozen=True)
@@ -78,14 +84,35 @@ def setup_for(worktree: AgentWorktree, settings: config.Worktrees) -> str | None
 
 
 async def in_checkout(
-    worktree: AgentWorktree, command: str, checkout: str, subfolder: str = ""
+    worktree: AgentWorktree,
+    settings: config.Settings,
+    command: str,
+    checkout: str,
+    subfolder: str = "",
 ) -> Script:
     """Prepare to run a command in a checkout, with an environment that does not lead out of it."""
     env = redirected(worktree.env, await survey.survey(worktree, checkout))
     env[REPOSITORY] = worktree.spec.repository
     cwd = os.path.normpath(os.path.join(checkout, subfolder))
-    os.makedirs(cwd, exist_ok=True)  # git does not track an empty folder.
-    return Script(command, cwd, env, worktree.umask, worktree.folder)
+    if is_within(os.path.realpath(cwd), os.path.realpath(checkout)):
+        os.makedirs(cwd, exist_ok=True)  # git does not track an empty folder.
+    script = Script(command, cwd, env, worktree.umask, worktree.folder)
+    if not worktree.spec.is_sandboxed:
+        return script
+    own, path = (
+        await trio.to_thread.run_sync(sandboxing.own_folder, worktree, checkout),
+        env.get("PATH", ""),
+    )
+    sandbox = await trio.to_thread.run_sync(
+        planning.plan, own, settings.sandbox, worktree.env, path
+    )
+    return confined(script, sandbox, settings)
+
+
+def confined(script: Script, sandbox: Sandbox, settings: config.Settings) -> Script:
+    """Return the script as it is run in a sandbox, where it gets no engine's secrets either."""
+    env = environment.without_secrets(script.env, settings.sandbox.variables, os.path.exists)
+    return replace(script, env=env, sandbox=sandbox)
 
 
 async def run(script: Script, seconds: float, hear: Hear | None = None) -> ScriptResult:
@@ -106,13 +133,17 @@ async def run(script: Script, seconds: float, hear: Hear | None = None) -> Scrip
                 return running.cancel()
         return None
 
+    argv = ["/bin/sh", "-c", script.command]
+    env = {**script.env, "PWD": script.cwd, markers.OWNER: owner}
+    if script.sandbox:
+        argv, env = await trio.to_thread.run_sync(wrap, script.sandbox, argv, script.cwd, env)
     process = await trio.lowlevel.open_process(
-        ["/bin/sh", "-c", script.command],
+        argv,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         cwd=script.cwd,
-        env={**script.env, "PWD": script.cwd, markers.OWNER: owner},
+        env=env,
         umask=-1 if script.umask is None else script.umask,
         start_new_session=True,
     )

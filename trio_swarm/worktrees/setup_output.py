@@ -16,9 +16,10 @@ import stat
 import trio
 
 from trio_swarm.protocol.errors import listing
+from trio_swarm.system.paths import is_within
 from trio_swarm.worktrees import copying
 from trio_swarm.worktrees.isolation import checkouts, python
-from trio_swarm.worktrees.isolation.relocation import Relocation, is_within
+from trio_swarm.worktrees.isolation.relocation import Relocation
 from trio_swarm.worktrees.worktree import AgentWorktree
 
 # Where a package manager puts its links to the packages of a workspace.

@@ -16,12 +16,12 @@ from dataclasses import dataclass
 import trio
 
 from trio_swarm.protocol.errors import Code, SwarmError
+from trio_swarm.sandbox.wrapper import no_links
 from trio_swarm.system import files
 from trio_swarm.system.git import Git, joined
-from trio_swarm.worktrees import copying, git_crypt
+from trio_swarm.worktrees import copying, git_crypt, mirroring
 from trio_swarm.worktrees.worktree import AgentWorktree
 
-_GITLINK = "160000"
 _OPERATIONS = {
     "rebase-merge": "a rebase",
     "rebase-apply": "a rebase",
@@ -66,29 +66,42 @@ async def take(worktree: AgentWorktree, budget: int | None = None) -> Snapshot:
 
     With a `budget` of bytes to read from untracked files, the tree is fit only for measuring.
     """
-    spec, git = worktree.spec, worktree.repository
+    await mirroring.take(worktree)
     if worktree.exists and worktree.record.stage not in ("planned", "making"):
-        git_dir = await worktree.git_dir_of(spec.path)
+        git_dir = await worktree.git_dir_of(worktree.spec.path)
         await git_crypt.check_unlocked(worktree, git_dir)
-        return await _of_checkout(worktree, git_dir, budget)
-    head = None
+        work = await _of_checkout(worktree, git_dir, budget)
+    else:
+        work = await _of_remains(worktree)
+    if private := worktree.private_repository():
+        await private.send([work.head, work.tree, work.staged], worktree.repository)
+    return work
+
+
+async def _of_remains(worktree: AgentWorktree) -> Snapshot:
+    spec, git, head = worktree.spec, worktree.repository, None
     if worktree.record.stage != "planned":
         listed = await worktree.listed(spec.path)
         head = listed.head if listed else await git.resolve(f"refs/heads/{spec.branch}")
     head = head or spec.start
-    staged, remains = None, worktree.own_git_dir()
+    staged, private = None, worktree.private_repository()
+    remains = private.path if private else worktree.own_git_dir()
     if remains and os.path.exists(f"{remains}/index"):
-        with _index_copy(git.using(GIT_DIR=remains), remains) as copy:
+        with _index_copy(private.git() if private else git.using(GIT_DIR=remains), remains) as copy:
             staged = (await copy.run("write-tree", ok=None)).text or None
     return Snapshot(head, await git.text("rev-parse", f"{head}^{{tree}}"), staged, remains)
 
 
 @contextlib.contextmanager
 def _index_copy(git: Git, git_dir: str) -> Iterator[Git]:
-    with tempfile.TemporaryDirectory(prefix="trio-swarm-", dir=files.temporary_folder()) as scratch:
-        with contextlib.suppress(FileNotFoundError):
-            # With its time, by which git knows which entries are too recent to trust.
-            shutil.copy2(f"{git_dir}/index", scratch)
+    place = git.scratch or files.temporary_folder()
+    with tempfile.TemporaryDirectory(prefix="trio-swarm-", dir=place) as scratch:
+        if index := no_links.open_file(f"{git_dir}/index"):
+            with index, open(f"{scratch}/index", "xb") as copy:
+                shutil.copyfileobj(index, copy)
+                written_ns = os.fstat(index.fileno()).st_mtime_ns
+            # By its time, git knows which entries are too recent to trust.
+            os.utime(f"{scratch}/index", ns=(written_ns, written_ns))
         yield git.using("core.splitIndex=false", GIT_INDEX_FILE=f"{scratch}/index")
 
 
@@ -101,6 +114,8 @@ async def _of_checkout(worktree: AgentWorktree, git_dir: str, budget: int | None
         staged = None if unresolved else await git.text("write-tree")
         for flag in ("--no-assume-unchanged", "--no-skip-worktree") if hidden else ():
             await git.run("update-index", flag, "-z", "--stdin", feed=joined(hidden))
+        if submodules and worktree.spec.is_sandboxed:
+            await mirroring.close_submodules(git)
         if record.from_setup:
             await _pass_over_setup(worktree, git, listing, head)
         if listing:
@@ -192,7 +207,7 @@ def _sort(top: str, listing: list[str]) -> tuple[list[str], tuple[str, ...], tup
             unresolved.add(path)
         elif tag == "h" or (tag in "Ss" and os.path.lexists(full)):
             hidden.append(path)
-        if mode == _GITLINK and os.path.isdir(full) and os.listdir(full):
+        if mode == mirroring.GITLINK and os.path.isdir(full) and os.listdir(full):
             submodules.add(path)
     return hidden, tuple(sorted(unresolved)), tuple(sorted(submodules))
 

@@ -53,6 +53,10 @@ async def clear_own(worktree: AgentWorktree) -> None:
     spec, own = worktree.spec, worktree.own_git_dir()
     locks = [f"{spec.git_dir}/refs/heads/{spec.branch}.lock"]
     locks += glob.glob(f"{glob.escape(own)}/*.lock") if own else []
+    if private := worktree.private_repository():
+        top = os.path.realpath(private.path)
+        inner = [f"{top}/refs/heads/{spec.branch}.lock", *glob.glob(f"{glob.escape(top)}/*.lock")]
+        locks += [path for path in inner if os.path.realpath(path) == path]
     await clear(dict.fromkeys(locks), [spec.path], began=0)
 
 

@@ -27,11 +27,13 @@ async def with_own_work(worktree: AgentWorktree, work: Snapshot) -> list[str]:
     return found
 
 
-async def hidden_work(git: Git, work: Snapshot) -> bool:
+async def hidden_work(worktree: AgentWorktree, work: Snapshot) -> bool:
     """Whether a nested submodule, or one whose folder was emptied, has unpushed commits."""
     for folder, inner, names in os.walk(f"{work.git_dir}/modules") if work.git_dir else ():
         if "HEAD" in names and "objects" in inner:
             inner[:] = ["modules"]
+            private = worktree.private_repository()
+            git = private.nested_git(folder) if private else worktree.repository
             bare = git.using(GIT_DIR=folder, GIT_WORK_TREE=folder)
             ran = await bare.run(*_UNPUBLISHED, ok=None)
             if ran.status or ran.output:

@@ -30,7 +30,9 @@ from trio_swarm.protocol import codec
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.system import clock, files
 from trio_swarm.system.git import Git, undirected
+from trio_swarm.system.paths import is_within
 from trio_swarm.worktrees import half_added
+from trio_swarm.worktrees.private_repository import PrivateRepository
 
 FORMAT = 1
 ORPHAN_SECONDS = 120
@@ -127,6 +129,7 @@ class AgentWorktree:
         self.umask = umask
         self.record = self._read()
         self._lock: int | None = None
+        self._private: dict[str, PrivateRepository] = {}
 
     @classmethod
     def of(cls, agent: Agent, env: Mapping[str, str] | None = None) -> "AgentWorktree":
@@ -151,6 +154,15 @@ class AgentWorktree:
         return self.git_at(self.spec.path)
 
     @property
+    def check_place(self) -> str:
+        """Where the temporary checkout for a check of a merged result is."""
+        return f"{self.spec.path}.check"
+
+    @property
+    def set_aside_ref(self) -> str:
+        return f"refs/swarm/set-aside/{self.id}"
+
+    @property
     def exists(self) -> bool:
         return os.path.lexists(self.spec.path)
 
@@ -167,16 +179,28 @@ class AgentWorktree:
             cure = f"`swarm rm {name}` finishes that, and says where its work is."
             raise SwarmError(Code.NO_WORKTREE, f"The worktree of {name} was being removed. {cure}")
 
-    def own_git_dir(self) -> str | None:
+    def own_git_dir(self, checkout: str | None = None) -> str | None:
         """Find the folder with the worktree's HEAD and index, which outlasts its files."""
-        top = f"{self.spec.git_dir}/worktrees"
+        top, checkout = f"{self.spec.git_dir}/worktrees", checkout or self.spec.path
         for name in glob.glob("*/gitdir", root_dir=top):
             folder = os.path.dirname(f"{top}/{name}")
             with contextlib.suppress(FileNotFoundError):
                 link = os.path.join(folder, os.fsdecode(files.read(f"{top}/{name}")).rstrip("\n"))
-                if os.path.realpath(link) == os.path.realpath(f"{self.spec.path}/.git"):
+                if os.path.realpath(link) == os.path.realpath(f"{checkout}/.git"):
                     return folder
         return None
+
+    def private_repository(self, checkout: str | None = None) -> PrivateRepository | None:
+        """Find the repository of a sandboxed checkout. It is made before anything runs there."""
+        checkout = checkout or self.spec.path
+        known = self._private.get(checkout)
+        if self.spec.is_sandboxed and not (known and known.exists):
+            linked = self.own_git_dir(checkout)
+            known = PrivateRepository(checkout, linked, self.env, self.umask) if linked else None
+        if known is None or not known.exists:
+            return None
+        self._private[checkout] = known
+        return known
 
     def file_time(self) -> int:
         """Return the time now, by the clock that stamps files, which lags the system's."""
@@ -199,6 +223,15 @@ class AgentWorktree:
         return git_dir
 
     def git_at(self, folder: str) -> Git:
+        """Return git in that folder. It is sandboxed wherever the agent's sandbox can write."""
+        for checkout in (self.spec.path, self.check_place) if self.spec.is_sandboxed else ():
+            if not is_within(folder, checkout):
+                continue
+            if private := self.private_repository(checkout):
+                return private.git(self._lock) if folder == checkout else private.nested_git(folder)
+            if checkout == self.spec.path and self.record.stage not in ("planned", "making"):
+                lost = f"The sandbox's repository for {checkout} is gone."
+                raise SwarmError(Code.NO_WORKTREE, f"{lost} Its files are still there.")
         return Git(folder, self.env, self.umask, self._lock).at(folder)
 
     @contextlib.contextmanager

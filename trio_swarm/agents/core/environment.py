@@ -76,6 +76,15 @@ def secrets_in(
     }
 
 
+def without_secrets(
+    env: Environment, kept: Collection[str], exists: Callable[[str], bool]
+) -> dict[str, str]:
+    """The environment for a sandbox. `kept` has names, in which * stands for any text."""
+    secrets = secrets_in(env, kept, exists)
+    rest = {name: value for name, value in env.items() if name not in secrets}
+    return assemble(StoredEnvironment(rest, list(secrets)), {}, exists)
+
+
 def links_in(env: Environment, resolve: Callable[[str], str]) -> dict[str, str]:
     folders = (it for name in env if name.endswith("PATH") for it in env[name].split(":"))
     targets = {folder: resolve(folder) for folder in folders if folder.startswith("/")}

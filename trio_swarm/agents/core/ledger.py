@@ -367,6 +367,7 @@ def describe(spec: Spec, ledger: Ledger) -> Agent:
         work_began=turn_id(ledger.work_began) if ledger.work_began else None,
         allow=spec.allow,
         deny=spec.deny,
+        sandbox=spec.sandbox,
         goal=ledger.goal.describe() if ledger.goal else None,
         work=ledger.work,
         doing=ledger.doing,

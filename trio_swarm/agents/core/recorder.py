@@ -25,6 +25,7 @@ from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.protocol.records import Action, Outcome, Reason, Request, RequestKind, Usage
 
 MISREADINGS = (LookupError, TypeError, ValueError, AttributeError, OverflowError)
+_MOST_HOSTS = 50
 _MOST_UNKNOWN_KINDS = 50
 
 
@@ -139,7 +140,10 @@ def _read_line(line: bytes | None, dialogue: Dialogue, report: "Recorder") -> No
         report.notice(f"The engine printed a line that is not a JSON message: {_start_of(line)}")
         return
     try:
-        dialogue.read(message, report)
+        if "trio_swarm_notice" in message:
+            report.hear_sandbox(message)
+        else:
+            dialogue.read(message, report)
     except MISREADINGS as error:
         report.notice(f"The engine sent a message of unknown shape ({error!r}): {_start_of(line)}")
     except (OSError, SwarmError):
@@ -267,6 +271,24 @@ class Recorder:
 
     def notice(self, text: str) -> None:
         self._change.notice(str(text))
+
+    def hear_sandbox(self, said: Json) -> None:
+        """Record a notice from a sandbox's wrapper. Each refused host gets one for each launch."""
+        host, told, turn = (
+            said["host"],
+            self._change.launch.refused_hosts,
+            self._change.ledger.running,
+        )
+        if host is not None:
+            host, is_for_a_tool = str(host)[:300], turn is not None and turn.tool is not None
+            if (
+                host in told
+                or len(told) >= _MOST_HOSTS
+                or (said["is_routine"] and not is_for_a_tool)
+            ):
+                return
+            self._change.revise_launch(refused_hosts=(*told, host))
+        self.notice(said["trio_swarm_notice"])
 
     def unknown(self, kind: str) -> None:
         kind, known = str(kind)[:100], self._change.launch.unknown

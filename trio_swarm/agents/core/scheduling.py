@@ -63,13 +63,17 @@ def next_step(spec: Spec, ledger: Ledger, wait: Reason | None, *, has_moved: boo
     return StartTurn(ledger.queue[0])
 
 
-def next_step_in(change: Change, wait: Reason | None, *, has_moved: bool = False) -> Step:
-    """As `next_step`, for an engine that is running, and that may have outdated rules."""
+def next_step_in(
+    change: Change, wait: Reason | None, *, has_moved: bool = False, sandbox_settings: int = 0
+) -> Step:
+    """As `next_step`, for a running engine whose rules or sandbox may be outdated."""
     step = next_step(change.spec, change.ledger, wait, has_moved=has_moved)
     if not isinstance(step, StartTurn) or change.is_plain_terminal:
         return step
     if change.launch.rules != change.rules.for_engine(in_pane=change.spec.terminal):
         return Relaunch("Restarting the engine with its new rules.")
+    if change.launch.sandbox_settings != sandbox_settings and change.launch.resumable:
+        return Relaunch("Restarting the engine with the sandbox's new settings.")
     return step
 
 

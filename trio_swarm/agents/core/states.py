@@ -127,7 +127,7 @@ TABLE: dict[type[Cause], Transition] = {
 # Even an agent that has never started keeps its queue through these.
 _ALWAYS_HELD = (
     *(Code.CWD_NOT_FOUND, Code.CREDENTIAL_REQUIRED, Code.NETWORK_UNAVAILABLE),
-    *(Code.SETUP_FAILED, Code.NOT_A_REPOSITORY),
+    *(Code.SETUP_FAILED, Code.NOT_A_REPOSITORY, Code.SANDBOX_UNAVAILABLE),
 )
 # No timer tries these again: a limit ends by its own rules, and the others need a person.
 _NOT_RETRIED = (

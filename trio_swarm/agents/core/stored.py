@@ -34,6 +34,8 @@ class Worktree(Struct, frozen=True, kw_only=True):
     base_branch: str | None
     is_from_upstream: bool = False
     """It began at a remote's branch, so `base_branch` need not have `start`."""
+    is_sandboxed: bool = False
+    """As its agent is. Then nothing in it is trusted: see `worktrees/private_repository.py`."""
 
     @property
     def homes(self) -> tuple[str, str]:
@@ -57,6 +59,7 @@ class Spec(Struct, frozen=True, kw_only=True):
     permissions: Permissions = "ask"
     allow: tuple[str, ...] = ()
     deny: tuple[str, ...] = ()
+    sandbox: bool = False
     terminal: bool = False
     threading: Threading = "single"
     parent: str | None = None
@@ -111,6 +114,10 @@ class Launch(Struct, frozen=True, omit_defaults=True):
     """Whether its background work includes a subagent, which unlike a server comes to an end."""
     rules: tuple[str, ...] = ()
     """Those that its engine was told of, so that it is restarted when they change."""
+    sandbox_settings: int = 0
+    """The version of those that its sandbox was made with, for the same reason."""
+    refused_hosts: tuple[str, ...] = ()
+    """Those that its sandbox has refused, and that have had their notice."""
 
 
 class Seat(Struct, frozen=True, omit_defaults=True):

@@ -6,6 +6,7 @@ starts, so there is never an engine that the next daemon does not know to look f
 
 import logging
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 
 import trio
 
@@ -14,7 +15,8 @@ from trio_swarm.agents.context import Context
 from trio_swarm.agents.core import conversations, states
 from trio_swarm.agents.core.change import Change
 from trio_swarm.agents.core.rules import Rules
-from trio_swarm.agents.running import launch_plan, older_log
+from trio_swarm.agents.core.stored import Spec
+from trio_swarm.agents.running import launch_environment, launch_plan, older_log, sandboxing
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.protocol.records import Reason, State
 from trio_swarm.system import clock, open_files
@@ -102,7 +104,8 @@ class Backend:
             await prepare()
             spec = launch_plan.as_launched(before, agent.ledger)
             key = await launch_plan.read_key(spec, env := agent.store.env(), settings)
-            surroundings = await self.context.surroundings(agent, env)
+            version = sandboxing.version_of_settings(spec, self.context.settings)
+            surroundings = await self._surroundings(spec, env)
         except SwarmError as error:
             refusal = error
         async with agent.change() as change:
@@ -131,8 +134,21 @@ class Backend:
             record(change, plan)
             told = Rules(tuple(plan.setup.allow), tuple(plan.setup.deny))
             rules = told.for_engine(in_pane=spec.terminal)
-            change.revise_launch(permissions=spec.permissions, rules=rules)
+            change.revise_launch(
+                permissions=spec.permissions, rules=rules, sandbox_settings=version
+            )
         return orders
+
+    async def _surroundings(self, spec: Spec, env: dict[str, str]) -> launch_plan.Surroundings:
+        found = await self.context.surroundings(self.agent, env)
+        if not spec.sandbox:
+            return found
+        launch_plan.check_folder(spec.cwd)
+        folder, settings = self.agent.store.folder, self.context.settings.current()
+        inside = launch_environment.for_sandbox(spec, found.env, settings)
+        path = launch_plan.profile_of(spec, settings).env.get("PATH", inside.get("PATH", ""))
+        sandbox = await sandboxing.plan(spec, folder, found.own_folder, env, path, settings)
+        return replace(found, env=inside, sandbox=sandbox)
 
     async def wait_out_shutdown(self) -> None:
         agent = self.agent

@@ -29,6 +29,19 @@ def secrets_in(
     spec: Spec, ledger: Ledger, env: Mapping[str, str], settings: Settings
 ) -> dict[str, str]:
     """The variables of `env` that must not be written to disk for this agent or its reviewer."""
+    own = _credentials_of(spec, env, settings)
+    if review := ledger.goal and ledger.goal.asked.review:
+        own += credentials.own_variables(credentials.Use(engine=review, env=env), read_some)
+    return environment.secrets_in(env, [*own, *settings.environment.store], os.path.exists)
+
+
+def for_sandbox(spec: Spec, env: Mapping[str, str], settings: Settings) -> dict[str, str]:
+    """`env` without the secrets that are neither the engine's own nor named in the settings."""
+    kept = [*_credentials_of(spec, env, settings), *settings.sandbox.variables]
+    return environment.without_secrets(env, kept, os.path.exists)
+
+
+def _credentials_of(spec: Spec, env: Mapping[str, str], settings: Settings) -> list[str]:
     profile = settings.profiles.get(spec.profile or "")
     config_dir = profile and profile.config_dir and launch_plan.expand(profile.config_dir, env)
     use = credentials.Use(
@@ -40,10 +53,7 @@ def secrets_in(
         config_dir=config_dir or None,
         env={**env, **(profile.env if profile else {})},
     )
-    own = credentials.own_variables(use, read_some)
-    if review := ledger.goal and ledger.goal.asked.review:
-        own += credentials.own_variables(credentials.Use(engine=review, env=env), read_some)
-    return environment.secrets_in(env, [*own, *settings.environment.store], os.path.exists)
+    return credentials.own_variables(use, read_some)
 
 
 async def renew(agent: Agent, context: Context) -> None:

@@ -15,6 +15,7 @@ import trio
 from trio_swarm.agents import rules_in_force
 from trio_swarm.agents.core.ledger import Ledger
 from trio_swarm.agents.core.stored import Spec
+from trio_swarm.agents.running import sandboxing
 from trio_swarm.agents.running.pane.handle import hook_command, read_some
 from trio_swarm.config import Profile, Settings
 from trio_swarm.engines import catalog
@@ -22,6 +23,8 @@ from trio_swarm.engines.base import Engine, Invocation, Setup, unsupported
 from trio_swarm.engines.tui_base import Tui
 from trio_swarm.keeper.handle import Orders
 from trio_swarm.protocol.errors import Code, SwarmError, suggestion
+from trio_swarm.sandbox.planning import OwnFolder, Sandbox
+from trio_swarm.sandbox.wrapper import no_links
 from trio_swarm.system import files, markers
 from trio_swarm.system.places import Places
 
@@ -30,11 +33,14 @@ _KEY_COMMAND_SECONDS = 30
 
 @dataclass(frozen=True)
 class Surroundings:
-    """The fields of a `Setup` that differ in a worktree."""
+    """What differs for a launch in a worktree, or in a sandbox."""
 
     env: Mapping[str, str] = field(repr=False)
     original: str | None = None
     instructions: Sequence[str] = ()
+    own_folder: OwnFolder | None = None
+    """The worktree, if it is to be a sandbox's folder."""
+    sandbox: Sandbox | None = None
 
 
 @dataclass(frozen=True)
@@ -43,6 +49,7 @@ class Plan:
     setup: Setup
     invocation: Invocation
     tui: type[Tui] | None
+    sandbox: Sandbox | None
 
 
 def capture(env: Mapping[str, str] | None) -> dict[str, str]:
@@ -121,6 +128,7 @@ def plan(
         original=surroundings.original,
         instructions=surroundings.instructions,
         permissions=rules_in_force.level_for_engine(spec, rules),
+        is_sandboxed=spec.sandbox,
         allow=rules.allow,
         deny=rules.deny,
         model=spec.model,
@@ -133,11 +141,12 @@ def plan(
         config_dir=profile.config_dir and expand(profile.config_dir, env),
         base_url=profile.base_url,
         key=key,
-        read=read_some,
+        read=lambda path: None if sandboxing.leads_out(spec, path) else read_some(path),
         find=lambda inside, suffix: sorted(glob.glob(f"{glob.escape(inside)}/*{suffix}")),
     )
     tui = catalog.tui_of(engine) if spec.terminal else None
-    return Plan(engine, setup, (tui.invoke if tui else engine.invoke)(setup), tui)
+    invocation = (tui.invoke if tui else engine.invoke)(setup)
+    return Plan(engine, setup, invocation, tui, surroundings.sandbox)
 
 
 def check(spec: Spec, conversation: str | None, env: Mapping[str, str], settings: Settings) -> None:
@@ -145,7 +154,10 @@ def check(spec: Spec, conversation: str | None, env: Mapping[str, str], settings
     profile = profile_of(spec, settings)
     if spec.worktree and not os.path.isdir(spec.cwd):  # It is made before the launch.
         spec = msgspec.structs.replace(spec, cwd=spec.worktree.repository)
-    plan(spec, conversation, Surroundings(env), settings, "", "unread" if profile.has_key else None)
+    key = "unread" if profile.has_key else None
+    launch = plan(spec, conversation, Surroundings(env), settings, "", key)
+    if spec.sandbox and conversation and not launch.engine.needs(launch.setup).can_take_over:
+        raise unsupported(spec.engine, "way to take a conversation into a sandbox")
     if profile.key_file:
         _read_key_file(spec, profile.key_file, env)
 
@@ -153,21 +165,21 @@ def check(spec: Spec, conversation: str | None, env: Mapping[str, str], settings
 def write_orders(spec: Spec, launch: Plan, places: Places, folder: str) -> bytes:
     """Put the engine's files in place, and return what its keeper is told."""
     os.makedirs(launch.setup.folder, 0o700, exist_ok=True)
-    for name, text in launch.invocation.files.items():
-        # Not synced, since each launch writes them anew and none outlives the machine.
-        path = os.path.join(launch.setup.folder, name)
-        os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
-        with files.opened(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC) as file:
-            files.write_at(file, text.encode(), 0)
+    with no_links.opened(launch.setup.folder) as root:  # A sandboxed engine can write there.
+        for name, text in launch.invocation.files.items():
+            # Not synced, since each launch writes them anew and none outlives the machine.
+            no_links.write(root, name, text.encode())
     env = places.export(launch.invocation.env) | {markers.AGENT: spec.id, markers.OWNER: folder}
     if key := launch.setup.key:
         added = (name for name, value in env.items() if value != launch.setup.env.get(name))
         env[markers.SECRETS] = ",".join(
             name for name in added if env[name] in (key, json.dumps(key)[1:-1])
         )
-    return Orders(
-        launch.invocation.argv, spec.cwd, env, spec.umask, launch.setup.key or ""
-    ).encode()
+    argv = launch.invocation.argv
+    if spec.sandbox:
+        assert launch.sandbox is not None
+        argv, env = sandboxing.wrap(launch.sandbox, launch.engine, launch.setup, argv, env)
+    return Orders(argv, spec.cwd, env, spec.umask, launch.setup.key or "").encode()
 
 
 def check_folder(cwd: str) -> None:
@@ -197,7 +209,7 @@ async def read_key(spec: Spec, env: Mapping[str, str], settings: Settings) -> st
     if not profile.key_command:
         return None
     source = f"`{profile.key_command[0]}`"
-    env = {**env, **profile.env}
+    env = sandboxing.for_outside(spec, {**env, **profile.env}, settings)
     if (command := _which(profile.key_command, env, "/")) is None:
         raise _no_key(spec, f"{source} is not on the agent's PATH")
     try:

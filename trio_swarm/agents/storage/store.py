@@ -9,7 +9,6 @@ engine/        what an engine's translation keeps between launches
 """
 
 import os
-import shutil
 from collections.abc import Iterator
 from datetime import datetime
 from typing import TypeVar
@@ -127,7 +126,7 @@ class Store:
         """The record goes first and the secrets next. The next daemon can finish the rest."""
         files.remove(self._meta)
         self.environment.delete()
-        shutil.rmtree(self.folder)
+        files.remove_tree(self.folder)
         files.sync(os.path.dirname(self.folder))
 
     def _turn_event(self, kind: type[_TurnEvent], number: int) -> _TurnEvent | int:

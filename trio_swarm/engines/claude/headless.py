@@ -23,12 +23,13 @@ from trio_swarm.engines.base import (
     as_amount,
     as_object,
     as_text,
+    object_in,
 )
 from trio_swarm.engines.claude import chunks, failures, tools
 from trio_swarm.engines.claude import wakeups as claude_wakeups
 from trio_swarm.engines.claude.evidence import Evidence, problem_of
 from trio_swarm.engines.claude.launch import CREDENTIALS, invoke
-from trio_swarm.engines.claude.settings import object_in
+from trio_swarm.engines.claude.needs import needs
 from trio_swarm.engines.claude.tasks import Tasks
 from trio_swarm.engines.claude.usage import Meter
 from trio_swarm.protocol.errors import Code
@@ -338,4 +339,5 @@ ENGINE = Engine(
     dialogue=Claude,
     invoke=invoke,
     credentials=CREDENTIALS,
+    needs=needs,
 )

@@ -8,7 +8,7 @@ import os
 import re
 from dataclasses import dataclass
 
-from trio_swarm.engines.base import Json, Setup, as_object, parsed
+from trio_swarm.engines.base import Json, Setup, as_object, object_in, parsed
 from trio_swarm.protocol.errors import Code, SwarmError
 
 _FLAG = "--settings"
@@ -74,14 +74,6 @@ def has_hooks_off(setup: Setup) -> bool:
     layers = [given(setup).settings, *(object_in(setup.read(path)) for path in paths)]
     choices = (layer["disableAllHooks"] for layer in layers if "disableAllHooks" in layer)
     return next(choices, False) is True
-
-
-def object_in(text: str | None) -> Json:
-    """Return the JSON object in a file or a line, or an empty one if it is absent or unfinished."""
-    try:
-        return as_object(parsed(text or "{}"))
-    except ValueError:
-        return {}
 
 
 def _read(value: str, setup: Setup) -> Json:

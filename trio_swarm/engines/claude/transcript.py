@@ -7,9 +7,8 @@ import itertools
 import re
 
 from trio_swarm.engines import titles
-from trio_swarm.engines.base import Json, as_object
+from trio_swarm.engines.base import Json, as_object, object_in
 from trio_swarm.engines.claude import failures
-from trio_swarm.engines.claude.settings import object_in
 from trio_swarm.protocol.errors import Code
 from trio_swarm.protocol.records import Reason
 

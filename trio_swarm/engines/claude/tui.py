@@ -12,7 +12,15 @@ from typing import Self
 from msgspec import field
 
 from trio_swarm.engines import titles
-from trio_swarm.engines.base import Invocation, Json, Setup, as_amount, as_object, as_text
+from trio_swarm.engines.base import (
+    Invocation,
+    Json,
+    Setup,
+    as_amount,
+    as_object,
+    as_text,
+    object_in,
+)
 from trio_swarm.engines.claude import (
     failures,
     keybindings,
@@ -95,7 +103,7 @@ class ClaudeTui(Tui):
 
     def submit_keys(self, view: View) -> str | Reason:
         path = f"{tui_view.config_folder(view)}/keybindings.json"
-        return keybindings.submit_keys(path, settings.object_in(view.read(path)))
+        return keybindings.submit_keys(path, object_in(view.read(path)))
 
     def keys_to_clear(self, view: View, typed: str) -> str | None:
         draft = tui_view.typed_input(view) or ""

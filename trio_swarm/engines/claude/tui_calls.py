@@ -7,9 +7,8 @@ from datetime import UTC, datetime
 
 from msgspec import Struct, field
 
-from trio_swarm.engines.base import Json, as_amount, as_object
+from trio_swarm.engines.base import Json, as_amount, as_object, object_in
 from trio_swarm.engines.claude import failures
-from trio_swarm.engines.claude.settings import object_in
 from trio_swarm.engines.claude.usage import Meter
 from trio_swarm.engines.tui_base import TuiReport
 

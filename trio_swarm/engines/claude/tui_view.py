@@ -3,8 +3,7 @@
 import os
 import re
 
-from trio_swarm.engines.base import Json
-from trio_swarm.engines.claude.settings import object_in
+from trio_swarm.engines.base import Json, object_in
 from trio_swarm.engines.tui_base import View, unstyled
 
 # Dim text is a suggestion, and the cursor is drawn in reverse over its first letter.

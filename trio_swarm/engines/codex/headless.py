@@ -24,6 +24,7 @@ from trio_swarm.engines.base import (
 from trio_swarm.engines.codex import asking
 from trio_swarm.engines.codex.errors import failure, message_of, refusal, reset_of, stopped_by_hook
 from trio_swarm.engines.codex.launch import CREDENTIALS, invoke, provider_of
+from trio_swarm.engines.codex.needs import needs
 from trio_swarm.engines.codex.tools import Tools
 from trio_swarm.protocol.errors import Code
 from trio_swarm.protocol.records import Reason, Usage
@@ -48,6 +49,8 @@ def _opening(setup: Setup) -> Json:
         "model": setup.model,
         "modelProvider": provider_of(setup),
     }
+    if setup.is_sandboxed:  # Inside ours, its own could neither commit nor reach the allowed hosts.
+        params["sandbox"] = "danger-full-access"
     if setup.conversation is None:
         # Given a `cwd` here, Codex marks that folder as trusted in the person's config.toml.
         return {"id": "open", "method": "thread/start", "params": params}
@@ -381,4 +384,5 @@ ENGINE = Engine(
     dialogue=Codex,
     invoke=invoke,
     credentials=CREDENTIALS,
+    needs=needs,
 )

@@ -23,6 +23,7 @@ from trio_swarm.engines.base import (
     unsupported_profile,
 )
 from trio_swarm.engines.gemini import tools, watch
+from trio_swarm.engines.gemini.needs import needs
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.protocol.records import Action, Reason, Usage
 
@@ -206,4 +207,5 @@ ENGINE = Engine(
     dialogue=Gemini,
     invoke=invoke,
     credentials=_CREDENTIALS,
+    needs=needs,
 )

@@ -14,6 +14,7 @@ from trio_swarm.engines.base import Engine, Json, Report, Setup, as_object
 from trio_swarm.engines.opencode import plugin
 from trio_swarm.engines.opencode import replies as opencode_replies
 from trio_swarm.engines.opencode.launch import CREDENTIALS, invoke, keyed_model
+from trio_swarm.engines.opencode.needs import needs
 from trio_swarm.protocol.errors import Code
 from trio_swarm.protocol.records import Action, Reason, Usage
 
@@ -171,4 +172,5 @@ ENGINE = Engine(
     dialogue=OpenCode,
     invoke=invoke,
     credentials=CREDENTIALS,
+    needs=needs,
 )

@@ -23,6 +23,7 @@ from trio_swarm.engines.base import (
 )
 from trio_swarm.engines.pi import extension, tools
 from trio_swarm.engines.pi.launch import CREDENTIALS, invoke
+from trio_swarm.engines.pi.needs import needs
 from trio_swarm.protocol.errors import Code
 from trio_swarm.protocol.records import Reason, RequestKind, Usage
 
@@ -374,4 +375,5 @@ ENGINE = Engine(
     dialogue=Pi,
     invoke=invoke,
     credentials=CREDENTIALS,
+    needs=needs,
 )

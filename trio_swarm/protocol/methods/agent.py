@@ -64,6 +64,7 @@ class Spawn(Method[SpawnedAgent]):
     key: Key | None = None
     allow: RuleList | None = None
     deny: RuleList | None = None
+    sandbox: Annotated[bool, Meta(description="Run it under bubblewrap")] | None = None
     check: CheckCommand | None = None
     review: Annotated[Word, Meta(description="The engine that must approve the work")] | None = None
     land: Landing | None = None

@@ -27,6 +27,7 @@ class SystemReport(Struct):
     keychain: Annotated[str | None, Meta(description="Why engines cannot read the keychain")]
     folders: Annotated[list[str], Meta(description="Why each folder is closed to the daemon")]
     keep_awake: Annotated[str | None, Meta(description="Why idle sleep cannot be held off")]
+    sandbox: Annotated[str | None, Meta(description="Why no sandbox can be made")] = None
 
 
 class Ping(Method[Nothing]):
@@ -46,6 +47,7 @@ class CheckSystem(Method[SystemReport]):
 
     method = "daemon.check"
     cwd: str | None = None
+    path: Annotated[str, Meta(description="The PATH to find bubblewrap on")] | None = None
 
 
 class StopDaemon(Method[Nothing]):

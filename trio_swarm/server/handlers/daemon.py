@@ -42,7 +42,7 @@ async def info(call: Call, asked: methods.Info) -> methods.DaemonInfo:
 @handler(authority=authority.any_agent)
 async def check_system(call: Call, asked: methods.CheckSystem) -> methods.SystemReport:
     call.step_aside()
-    return await system_check.check_system(call.roster, asked.cwd)
+    return await system_check.check_system(call.roster, asked.cwd, asked.path)
 
 
 @handler(authority=authority.to_stop_daemon)

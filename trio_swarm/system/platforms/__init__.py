@@ -54,6 +54,9 @@ class System(Protocol):
     def open_exit_notice(self, pid: int) -> int | None:
         """A descriptor that becomes readable when it ends. With None, the caller polls."""
 
+    def why_no_sandbox(self) -> str | None:
+        """Why this kind of system has no sandbox, and the cure."""
+
     # Sockets.
 
     def client_pid(self, accepted: "Socket") -> int | None:

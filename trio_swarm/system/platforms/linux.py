@@ -128,6 +128,10 @@ def sleep_inhibitors() -> Sequence[Sequence[str]]:
     )
 
 
+def why_no_sandbox() -> str | None:
+    return None
+
+
 def why_no_keychain() -> str | None:
     return None
 

@@ -115,6 +115,13 @@ def sleep_inhibitors() -> Sequence[Sequence[str]]:
 
 
 @functools.cache
+def why_no_sandbox() -> str | None:
+    return (
+        "The sandbox needs Linux. Run the agent on a Linux machine with `swarm --host`, "
+        "or use --allow and --deny here."
+    )
+
+
 def why_no_keychain() -> str | None:
     """Logging in at the screen unlocks the keychain only for that session, which is `Aqua`."""
     if _output("launchctl", "managername") in ("Aqua", ""):

@@ -9,8 +9,8 @@ import tomllib
 from collections.abc import Iterator, Mapping
 from pathlib import PurePath
 
+from trio_swarm.system.paths import is_within
 from trio_swarm.worktrees.isolation.redirection import Redirection
-from trio_swarm.worktrees.isolation.relocation import is_within
 from trio_swarm.worktrees.isolation.stand_ins import text_of
 
 # For each setting under [build], the variables that outrank it, the strongest first.

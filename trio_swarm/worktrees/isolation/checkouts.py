@@ -11,7 +11,8 @@ from urllib.parse import quote
 import trio
 
 from trio_swarm.protocol.errors import SwarmError
-from trio_swarm.worktrees.isolation.relocation import Relocation, is_within
+from trio_swarm.system.paths import is_within
+from trio_swarm.worktrees.isolation.relocation import Relocation
 from trio_swarm.worktrees.isolation.stand_ins import names_in
 from trio_swarm.worktrees.worktree import AgentWorktree
 

@@ -11,9 +11,9 @@ from collections.abc import Iterable
 
 import trio
 
+from trio_swarm.system.paths import is_within
 from trio_swarm.worktrees.isolation import python
 from trio_swarm.worktrees.isolation.redirection import Redirection, redirected
-from trio_swarm.worktrees.isolation.relocation import is_within
 from trio_swarm.worktrees.isolation.stand_ins import names_in, text_of, write, write_launcher
 
 

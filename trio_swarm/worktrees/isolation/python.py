@@ -24,9 +24,10 @@ from dataclasses import dataclass
 import trio
 
 from trio_swarm.protocol.errors import Code, SwarmError
+from trio_swarm.system.paths import is_within
 from trio_swarm.worktrees.isolation import installs
 from trio_swarm.worktrees.isolation.redirection import Redirection
-from trio_swarm.worktrees.isolation.relocation import Relocation, is_within, python_of, with_python
+from trio_swarm.worktrees.isolation.relocation import Relocation, python_of, with_python
 from trio_swarm.worktrees.isolation.stand_ins import names_in, text_of, write
 
 # The first by name, so that the other `.pth` files can import what the person has installed.
@@ -61,6 +62,8 @@ class Layers:
     checkout: str
     folder: str
     relocation: Relocation
+    asked_in: str
+    """Where a Python is asked about itself. pyenv and its like choose one by the folder."""
 
     async def redirect(self, how: Redirection) -> None:
         """Give a layer to each Python that the environment names and that needs one."""
@@ -168,10 +171,9 @@ class Layers:
     async def _run(self, *argv: str) -> subprocess.CompletedProcess[bytes]:
         env = {name: value for name, value in self.env.items() if name != "PYTHONPATH"}
         with trio.move_on_after(_SECONDS):
-            # In the checkout, because pyenv and its like choose a version by the folder.
             return await trio.run_process(
                 argv,
-                cwd=self.checkout,
+                cwd=self.asked_in,
                 env=env,
                 capture_stdout=True,
                 capture_stderr=True,

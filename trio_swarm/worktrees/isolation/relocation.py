@@ -17,10 +17,6 @@ _PYTHON_HEADER = re.compile(
 _LONGEST_SHEBANG = 127
 
 
-def is_within(path: str, folder: str) -> bool:
-    return f"{path}/".startswith(f"{folder.rstrip('/')}/")
-
-
 @dataclass(frozen=True)
 class Relocation:
     moves: Mapping[str, str]

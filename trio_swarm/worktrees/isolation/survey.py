@@ -24,7 +24,10 @@ async def survey(worktree: AgentWorktree, checkout: str, needed: Iterable[str] =
     """Find how to redirect the worktree's environment. The programs `needed` stay on PATH."""
     env, folder = worktree.env, stand_ins_of(worktree, checkout)
     relocation = await checkouts.relocation_to(worktree, checkout)
-    how, layers = Redirection(relocation), python.Layers(env, checkout, folder, relocation)
+    # A file that a sandbox has written must not choose a program that runs outside it.
+    asked_in = worktree.repository.folder if worktree.spec.is_sandboxed else checkout
+    how = Redirection(relocation)
+    layers = python.Layers(env, checkout, folder, relocation, asked_in)
     if relocation.changes(env.get("TMPDIR", "")):  # No program makes it if it is missing.
         how.variables["TMPDIR"] = None
     async with lock_for("isolating", folder):

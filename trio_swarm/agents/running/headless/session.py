@@ -16,6 +16,7 @@ from trio_swarm.agents.core import recorder, scheduling, states
 from trio_swarm.agents.core.change import Change
 from trio_swarm.agents.core.lifecycle import Stage
 from trio_swarm.agents.core.stored import Launch
+from trio_swarm.agents.running import sandboxing
 from trio_swarm.agents.running.pane.handle import read_some
 from trio_swarm.keeper import program
 from trio_swarm.keeper.handle import KeeperHandle
@@ -168,7 +169,11 @@ class KeeperSession:
         if self._context.closing.is_set() and ledger.queue:
             return
         wait = self._context.why_wait(self._agent)
-        match step := scheduling.next_step_in(change, wait, has_moved=self._has_moved):
+        version = sandboxing.version_of_settings(change.spec, self._context.settings)
+        step = scheduling.next_step_in(
+            change, wait, has_moved=self._has_moved, sandbox_settings=version
+        )
+        match step:
             case scheduling.StartTurn(number):
                 recorder.start_turn(change, number)
             case scheduling.Relaunch():

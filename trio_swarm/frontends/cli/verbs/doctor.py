@@ -91,9 +91,9 @@ def _daemon(info: Json) -> Iterator[Finding]:
 def _system(client: BlockingClient) -> Iterator[Finding]:
     cwd = os.environ.get("PWD")  # `getcwd` fails in a folder that is deleted or protected.
     try:
-        report = client.call_until_answered("daemon.check", cwd=cwd)
+        report = client.call_until_answered("daemon.check", cwd=cwd, path=os.environ.get("PATH"))
     except SwarmError as error:
-        if error.code != Code.METHOD_NOT_FOUND:
+        if error.code not in (Code.METHOD_NOT_FOUND, Code.INVALID_PARAMS):
             raise
         return  # An older daemon, which has been reported.
     if report["keychain"]:  # Not broken, since engines with a key or a login in a file work.
@@ -102,6 +102,10 @@ def _system(client: BlockingClient) -> Iterator[Finding]:
         yield Finding("folder", "broken", refusal)
     if why := report["keep_awake"]:
         yield Finding("sleep", "absent", "idle sleep is not held off while agents work", why)
+    if why := report["sandbox"]:
+        yield Finding("sandbox", "absent", "`--sandbox` is refused here", why)
+    else:
+        yield Finding("sandbox", "ok", "bubblewrap can make one")
 
 
 def _engine(check: Json) -> Finding:

@@ -149,6 +149,7 @@ def show(args: Args) -> None:
         and wording.joined(goals.change(agent), goal and goal["commit"]),
         **{field: agent[field] for field in same},
         **{kind: "\n".join(agent.get(kind, ())) for kind in ("allow", "deny")},
+        "sandbox": agent.get("sandbox") and "yes",
         "threading": agent["threading"] == "multi" and "multi",
         "parent": agent["parent"],
         "usage": wording.spending(agent["usage"]),

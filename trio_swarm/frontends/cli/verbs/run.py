@@ -56,6 +56,9 @@ def add_verbs(verbs: Verbs) -> None:
         help="one conversation (default), or a fresh one for each turn",
     )
     add_rules(parser)
+    parser.add_argument(
+        "--sandbox", action=BooleanOptionalAction, help="confined to its folder, and never asking"
+    )
     add_limits(parser)
     add_goal(parser)
     add_no_background(parser)
@@ -90,7 +93,7 @@ def run(args: Args) -> int:
     params |= {"threading": args.threading, **limits_given(args), **goal_given(args)}
     params |= {
         name: getattr(args, name)
-        for name in ("worktree", "base", "allow", "deny")
+        for name in ("worktree", "base", "allow", "deny", "sandbox")
         if getattr(args, name, None) is not None
     }
     if "base" in params and not params.setdefault("worktree", True):
@@ -104,6 +107,7 @@ def run(args: Args) -> int:
         name, host = agent["name"], client.route.host
         where = f"{host}:{agent['cwd']}" if host else wording.folder(agent["cwd"])
         where += f" on {agent['branch']}" if agent["branch"] else ""
+        where += ", in a sandbox" if agent.get("sandbox") else ""
         if agent["terminal"] and pane.can_enter() and not (args.detach or args.json):
             pane.enter(client, agent)
         if args.prompt is not None and not args.detach:
