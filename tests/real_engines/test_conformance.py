@@ -319,7 +319,9 @@ def test_a_profiles_key_reaches_its_gateway_and_nothing_else(machine, model, eng
         assert request["keys"] == [GATEWAY_KEY] != [KEY]
     assert "[redacted]" in machine.events(type="tool.ended")[0]["output"]
     assert GATEWAY_KEY not in all_arguments(machine.processes())
-    stored = (path for path in machine.state.rglob("*") if path.is_file())
+    # The engine's own history has what its model read. In a sandbox, that is kept among our files.
+    history = set(machine.state.glob("agents/*/sandbox/engine-*/*"))
+    stored = (path for path in machine.state.rglob("*") if path.is_file() and path not in history)
     assert [path for path in stored if GATEWAY_KEY.encode() in path.read_bytes()] == []
 
 

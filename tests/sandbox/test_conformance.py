@@ -1,5 +1,10 @@
-"""The conformance suite again, with each real engine in a sandbox."""
+"""The conformance suite again, with each real engine in a sandbox.
 
+All of it takes three minutes, so by default only the tests of what a sandbox changes for each engine
+run on all five, and the others on one each. `EVERY_ENGINE=1` runs them all on all five.
+"""
+
+import os
 import shutil
 
 import pytest
@@ -10,10 +15,22 @@ from tests.support.engines import NAMES
 globals().update({name: it for name, it in vars(usual).items() if name.startswith("test_")})
 
 
-@pytest.fixture(params=NAMES)
+ABOUT_EACH_ENGINE = ("streams", "sleeping", "taken_over", "profiles", "stop_leaves", "from_outside")
+
+
+def pytest_generate_tests(metafunc):
+    name = metafunc.function.__name__
+    is_for_all = os.environ.get("EVERY_ENGINE") or any(word in name for word in ABOUT_EACH_ENGINE)
+    in_turn = NAMES[sorted(vars(usual)).index(name) % len(NAMES)]
+    metafunc.parametrize("engine", NAMES if is_for_all else [in_turn], indirect=True)
+
+
+@pytest.fixture
 def engine(request, machine, model):
     machine.allow(read=["~/key"])  # One test has the engine print it.
     engine = model.install(request.param)
+    if engine.name == "codex":  # This user has no login shell, so it would take the one on PATH.
+        (machine.bin / "bash").unlink()
     if engine.name == "opencode":
         engine.forget = lambda machine: shutil.rmtree(next(machine.state.glob("agents/*/sandbox")))
     return engine

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from trio_swarm.agents.core.goal import GoalState, Setback
+from trio_swarm.agents.core.stored import Spec
 from trio_swarm.protocol.errors import Code, listing
 from trio_swarm.protocol.records import Reason
 
@@ -32,8 +33,9 @@ def no_progress(setback: Setback) -> Reason:
     return Reason(Code.NO_PROGRESS, f"Its last try changed nothing. {setback.why.detail}")
 
 
-def check_changed(name: str, paths: Sequence[str], *, lands: bool) -> Reason:
-    changed = f"{name} changed files that its check depends on:{listing(paths)}"
+def check_changed(spec: Spec, paths: Sequence[str], *, lands: bool) -> Reason:
+    name, or_run = spec.name, ", or that would run outside its sandbox" if spec.sandbox else ""
+    changed = f"{name} changed files that its check depends on{or_run}:{listing(paths)}"
     cure = f"\nIf `swarm diff {name}` looks right, `swarm merge {name}` lands it." if lands else ""
     return Reason(Code.CHECK_CHANGED, changed + cure)
 

@@ -221,7 +221,7 @@ def _after_check(change: Change, passed: results.CheckPassed) -> None:
     if passed.is_unchanged and goal.setback and goal.setback.source != "check":
         return _conclude(change, "failed", feedback.no_progress(goal.setback))
     if passed.protected:
-        why = feedback.check_changed(name, passed.protected, lands=bool(goal.land))
+        why = feedback.check_changed(change.spec, passed.protected, lands=bool(goal.land))
         if goal.land:
             return _conclude(change, "failed", why)
         change.notice(why.detail)

@@ -72,10 +72,13 @@ class Login:
 
     def close(self) -> None:
         """Delete both copies, unless they hold a token that the person's file still lacks."""
-        for name, folder in ((self._given, self._above), (self._name, self._private)):
+        if not self._has_failed:
+            self._delete_copies()
+
+    def _delete_copies(self) -> None:
+        for name, folder in ((self._name, self._private), (self._given, self._above)):
             with contextlib.suppress(OSError):
-                if not self._has_failed:
-                    os.unlink(name, dir_fd=folder)
+                os.unlink(name, dir_fd=folder)
 
     def _stamp(self) -> list[object]:
         stamps: list[object] = []
@@ -89,20 +92,18 @@ class Login:
 
     def _carry_over(self) -> None:
         real = os.path.realpath(self._theirs)
-        if not os.path.exists(real):  # The person has logged out.
-            self._has_failed = False
-            return self.close()
         theirs, given = _read(real, None), _read(self._given, self._above)
         copy = _read(self._name, self._private)
-        if theirs is None:  # It is being written.
-            return None
+        if given is not None and not os.path.exists(real):  # The person has logged out.
+            self._delete_copies()
+        if theirs is None:  # Or it is being written.
+            return
         if (new := with_new_tokens(theirs, given, copy)) != theirs:
             _replace(real, json.dumps(new, indent=2).encode())
         if theirs != given or self._stamps is None:
             no_links.write(self._private, self._name, json.dumps(new).encode())
         if new != given:
             no_links.write(self._above, self._given, json.dumps(new).encode())
-        return None
 
 
 def _read(path: str, folder: int | None) -> Any:
