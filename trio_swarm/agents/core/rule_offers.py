@@ -8,18 +8,36 @@ import posixpath
 import re
 import shlex
 
-from trio_swarm.agents.core.rules import WRAPPERS, Judge
+from trio_swarm.agents.core.rules import Judge
 from trio_swarm.agents.core.shell_parts import SPACE
 from trio_swarm.protocol import rules
 from trio_swarm.protocol.records import Action
 
 _MOST = 5
-_WITH_VERBS = {
-    *("git", "gh", "npm", "pnpm", "yarn", "bun", "cargo", "go", "make", "just", "pip", "poetry"),
-    *("uv", "npx", "docker", "kubectl", "terraform", "dotnet", "mvn", "gradle", "bundle", "swarm"),
+_BUILDING = ("build", "test", "check", "lint", "fmt", "format", "typecheck")
+# Only these, since with other arguments `git push` forces and `gh repo` deletes.
+_HARMLESS_VERBS = {
+    "git": (
+        *("status", "diff", "log", "show", "blame", "ls-files", "rev-parse", "add", "commit"),
+        "mv",
+    ),
+    "cargo": (*_BUILDING, "clippy", "doc", "bench"),
+    "go": (*_BUILDING, "vet", "list", "doc"),
+    "uv": ("sync", "lock", "build"),
+    "pip": ("list", "show"),
+    "docker": ("ps", "images", "logs"),
+    "kubectl": ("describe", "logs"),
+    "terraform": ("fmt", "validate"),
+    "swarm": ("ls", "show", "logs", "wait", "diff"),
+    **dict.fromkeys(("npm", "pnpm", "yarn", "bun", "dotnet", "mvn", "gradle"), _BUILDING),
 }
-# After these, the next word is the real program or task.
-_RUNNING = ("run", "exec", "-m")
+# The word after each is a task that the project defines.
+_RUNNING_A_TASK = ("make", "just", "npm run", "pnpm run", "yarn run")
+# The word after each is the real program.
+_RUNNING_A_PROGRAM = (
+    *("python -m", "python3 -m", "uv run", "poetry run", "bundle exec", "npm exec", "pnpm exec"),
+    *("npx", "uvx"),
+)
 _SAME_WITH_ANY_ARGUMENTS = {
     *("pytest", "mypy", "ruff", "tox", "tsc", "eslint", "prettier", "jest", "vitest", "rspec"),
     *("ls", "cat", "head", "tail", "wc", "grep", "diff", "echo", "pwd", "cd", "mkdir", "touch"),
@@ -55,15 +73,24 @@ def _offer(part: list[str] | str | None, folder: str) -> str:
 
 
 def _for_command(words: list[str]) -> str:
-    program, kept = posixpath.basename(words[0]), 0
-    if program in _SAME_WITH_ANY_ARGUMENTS:
-        kept = 1
-    elif len(words) > 2 and words[1] in _RUNNING and _VERB.fullmatch(words[2]):
-        is_task = program in ("npm", "pnpm", "yarn", "bun") and words[1] == "run"
-        kept = 3 if is_task or words[2] in _SAME_WITH_ANY_ARGUMENTS else 0
-    elif program in _WITH_VERBS and len(words) > 1 and _VERB.fullmatch(words[1]):
-        is_open = program in WRAPPERS and words[1] not in (*_SAME_WITH_ANY_ARGUMENTS, "sync")
-        kept = 0 if is_open or words[1] in _RUNNING else 2
-    if kept:
+    if kept := _words_that_name_the_work(words):
         return f"{shlex.join(words[:kept])} *"
     return "" if any("*" in word for word in words) else shlex.join(words)
+
+
+def _words_that_name_the_work(words: list[str]) -> int:
+    """Count those after which any arguments may follow. 0 means that none may."""
+    if "=" in words[0]:  # `PAGER=/bin/cat` is no program, and any could follow it.
+        return 0
+    program = posixpath.basename(words[0])
+    if program in _SAME_WITH_ANY_ARGUMENTS:
+        return 1
+    for at, word in enumerate(words[1:3], 1):
+        before = " ".join((program, *words[1:at]))
+        if (
+            word in _HARMLESS_VERBS.get(before, ())
+            or (before in _RUNNING_A_TASK and _VERB.fullmatch(word))
+            or (before in _RUNNING_A_PROGRAM and word in _SAME_WITH_ANY_ARGUMENTS)
+        ):
+            return at + 1
+    return 0
