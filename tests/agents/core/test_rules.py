@@ -206,3 +206,21 @@ def test_a_wrong_rule_is_refused_by_name(text, cause):
 @pytest.mark.parametrize("script", ["a " * 5001, "a|" * 201 + "a", "a;" * 201], ids=len)
 def test_a_script_that_would_take_long_to_judge_is_asked(script):
     assert outcome(run(script), allow=["a *"], deny=["b"]) == "unsure"
+
+
+@pytest.mark.parametrize(
+    ("rule", "covered", "beyond"),
+    [
+        ("rm build/*", "rm build/a/b", "rm build/a -r ~"),
+        ("rm build/*", "rm build/*", "rm build/../a"),
+        ("rm build/*", "rm 'build/a b'", "rm build/$(ls)"),
+        ("rm *.o", "rm a.o", "rm -r ~ a.o"),
+        ("./scripts/* *", "./scripts/a b", "./scripts/../../bin/rm a"),
+        ("pytest*", "pytest -x", "pytest_a=1 rm a"),
+        ("CI=* pytest *", "CI=1 pytest", "CI=1 rm a pytest"),
+        ("git * main", "git log -p main", "git main"),
+    ],
+)
+def test_a_star_inside_a_word_allows_no_further_words_and_no_way_up(rule, covered, beyond):
+    assert outcome(run(covered), allow=[rule, "ls"]) == "allowed"
+    assert outcome(run(beyond), allow=[rule, "ls"]) is None

@@ -107,7 +107,7 @@ class Judge:
         program = next((word for word in words if not _ASSIGNMENT.match(word)), "")
         if _NOT_YET_KNOWN.search(program) or any(UNKNOWN in word for word in words):
             return None
-        return next((it.text for it in self._allow_rules("command") if _matches(it, words)), None)
+        return next((it.text for it in self._allow_rules("command") if _covers(it, words)), None)
 
     def _allows_edit(self, path: str) -> str | None:
         if ".." in path.split("/"):  # After a link, programs disagree on where that leads.
@@ -192,8 +192,37 @@ def _patterns(rule: Rule) -> list[str]:
 
 
 def _matches(rule: Rule, words: Sequence[str]) -> bool:
-    escaped = (re.sub(r"[\[?]", r"[\g<0>]", pattern) for pattern in _patterns(rule))
-    return any(fnmatchcase(" ".join(words), pattern) for pattern in escaped)
+    return any(fnmatchcase(" ".join(words), _with_only_stars(it)) for it in _patterns(rule))
+
+
+def _covers(rule: Rule, words: Sequence[str]) -> bool:
+    """Match word by word, so that `rm build/*` covers neither `rm build/a ~` nor `rm build/..`."""
+    patterns = [word.replace(" ", SPACE) for word in rule.words]
+    if patterns[-1] != "*" and patterns[-1].endswith("*") and not re.search("[/=]", patterns[-1]):
+        patterns.append("*")  # People write `git diff*` for `git diff *`.
+    places = {0}
+    for pattern in patterns:
+        if pattern == "*":
+            places = set(range(min(places, default=len(words) + 1), len(words) + 1))
+        else:
+            places = {at + 1 for at in places if _covers_word(pattern, words, at)}
+    return len(words) in places and _matches(rule, words)
+
+
+def _covers_word(pattern: str, words: Sequence[str], at: int) -> bool:
+    if at == len(words) or "*" not in pattern:
+        return at < len(words) and words[at] == pattern
+    word = words[at]
+    # As the first word, `pytest_a=1` is no program, and any could follow it.
+    is_assignment = _ASSIGNMENT.match(word) and all(map(_ASSIGNMENT.match, words[:at]))
+    if OUTPUT in word or (is_assignment and not _ASSIGNMENT.match(pattern)):
+        return False
+    climbs = word.split("/").count("..") > pattern.split("/").count("..")
+    return not climbs and fnmatchcase(word, _with_only_stars(pattern))
+
+
+def _with_only_stars(pattern: str) -> str:
+    return re.sub(r"[\[?]", r"[\g<0>]", pattern)
 
 
 def _may_match(rule: Rule, words: Sequence[str]) -> bool:
