@@ -115,6 +115,11 @@ def test_a_redirection_is_an_edit_of_the_file_that_it_really_reaches():
         ("git 'unclosed", "unsure"),
         ("2>$ git push", "unsure"),
         ("coproc git push", "denied"),
+        ("poetry run git push", "denied"),
+        ("watch -n 5 'git push'", "denied"),
+        ("bash -euo pipefail <<E\ngit push\nE", "unsure"),
+        ("bash <(echo git push)", "unsure"),
+        ("bash -e $DIR/build.sh", None),
         ('git "\u2028', "unsure"),
         ("git commit -m 'git push'", "allowed"),
         ("git pushy", "allowed"),
@@ -224,3 +229,9 @@ def test_a_script_that_would_take_long_to_judge_is_asked(script):
 def test_a_star_inside_a_word_allows_no_further_words_and_no_way_up(rule, covered, beyond):
     assert outcome(run(covered), allow=[rule, "ls"]) == "allowed"
     assert outcome(run(beyond), allow=[rule, "ls"]) is None
+
+
+@pytest.mark.parametrize("script", ["/p/deploy.sh", "cd a; ../deploy.sh", "bash -e deploy.sh now"])
+def test_a_script_that_is_denied_by_one_path_is_denied_by_another_and_through_a_shell(script):
+    assert outcome(run(script), deny=["./deploy.sh *"]) == "denied"
+    assert outcome(run("cat deploy.sh"), deny=["./deploy.sh *"]) is None

@@ -27,10 +27,11 @@ _ASSIGNMENT = re.compile(r"\w+\+?=")
 _MOVING = {"cd", "pushd", "popd", "eval", "source"}
 _SHELLS = ("sh", "bash", "dash", "zsh", "ksh")
 # Each runs a command that is named among its arguments.
-WRAPPERS = (
+_WRAPPERS = (
     *("env", "sudo", "doas", "command", "builtin", "exec", "nohup", "nice", "ionice", "time"),
     *("timeout", "xargs", "stdbuf", "setsid", "watch", "find", "flock", "npx", "uv", "uvx"),
-    "coproc",
+    *("coproc", "caffeinate", "strace", "busybox", "python -m", "python3 -m", "poetry run"),
+    *("pipenv run", "conda run", "bundle exec", "npm exec", "pnpm exec", "yarn exec"),
 )
 _GIT_OPTIONS_WITH_A_VALUE = ("-C", "-c", "--git-dir", "--work-tree", "--namespace")
 _MOST_WRAPPED, _DEEPEST = 30, 3
@@ -141,9 +142,9 @@ class Judge:
             answers += [None if it is None else self._denies_edit(rule, it) for it in written]
         cwd = None if _moves(parts) else cwd
         for words in (form for command in parts.commands for form in _forms_of(command)):
-            if rule.kind == "command":
-                is_possible = _may_match(rule, words)
-                answers.append(_matches(rule, words) or (None if is_possible else False))
+            for spelling in _spellings(rule) if rule.kind == "command" else ():
+                is_possible = _may_match(spelling, words)
+                answers.append(_matches(spelling, words) or (None if is_possible else False))
             if not depth or (inner := _script_in(words)) is None:
                 continue
             if re.search(f"[{OUTPUT}{UNKNOWN}]", inner):
@@ -252,18 +253,33 @@ def _past_stars(pattern: str, places: set[int]) -> set[int]:
     return places | {len(pattern) - len(pattern[at:].lstrip("*")) for at in places}
 
 
+def _spellings(rule: Rule) -> Iterator[Rule]:
+    """A rule that names its program by one path also denies it by any other."""
+    yield rule
+    name = posixpath.basename(rule.words[0])
+    if name != rule.words[0] and name and "*" not in name:
+        yield rule._replace(words=(name, *rule.words[1:]))
+
+
+def _is_wrapped(words: list[str]) -> bool:
+    program = posixpath.basename(words[0]) if words else ""
+    return program in _WRAPPERS or " ".join((program, *words[1:2])) in _WRAPPERS
+
+
 def _forms_of(words: list[str]) -> Iterator[list[str]]:
     """Yield the command as it is, and in each plainer form that it may amount to."""
     yield words
     while words and _ASSIGNMENT.match(words[0]):
         words = words[1:]
-    is_wrapped = bool(words) and posixpath.basename(words[0]) in WRAPPERS
-    for start in range(min(len(words), _MOST_WRAPPED) if is_wrapped else len(words[:1])):
+    for start in range(min(len(words), _MOST_WRAPPED) if _is_wrapped(words) else len(words[:1])):
         program, arguments = posixpath.basename(words[start]), words[start + 1 :]
         if start and _ASSIGNMENT.match(words[start]):
             continue
         yield words[start:]
         yield [program, *arguments]
+        file = _operands(arguments) if program in _SHELLS else []
+        if file and not _NOT_YET_KNOWN.search(posixpath.basename(file[0])):
+            yield [posixpath.basename(file[0]), *arguments[arguments.index(file[0]) + 1 :]]
         while program == "git" and arguments and arguments[0].startswith("-"):
             arguments = arguments[2 if arguments[0] in _GIT_OPTIONS_WITH_A_VALUE else 1 :]
             yield [program, *arguments]
@@ -273,9 +289,21 @@ def _script_in(words: list[str]) -> str | None:
     """Return the script that a command has a shell run. A file's is not looked into."""
     if words[:1] in (["eval"], ["trap"]):
         return " ".join(words[1:]) if words[0] == "eval" else "".join(words[1:2])
+    if words[:1] == ["watch"]:
+        return "\n".join(word for word in words[1:] if SPACE in word) or None
     if not words or words[0] not in _SHELLS:
         return None
-    plain = [word for word in words[1:] if not word.startswith("-")]
+    plain = _operands(words[1:])
     if any(re.fullmatch(r"-[a-z]*c[a-z]*", word) for word in words):
         return "\n".join(plain)
-    return None if plain and "-s" not in words else UNKNOWN  # It reads the script from its input.
+    is_piped = not plain or "-s" in words or plain[0] in ("/dev/stdin", OUTPUT)
+    return UNKNOWN if is_piped else None
+
+
+def _operands(arguments: list[str]) -> list[str]:
+    """Leave out a shell's options, with the name that follows `-o`."""
+    return [
+        word
+        for before, word in zip(("", *arguments), arguments, strict=False)
+        if not (word.startswith("-") or re.fullmatch(r"-[a-z]*o", before))
+    ]
