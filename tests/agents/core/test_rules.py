@@ -235,3 +235,8 @@ def test_a_star_inside_a_word_allows_no_further_words_and_no_way_up(rule, covere
 def test_a_script_that_is_denied_by_one_path_is_denied_by_another_and_through_a_shell(script):
     assert outcome(run(script), deny=["./deploy.sh *"]) == "denied"
     assert outcome(run("cat deploy.sh"), deny=["./deploy.sh *"]) is None
+
+
+def test_an_edit_rule_covers_a_name_with_brackets():
+    assert outcome(edit("/p/app/[id]/a.ts"), deny=["edit:app/[id]/**"]) == "denied"
+    assert outcome(edit("/p/a.h"), allow=["edit:*.[ch]"]) == "allowed"

@@ -172,10 +172,15 @@ class Judge:
             fixed, star, rest = pattern.partition("*")
             top, _, name = fixed.rpartition("/")
             patterns = (pattern, f"{self.real_path(top or '/').rstrip('/')}/{name}{star}{rest}")
-            return any(guards.glob_covers(fold(it), fold(path.lstrip("/"))) for it in patterns)
+            return any(_glob_covers(fold(it), fold(path.lstrip("/"))) for it in patterns)
         tops = (f"{top.rstrip('/')}/" for top in (rule.folder, self.real_path(rule.folder)))
         inside = [path.removeprefix(top) for top in tops if path.startswith(top)]
-        return any(guards.glob_covers(fold(pattern), fold(it)) for it in inside)
+        return any(_glob_covers(fold(pattern), fold(it)) for it in inside)
+
+
+def _glob_covers(pattern: str, path: str) -> bool:
+    """Brackets may be a set of characters, or part of a name such as `app/[id]`."""
+    return any(guards.glob_covers(it, path) for it in {pattern, pattern.replace("[", "[[]")})
 
 
 def _moves(parts: shell_parts.ScriptParts) -> bool:
