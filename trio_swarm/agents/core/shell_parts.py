@@ -27,6 +27,7 @@ UNKNOWN = "\x04"
 # The daemon serves nobody else while it judges, and the grammar's time can grow with the square.
 _LONGEST, _MOST_COMMANDS = 10_000, 200
 _ODD = re.compile(r"[\x00-\x08\x0b-\x1f\x7f]")
+_DASH = "\ue000"
 _SEQUENCES = {
     *("program", "list", "pipeline", "redirected_statement", "subshell", "compound_statement"),
     *("negated_command", "if_statement", "elif_clause", "else_clause", "while_statement"),
@@ -59,13 +60,18 @@ def split(script: str) -> ScriptParts:
 
 @functools.lru_cache(maxsize=16)  # An open request is judged at each commit, and by each rule.
 def _split(script: str, parser: "Parser") -> ScriptParts:
-    parts, root = ScriptParts(), parser.parse(script.encode(errors="replace")).root_node
+    # The grammar loses the dash of `python - <<END`, so it gets a letter in its place.
+    source = script if _DASH in script else re.sub(r"(?<=[ \t])-(?=[ \t]*<<)", _DASH, script)
+    parts, root = ScriptParts(), parser.parse(source.encode(errors="replace")).root_node
     # The grammar takes a backslash before a newline for a space, where bash joins the two sides.
     parts.is_parsed = not (root.has_error or re.search(r"\S\\\n|\\\n[^ \t\w-]", script))
     try:
         _walk(root, parts)
     except RecursionError:
         parts.is_parsed = False
+    if source != script:
+        for words in (*parts.commands, parts.writes):
+            words[:] = [word.replace(_DASH, "-") for word in words]
     return parts
 
 
@@ -140,6 +146,9 @@ def _after_heredoc(node: "Node", parts: ScriptParts) -> list["Node"]:
     texts = {child.type: _text(child) for child in node.named_children}
     opening, body = texts.get("heredoc_start", ""), texts.get("heredoc_body", "")
     is_quoted = re.fullmatch(r"'\w+'|\"\w+\"", opening) is not None
+    # A variable's value is only text there, though no allow rule covers a script that uses one.
+    parts.is_plain &= is_quoted or "$" not in body
+    body = re.sub(r"\$\w+|\$\{\w+\}", "", body)
     is_text = is_quoted or (re.fullmatch(r"\w+", opening) and not re.search(r"[$`\\]", body))
     # The grammar also ends the body at a line that only begins with the word, or is indented.
     word, rest = opening.strip("'\""), _text(node).partition("\n")[2]
