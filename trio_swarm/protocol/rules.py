@@ -16,6 +16,7 @@ _LONGEST = 1000
 _PREFIX = re.compile(r"(\w+):(.*)")
 _PUNCTUATION = "[^a-zA-Z0-9]*"
 _OF_CLAUDE_CODE = re.compile(r"[A-Z]\w*\(.*\)")
+_TOOL_OF_CLAUDE_CODE = re.compile(r"mcp__.*|Bash|Edit|Write|Read|WebFetch|WebSearch|Agent")
 
 
 class Rule(NamedTuple):
@@ -64,6 +65,12 @@ def _parse(text: str, folder: str) -> Rule:
             raise ValueError(f"`{kind}:` needs a pattern after it, with no `..`")
         if kind == "tool" and not re.fullmatch(r"[\w.*/-]+", pattern, re.ASCII):
             raise ValueError("`tool:` takes one name, such as `tool:WebFetch`")
+        if kind == "tool" and not re.search(r"[a-z0-9*]", re.sub("^mcp_+", "", pattern.lower())):
+            raise ValueError("`tool:` needs a name after it")
+        if kind == "edit" and not pattern.strip("./"):
+            raise ValueError("it names no file. `edit:**` covers the whole folder")
+        if kind == "edit" and re.search(r"""^[!'"]|^\$\{?[A-Z]+\}?/|\{.*,.*\}|, """, pattern):
+            raise ValueError("`edit:` takes one pattern, with no quotes, variable, `!` or `{a,b}`")
         return Rule(text, "edit" if kind == "edit" else "tool", (pattern,), folder)
     try:
         words = shlex.split(text)
@@ -72,4 +79,19 @@ def _parse(text: str, folder: str) -> Rule:
     unquoted = re.sub(r"""\\.|'[^']*'|"(?:\\.|[^"\\$`])*\"""", "", text)
     if re.search(r"[;&|<>()`$]", unquoted):
         raise ValueError("it is for one plain command. Give each part of a script its own")
+    _check_could_match(words)
     return Rule(text, "command", tuple(words), folder)
+
+
+def _check_could_match(words: list[str]) -> None:
+    """Refuse the usual slips, since a deny rule that matches nothing would go unnoticed."""
+    if not words[0] or words[0].startswith("-"):
+        raise ValueError("it must begin with a program")
+    if _TOOL_OF_CLAUDE_CODE.fullmatch(words[0]):
+        raise ValueError(f"that is a tool. Write `tool:{words[0]}`")
+    if "*," in words:
+        raise ValueError("it is for one command. Give each its own rule")
+    if words[-1].endswith(":*"):
+        start = " ".join(words).removesuffix(":*")
+        cure = f"Write `{start} *`, or `{start}:* *` if the colon is meant"
+        raise ValueError(f"a last `:*` is Claude Code's form. {cure}")

@@ -204,6 +204,16 @@ def test_an_offer_covers_the_same_kind_of_work_and_no_program_that_does_anything
         ("tool:a b", "one name"),
         ("make && make test", "one plain command"),
         ("echo 'a", "not closed"),
+        ("git push:*", "Write `git push *`"),
+        ("WebFetch", "Write `tool:WebFetch`"),
+        ("mcp__demo__ping", "Write `tool:mcp__demo__ping`"),
+        ("rm *, mv *", "its own rule"),
+        ("--force", "begin with a program"),
+        ("tool:-", "needs a name"),
+        ("edit:.", "`edit:**`"),
+        ("edit:*.{js,ts}", "one pattern"),
+        ("edit:$HOME/a", "one pattern"),
+        ("edit:!src", "one pattern"),
     ],
 )
 def test_a_wrong_rule_is_refused_by_name(text, cause):
