@@ -11,6 +11,7 @@ from collections.abc import Callable, Collection, Iterable
 from fnmatch import fnmatchcase
 
 from trio_swarm.engines.base import Setup, unsupported
+from trio_swarm.protocol.errors import SwarmError
 
 # An edit at or under one of these can run commands, or lift the need to ask before them.
 # Every engine's are here, since another engine may be the next to work in the folder.
@@ -69,3 +70,11 @@ def check_conversation(engine: str, setup: Setup, form: str, flags: Collection[s
     if setup.conversation and not re.fullmatch(form, setup.conversation):
         cure = "Give its whole id, exactly as the engine shows it."
         raise unsupported(engine, f"conversation {setup.conversation!r}", cure)
+
+
+def loose_flag(engine: str, setup: Setup, flag: str) -> SwarmError:
+    """Return the refusal of a flag that would stop the engine from asking."""
+    if setup.deny:  # The level may then be lower than the person gave, and `all` is no cure.
+        return unsupported(engine, f"room for {flag} beside the deny rule `{setup.deny[0].text}`")
+    cure = "Leave it out, or use --permissions all."
+    return unsupported(engine, f"room for {flag} at `{setup.permissions}`", cure)

@@ -115,6 +115,4 @@ def _check_arguments(setup: Setup) -> None:
     for flag, value in zip(words, [*words[1:], ""], strict=False):
         is_loose = flag == "--permission-mode" and value in _LOOSE_MODES
         if is_loose or flag in ("--dangerously-skip-permissions", "--permission-prompt-tool"):
-            shown = f"{flag} {value}" if is_loose else flag
-            cure = "Leave it out, or use --permissions all."
-            raise unsupported("claude", f"room for {shown} at `{setup.permissions}`", cure)
+            raise guards.loose_flag("claude", setup, f"{flag} {value}" if is_loose else flag)

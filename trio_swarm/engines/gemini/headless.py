@@ -75,8 +75,7 @@ def launch(setup: Setup, flags: list[str], script: str) -> Invocation:
     guards.check_conversation("gemini", setup, guards.UUID, (*_SESSION_FLAGS, *short))
     loose = next(filter(_LOOSE_FLAG.match, setup.args), None)
     if loose and setup.permissions != "all":
-        cure = "Leave it out, or use --permissions all."
-        raise unsupported("gemini", f"room for {loose} at `{setup.permissions}`", cure)
+        raise guards.loose_flag("gemini", setup, loose)
     # Otherwise the process we watch is only a launcher, and the engine would outlive it.
     env = {**setup.env, "GEMINI_CLI_NO_RELAUNCH": "true", **_account(setup)}
     env["NODE_OPTIONS"] = f"{env.get('NODE_OPTIONS', '')} --import={scripts.url(setup, script)}"

@@ -22,7 +22,7 @@ _COMMAND = re.compile(r"[\s\ufeff]*(/\S{0,199})")
 SHELL_TEXT = re.compile(r"![`$]")
 RUNS_SHELL = (
     "OpenCode runs what follows !` or !$ in a /command as shell, without asking, so the prompt "
-    "was not sent. Reword it, or use --permissions all."
+    "was not sent. Reword it, or use --permissions all with no deny rule."
 )
 _OUR_REQUEST = "trio-swarm-"  # How our plug-in begins the ids of its requests.
 _OPENINGS = ("session/new", "session/resume", "session/load")
@@ -133,7 +133,8 @@ class OpenCode(Acp):
             # A command's subtask is not subject to `task: deny`, and is not known beforehand.
             case {"subagent_type": _, "command": _} if self.must_ask and self.command:
                 unasked = f"{self.command} runs in a subagent, whose requests OpenCode never shows."
-                self.give_up(f"{unasked} Use a plain prompt, or --permissions all.", report)
+                cure = "Use a plain prompt, or --permissions all with no deny rule."
+                self.give_up(f"{unasked} {cure}", report)
 
     def action_of(self, call: AcpCall, described: Json, ref: str) -> Action | None:
         if _OUR_REQUEST in ref:  # For a tool that is not OpenCode's own, whatever its name.
