@@ -249,7 +249,7 @@ def test_a_star_inside_a_word_allows_no_further_words_and_no_way_up(rule, covere
 @pytest.mark.parametrize("script", ["/p/deploy.sh", "cd a; ../deploy.sh", "bash -e deploy.sh now"])
 def test_a_script_that_is_denied_by_one_path_is_denied_by_another_and_through_a_shell(script):
     assert outcome(run(script), deny=["./deploy.sh *"]) == "denied"
-    assert outcome(run("cat deploy.sh"), deny=["./deploy.sh *"]) is None
+    assert outcome(run("sh -c 'cat ./deploy.sh'"), deny=["./deploy.sh *"]) is None
 
 
 def test_an_edit_rule_covers_a_name_with_brackets():

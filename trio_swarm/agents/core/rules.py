@@ -283,7 +283,7 @@ def _forms_of(words: list[str]) -> Iterator[list[str]]:
         yield words[start:]
         yield [program, *arguments]
         file = _operands(arguments) if program in _SHELLS else []
-        if file and not _NOT_YET_KNOWN.search(posixpath.basename(file[0])):
+        if file and SPACE not in file[0] and not _NOT_YET_KNOWN.search(posixpath.basename(file[0])):
             yield [posixpath.basename(file[0]), *arguments[arguments.index(file[0]) + 1 :]]
         while program == "git" and arguments and arguments[0].startswith("-"):
             arguments = arguments[2 if arguments[0] in _GIT_OPTIONS_WITH_A_VALUE else 1 :]
