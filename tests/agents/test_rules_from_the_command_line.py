@@ -73,3 +73,11 @@ def test_a_child_gets_its_parents_rules_and_no_wider_ones(machine):
     assert "cannot give a child the rule `make`" in run("-e", "claude", "--allow", "make")
     machine.swarm("set", "a", "--permissions", "all")
     assert "has deny rules" in run("-e", "shell")
+
+
+def test_show_lists_the_rules_of_the_settings_too(machine):
+    repository = f'[worktrees.repositories."{machine.work}"]\nallow = ["make *"]'
+    machine.configure(f'[permissions]\ndeny = ["git push *"]\n{repository}')
+    machine.spawn(engine="claude", allow=["ls"])
+    shown = " ".join(machine.swarm("show", "a").stdout.split())
+    assert "allow ls make * (from the settings) deny git push * (from the settings)" in shown

@@ -85,6 +85,18 @@ class GetAgent(Method[Agent]):
     agent: AgentName
 
 
+class RulesInForce(Struct, frozen=True):
+    allow: tuple[str, ...]
+    deny: tuple[str, ...]
+
+
+class GetRules(Method[RulesInForce]):
+    """List the rules that apply to an agent: its own, then those from the settings."""
+
+    method = "agent.rules"
+    agent: AgentName
+
+
 class Update(Method[Agent]):
     """Change an agent's name, model, permissions, rules, limits or goal."""
 

@@ -40,6 +40,15 @@ async def get(call: Call, asked: methods.GetAgent) -> records.Agent:
     return (await call.agent(asked.agent)).describe()
 
 
+@handler(authority=authority.any_agent)
+async def rules(call: Call, asked: methods.GetRules) -> methods.RulesInForce:
+    found = call.roster.context.rules_of((await call.agent(asked.agent)).spec)
+    return methods.RulesInForce(
+        allow=tuple(dict.fromkeys(rule.text for rule in found.allow)),
+        deny=tuple(dict.fromkeys(rule.text for rule in found.deny)),
+    )
+
+
 @handler(authority=authority.to_update)
 async def update(call: Call, asked: methods.Update) -> records.Agent:
     agent = await call.agent(asked.agent)

@@ -8,6 +8,7 @@ from trio_swarm.frontends.cli.parsing import Args, Verbs
 from trio_swarm.frontends.cli.table import clip, print_table
 from trio_swarm.frontends.cli.verbs import worktree
 from trio_swarm.frontends.shared import goals, standing, times, wording
+from trio_swarm.protocol.errors import Code, SwarmError
 
 _COLUMNS = (
     "NAME",
@@ -119,6 +120,7 @@ def show(args: Args) -> None:
             return output.print_json(agent)
         turn = agent["turn"] and client.call_until_answered("turn.get", agent=agent["id"])
         changes = worktree.size_for(client, agent)
+        rules = _rules(client, agent)
     result = ((turn and turn["result"]) or "").strip()
     attention, reason = standing.attention(agent), agent["reason"]
     same = ("engine", "model", "provider", "profile", "scope", "permissions", "conversation")
@@ -148,7 +150,7 @@ def show(args: Args) -> None:
         and work["status"] in ("landed", "conflicting")
         and wording.joined(goals.change(agent), goal and goal["commit"]),
         **{field: agent[field] for field in same},
-        **{kind: "\n".join(agent.get(kind, ())) for kind in ("allow", "deny")},
+        **rules,
         "threading": agent["threading"] == "multi" and "multi",
         "parent": agent["parent"],
         "usage": wording.spending(agent["usage"]),
@@ -170,6 +172,22 @@ def show(args: Args) -> None:
             output.say(wording.indented(particulars, "    "))
         output.say(f"  {wording.how_to_answer(agent, request)}", output.DIM)
     return None
+
+
+def _rules(client: BlockingClient, agent: Json) -> dict[str, str]:
+    try:
+        found = client.call_until_answered("agent.rules", agent=agent["id"])
+    except SwarmError as error:
+        if error.code != Code.METHOD_NOT_FOUND:
+            raise
+        found = agent  # An older daemon, on another machine, tells only the agent's own.
+    return {
+        kind: "\n".join(
+            rule if rule in agent.get(kind, ()) else f"{rule}  (from the settings)"
+            for rule in found.get(kind, ())
+        )
+        for kind in ("allow", "deny")
+    }
 
 
 def turns(args: Args) -> None:
