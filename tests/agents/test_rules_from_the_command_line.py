@@ -81,3 +81,13 @@ def test_show_lists_the_rules_of_the_settings_too(machine):
     machine.spawn(engine="claude", allow=["ls"])
     shown = " ".join(machine.swarm("show", "a").stdout.split())
     assert "allow ls make * (from the settings) deny git push * (from the settings)" in shown
+
+
+def test_the_transcript_says_which_rule_has_a_request_asked_at_all(machine):
+    machine.spawn(asking("git log"), engine="claude", permissions="all", deny=["git push *"])
+    machine.wait()
+    machine.send(asking("git $VERB"))
+    machine.reaches(phase="blocked")
+    (notice,) = machine.notices()
+    assert "r2 is asked even at `all`" in notice
+    assert "`git push *`" in notice

@@ -171,6 +171,17 @@ def open_request(
     request = Request(id_, kind, title, detail, tuple(options), secret, action, offers)
     change.add(events.RequestOpened(*change.head(change.running_turn), request=request))
     change.revise_launch(refs=change.launch.refs | {request.id: ref})
+    if change.launch.token is None and kind == "approval":
+        _explain_doubt(change, request)
+
+
+def _explain_doubt(change: Change, request: Request) -> None:
+    """Whoever gave `all` would not know why they are asked."""
+    if change.spec.permissions != "all" or unasked_answer(change, request):
+        return
+    if ruling := _judge(change).rule_on(request.action):
+        doubt = f"it cannot be told whether the rule `{ruling.rules[0]}` denies it"
+        change.notice(f"{request.id} is asked even at `all`, since {doubt}.")
 
 
 def close_with_answer(
