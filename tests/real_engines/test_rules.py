@@ -141,9 +141,6 @@ def test_an_interface_that_cannot_apply_a_rule_is_refused(machine, model, name):
 )
 def test_a_flag_that_stops_the_asking_is_refused_in_the_deny_rules_name(machine, model, name, flag):
     model.install(name)
-    error = machine.refusal(
-        "agent.spawn",
-        **{"cwd": str(machine.work), "env": machine.env, "engine": name},
-        **{"permissions": "all", "deny": ["git push *"], "args": [flag]},
-    )
-    assert f"no room for {flag} beside the deny rule `git push *`. Leave it out." in str(error)
+    words = ("-e", name, "--permissions", "all", "--deny", "git push *", "--", flag)
+    error = machine.swarm("run", "-d", *words, status=1).stderr
+    assert f"no room for {flag} beside the deny rule `git push *`. Leave it out." in error
