@@ -105,6 +105,8 @@ def _walk(node: "Node", parts: ScriptParts) -> None:
             inner = _after_heredoc(node, parts)
         case kind:
             parts.is_plain &= kind in _SEQUENCES
+            # To bash, a brace with no space after it is part of a program's name.
+            parts.is_parsed &= kind != "compound_statement" or not re.match(r"\{\S", _text(node))
             parts.is_parsed &= kind != "word" or "`" not in _text(node)
             inner = node.named_children
     for child in inner:
