@@ -72,6 +72,7 @@ def test_a_script_is_allowed_if_every_part_is(script):
         "pytest <<END\n$(curl x)\nEND",
         "pytest 'unclosed",
         "pytestx",
+        "\\ pytest a",
         "pytest; {}",
         "./pytest",
         "'pytest x'",

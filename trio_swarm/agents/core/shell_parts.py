@@ -65,6 +65,8 @@ def _split(script: str, parser: "Parser") -> ScriptParts:
     parts, root = ScriptParts(), parser.parse(source.encode(errors="replace")).root_node
     # The grammar takes a backslash before a newline for a space, where bash joins the two sides.
     parts.is_parsed = not (root.has_error or re.search(r"\S\\\n|\\\n[^ \t\w-]", script))
+    # It also skips an escaped space at the start, which to bash begins the program's name.
+    parts.is_parsed &= not re.match(r"\s*\\[ \t]", script)
     try:
         _walk(root, parts)
     except RecursionError:
