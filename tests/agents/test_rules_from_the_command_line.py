@@ -73,3 +73,21 @@ def test_a_child_gets_its_parents_rules_and_no_wider_ones(machine):
     assert "cannot give a child the rule `make`" in run("-e", "claude", "--allow", "make")
     machine.swarm("set", "a", "--permissions", "all")
     assert "has deny rules" in run("-e", "shell")
+
+
+def test_show_lists_the_rules_of_the_settings_too(machine):
+    repository = f'[worktrees.repositories."{machine.work}"]\nallow = ["make *"]'
+    machine.configure(f'[permissions]\ndeny = ["git push *"]\n{repository}')
+    machine.spawn(engine="claude", allow=["ls"])
+    shown = " ".join(machine.swarm("show", "a").stdout.split())
+    assert "allow ls make * (from the settings) deny git push * (from the settings)" in shown
+
+
+def test_the_transcript_says_which_rule_has_a_request_asked_at_all(machine):
+    machine.spawn(asking("git log"), engine="claude", permissions="all", deny=["git push *"])
+    machine.wait()
+    machine.send(asking("git $VERB"))
+    machine.reaches(phase="blocked")
+    (notice,) = machine.notices()
+    assert "r2 is asked even at `all`" in notice
+    assert "`git push *`" in notice

@@ -72,6 +72,8 @@ def test_a_script_is_allowed_if_every_part_is(script):
         "pytest <<END\n$(curl x)\nEND",
         "pytest 'unclosed",
         "pytestx",
+        "\\ pytest a",
+        "pytest; {}",
         "./pytest",
         "'pytest x'",
         "",
@@ -115,6 +117,16 @@ def test_a_redirection_is_an_edit_of_the_file_that_it_really_reaches():
         ("git 'unclosed", "unsure"),
         ("2>$ git push", "unsure"),
         ("coproc git push", "denied"),
+        ("poetry run git push", "denied"),
+        ("cd a && python - <<'PY'\nprint(1)\nPY", None),
+        ("git apply - <<'E'\na\nE", "allowed"),
+        ("bash - <<'E'\ngit push\nE", "unsure"),
+        ("git apply <<E\n$HOME ${USER}\nE", None),
+        ("git apply <<E\n$HOME $(git push)\nE", "unsure"),
+        ("watch -n 5 'git push'", "denied"),
+        ("bash -euo pipefail <<E\ngit push\nE", "unsure"),
+        ("bash <(echo git push)", "unsure"),
+        ("bash -e $DIR/build.sh", None),
         ('git "\u2028', "unsure"),
         ("git commit -m 'git push'", "allowed"),
         ("git pushy", "allowed"),
@@ -164,6 +176,13 @@ def test_a_tool_rule_allows_no_command_and_an_unknown_action_is_never_taken_for_
         (run("python a.py"), ("python a.py",)),
         (run("rm -r 'a b'"), ("rm -r 'a b'",)),
         (run("rm *.o"), ()),
+        (run("PAGER=/bin/cat git log"), ("PAGER=/bin/cat git log",)),
+        (run("git push origin a"), ("git push origin a",)),
+        (run("git config user.name"), ("git config user.name",)),
+        (run("gh repo view"), ("gh repo view",)),
+        (run("pnpm dlx a"), ("pnpm dlx a",)),
+        (run("docker exec cat ls"), ("docker exec cat ls",)),
+        (run("uv run pytest a && npx tsc -b"), ("uv run pytest *", "npx tsc *")),
         (run("ls $HOME"), ()),
         (edit("/p/src/a.py"), ("edit:src/**",)),
         (edit("/p/.envrc"), ()),
@@ -187,6 +206,16 @@ def test_an_offer_covers_the_same_kind_of_work_and_no_program_that_does_anything
         ("tool:a b", "one name"),
         ("make && make test", "one plain command"),
         ("echo 'a", "not closed"),
+        ("git push:*", "Write `git push *`"),
+        ("WebFetch", "Write `tool:WebFetch`"),
+        ("mcp__demo__ping", "Write `tool:mcp__demo__ping`"),
+        ("rm *, mv *", "its own rule"),
+        ("--force", "begin with a program"),
+        ("tool:-", "needs a name"),
+        ("edit:.", "`edit:**`"),
+        ("edit:*.{js,ts}", "one pattern"),
+        ("edit:$HOME/a", "one pattern"),
+        ("edit:!src", "one pattern"),
     ],
 )
 def test_a_wrong_rule_is_refused_by_name(text, cause):
@@ -199,3 +228,32 @@ def test_a_wrong_rule_is_refused_by_name(text, cause):
 @pytest.mark.parametrize("script", ["a " * 5001, "a|" * 201 + "a", "a;" * 201], ids=len)
 def test_a_script_that_would_take_long_to_judge_is_asked(script):
     assert outcome(run(script), allow=["a *"], deny=["b"]) == "unsure"
+
+
+@pytest.mark.parametrize(
+    ("rule", "covered", "beyond"),
+    [
+        ("rm build/*", "rm build/a/b", "rm build/a -r ~"),
+        ("rm build/*", "rm build/*", "rm build/../a"),
+        ("rm build/*", "rm 'build/a b'", "rm build/$(ls)"),
+        ("rm *.o", "rm a.o", "rm -r ~ a.o"),
+        ("./scripts/* *", "./scripts/a b", "./scripts/../../bin/rm a"),
+        ("pytest*", "pytest -x", "pytest_a=1 rm a"),
+        ("CI=* pytest *", "CI=1 pytest", "CI=1 rm a pytest"),
+        ("git * main", "git log -p main", "git main"),
+    ],
+)
+def test_a_star_inside_a_word_allows_no_further_words_and_no_way_up(rule, covered, beyond):
+    assert outcome(run(covered), allow=[rule, "ls"]) == "allowed"
+    assert outcome(run(beyond), allow=[rule, "ls"]) is None
+
+
+@pytest.mark.parametrize("script", ["/p/deploy.sh", "cd a; ../deploy.sh", "bash -e deploy.sh now"])
+def test_a_script_that_is_denied_by_one_path_is_denied_by_another_and_through_a_shell(script):
+    assert outcome(run(script), deny=["./deploy.sh *"]) == "denied"
+    assert outcome(run("sh -c 'cat ./deploy.sh'"), deny=["./deploy.sh *"]) is None
+
+
+def test_an_edit_rule_covers_a_name_with_brackets():
+    assert outcome(edit("/p/app/[id]/a.ts"), deny=["edit:app/[id]/**"]) == "denied"
+    assert outcome(edit("/p/a.h"), allow=["edit:*.[ch]"]) == "allowed"
