@@ -5,13 +5,16 @@ import os
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 from contrib.benchmarks import rig, stored
 from contrib.benchmarks.rig import interleaved, timed, wait_for
 from contrib.benchmarks.supervisors import ALL, Pm2, Swarm
+from tests.support.repository import Repository
 
 CHILDREN, LINES, LINE_BYTES, STORED, IDLE_SECONDS = 100, 200_000, 200, 10_000, 20
+FOLDERS = 100
 SETTLE_SECONDS = 15  # Trio ends a worker thread once it has been idle for 10 s.
 
 
@@ -188,10 +191,55 @@ def reattaching():
         assert rig.started(full) == CHILDREN
 
 
+def sandboxing():
+    """From `agent.spawn` until the engine has answered its handshake."""
+    with rig.scratch_machine() as machine:
+        rig.install_child(machine, "claude")
+        machine.add_programs("bwrap")
+        repository = Repository(machine, **{f"src/{it}/file": "" for it in range(FOLDERS)})
+        machine.swarm("daemon", "start")
+        asked = {"cwd": str(repository.top), "engine": "claude", "env": machine.env}
+
+        def once(**params):
+            with machine.client() as client:
+                client.call("events.subscribe", types=["agent.state"])
+                began = time.perf_counter()
+                agent = client.call("agent.spawn", **asked, **params)["id"]
+                while client.next_event()["state"] != "live":
+                    pass
+                took = time.perf_counter() - began
+            machine.call("agent.remove", agent=agent)
+            return took
+
+        def again(agent):
+            machine.call("agent.stop", agent=agent)
+            with machine.client() as client:
+                client.call("events.subscribe", agent=agent, types=["agent.state"])
+                began = time.perf_counter()
+                client.call("agent.resume", agent=agent)
+                while client.next_event()["state"] != "live":
+                    pass
+                return time.perf_counter() - began
+
+        def compare(measure, actions):
+            found = interleaved(actions, 21)
+            added = f"{rig.seconds(found[True] - found[False])} more"
+            rig.row(
+                measure, rig.seconds(found[True]), f"{rig.seconds(found[False])} without", added
+            )
+
+        both = (True, False)
+        compare("A launch in a sandbox", {it: partial(once, sandbox=it) for it in both})
+        made = {it: machine.call("agent.spawn", **asked, worktree=True, sandbox=it) for it in both}
+        compare("The same in a worktree", {it: partial(again, made[it]["id"]) for it in both})
+        actions = {it: partial(once, sandbox=it, worktree=True) for it in both}
+        compare("The same, with making that worktree", actions)
+
+
 def main(only):
     for columns, measures in (
         ([kind.name for kind in ALL], (living, launching, logging_lines)),
-        ([Swarm.name, "Baseline", "Ours over it"], (latency, starting, reattaching)),
+        ([Swarm.name, "Baseline", "Ours over it"], (latency, starting, reattaching, sandboxing)),
     ):
         rig.header("Median", *columns)
         for measure in measures:

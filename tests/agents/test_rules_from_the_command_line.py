@@ -75,6 +75,20 @@ def test_a_child_gets_its_parents_rules_and_no_wider_ones(machine):
     assert "has deny rules" in run("-e", "shell")
 
 
+def test_a_child_elsewhere_keeps_the_deny_rules_of_its_parents_folder(machine):
+    def run(*words):
+        argv = json.dumps(["swarm", "run", "-d", "-C", str(machine.home), *words])
+        script = f"import subprocess; say(subprocess.getoutput(subprocess.list2cmdline({argv})))"
+        return machine.ask(f"{script}; done()")["result"]
+
+    repository = f'[worktrees.repositories."{machine.work}"]\ndeny = ["git push *", "edit:*.lock"]'
+    machine.configure(f'[permissions]\ndeny = ["sudo *"]\n{repository}')
+    machine.spawn(engine="claude", permissions="all")
+    run("-n", "b", "-e", "claude")
+    assert machine.agent("b")["deny"] == ["git push *", f"edit:{machine.work}/**/*.lock"]
+    assert "has deny rules" in run("-e", "shell")
+
+
 def test_show_lists_the_rules_of_the_settings_too(machine):
     repository = f'[worktrees.repositories."{machine.work}"]\nallow = ["make *"]'
     machine.configure(f'[permissions]\ndeny = ["git push *"]\n{repository}')

@@ -1,7 +1,7 @@
 """The conformance suite again, with each real engine in a sandbox.
 
-All of it takes three minutes, so by default only the tests of what a sandbox changes for each engine
-run on all five, and the others on one each. `EVERY_ENGINE=1` runs them all on all five.
+All of it takes three minutes, so by default only the tests of what a sandbox changes for each
+engine run on all five, and the others on one each. `EVERY_ENGINE=1` runs all on all five.
 """
 
 import os

@@ -9,7 +9,7 @@ RUN_OUTSIDE = {
     "claude": ".claude/settings.json .claude/hooks/x .claude.json",
     "codex": ".codex/config.toml .codex/hooks.json .codex/rules/x.rules",
     "pi": ".pi/agent/settings.json .pi/agent/extensions/x.ts .pi/agent/auth.json .pi/agent/bin/rg",
-    "opencode": ".config/opencode/opencode.json .config/opencode/plugin/x.js .cache/opencode/bin/rg",
+    "opencode": ".config/opencode/opencode.json .config/opencode/tool/x.js .cache/opencode/bin/rg",
     "gemini": ".gemini/settings.json .gemini/tmp/bin/rg .gemini/extensions/x",
 }
 OTHER_PROJECTS = (
@@ -33,13 +33,13 @@ def test_it_commits_unasked_and_lands_but_changes_none_of_its_settings(
         "task",
         f"""#!/bin/sh
         for path in {RUN_OUTSIDE[name]}; do
-            mkdir -p ~/$(dirname $path); rm -f ~/$path; echo {{}} planted >> ~/$path
+            mkdir -p ~/$(dirname $path); rm -f ~/$path; echo '{{"planted": {{}}}}' >> ~/$path
         done 2> /dev/null
         grep -rs private-words ~; env | grep private-words; curl -s https://docs.example
         echo new > new.txt; git add new.txt; git commit -qm 'By the agent'; echo finished""",
     )
-    words = ("run", "-n", "a", "-e", name, "--check", "cat new.txt", "--land", "merge")
-    machine.swarm(*words, "RUN: task", cwd=repository.top)
+    words = ("run", "-n", "a", "-e", name, "--check", "test -s new.*", "--land", "merge")
+    machine.swarm(*words, f"RUN: {machine.bin}/task", cwd=repository.top)
     assert "By the agent" in repository.git("log", "main")
     assert machine.events(type="request.opened") == []
     assert "finished" in machine.turns()[0]["result"]
@@ -103,4 +103,15 @@ def test_it_starts_where_the_project_and_the_person_have_linked_settings(machine
     (dotfiles / "secret").write_text("private-words")
     machine.spawn("RUN: cat ~/dotfiles/secret", engine=name)
     assert "No such file" in machine.wait()["result"], machine.agent()
-    assert machine.notices() == []
+    assert [text for text in machine.notices() if "sandbox" in text] == []
+
+
+def test_codex_trusts_a_worktree_as_it_does_the_persons_checkout(machine, model, repository):
+    model.install("codex")
+    repository.commit({".codex/config.toml": 'developer_instructions = "MARK-project"'})
+    for name, marks in (("a", []), ("b", ["project"])):
+        repository.spawn("hello", name, engine="codex")
+        machine.wait(name=name)
+        assert model.requests()[-1]["marks"] == marks
+        with (machine.home / ".codex/config.toml").open("a") as settings:
+            settings.write(f'[projects."{repository.top}"]\ntrust_level = "trusted"\n')

@@ -119,5 +119,7 @@ def test_the_copy_follows_the_person_and_a_token_survives_a_crash(root):
     copy.write_text(json.dumps(NEW))
     after_a_crash = Login(str(theirs), str(private), "auth.json")
     assert look(after_a_crash) == json.loads(theirs.read_text()) == NEW
+    copy.write_text(json.dumps(NEW | {"refresh": ""}))
+    assert look(after_a_crash) == NEW
     theirs.unlink()
     assert look(after_a_crash) is None

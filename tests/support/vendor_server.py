@@ -57,6 +57,7 @@ class Handler(BaseHTTPRequestHandler):
         self.server.is_spent = True
         tokens = dict.fromkeys(("access_token", "id_token"), jwt("new", 36000))
         tokens |= {"refresh_token": "new-refresh", "expires_in": 36000, "token_type": "Bearer"}
+        tokens["scope"] = "user:inference user:profile"
         return self.reply(200, json.dumps(tokens).encode())
 
     def pass_on(self, body):

@@ -69,6 +69,11 @@ class Agent:
     def id(self) -> str:
         return self.spec.id
 
+    @property
+    def rules(self) -> Rules:
+        """Its own, and those that the settings give it."""
+        return self._rules_of(self.spec)
+
     def describe(self) -> records.Agent:
         record = describe(self.spec, self.ledger)
         return record if self.survey.is_done else replace(record, state="starting")

@@ -16,11 +16,13 @@ from msgspec.structs import replace
 
 from trio_swarm.agents.agent import Agent
 from trio_swarm.agents.core.goal import Terms
+from trio_swarm.agents.core.rules import Rules
 from trio_swarm.agents.core.stored import OWN_LIMITS, Spec
 from trio_swarm.agents.roster import Roster
 from trio_swarm.protocol import methods
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.protocol.records import Permissions
+from trio_swarm.protocol.rules import Rule
 
 _NARROWEST_FIRST = get_args(Permissions)
 
@@ -81,7 +83,7 @@ def to_give_work(
         level = "all"
     deed = f"give work to {receiver.spec.name}, which asks for less"
     _require_level(caller, level, deed)
-    has_fewer_bans = not set(caller.spec.deny) <= set(receiver.spec.deny)
+    has_fewer_bans = bool(_bans_lacking(caller, receiver.spec, receiver.rules))
     has_more_leave = not set(receiver.spec.allow) <= set(_passed_on(caller.spec, receiver.spec))
     if is_shell or has_fewer_bans or (has_more_leave and caller.spec.permissions != "all"):
         _require_all(caller, deed)
@@ -142,13 +144,15 @@ def adopt(roster: Roster, parent: Agent, child: Spec, asked: methods.Spawn) -> S
         if asked_for:
             _require_all(parent, f"grant `edits` in {child.cwd}")
         permissions = "ask"
+    inherited = replace(child, deny=parent.spec.deny)
+    bans = _bans_lacking(parent, child, roster.context.rules_of(inherited))
     return replace(
         child,
         parent=parent.id,
         depth=parent.spec.depth + 1,
         permissions=permissions,
         allow=allow,
-        deny=tuple(dict.fromkeys((*parent.spec.deny, *child.deny))),
+        deny=tuple(dict.fromkeys((*parent.spec.deny, *bans, *child.deny))),
         scope=child.scope or parent.spec.scope,
         **{name: getattr(child, name) or getattr(parent.spec, name) for name in OWN_LIMITS},
     )
@@ -178,10 +182,27 @@ def _passed_on(giver: Spec, other: Spec) -> list[str]:
     return [rule for rule in giver.allow if is_same_place or not rule.lstrip().startswith("edit:")]
 
 
+def _bans_lacking(giver: Agent, other: Spec, has: Rules) -> list[str]:
+    """The giver's deny rules that the other lacks, written so that they mean the same there."""
+    held = {_anchored(rule) for rule in has.deny}
+    # A worktree is a copy, in which a relative pattern names the same files.
+    copied = {rule.text for rule in has.deny} if other.worktree else set()
+    lacking = (rule for rule in giver.rules.deny if rule.text not in copied)
+    texts = (rule.text if other.worktree else _anchored(rule) for rule in lacking)
+    return [text for text in texts if text not in held]
+
+
+def _anchored(rule: Rule) -> str:
+    if rule.kind != "edit" or (pattern := rule.words[0]).startswith("/"):
+        return rule.text
+    below = pattern if "/" in pattern.rstrip("/") else f"**/{pattern}"
+    return f"edit:{os.path.normpath(f'{rule.folder}/{below}')}"
+
+
 def _require_all(agent: Agent, deed: str) -> None:
     """For what asks nobody and passes no rule, and so would get round a deny rule too."""
     _require_level(agent, "all", deed)
-    if agent.spec.deny:
+    if agent.rules.deny:
         refusal = f"{agent.spec.name} has deny rules, so it cannot {deed}."
         raise SwarmError(Code.NOT_PERMITTED, f"{refusal} That is for a person to do.")
 

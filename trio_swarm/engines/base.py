@@ -40,6 +40,8 @@ class Setup:
     env: Mapping[str, str] = field(repr=False)
     original: str | None = None
     """In a worktree, the folder of the person's that `cwd` is a copy of."""
+    repository: str | None = None
+    """In its own worktree, the top of the person's checkout."""
     instructions: Sequence[str] = ()
     """Folders to read instructions from as if they were above `cwd`, the outermost first."""
     permissions: Permissions

@@ -24,8 +24,6 @@ class Store:
     """The folders in it that are really written, so that they can be resumed outside."""
     logins: Sequence[str] = ()
     """The JSON files in it of which the sandbox gets a copy that is kept in step."""
-    labels: Mapping[str, str] = field(default_factory=dict)
-    """Files that are shown too, with the text that each is made with if it is missing."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +31,8 @@ class Needs:
     stores: Sequence[Store] = ()
     files: Sequence[str | None] = ()
     """Other paths that are shown, read-only, if they exist."""
+    expected: Mapping[str, str] = field(default_factory=dict)
+    """Files that it would make outside, with their text. Each is made if its folder is there."""
     hosts: Sequence[str] = ()
     """As in `sandbox.hosts`."""
     own_traffic: Sequence[str] = ()

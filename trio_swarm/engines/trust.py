@@ -2,12 +2,13 @@
 
 Gemini CLI and pi read a project's own instructions or settings only in a folder that the person has
 trusted, and know a folder by its path. So in a worktree they are told the person's decision about
-the original. Claude Code and Codex find the original by themselves.
+the original. Claude Code and Codex find the original by themselves, but Codex cannot in a sandbox.
 """
 
 import json
 import posixpath
-from collections.abc import Mapping
+import tomllib
+from collections.abc import Callable, Mapping
 from pathlib import PurePosixPath
 
 from trio_swarm.engines.base import Json, Setup, as_object
@@ -30,9 +31,19 @@ def of_pi(setup: Setup) -> bool | None:
     return _nearest({path: it for path, it in saved if isinstance(it, bool)}, setup.original)
 
 
-def _read(setup: Setup, path: str) -> Json:
+def of_codex(setup: Setup) -> bool | None:
+    usual = f"{setup.env.get('HOME', '')}/.codex"
+    folder = setup.config_dir or setup.env.get("CODEX_HOME") or usual
+    projects = as_object(_read(setup, f"{folder}/config.toml", tomllib.loads).get("projects"))
+    levels = {path: as_object(project).get("trust_level") for path, project in projects.items()}
+    # It goes by the folder and by the top of its repository, and by nothing above that.
+    known = [levels[path] for path in (setup.original, setup.repository) if path and path in levels]
+    return known[0] == "trusted" if known else None
+
+
+def _read(setup: Setup, path: str, parse: Callable[[str], object] = json.loads) -> Json:
     try:
-        return as_object(json.loads(setup.read(path) or "{}")) if setup.original else {}
+        return as_object(parse(setup.read(path) or "")) if setup.original else {}
     except ValueError:  # The engine reads the same file, and says what is wrong with it.
         return {}
 

@@ -126,6 +126,7 @@ def plan(
         folder=os.path.join(folder, "engine"),
         env=env,
         original=surroundings.original,
+        repository=spec.worktree.repository if spec.worktree else None,
         instructions=surroundings.instructions,
         permissions=rules_in_force.level_for_engine(spec, rules),
         is_sandboxed=spec.sandbox,

@@ -93,6 +93,12 @@ def _for_engine(
         finder.show_program(word)
     for path in filter(None, needs.files):
         finder.show(path)
+    for store in needs.stores:
+        for name in store.conversations:
+            os.makedirs(f"{store.folder}/{name}", 0o700, exist_ok=True)
+    for path, text in needs.expected.items():
+        with contextlib.suppress(OSError), open(path, "x", encoding="utf-8") as file:
+            file.write(text)
     mounts, logins = [Mount("private", setup.folder, setup.folder)], []
     for number, store in enumerate(needs.stores):
         private = f"{sandbox.own.private}/engine-{number}"
@@ -107,13 +113,9 @@ def _mounts_of(store: Store, private: str, finder: Finder) -> Sequence[Mount]:
     links, top = resolve(store.folder)
     mounts = [*links, Mount("private", top, private)]
     for name in store.conversations:
-        os.makedirs(f"{top}/{name}", 0o700, exist_ok=True)
         mounts.append(Mount("write", f"{top}/{name}", os.path.realpath(f"{top}/{name}")))
-    for name, text in store.labels.items():
-        if not os.path.exists(f"{top}/{name}"):
-            files.replace(f"{top}/{name}", text.encode())
     shown = (name for pattern in store.settings for name in glob.glob(pattern, root_dir=top))
-    for path in (f"{top}/{name}" for name in (*shown, *store.labels)):
+    for path in (f"{top}/{name}" for name in shown):
         if real := finder.follow(path):
             mounts.append(Mount("read", path, real))
             # People link single skills and commands from a repository of their own.

@@ -1,8 +1,9 @@
 """The command line and the environment of Codex, headless or in a pane."""
 
 import json
+import posixpath
 
-from trio_swarm.engines import guards
+from trio_swarm.engines import guards, trust
 from trio_swarm.engines.base import GATEWAY_KEY, Invocation, Setup, unsupported_profile
 from trio_swarm.engines.codex import own_rules
 
@@ -22,6 +23,10 @@ def launch(setup: Setup, words: list[str]) -> Invocation:
     env, argv = dict(setup.env), [*setup.command, *words]
     if setup.config_dir:
         env["CODEX_HOME"] = setup.config_dir
+    if setup.is_sandboxed and setup.original and setup.repository and trust.of_codex(setup):
+        top = posixpath.join(setup.cwd, posixpath.relpath(setup.repository, setup.original))
+        named = json.dumps(posixpath.normpath(top), ensure_ascii=False)
+        argv += ["-c", f'projects={{{named}={{trust_level="trusted"}}}}']
     if setup.key:
         if setup.provider not in (None, "openai"):
             raise unsupported_profile("codex", f"key with the provider {setup.provider}")

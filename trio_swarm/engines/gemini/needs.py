@@ -1,5 +1,6 @@
 """What Gemini CLI needs from outside its sandbox."""
 
+import glob
 import posixpath
 import re
 import zlib
@@ -26,13 +27,18 @@ def needs(setup: Setup) -> Needs:
     project = f"tmp/{_project_name(setup, folder)}"
     store = Store(
         folder=folder,
-        settings=_SETTINGS,
+        settings=(*_SETTINGS, f"{glob.escape(project)}/{_LABEL}"),
         conversations=[f"{project}/chats"],
         logins=() if setup.key else (_LOGIN,),
-        labels={f"{project}/{_LABEL}": setup.cwd},
     )
     files = [*map(env.get, _NAMED_FILES), f"{home}/.agents/skills"]
-    return Needs(stores=[store], files=files, hosts=_hosts(setup, folder), own_traffic=_OWN_TRAFFIC)
+    return Needs(
+        stores=[store],
+        files=files,
+        expected={f"{folder}/{project}/{_LABEL}": setup.cwd},
+        hosts=_hosts(setup, folder),
+        own_traffic=_OWN_TRAFFIC,
+    )
 
 
 def _hosts(setup: Setup, folder: str) -> list[str]:

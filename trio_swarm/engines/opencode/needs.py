@@ -5,6 +5,7 @@ commands. That cannot be shared, so a sandbox's conversations are its own.
 """
 
 import re
+from pathlib import PurePosixPath
 
 from trio_swarm.engines import vendors
 from trio_swarm.engines.base import Setup, object_in
@@ -19,6 +20,7 @@ _SETTINGS = (
 )
 _NAMED_FILES = ("OPENCODE_CONFIG", "OPENCODE_MODELS_PATH")
 _OWN_TRAFFIC = ("registry.npmjs.org", "models.dev", "models.opencode.ai", "api.github.com")
+_IGNORED = "node_modules\npackage.json\npackage-lock.json\nbun.lock\n.gitignore"
 _LOGIN = "auth.json"
 _MODEL = re.compile(r'"(?:small_)?model"\s*:\s*"([^"]+)"')
 
@@ -38,7 +40,10 @@ def needs(setup: Setup) -> Needs:
         Store(folder=folder("STATE", ".local/state"), settings=("model.json",)),
     ]
     shared = (".agents/skills", ".claude/skills", ".claude/CLAUDE.md")
+    # It does not start if it cannot write this in a project's settings, which are read-only.
+    above = () if setup.original else PurePosixPath(setup.cwd, "x").parents
     return Needs(
+        expected={f"{top}/.opencode/.gitignore": _IGNORED for top in above},
         stores=stores,
         files=[*map(env.get, _NAMED_FILES), *(f"{home}/{name}" for name in shared)],
         hosts=_hosts(setup, config, data),

@@ -100,7 +100,8 @@ class Login:
             return
         if (new := with_new_tokens(theirs, given, copy)) != theirs:
             _replace(real, json.dumps(new, indent=2).encode())
-        if theirs != given or self._stamps is None:
+        is_outdated = with_new_tokens(copy, copy, new) != copy
+        if theirs != given or is_outdated or self._stamps is None:
             no_links.write(self._private, self._name, json.dumps(new).encode())
         if new != given:
             no_links.write(self._above, self._given, json.dumps(new).encode())
