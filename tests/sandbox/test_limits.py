@@ -7,6 +7,8 @@ import pytest
 
 from tests.support.waiting import is_alive, until
 
+pytestmark = pytest.mark.slow
+
 
 def test_it_runs_as_a_plain_user_who_is_asked_nothing(machine):
     agent = machine.spawn()

@@ -8,6 +8,8 @@ from tests.support.machine import CHECKOUT
 from tests.support.waiting import until
 from trio_swarm.sandbox.wrapper import hosts
 
+pytestmark = pytest.mark.slow
+
 GET = "curl -sS --max-time 20"
 THROUGH_PROXY = f"{GET} --noproxy ''"
 

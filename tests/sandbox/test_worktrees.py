@@ -6,6 +6,8 @@ import pytest
 
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.slow
+
 COMMIT = "echo new > new.txt; git add -A; git commit -qm 'By the agent'"
 
 

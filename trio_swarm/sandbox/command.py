@@ -12,6 +12,7 @@ from trio_swarm.sandbox import bubblewrap, mounts
 from trio_swarm.sandbox.mounts import Mount
 from trio_swarm.sandbox.planning import Sandbox
 from trio_swarm.sandbox.wrapper import entry, hosts, main, no_links
+from trio_swarm.sandbox.wrapper.orders import Orders
 from trio_swarm.system import files, markers, programs
 from trio_swarm.system.places import Places
 
@@ -19,11 +20,9 @@ _PACKAGE = "trio_swarm/sandbox/wrapper"
 # Read once, since an upgrade may remove the installation under a daemon that goes on launching.
 _SOURCES = {path.name: path.read_bytes() for path in Path(main.__file__).parent.glob("*.py")}
 _VERSION = f"{zlib.crc32(b''.join(_SOURCES[name] for name in sorted(_SOURCES))):08x}"
-_START = (
-    "import sys; sys.path.insert(0, sys.argv.pop(1)); "
-    "from trio_swarm.sandbox.wrapper.main import main; main()"
-)
-_ENTRY = "/run/trio-swarm/entry.py"
+# Imported, and not run as a file, so that Python keeps it compiled.
+_START = "import sys; sys.path.insert(0, sys.argv.pop(1)); from {} import main; main()"
+_WRAPPER_INSIDE = "/run/trio-swarm"
 _FIRST_UNPRIVILEGED_PORT = 1024
 _LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
 # They lead to things outside, and a program that finds them set would fail rather than do without.
@@ -54,22 +53,22 @@ def wrap(
     copy, extra = _copy_of_wrapper(), engine or ForEngine((), (), (), ())
     allowed = list(dict.fromkeys([*extra.hosts, *sandbox.hosts]))
     forwarded, proxied = _sort_loopback(allowed)
-    orders = {
+    orders: Orders = {
         "hosts": allowed,
         "forwarded": list(forwarded.values()),
-        "logins": extra.logins,
+        "logins": list(extra.logins),
         "folder": sandbox.own.path,
         "guarded": sandbox.watched,
         "speaks_json": engine is not None,
-        "own_traffic": extra.own_traffic,
+        "own_traffic": list(extra.own_traffic),
     }
-    first = Mount("read", _ENTRY, f"{copy}/{_PACKAGE}/entry.py")
-    python = [programs.PYTHON, "-I", "-S"]
+    first = Mount("read", _WRAPPER_INSIDE, f"{copy}/{_PACKAGE}")
+    python = [programs.PYTHON, "-I", "-S", "-c"]
     command = [
-        *(*python, "-c", _START, copy, json.dumps(orders)),
+        *(*python, _START.format(main.__name__), copy, json.dumps(orders)),
         *prefix(sandbox.bwrap, [*sandbox.mounts, *extra.mounts, first]),
         *("--die-with-parent", "--as-pid-1", "--chdir", os.path.realpath(cwd), "--"),
-        *(*python, _ENTRY, " ".join(forwarded), *argv),
+        *(*python, _START.format("entry"), _WRAPPER_INSIDE, " ".join(forwarded), *argv),
     ]
     direct = ",".join(name for name in _LOOPBACK_NAMES if name not in proxied)
     inside = for_inside(env) | {"NO_PROXY": direct, "no_proxy": direct}

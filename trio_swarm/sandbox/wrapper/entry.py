@@ -9,21 +9,23 @@ The command's variables come with PREFIX before their names. Under their own, on
 LD_LIBRARY_PATH could make the wrapper load a file that the sandbox has written.
 """
 
-import os
 import sys
 import time
+from posix import environ
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    import os
     import signal
     import socket
 else:  # The public modules would double the time that this takes.
     import _signal as signal
     import _socket as socket
+    import posix as os
 
 CHANNEL = 3
 PREFIX = "TRIO_SWARM_INSIDE_"
-PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy")
+PROXY_VARIABLES = (b"HTTP_PROXY", b"HTTPS_PROXY", b"http_proxy", b"https_proxy")
 PASSED_ON = (signal.SIGTERM, signal.SIGHUP, signal.SIGINT)
 _POLITE_SECONDS = 2.0
 
@@ -37,8 +39,9 @@ def _listen(address: str) -> socket.socket:
 
 
 def _run(command: list[str], proxy_port: int) -> int:
-    env = {name[len(PREFIX) :]: it for name, it in os.environ.items() if name.startswith(PREFIX)}
-    env |= dict.fromkeys(PROXY_VARIABLES, f"http://127.0.0.1:{proxy_port}")
+    prefix = PREFIX.encode()
+    env = {name[len(prefix) :]: it for name, it in environ.items() if name.startswith(prefix)}
+    env |= dict.fromkeys(PROXY_VARIABLES, b"http://127.0.0.1:%d" % proxy_port)
     ignored_here = (signal.SIGPIPE, signal.SIGXFSZ)
     try:
         pid = os.posix_spawn(
@@ -97,7 +100,3 @@ def main() -> None:
     left = sum(name.isdigit() for name in os.listdir("/proc")) - 1
     channel.send(b"%d %d" % (status, left))
     _end_leftovers()
-
-
-if __name__ == "__main__":
-    main()

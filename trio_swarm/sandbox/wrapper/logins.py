@@ -13,9 +13,12 @@ import contextlib
 import json
 import os
 from collections.abc import Iterator
-from typing import Any
 
 from trio_swarm.sandbox.wrapper import no_links
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 _TOKEN_FIELDS = frozenset(
     """
@@ -27,7 +30,7 @@ _TOKEN_FIELDS = frozenset(
 _LARGEST_BYTES = 1 << 20
 
 
-def with_new_tokens(theirs: Any, given: Any, copy: Any) -> Any:
+def with_new_tokens(theirs: "Any", given: "Any", copy: "Any") -> "Any":
     """Return the person's login with the copy's tokens, where theirs are still as `given`."""
     if not all(isinstance(it, dict) for it in (theirs, given, copy)):
         return theirs
@@ -107,7 +110,7 @@ class Login:
             no_links.write(self._above, self._given, json.dumps(new).encode())
 
 
-def _read(path: str, folder: int | None) -> Any:
+def _read(path: str, folder: int | None) -> "Any":
     if (file := no_links.open_file(path, folder)) is None:
         return None
     with file, contextlib.suppress(ValueError, RecursionError):

@@ -44,8 +44,9 @@ class Proxy:
         self._entries, self._upstream, self._on_refusal = entries, upstream, on_refusal
         self._room = threading.Semaphore(_MOST_CONNECTIONS)
 
-    def serve(self, listener: socket.socket, target: Target | None) -> None:
-        """Accept connections in a thread. With a `target`, each goes straight there."""
+    def serve(self, descriptor: int, host: str | None) -> None:
+        """Accept connections in a thread. With a `host` and its port, each goes straight there."""
+        listener, target = socket.socket(fileno=descriptor), hosts.split(host) if host else None
 
         def accept() -> None:
             while self._room.acquire():

@@ -5,48 +5,40 @@ Before each piece of output the logins and the guarded names are looked after. S
 anyone hears of a tool's end, what the tool did to those has been dealt with.
 """
 
+import _thread
 import contextlib
 import itertools
 import json
 import os
 import select
-import signal
-import socket
-import struct
+import sys
 from collections import deque
-from typing import TypedDict
 
-from trio_swarm.sandbox.wrapper import entry, hosts
+from trio_swarm.sandbox.wrapper import entry
 from trio_swarm.sandbox.wrapper.logins import Login
-from trio_swarm.sandbox.wrapper.proxy import Proxy
 from trio_swarm.sandbox.wrapper.set_aside import GuardedNames
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import signal
+    import socket
+
+    from trio_swarm.sandbox.wrapper.orders import Orders
+else:
+    import _signal as signal
+    import _socket as socket
+
 _LOOK_SECONDS = 0.25
+_HEAD_START_SECONDS = 0.1
 _CHUNK = 256 * 1024
-_MOST_DESCRIPTORS = 253
 _MOST_WAITING_NOTICES = 100
-_CREDENTIALS = struct.Struct("iII")
-
-
-class Orders(TypedDict):
-    hosts: list[str]
-    forwarded: list[str]
-    """The loopback hosts, each with its port, in the order of their listeners."""
-    logins: list[list[str]]
-    """The arguments of each `Login`."""
-    folder: str
-    guarded: dict[str, str | None]
-    """The arguments of `GuardedNames`."""
-    speaks_json: bool
-    """Whether the output is an engine's messages. Otherwise a notice is a line of text."""
-    own_traffic: list[str]
-    """The hosts that the engine asks for by itself, and does without."""
+_ROOM_FOR_DESCRIPTORS = 2048
 
 
 class Output:
     """The command's output, with each notice on a line of its own between two of its lines."""
 
-    def __init__(self, orders: Orders) -> None:
+    def __init__(self, orders: "Orders") -> None:
         self._orders = orders
         self._waiting: deque[bytes] = deque(maxlen=_MOST_WAITING_NOTICES)
         self._refused: set[str] = set()
@@ -93,7 +85,7 @@ def serve(given: str, upstream: str, bwrap: int, to_entry: int, source: int) -> 
             output.notice(text)
 
     look()
-    _let_start(channel, Proxy(orders["hosts"], json.loads(upstream), output.notice), orders)
+    _let_start(channel, orders, upstream, output)
     seconds = _LOOK_SECONDS if logins or orders["guarded"] else None
     try:
         while True:
@@ -118,24 +110,30 @@ def serve(given: str, upstream: str, bwrap: int, to_entry: int, source: int) -> 
     return status
 
 
-def _let_start(channel: socket.socket, proxy: Proxy, orders: Orders) -> None:
+def _let_start(channel: socket.socket, orders: "Orders", upstream: str, output: Output) -> None:
     """Take the listeners from `entry`. If there are none, bubblewrap has said why on stderr."""
-    room = socket.CMSG_SPACE(_CREDENTIALS.size) + socket.CMSG_SPACE(4 * _MOST_DESCRIPTORS)
-    sent = {kind: data for _, kind, data in channel.recvmsg(1, room)[1]}
+    sent = {kind: data for _, kind, data in channel.recvmsg(1, _ROOM_FOR_DESCRIPTORS)[1]}
     if socket.SCM_RIGHTS not in sent:
         return
-    first = _CREDENTIALS.unpack(sent[socket.SCM_CREDENTIALS])[0]
+    first = int.from_bytes(sent[socket.SCM_CREDENTIALS][:4], sys.byteorder)
 
     def pass_on(number: int, _: object) -> None:
         with contextlib.suppress(OSError):
             os.kill(first, number)
 
+    def start_proxy() -> None:
+        """Its imports take longer than all the rest, so they wait until the command has begun."""
+        listeners = list(memoryview(sent[socket.SCM_RIGHTS]).cast("i"))
+        select.select(listeners, [], [], _HEAD_START_SECONDS)
+        from trio_swarm.sandbox.wrapper.proxy import Proxy
+
+        proxy = Proxy(orders["hosts"], json.loads(upstream), output.notice)
+        for listener, host in zip(listeners, [*orders["forwarded"], None], strict=True):
+            proxy.serve(listener, host)
+
     with contextlib.suppress(BrokenPipeError):
         channel.send(b".")
-    # The threads start first, and so leave every signal to this one.
-    listeners = memoryview(sent[socket.SCM_RIGHTS]).cast("i")
-    for listener, target in zip(listeners, [*orders["forwarded"], None], strict=True):
-        proxy.serve(socket.socket(fileno=listener), hosts.split(target) if target else None)
+    _thread.start_new_thread(start_proxy, ())  # First, so that it leaves every signal to this one.
     for number in entry.PASSED_ON:
         signal.signal(number, pass_on)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, entry.PASSED_ON)
