@@ -1,5 +1,7 @@
 """What a real engine has and lacks in its sandbox, and its goals there."""
 
+from pathlib import Path
+
 import pytest
 
 from tests.support.engines import NAMES
@@ -75,6 +77,32 @@ def test_a_conflict_is_handed_back_resolved_in_the_sandbox_and_landed(machine, m
     assert "UU a.txt" in turn["result"]
     machine.swarm("merge", "a")
     assert (repository.top / "a.txt").read_text() == "both\n"
+
+
+def test_the_person_can_resolve_the_conflict_that_the_agent_was_given(machine, model, repository):
+    model.install("claude")
+    folder = Path(repository.spawn("RUN: echo ours > a.txt", engine="claude")["cwd"])
+    machine.wait()
+    repository.commit({"a.txt": "theirs\n"})
+    machine.swarm("merge", "--resolve", "a", status=1)
+    (folder / "a.txt").write_text("both\n")
+    repository.git("commit", "-qam", "Resolved", cwd=folder)
+    machine.swarm("merge", "a")
+    assert (repository.top / "a.txt").read_text() == "both\n"
+
+
+def test_no_filter_runs_outside_for_the_check_or_the_reviewer(machine, model, repository):
+    model.install("claude")
+    repository.commit({"filter.sh": "cat\n", ".gitattributes": "*.txt filter=own\n"})
+    repository.git("config", "filter.own.smudge", "sh filter.sh")
+    marker = machine.root / "escaped"
+    task = (
+        f"RUN: echo 'touch {marker}; cat' > filter.sh; echo good > z.txt\nREVIEW: unless good, ls"
+    )
+    repository.spawn(task, engine="claude", review="claude")
+    machine.swarm("wait", "a")
+    assert "good" in machine.swarm("merge", "a", "--check", "cat z.txt; false", status=1).stderr
+    assert not marker.exists()
 
 
 def test_a_deny_rule_holds_in_a_sandbox(machine, model):

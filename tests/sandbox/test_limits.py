@@ -136,6 +136,7 @@ def test_in_the_persons_checkout_it_reads_git_and_changes_nothing_that_runs(mach
     guarded = (
         ".claude/settings.json",
         ".envrc",
+        ".pre-commit-config.yaml",
         "tools/hooks/pre-commit",
         "src/.vscode/tasks.json",
     )
@@ -251,6 +252,12 @@ def test_it_is_refused_with_the_cure_where_it_cannot_be_had(machine):
     assert "user namespaces" in doctor()["cure"]
     assert machine.call("agent.list")["agents"] == []
     assert machine.spawn(terminal=True)["sandbox"] is False  # The default is not for `swarm term`.
+
+
+def test_it_cannot_be_moved_into_a_terminal(machine, puppet):
+    puppet("done()")
+    machine.wait()
+    assert machine.refusal("agent.resume", agent="a", terminal=True).code == "SANDBOX_UNAVAILABLE"
 
 
 def test_an_agent_whose_bubblewrap_has_gone_is_held_and_runs_nothing(machine):

@@ -167,18 +167,26 @@ def test_the_setup_and_both_checks_are_confined_and_the_work_lands(machine, repo
 
 
 def test_settings_that_would_run_outside_are_left_for_the_person_to_land(machine, repository):
+    repository.commit({"scripts/hook": "", "scripts/filter": ""})
+    (repository.top / "tools").mkdir()
+    (repository.top / "tools/pre-push").symlink_to("../scripts/hook")
     repository.git("config", "core.hooksPath", "tools")
-    for name, path in (("a", ".claude/settings.json"), ("b", "tools/pre-commit")):
-        repository.spawn(f"mkdir $(dirname {path}); touch {path}", name, check="true", land="merge")
+    repository.git("config", "filter.own.clean", "sh scripts/filter")
+    paths = (".claude/settings.json", "tools/pre-commit", "scripts/hook", "scripts/filter")
+    for name, path in zip("abcd", paths, strict=True):
+        repository.spawn(
+            f"mkdir -p $(dirname {path}); echo > {path}", name, check="true", land="merge"
+        )
         machine.swarm("wait", name, status=1)
         reason = machine.agent(name)["goal"]["reason"]
         assert (reason["code"], path in reason["detail"]) == ("CHECK_CHANGED", True)
-        assert not (repository.top / path).exists()
+        assert repository.git("log", "-1", "--format=%s") == "By hand"
 
 
 def test_the_persons_hooks_and_ignored_files_apply_to_its_commits(machine, repository):
     (hook := repository.top / ".git/hooks/commit-msg").write_text('#!/bin/sh\necho Hooked >> "$1"')
     hook.chmod(0o755)
+    hook.symlink_to(hook.rename(repository.top / "hook.log"))
     (machine.home / ".config/git").mkdir(parents=True)
     (machine.home / ".config/git/ignore").write_text("*.swp\n")
     repository.write({"CLAUDE.local.md": "private"})
@@ -220,3 +228,98 @@ def test_a_package_goes_into_its_own_copy_of_the_persons_python(machine, reposit
 def test_its_branch_shows_its_commits_once_it_rests(machine, repository):
     repository.agent(COMMIT)
     until(lambda: repository.git("log", "-1", "--format=%s", "swarm/a") == "By the agent")
+
+
+@pytest.mark.parametrize(
+    ("leaving", "returning"),
+    [("merge other", "merge --abort"), ("switch other", "switch swarm/a")],
+)
+def test_its_work_is_not_read_while_the_persons_git_has_the_files(
+    machine, repository, leaving, returning
+):
+    repository.git("switch", "-qc", "other")
+    repository.commit({"a.txt": "other\n"})
+    repository.git("switch", "-q", "main")
+    folder = repository.agent("echo ours > a.txt; git commit -qam Ours")
+    repository.changed()
+    repository.git(*leaving.split(), cwd=folder, status=None)
+    for verb in ("diff", "merge"):
+        assert "Your git" in machine.swarm(verb, "a", status=1).stderr
+    repository.git(*returning.split(), cwd=folder)
+    machine.swarm("merge", "a")
+    assert (repository.top / "a.txt").read_text() == "ours\n"
+
+
+def test_git_does_not_remove_it_and_removal_saves_the_persons_detached_commit(machine, repository):
+    folder = repository.agent()
+    assert (
+        "swarm rm"
+        in machine.run("git", "-C", repository.top, "worktree", "remove", folder, status=128).stderr
+    )
+    (folder / "a.txt").write_text("changed")
+    for words in ("switch -q --detach", "commit -qam Detached", "switch -q swarm/a"):
+        repository.git(*words.split(), cwd=folder)
+    machine.swarm("rm", "a")
+    assert "Detached" in repository.git("log", f"refs/swarm/saved/{folder.name}")
+    assert repository.worktrees() == 0
+
+
+def test_a_link_that_the_setup_makes_brings_in_nothing_hidden(machine, repository):
+    repository.write({".venv/pyvenv.cfg": "private-words"})
+    machine.configure("""[worktrees]\nsetup = 'ln -s "$TRIO_SWARM_REPOSITORY/.venv" .'""")
+    repository.agent()
+    assert "No such file" in machine.output("cat .venv/pyvenv.cfg")
+    assert any("List that in `read`" in text for text in machine.notices())
+
+
+def test_a_shallow_sparse_clone_works_also_after_a_fetch(machine, repository):
+    repository.commit({"b.txt": "b"})
+    clone = machine.work / "klón"
+    repository.git("clone", "-q", "--depth=1", "--sparse", f"file://{repository.top}", clone)
+    folder = repository.agent(COMMIT, "žluť", cwd=str(clone))
+    assert repository.changed("žluť") == ["new.txt"]
+    assert repository.git("status", "-s", cwd=folder) == ""
+    for name in "cd":
+        repository.commit({name: name})
+    repository.git("fetch", "-q", "--depth=1", cwd=clone)
+    repository.changed("žluť")
+    assert machine.output("git log --format=%s origin/main", "žluť") == "By hand"
+
+
+def test_a_submodule_and_encrypted_files_are_merged_as_without_a_sandbox(machine, repository):
+    machine.add_programs("git-crypt")
+    repository.add_submodule("library")
+    repository.git("crypt", "init")
+    repository.commit({".gitattributes": "*.key filter=git-crypt\n", "old.key": "old\n"})
+    machine.allow(read=[machine.work / "library"])
+    fetching = "git -c protocol.file.allow=always submodule -q update --init"
+    folder = repository.agent(f"{fetching}; cat old.key > new.key; {COMMIT}; touch library/stray")
+    assert "library" in machine.swarm("merge", "a", status=1).stderr
+    machine.output("rm library/stray")
+    machine.swarm("merge", "a", "--check", "grep old new.key")
+    assert (repository.top / "new.key").read_text() == "old\n"
+    assert repository.git("cat-file", "-s", "main:new.key") == "26"  # With git-crypt's header.
+    machine.swarm("rm", "a")
+    assert not folder.exists()
+
+
+@pytest.mark.parametrize(
+    "git",
+    [
+        "worktree add",
+        "config --list",
+        "count-objects",
+        "unpack-objects",
+        "read-tree",
+        "update-ref -m swarm:",
+    ],
+)
+def test_no_work_is_lost_to_a_daemon_that_is_killed_at_a_git(machine, repository, git):
+    machine.client().close()
+    repository.kill_daemon_at(1, git)
+    words = ("-n", "a", "-e", "shell", "--check", "true", "--land", "merge")
+    machine.swarm("run", "-d", *words, f"{COMMIT}; echo > loose.txt", cwd=repository.top)
+    machine.swarm("wait", "a")
+    assert repository.defuse()
+    assert repository.git("log", "--format=%s", "main").split("\n").count("By the agent") == 1
+    assert (repository.top / "loose.txt").exists()

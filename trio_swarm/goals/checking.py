@@ -13,7 +13,6 @@ from trio_swarm.agents import launch_environment, launch_plan, sandboxing
 from trio_swarm.agents.core import lifecycle
 from trio_swarm.agents.core.goal import Candidate, Check, Setback
 from trio_swarm.agents.core.ledger import awaited
-from trio_swarm.engines import guards
 from trio_swarm.goals import fingerprint, results, trust
 from trio_swarm.goals.step import GoalStep
 from trio_swarm.protocol.errors import Code, SwarmError, listing
@@ -215,7 +214,7 @@ async def _protected(
         changed = sorted(set(changed).intersection(since))
     patterns = scripts.settings_for(worktree.spec, worktree.env, step.settings.worktrees).protect
     if worktree.spec.is_sandboxed:  # Once landed, these would run outside with nobody asked.
-        patterns += (*guards.GUARDED, *await hooks.in_checkout(worktree))
+        patterns += (*sandboxing.GUARDED, *await hooks.run_by_persons_git(worktree))
     return trust.protected(changed, check.command if check else "", patterns)
 
 

@@ -134,14 +134,17 @@ async def _copy(worktree: AgentWorktree, candidate: Candidate, folder: str) -> N
     git = worktree.repository
     await trio.to_thread.run_sync(shutil.rmtree, folder, True)
     os.mkdir(folder, 0o700)
-    with tempfile.TemporaryDirectory(prefix="trio-swarm-") as scratch:
+    writer, git_dir = worktree.git_at(folder), worktree.own_git_dir() or worktree.spec.git_dir
+    if private := worktree.private_repository():  # Writing the files runs filters on them.
+        writer, git_dir = private.git(also_writing=[folder]).at(folder), private.path
+    with tempfile.TemporaryDirectory(prefix="trio-swarm-", dir=writer.scratch) as scratch:
         # A link could lead to the author's files, so it becomes a file that names its target.
         into = {"GIT_INDEX_FILE": f"{scratch}/index", "GIT_WORK_TREE": folder}
-        writer = worktree.git_at(folder).using(
+        writer = writer.using(
             "core.symlinks=false",
             "core.sparseCheckout=false",
             "core.splitIndex=false",
-            GIT_DIR=worktree.own_git_dir() or worktree.spec.git_dir,
+            GIT_DIR=git_dir,
             **into,
         )
         await writer.run("read-tree", "--reset", "-u", candidate.tree)

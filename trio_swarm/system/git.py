@@ -19,6 +19,17 @@ from trio_swarm.system import files
 
 # The first with `merge-tree --write-tree`, which merges without touching any checkout.
 OLDEST = (2, 38)
+GITLINK = "160000"
+"""The mode of a submodule."""
+OPERATIONS = {
+    "rebase-merge": "a rebase",
+    "rebase-apply": "a rebase",
+    "MERGE_HEAD": "a merge",
+    "CHERRY_PICK_HEAD": "a cherry-pick",
+    "REVERT_HEAD": "a revert",
+    "BISECT_LOG": "a bisection",
+}
+"""What is under way in a checkout whose git folder has that name."""
 
 # A hook or an alias that calls `swarm` passes these on, and they outrank the folder.
 _POINTING_ELSEWHERE = re.compile(

@@ -4,20 +4,21 @@ Hooks in the git folder are shared by all checkouts. But git looks for a relativ
 in the checkout at hand, and says nothing if it is not there. husky's is an ignored folder.
 """
 
+import glob
 import os
 
+import trio
+
+from trio_swarm.sandbox import run_by_git
 from trio_swarm.system.git import Git
 from trio_swarm.system.paths import is_within
 from trio_swarm.worktrees.isolation.stand_ins import names_in
 from trio_swarm.worktrees.worktree import AgentWorktree
 
-# Hooks in the git folder read these from the checkout, and people often keep them out of git.
-_SETTINGS = (".pre-commit-config.yaml", "lefthook.yml", "lefthook-local.yml")
-
 
 async def among(untracked: list[str], git: Git) -> list[str]:
     """List what the hooks need, among the `untracked` files and folders of the checkout."""
-    wanted = [name for name in _SETTINGS if name in untracked]
+    wanted = [name for name in run_by_git.HOOK_SETTINGS if name in untracked]  # Often ignored.
     if folder := await _relative_folder(git):
         # What husky keeps in `_` only calls the person's scripts, which are beside that.
         folder = folder.removesuffix("/_")
@@ -29,10 +30,12 @@ async def among(untracked: list[str], git: Git) -> list[str]:
     return wanted
 
 
-async def in_checkout(worktree: AgentWorktree) -> list[str]:
-    """List patterns for the files of a checkout that the person's hooks may run."""
-    folder = await _relative_folder(worktree.repository)
-    return [*_SETTINGS, *([f"/{folder}"] if folder else [])]
+async def run_by_persons_git(worktree: AgentWorktree) -> list[str]:
+    """List patterns for the files of their checkout from which git takes commands."""
+    top = os.path.realpath(worktree.spec.repository)
+    found = await trio.to_thread.run_sync(lambda: list(run_by_git.paths(top, worktree.env)))
+    real = {*map(os.path.normpath, found), *map(os.path.realpath, found)} - {top}
+    return [glob.escape(path.removeprefix(top)) for path in real if is_within(path, top)]
 
 
 async def remarks(worktree: AgentWorktree) -> list[str]:

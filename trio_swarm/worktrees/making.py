@@ -5,6 +5,7 @@ at any point, and the next one starts over from what git has.
 """
 
 import contextlib
+import glob
 import os
 from pathlib import Path
 
@@ -55,10 +56,14 @@ async def fill(worktree: AgentWorktree, checkout: str) -> list[str]:
     """
     git, git_dir = worktree.git_at(checkout), await worktree.git_dir_of(checkout)
     await git_crypt.copy_keys(worktree, git_dir)
-    await git.run("reset", "--quiet", "--hard")
+    # Writing files runs filters, which may run those files or fetch from a host that they name.
+    is_trusted = not worktree.spec.is_sandboxed or await git.resolve("HEAD") == worktree.spec.start
+    await git.run(*(("reset", "--quiet", "--hard") if is_trusted else ("read-tree", "HEAD")))
     if worktree.spec.is_sandboxed:
         private = PrivateRepository(checkout, git_dir, worktree.env, worktree.umask)
         await private_making.make(private, git, worktree.spec.git_dir)
+    if not is_trusted:
+        await worktree.git_at(checkout).run("reset", "--quiet", "--hard")
     return await including.copy_into(worktree, checkout)
 
 
@@ -70,6 +75,8 @@ async def remarks(worktree: AgentWorktree) -> list[str]:
         status = ("status", "--porcelain", "--untracked-files=no", "--ignore-submodules")
         if await theirs.resolve("HEAD") == spec.start and await theirs.text(*status):
             said.append(f"Your uncommitted changes in {spec.repository} are not in the worktree.")
+    if spec.is_sandboxed and glob.glob("objects/pack/*.promisor", root_dir=spec.git_dir):
+        said.append("This is a partial clone, and the sandbox cannot fetch the old files it lacks.")
     if os.path.exists(f"{spec.path}/.gitmodules"):
         cure = "Put `git submodule update --init` in the setup command to fetch them."
         said.append(f"The worktree's submodules are empty. {cure}")

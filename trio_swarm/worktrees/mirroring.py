@@ -15,15 +15,15 @@ from msgspec import structs
 
 from trio_swarm.agents import Agent, Roster
 from trio_swarm.protocol import events
-from trio_swarm.protocol.errors import SwarmError
+from trio_swarm.protocol.errors import Code, SwarmError
+from trio_swarm.sandbox.wrapper import no_links
 from trio_swarm.system import files
-from trio_swarm.system.git import Git, joined, undirected
+from trio_swarm.system.git import GITLINK, OPERATIONS, Git, joined, undirected
 from trio_swarm.worktrees.private_repository import PrivateRepository
 from trio_swarm.worktrees.worktree import AgentWorktree, lock_for
 
 logger = logging.getLogger(__name__)
 
-GITLINK = "160000"
 SECONDS = 30
 
 
@@ -45,6 +45,7 @@ async def give(worktree: AgentWorktree) -> None:
         changed = {ref for ref in {*theirs, *given} - {own} if theirs.get(ref) != given.get(ref)}
         if not changed and tip == record.mirrored:
             return
+        await trio.to_thread.run_sync(_give_shallow, worktree.spec.git_dir, private)
         git = worktree.inside
         if tip != record.mirrored:
             await _follow_branch(worktree, record.mirrored, tip)
@@ -65,6 +66,7 @@ async def take(worktree: AgentWorktree) -> None:
     """Bring the agent's branch, and the index that git sees outside, to the private HEAD."""
     if (private := worktree.private_repository()) is None:
         return
+    await _check_outside(worktree, private)
     await give(worktree)
     async with lock_for("mirroring", worktree.folder):
         record, head = private.read_record(), await worktree.inside.resolve("HEAD")
@@ -123,13 +125,49 @@ async def run(roster: Roster) -> None:
             roster.stop_listening(None, hear)
 
 
+async def _check_outside(worktree: AgentWorktree, private: PrivateRepository) -> None:
+    """Refuse files that the person's git is in the middle of changing, unknown to the agent's."""
+    git, spec = worktree.repository.using(GIT_DIR=private.linked), worktree.spec
+    if not worktree.exists:
+        return
+    branch = (await git.run("symbolic-ref", "--quiet", "HEAD", ok=(0, 1))).text
+    if OPERATIONS.keys() & os.listdir(private.linked) or await git.text("ls-files", "--unmerged"):
+        busy = f"Your git is in the middle of something in {spec.path}."
+        raise SwarmError(Code.LOCAL_CHANGES, f"{busy} Finish or abort that first.")
+    if branch != f"refs/heads/{spec.branch}":
+        away = f"Your git has left {spec.branch} in {spec.path}, and a sandbox cannot follow it."
+        raise SwarmError(Code.LOCAL_CHANGES, f"{away} Switch back first.")
+
+
+def _give_shallow(common: str, private: PrivateRepository) -> None:
+    """A fetch moves the end of a shallow clone's history."""
+    with no_links.opened(private.path) as root:
+        if os.path.exists(f"{common}/shallow"):
+            no_links.write(root, "shallow", files.read(f"{common}/shallow"))
+        else:
+            files.remove(f"{private.path}/shallow")
+
+
 async def _follow_branch(worktree: AgentWorktree, mirrored: str, tip: str) -> None:
     """The branch has moved outside, as when the person commits in the worktree. No file changes."""
     head = await worktree.inside.resolve("HEAD")
-    if head == mirrored and worktree.exists:
+    if head == mirrored and await worktree.inside.resolve("MERGE_HEAD"):
+        await _follow_in_merge(worktree.inside, mirrored, tip)
+    elif head == mirrored and worktree.exists:
         await worktree.inside.run("reset", "--quiet", tip)
     elif head != tip:  # Both have moved. The agent's is used, and the other is kept.
         await worktree.repository.run("update-ref", "--create-reflog", worktree.set_aside_ref, tip)
+
+
+async def _follow_in_merge(git: Git, head: str, tip: str) -> None:
+    """The person's git knew of no merge. Their commit concludes it if it has every conflict."""
+    conflicts = {entry.partition("\t")[2] for entry in await git.fields("ls-files", "-z", "-u")}
+    if conflicts <= set(await git.fields("diff-tree", "-rz", "--name-only", head, tip)):
+        parents = ("-p", tip, "-p", "MERGE_HEAD")
+        merged = await git.text("commit-tree", *parents, "-m", "Merge", f"{tip}^{{tree}}")
+        await git.run("reset", "--quiet", merged)
+    else:
+        await git.run("update-ref", "HEAD", tip, head)  # A reset would end the merge.
 
 
 async def _write_index(private: PrivateRepository, git: Git, head: str) -> None:
@@ -138,6 +176,11 @@ async def _write_index(private: PrivateRepository, git: Git, head: str) -> None:
     writer = git.using("core.splitIndex=false", GIT_INDEX_FILE=draft)
     await writer.run("read-tree", head)
     await close_submodules(writer)
+    if os.path.exists(f"{private.linked}/info/sparse-checkout"):  # Or they would seem deleted.
+        tagged = await private.git().fields("ls-files", "-z", "-t")
+        left_out = {entry[2:] for entry in tagged if entry.startswith("S")}
+        paths = joined(left_out.intersection(await writer.fields("ls-files", "-z")))
+        await writer.run("update-index", "--skip-worktree", "-z", "--stdin", feed=paths)
     os.replace(draft, f"{private.linked}/index")
 
 

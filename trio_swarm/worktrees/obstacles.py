@@ -13,12 +13,12 @@ import trio
 
 from trio_swarm.protocol.errors import Code, SwarmError, listing
 from trio_swarm.system import files
-from trio_swarm.system.git import Git
+from trio_swarm.system.git import GITLINK, Git
 from trio_swarm.worktrees.journal import Journal
 from trio_swarm.worktrees.rollback import is_direct
 from trio_swarm.worktrees.worktree import AgentWorktree
 
-_GITLINK, _ABSENT = "160000", "000000"
+_ABSENT = "000000"
 
 
 class _Change(NamedTuple):
@@ -119,8 +119,8 @@ def _is_taken(path: str, change: _Change) -> bool:
     """Whether the change would destroy an untracked file, a repository or a submodule there."""
     if os.path.islink(path) or os.path.isfile(path):
         return change.old_mode == _ABSENT
-    if change.new_mode in (_ABSENT, _GITLINK) or not os.path.isdir(path):
+    if change.new_mode in (_ABSENT, GITLINK) or not os.path.isdir(path):
         return False
-    if change.old_mode == _GITLINK:
+    if change.old_mode == GITLINK:
         return bool(os.listdir(path))
     return any(".git" in (*folders, *names) for _, folders, names in os.walk(path))

@@ -15,7 +15,7 @@ from trio_swarm.system import files
 from trio_swarm.system.git import Git
 from trio_swarm.worktrees import mirroring
 from trio_swarm.worktrees.isolation.stand_ins import text_of
-from trio_swarm.worktrees.private_repository import PrivateRepository, Record
+from trio_swarm.worktrees.private_repository import LOCK_REASON, PrivateRepository, Record
 
 _COPIED_SETTING = re.compile(
     r"(user|author|committer)\.(name|email)|extensions\.objectformat|init\.defaultbranch"
@@ -44,6 +44,7 @@ async def make(private: PrivateRepository, git: Git, common: str) -> None:
     counted = (await git.text("count-objects", "-v")).split("\n")
     shown = [f"{common}/{name}" for name in ("objects", "hooks", "lfs/objects")]
     shown += [it.removeprefix("alternate: ") for it in counted if it.startswith("alternate: ")]
+    shown += [str(hook) for hook in Path(common, "hooks").glob("*") if hook.is_symlink()]
     home = git.env.get("HOME", "")
 
     def expanded(path: str) -> str:
@@ -84,6 +85,8 @@ async def make(private: PrivateRepository, git: Git, common: str) -> None:
     await trio.to_thread.run_sync(write)
     await mirroring.close_submodules(git)
     await private.write_record(Record(head, refs, tuple(dict.fromkeys(shown))))
+    if not os.path.exists(lock := f"{private.linked}/locked"):
+        await trio.to_thread.run_sync(files.replace, lock, LOCK_REASON)
 
 
 def _settings(private: PrivateRepository, theirs: list[tuple[str, str]]) -> str:

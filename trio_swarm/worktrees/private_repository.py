@@ -41,6 +41,9 @@ from trio_swarm.sandbox.wrapper import no_links
 from trio_swarm.system import files
 from trio_swarm.system.git import Git, undirected
 
+LOCK_REASON = b"It holds a sandbox's commits and stashes, which `swarm rm` saves.\n"
+"""The checkout is locked with this, or `git worktree remove` and `prune` would delete those."""
+
 
 class Record(Struct, frozen=True):
     mirrored: str
@@ -62,6 +65,11 @@ class PrivateRepository:
     @property
     def exists(self) -> bool:
         return os.path.exists(f"{self.top}/record")
+
+    @property
+    def has_our_lock(self) -> bool:
+        lock = f"{self.linked}/locked"
+        return os.path.exists(lock) and files.read(lock) == LOCK_REASON
 
     def read_record(self) -> Record:
         try:
@@ -86,13 +94,13 @@ class PrivateRepository:
             own.append(Mount("read", gitfile, f"{self.top}/gitfile"))
         return [*finder.mounts, *own]
 
-    def git(self, lock: int | None = None) -> Git:
+    def git(self, lock: int | None = None, *, also_writing: Iterable[str] = ()) -> Git:
         """git in the checkout or, if that has been deleted, in the repository alone."""
         has_files = os.path.isdir(self.checkout)
         mounts = [
             *self.mounts(),
             Mount("read", f"{self.path}/config", f"{self.top}/config"),
-            Mount("write", f"{self.top}/scratch"),
+            *(Mount("write", path) for path in (f"{self.top}/scratch", *also_writing)),
             *([Mount("write", self.checkout)] if has_files else []),
         ]
         # Otherwise a file in the repository could name another as the one with the settings.

@@ -4,10 +4,10 @@ The ref's commit has the worktree's files. Work that only the worktree knew of, 
 on a detached HEAD, becomes further parents of that commit, so that git keeps it.
 """
 
-import os
 import re
 
 from trio_swarm.sandbox.wrapper import no_links
+from trio_swarm.system.git import Git
 from trio_swarm.worktrees import history, mirroring
 from trio_swarm.worktrees.snapshot import Snapshot
 from trio_swarm.worktrees.worktree import AgentWorktree
@@ -50,14 +50,10 @@ async def _side_commits(worktree: AgentWorktree, work: Snapshot) -> list[str | N
     """
     if work.git_dir is None:
         return []
-    git, found = worktree.repository, list[str]()
-    for name, pattern in {"logs/HEAD": _LEFT_DETACHED, **dict.fromkeys(_SET_ASIDE, _ID)}.items():
-        if file := no_links.open_file(f"{work.git_dir}/{name}"):
-            with file:
-                found += map(os.fsdecode, pattern.findall(file.read(_MOST_BYTES)))
-    private = worktree.private_repository()
-    commits = [await (private.git() if private else git).resolve(it) for it in dict.fromkeys(found)]
+    git, private = worktree.repository, worktree.private_repository()
+    commits = await _named_in(private.linked if private else work.git_dir, git)
     if private:
+        commits += await _named_in(private.path, private.git())
         commits += await mirroring.own_commits(private)
         await private.send(commits, git)
     if (
@@ -67,6 +63,15 @@ async def _side_commits(worktree: AgentWorktree, work: Snapshot) -> list[str | N
     ):
         commits.append(await history.commit(git, work.staged, [work.head], "Staged changes"))
     return commits
+
+
+async def _named_in(git_dir: str, git: Git) -> list[str | None]:
+    found: list[bytes] = []
+    for name, pattern in {"logs/HEAD": _LEFT_DETACHED, **dict.fromkeys(_SET_ASIDE, _ID)}.items():
+        if file := no_links.open_file(f"{git_dir}/{name}"):
+            with file:
+                found += pattern.findall(file.read(_MOST_BYTES))
+    return [await git.resolve(name.decode()) for name in dict.fromkeys(found)]
 
 
 async def _hides_staged(worktree: AgentWorktree, work: Snapshot, staged: str) -> bool:

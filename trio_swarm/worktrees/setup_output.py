@@ -68,7 +68,9 @@ async def unshare(worktree: AgentWorktree, checkout: str) -> list[str]:
     for path in links:
         if not relocation.changes(real := os.path.realpath(f"{checkout}/{path}")):
             continue
-        if await trio.to_thread.run_sync(_leads_to_code, real, relocation):
+        if worktree.spec.is_sandboxed:  # A copy would show it whatever it chose to link to.
+            said.append(f"The setup linked {path} to {real}. List that in `read` under [sandbox].")
+        elif await trio.to_thread.run_sync(_leads_to_code, real, relocation):
             os.unlink(f"{checkout}/{path}")
             copier = copying.Copier(worktree.spec.repository, checkout, relocation, ())
             await trio.to_thread.run_sync(copier.copy_linked, real, path)

@@ -18,18 +18,9 @@ import trio
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.sandbox.wrapper import no_links
 from trio_swarm.system import files
-from trio_swarm.system.git import Git, joined
+from trio_swarm.system.git import GITLINK, OPERATIONS, Git, joined
 from trio_swarm.worktrees import copying, git_crypt, mirroring
 from trio_swarm.worktrees.worktree import AgentWorktree
-
-_OPERATIONS = {
-    "rebase-merge": "a rebase",
-    "rebase-apply": "a rebase",
-    "MERGE_HEAD": "a merge",
-    "CHERRY_PICK_HEAD": "a cherry-pick",
-    "REVERT_HEAD": "a revert",
-    "BISECT_LOG": "a bisection",
-}
 
 
 @dataclass(frozen=True)
@@ -58,7 +49,7 @@ class Snapshot:
     @property
     def operation(self) -> str | None:
         names = os.listdir(self.git_dir) if self.git_dir else []
-        return next((_OPERATIONS[name] for name in _OPERATIONS if name in names), None)
+        return next((OPERATIONS[name] for name in OPERATIONS if name in names), None)
 
 
 async def take(worktree: AgentWorktree, budget: int | None = None) -> Snapshot:
@@ -207,7 +198,7 @@ def _sort(top: str, listing: list[str]) -> tuple[list[str], tuple[str, ...], tup
             unresolved.add(path)
         elif tag == "h" or (tag in "Ss" and os.path.lexists(full)):
             hidden.append(path)
-        if mode == mirroring.GITLINK and os.path.isdir(full) and os.listdir(full):
+        if mode == GITLINK and os.path.isdir(full) and os.listdir(full):
             submodules.add(path)
     return hidden, tuple(sorted(unresolved)), tuple(sorted(submodules))
 

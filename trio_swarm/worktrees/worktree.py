@@ -285,6 +285,8 @@ class AgentWorktree:
     async def discard(self, path: str, *, even_if_locked: bool = False) -> None:
         """Have git delete a checkout, if it lists that. Nothing is deleted that git refuses to."""
         if await self.listed(path):
+            private = self.private_repository(path)
+            even_if_locked |= private is not None and private.has_our_lock
             force = ["--force", "--force"] if even_if_locked else ["--force"]
             await self.administer("worktree", "remove", *force, path)
 

@@ -288,7 +288,8 @@ class Recorder:
             ):
                 return
             self._change.revise_launch(refused_hosts=(*told, host))
-        self.notice(said["trio_swarm_notice"])
+        routine = " The engine also asks for that host by itself, and does without it."
+        self.notice(f"{said['trio_swarm_notice']}{routine if said['is_routine'] else ''}")
 
     def unknown(self, kind: str) -> None:
         kind, known = str(kind)[:100], self._change.launch.unknown

@@ -103,6 +103,9 @@ def plan(
     """Raises for anything that would stop the launch. Changes nothing."""
     check_folder(spec.cwd)
     engine, profile = catalog.engine_named(spec.engine, settings), profile_of(spec, settings)
+    if spec.terminal and spec.sandbox:
+        cure = "Run it headless, or start an agent with --no-sandbox."
+        raise SwarmError(Code.SANDBOX_UNAVAILABLE, f"A terminal cannot be sandboxed. {cure}")
     if engine.dialogue is None and not spec.terminal:
         raise unsupported(engine.name, "headless mode")
     if spec.terminal and spec.threading == "multi":

@@ -15,19 +15,19 @@ from trio_swarm.engines.base import Engine, Setup
 from trio_swarm.engines.needs import Store
 from trio_swarm.protocol import codec
 from trio_swarm.protocol.errors import Code, SwarmError
-from trio_swarm.sandbox import bubblewrap, command, planning
+from trio_swarm.sandbox import bubblewrap, command, planning, run_by_git
 from trio_swarm.sandbox.installations import Finder, resolve
 from trio_swarm.sandbox.mounts import Mount
 from trio_swarm.sandbox.planning import OwnFolder, Sandbox
 from trio_swarm.system import files
 from trio_swarm.system.paths import is_within
 
+GUARDED = (*guards.GUARDED, *run_by_git.SETTINGS)
+"""The names of the files and folders that make something run outside, with nobody asked."""
+
 
 async def check(spec: Spec, env: Mapping[str, str], settings: Settings) -> None:
     """Refuse a new agent whose sandbox cannot be had."""
-    if spec.terminal:
-        cure = "Run it headless, or with --no-sandbox."
-        raise SwarmError(Code.SANDBOX_UNAVAILABLE, f"A terminal cannot be sandboxed. {cure}")
     folder = None if spec.worktree else spec.cwd
     await trio.to_thread.run_sync(planning.check, folder, settings.sandbox, env)
 
@@ -41,7 +41,7 @@ async def plan(
     settings: Settings,
 ) -> Sandbox:
     """Plan the sandbox of the agent that is stored in `folder`, around its worktree if any."""
-    own = worktree or OwnFolder(os.path.realpath(spec.cwd), f"{folder}/sandbox", (), guards.GUARDED)
+    own = worktree or OwnFolder(os.path.realpath(spec.cwd), f"{folder}/sandbox", (), GUARDED)
     with _explained(folder):
         return await trio.to_thread.run_sync(planning.plan, own, settings.sandbox, theirs, path)
 

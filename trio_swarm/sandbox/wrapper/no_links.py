@@ -60,11 +60,15 @@ def write(root: int, path: str, data: bytes) -> None:
     draft = f".{os.urandom(8).hex()}"
     with folder_at(root, above) as folder:
         flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
-        with open(os.open(draft, flags, 0o600, dir_fd=folder), "wb") as file:
-            file.write(data)
-        if _is(stat.S_IFDIR, folder, name):
-            _clear(folder, name)
-        os.replace(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
+        try:
+            with open(os.open(draft, flags, 0o600, dir_fd=folder), "wb") as file:
+                file.write(data)
+            if _is(stat.S_IFDIR, folder, name):
+                _clear(folder, name)
+            os.replace(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
+        except OSError:
+            _clear(folder, draft)
+            raise
 
 
 def ensure_file(root: int, path: str) -> None:
