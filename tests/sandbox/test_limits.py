@@ -167,7 +167,7 @@ def test_settings_that_it_adds_to_the_persons_folder_are_renamed(machine):
     (machine.work / ".codex").symlink_to("shared")
     machine.spawn()
     machine.output("mkdir new; echo {} > new/settings.json; mv new .claude; echo {} > .mcp.json")
-    machine.output("touch shared/config.toml; ln -sfn /tmp .codex")
+    machine.output("touch shared/config.toml; ln -sfn /tmp .codex; chmod 500 .")
     assert sorted(path.name for path in machine.work.iterdir()) == [
         *(".claude.from-sandbox", ".codex", ".codex.from-sandbox", ".mcp.json.from-sandbox"),
         "shared",

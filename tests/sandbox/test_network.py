@@ -95,6 +95,8 @@ def test_it_goes_on_through_the_persons_proxy_with_their_password(machine, serve
     assert said == "served http://docs.example:80/x 4"
     assert machine.output(f"{GET} --proxytunnel http://docs.example/y") == "served /y 0"
     assert "refused" in machine.output(f"{GET} http://other.example/")
+    for odd in ("-X 'GET\thttp://other.example/'", "-H 'Content-Length: 1_0'", "-H 'A b: c'"):
+        assert "cannot take this" in machine.output(f"{GET} {odd} http://docs.example/")
     machine.env["ALL_PROXY"] = "socks5://127.0.0.8:1"
     refusal = machine.refusal("agent.spawn", cwd=str(machine.work), engine="shell", env=machine.env)
     assert "only through an http:// proxy" in refusal.message

@@ -15,7 +15,8 @@ from trio_swarm.system import git
 
 HOOK_SETTINGS = (".pre-commit-config.yaml", "lefthook.yml", "lefthook-local.yml")
 """Hooks in the git folder read these from the checkout."""
-SETTINGS = (*HOOK_SETTINGS, ".lfsconfig")
+SETTINGS = (*HOOK_SETTINGS, ".lfsconfig", "HEAD")
+"""With a `HEAD`, git can take a folder for a repository, and obey the `config` in it."""
 
 _NAMING_KEYS = (
     r"^(core\.(hookspath|fsmonitor)|include\.path|includeif\..*\.path"

@@ -162,7 +162,7 @@ async def _follow_branch(worktree: AgentWorktree, mirrored: str, tip: str) -> No
 async def _follow_in_merge(git: Git, head: str, tip: str) -> None:
     """The person's git knew of no merge. Their commit concludes it if it has every conflict."""
     conflicts = {entry.partition("\t")[2] for entry in await git.fields("ls-files", "-z", "-u")}
-    if conflicts <= set(await git.fields("diff-tree", "-rz", "--name-only", head, tip)):
+    if conflicts <= set(await git.fields("diff-tree", "-r", "-z", "--name-only", head, tip)):
         parents = ("-p", tip, "-p", "MERGE_HEAD")
         merged = await git.text("commit-tree", *parents, "-m", "Merge", f"{tip}^{{tree}}")
         await git.run("reset", "--quiet", merged)

@@ -22,6 +22,8 @@ _LONGEST_HEAD = 64 * 1024
 _CONNECT_SECONDS = 30
 _MOST_CONNECTIONS = 256
 _HOST = re.compile(r"[a-z0-9_.:-]{1,253}")
+_REQUEST_LINE = re.compile(r"([A-Z-]+) ([!-~]+) (HTTP/1\.[01])")
+_FIELD = re.compile(r"([\w.-]+):(.*)", re.ASCII)
 _OF_THIS_HOP = ("proxy-authorization", "proxy-connection", "connection", "keep-alive", "host")
 
 
@@ -71,7 +73,9 @@ class Proxy:
     def _answer(self, client: socket.socket) -> None:
         try:
             (start, *headers), rest = _read_head(client)
-            method, url, version = start.split(" ")
+            if not (asked := _REQUEST_LINE.fullmatch(start)):
+                raise ValueError("its first line is no request")
+            method, url, version = asked.groups()
             if method == "CONNECT":
                 server = self._tunnel_to(_checked(hosts.split(url)))
                 client.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
@@ -110,18 +114,19 @@ class Proxy:
         target = _checked(((parts.hostname or "").rstrip("."), parts.port or 80))
         reach, named = self._reach_of(target), hosts.spelled(target, exactly=target[1] != 80)
         path = (parts.path or "/") + (f"?{parts.query}" if parts.query else "")
-        fields = {line.partition(":")[0].strip().lower(): line for line in headers}
-        kept = [it for it in headers if it.partition(":")[0].strip().lower() not in _OF_THIS_HOP]
-        kept += [f"Host: {named}", f"Connection: {'upgrade' if 'upgrade' in fields else 'close'}"]
+        fields = [_field(line) for line in headers]
+        names = [name for name, _ in fields]
+        kept = [line for line, name in zip(headers, names, strict=True) if name not in _OF_THIS_HOP]
+        kept += [f"Host: {named}", f"Connection: {'upgrade' if 'upgrade' in names else 'close'}"]
         if not (upstream := self._upstream_for("http", target, reach)):
             server = _connect(target, reach)
             server.sendall(_head([f"{method} {path} {version}", *kept]))
             return server, None
         # Another proxy would take whatever follows the body for a request to any host.
-        lengths = [it.partition(":")[2] for it in kept if it.lower().startswith("content-length")]
-        if "transfer-encoding" in fields or lengths[1:]:
+        lengths = [value for name, value in fields if name == "content-length"] or ["0"]
+        if "transfer-encoding" in names or lengths[1:] or not lengths[0].isdigit():
             raise ValueError("a body must have one Content-Length")
-        limit = max(int(lengths[0]), 0) if lengths else 0
+        limit = int(lengths[0])
         return _ask_proxy(upstream, [f"{method} http://{named}{path} {version}", *kept]), limit
 
     def _reach_of(self, target: Target) -> Reach:
@@ -141,6 +146,12 @@ class Proxy:
         with contextlib.suppress(socket.gaierror):
             _addresses(target, reach)
         return upstream
+
+
+def _field(line: str) -> tuple[str, str]:
+    if not (found := _FIELD.fullmatch(line)):
+        raise ValueError("it has a line that is no header")
+    return found[1].lower(), found[2].strip()
 
 
 def _checked(target: Target) -> Target:

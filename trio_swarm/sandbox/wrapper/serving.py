@@ -97,6 +97,8 @@ def serve(given: str, upstream: str, bwrap: int, to_entry: int, source: int) -> 
             output.pass_on(data)
     except BrokenPipeError:  # Nobody is left to hear the command.
         os.kill(bwrap, signal.SIGKILL)
+        while os.read(source, _CHUNK):  # The last look must come after its last process.
+            pass
     status = os.waitstatus_to_exitcode(os.waitpid(bwrap, 0)[1])
     with contextlib.suppress(OSError, ValueError):  # `entry` was killed, or never started.
         status, left = map(int, channel.recv(100).split())
