@@ -128,7 +128,7 @@ class Environment(SettingsTable, frozen=True):
     """The secrets that may be kept on disk. In a name, * stands for any text."""
 
 
-class Sandbox(SettingsTable, frozen=True):
+class SandboxSettings(SettingsTable, frozen=True):
     hosts: tuple[str, ...] = ()
     read: tuple[str, ...] = ()
     write: tuple[str, ...] = ()
@@ -154,7 +154,7 @@ class Settings(SettingsTable, frozen=True):
     power: Power = Power()
     worktrees: Worktrees = Worktrees()
     environment: Environment = Environment()
-    sandbox: Sandbox = Sandbox()
+    sandbox: SandboxSettings = SandboxSettings()
     engines: dict[str, EngineSettings] = {}
     profiles: dict[str, Profile] = {}
 

@@ -8,7 +8,7 @@ import pytest
 from tests.support.machine import CHECKOUT
 from tests.support.vendor_server import jwt
 from tests.support.waiting import until
-from trio_swarm.sandbox.wrapper.logins import Login, with_new_tokens
+from trio_swarm.sandbox.wrapper.logins import LoginCopy, with_new_tokens
 
 HOSTS = (
     *("api.anthropic.com", "platform.claude.com", "auth.openai.com", "chatgpt.com"),
@@ -111,13 +111,13 @@ def test_the_copy_follows_the_person_and_a_token_survives_a_crash(root):
         assert list(login.look()) == []
         return json.loads(copy.read_text()) if copy.exists() else None
 
-    login = Login(str(theirs), str(private), "auth.json")
+    login = LoginCopy(str(theirs), str(private), "auth.json")
     copy.write_text("{}")  # An engine makes one where the person has none, and needs it to stay.
     assert look(login) == {}
     theirs.write_text(json.dumps(OLD))
     assert look(login) == OLD
     copy.write_text(json.dumps(NEW))
-    after_a_crash = Login(str(theirs), str(private), "auth.json")
+    after_a_crash = LoginCopy(str(theirs), str(private), "auth.json")
     assert look(after_a_crash) == json.loads(theirs.read_text()) == NEW
     copy.write_text(json.dumps(NEW | {"refresh": ""}))
     assert look(after_a_crash) == NEW

@@ -2,7 +2,7 @@
 
 An engine's folder is never shared whole. It holds hooks, settings and downloaded programs that the
 person's own sessions run, and the conversations of every other project. So the sandbox gets a
-private folder in its place, and a `Store` says what is mounted in that.
+private folder in its place, and an `EngineFolder` says what is mounted in that.
 """
 
 import re
@@ -16,7 +16,7 @@ _ADDRESS_SETTING = re.compile(
 
 
 @dataclass(frozen=True, kw_only=True)
-class Store:
+class EngineFolder:
     folder: str
     settings: Sequence[str] = ()
     """Patterns for the files and folders in it that are shown, read-only."""
@@ -28,7 +28,7 @@ class Store:
 
 @dataclass(frozen=True, kw_only=True)
 class Needs:
-    stores: Sequence[Store] = ()
+    stores: Sequence[EngineFolder] = ()
     files: Sequence[str | None] = ()
     """Other paths that are shown, read-only, if they exist."""
     expected: Mapping[str, str] = field(default_factory=dict)

@@ -12,7 +12,7 @@ from trio_swarm.sandbox import bubblewrap, mounts
 from trio_swarm.sandbox.mounts import Mount
 from trio_swarm.sandbox.planning import Sandbox
 from trio_swarm.sandbox.wrapper import entry, hosts, main, no_links
-from trio_swarm.sandbox.wrapper.orders import Orders
+from trio_swarm.sandbox.wrapper.orders import WrapperOrders
 from trio_swarm.system import files, markers, programs
 from trio_swarm.system.places import Places
 
@@ -53,7 +53,7 @@ def wrap(
     copy, extra = _copy_of_wrapper(), engine or ForEngine((), (), (), ())
     allowed = list(dict.fromkeys([*extra.hosts, *sandbox.hosts]))
     forwarded, proxied = _sort_loopback(allowed)
-    orders: Orders = {
+    orders: WrapperOrders = {
         "hosts": allowed,
         "forwarded": list(forwarded.values()),
         "logins": list(extra.logins),

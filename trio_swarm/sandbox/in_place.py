@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.sandbox import run_by_git
-from trio_swarm.sandbox.installations import Finder
+from trio_swarm.sandbox.installations import MountFinder
 from trio_swarm.sandbox.mounts import Mount
 from trio_swarm.system import git
 from trio_swarm.system.paths import is_within
@@ -28,7 +28,7 @@ class Protection:
 
 
 def protect(
-    folder: str, guarded: Collection[str], finder: Finder, env: Mapping[str, str]
+    folder: str, guarded: Collection[str], finder: MountFinder, env: Mapping[str, str]
 ) -> Protection:
     """`finder` has the installations so far, and `env` a PATH that no sandbox can write. Blocks."""
     top = git.top_of(folder)

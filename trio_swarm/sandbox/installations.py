@@ -48,7 +48,7 @@ def resolve(path: str) -> tuple[list[Mount], str]:
     return links, real
 
 
-class Finder:
+class MountFinder:
     """Collects `mounts`. It blocks."""
 
     def __init__(self, env: Mapping[str, str], writable: Sequence[str]) -> None:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from trio_swarm import config
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.sandbox import bubblewrap, in_place
-from trio_swarm.sandbox.installations import SYSTEM, Finder, resolve
+from trio_swarm.sandbox.installations import SYSTEM, MountFinder, resolve
 from trio_swarm.sandbox.mounts import Mount
 from trio_swarm.system import programs
 from trio_swarm.system.paths import is_within
@@ -43,7 +43,7 @@ class Sandbox:
     upstream: Mapping[str, str] = field(repr=False)
 
 
-def check(folder: str | None, settings: config.Sandbox, env: Mapping[str, str]) -> str:
+def check(folder: str | None, settings: config.SandboxSettings, env: Mapping[str, str]) -> str:
     """Raise unless a sandbox can be had, and return bubblewrap. A worktree gives no `folder`."""
     real = os.path.realpath(folder) if folder else None
     if real and (why := _why_unfit(real, env)):
@@ -61,7 +61,9 @@ def check(folder: str | None, settings: config.Sandbox, env: Mapping[str, str]) 
     return program
 
 
-def plan(own: OwnFolder, settings: config.Sandbox, theirs: Mapping[str, str], path: str) -> Sandbox:
+def plan(
+    own: OwnFolder, settings: config.SandboxSettings, theirs: Mapping[str, str], path: str
+) -> Sandbox:
     """`theirs` is the person's environment, and `path` the PATH inside. It blocks."""
     bwrap = check(own.path if own.guarded else None, settings, theirs)
     writable = writable_places(own.path, settings, theirs)
@@ -74,7 +76,7 @@ def plan(own: OwnFolder, settings: config.Sandbox, theirs: Mapping[str, str], pa
     for entry in settings.read:
         finder.show(_expanded(entry, theirs))
     mounts = [Mount("write", own.path), *own.mounts, *found.mounts]
-    others = Finder(theirs, [own.path])
+    others = MountFinder(theirs, [own.path])
     for entry in (_expanded(entry, theirs) for entry in settings.write):
         if not os.path.lexists(entry):
             os.makedirs(entry)
@@ -85,9 +87,9 @@ def plan(own: OwnFolder, settings: config.Sandbox, theirs: Mapping[str, str], pa
     return Sandbox(bwrap, own, mounts, writable, found.watched, settings.hosts, _upstream(theirs))
 
 
-def with_programs(env: Mapping[str, str], writable: Sequence[str], path: str = "") -> Finder:
+def with_programs(env: Mapping[str, str], writable: Sequence[str], path: str = "") -> MountFinder:
     """Return a finder that has what every sandbox is given, and what each must not see."""
-    finder = Finder(env, writable)
+    finder = MountFinder(env, writable)
     finder.show_system()
     finder.show_path(f"{env.get('PATH', '')}:{path}".split(":"))
     finder.mounts += [Mount("empty", "/tmp"), Mount("empty", "/var/tmp")]
@@ -96,7 +98,7 @@ def with_programs(env: Mapping[str, str], writable: Sequence[str], path: str = "
 
 
 def writable_places(
-    folder: str | None, settings: config.Sandbox, env: Mapping[str, str]
+    folder: str | None, settings: config.SandboxSettings, env: Mapping[str, str]
 ) -> list[str]:
     paths = (*filter(None, [folder]), *(_expanded(entry, env) for entry in settings.write))
     return [os.path.realpath(path) for path in paths]

@@ -35,7 +35,7 @@ from trio_swarm.agents.core import environment
 from trio_swarm.protocol import codec
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.sandbox import bubblewrap, command, planning
-from trio_swarm.sandbox.installations import Finder
+from trio_swarm.sandbox.installations import MountFinder
 from trio_swarm.sandbox.mounts import Mount
 from trio_swarm.sandbox.wrapper import no_links
 from trio_swarm.system import files
@@ -83,7 +83,7 @@ class PrivateRepository:
 
     def mounts(self) -> list[Mount]:
         """What a sandbox needs, beside the checkout, for git to work there."""
-        finder = Finder(self._env, [self.checkout])
+        finder = MountFinder(self._env, [self.checkout])
         for path in self.read_record().shown:
             finder.show_program(path) if os.path.isfile(path) else finder.show(path)
         own = [Mount("read", self.linked), Mount("private", self.path, self.path)]

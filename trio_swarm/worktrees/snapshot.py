@@ -57,6 +57,7 @@ async def take(worktree: AgentWorktree, budget: int | None = None) -> Snapshot:
 
     With a `budget` of bytes to read from untracked files, the tree is fit only for measuring.
     """
+    git = worktree.repository  # First, since a repository that has moved explains all else.
     await mirroring.take(worktree)
     if worktree.exists and worktree.record.stage not in ("planned", "making"):
         git_dir = await worktree.git_dir_of(worktree.spec.path)
@@ -65,7 +66,7 @@ async def take(worktree: AgentWorktree, budget: int | None = None) -> Snapshot:
     else:
         work = await _of_remains(worktree)
     if private := worktree.private_repository():
-        await private.send([work.head, work.tree, work.staged], worktree.repository)
+        await private.send([work.head, work.tree, work.staged], git)
     return work
 
 

@@ -12,11 +12,11 @@ from trio_swarm.agents.core.stored import Spec
 from trio_swarm.config import Settings, SettingsFile
 from trio_swarm.engines import guards
 from trio_swarm.engines.base import Engine, Setup
-from trio_swarm.engines.needs import Store
+from trio_swarm.engines.needs import EngineFolder
 from trio_swarm.protocol import codec
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.sandbox import bubblewrap, command, planning, run_by_git
-from trio_swarm.sandbox.installations import Finder, resolve
+from trio_swarm.sandbox.installations import MountFinder, resolve
 from trio_swarm.sandbox.mounts import Mount
 from trio_swarm.sandbox.planning import OwnFolder, Sandbox
 from trio_swarm.system import files
@@ -88,7 +88,7 @@ def _explained(folder: str) -> Iterator[None]:
 def _for_engine(
     sandbox: Sandbox, engine: Engine, setup: Setup, env: Mapping[str, str]
 ) -> command.ForEngine:
-    needs, finder = engine.needs(setup), Finder(env, sandbox.writable)
+    needs, finder = engine.needs(setup), MountFinder(env, sandbox.writable)
     for word in setup.command:
         finder.show_program(word)
     for path in filter(None, needs.files):
@@ -107,7 +107,7 @@ def _for_engine(
     return command.ForEngine([*finder.mounts, *mounts], needs.hosts, logins, needs.own_traffic)
 
 
-def _mounts_of(store: Store, private: str, finder: Finder) -> Sequence[Mount]:
+def _mounts_of(store: EngineFolder, private: str, finder: MountFinder) -> Sequence[Mount]:
     os.makedirs(private, 0o700, exist_ok=True)
     _clear_mount_points(private)
     links, top = resolve(store.folder)

@@ -4,7 +4,7 @@ import re
 
 from trio_swarm.engines import vendors
 from trio_swarm.engines.base import Setup, as_object, object_in
-from trio_swarm.engines.needs import Needs, Store, hosts_of
+from trio_swarm.engines.needs import EngineFolder, Needs, hosts_of
 
 _SETTINGS = (
     *("settings.json", ".claude.json", "*.md", "*.sh", "*.py", "*.js"),
@@ -26,7 +26,7 @@ def needs(setup: Setup) -> Needs:
     folder = chosen or f"{home}/.claude"
     project = f"projects/{_folder_name(setup.cwd)}"
     logins = () if setup.key else (_LOGIN,)
-    store = Store(folder=folder, settings=_SETTINGS, conversations=[project], logins=logins)
+    store = EngineFolder(folder=folder, settings=_SETTINGS, conversations=[project], logins=logins)
     files = [] if chosen else [f"{home}/.claude.json"]
     return Needs(stores=[store], files=files, hosts=_hosts(setup, folder), own_traffic=_OWN_TRAFFIC)
 

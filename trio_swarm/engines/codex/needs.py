@@ -4,7 +4,7 @@ import tomllib
 
 from trio_swarm.engines import vendors
 from trio_swarm.engines.base import Setup, as_object
-from trio_swarm.engines.needs import Needs, Store, hosts_in_settings, hosts_of
+from trio_swarm.engines.needs import EngineFolder, Needs, hosts_in_settings, hosts_of
 
 _SETTINGS = (
     *("*.toml", "*.md", "hooks.json", "agents", "hooks", "packages", "plugins", "prompts", "rules"),
@@ -19,7 +19,9 @@ def needs(setup: Setup) -> Needs:
     home = setup.env.get("HOME", "")
     folder = setup.config_dir or setup.env.get("CODEX_HOME") or f"{home}/.codex"
     logins = () if setup.key else (_LOGIN,)
-    store = Store(folder=folder, settings=_SETTINGS, conversations=["sessions"], logins=logins)
+    store = EngineFolder(
+        folder=folder, settings=_SETTINGS, conversations=["sessions"], logins=logins
+    )
     hosts = [*_hosts(setup, folder), *hosts_in_settings(*setup.args)]
     files = [f"{home}/.agents/skills"]
     return Needs(stores=[store], files=files, hosts=hosts, own_traffic=_OWN_TRAFFIC)

@@ -7,7 +7,7 @@ import zlib
 
 from trio_swarm.engines import vendors
 from trio_swarm.engines.base import Setup
-from trio_swarm.engines.needs import Needs, Store, hosts_in_settings, hosts_of
+from trio_swarm.engines.needs import EngineFolder, Needs, hosts_in_settings, hosts_of
 
 _SETTINGS = (
     *("settings.json", "trustedFolders.json", "trusted_hooks.json", "google_accounts.json"),
@@ -25,7 +25,7 @@ def needs(setup: Setup) -> Needs:
     env, home = setup.env, setup.env.get("HOME", "")
     folder = f"{setup.config_dir or env.get('GEMINI_CLI_HOME') or home}/.gemini"
     project = f"tmp/{_project_name(setup, folder)}"
-    store = Store(
+    store = EngineFolder(
         folder=folder,
         settings=(*_SETTINGS, f"{glob.escape(project)}/{_LABEL}"),
         conversations=[f"{project}/chats"],

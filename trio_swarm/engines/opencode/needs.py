@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 
 from trio_swarm.engines import vendors
 from trio_swarm.engines.base import Setup, object_in
-from trio_swarm.engines.needs import Needs, Store, hosts_in_settings, hosts_of
+from trio_swarm.engines.needs import EngineFolder, Needs, hosts_in_settings, hosts_of
 from trio_swarm.engines.opencode.launch import CREDENTIALS, keyed_model
 from trio_swarm.engines.pi.launch import CREDENTIALS as KEYS_OF_MOST_VENDORS
 
@@ -34,10 +34,12 @@ def needs(setup: Setup) -> Needs:
     data = f"{setup.config_dir}/opencode" if setup.config_dir else folder("DATA", ".local/share")
     config = folder("CONFIG", ".config")
     stores = [
-        Store(folder=data, logins=() if setup.key else (_LOGIN,)),
-        Store(folder=config, settings=_SETTINGS),
-        Store(folder=folder("CACHE", ".cache"), settings=("bin/*", "packages/*", "models.json")),
-        Store(folder=folder("STATE", ".local/state"), settings=("model.json",)),
+        EngineFolder(folder=data, logins=() if setup.key else (_LOGIN,)),
+        EngineFolder(folder=config, settings=_SETTINGS),
+        EngineFolder(
+            folder=folder("CACHE", ".cache"), settings=("bin/*", "packages/*", "models.json")
+        ),
+        EngineFolder(folder=folder("STATE", ".local/state"), settings=("model.json",)),
     ]
     shared = (".agents/skills", ".claude/skills", ".claude/CLAUDE.md")
     # It does not start if it cannot write this in a project's settings, which are read-only.

@@ -4,7 +4,7 @@ import re
 
 from trio_swarm.engines import vendors
 from trio_swarm.engines.base import Setup, object_in
-from trio_swarm.engines.needs import Needs, Store, hosts_in_settings, hosts_of
+from trio_swarm.engines.needs import EngineFolder, Needs, hosts_in_settings, hosts_of
 from trio_swarm.engines.pi.launch import CREDENTIALS
 
 _SETTINGS = (
@@ -18,7 +18,7 @@ def needs(setup: Setup) -> Needs:
     home = setup.env.get("HOME", "")
     folder = setup.config_dir or setup.env.get("PI_CODING_AGENT_DIR") or f"{home}/.pi/agent"
     name = re.sub(r"[/\\:]", "-", setup.cwd.removeprefix("/"))
-    store = Store(
+    store = EngineFolder(
         folder=folder,
         settings=_SETTINGS,
         conversations=[f"sessions/--{name}--"],

@@ -51,7 +51,7 @@ def _is_like(new: object, old: object) -> bool:
     return any(isinstance(new, kind) and isinstance(old, kind) for kind in kinds)
 
 
-class Login:
+class LoginCopy:
     def __init__(self, theirs: str, private: str, name: str) -> None:
         """The copy is `name` in the folder `private`, and what it was given is beside that."""
         self._theirs, self._name = theirs, name

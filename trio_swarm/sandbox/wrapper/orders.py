@@ -3,12 +3,12 @@
 from typing import TypedDict
 
 
-class Orders(TypedDict):
+class WrapperOrders(TypedDict):
     hosts: list[str]
     forwarded: list[str]
     """The loopback hosts, each with its port, in the order of their listeners."""
     logins: list[list[str]]
-    """The arguments of each `Login`."""
+    """The arguments of each `LoginCopy`."""
     folder: str
     guarded: dict[str, str | None]
     """The arguments of `GuardedNames`."""

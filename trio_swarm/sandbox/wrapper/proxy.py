@@ -27,7 +27,7 @@ _FIELD = re.compile(r"([\w.-]+):(.*)", re.ASCII)
 _OF_THIS_HOP = ("proxy-authorization", "proxy-connection", "connection", "keep-alive", "host")
 
 
-class RefusedError(Exception):
+class HostRefusedError(Exception):
     def __init__(self, target: Target, why: str = "") -> None:
         named, entry = (hosts.spelled(target, exactly=it) for it in (False, bool(why)))
         cure = f'To allow it, add "{entry}" to `hosts` under [sandbox] in the settings.'
@@ -82,7 +82,7 @@ class Proxy:
                 limit = None
             else:
                 server, limit = self._request(method, url, version, headers)
-        except RefusedError as refusal:
+        except HostRefusedError as refusal:
             self._on_refusal(str(refusal), refusal.host)
             _reply(client, "403 Forbidden", str(refusal))
         except ValueError as error:
@@ -132,7 +132,7 @@ class Proxy:
     def _reach_of(self, target: Target) -> Reach:
         if reach := hosts.reach_of(target, self._entries):
             return reach
-        raise RefusedError(target)
+        raise HostRefusedError(target)
 
     def _upstream_for(self, scheme: str, target: Target, reach: Reach) -> str | None:
         host, upstream = target[0], self._upstream.get(scheme)
@@ -164,7 +164,7 @@ def _addresses(target: Target, reach: Reach) -> list[str]:
     found = [str(it[4][0]) for it in socket.getaddrinfo(*target, type=socket.SOCK_STREAM)]
     if allowed := [address for address in found if hosts.may_lead_to(reach, address)]:
         return allowed
-    raise RefusedError(target, f", which leads to the local address {found[0]}")
+    raise HostRefusedError(target, f", which leads to the local address {found[0]}")
 
 
 def _connect(target: Target, reach: Reach) -> socket.socket:

@@ -15,7 +15,7 @@ import sys
 from collections import deque
 
 from trio_swarm.sandbox.wrapper import entry
-from trio_swarm.sandbox.wrapper.logins import Login
+from trio_swarm.sandbox.wrapper.logins import LoginCopy
 from trio_swarm.sandbox.wrapper.set_aside import GuardedNames
 
 TYPE_CHECKING = False
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     import signal
     import socket
 
-    from trio_swarm.sandbox.wrapper.orders import Orders
+    from trio_swarm.sandbox.wrapper.orders import WrapperOrders
 else:
     import _signal as signal
     import _socket as socket
@@ -38,7 +38,7 @@ _ROOM_FOR_DESCRIPTORS = 2048
 class Output:
     """The command's output, with each notice on a line of its own between two of its lines."""
 
-    def __init__(self, orders: "Orders") -> None:
+    def __init__(self, orders: "WrapperOrders") -> None:
         self._orders = orders
         self._waiting: deque[bytes] = deque(maxlen=_MOST_WAITING_NOTICES)
         self._refused: set[str] = set()
@@ -75,9 +75,9 @@ class Output:
 
 def serve(given: str, upstream: str, bwrap: int, to_entry: int, source: int) -> int:
     """Serve the sandbox until all in it have ended. Returns the command's exit status."""
-    orders: Orders = json.loads(given)
+    orders: WrapperOrders = json.loads(given)
     output, channel = Output(orders), socket.socket(fileno=to_entry)
-    logins = [Login(*arguments) for arguments in orders["logins"]]
+    logins = [LoginCopy(*arguments) for arguments in orders["logins"]]
     guarded = GuardedNames(orders["folder"], orders["guarded"])
 
     def look() -> None:
@@ -112,7 +112,9 @@ def serve(given: str, upstream: str, bwrap: int, to_entry: int, source: int) -> 
     return status
 
 
-def _let_start(channel: socket.socket, orders: "Orders", upstream: str, output: Output) -> None:
+def _let_start(
+    channel: socket.socket, orders: "WrapperOrders", upstream: str, output: Output
+) -> None:
     """Take the listeners from `entry`. If there are none, bubblewrap has said why on stderr."""
     sent = {kind: data for _, kind, data in channel.recvmsg(1, _ROOM_FOR_DESCRIPTORS)[1]}
     if socket.SCM_RIGHTS not in sent:
