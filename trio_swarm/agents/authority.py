@@ -193,10 +193,8 @@ def _bans_lacking(giver: Agent, other: Spec, has: Rules) -> list[str]:
 
 
 def _anchored(rule: Rule) -> str:
-    if rule.kind != "edit" or (pattern := rule.words[0]).startswith("/"):
-        return rule.text
-    below = pattern if "/" in pattern.rstrip("/") else f"**/{pattern}"
-    return f"edit:{os.path.normpath(f'{rule.folder}/{below}')}"
+    is_relative = rule.kind == "edit" and not rule.words[0].startswith("/")
+    return f"edit:{rule.whole_pattern}" if is_relative else rule.text
 
 
 def _require_all(agent: Agent, deed: str) -> None:

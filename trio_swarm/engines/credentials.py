@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from trio_swarm.engines import catalog
 from trio_swarm.engines.base import as_object
+from trio_swarm.engines.folders import folder_of
 
 Read = Callable[[str], str | None]
 
@@ -63,20 +64,17 @@ def own_variables(use: Use, read: Read) -> list[str]:
 
 def _settings_files(use: Use) -> list[str]:
     """Those in which an engine's models are set up."""
-
-    def folder(variable: str, usual: str, config_dir: str | None = use.config_dir) -> str:
-        return config_dir or use.env.get(variable) or os.path.join(use.env.get("HOME", "/"), usual)
-
     match use.engine:
         case "claude":
-            return [f"{folder('CLAUDE_CONFIG_DIR', '.claude')}/settings.json"]
+            return [f"{folder_of('claude', use.env, use.config_dir)}/settings.json"]
         case "codex":
-            return [f"{folder('CODEX_HOME', '.codex')}/config.toml"]
+            return [f"{folder_of('codex', use.env, use.config_dir)}/config.toml"]
         case "pi":
-            top = folder("PI_CODING_AGENT_DIR", ".pi/agent")
+            top = folder_of("pi", use.env, use.config_dir)
             return [f"{top}/{name}.json" for name in ("models", "settings", "auth")]
         case "opencode":
-            tops = (f"{folder('XDG_CONFIG_HOME', '.config', None)}/opencode", use.cwd)
+            in_home = os.path.join(use.env.get("HOME", "/"), ".config")
+            tops = (f"{use.env.get('XDG_CONFIG_HOME') or in_home}/opencode", use.cwd)
             usual = [f"{top}/opencode.{ending}" for top in tops for ending in ("json", "jsonc")]
             return [*usual, *filter(None, [use.env.get("OPENCODE_CONFIG")])]
     return []

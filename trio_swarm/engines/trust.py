@@ -12,11 +12,12 @@ from collections.abc import Callable, Mapping
 from pathlib import PurePosixPath
 
 from trio_swarm.engines.base import Json, Setup, as_object
+from trio_swarm.engines.folders import folder_of
 
 
 def of_gemini(setup: Setup) -> bool | None:
-    home = setup.config_dir or setup.env.get("GEMINI_CLI_HOME") or setup.env.get("HOME", "")
-    path = setup.env.get("GEMINI_CLI_TRUSTED_FOLDERS_PATH") or f"{home}/.gemini/trustedFolders.json"
+    usual = f"{folder_of('gemini', setup.env, setup.config_dir)}/trustedFolders.json"
+    path = setup.env.get("GEMINI_CLI_TRUSTED_FOLDERS_PATH") or usual
     decisions = {}
     for folder, level in _read(setup, path).items():
         meant = posixpath.dirname(folder) if level == "TRUST_PARENT" else folder
@@ -25,15 +26,13 @@ def of_gemini(setup: Setup) -> bool | None:
 
 
 def of_pi(setup: Setup) -> bool | None:
-    usual = f"{setup.env.get('HOME', '')}/.pi/agent"
-    folder = setup.config_dir or setup.env.get("PI_CODING_AGENT_DIR") or usual
+    folder = folder_of("pi", setup.env, setup.config_dir)
     saved = _read(setup, f"{folder}/trust.json").items()
     return _nearest({path: it for path, it in saved if isinstance(it, bool)}, setup.original)
 
 
 def of_codex(setup: Setup) -> bool | None:
-    usual = f"{setup.env.get('HOME', '')}/.codex"
-    folder = setup.config_dir or setup.env.get("CODEX_HOME") or usual
+    folder = folder_of("codex", setup.env, setup.config_dir)
     projects = as_object(_read(setup, f"{folder}/config.toml", tomllib.loads).get("projects"))
     levels = {path: as_object(project).get("trust_level") for path, project in projects.items()}
     # It goes by the folder and by the top of its repository, and by nothing above that.

@@ -7,6 +7,7 @@
 `agents/core/rules.py` decides what they cover.
 """
 
+import posixpath
 import re
 import shlex
 from collections.abc import Iterable
@@ -27,6 +28,12 @@ class Rule(NamedTuple):
     """Of a command, without their quotes. Otherwise the one pattern."""
     folder: str = ""
     """Where a relative pattern for edits begins."""
+
+    @property
+    def whole_pattern(self) -> str:
+        """The pattern of an `edit:` rule, from the root. One with no slash is for any depth."""
+        pattern = self.words[0] if "/" in self.words[0].rstrip("/") else f"**/{self.words[0]}"
+        return posixpath.normpath(posixpath.join(self.folder, pattern))
 
 
 def parse(text: str, folder: str = "") -> Rule:

@@ -100,7 +100,7 @@ async def _restore(worktree: AgentWorktree, git_dir: str) -> list[str]:
     )
     if worktree.spec.is_sandboxed and worktree.private_repository() is None:
         return await fill(worktree, top)  # It was being made again, from its branch.
-    await worktree.git_dir_of(top)
+    await worktree.git_dir_of(top)  # It raises unless git takes the folder for ours.
     await git_crypt.copy_keys(worktree, git_dir)
     await worktree.inside.run("checkout-index", "--all", "--force")
     return await including.copy_into(worktree, top)

@@ -113,8 +113,8 @@ async def run(roster: Roster) -> None:
             logger.info("%s: its sandbox keeps the refs that it has: %s", agent.id, error)
 
     def hear(agent: Agent, logged: list[events.Event], _: object) -> None:
-        has_begun = any(isinstance(event, events.TurnStarted) for event in logged)
-        if agent.spec.sandbox and agent.spec.worktree and has_begun:
+        is_mirrored = agent.spec.sandbox and agent.spec.worktree
+        if is_mirrored and any(isinstance(event, events.TurnStarted) for event in logged):
             nursery.start_soon(refresh, agent)
 
     async with trio.open_nursery() as nursery:

@@ -274,18 +274,11 @@ class Recorder:
 
     def hear_sandbox(self, said: Json) -> None:
         """Record a notice from a sandbox's wrapper. Each refused host gets one for each launch."""
-        host, told, turn = (
-            said["host"],
-            self._change.launch.refused_hosts,
-            self._change.ledger.running,
-        )
-        if host is not None:
-            host, is_for_a_tool = str(host)[:300], turn is not None and turn.tool is not None
-            if (
-                host in told
-                or len(told) >= _MOST_HOSTS
-                or (said["is_routine"] and not is_for_a_tool)
-            ):
+        told, turn = self._change.launch.refused_hosts, self._change.ledger.running
+        if said["host"] is not None:
+            host = str(said["host"])[:300]
+            is_engines_own = said["is_routine"] and not (turn and turn.tool)
+            if is_engines_own or host in told or len(told) >= _MOST_HOSTS:
                 return
             self._change.revise_launch(refused_hosts=(*told, host))
         routine = " The engine also asks for that host by itself, and does without it."

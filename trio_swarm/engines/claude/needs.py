@@ -4,6 +4,7 @@ import re
 
 from trio_swarm.engines import vendors
 from trio_swarm.engines.base import Setup, as_object, object_in
+from trio_swarm.engines.folders import folder_of
 from trio_swarm.engines.needs import EngineFolder, Needs, hosts_of
 
 _SETTINGS = (
@@ -23,7 +24,7 @@ _LONGEST_FOLDER_NAME = 200
 def needs(setup: Setup) -> Needs:
     home = setup.env.get("HOME", "")
     chosen = setup.config_dir or setup.env.get("CLAUDE_CONFIG_DIR")
-    folder = chosen or f"{home}/.claude"
+    folder = folder_of("claude", setup.env, setup.config_dir)
     project = f"projects/{_folder_name(setup.cwd)}"
     logins = () if setup.key else (_LOGIN,)
     store = EngineFolder(folder=folder, settings=_SETTINGS, conversations=[project], logins=logins)

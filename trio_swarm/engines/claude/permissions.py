@@ -90,8 +90,7 @@ def _in_its_form(rule: Rule) -> str:
         return f"Bash({_escaped(rule.text.strip())})"
     if rule.kind == "tool":
         return rule.words[0]
-    pattern = rule.words[0] if "/" in rule.words[0].rstrip("/") else f"**/{rule.words[0]}"
-    return f"Edit(/{_escaped(posixpath.normpath(posixpath.join(rule.folder, pattern)))})"
+    return f"Edit(/{_escaped(rule.whole_pattern)})"
 
 
 def _escaped(text: str) -> str:

@@ -9,6 +9,7 @@ import re
 from dataclasses import dataclass
 
 from trio_swarm.engines.base import Json, Setup, as_object, object_in, parsed
+from trio_swarm.engines.folders import folder_of
 from trio_swarm.protocol.errors import Code, SwarmError
 
 _FLAG = "--settings"
@@ -65,11 +66,10 @@ def merged(under: Json, over: Json) -> Json:
 
 def has_hooks_off(setup: Setup) -> bool:
     """Whether the person's or the project's settings switch off every hook, and so ours."""
-    home = os.path.join(setup.env.get("HOME", ""), ".claude")
     paths = (
         f"{setup.cwd}/.claude/settings.local.json",
         f"{setup.cwd}/.claude/settings.json",
-        f"{setup.config_dir or setup.env.get('CLAUDE_CONFIG_DIR') or home}/settings.json",
+        f"{folder_of('claude', setup.env, setup.config_dir)}/settings.json",
     )
     layers = [given(setup).settings, *(object_in(setup.read(path)) for path in paths)]
     choices = (layer["disableAllHooks"] for layer in layers if "disableAllHooks" in layer)

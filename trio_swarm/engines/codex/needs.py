@@ -4,6 +4,7 @@ import tomllib
 
 from trio_swarm.engines import vendors
 from trio_swarm.engines.base import Setup, as_object
+from trio_swarm.engines.folders import folder_of
 from trio_swarm.engines.needs import EngineFolder, Needs, hosts_in_settings, hosts_of
 
 _SETTINGS = (
@@ -17,7 +18,7 @@ _OWN_TRAFFIC = ("chatgpt.com", "ab.chatgpt.com", "github.com", "api.github.com")
 
 def needs(setup: Setup) -> Needs:
     home = setup.env.get("HOME", "")
-    folder = setup.config_dir or setup.env.get("CODEX_HOME") or f"{home}/.codex"
+    folder = folder_of("codex", setup.env, setup.config_dir)
     logins = () if setup.key else (_LOGIN,)
     store = EngineFolder(
         folder=folder, settings=_SETTINGS, conversations=["sessions"], logins=logins

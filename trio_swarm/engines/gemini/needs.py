@@ -7,6 +7,7 @@ import zlib
 
 from trio_swarm.engines import vendors
 from trio_swarm.engines.base import Setup
+from trio_swarm.engines.folders import folder_of
 from trio_swarm.engines.needs import EngineFolder, Needs, hosts_in_settings, hosts_of
 
 _SETTINGS = (
@@ -23,7 +24,7 @@ _OWN_TRAFFIC = ("play.googleapis.com", "registry.npmjs.org", "www.googleapis.com
 
 def needs(setup: Setup) -> Needs:
     env, home = setup.env, setup.env.get("HOME", "")
-    folder = f"{setup.config_dir or env.get('GEMINI_CLI_HOME') or home}/.gemini"
+    folder = folder_of("gemini", env, setup.config_dir)
     project = f"tmp/{_project_name(setup, folder)}"
     store = EngineFolder(
         folder=folder,

@@ -4,6 +4,7 @@ import re
 
 from trio_swarm.engines import vendors
 from trio_swarm.engines.base import Setup, object_in
+from trio_swarm.engines.folders import folder_of
 from trio_swarm.engines.needs import EngineFolder, Needs, hosts_in_settings, hosts_of
 from trio_swarm.engines.pi.launch import CREDENTIALS
 
@@ -16,7 +17,7 @@ _LOGIN = "auth.json"
 
 def needs(setup: Setup) -> Needs:
     home = setup.env.get("HOME", "")
-    folder = setup.config_dir or setup.env.get("PI_CODING_AGENT_DIR") or f"{home}/.pi/agent"
+    folder = folder_of("pi", setup.env, setup.config_dir)
     name = re.sub(r"[/\\:]", "-", setup.cwd.removeprefix("/"))
     store = EngineFolder(
         folder=folder,

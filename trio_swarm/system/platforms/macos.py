@@ -114,7 +114,6 @@ def sleep_inhibitors() -> Sequence[Sequence[str]]:
     return (("caffeinate", "-i"),)
 
 
-@functools.cache
 def why_no_sandbox() -> str | None:
     return (
         "The sandbox needs Linux. Run the agent on a Linux machine with `swarm --host`, "
@@ -122,6 +121,7 @@ def why_no_sandbox() -> str | None:
     )
 
 
+@functools.cache
 def why_no_keychain() -> str | None:
     """Logging in at the screen unlocks the keychain only for that session, which is `Aqua`."""
     if _output("launchctl", "managername") in ("Aqua", ""):
