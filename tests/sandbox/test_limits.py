@@ -6,6 +6,9 @@ import socket
 import pytest
 
 from tests.support.waiting import is_alive, until
+from trio_swarm.protocol.errors import SwarmError
+from trio_swarm.sandbox import bubblewrap
+from trio_swarm.system.platforms import macos
 
 pytestmark = pytest.mark.slow
 
@@ -195,6 +198,20 @@ def test_the_check_of_a_plain_folder_and_the_daemons_git_there_are_confined(mach
     assert not marker.exists()
 
 
+def test_nothing_that_starts_outside_looks_for_libraries_in_its_folder(machine, repository):
+    for name in ("bwrap", "git"):
+        real = (machine.bin / name).resolve()
+        (machine.bin / name).unlink()
+        noting = f'echo "{name} $LD_LIBRARY_PATH" >> {machine.root}/seen'
+        machine.install(name, f'#!/bin/sh\n{noting}\nexec {real} "$@"')
+    env = machine.env | {"LD_LIBRARY_PATH": f"{repository.top}/lib:/usr/lib"}
+    machine.spawn("echo $LD_LIBRARY_PATH", cwd=str(repository.top), env=env, check="false")
+    machine.swarm("wait", "a", status=1)
+    assert machine.text().strip() == env["LD_LIBRARY_PATH"]
+    seen = set((machine.root / "seen").read_text().splitlines())
+    assert seen == {"bwrap ", "bwrap /usr/lib", "git /usr/lib"}
+
+
 def test_stop_lets_it_clean_up_and_leaves_no_process(machine):
     machine.spawn("""
         setsid sh -c 'echo $$ > stray.pid; exec sleep 300' > /dev/null 2>&1 &
@@ -252,6 +269,13 @@ def test_it_is_refused_with_the_cure_where_it_cannot_be_had(machine):
     assert "user namespaces" in doctor()["cure"]
     assert machine.call("agent.list")["agents"] == []
     assert machine.spawn(terminal=True)["sandbox"] is False  # The default is not for `swarm term`.
+
+
+def test_on_macos_it_is_refused_with_the_cure(monkeypatch):
+    monkeypatch.setattr(bubblewrap, "this_system", macos)
+    with pytest.raises(SwarmError, match=r"needs Linux.*--host") as refusal:
+        bubblewrap.find(os.environ, ())
+    assert refusal.value.code == "SANDBOX_UNAVAILABLE"
 
 
 def test_it_cannot_be_moved_into_a_terminal(machine, puppet):

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 import trio
 
 from trio_swarm.protocol.errors import SwarmError
-from trio_swarm.sandbox import command
+from trio_swarm.sandbox import bubblewrap, command
 from trio_swarm.system import git
 from trio_swarm.worktrees import copying
 from trio_swarm.worktrees.scripts import Script
@@ -24,9 +24,10 @@ async def of_folder(folder: str, check: Script) -> str | None:
     head = ""
     paths: Iterable[str] = (f"{at}/{name}" for at, _, names in os.walk(top) for name in names)
     with contextlib.suppress(SwarmError):
-        # A sandbox may have written a filter, or a `git` of its own on PATH.
-        prefix = command.offline(check.sandbox) if check.sandbox else ()
-        inside = git.Git(top, git.undirected(check.env), prefix=prefix)
+        inside = git.Git(top, git.undirected(check.env))
+        if check.sandbox:  # It may have written a filter. bubblewrap itself still starts outside.
+            env = bubblewrap.for_outside(inside.env, check.sandbox.writable)
+            inside = git.Git(top, env, prefix=command.offline(check.sandbox))
         status = await inside.fields("status", "--porcelain", "-z", "--no-renames", "-uall")
         head, paths = await inside.resolve("HEAD") or "", [f"{top}/{it[3:]}" for it in status]
     return await trio.to_thread.run_sync(_digest, head, paths, abandon_on_cancel=True)

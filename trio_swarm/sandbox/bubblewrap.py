@@ -15,6 +15,7 @@ ISOLATION = ("--unshare-all", "--unshare-user", "--cap-drop", "ALL")
 LAST = ("--dev", "/dev", "--proc", "/proc", "--remount-ro", "/")
 
 _SECONDS = 10
+_SEARCHED_FOR_CODE = ("PATH", "LD_LIBRARY_PATH", "LD_PRELOAD", "PYTHONPATH", "NODE_PATH")
 _INSTALL = "Install it with your system's package manager, such as `apt install bubblewrap`."
 # Each setting that can forbid user namespaces, the value that does, and the cure.
 _SWITCHES = (
@@ -31,22 +32,23 @@ _OTHERWISE = "It needs user namespaces. In a container, start that with the righ
 _known_to_work: set[tuple[str, int]] = set()
 
 
-def trusted_path(env: Mapping[str, str], writable: Sequence[str]) -> str:
-    """Return PATH without the folders in which a sandbox could put a program."""
-    entries = filter(os.path.isabs, env.get("PATH", os.defpath).split(":"))
-    return ":".join(
-        entry
-        for entry in entries
-        if not any(
-            is_within(it, top) for it in (entry, os.path.realpath(entry)) for top in writable
-        )
-    )
+def for_outside(env: Mapping[str, str], writable: Sequence[str]) -> dict[str, str]:
+    """Return `env` with no place in it from which a program could load a sandbox's files."""
+
+    def is_trusted(entry: str) -> bool:
+        spellings = (entry, os.path.realpath(entry))
+        is_writable = any(is_within(it, top) for it in spellings for top in writable)
+        return os.path.isabs(entry) and not is_writable
+
+    env = {"PATH": os.defpath, **env}
+    lists = (name for name in _SEARCHED_FOR_CODE if name in env)
+    return env | {name: ":".join(filter(is_trusted, env[name].split(":"))) for name in lists}
 
 
 def find(env: Mapping[str, str], writable: Sequence[str]) -> str:
     if why := this_system.why_no_sandbox():
         raise SwarmError(Code.SANDBOX_UNAVAILABLE, why)
-    if (program := shutil.which("bwrap", path=trusted_path(env, writable))) is None:
+    if (program := shutil.which("bwrap", path=for_outside(env, writable)["PATH"])) is None:
         missing = "The sandbox needs bubblewrap, and `bwrap` is not on the agent's PATH."
         raise SwarmError(Code.SANDBOX_UNAVAILABLE, f"{missing} {_INSTALL}")
     return program

@@ -71,7 +71,7 @@ def plan(
     finder.show_program(programs.PYTHON)
     found = in_place.Protection([], {})
     if own.guarded:
-        outside = {**theirs, "PATH": bubblewrap.trusted_path(theirs, writable)}
+        outside = bubblewrap.for_outside(theirs, writable)
         found = in_place.protect(own.path, own.guarded, finder, outside)
     for entry in settings.read:
         finder.show(_expanded(entry, theirs))

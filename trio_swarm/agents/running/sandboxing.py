@@ -56,7 +56,7 @@ def for_outside(spec: Spec, env: Mapping[str, str], settings: Settings) -> Mappi
     if not spec.sandbox:
         return env
     writable = planning.writable_places(spec.cwd, settings.sandbox, env)
-    return {**env, "PATH": bubblewrap.trusted_path(env, writable)}
+    return bubblewrap.for_outside(env, writable)
 
 
 def leads_out(spec: Spec, path: str) -> bool:
