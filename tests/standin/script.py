@@ -11,7 +11,7 @@ from dataclasses import dataclass
 INPUT_TOKENS, OUTPUT_TOKENS = 100, 10
 _TICK_SECONDS = 0.25
 _GATE_SECONDS = 120
-_DIRECTIVE = re.compile(r"\b(RUN|TOOL|SLOW|GATE|FAIL): *(.+)|\b(RECALL)\b")
+_DIRECTIVE = re.compile(r"\b(RUN|TOOL|SLOW|GATE|CUTGATE|FAIL): *(.+)|\b(RECALL)\b")
 _VERDICT = re.compile(r"VERDICT: (met|unmet|impossible)")
 # In a task: its reviewer approves a change that adds this word, and otherwise asks for a command.
 _REVIEW = re.compile(r"REVIEW: unless (\w+), (.+)")
@@ -101,6 +101,8 @@ def decide(history, tools, shell):
             return Say(_ticks(float(argument)))
         case "GATE":
             return Say(_gated(argument))
+        case "CUTGATE":
+            return Say(_gated(argument), ending="CUT")
         case "FAIL":
             return Fail(int(argument) if argument.isdigit() else argument)
     return _words("RECALL: " + " | ".join(earlier))

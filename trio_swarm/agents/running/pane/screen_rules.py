@@ -24,6 +24,8 @@ CONFIRM_SECONDS = 20.0
 DIALOG_SECONDS = 15.0
 CANCEL_SECONDS = 10.0
 PASTE_SECONDS = 0.3
+# A screen that is half drawn lacks its input, as one with a dialog does.
+REDRAW_SECONDS = 1.0
 # Background work may end with no signal and no change to the screen. With the time for which
 # that must hold, it is noticed within 10 s.
 BACKGROUND_SECONDS = 10.0 - STEADY_SECONDS
@@ -59,7 +61,7 @@ class ScreenRules:
         self._restore, self._read = restore, read
         self._now = self._began = self._steady_since = self._typed_at = now
         self._appeared_at = self._cancelled_at = self._no_background_since = math.inf
-        self._entered_at = -math.inf
+        self._entered_at, self._no_input_since = -math.inf, math.inf
         self._sight: Sight | None = None
         self._typed = self._screen_before = ""
         self._may_be_left_over = False
@@ -156,9 +158,13 @@ class ScreenRules:
             states.on(change, states.Ready())
 
     def _show_need(self, change: Change, tui: Tui, view: View, sight: Sight) -> None:
-        ledger, approval, title = change.ledger, None, None
+        ledger, title = change.ledger, None
+        approval = tui.asking(view) if sight == "blocked" else None
+        is_unknown = sight == "blocked" and not approval
+        self._no_input_since = min(self._no_input_since, self._now) if is_unknown else math.inf
+        if is_unknown and not self._has_passed(self._no_input_since, REDRAW_SECONDS):
+            return
         if sight == "blocked":
-            approval = tui.asking(view)
             title = approval or "A dialog is open"
         elif sight == "starting" and self._has_passed(
             max(self._appeared_at, self._steady_since), DIALOG_SECONDS
