@@ -10,6 +10,7 @@ OpenAI Responses, OpenAI chat completions and Gemini. The newest user message is
                           (in Responses, the name may be <namespace>.<name>)
     SLOW: <seconds>       stream "tick 0 tick 1 ... done" for that long
     GATE: <path>          stream "before the gate", wait for that file, stream " and after it"
+    CUTGATE: <path>       the same, and then close with no finish reason
     RECALL                answer "RECALL: " and every earlier user message
     FAIL: <status>        answer with that HTTP error
     FAIL: <trouble>       answer as the vendor does about an account: revoked, credit or quota

@@ -16,7 +16,8 @@ from msgspec.structs import replace
 
 from trio_swarm.agents.core import costs, queue, states
 from trio_swarm.agents.core.change import Change
-from trio_swarm.agents.core.ledger import Ledger, describe, turn_id
+from trio_swarm.agents.core.description import describe
+from trio_swarm.agents.core.ledger import Ledger, turn_id
 from trio_swarm.agents.core.lifecycle import Lifecycle
 from trio_swarm.agents.core.rules import Rules
 from trio_swarm.agents.core.stored import Spec
@@ -59,6 +60,8 @@ class Agent:
         self.setbacks = 0
         """Crashes and holds since it last finished a turn."""
         self.launch_at = -math.inf
+        self.models: dict[str, str] | None = None
+        """Those that its engine has listed to this daemon, with their names."""
         self._on_commit, self._before_commit = on_commit, before_commit
         self._rules_of = rules_of
         self._encoded: msgspec.Raw | None = None
@@ -158,16 +161,16 @@ class Agent:
             first_seq=queued.seq,
             continues=queued.continues,
             caused_by=queued.caused_by,
+            if_done=queued.if_done,
+            images=tuple(map(self.store.images.path, queued.images)),
         )
-        if running and running.number == number:
-            return replace(
-                turn,
-                status="blocked" if self.ledger.requests else "working",
-                conversation=self.ledger.conversation,
-                usage=running.usage,
-                started_at=running.started_at,
-                unanswered=running.unanswered,
-            )
+        if running and self.ledger.is_running(number):
+            status = "blocked" if self.ledger.requests else "working"
+            turn = replace(turn, status=status, conversation=self.ledger.conversation)
+            if at := self.ledger.joined.get(number):
+                return replace(turn, joined=turn_id(running.number), started_at=at)
+            used, began = running.usage, running.started_at
+            return replace(turn, usage=used, started_at=began, unanswered=running.unanswered)
         if position := queue.position(self.ledger, number):
             return replace(turn, position=position)
         ended = self.store.ended(number)
@@ -183,12 +186,16 @@ class Agent:
             ended_at=ended.time,
             unanswered=ended.unanswered,
             continued_by=ended.continued_by,
+            joined=ended.joined,
         )
 
     async def _commit(self, change: Change) -> None:
         models = costs.models_to_price(change)
         costs.complete(change, {model: await prices.look_up(model) for model in models})
         logged, commit = change.finish()
+        if change.models is not None:
+            self.models = change.models
+            self.poke()
         if commit is None:
             self.ledger = change.ledger
             return

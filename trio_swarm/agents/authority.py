@@ -25,6 +25,7 @@ from trio_swarm.protocol.records import Permissions
 from trio_swarm.protocol.rules import Rule
 
 _NARROWEST_FIRST = get_args(Permissions)
+_START_SERVER = "add an MCP server, which starts unasked"
 
 Authority = Callable[[Agent, Any, Roster], None]
 """Gets the agent that calls and the method's parameters. Raises NOT_PERMITTED to refuse."""
@@ -52,6 +53,8 @@ def to_spawn(caller: Agent, asked: methods.Spawn, roster: Roster) -> None:
         _require_all(caller, "give a child other limits than its own")
     if asked.args:
         _require_all(caller, "give an engine arguments")
+    if asked.mcp_servers:
+        _require_all(caller, _START_SERVER)
     if asked.check:
         check_may_run_checks(caller)
     if asked.land:
@@ -67,13 +70,17 @@ def to_update(caller: Agent, asked: methods.Update, roster: Roster) -> None:
         _require_all(caller, "change limits")
     if asked.allow is not None or asked.deny is not None:
         _require_all(caller, "change rules")
+    if asked.mcp_servers is not None:
+        _require_all(caller, _START_SERVER)
     if any(getattr(asked, name) is not UNSET for name in Terms.__struct_fields__):
         _check_not_own(caller, roster.find(asked.agent))
         _require_all(caller, "change a goal")
 
 
 def to_give_work(
-    caller: Agent, asked: methods.Send | methods.Resume | methods.Answer, roster: Roster
+    caller: Agent,
+    asked: methods.Send | methods.MoveTurn | methods.Resume | methods.Answer,
+    roster: Roster,
 ) -> None:
     """Require the receiver's permissions, since work is done with those of whoever does it."""
     receiver = roster.find(asked.agent)

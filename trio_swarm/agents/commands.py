@@ -1,22 +1,27 @@
-"""What a person can ask of one agent: send, answer, cancel, stop and resume.
+"""What a person can ask of one agent: send, reorder, answer, cancel, stop and resume.
 
 Each only commits the wish to the agent's log. The agent's task reads it there and carries it out,
 so a wish that was accepted survives the daemon.
 """
 
 import math
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import trio
+from msgspec.structs import replace
 
 from trio_swarm.agents import rules_in_force
 from trio_swarm.agents.agent import Agent
 from trio_swarm.agents.context import Context
-from trio_swarm.agents.core import conversations, recorder, requests, states, turns
+from trio_swarm.agents.core import conversations, recorder, requests, states, steering, turns
 from trio_swarm.agents.core.change import Change
 from trio_swarm.agents.core.lifecycle import Stage
 from trio_swarm.agents.core.queue import Prompt
+from trio_swarm.agents.core.stored import Spec
 from trio_swarm.agents.running import launch_environment, launch_plan
 from trio_swarm.agents.running.headless import session
+from trio_swarm.agents.storage import image_files
 from trio_swarm.engines.base import Answer, unsupported
 from trio_swarm.protocol import methods
 from trio_swarm.protocol.errors import Code, SwarmError
@@ -28,18 +33,56 @@ STOP_SECONDS = session.END_SECONDS + 10
 CANCEL_SECONDS = session.CANCEL_SECONDS + STOP_SECONDS
 
 
+class Placed(NamedTuple):
+    number: int
+    warning: str | None = None
+    """What was cancelled to make way for it."""
+
+
 def check_prompt(prompt: str) -> None:
     if not prompt.strip():
         raise SwarmError(Code.INVALID_PARAMS, "The prompt is empty.")
 
 
+async def read_images(spec: Spec, given: Sequence[str | methods.InlineImage]) -> dict[str, bytes]:
+    """Raises for a file that is no image, and for an agent that could not be shown one."""
+    if not given:
+        return {}
+    if spec.engine == "shell":
+        raise unsupported("shell", "use for an image")
+    if spec.terminal:
+        cure = "Paste the file's path into its own interface, or run it headless."
+        raise unsupported(spec.engine, "way to be sent an image in a terminal", cure)
+    return await trio.to_thread.run_sync(image_files.checked, given)
+
+
+async def with_images(
+    agent: Agent, prompt: Prompt, given: Sequence[str | methods.InlineImage]
+) -> Prompt:
+    """Keep copies of a prompt's images, and return the prompt that names them."""
+    if prompt.key and agent.store.index.find(prompt.key, agent.ledger.turns):
+        return prompt  # It is a repeat, by when a file may be gone.
+    contents = await read_images(agent.spec, given)
+    states.check_takes_prompts(agent.spec, agent.ledger)
+    await trio.to_thread.run_sync(agent.store.images.keep, contents)
+    return replace(prompt, images=tuple(contents))
+
+
 async def send(agent: Agent, prompt: Prompt, *, to_shell: bool = False) -> int:
     """Queue a prompt, unless its key is known. Returns the number of its turn."""
+    return (await place(agent, prompt, to_shell=to_shell)).number
+
+
+async def place(agent: Agent, prompt: Prompt, *, to_shell: bool = False) -> Placed:
     check_prompt(prompt.text)
+    if prompt.when == "now":
+        steering.check_unconditional(if_done=prompt.if_done)
     async with agent.change() as change:
         if prompt.key and (known := agent.store.index.find(prompt.key, change.ledger.turns)):
-            return known
-        wake(change)
+            return Placed(known)
+        states.check_takes_prompts(change.spec, change.ledger)
+        if not (prompt.if_done and change.ledger.has_ended_badly and not change.ledger.unfinished):
+            states.on(change, states.Woken())
         if change.seat.has_lost_engine and not to_shell:
             name = change.spec.name
             back = (
@@ -50,7 +93,14 @@ async def send(agent: Agent, prompt: Prompt, *, to_shell: bool = False) -> int:
             gone = f"The engine in {name} has exited, so a shell would run this prompt."
             raise SwarmError(Code.ENGINE_EXITED, f"{gone} {back}, or send with --shell.")
         change.revise_seat(has_lost_engine=False)
-        return turns.queue(change, prompt)
+        number = turns.queue(change, prompt)
+        return Placed(number, recorder.make_way(change, number) if prompt.when == "now" else None)
+
+
+async def move(agent: Agent, number: int, position: int, *, now: bool) -> Placed:
+    async with agent.change() as change:
+        steering.move(change, number, position, now=now)
+        return Placed(number, recorder.make_way(change, number) if now else None)
 
 
 def wake(change: Change) -> None:
@@ -80,10 +130,12 @@ async def cancel(agent: Agent, only: int | None = None, why: Reason | None = Non
     """
     async with agent.change() as change:
         ledger = change.ledger
-        if only is not None and not (ledger.running and ledger.running.number == only):
+        if only is not None and not ledger.is_running(only):
+            steering.check_not_offered(change, only, "withdrawn")
             turns.end_queued(change, [only] if only in ledger.queue else [], "cancelled")
             return None
         if ledger.queue and not ledger.running:
+            steering.check_not_offered(change, ledger.queue[0], "withdrawn")
             # Whatever was left would start by itself at the reset.
             is_limited = ledger.reason is not None and ledger.reason.code == Code.USAGE_LIMIT
             turns.end_queued(change, ledger.queue if is_limited else ledger.queue[:1], "cancelled")
@@ -92,6 +144,13 @@ async def cancel(agent: Agent, only: int | None = None, why: Reason | None = Non
             if ledger.is_active and not change.launch.cancelling:
                 recorder.cancel_work(change, why)
         return ledger.running.number if ledger.running else None
+
+
+async def withdraw(agent: Agent, number: int) -> None:
+    """Cancel a turn only if it is still queued."""
+    async with agent.change() as change:
+        steering.check_waiting(change, number, "withdrawn")
+        turns.end_queued(change, [number], "cancelled")
 
 
 async def cancel_background(agent: Agent, why: Reason) -> None:

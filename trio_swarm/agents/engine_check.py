@@ -1,15 +1,19 @@
-"""Find out whether engines really start, by running each as an agent on a roster of its own."""
+"""Find out whether engines start and what they offer, by running them on a roster of their own."""
 
+import contextlib
 import copy
+import math
 import os
 import re
 import subprocess
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Mapping
 
 import trio
+from msgspec.structs import asdict
 
 from trio_swarm.agents import spawning
 from trio_swarm.agents.context import Context
+from trio_swarm.agents.core import recorder
 from trio_swarm.agents.roster import Roster
 from trio_swarm.agents.running import launch_plan
 from trio_swarm.agents.running.pane.handle import read_some
@@ -17,18 +21,17 @@ from trio_swarm.engines import catalog, credentials
 from trio_swarm.engines.base import Engine
 from trio_swarm.protocol import methods
 from trio_swarm.protocol.errors import Code, SwarmError
-from trio_swarm.protocol.records import EngineCheck, Reason
+from trio_swarm.protocol.records import EngineCheck, ModelChoice, Reason
 
 _COMMAND_SECONDS = 30
+_LISTING_SECONDS, _MODELS_KEPT_SECONDS = 15, 3600
 _VERSION = re.compile(rb"\d+\.\d+[\w.-]*")
 _AT_ONCE = 3
 
 
 async def check_engines(context: Context, env: Mapping[str, str]) -> list[EngineCheck]:
     """One call at a time. No prompt is sent, so nothing is spent."""
-    places, settings = copy.copy(context.places), context.settings.current()
-    places.agents = os.path.join(places.state, "trials")
-    names = list(dict.fromkeys([*catalog.BUILT_IN, *settings.engines]))
+    names = list(dict.fromkeys([*catalog.BUILT_IN, *context.settings.current().engines]))
     checks: dict[str, EngineCheck] = {}
     limiter = trio.CapacityLimiter(_AT_ONCE)
 
@@ -36,18 +39,58 @@ async def check_engines(context: Context, env: Mapping[str, str]) -> list[Engine
         async with limiter:
             checks[name] = await _check(roster, name, env)
 
+    async with _trial_roster(context) as roster, trio.open_nursery() as nursery:
+        for name in names:
+            nursery.start_soon(check, name)
+    return [checks[name] for name in names]
+
+
+class ModelLists:
+    """What engines have said that they offer. A list is kept for a while, to spare a launch."""
+
+    def __init__(self) -> None:
+        self._known: dict[tuple[str | None, ...], tuple[float, list[ModelChoice]]] = {}
+
+    async def of(self, context: Context, asked: methods.ListOptions) -> list[ModelChoice]:
+        """One call at a time. An engine that does not start, or does not say, offers none."""
+        key = (asked.engine, asked.profile, asked.provider, (asked.env or {}).get("HOME"))
+        until, models = self._known.get(key, (-math.inf, []))
+        if trio.current_time() >= until and asked.engine != "shell":
+            models = [ModelChoice(*it) for it in (await _ask_for_models(context, asked)).items()]
+            if models:
+                self._known[key] = trio.current_time() + _MODELS_KEPT_SECONDS, models
+        return models
+
+
+async def _ask_for_models(context: Context, asked: methods.ListOptions) -> dict[str, str]:
+    async with _trial_roster(context) as roster:
+        spawn = methods.Spawn(roster.context.places.agents, sandbox=False, **asdict(asked))
+        with contextlib.suppress(SwarmError), trio.move_on_after(_LISTING_SECONDS):
+            agent = await spawning.spawn(roster, spawn)
+            await agent.wait_until(lambda: agent.ledger.state != "starting" or agent.trouble)
+            async with agent.change() as change:
+                if change.ledger.state != "live" or change.spec.terminal:
+                    return {}
+                if agent.models is None:
+                    recorder.ask_for_models(change)
+            await agent.wait_until(lambda: agent.models is not None)
+            return agent.models or {}
+    return {}
+
+
+@contextlib.asynccontextmanager
+async def _trial_roster(context: Context) -> AsyncIterator[Roster]:
+    places = copy.copy(context.places)
+    places.agents = os.path.join(places.state, "trials")
     async with trio.open_nursery() as tasks:
         roster = Roster(Context(places, context.settings), tasks)
         roster.load()  # What a daemon that died during a check left behind.
         try:
-            async with trio.open_nursery() as nursery:
-                for name in names:
-                    nursery.start_soon(check, name)
+            yield roster
         finally:
             for agent in list(roster.agents.values()):
                 roster.wake(agent)
                 await spawning.remove(roster, agent, force=True)
-    return [checks[name] for name in names]
 
 
 async def _check(roster: Roster, name: str, env: Mapping[str, str]) -> EngineCheck:

@@ -7,7 +7,8 @@ and a coding engine can leave a subagent at work, whose end begins a turn with t
 from typing import NamedTuple
 
 from trio_swarm.agents.agent import Agent
-from trio_swarm.agents.core.ledger import awaited, turn_number
+from trio_swarm.agents.core.description import awaited
+from trio_swarm.agents.core.ledger import turn_number
 from trio_swarm.protocol.records import Turn
 
 _WORST_FIRST = ("failed", "interrupted", "cancelled", "done")
@@ -33,6 +34,8 @@ class Work(NamedTuple):
 def work_of(agent: Agent, number: int) -> Work:
     first = agent.turn(number)
     turns, continuations = {first.id: first}, {turn_number(first.continued_by)}
+    if first.joined:  # What the two left running is counted to that one.
+        turns = {first.joined: agent.turn(turn_number(first.joined)), **turns}
     while number < max(agent.ledger.last_caused, *continuations):
         number += 1
         if number in continuations or agent.store.queued(number).caused_by in turns:

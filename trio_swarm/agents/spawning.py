@@ -20,11 +20,13 @@ from trio_swarm.agents.core.ledger import Ledger
 from trio_swarm.agents.core.queue import Prompt
 from trio_swarm.agents.core.stored import OWN_LIMITS, Spec
 from trio_swarm.agents.roster import Roster
-from trio_swarm.agents.running import launch_environment, launch_plan, sandboxing
+from trio_swarm.agents.running import launch_environment, launch_plan, mcp_servers, sandboxing
 from trio_swarm.agents.storage.store import Store
+from trio_swarm.config import Settings
 from trio_swarm.engines import catalog
 from trio_swarm.protocol import codec, events, methods
 from trio_swarm.protocol.errors import Code, SwarmError
+from trio_swarm.protocol.records import Permissions
 from trio_swarm.system import clock, files, open_files, tmux
 
 Release = Callable[[str], Awaitable[None]]
@@ -53,6 +55,7 @@ async def spawn(
             await sandboxing.check(spec, env, roster.context.settings.current())
         if spec.terminal:
             await roster.context.tmux.check(tmux.find_program(env.get("PATH")))
+        images = await commands.read_images(spec, asked.image)
         store = Store(os.path.join(roster.context.places.agents, spec.id))
         change = Change(spec, Ledger(active_at=spec.created_at), store, spec.created_at)
         change.announce()
@@ -61,12 +64,21 @@ async def spawn(
         for warning in neighbours.warnings(spec, roster.agents.values()):
             change.notice(warning)
         if asked.prompt is not None:
-            turns.queue(change, Prompt(asked.prompt, authority.source(parent)))
+            prompt = Prompt(asked.prompt, authority.source(parent), images=tuple(images))
+            turns.queue(change, prompt)
         add(change, env)
         settings = roster.context.settings.current()
         secrets = launch_environment.secrets_in(spec, change.ledger, env, settings)
+
+        def add_files() -> None:
+            store.images.keep(images)
+            if asked.mcp_servers:
+                mcp_servers.give(change, store, asked.mcp_servers, env, settings)
+
         with trio.CancelScope(shield=True):
-            logged, lines = await trio.to_thread.run_sync(_create, store, change, env, secrets)
+            logged, lines = await trio.to_thread.run_sync(
+                _create, store, change, env, secrets, add_files
+            )
         agent = roster.add(change.spec, change.ledger, store)
         roster.publish(agent, logged, lines)
         return agent
@@ -104,6 +116,11 @@ async def update(
                 settings = roster.context.settings.current()
                 launch_plan.check(change.spec, None, agent.store.env(), settings)
             add(change)
+            servers = change.spec.mcp_servers
+            if asked.mcp_servers is not None:
+                env, settings = agent.store.env(), roster.context.settings.current()
+                mcp_servers.give(change, agent.store, asked.mcp_servers, env, settings)
+        agent.store.mcp_launchers.forget(set(servers).difference(agent.spec.mcp_servers))
         roster.names.pop(old_name, None)
         roster.names[agent.spec.name] = agent
     await agent.checkpoint()
@@ -127,6 +144,7 @@ async def remove(
             await pane.close(agent.ledger.seat.token)
         try:
             keeper.discard()
+            agent.store.mcp_launchers.forget(agent.spec.mcp_servers)
             if release:
                 await release(agent.id)
             await trio.to_thread.run_sync(agent.store.delete)
@@ -158,6 +176,8 @@ def _specify(roster: Roster, asked: methods.Spawn, env: dict[str, str]) -> Spec:
     launch_plan.check_folder(asked.cwd)
     if asked.prompt is not None:
         commands.check_prompt(asked.prompt)
+    elif asked.image:
+        raise SwarmError(Code.INVALID_PARAMS, "An image needs a prompt to go with it.")
     if asked.name is not None:
         naming.check_name(asked.name, is_taken)
     if any("\0" in word for word in (*asked.args, asked.model or "", asked.conversation or "")):
@@ -185,7 +205,7 @@ def _specify(roster: Roster, asked: methods.Spawn, env: dict[str, str]) -> Spec:
         provider=asked.provider,
         profile=asked.profile,
         scope=asked.scope,
-        permissions=asked.permissions or ("all" if sandbox else settings.defaults.permissions),
+        permissions=asked.permissions or default_permissions(settings, sandbox=sandbox),
         allow=rules_in_force.checked(asked.allow or ()),
         deny=rules_in_force.checked(asked.deny or ()),
         sandbox=sandbox,
@@ -201,20 +221,30 @@ def _specify(roster: Roster, asked: methods.Spawn, env: dict[str, str]) -> Spec:
     return spec
 
 
+def default_permissions(settings: Settings, *, sandbox: bool) -> Permissions:
+    return "all" if sandbox else settings.defaults.permissions
+
+
 def _create(
-    store: Store, change: Change, env: dict[str, str], secrets: dict[str, str]
+    store: Store,
+    change: Change,
+    env: dict[str, str],
+    secrets: dict[str, str],
+    add_files: Callable[[], None],
 ) -> tuple[list[events.Event], list[bytes]]:
     """`meta.json` comes last, so a crash leaves a whole agent or a folder that is cleared away."""
-    logged, commit = change.finish()
-    assert commit is not None
     os.mkdir(store.folder, 0o700)
     try:
+        add_files()
+        logged, commit = change.finish()
+        assert commit is not None
         lines, store.log.size = store.write(logged, commit)
         store.environment.save(env, secrets)
         store.checkpoint(change.spec, change.ledger)
         files.sync(os.path.dirname(store.folder))
     except (OSError, SwarmError):
         store.environment.forget_secrets()
+        store.mcp_launchers.forget(change.spec.mcp_servers)
         shutil.rmtree(store.folder, ignore_errors=True)
         raise
     return logged, lines

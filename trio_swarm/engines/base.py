@@ -14,6 +14,7 @@ from typing import Any, ClassVar, Protocol, Self, cast
 
 from msgspec import Struct
 
+from trio_swarm.engines.images import Image
 from trio_swarm.engines.needs import Needs
 from trio_swarm.protocol import codec
 from trio_swarm.protocol.errors import Code, SwarmError
@@ -49,6 +50,8 @@ class Setup:
     allow: Sequence[Rule] = ()
     deny: Sequence[Rule] = ()
     """Headless, it must ask about whatever these might match. In a pane, it applies both lists."""
+    mcp_servers: Mapping[str, str] = field(default_factory=dict)
+    """Those to start beside the person's own: for each name, a script for `/bin/sh`."""
     model: str | None = None
     provider: str | None = None
     conversation: str | None = None
@@ -68,6 +71,12 @@ class Setup:
     """Reads the start of a file, such as the person's settings. None if it cannot be read."""
     find: Callable[[str, str], Sequence[str]] = lambda folder, suffix: ()
     """Lists the paths of the files in a folder whose names end so."""
+
+    @property
+    def mcp_table(self) -> Json:
+        """`mcp_servers` in the form that most engines' settings have."""
+        scripts = self.mcp_servers.items()
+        return {name: {"command": "/bin/sh", "args": [script]} for name, script in scripts}
 
 
 @dataclass(frozen=True)
@@ -163,6 +172,18 @@ class Report(Protocol):
     def fail_queued(self, why: Reason, how_many: Callable[[Iterable[str]], int]) -> None:
         """Fail the first of the prompts that are queued for this conversation, without a run."""
 
+    def steer_taken(self, turn: str) -> None:
+        """The model has that steer. With no turn running, the engine has begun one for it."""
+
+    def steer_returned(self, turn: str) -> None:
+        """The engine has dropped that steer, and the model will never see it unless it is sent."""
+
+    def steer_refused(self, turn: str, why: Reason) -> None:
+        """A hook has kept that steer from the model, so its turn has failed."""
+
+    def models(self, names: Mapping[str, str]) -> None:
+        """List the models that it offers: for each value of `Setup.model`, a name for a person."""
+
     def begin_own_turn(self) -> None:
         """The engine has set to work unasked. Ignored while a turn runs."""
 
@@ -204,9 +225,29 @@ class Dialogue(Struct, omit_defaults=True):
         """The text, if these lines are only chunks of the reply. A short cut for `read`."""
         return None
 
-    def prompt(self, turn: str, text: str, report: Report) -> None:
+    def prompt(self, turn: str, text: str, report: Report, images: Sequence[Image] = ()) -> None:
         """Send a prompt. `turn` is unique across agents, so the engine's ids can derive from it."""
         raise NotImplementedError
+
+    def why_no_images(self) -> str | None:
+        """A sentence, if it is known that the model would not be shown an image."""
+        return None
+
+    def can_steer(self) -> bool:
+        """Whether a prompt can be put into a turn that is running."""
+        return False
+
+    def takes_steer(self) -> bool:
+        """Whether the running turn has got far enough for that."""
+        return self.can_steer()
+
+    def steer(self, turn: str, text: str, report: Report, images: Sequence[Image] = ()) -> None:
+        """Offer a prompt to the running turn. It must later be reported as taken or as returned."""
+        raise NotImplementedError
+
+    def list_models(self, report: Report) -> None:
+        """Ask for the models, which the handshake has not reported."""
+        report.models({})
 
     def answer(self, ref: str, answer: Answer, report: Report) -> None:
         raise NotImplementedError

@@ -1,6 +1,7 @@
 """The built-in engine whose prompts are shell scripts. `system/shell_runner.py` is its process."""
 
 import os
+from collections.abc import Sequence
 from typing import Self
 
 from trio_swarm.engines import shell_effects
@@ -14,6 +15,7 @@ from trio_swarm.engines.base import (
     unsupported,
     unsupported_profile,
 )
+from trio_swarm.engines.images import Image
 from trio_swarm.protocol.errors import Code
 from trio_swarm.protocol.records import Reason
 from trio_swarm.system import programs
@@ -55,7 +57,7 @@ class Shell(Dialogue):
         report.send({"type": "open", "conversation": setup.conversation})
         return cls()
 
-    def prompt(self, turn: str, text: str, report: Report) -> None:
+    def prompt(self, turn: str, text: str, report: Report, images: Sequence[Image] = ()) -> None:
         self.effects = shell_effects.effects_of(text)
         report.send({"type": "run", "turn": turn, "script": text})
 

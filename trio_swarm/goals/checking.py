@@ -11,8 +11,8 @@ import trio
 
 from trio_swarm.agents import launch_environment, launch_plan, sandboxing
 from trio_swarm.agents.core import lifecycle
+from trio_swarm.agents.core.description import awaited
 from trio_swarm.agents.core.goal import Candidate, Check, Setback
-from trio_swarm.agents.core.ledger import awaited
 from trio_swarm.goals import fingerprint, results, trust
 from trio_swarm.goals.step import GoalStep
 from trio_swarm.protocol.errors import Code, SwarmError, listing

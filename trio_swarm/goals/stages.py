@@ -27,7 +27,7 @@ from trio_swarm.agents.core.goal import (
     Setback,
     Terms,
 )
-from trio_swarm.agents.core.ledger import turn_id
+from trio_swarm.agents.core.ledger import turn_id, turn_number
 from trio_swarm.agents.core.queue import Prompt
 from trio_swarm.goals import feedback, results
 from trio_swarm.protocol import events
@@ -166,7 +166,8 @@ def on(change: Change, step: int, result: results.Result) -> None:
 def _hear_prompt(change: Change, queued: events.TurnQueued) -> None:
     if (goal := change.ledger.goal) is None:
         return
-    if queued.source in _NOT_A_PERSONS:
+    was_futile = queued.if_done and not change.ledger.is_unfinished(turn_number(queued.turn))
+    if queued.source in _NOT_A_PERSONS or was_futile:
         return
     if goal.is_open:
         _revise(change, attempt=1, setback=goal.setback if goal.is_handing_back else None)
@@ -181,6 +182,8 @@ def _hear_prompt(change: Change, queued: events.TurnQueued) -> None:
 
 def _hear_end(change: Change, ended: events.TurnEnded) -> None:
     if (goal := change.ledger.goal) is None or not goal.is_open or ended.status != "interrupted":
+        return
+    if ended.joined:
         return
     if ended.continued_by:  # By the settings, which would ask for it with no goal too.
         _revise(change, attempt=min(goal.attempt + 1, goal.asked.tries))

@@ -67,4 +67,5 @@ def _lacks_cost(agent: Agent, turn: Turn) -> bool:
     """A shell's turns are free, but for those of an engine that was typed into it."""
     is_typed_in = agent.spec.terminal and (turn.source == "terminal" or bool(turn.conversation))
     has_model = agent.spec.engine != "shell" or is_typed_in
-    return has_model and turn.started_at is not None and turn.usage.cost_usd is None
+    has_run = turn.started_at is not None and not turn.joined
+    return has_model and has_run and turn.usage.cost_usd is None

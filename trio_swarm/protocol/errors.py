@@ -27,6 +27,7 @@ class Code(StrEnum):
     AGENT_STOPPED = "AGENT_STOPPED"
     AGENT_BUSY = "AGENT_BUSY"
     TURN_NOT_FOUND = "TURN_NOT_FOUND"
+    TURN_STARTED = "TURN_STARTED"
     REQUEST_NOT_FOUND = "REQUEST_NOT_FOUND"
     AMBIGUOUS_REQUEST = "AMBIGUOUS_REQUEST"
     WRONG_ANSWER = "WRONG_ANSWER"
@@ -85,6 +86,7 @@ class Code(StrEnum):
     NO_PROGRESS = "NO_PROGRESS"
     REVIEW_REJECTED = "REVIEW_REJECTED"
     CHECK_CHANGED = "CHECK_CHANGED"
+    DEPENDENCY_FAILED = "DEPENDENCY_FAILED"
 
     # Raised by the clients themselves.
     DAEMON_NOT_RUNNING = "DAEMON_NOT_RUNNING"
@@ -128,6 +130,11 @@ class SwarmError(Exception):
 def line_too_long() -> SwarmError:
     most = f"A request may have {limits.CLIENT_LINE // limits.MIB} MiB."
     return SwarmError(Code.TOO_LARGE, f"{most} Put long text in a file and name that instead.")
+
+
+def images_too_large(name: str) -> SwarmError:
+    most = f"The images of one prompt may have {limits.IMAGE_BYTES // limits.MIB} MiB together"
+    return SwarmError(Code.TOO_LARGE, f"{most}, and {name} takes them over that. Shrink it.")
 
 
 def state_folder_gone(folder: str) -> SwarmError:

@@ -5,7 +5,7 @@ from typing import Any, Literal, get_args
 
 from msgspec import Struct
 
-from trio_swarm.protocol.records import Outcome, Reason, Request, State, Usage
+from trio_swarm.protocol.records import Outcome, Reason, Request, State, Usage, When
 
 Closure = Literal["allowed", "denied", "answered", "withdrawn"]
 
@@ -52,10 +52,25 @@ class TurnQueued(BaseEvent, frozen=True, kw_only=True, tag="turn.queued"):
     caused_by: str | None = None
     position: int | None = None
     """The place that it took in the queue, from 1 for the front."""
+    when: When = "last"
+    if_done: bool = False
+    images: tuple[str, ...] = ()
+    """The names of its files in the folder `images` of the agent's own."""
 
 
-class TurnStarted(BaseEvent, frozen=True, tag="turn.started"):
+class TurnMoved(BaseEvent, frozen=True, kw_only=True, tag="turn.moved"):
+    """A queued turn has a new place, from 1 for the front."""
+
+    position: int
+    now: bool = False
+    """Whether it is now to go into the running turn."""
+
+
+class TurnStarted(BaseEvent, frozen=True, kw_only=True, tag="turn.started"):
     """The prompt is going to the engine, and never will again."""
+
+    joined: str | None = None
+    """The running turn that has taken it in, and that goes on."""
 
 
 class Text(BaseEvent, frozen=True, kw_only=True, tag="text"):
@@ -148,6 +163,10 @@ class TurnEnded(BaseEvent, frozen=True, kw_only=True, tag="turn.ended"):
     result_truncated: bool = False
     unanswered: int = 0
     continued_by: str | None = None
+    joined: str | None = None
+    """The turn that took it in, and whose end came just before."""
+    overtook: bool = False
+    """Whether it ran to its end while a turn with a lower number still waited."""
 
 
 Event = (
@@ -156,6 +175,7 @@ Event = (
     | Removed
     | Conversation
     | TurnQueued
+    | TurnMoved
     | TurnStarted
     | Text
     | Thought

@@ -10,6 +10,10 @@ LINE_PARTS = 250_000
 TEXT_CHARACTERS = 64 * 1024
 RESULT_CHARACTERS = MIB
 
+# Of one prompt. In base64 they still fit in a client's line.
+IMAGE_BYTES = 10 * MIB
+IMAGES = 20
+
 PAGE_COUNT = 1000
 PAGE_BYTES = 4 * MIB
 

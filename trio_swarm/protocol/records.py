@@ -15,6 +15,7 @@ ActionKind = Literal["command", "edit", "read", "fetch", "tool"]
 Threading = Literal["single", "multi"]
 RelayKind = Literal["webhook", "ntfy", "websocket", "command"]
 Landing = Literal["merge"]
+When = Literal["now", "next", "last"]
 OnMiss = Literal["once", "skip"]
 
 _Amount = TypeVar("_Amount", int, float)
@@ -167,6 +168,8 @@ class Agent(Struct, frozen=True, kw_only=True):
     work: WorkSize | None = None
     doing: str | None = None
     """The title of the tool call that is running, or else the start of the latest prompt."""
+    mcp_servers: tuple[str, ...] = ()
+    """The names of those that its engine gets beside the ones in its own settings."""
 
 
 class Turn(Struct, frozen=True, kw_only=True):
@@ -192,6 +195,11 @@ class Turn(Struct, frozen=True, kw_only=True):
     caused_by: str | None = None
     position: int | None = None
     """Its place in the queue, from 1 for the turn that runs next. Null unless it is queued."""
+    joined: str | None = None
+    """The running turn that took it in. It has that turn's outcome, and no usage of its own."""
+    if_done: bool = False
+    images: tuple[str, ...] = ()
+    """The paths of the copies in the agent's folder."""
 
 
 class Thread(Struct, frozen=True, kw_only=True):
@@ -275,6 +283,13 @@ class EngineCheck(Struct):
     """Whether it finds credentials. Null if it cannot tell without a prompt."""
     log_in: str | None = None
     """How to log in, if it is not."""
+
+
+class ModelChoice(Struct, frozen=True):
+    """A model that an engine offers. `id` is what an agent's `model` would be."""
+
+    id: str
+    name: str
 
 
 class Unrestored(Struct, frozen=True):

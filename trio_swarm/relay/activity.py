@@ -10,7 +10,8 @@ from datetime import datetime
 from msgspec import UNSET, Struct, UnsetType
 from msgspec.structs import replace
 
-from trio_swarm.agents.core.ledger import Ledger, describe, turn_id
+from trio_swarm.agents.core.description import describe
+from trio_swarm.agents.core.ledger import Ledger, turn_id
 from trio_swarm.agents.core.stored import Spec
 from trio_swarm.protocol import events
 from trio_swarm.protocol.errors import Code

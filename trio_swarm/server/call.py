@@ -13,6 +13,7 @@ import trio
 
 from trio_swarm.agents import Agent, Attachments, Roster
 from trio_swarm.agents.authority import Authority, any_agent
+from trio_swarm.agents.engine_check import ModelLists
 from trio_swarm.jobs.runner import Runner
 from trio_swarm.limits.enforcer import Enforcer
 from trio_swarm.protocol.errors import state_folder_gone
@@ -39,6 +40,7 @@ class Services:
     restore: RestoreSummary = field(default_factory=RestoreSummary)
     stop_requested: trio.Event = field(default_factory=trio.Event)
     checking_engines: trio.Lock = field(default_factory=trio.Lock)
+    model_lists: ModelLists = field(default_factory=ModelLists)
     expects_successor: bool = False
 
     def stop(self) -> None:

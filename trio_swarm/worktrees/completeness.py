@@ -10,7 +10,7 @@ _WORDS = {"failed": "failed", "interrupted": "was interrupted", "cancelled": "wa
 def unfinished_work(history: History | Change) -> events.TurnEnded | None:
     """Find the turn that kept the agent's latest work from its end, if one did."""
     for ended in history.newest_first():
-        if not isinstance(ended, events.TurnEnded):
+        if not isinstance(ended, events.TurnEnded) or ended.joined:
             continue
         is_engines_own = _is_engines_own(history, ended)
         if ended.status == "done":

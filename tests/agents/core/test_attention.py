@@ -4,7 +4,7 @@ import pytest
 
 from tests.agents.core.drafts import NOW, draft
 from trio_swarm.agents.core import turns
-from trio_swarm.agents.core.ledger import describe
+from trio_swarm.agents.core.description import describe
 from trio_swarm.agents.core.queue import LIMIT, Prompt
 from trio_swarm.agents.core.stored import Failure
 from trio_swarm.protocol import events

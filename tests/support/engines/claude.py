@@ -58,3 +58,7 @@ def has_stored(machine, text):
 
 def forget(machine):
     shutil.rmtree(machine.home / ".claude" / "projects")
+
+
+def call_mcp_tool(server, tool, arguments):
+    return f"TOOL: mcp__{server}__{tool} {json.dumps(arguments)}"

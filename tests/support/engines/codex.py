@@ -86,3 +86,8 @@ trusted_hash = "sha256:{hashlib.sha256(identity.encode()).hexdigest()}"
 def refuse_prompts(machine, word, reason):
     command = f"if grep -q {word}; then echo '{reason}' >&2; exit 2; fi"
     add_hook(machine, "UserPromptSubmit", command)
+
+
+def call_mcp_tool(server, tool, arguments):
+    call = f"text(await tools.mcp__{server}__{tool}({json.dumps(arguments)}))"
+    return "TOOL: exec " + json.dumps(call)

@@ -68,3 +68,7 @@ def add_hook(machine, event, command):
 def refuse_prompts(machine, word, reason):
     accept_dialogs(machine)  # It runs hooks only in a folder that it trusts.
     add_hook(machine, "BeforeAgent", f"if grep -q {word}; then echo '{reason}' >&2; exit 2; fi")
+
+
+def call_mcp_tool(server, tool, arguments):
+    return f"TOOL: mcp_{server}_{tool} {json.dumps(arguments)}"

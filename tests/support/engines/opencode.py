@@ -78,3 +78,14 @@ def write_file(path):
 
 def forget(machine):
     shutil.rmtree(machine.home / ".local" / "share" / "opencode")
+
+
+def call_mcp_tool(server, tool, arguments):
+    return f"TOOL: {server}_{tool} {json.dumps(arguments)}"
+
+
+def declare_images(machine):
+    settings = json.loads(settings_file(machine).read_text())
+    modalities = {"input": ["text", "image"], "output": ["text"]}
+    settings["provider"]["standin"]["models"]["usual-model"]["modalities"] = modalities
+    settings_file(machine).write_text(json.dumps(settings))

@@ -63,3 +63,14 @@ def has_stored(machine, text):
 
 def forget(machine):
     shutil.rmtree(folder(machine) / "sessions")
+
+
+def call_mcp_tool(server, tool, arguments):
+    return f"TOOL: mcp__{server}__{tool} {json.dumps(arguments)}"
+
+
+def declare_images(machine):
+    path = folder(machine) / "models.json"
+    declared = json.loads(path.read_text())
+    declared["providers"]["standin"]["models"][0]["input"] = ["text", "image"]
+    path.write_text(json.dumps(declared))

@@ -6,7 +6,7 @@ the engine's, caused by that one, and is seen wherever an outcome is: in `wait`,
 
 from trio_swarm.agents.core import turns
 from trio_swarm.agents.core.change import Change
-from trio_swarm.agents.core.ledger import awaited
+from trio_swarm.agents.core.description import awaited
 from trio_swarm.agents.core.queue import Prompt
 from trio_swarm.protocol.errors import Code
 from trio_swarm.protocol.records import Outcome, Reason

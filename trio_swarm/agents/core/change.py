@@ -12,7 +12,8 @@ from typing import Any, Protocol
 
 from msgspec.structs import replace
 
-from trio_swarm.agents.core.ledger import Ledger, describe, revise, turn_id
+from trio_swarm.agents.core.description import describe
+from trio_swarm.agents.core.ledger import Ledger, revise, turn_id
 from trio_swarm.agents.core.rules import Rules
 from trio_swarm.agents.core.stored import FORMAT, Commit, Launch, Seat, Spec
 from trio_swarm.protocol import events, limits
@@ -40,6 +41,8 @@ class History(Protocol):
 
     def newest_first(self) -> Iterator[events.Event]: ...
 
+    def has_image(self, name: str) -> bool: ...
+
 
 class Change:
     def __init__(
@@ -58,6 +61,8 @@ class Change:
         self.needs_sync = False
         self.calls_off_goal = False
         """Set by a stop or a cancel, for whatever follows the agent's goal."""
+        self.models: dict[str, str] | None = None
+        """Those that the engine has just listed, with their names. They are not stored."""
         self._login_advice, self._rules_of = login_advice, rules_of
         self._before = ledger
         self._spec_before = spec
@@ -220,7 +225,7 @@ class Change:
         is_only_output = all(isinstance(event, _OUTPUT) for event in self._events)
         if not is_only_output or changed.keys() - {"launch"} or ledger.doing != before.doing:
             self.announce()
-        if not (self._events or changed):
+        if not (self._events or changed or self.spec != self._spec_before):
             return [], None
         is_first = before.seq == 0
         return self._events, Commit(

@@ -30,7 +30,7 @@ def models_to_price(change: Change) -> set[str]:
 def complete(change: Change, prices: Mapping[str, Price]) -> None:
     for place, event in enumerate(change.added):
         match event:
-            case events.TurnStarted():
+            case events.TurnStarted(joined=None):
                 change.ledger.unmeasured = None
             case events.Used() if _is_tokens_alone(event.usage):
                 _estimate(change, place, event, prices)

@@ -79,12 +79,13 @@ class Replay:
         change.notice(self.doubt)
         change.needs_sync = True
         unsure = Reason(Code.DAMAGED_RECORD, f"{self.doubt} This turn may have run.")
-        suspects = [number for number in ledger.queue if number in self._may_have_started]
+        may_have_run = {*self._may_have_started, *ledger.urgent}
+        suspects = [number for number in ledger.queue if number in may_have_run]
         turns.end_queued(change, suspects, "interrupted", unsure)
         cure = f"Look at `swarm logs {name}`. `swarm resume {name}` goes on with its queue."
         why = Reason(Code.DAMAGED_RECORD, f"{self.doubt} {cure}")
         if ledger.launch is None:
-            ledger.running, ledger.requests, ledger.asked_at = None, (), {}
+            ledger.running, ledger.joined, ledger.requests, ledger.asked_at = None, {}, (), {}
             turns.set_background(change, ())
             turns.set_wakeups(change, ())
             if ledger.queue:
@@ -118,7 +119,7 @@ class Replay:
             return True
         if lost.type in _DISPENSABLE:
             return True
-        for number in ledger.unfinished:
+        for number in (*ledger.joined, *ledger.unfinished):  # Those end after the running one.
             if self._indexed(number)[1] == seq:
                 self._apply(turns.unreadable_end(*head, turn_id(number)))
                 return True

@@ -52,8 +52,10 @@ def continuation(
         text, source = _after_shutdown(change), RESTORE
     else:
         return None
-    first = change.queued(number).continues or turn_id(number)
-    return Prompt(text, source, continues=first) if text else None
+    queued = change.queued(number)
+    images = queued.images if text and queued.prompt and queued.prompt in text else ()
+    first = queued.continues or turn_id(number)
+    return Prompt(text, source, continues=first, images=images) if text else None
 
 
 def after_any_cut(change: Change, ended: events.TurnEnded) -> Prompt:
@@ -64,7 +66,7 @@ def after_any_cut(change: Change, ended: events.TurnEnded) -> Prompt:
     if is_known and (ended.status == "interrupted" or queued.turn != first.turn):
         return Prompt(_AFTER_ANY_CUT, RESTORE, continues=first.turn)
     text = f"{_AFTER_ANY_CUT} {_REQUEST_WAS}\n\n{first.prompt}"
-    return Prompt(text, RESTORE, continues=first.turn)
+    return Prompt(text, RESTORE, continues=first.turn, images=first.images)
 
 
 def _goal_goes_on(change: Change) -> bool:

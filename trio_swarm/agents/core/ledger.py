@@ -12,7 +12,6 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from trio_swarm.agents.core import queue
-from trio_swarm.agents.core.attention import attention
 from trio_swarm.agents.core.goal import GoalState, Reviews
 from trio_swarm.agents.core.stored import (
     CHANGEABLE,
@@ -28,7 +27,6 @@ from trio_swarm.agents.core.stored import (
 from trio_swarm.protocol import events
 from trio_swarm.protocol.errors import Code
 from trio_swarm.protocol.records import (
-    Agent,
     Outcome,
     Phase,
     Reason,
@@ -62,6 +60,10 @@ class Ledger(Struct, kw_only=True, omit_defaults=True):
     queue: tuple[int, ...] = ()
     continuation: int = 0
     """The latest turn to go ahead of the queue."""
+    urgent: tuple[int, ...] = ()
+    """The queued turns that are to go into the running one. See `steering.py`."""
+    joined: dict[int, datetime] = {}
+    """The turns that the running one has taken in, and when."""
     waiting_since: datetime | None = None
     """When the first queued turn began to wait only for other agents."""
     running: Running | None = None
@@ -171,8 +173,13 @@ class Ledger(Struct, kw_only=True, omit_defaults=True):
 
     @property
     def unfinished(self) -> tuple[int, ...]:
-        """The running turn, and then the queued ones."""
-        return (self.running.number, *self.queue) if self.running else self.queue
+        """The running turn, those that have joined it, and then the queued ones."""
+        return (self.running.number, *self.joined, *self.queue) if self.running else self.queue
+
+    @property
+    def has_ended_badly(self) -> bool:
+        """Whether the latest turn to end was anything but done."""
+        return self.outcome not in (None, "done")
 
     def leave_queue(self, turns: Iterable[str | None]) -> None:
         """Take out many turns in one pass. Applying their ends would take a pass for each."""
@@ -180,7 +187,10 @@ class Ledger(Struct, kw_only=True, omit_defaults=True):
         self.queue = tuple(number for number in self.queue if number not in leaving)
 
     def is_unfinished(self, number: int) -> bool:
-        return number in self.queue or (self.running is not None and self.running.number == number)
+        return number in self.queue or self.is_running(number)
+
+    def is_running(self, number: int) -> bool:
+        return self.running is not None and (self.running.number == number or number in self.joined)
 
     def usage_on(self, day: date) -> Usage:
         return self.days_usage if day == self.day else Usage()
@@ -205,7 +215,11 @@ class Ledger(Struct, kw_only=True, omit_defaults=True):
                 self.wakeups = event.wakeups
             case events.Used():
                 self._apply_usage(event)
-            case events.TurnQueued() | events.TurnStarted() | events.TurnEnded():
+            case events.TurnQueued():
+                self._apply_prompt(event)
+            case events.TurnMoved():
+                self._apply_move(event)
+            case events.TurnStarted() | events.TurnEnded():
                 self._apply_turn(event)
 
     def _apply_tool(self, event: events.ToolStarted | events.ToolEnded) -> None:
@@ -255,25 +269,44 @@ class Ledger(Struct, kw_only=True, omit_defaults=True):
         if self.running:
             self.running = replace(self.running, usage=self.running.usage + event.usage)
 
-    def _apply_turn(self, event: events.TurnQueued | events.TurnStarted | events.TurnEnded) -> None:
+    def _apply_prompt(self, event: events.TurnQueued) -> None:
+        self.turns, self.active_at = turn_number(event.turn), event.time
+        is_continuation = event.source in queue.CONTINUATIONS
+        is_futile = event.if_done and self.has_ended_badly
+        if event.caused_by:
+            self.last_caused = self.turns
+        elif not (self.running or self.queue or is_continuation or is_futile):
+            self.work_began, self.failure = self.turns, None
+        if not self.queue:
+            self.waiting_since = event.time
+        position = event.position or queue.position_for(self, event.source, event.when)
+        self.queue = queue.with_placed(self.queue, self.turns, position)
+        if is_continuation:
+            self.continuation = self.turns
+        if event.when == "now":
+            self.urgent += (self.turns,)
+
+    def _apply_move(self, event: events.TurnMoved) -> None:
+        number = turn_number(event.turn)
+        self.queue = queue.with_placed(queue.without(self.queue, number), number, event.position)
+        self.urgent = (*queue.without(self.urgent, number), *([number] if event.now else []))
+
+    def _apply_turn(self, event: events.TurnStarted | events.TurnEnded) -> None:
         number, self.active_at = turn_number(event.turn), event.time
-        if isinstance(event, events.TurnQueued):
-            self.turns = number
-            if event.caused_by:
-                self.last_caused = number
-            elif not (self.running or self.queue or event.source in queue.CONTINUATIONS):
-                self.work_began, self.failure = number, None
-            if not self.queue:
-                self.waiting_since = event.time
-            if event.source in queue.CONTINUATIONS:
-                self.continuation = number
-            self.queue = queue.with_added(self.queue, number, event.source)
-            return
         self.queue = queue.without(self.queue, number)
-        if isinstance(event, events.TurnStarted):
+        self.urgent = queue.without(self.urgent, number)
+        if isinstance(event, events.TurnStarted) and event.joined:
+            self.joined = self.joined | {number: event.time}
+        elif isinstance(event, events.TurnStarted):
             self.running = Running(number, event.time, event.seq)
             self.started, self.background_ended = self.started + 1, 0
-            return
+        elif number in self.joined:
+            self.joined = {other: at for other, at in self.joined.items() if other != number}
+        # What a person must know of is the turn because of which that one was not run.
+        elif not (event.error and event.error.code == Code.DEPENDENCY_FAILED):
+            self._apply_outcome(number, event)
+
+    def _apply_outcome(self, number: int, event: events.TurnEnded) -> None:
         self.outcome = event.status
         is_limited = event.error is not None and event.error.code == Code.USAGE_LIMIT
         if event.status in ("failed", "interrupted") and not is_limited:
@@ -312,66 +345,9 @@ def revise(spec: Spec, event: events.Event) -> Spec:
     return replace(spec, **changes | lists)
 
 
-def awaited(spec: Spec, ledger: Ledger) -> dict[str, tuple[str, ...]]:
-    """The background work that is part of a turn's task. A script's `&` asks not to be awaited."""
-    is_awaited = ledger.background and ledger.present_engine(spec) != "shell"
-    return ledger.background_by_turn if is_awaited else {}
-
-
 def _brief(ended: events.TurnEnded) -> Reason:
     error = ended.error or Reason(Code.INTERRUPTED, f"{ended.turn} did not finish.")
     return Reason(error.code, error.detail[:_BRIEF_CHARACTERS])
-
-
-def describe(spec: Spec, ledger: Ledger) -> Agent:
-    seat = ledger.seat if spec.terminal else Seat()
-    return Agent(
-        id=spec.id,
-        name=spec.name,
-        task=spec.task,
-        engine=ledger.present_engine(spec),
-        cwd=spec.cwd,
-        model=spec.model,
-        provider=spec.provider,
-        profile=spec.profile,
-        scope=spec.scope,
-        permissions=spec.permissions,
-        state=ledger.state,
-        phase=ledger.phase,
-        reason=ledger.reason,
-        conversation=ledger.conversation,
-        pid=ledger.pid,
-        turn=turn_id(ledger.turns) if ledger.turns else None,
-        queued=len(ledger.queue),
-        current_turn=turn_id(current) if (current := queue.current(ledger)) else None,
-        requests=ledger.requests,
-        background=ledger.background,
-        wakeups=ledger.wakeups,
-        usage=ledger.total_usage,
-        created_at=spec.created_at,
-        active_at=ledger.active_at,
-        last_seq=ledger.seq,
-        terminal=spec.terminal,
-        pane=seat.pane,
-        tmux_socket=seat.socket,
-        threading=spec.threading,
-        max_usd=spec.max_usd,
-        max_tokens=spec.max_tokens,
-        request_timeout=spec.request_timeout,
-        parent=spec.parent,
-        branch=spec.worktree.branch if spec.worktree else None,
-        repository=spec.worktree.repository if spec.worktree else None,
-        key=spec.key,
-        attention=attention(spec, ledger),
-        awaited=awaited(spec, ledger),
-        work_began=turn_id(ledger.work_began) if ledger.work_began else None,
-        allow=spec.allow,
-        deny=spec.deny,
-        sandbox=spec.sandbox,
-        goal=ledger.goal.describe() if ledger.goal else None,
-        work=ledger.work,
-        doing=ledger.doing,
-    )
 
 
 def turn_id(number: int) -> str:

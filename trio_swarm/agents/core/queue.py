@@ -1,14 +1,25 @@
 """The order in which an agent's prompts run. Pure.
 
-Turns are numbered as they are accepted, and run in that order with one exception: a prompt that
-asks the agent to go on with a turn, or to mend its work, goes ahead of the others. Clients do not
-work the order out. They read `position`, in a Turn or a `turn.queued`, and `Agent.current_turn`.
+Turns are numbered as they are accepted. The queue holds them in this order:
+
+    those that an engine has been offered as steers     nothing passes these
+    one that goes on with a turn, or mends its work     nor this
+    the first prompt of an engine that is starting      nor this, which is as good as running
+    those sent `now`, oldest first
+    those sent `next` or moved to the front, newest first
+    the others, oldest first
+
+Clients do not work the order out. They read `position`, in a Turn, a `turn.queued` or a
+`turn.moved`, and `Agent.current_turn`.
 """
 
+from collections.abc import Iterable
 from datetime import datetime
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
+
+from trio_swarm.protocol.records import When
 
 if TYPE_CHECKING:
     from trio_swarm.agents.core.change import History
@@ -17,8 +28,8 @@ if TYPE_CHECKING:
 # The sources of prompts that go on with a turn that was cut short, or that fell short of its goal.
 RESTORE, LIMIT = "restore", "limit"
 CONTINUATIONS = (RESTORE, LIMIT, "check", "review", "merge")
-# Beside those, a turn that the engine began or a person typed into a pane waits for nothing.
-_OUT_OF_ORDER = (*CONTINUATIONS, "engine", "terminal")
+# The turns that overtook others in release 0.1.0, whose logs do not say `overtook`.
+_OUT_OF_ORDER = (RESTORE, LIMIT, "engine", "terminal")
 
 
 class Prompt(Struct, frozen=True):
@@ -30,16 +41,47 @@ class Prompt(Struct, frozen=True):
     """A second prompt with the same key is taken for the first."""
     continues: str | None = None
     caused_by: str | None = None
+    when: When = "last"
+    if_done: bool = False
+    images: tuple[str, ...] = ()
 
 
-def position_for(queue: tuple[int, ...], source: str) -> int:
+def position_for(ledger: "Ledger", source: str, when: When) -> int:
     """Where a new prompt goes, from 1 for the front."""
-    return 1 if source in CONTINUATIONS else len(queue) + 1
+    if source in CONTINUATIONS:
+        return _behind(ledger, offered(ledger))
+    if when == "last":
+        return len(ledger.queue) + 1
+    return _behind(ledger, (*immovable(ledger), *ledger.urgent))
 
 
-def with_added(queue: tuple[int, ...], number: int, source: str) -> tuple[int, ...]:
-    ahead = position_for(queue, source) - 1
-    return (*queue[:ahead], number, *queue[ahead:])
+def position_for_move(ledger: "Ledger", number: int, wanted: int, *, now: bool) -> int:
+    """The place nearest to `wanted` that a queued turn may have."""
+    others = without(ledger.queue, number)
+    ahead = (*immovable(ledger), *(ledger.urgent if now else ()))
+    first = max((others.index(it) + 2 for it in ahead if it in others), default=1)
+    return first if now else min(max(wanted, first), len(ledger.queue))
+
+
+def immovable(ledger: "Ledger") -> tuple[int, ...]:
+    """The queued turns that keep their places at the front."""
+    is_due = ledger.running is None and ledger.state == "starting"
+    fixed = (*offered(ledger), ledger.continuation, ledger.work_began if is_due else 0)
+    return tuple(number for number in fixed if number in ledger.queue[: len(fixed)])
+
+
+def offered(ledger: "Ledger") -> tuple[int, ...]:
+    """The queued turns that the engine has in its hands, and may take in at any moment."""
+    given = ledger.launch.offered if ledger.launch else ()
+    return tuple(number for number in given if number in ledger.urgent)
+
+
+def _behind(ledger: "Ledger", numbers: Iterable[int]) -> int:
+    return max((ledger.queue.index(number) + 2 for number in numbers), default=1)
+
+
+def with_placed(queue: tuple[int, ...], number: int, position: int) -> tuple[int, ...]:
+    return (*queue[: position - 1], number, *queue[position - 1 :])
 
 
 def without(queue: tuple[int, ...], number: int) -> tuple[int, ...]:
@@ -73,6 +115,8 @@ def unfinished_at(ledger: "Ledger", history: "History", moment: datetime) -> set
         ended = history.ended(number)
         if ended.time >= moment:
             numbers.add(number)
-        elif ended.started_at and history.queued(number).source not in _OUT_OF_ORDER:
-            break  # It waited for its turn, so every earlier one had ended too.
+        elif ended.started_at and not (
+            ended.overtook or history.queued(number).source in _OUT_OF_ORDER
+        ):
+            break  # Every earlier one had ended too.
     return numbers

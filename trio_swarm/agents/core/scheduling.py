@@ -7,7 +7,7 @@ turn. They only carry the answer out. Why a turn may have to wait is not decided
 
 from msgspec import Struct
 
-from trio_swarm.agents.core import conversations, states
+from trio_swarm.agents.core import conversations, queue, states
 from trio_swarm.agents.core.change import Change
 from trio_swarm.agents.core.ledger import Ledger
 from trio_swarm.agents.core.stored import Spec
@@ -48,6 +48,8 @@ def next_step(spec: Spec, ledger: Ledger, wait: Reason | None, *, has_moved: boo
         return _step_without_engine(spec, ledger, wait)
     if launch.ending or not launch.ready or ledger.running or not ledger.queue:
         return Rest()
+    if queue.offered(ledger):  # The engine may be about to start it.
+        return Rest()
     if wait:
         return Wait(wait)
     if ledger.is_plain_terminal(spec):  # A shell has no login and no settings.
@@ -58,6 +60,8 @@ def next_step(spec: Spec, ledger: Ledger, wait: Reason | None, *, has_moved: boo
         return Relaunch()
     if (launch.model, launch.permissions) != (spec.model, spec.permissions):
         return Relaunch("Restarting the engine with its new settings.")
+    if launch.mcp_servers != spec.mcp_servers and not spec.terminal:
+        return Relaunch("Restarting the engine with its new MCP servers.")
     if has_moved and launch.resumable:
         return Relaunch("Restarting the engine, since the state folder has moved.")
     return StartTurn(ledger.queue[0])

@@ -43,6 +43,15 @@ class Worktree(Struct, frozen=True, kw_only=True):
         return self.repository, self.git_dir.removesuffix("/.git").removesuffix("/.bare")
 
 
+class McpLauncher(Struct, frozen=True):
+    """An MCP server of the agent's. See `storage/mcp_launchers.py`."""
+
+    name: str
+    command: str
+    script: str
+    """The file that starts it: in the agent's folder or, by its whole path, in a runtime folder."""
+
+
 class Spec(Struct, frozen=True, kw_only=True):
     """What the person asked for."""
 
@@ -70,6 +79,7 @@ class Spec(Struct, frozen=True, kw_only=True):
     max_tokens: int | None = None
     request_timeout: float | None = None
     worktree: Worktree | None = None
+    mcp_servers: tuple[McpLauncher, ...] = ()
     umask: int | None = None
     key: str | None = None
     position: int
@@ -118,6 +128,12 @@ class Launch(Struct, frozen=True, omit_defaults=True):
     """The version of those that its sandbox was made with, for the same reason."""
     refused_hosts: tuple[str, ...] = ()
     """Those that its sandbox has refused, and that have had their notice."""
+    mcp_servers: tuple[McpLauncher, ...] = ()
+    """As the spec had them, so that it is restarted when they change."""
+    offered: tuple[int, ...] = ()
+    """The queued turns that the engine has been given as steers, and may yet take."""
+    returned: tuple[int, ...] = ()
+    """Those that it did not take, which wait for turns of their own."""
 
 
 class Seat(Struct, frozen=True, omit_defaults=True):

@@ -3,10 +3,17 @@
 queued ──> working <──> blocked
    │          └────────────┴──> done, failed, cancelled, interrupted
    └──> failed, cancelled
+
+One that joins the running turn is `working` or `blocked` with it, and ends as it does. One that was
+sent `if_done` is cancelled as soon as the turn just ahead of it ends in any other way than `done`,
+unless a continuation takes that one's place.
 """
 
+import itertools
 from collections.abc import Callable, Sequence
 from datetime import datetime
+
+from msgspec.structs import replace
 
 from trio_swarm.agents.core import follow_ups, requests
 from trio_swarm.agents.core.change import Change
@@ -21,6 +28,13 @@ _UNREADABLE = "unknown"
 _DAMAGED_PROMPT = Reason(
     Code.DAMAGED_RECORD,
     "The line of events.jsonl that holds this prompt is damaged, so it was not run. Send it again.",
+)
+_LOST_IMAGE = Reason(
+    Code.DAMAGED_RECORD,
+    "An image of this prompt is no longer in the agent's folder, so it was not run. Send it again.",
+)
+_NOT_AFTER_DONE = Reason(
+    Code.DEPENDENCY_FAILED, "It was to run only if the turn before it was done, and that was not."
 )
 
 
@@ -39,10 +53,23 @@ def queue(change: Change, prompt: Prompt) -> int:
             key=prompt.key,
             continues=prompt.continues,
             caused_by=caused_by,
-            position=position_for(change.ledger.queue, prompt.source),
+            position=position_for(change.ledger, prompt.source, prompt.when),
+            when=prompt.when,
+            if_done=prompt.if_done,
+            images=prompt.images,
         )
     )
+    if prompt.if_done:
+        cancel_futile(change)
     return number
+
+
+def cancel_futile(change: Change) -> None:
+    """Cancel the next turn if it was to run only after one that was done, and that was not."""
+    ledger = change.ledger
+    is_due = ledger.queue and not ledger.running and ledger.has_ended_badly
+    if is_due and change.queued(ledger.queue[0]).if_done:
+        end_queued(change, ledger.queue[:1], "cancelled", _NOT_AFTER_DONE)
 
 
 def task_of(prompt: str) -> str:
@@ -57,15 +84,21 @@ def start(change: Change, number: int) -> None:
 
 
 def start_queued(
-    change: Change, number: int, why_refuse: Callable[[str], Reason | None] = lambda text: None
-) -> str | None:
+    change: Change, number: int, why_refuse: Callable[[events.TurnQueued], Reason | None]
+) -> events.TurnQueued | None:
     """Start a queued turn and return its prompt. One that cannot be given is failed instead."""
     queued = change.queued(number)
-    if why := _DAMAGED_PROMPT if queued.source == _UNREADABLE else why_refuse(queued.prompt):
+    if why := why_incomplete(change, queued) or why_refuse(queued):
         end_queued(change, [number], "failed", why)
         return None
     start(change, number)
-    return queued.prompt
+    return queued
+
+
+def why_incomplete(change: Change, queued: events.TurnQueued) -> Reason | None:
+    if queued.source == _UNREADABLE:
+        return _DAMAGED_PROMPT
+    return None if all(map(change.history.has_image, queued.images)) else _LOST_IMAGE
 
 
 def end_running(
@@ -88,23 +121,37 @@ def end_running(
     result = reply_so_far(change) if result is None else result
     follow_ups.note_usage_limit(change, status, error)
     go_on = follow_ups.continuation(change, running.number, status, error, continue_interrupted)
-    change.add(
-        events.TurnEnded(
-            *change.head(turn_id(running.number)),
-            status=status,
-            result=result and result[-limits.RESULT_CHARACTERS :],
-            result_truncated=len(result or "") > limits.RESULT_CHARACTERS,
-            error=change.with_advice(error),
-            usage=running.usage,
-            conversation=change.ledger.conversation,
-            started_at=running.started_at,
-            unanswered=running.unanswered,
-            continued_by=turn_id(change.ledger.turns + 1) if go_on else None,
-        )
+    ended = events.TurnEnded(
+        *change.head(turn_id(running.number)),
+        status=status,
+        result=result and result[-limits.RESULT_CHARACTERS :],
+        result_truncated=len(result or "") > limits.RESULT_CHARACTERS,
+        error=change.with_advice(error),
+        usage=running.usage,
+        conversation=change.ledger.conversation,
+        started_at=running.started_at,
+        unanswered=running.unanswered,
+        continued_by=turn_id(change.ledger.turns + 1) if go_on else None,
+        overtook=_overtook(change, running.number),
     )
+    change.add(ended)
+    _end_joined(change, ended)
     if go_on:
         queue(change, go_on)
+    cancel_futile(change)
     change.revise_launch(cancelling=False, cancelled_for=None, failure=None, is_unconfirmed=False)
+
+
+def _end_joined(change: Change, ended: events.TurnEnded) -> None:
+    shared = replace(ended, joined=ended.turn, usage=Usage(), unanswered=0)
+    for number, at in change.ledger.joined.items():
+        _, seq, _, turn = change.head(turn_id(number))
+        overtook = _overtook(change, number)
+        change.add(replace(shared, seq=seq, turn=turn, started_at=at, overtook=overtook))
+
+
+def _overtook(change: Change, number: int) -> bool:
+    return min(change.ledger.queue, default=number) < number
 
 
 def outcome_of_cancel(why: Reason | None) -> Outcome:
@@ -115,14 +162,19 @@ def outcome_of_cancel(why: Reason | None) -> Outcome:
 def end_queued(
     change: Change, numbers: Sequence[int], status: Outcome, error: Reason | None = None
 ) -> None:
-    change.ledger.leave_queue(map(turn_id, numbers))
-    for number in numbers:
+    """End turns that have not started, and those behind them that were to run only after them."""
+    endings = dict.fromkeys(numbers, (status, error))
+    for ahead, number in itertools.pairwise(change.ledger.queue):
+        if ahead in endings and number not in endings and change.queued(number).if_done:
+            endings[number] = ("cancelled", _NOT_AFTER_DONE)
+    change.ledger.leave_queue(map(turn_id, endings))
+    for number, (outcome, why) in endings.items():
         change.add(
             events.TurnEnded(
                 *change.head(turn_id(number)),
-                status=status,
+                status=outcome,
                 result=None,
-                error=error,
+                error=why,
                 usage=Usage(),
                 conversation=None,
                 started_at=None,

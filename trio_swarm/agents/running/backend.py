@@ -16,7 +16,13 @@ from trio_swarm.agents.core import conversations, states
 from trio_swarm.agents.core.change import Change
 from trio_swarm.agents.core.rules import Rules
 from trio_swarm.agents.core.stored import Spec
-from trio_swarm.agents.running import launch_environment, launch_plan, older_log, sandboxing
+from trio_swarm.agents.running import (
+    launch_environment,
+    launch_plan,
+    mcp_servers,
+    older_log,
+    sandboxing,
+)
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.protocol.records import Reason, State
 from trio_swarm.system import clock, open_files
@@ -105,7 +111,8 @@ class Backend:
             spec = launch_plan.as_launched(before, agent.ledger)
             key = await launch_plan.read_key(spec, env := agent.store.env(), settings)
             version = sandboxing.version_of_settings(spec, self.context.settings)
-            surroundings = await self._surroundings(spec, env)
+            servers = mcp_servers.choose(spec, agent.store.mcp_launchers, env)
+            surroundings = replace(await self._surroundings(spec, env), mcp_servers=servers.scripts)
         except SwarmError as error:
             refusal = error
         async with agent.change() as change:
@@ -132,10 +139,15 @@ class Backend:
                 return None
             states.on(change, states.Launched())
             record(change, plan)
+            for notice in servers.notices:
+                change.notice(notice)
             told = Rules(tuple(plan.setup.allow), tuple(plan.setup.deny))
             rules = told.for_engine(in_pane=spec.terminal)
             change.revise_launch(
-                permissions=spec.permissions, rules=rules, sandbox_settings=version
+                permissions=spec.permissions,
+                rules=rules,
+                sandbox_settings=version,
+                mcp_servers=spec.mcp_servers,
             )
         return orders
 

@@ -41,6 +41,7 @@ class Surroundings:
     own_folder: OwnFolder | None = None
     """The worktree, if it is to be a sandbox's folder."""
     sandbox: Sandbox | None = None
+    mcp_servers: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,7 @@ def default_engine(settings: Settings, env: Mapping[str, str], cwd: str) -> str:
 def find_command(engine: Engine, env: Mapping[str, str], cwd: str) -> list[str] | None:
     """Looked up on the agent's own PATH, which a daemon under a service manager does not have."""
     for command in filter(None, (engine.command, engine.fallback)):
-        if found := _which(command, env, cwd):
+        if found := which(command, env, cwd):
             return found
     return None
 
@@ -135,6 +136,7 @@ def plan(
         is_sandboxed=spec.sandbox,
         allow=rules.allow,
         deny=rules.deny,
+        mcp_servers=surroundings.mcp_servers,
         model=spec.model,
         provider=spec.provider,
         conversation=conversation,
@@ -214,7 +216,7 @@ async def read_key(spec: Spec, env: Mapping[str, str], settings: Settings) -> st
         return None
     source = f"`{profile.key_command[0]}`"
     env = sandboxing.for_outside(spec, {**env, **profile.env}, settings)
-    if (command := _which(profile.key_command, env, "/")) is None:
+    if (command := which(profile.key_command, env, "/")) is None:
         raise _no_key(spec, f"{source} is not on the agent's PATH")
     try:
         with trio.fail_after(_KEY_COMMAND_SECONDS):
@@ -252,7 +254,7 @@ def _no_key(spec: Spec, why: str) -> SwarmError:
     return SwarmError(Code.CREDENTIAL_REQUIRED, f"Profile {spec.profile} has no key: {why}.")
 
 
-def _which(command: Sequence[str], env: Mapping[str, str], cwd: str) -> list[str] | None:
+def which(command: Sequence[str], env: Mapping[str, str], cwd: str) -> list[str] | None:
     program = expand(command[0], env, cwd) if "/" in command[0] else command[0]
     entries = env.get("PATH", os.defpath).split(os.pathsep)
     path = os.pathsep.join(os.path.join(cwd, entry) for entry in entries)

@@ -4,6 +4,8 @@ meta.json      the format, what was asked for, and a checkpoint of the ledger
 events.jsonl   the log
 turns.idx      an index of the log
 env.json       the submitting shell's environment, with no secrets but the engine's own
+images/        the images of its prompts
+mcp-*.sh       what starts each MCP server that a client gave it
 keeper/        the current launch's lock, spool and exit record
 engine/        what an engine's translation keeps between launches
 """
@@ -20,7 +22,9 @@ from trio_swarm.agents.core import turns
 from trio_swarm.agents.core.ledger import Ledger, turn_id
 from trio_swarm.agents.core.stored import FORMAT, Commit, Spec
 from trio_swarm.agents.storage.environment_file import EnvironmentFile
+from trio_swarm.agents.storage.image_files import ImageFiles
 from trio_swarm.agents.storage.log import EventLog
+from trio_swarm.agents.storage.mcp_launchers import McpLaunchers
 from trio_swarm.agents.storage.secret_answers import SecretAnswers
 from trio_swarm.agents.storage.turn_index import TurnIndex
 from trio_swarm.protocol import codec, events
@@ -54,6 +58,8 @@ class Store:
         self.index = TurnIndex(f"{folder}/turns.idx")
         self.secret_answers = SecretAnswers(f"{folder}/keeper")
         self.environment = EnvironmentFile(folder)
+        self.images = ImageFiles(folder)
+        self.mcp_launchers = McpLaunchers(folder)
         self.checkpointed = 0
         self._meta = f"{folder}/meta.json"
         self._is_index_rebuilt = False
@@ -118,6 +124,9 @@ class Store:
 
     def newest_first(self) -> Iterator[events.Event]:
         return (line for line in self.log.newest_first() if not isinstance(line, Commit))
+
+    def has_image(self, name: str) -> bool:
+        return os.path.exists(self.images.path(name))
 
     def env(self) -> dict[str, str]:
         return self.environment.current()

@@ -64,7 +64,7 @@ async def _if_started(agent: Agent, number: int) -> Turn | None:
     await trio.lowlevel.checkpoint()
     agent.check_exists()
     turn = agent.turn(number)
-    return turn if turn.started_at else None
+    return turn if turn.started_at and not turn.joined else None
 
 
 def _opened_by(agent: Agent, turn: Turn) -> Thread:

@@ -46,6 +46,9 @@ class Handshake(Dialogue):
     """The ids of its ways to log in that have not been tried."""
     model_name: str | None = None
     """The model that it has said it uses."""
+    mcp_servers: list[Json] = []
+    takes_images: bool | None = None
+    """None for a process whose greeting was read by release 0.1.0."""
 
     @classmethod
     def options_for(cls, setup: Setup) -> dict[str, str]:
@@ -77,11 +80,13 @@ class Handshake(Dialogue):
         if step == "initialize":
             self._read_greeting(result)
         if step in ("initialize", "authenticate"):
-            params: Json = {"cwd": self.cwd, "mcpServers": []}
+            params: Json = {"cwd": self.cwd, "mcpServers": self.mcp_servers}
             if self.opening in _REOPENINGS:
                 params["sessionId"] = self.session
             return self._take_step(self.opening, params, report)
         self.model_name = _model_of(result) or self.model_name
+        if step in _OPENINGS:
+            report.models(_models_in(result))
         if step == "session/new":
             if not isinstance(session := result.get("sessionId"), str):
                 raise SwarmError(Code.ENGINE_DID_NOT_START, "The agent's session has no id.")
@@ -115,6 +120,7 @@ class Handshake(Dialogue):
         abilities = as_object(greeting.get("agentCapabilities"))
         resumes = as_object(abilities.get("sessionCapabilities")).get("resume") not in (None, False)
         self.resumable = resumes or bool(abilities.get("loadSession"))
+        self.takes_images = as_object(abilities.get("promptCapabilities")).get("image") is True
         self.logins = _logins(greeting.get("authMethods")) if self.authenticates else []
         if self.session is not None:
             if not self.resumable:
@@ -148,24 +154,44 @@ def _logins(offered: object) -> list[str]:
 
     ACP forbids passing one that is run in a terminal to `authenticate`, so those are left out.
     """
-    methods = map(as_object, offered if isinstance(offered, list) else ())
+    methods = _objects(offered)
     ids = [m["id"] for m in methods if isinstance(m.get("id"), str) and m.get("type") != "terminal"]
     return sorted(ids, key=lambda login: not _NEEDS_NOBODY.search(login))
 
 
 def _model_of(result: Json) -> str | None:
-    listed = result.get("configOptions")
-    options = map(as_object, listed if isinstance(listed, list) else ())
+    options = _objects(result.get("configOptions"))
     named = [o.get("currentValue") for o in options if "model" in (o.get("category"), o.get("id"))]
     named.append(as_object(result.get("models")).get("currentModelId"))
     return next((name for name in named if isinstance(name, str)), None)
 
 
+def _models_in(result: Json) -> dict[str, str]:
+    """The models that a session offers, in either of the forms that ACP has had."""
+    named = [
+        (choice.get("value"), choice.get("name"))
+        for option in _objects(result.get("configOptions"))
+        if "model" in (option.get("category"), option.get("id"))
+        for choice in _choices(option)
+    ]
+    older = _objects(as_object(result.get("models")).get("availableModels"))
+    named += [(model.get("modelId"), model.get("name")) for model in older]
+    return {id_: str(name or id_) for id_, name in named if isinstance(id_, str)}
+
+
+def _objects(listed: object) -> list[Json]:
+    return [*map(as_object, listed)] if isinstance(listed, list) else []
+
+
+def _choices(option: Json) -> list[Json]:
+    """An option's choices, which may be in groups."""
+    groups = _objects(option.get("options"))
+    return [choice for group in groups for choice in _objects(group.get("options")) or [group]]
+
+
 def _value_for(name: str, wanted: str, option: Json) -> str:
     """Find the option's value. A model may leave out its provider, if that is current or unique."""
-    listed = option.get("options")
-    groups = map(as_object, listed if isinstance(listed, list) else ())
-    values = [str(as_object(o).get("value")) for g in groups for o in g.get("options") or [g]]
+    values = [str(choice.get("value")) for choice in _choices(option)]
     current = str(option.get("currentValue")).partition("/")[0]
     elsewhere = [value for value in values if value.partition("/")[2] == wanted]
     for value in (wanted, f"{current}/{wanted}", *(elsewhere if len(elsewhere) == 1 else ())):

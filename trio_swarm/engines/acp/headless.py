@@ -24,6 +24,7 @@ from trio_swarm.engines.base import (
     as_text,
     unsupported_profile,
 )
+from trio_swarm.engines.images import Image
 from trio_swarm.protocol.errors import Code
 from trio_swarm.protocol.records import Action, Reason, Usage
 
@@ -74,18 +75,23 @@ class Acp(Handshake):
             allows_edits=setup.permissions == "edits",
             session=setup.conversation,
             wanted=cls.options_for(setup),
+            mcp_servers=[{"name": name, "env": [], **it} for name, it in setup.mcp_table.items()],
             total_cost=None if setup.conversation else 0.0,
         )
         dialogue._greet(report)
         return dialogue
 
-    def prompt(self, turn: str, text: str, report: Report) -> None:
+    def prompt(self, turn: str, text: str, report: Report, images: Sequence[Image] = ()) -> None:
         self.turn, self.was_prompted, self.ended = turn, True, []
         self.has_begun = self.cancelling = self.is_replying = False
         self.has_cut_a_call, self.may_go_on, self.objection = False, False, None
         self.may_be_command, self.last_words = text.lstrip().startswith(("/", "$")), None
-        params = {"sessionId": self.session, "prompt": [{"type": "text", "text": text}]}
+        blocks = [{"type": "text", "text": text}, *(image.block for image in images)]
+        params = {"sessionId": self.session, "prompt": blocks}
         send(report, id=turn, method="session/prompt", params=params)
+
+    def why_no_images(self) -> str | None:
+        return "The agent says that it takes no images." if self.takes_images is False else None
 
     def cancel(self, report: Report) -> None:
         self.cancelling = self.turn is not None

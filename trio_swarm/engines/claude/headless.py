@@ -3,6 +3,9 @@
 A prompt goes in as a `user` message, and its turn ends with a `result`. Approvals and questions
 come as control requests. Claude also begins turns by itself, so a result is matched to our prompt
 by its uuid. It calls many failures a success, so `evidence.py` decides the outcome.
+
+A steer is one more `user` message. Claude takes it in after a tool or, if none comes, begins a turn
+for it by itself. Either way it says that the message has `started`.
 """
 
 import uuid
@@ -25,13 +28,15 @@ from trio_swarm.engines.base import (
     as_text,
     object_in,
 )
-from trio_swarm.engines.claude import chunks, failures, tools
+from trio_swarm.engines.claude import chunks, failures
 from trio_swarm.engines.claude import wakeups as claude_wakeups
 from trio_swarm.engines.claude.evidence import Evidence, problem_of
 from trio_swarm.engines.claude.launch import CREDENTIALS, invoke
 from trio_swarm.engines.claude.needs import needs
+from trio_swarm.engines.claude.requests import OpenRequests
 from trio_swarm.engines.claude.tasks import Tasks
 from trio_swarm.engines.claude.usage import Meter
+from trio_swarm.engines.images import Image
 from trio_swarm.protocol.errors import Code
 
 _QUIET = {"keep_alive", "tool_progress", "tool_use_summary", "auth_status", "conversation_reset"}
@@ -65,6 +70,10 @@ class Claude(Dialogue):
     """Whether the turn under way was begun by a wake-up."""
     shell_folder: str | None = None
     """Where each command starts, if a `cd` does not last from one to the next."""
+    steers: dict[str, str] = {}
+    """The turn of each open steer, by its uuid."""
+    mcp_names: list[str] = []
+    """The servers that we gave it, until one is seen to have failed."""
     evidence: Evidence = field(default_factory=Evidence)
     meter: Meter = field(default_factory=Meter)
     background: Tasks = field(default_factory=Tasks)
@@ -76,34 +85,30 @@ class Claude(Dialogue):
     def open(cls, setup: Setup, report: Report) -> Self:
         _control("initialize", "initialize", report)
         folder = setup.cwd if setup.allow or setup.deny else None
-        return cls(total_cost=None if setup.conversation else 0.0, shell_folder=folder)
+        cost = None if setup.conversation else 0.0
+        return cls(total_cost=cost, shell_folder=folder, mcp_names=list(setup.mcp_servers))
 
-    def prompt(self, turn: str, text: str, report: Report) -> None:
-        self.command, self.cancelling = str(uuid.uuid5(uuid.NAMESPACE_OID, turn)), False
+    def prompt(self, turn: str, text: str, report: Report, images: Sequence[Image] = ()) -> None:
+        self.command, self.cancelling = _send_message(turn, text, images, report), False
         self.is_working = True
-        message = {"role": "user", "content": text}
-        report.send({"type": "user", "uuid": self.command, "message": message})
+
+    def can_steer(self) -> bool:
+        return True
+
+    def steer(self, turn: str, text: str, report: Report, images: Sequence[Image] = ()) -> None:
+        self.steers[_send_message(turn, text, images, report)] = turn
 
     def cancel(self, report: Report) -> None:
         self.cancelling = True
+        for steer in self.steers:  # Or Claude would run it at once, whatever holds the queue.
+            _control("cancel_async_message", f"recall-{steer}", report, message_uuid=steer)
         _control("interrupt", f"interrupt-{self.command}", report)
         for task in () if self.is_working else self.tasks:  # An interrupt leaves shells running.
             _control("stop_task", f"stop-{task}", report, task_id=task)
         self.background.release(report)
 
     def answer(self, ref: str, answer: Answer, report: Report) -> None:
-        request = self.asked.pop(ref)
-        response: Json = {"behavior": "allow", "updatedInput": request["input"]}
-        if not answer.allow:
-            response = {"behavior": "deny", "message": answer.text or "The user denied this."}
-        elif question := _next_question(request):
-            request["input"].setdefault("answers", {})[question["question"]] = answer.text
-            if _next_question(request):
-                return self._ask(ref, request, report)
-        elif answer.always:
-            response["updatedPermissions"] = _lasting_rules(request)
-        _respond({"subtype": "success", "request_id": ref, "response": response}, report)
-        return None
+        OpenRequests(self.asked, self.shell_folder).answer(ref, answer, report)
 
     @classmethod
     def skim(cls, lines: Sequence[Any]) -> str | None:
@@ -120,7 +125,8 @@ class Claude(Dialogue):
             case "system":
                 self._read_system(message, report)
             case "control_request":
-                self._read_request(as_text(message["request_id"]), message, report)
+                requests = OpenRequests(self.asked, self.shell_folder)
+                requests.read(as_text(message["request_id"]), message, report)
             case "control_cancel_request":
                 self.asked.pop(message["request_id"], None)
                 report.withdraw(message["request_id"])
@@ -135,6 +141,8 @@ class Claude(Dialogue):
                 report.unknown(kind)
 
     def _read_lifecycle(self, message: Json, report: Report) -> None:
+        if message["state"] != "queued" and message["command_uuid"] in self.steers:
+            self._close_steer(message["command_uuid"], message["state"] == "started", report)
         # An interrupt passes over a prompt that is still in Claude's own queue.
         ours = message["command_uuid"] == self.command
         if ours and self.cancelling and message["state"] == "started":
@@ -144,11 +152,18 @@ class Claude(Dialogue):
             now = datetime.fromisoformat(message["written_at"]).timestamp() * 1000
             self.wakeups.drop_due(max(now, message.get("scheduled_for", 0)))
 
+    def _close_steer(self, steer: str, is_taken: bool, report: Report) -> None:
+        turn = self.steers.pop(steer)
+        if is_taken and not self.is_working:
+            self.command, self.is_working = steer, True
+        (report.steer_taken if is_taken else report.steer_returned)(turn)
+
     def _read_response(self, response: Json, report: Report) -> None:
         if response["request_id"] != "initialize":
             return
         if response["subtype"] == "success":
             self.is_ready = True
+            report.models(_models_in(as_object(response.get("response"))))
             report.ready()
         else:
             report.refuse(Code.ENGINE_DID_NOT_START, str(response.get("error")))
@@ -200,6 +215,7 @@ class Claude(Dialogue):
                 if is_own:
                     self.is_working = True
                     report.begin_own_turn()
+                self._check_servers(message, report)
                 self.wakeups.publish(report)  # Any sooner, the agent could sleep in between.
             case "background_tasks_changed":
                 self.background.hear_list(message["tasks"], self.is_working, report)
@@ -231,33 +247,11 @@ class Claude(Dialogue):
             case "compact_boundary":
                 report.notice("The conversation was compacted.")
 
-    def _read_request(self, ref: str, message: Json, report: Report) -> None:
-        """Take in a request. Claude waits for a reply, so even an unknown one gets an error."""
-        try:
-            request = message["request"]
-            if request["subtype"] == "can_use_tool":
-                if request["tool_name"] == "AskUserQuestion":
-                    request["input"].pop("answers", None)  # Only a person supplies these.
-                self._ask(ref, request, report)
-            else:
-                report.unknown(f"control_request {request['subtype']}")
-                _respond({"subtype": "error", "request_id": ref, "error": "Not supported"}, report)
-        except Exception:
-            self.asked.pop(ref, None)
-            report.withdraw(ref)
-            _respond({"subtype": "error", "request_id": ref, "error": "Malformed"}, report)
-            raise
-
-    def _ask(self, ref: str, request: Json, report: Report) -> None:
-        self.asked[ref] = request
-        if question := _next_question(request):
-            options = {o["label"]: o.get("description") or "" for o in question.get("options", ())}
-            report.ask(ref, "question", question["question"], titles.detail(options), list(options))
-        else:
-            tool, arguments = request["tool_name"], request["input"]
-            folder = self.shell_folder if tool == "Bash" else None
-            title, action = titles.title(tool, arguments), tools.action_of(tool, arguments, folder)
-            report.ask(ref, "approval", title, titles.detail(arguments), action=action)
+    def _check_servers(self, init: Json, report: Report) -> None:
+        for server in init.get("mcp_servers", ()) if self.mcp_names else ():
+            if server["status"] == "failed" and server["name"] in self.mcp_names:
+                self.mcp_names.remove(server["name"])
+                report.notice(f"The MCP server {server['name']} did not start.")
 
     def _read_result(self, result: Json, report: Report) -> None:
         """End the turn. Nothing here may raise, or the turn would never end."""
@@ -290,6 +284,23 @@ class Claude(Dialogue):
             report.end_turn("done", result=result.get("result"))
 
 
+def _send_message(turn: str, text: str, images: Sequence[Image], report: Report) -> str:
+    """Returns its uuid."""
+    id_ = str(uuid.uuid5(uuid.NAMESPACE_OID, turn))
+    sources = ({"type": "base64", "media_type": it.media_type, "data": it.data} for it in images)
+    blocks = [*({"type": "image", "source": it} for it in sources), {"type": "text", "text": text}]
+    message = {"role": "user", "content": blocks if images else text}
+    report.send({"type": "user", "uuid": id_, "message": message})
+    return id_
+
+
+def _models_in(greeting: Json) -> dict[str, str]:
+    listed = greeting.get("models")
+    models = map(as_object, listed if isinstance(listed, list) else ())
+    names = {str(model.get("value")): str(model.get("displayName")) for model in models}
+    return {value: name for value, name in names.items() if value != "default"}
+
+
 def _latest_usage(call: Json, delta: Json) -> Json:
     grown = {name: count for name, count in as_object(delta.get("usage")).items() if count}
     return as_object(call.get("usage")) | grown
@@ -302,34 +313,9 @@ def _say(block: Json, report: Report) -> None:
         report.thought(block["thinking"])
 
 
-def _next_question(request: Json) -> Json | None:
-    """The call's first unanswered question. A person gets several one at a time."""
-    if request["tool_name"] != "AskUserQuestion":
-        return None
-    answers = request["input"].get("answers", {})
-    return next((q for q in request["input"]["questions"] if q["question"] not in answers), None)
-
-
-def _lasting_rules(request: Json) -> list[Json]:
-    """The rules to give Claude for `always`: its own suggestions, for this session only.
-
-    A change of mode is left out, since the one that it suggests for an edit lets `rm` through too.
-    """
-    suggested = request.get("permission_suggestions") or []
-    rules = [rule for rule in suggested if rule["type"] != "setMode"]
-    if suggested and not rules and request["tool_name"] in ("Edit", "Write", "NotebookEdit"):
-        edits = {"toolName": "Edit", "ruleContent": "./**"}
-        rules = [{"type": "addRules", "rules": [edits], "behavior": "allow"}]
-    return [rule | {"destination": "session"} for rule in rules]
-
-
 def _control(subtype: str, ref: str, report: Report, **fields: str) -> None:
     request = {"subtype": subtype, **fields}
     report.send({"type": "control_request", "request_id": ref, "request": request})
-
-
-def _respond(response: Json, report: Report) -> None:
-    report.send({"type": "control_response", "response": response})
 
 
 ENGINE = Engine(

@@ -1,5 +1,6 @@
 """Claude Code's command line and environment."""
 
+import json
 from collections.abc import Sequence
 
 from trio_swarm.engines import guards
@@ -40,7 +41,9 @@ _OF_A_PARENT = ("CLAUDECODE", "CLAUDE_CODE_ENTRYPOINT", "CLAUDE_CODE_SSE_PORT")
 
 def invoke(setup: Setup) -> Invocation:
     settings = claude_settings.merged(_ECHO_STOP, permissions.for_the_daemons_rules(setup))
-    invocation = launch(setup, _FLAGS, settings)
+    servers = json.dumps({"mcpServers": setup.mcp_table})
+    flags = [*_FLAGS, f"--mcp-config={servers}"] if setup.mcp_servers else _FLAGS
+    invocation = launch(setup, flags, settings)
     invocation.env.update(_HEADLESS_ENV)
     return invocation
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 
 from trio_swarm.engines.base import Json, as_object
 
-_MODE, _REVIEWER = "default_tools_approval_mode", "approvals_reviewer"
+MODE, _REVIEWER = "default_tools_approval_mode", "approvals_reviewer"
 
 
 def overrides(layers: Sequence[Json], *, also_allowed: bool = False) -> Json:
@@ -17,8 +17,8 @@ def overrides(layers: Sequence[Json], *, also_allowed: bool = False) -> Json:
     own = {name: value for layer in layers for name, value in _flattened(layer)}
     servers = {name for layer in layers for name in as_object(layer.get("mcp_servers"))}
     # A dotted name cannot reach a table whose own name has a dot.
-    modes = [f"mcp_servers.{name}.{_MODE}" for name in sorted(servers) if "." not in name]
-    modes += [f"apps._default.{_MODE}", *(name for name in own if name.endswith(f".{_MODE}"))]
+    modes = [f"mcp_servers.{name}.{MODE}" for name in sorted(servers) if "." not in name]
+    modes += [f"apps._default.{MODE}", *(name for name in own if name.endswith(f".{MODE}"))]
     reviewers = [name for name in own if name.startswith("apps.") and name.endswith(_REVIEWER)]
     modes += [name for name in own if also_allowed and name.endswith(".approval_mode")]
     asking = {name: "prompt" for name in modes if also_allowed or own.get(name, "auto") == "auto"}

@@ -5,7 +5,7 @@ thread. Other threads are subagents, and count as background work, as do command
 run. Tool calls and the requests about them are in `tools.py`.
 """
 
-import re
+from collections.abc import Sequence
 from typing import Any, Self
 
 import msgspec
@@ -21,41 +21,18 @@ from trio_swarm.engines.base import (
     as_object,
     as_text,
 )
-from trio_swarm.engines.codex import asking
+from trio_swarm.engines.codex import opening, remarks
 from trio_swarm.engines.codex.errors import failure, message_of, refusal, reset_of, stopped_by_hook
-from trio_swarm.engines.codex.launch import CREDENTIALS, invoke, provider_of
+from trio_swarm.engines.codex.launch import CREDENTIALS, invoke
 from trio_swarm.engines.codex.needs import needs
+from trio_swarm.engines.codex.steering import Steers
 from trio_swarm.engines.codex.tools import Tools
+from trio_swarm.engines.images import Image
 from trio_swarm.protocol.errors import Code
 from trio_swarm.protocol.records import Reason, Usage
 from trio_swarm.protocol.rules import tool_pattern
 
 _UNWANTED = ("item/commandExecution/outputDelta", "turn/diff/updated")
-_QUIET = (  # Beginnings of method names.
-    *("account/", "app/", "hook/", "mcpServer/", "model/", "modelProvider/", "project/"),
-    *("remoteControl/", "skills/", "thread/", "turn/diff/", "turn/moderation", "turn/plan/"),
-    *("item/commandExecution/", "item/fileChange/", "item/mcpToolCall/", "item/plan/"),
-    "deprecationNotice",
-)
-# Said at every launch: of a sandbox that it brings along, and of any model that is not OpenAI's.
-_ROUTINE_WARNINGS = ("Codex could not find bubblewrap", "Model metadata for")
-
-
-def _opening(setup: Setup) -> Json:
-    params: Json = {
-        # Under any other policy, whatever the sandbox permits is done unasked, `rm` included.
-        "approvalPolicy": "never" if setup.permissions == "all" else "untrusted",
-        "approvalsReviewer": "user",
-        "model": setup.model,
-        "modelProvider": provider_of(setup),
-    }
-    if setup.is_sandboxed:  # Inside ours, its own could neither commit nor reach the allowed hosts.
-        params["sandbox"] = "danger-full-access"
-    if setup.conversation is None:
-        # Given a `cwd` here, Codex marks that folder as trusted in the person's config.toml.
-        return {"id": "open", "method": "thread/start", "params": params}
-    params |= {"threadId": setup.conversation, "cwd": setup.cwd, "excludeTurns": True}
-    return {"id": "open", "method": "thread/resume", "params": params}
 
 
 class Codex(Dialogue):
@@ -92,6 +69,7 @@ class Codex(Dialogue):
     totals: dict[str, int] = {}
     denied_tools: str | None = None
     tools: Tools = msgspec.field(default_factory=Tools)
+    steers: Steers = msgspec.field(default_factory=Steers)
 
     @classmethod
     def open(cls, setup: Setup, report: Report) -> Self:
@@ -102,17 +80,40 @@ class Codex(Dialogue):
         report.send({"id": "initialize", "method": "initialize", "params": params})
         tools = Tools(editable=[setup.cwd] if setup.permissions == "edits" else [])
         return cls(
-            opening=_opening(setup),
+            opening=opening.request_for(setup),
             cwd=setup.cwd,
             thread=setup.conversation or "",
             denied_tools=tool_pattern(setup.deny),
             tools=tools,
         )
 
-    def prompt(self, turn: str, text: str, report: Report) -> None:
+    def prompt(self, turn: str, text: str, report: Report, images: Sequence[Image] = ()) -> None:
         self.turn, self.is_unanswered, self.cancelling = turn, True, False
-        said = [{"type": "text", "text": text}]
+        said = [] if self.steers.is_in_history(turn) else self._input(text, images, report)
         self._call("turn/start", self.thread, report, input=said)
+
+    def can_steer(self) -> bool:
+        return True
+
+    def takes_steer(self) -> bool:
+        return self.thread in self.runs and not self.is_unanswered
+
+    def steer(self, turn: str, text: str, report: Report, images: Sequence[Image] = ()) -> None:
+        self.steers.open.append(turn)
+        params: Json = {"threadId": self.thread, "expectedTurnId": self.runs[self.thread]}
+        params |= {"clientUserMessageId": turn, "input": self._input(text, images, report)}
+        report.send({"id": f"offer {turn}", "method": "turn/steer", "params": params})
+
+    def _input(self, text: str, images: Sequence[Image], report: Report) -> list[Json]:
+        if images:  # It takes them out for a model that its catalog has as text only.
+            report.send({"id": "sight", "method": "model/list", "params": {"includeHidden": True}})
+        return [
+            {"type": "text", "text": text},
+            *({"type": "image", "url": it.url} for it in images),
+        ]
+
+    def list_models(self, report: Report) -> None:
+        report.send({"id": "models", "method": "model/list", "params": {}})
 
     def cancel(self, report: Report) -> None:
         if self.is_unanswered or self.accepted or self.thread in self.runs:
@@ -155,7 +156,8 @@ class Codex(Dialogue):
                 report.send({"method": "initialized"})
                 report.send({"id": "config", "method": "config/read", "params": {"cwd": self.cwd}})
             case ["config"]:
-                self._open(as_object(result.get("config")), report)
+                settings = as_object(result.get("config"))
+                report.send(opening.adapted(self.opening, settings, self.denied_tools))
             case ["open"]:
                 self.thread, self.opening = as_text(result["thread"]["id"]), {}
                 self.model = as_text(result.get("model") or "") or None
@@ -165,6 +167,12 @@ class Codex(Dialogue):
                 self._read_acceptance(as_object(result.get("turn")).get("id"), problem, report)
             case ["links", *_, ref]:  # Release 0.1.0 had Codex look for links.
                 self.tools.reconsider(ref, report)
+            case ["offer", turn] if problem:
+                self.steers.give_back(turn, report)
+            case ["models"]:
+                report.models({it["model"]: it["displayName"] for it in result.get("data", ())})
+            case ["sight"]:
+                remarks.warn_if_blind(self.model, result.get("data", ()), report)
             case ["turn/interrupt" | "turn/steer" | "reconcile", *_] if problem:
                 pass  # Refused when the run or the thread has just ended.
             case _ if problem:
@@ -185,19 +193,6 @@ class Codex(Dialogue):
             case ["thread/backgroundTerminals/clean", thread, *_]:
                 self.tools.end_background(thread, report)
                 self._show_background(report)
-
-    def _open(self, config: Json, report: Report) -> None:
-        """Open the thread. As on other engines there is no sandbox, unless the person set one."""
-        if config and not (config.get("sandbox_mode") or config.get("default_permissions")):
-            self.opening["params"]["sandbox"] = "danger-full-access"
-        if self.opening["params"]["approvalPolicy"] != "never":
-            # With a terminal, whatever is typed into a shell that was allowed would run unasked.
-            no_input = {"features.unified_exec_tty": False}
-            ours = asking.overrides([config], also_allowed=self.denied_tools is not None) | no_input
-            if self.denied_tools and re.match(self.denied_tools, "web_search"):
-                ours["web_search"] = "disabled"  # The model's host runs it, so nothing could ask.
-            self.opening["params"]["config"] = ours
-        report.send(self.opening)
 
     def _read_acceptance(self, run: object, problem: str | None, report: Report) -> None:
         ended, self.early_end, self.is_unanswered = self.early_end, None, False
@@ -238,11 +233,13 @@ class Codex(Dialogue):
                 if params.get("willRetry"):
                     self.was_retried |= thread == self.thread
                     report.notice(f"The model request failed. {message_of(params['error'])}")
+                else:
+                    self.steers.is_failing |= thread == self.thread and thread in self.runs
             case _ if method.startswith(("item/agentMessage/delta", "item/reasoning/")):
                 if thread == self.thread:
                     self._read_chunk(method, params, report)
             case _:
-                _read_remark(method, params, report)
+                remarks.read(method, params, report)
 
     def _read_hook(self, run: Json) -> None:
         """Note a hook's refusal. A Stop hook's does not count, since the reply was whole."""
@@ -274,6 +271,8 @@ class Codex(Dialogue):
             ref, method = f"reconcile {thread} {run}", "thread/backgroundTerminals/list"
             report.send({"id": ref, "method": method, "params": {"threadId": thread}})
         self._show_background(report)
+        if thread == self.thread:
+            self.steers.end_run(report)
         if thread != self.thread:
             if ended.get("error"):
                 report.notice(f"A subagent failed: {message_of(ended['error'])}")
@@ -332,6 +331,8 @@ class Codex(Dialogue):
         item = params["item"]
         if item["type"] == "agentMessage":  # Some gateways count no tokens.
             self._note_model(thread)
+        elif item["type"] == "userMessage" and has_ended:
+            self.steers.hear_message(item.get("clientId"), report)
         if item["type"] in Tools.KINDS:
             if has_ended:
                 self.tools.end(item, report)
@@ -357,17 +358,6 @@ class Codex(Dialogue):
         subagents = [f"Subagent {thread}" for thread in self.runs if thread != self.thread]
         report.background([*self.tools.background(), *subagents])
         report.subagents(bool(subagents))
-
-
-def _read_remark(method: str, params: Json, report: Report) -> None:
-    if method in ("warning", "configWarning", "guardianWarning"):
-        warning = params.get("message") or params["summary"]
-        if not warning.startswith(_ROUTINE_WARNINGS):
-            report.notice(warning)
-    elif method == "mcpServer/startupStatus/updated" and params.get("error"):
-        report.notice(params["error"])
-    elif not method.startswith(_QUIET):
-        report.unknown(method)
 
 
 def _last_words(ended: Json) -> str | None:

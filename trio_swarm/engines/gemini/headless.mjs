@@ -3,7 +3,7 @@
 
 import { denialOf, isDenied, listenForReasons } from "../denials.mjs";
 import { SETUP } from "../setup.mjs";
-import { watchGemini } from "./watch.mjs";
+import { after, watchGemini } from "./watch.mjs";
 
 const write = process.stdout.write.bind(process.stdout);
 const method = "_trio_swarm/watched";
@@ -36,4 +36,13 @@ function explainDenials(core) {
 }
 
 const tell = (params) => write(`${JSON.stringify({ method, params })}\n`);
-await watchGemini(tell, [askAboutDenied, explainDenials]);
+
+// In a folder that it does not trust, it starts no MCP server and does not say so.
+function reportDistrust(core) {
+  after(core.Config.prototype, "initialize", function () {
+    const hasServers = Object.keys(this.getMcpServers() ?? {}).length > 0;
+    if (hasServers && !this.isTrustedFolder()) tell({ watched: "untrusted" });
+  });
+}
+
+await watchGemini(tell, [askAboutDenied, explainDenials, reportDistrust]);

@@ -6,6 +6,7 @@ model. `watch.py` reads those reports.
 """
 
 import re
+from collections.abc import Sequence
 from typing import Any, Self
 
 from msgspec import field
@@ -24,6 +25,7 @@ from trio_swarm.engines.base import (
 )
 from trio_swarm.engines.gemini import tools, watch
 from trio_swarm.engines.gemini.needs import needs
+from trio_swarm.engines.images import Image
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.protocol.records import Action, Reason, Usage
 
@@ -58,6 +60,7 @@ _COMMAND_FAILED = re.compile(
 )
 _TRUST = "GEMINI_CLI_TRUST_WORKSPACE"
 _CANNOT_DENY = "This version of Gemini CLI cannot be made to ask about all that a rule denies."
+_UNTRUSTED = "Gemini CLI does not trust this folder. Run `gemini` in it to say that you do."
 HOW_TO_LOG_IN = "Run `gemini` and choose a way to log in, or check the key and its billing."
 
 
@@ -126,23 +129,29 @@ class Gemini(Acp):
     """Whether the prompt may be a command, of which the model has heard nothing."""
 
     has_deny_rules: bool = False
+    mcp_names: list[str] = []
 
     @classmethod
     def open(cls, setup: Setup, report: Report) -> Self:
         dialogue = super().open(setup, report)
         dialogue.has_deny_rules = bool(setup.deny)
+        dialogue.mcp_names = list(setup.mcp_servers)
         return dialogue
 
     @classmethod
     def options_for(cls, setup: Setup) -> dict[str, str]:
         return {}
 
-    def prompt(self, turn: str, text: str, report: Report) -> None:
-        super().prompt(turn, text, report)
+    def prompt(self, turn: str, text: str, report: Report, images: Sequence[Image] = ()) -> None:
+        super().prompt(turn, text, report, images)
         self.is_local, self.is_counted, self.replies.trouble = self.may_be_command, False, None
 
     def read(self, message: Json, report: Report) -> None:
         match message:
+            case {"method": "_trio_swarm/watched", "params": {"watched": "untrusted"}}:
+                for name in self.mcp_names:
+                    report.notice(f"It goes on without the MCP server {name}, since {_UNTRUSTED}")
+                self.mcp_names = []
             case {"method": "_trio_swarm/watched", "params": signal}:
                 self.replies.hear(signal, report)
                 self.hears_reasons = self.replies.is_watched

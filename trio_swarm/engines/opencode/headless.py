@@ -2,15 +2,21 @@
 
 Its ACP side does not say what each call of the model used, or why a reply failed. Our plug-in
 writes that news among the ACP lines, and also asks about the tools that OpenCode would run unasked.
+
+A second `session/prompt` would steer it, but with no receipt, and stays in the history unanswered
+after a cancel. So the plug-in holds a steer, and adds it to the history when a tool has ended.
 """
 
 import re
+from collections.abc import Sequence
 from typing import Self
 
 from trio_swarm.engines import actions
 from trio_swarm.engines.acp.calls import AcpCall
+from trio_swarm.engines.acp.handshake import send
 from trio_swarm.engines.acp.headless import Acp
 from trio_swarm.engines.base import Engine, Json, Report, Setup, as_object
+from trio_swarm.engines.images import Image
 from trio_swarm.engines.opencode import plugin
 from trio_swarm.engines.opencode import replies as opencode_replies
 from trio_swarm.engines.opencode.launch import CREDENTIALS, invoke, keyed_model
@@ -24,6 +30,11 @@ SHELL_TEXT = re.compile(r"![`$]")
 RUNS_SHELL = (
     "OpenCode runs what follows !` or !$ in a /command as shell, without asking, so the prompt "
     "was not sent. Reword it, or use --permissions all with no deny rule."
+)
+_ONLY_A_COMMAND = re.compile(r"\s*/[\w:-]+(\s|$)")
+_BLIND = (
+    "The model was not shown the image: OpenCode does not know {model} to take images. If it does, "
+    'add "image" to its `modalities.input` in opencode.json.'
 )
 _OUR_REQUEST = "trio-swarm-"  # How our plug-in begins the ids of its requests.
 _OPENINGS = ("session/new", "session/resume", "session/load")
@@ -47,6 +58,11 @@ class OpenCode(Acp):
     """Whether our plug-in is loaded. A process that release 0.1.0 launched has none."""
     ending: Json = {}
     """The `finish` and the `error` of the turn's latest reply."""
+    has_steering: bool = False
+    is_listening: bool = False
+    """Whether the plug-in reads our lines, which it does from the first prompt on."""
+    steers: dict[str, bool] = {}
+    """For each that is open, whether the plug-in has begun to add it to the history."""
 
     @classmethod
     def open(cls, setup: Setup, report: Report) -> Self:
@@ -59,13 +75,35 @@ class OpenCode(Acp):
     def options_for(cls, setup: Setup) -> dict[str, str]:
         return {"model": "/".join(keyed_model(setup))} if setup.key else super().options_for(setup)
 
-    def prompt(self, turn: str, text: str, report: Report) -> None:
+    def prompt(self, turn: str, text: str, report: Report, images: Sequence[Image] = ()) -> None:
         self.command, self.replies = found[1] if (found := _COMMAND.match(text)) else None, 0
         self.ending = {}
         if self.must_ask and self.command and SHELL_TEXT.search(text):
             report.end_turn("failed", Reason(Code.OPTION_UNSUPPORTED, RUNS_SHELL))
         else:
-            super().prompt(turn, text, report)
+            super().prompt(turn, text, report, images)
+
+    def can_steer(self) -> bool:
+        return self.has_steering
+
+    def takes_steer(self) -> bool:
+        return self.is_listening and self.turn is not None and not self.cancelling
+
+    def steer(self, turn: str, text: str, report: Report, images: Sequence[Image] = ()) -> None:
+        if _ONLY_A_COMMAND.match(text):
+            report.steer_returned(turn)  # It runs a command only as a prompt.
+            return
+        self.steers[turn] = False
+        parts: list[Json] = [{"type": "text", "text": text}]
+        parts += [{"type": "file", "mime": it.media_type, "url": it.url} for it in images]
+        params = {"id": turn, "session": self.session, "parts": parts}
+        send(report, method=plugin.STEER, params=params)
+
+    def _read_end(self, response: Json, report: Report) -> None:
+        for turn, is_being_added in self.steers.items():
+            (report.steer_taken if is_being_added else report.steer_returned)(turn)
+        self.steers = {}
+        super()._read_end(response, report)
 
     def cancel(self, report: Report) -> None:
         super().cancel(report)
@@ -96,6 +134,16 @@ class OpenCode(Acp):
         match news["event"]:
             case "loaded":
                 self.awaits_plugin, self.has_plugin = False, True
+                self.has_steering = news.get("steers") is True
+            case "listening":
+                self.is_listening = True
+            case "steering" if news["id"] in self.steers:
+                self.steers[news["id"]] = True
+            case "steered" if news["id"] in self.steers:
+                del self.steers[news["id"]]
+                (report.steer_taken if news["isAdded"] else report.steer_returned)(news["id"])
+            case "blind":
+                report.notice(_BLIND.format(model=news["model"]))
             case "reply":
                 opencode_replies.count(news, report)
                 if news["session"] == self.session:

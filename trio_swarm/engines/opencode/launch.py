@@ -33,7 +33,6 @@ CREDENTIALS = (
     *("GEMINI_API_KEY", "GOOGLE_API_KEY", "GOOGLE_GENERATIVE_AI_API_KEY"),
 )
 _CONFIG = "OPENCODE_CONFIG_CONTENT"
-_GATEWAY = "trio-swarm-gateway"
 # A key always goes with an address, or a repository's opencode.json could supply one.
 _VENDOR_URLS = {
     "anthropic": "https://api.anthropic.com/v1",
@@ -130,7 +129,7 @@ def _account(setup: Setup) -> Json:
         raise unsupported_profile("opencode", f"key for the provider {provider} without a base_url")
     options = {"apiKey": f"{{env:{GATEWAY_KEY}}}", "baseURL": url}
     entry: Json = {"options": options, "models": {model: {}}}
-    if provider == _GATEWAY:
+    if provider == opencode_plugin.GATEWAY:
         entry["npm"] = "@ai-sdk/openai-compatible"
     # With another provider enabled, titles and subagents could go to the person's own account.
     only = {"enabled_providers": [provider], "provider": {provider: entry}}
@@ -141,7 +140,7 @@ def keyed_model(setup: Setup) -> tuple[str, str]:
     if not setup.model:
         raise unsupported_profile("opencode", "key unless a model is named")
     if setup.provider or setup.base_url:
-        return setup.provider or _GATEWAY, setup.model
+        return setup.provider or opencode_plugin.GATEWAY, setup.model
     provider, _, model = setup.model.partition("/")
     if not model:
         raise unsupported_profile("opencode", "key unless a provider is named")

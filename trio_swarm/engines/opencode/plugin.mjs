@@ -3,7 +3,11 @@
 // Headless, it writes among OpenCode's ACP lines: requests for permission, and notifications of the
 // method SETUP.news. By `event`, these are:
 //
-//   loaded   {}
+//   loaded   {"steers"}
+//   listening {}                          it reads the daemon's lines from now on
+//   steering {"id"}                       it has begun to add that steer to the history
+//   steered  {"id", "isAdded"}
+//   blind    {"model"}                    the model is told of an image, and not shown it
 //   reply    {"session", "model", "tokens", "cost", "finish", "error"}   one call of the model
 //   retry    {"provider", "attempt", "message"}
 //   crash    {"error"}                    why the prompt failed, which only OpenCode's log says
@@ -14,6 +18,7 @@
 import { denialOf, isDenied, listenForReasons } from "../denials.mjs";
 import { SETUP } from "../setup.mjs";
 import { CHANNEL, explainCrash, GATE_RULE, watchReplies } from "./shared.mjs";
+import { addSteers, notePrompt, whenAdded } from "./steering.mjs";
 
 const OURS = process.env[SETUP.marker]?.split(" ");
 delete process.env[SETUP.marker];
@@ -157,40 +162,66 @@ function askPerson(request) {
   });
 }
 
+function isImage(part) {
+  return part.type === "file" && part.mime.startsWith("image/");
+}
+
 async function server({ client }) {
   if (!OURS) return {}; // A command of the agent's has started OpenCode, with our settings.
   const watch = watchReplies(tell);
   const agents = new Map();
+  const [withNewImage, withUsersImage] = [new Set(), new Set()];
   return {
     async config(config) {
       if (SETUP.mustAsk) tightenRules(config);
       if (SETUP.deniesWork) askAboutAllWork(config);
       config.permission[GATE_RULE] = "allow";
-      tell("loaded");
+      tell("loaded", { steers: true });
     },
     async event({ event }) {
       watch(event);
+      // No hook follows a tool that has failed or was denied.
+      const { part } = event.properties;
+      if (part?.type === "tool" && part.state.status === "error") {
+        await addSteers(client, part.sessionID, tell);
+      }
       if (event.type !== "session.idle") return;
       for (const [id, { session }] of waiting) {
         if (session === event.properties.sessionID) settle(id, false);
       }
     },
     // Other plug-ins have had the prompt by now.
-    async "chat.message"(_, { parts }) {
+    async "chat.message"(_, { message, parts }) {
       if (parts.every((part) => part.type === "text" && !part.text?.trim()))
         throw new Error("Nothing was left of it.");
+      if (SETUP.isHeadless) notePrompt(message, tell);
+      if (parts.some(isImage)) withNewImage.add(message.sessionID);
     },
     // Not sooner, since OpenCode runs npm more than once as it starts.
     async "shell.env"() {
       for (const name of OURS) delete process.env[name];
     },
-    async "chat.params"({ sessionID, agent }) {
-      if (agent !== "title") agents.set(sessionID, agent);
+    async "chat.params"({ sessionID, agent, model }) {
+      if (agent === "title") return;
+      agents.set(sessionID, agent);
+      // Nothing is known of a gateway's model, so the person who sends it an image is believed.
+      if (model.providerID === SETUP.ownProvider && withUsersImage.has(sessionID)) {
+        model.capabilities.input.image = true;
+      }
+      if (withNewImage.delete(sessionID) && !model.capabilities.input.image) {
+        tell("blind", { model: `${model.providerID}/${model.id}` });
+      }
     },
     async "experimental.chat.messages.transform"(_, { messages }) {
+      await whenAdded(); // So that OpenCode finds a steer before it can end the turn.
+      const imaged = messages.find(({ info, parts }) => info.role === "user" && parts.some(isImage));
+      if (imaged) withUsersImage.add(imaged.info.sessionID);
       for (const { callID, state } of messages.flatMap(({ parts }) => parts)) {
         if (state?.status === "error") state.error = denialOf(callID) ?? state.error;
       }
+    },
+    async "tool.execute.after"({ sessionID }) {
+      await addSteers(client, sessionID, tell);
     },
     async "tool.execute.before"({ tool, sessionID: session, callID: call }, { args: input }) {
       if (!SETUP.mustAsk) return;

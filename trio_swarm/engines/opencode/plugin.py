@@ -9,7 +9,11 @@ SERVER_FILE = f"opencode/{SERVER_NAME}"
 TUI_FILE = "opencode/trio-swarm-tui.js"
 NEWS = "_trio_swarm/news"
 """The method of the server plug-in's notifications. `plugin.mjs` lists them."""
+STEER = "_trio_swarm/steer"
+"""The method of the notification that offers it a steer."""
 NOT_LOADED = "OpenCode did not load the plug-in that asks for approvals, so it may not run."
+# The provider that a profile's gateway is declared as.
+GATEWAY = "trio-swarm-gateway"
 # Set only for the process that we launch. It lists the variables that its commands must not get.
 MARKER = "TRIO_SWARM_OPENCODE_ONLY"
 
@@ -21,6 +25,8 @@ def files(setup: Setup, tui_values: Json | None = None) -> dict[str, str]:
         "mustAsk": setup.permissions != "all",
         "marker": MARKER,
         "news": NEWS,
+        "steer": STEER,
+        "ownProvider": GATEWAY if setup.key else None,
     }
     renamed = {"opencode/plugin.mjs": SERVER_FILE, "opencode/tui_plugin.mjs": TUI_FILE}
     return scripts.files(setup, "opencode", values | (tui_values or {}), renamed)

@@ -88,6 +88,11 @@ async function addAccount(pi, { name, key, provider, model, baseUrl }) {
   baseUrl ??= chosen.baseUrl;
   const models = [{ ...chosen, provider: name, baseUrl }];
   pi.registerProvider(name, { baseUrl, apiKey: `$${key}`, api: chosen.api, models });
+  // Nothing is known of such a model, so the person who sends it an image is believed.
+  pi.on("context", ({ messages }, { model: used }) => {
+    const isOurs = chosen === unlisted && used?.provider === name;
+    if (isOurs && messages.some(headless.hasUsersImage)) used.input = ["text", "image"];
+  });
 }
 
 // Of each folder above its own, pi reads the first of these files.
@@ -110,5 +115,8 @@ export default async function (pi) {
   if (SETUP.permissions !== "all") guardTools(pi);
   if (SETUP.account) await addAccount(pi, SETUP.account);
   if (SETUP.instructions.length) addInstructions(pi, SETUP.instructions);
+  for (const [name, server] of Object.entries(SETUP.mcpServers)) {
+    pi.registerMcpServer(name, { ...server, exposure: "direct" });
+  }
   reportEvents(pi, host);
 }

@@ -31,6 +31,7 @@ def files(setup: Setup, *, is_headless: bool) -> dict[str, str]:
         "cwd": setup.cwd,
         "permissions": setup.permissions,
         "instructions": [] if _NO_INSTRUCTIONS & set(setup.args) else list(setup.instructions),
+        "mcpServers": setup.mcp_table,
         "account": account if setup.key else None,
         "pane": None if is_headless else pane,
     }

@@ -4,6 +4,7 @@
 //           {"event": "unloaded"}                                 at its end
 //           {"event": "unblocked"}                                no dialog is waiting any more
 //           {"event": "input"}                                    our prompt is no command
+//           {"event": "blind", "model"}                           it is not shown a prompt's image
 //   input   {"tool", "input", "isBuiltIn", "paths"}, answered by {"allow", "always", "reason"}
 
 import { existsSync } from "node:fs";
@@ -14,7 +15,11 @@ export async function askApproval(ctx, call) {
   return JSON.parse(reply ?? "{}");
 }
 
-export function reportEvents(pi, { VERSION: version }) {
+export function hasUsersImage({ role, content }) {
+  return role === "user" && Array.isArray(content) && content.some(({ type }) => type === "image");
+}
+
+export function reportEvents(pi, { VERSION: version, SettingsManager }) {
   const tell = (ctx, news) => ctx.ui.setStatus(SETUP.channel, JSON.stringify(news));
   pi.on("session_start", (_, ctx) => {
     const session = ctx.sessionManager.getSessionId();
@@ -23,5 +28,15 @@ export function reportEvents(pi, { VERSION: version }) {
   });
   pi.on("session_shutdown", (_, ctx) => tell(ctx, { event: "unloaded" }));
   pi.on("input", ({ source }, ctx) => void (source === "rpc" && tell(ctx, { event: "input" })));
+  let hasNewImage = false;
+  pi.on("message_end", ({ message }) => void (hasNewImage ||= hasUsersImage(message)));
+  pi.on("context", (_, ctx) => {
+    if (!hasNewImage) return;
+    hasNewImage = false;
+    const { provider, id, input } = ctx.model;
+    if (!input.includes("image") || SettingsManager.create(ctx.cwd).getBlockImages()) {
+      tell(ctx, { event: "blind", model: `${provider}/${id}` });
+    }
+  });
   pi.on("ui_prompt_end", (_, ctx) => tell(ctx, { event: "unblocked" }));
 }

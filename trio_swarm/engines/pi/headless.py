@@ -6,10 +6,12 @@ a follow-up can come after the end of a run.
 """
 
 import json
-import re
+from collections.abc import Sequence
 from typing import Any, Self
 
-from trio_swarm.engines import model_errors, titles
+from msgspec import field
+
+from trio_swarm.engines import titles
 from trio_swarm.engines.base import (
     Answer,
     Dialogue,
@@ -21,25 +23,29 @@ from trio_swarm.engines.base import (
     as_text,
     parsed,
 )
+from trio_swarm.engines.images import Image
 from trio_swarm.engines.pi import extension, tools
 from trio_swarm.engines.pi.launch import CREDENTIALS, invoke
+from trio_swarm.engines.pi.messages import (
+    INSTALL,
+    count,
+    failure,
+    joined,
+    pass_on,
+    refusal,
+    too_old,
+    with_remark,
+)
 from trio_swarm.engines.pi.needs import needs
+from trio_swarm.engines.pi.steering import PiSteers
 from trio_swarm.protocol.errors import Code
-from trio_swarm.protocol.records import Reason, RequestKind, Usage
+from trio_swarm.protocol.records import RequestKind
 
-_INSTALL = "npm install -g @earendil-works/pi-coding-agent"
-# The first to say whether a prompt starts a run, when the run is over, and if it was aborted.
-_OLDEST = (1, 1, 0)
-_QUIET = {
-    *("agent_end", "turn_start", "turn_end", "tool_execution_update", "queue_update"),
-    *("compaction_start", "auto_retry_end", "session_info_changed", "thinking_level_changed"),
-    *("summarization_retry_attempt_start", "summarization_retry_finished"),
-}
-_REMARKS_KEPT, _LONGEST_REMARK = 3, 2000
+_BLIND = (
+    "The model was not shown the image: pi does not know {model} to take images, or blocks them. "
+    "See `input` in its models.json, and `images.blockImages` in its settings."
+)
 _DECORATIONS = {"setStatus", "setWidget", "setTitle", "set_editor_text"}
-# pi passes on only the words of an error: `401 …`, `… API error (401): …` or a JSON body.
-_STATUS = re.compile(r'(?:^|API error \(|"code\\?": ?)([45]\d\d)\b')
-_NO_LOGIN = re.compile(r"No API key|(?<![\w/])/login\b")
 
 
 class Pi(Dialogue):
@@ -67,21 +73,36 @@ class Pi(Dialogue):
     """Whether our prompt is no extension's command, and the model has yet to begin on it."""
     remarks: list[str] = []
     """The latest things that extensions have told the person in this turn."""
+    has_user_spoken: bool = True
+    """Whether our prompt has come back as a message, so that no steer can be taken for it."""
+    steers: PiSteers = field(default_factory=PiSteers)
 
     @classmethod
     def open(cls, setup: Setup, report: Report) -> Self:
         report.send({"id": "handshake", "type": "get_state"})
         return cls(resuming=setup.conversation)
 
-    def prompt(self, turn: str, text: str, report: Report) -> None:
+    def prompt(self, turn: str, text: str, report: Report, images: Sequence[Image] = ()) -> None:
         self._forget_turn()
         # An empty result tells the daemon that a command has added nothing to the history.
         self.turn, self.result = turn, ""
-        self.is_for_model = not text.startswith("/")
+        self.has_user_spoken, self.is_for_model = False, not text.startswith("/")
         # As a follow-up it is not refused if pi has just begun a run of its own.
-        report.send(
-            {"id": turn, "type": "prompt", "message": text, "streamingBehavior": "followUp"}
-        )
+        _send_message("prompt", turn, text, images, report, streamingBehavior="followUp")
+
+    def can_steer(self) -> bool:
+        return True
+
+    def takes_steer(self) -> bool:
+        """One at a time, since an extension may hold the first while the second overtakes it."""
+        return self.is_running and self.has_user_spoken and not self.steers.unanswered
+
+    def steer(self, turn: str, text: str, report: Report, images: Sequence[Image] = ()) -> None:
+        self.steers.unanswered.append(turn)
+        _send_message("steer", turn, text, images, report)
+
+    def list_models(self, report: Report) -> None:
+        report.send({"id": "models", "type": "get_available_models"})
 
     def cancel(self, report: Report) -> None:
         self.cancelling = self.is_running or self.turn is not None
@@ -119,6 +140,8 @@ class Pi(Dialogue):
                 self._read_message(message["message"], report)
             case "extension_ui_request":
                 self._read_request(message, report)
+            case "queue_update":
+                self.steers.hear_queue(message["steering"])
             case "extension_error":
                 self._read_extension_error(message, report)
             case _:
@@ -129,6 +152,15 @@ class Pi(Dialogue):
         if ref == "handshake":
             if self._check_guard(report):
                 report.ready()
+        elif ref == "models":
+            models = data.get("models", ())
+            report.models({f"{it['provider']}/{it['id']}": it["name"] for it in models})
+        elif ref in self.steers.unanswered:
+            self.steers.hear_response(str(ref), response, self.remarks, report)
+            if self.steers.queued and (self.cancelling or not self.is_running):
+                self._command("clear_queue", report)
+        elif response.get("command") == "clear_queue":
+            self.steers.hear_cleared(data.get("steering", []), report, is_idle=not self.is_running)
         elif self.turn is None:
             return
         elif ref == self.turn:
@@ -163,7 +195,7 @@ class Pi(Dialogue):
         self.aborted |= bool(message.get("aborted"))
         if self.turn and not self.is_accepted:
             return  # Our prompt is still to run, or is a command that waits for this run.
-        if self.aborted:
+        if self.aborted or self.steers.queued:
             self._command("clear_queue", report)  # Our prompt may be in it.
         self._end_turn(report)
 
@@ -185,6 +217,7 @@ class Pi(Dialogue):
 
     def _forget_turn(self) -> None:
         self.turn = self.result = self.problem = None
+        self.has_user_spoken = True
         self.is_accepted = self.cancelling = self.aborted = self.is_for_model = False
         self.remarks = []
 
@@ -195,6 +228,9 @@ class Pi(Dialogue):
             (report.text if event["type"] == "text_delta" else report.thought)(event["delta"])
 
     def _read_message(self, message: Json, report: Report) -> None:
+        if message["role"] == "user":
+            self.has_user_spoken = True
+            self.steers.hear_message(message["content"], report)
         if message["role"] != "assistant":
             count(message, report)  # A tool may have used a model.
             if message["role"] == "custom" and message.get("display"):
@@ -272,6 +308,8 @@ class Pi(Dialogue):
                 self.is_guarded = False
             case "input":  # So it is no command, whatever it begins with.
                 self.is_for_model = self.turn is not None
+            case "blind":
+                report.notice(_BLIND.format(model=news["model"]))
             case "unblocked":  # pi itself says nothing when a dialog times out.
                 self._dismiss_dialogs(report)
 
@@ -297,71 +335,11 @@ class Pi(Dialogue):
         report.send({"id": f"{self.turn or 'own'}/{kind}", "type": kind})
 
 
-def too_old(version: str) -> str | None:
-    if tuple(map(int, re.findall(r"\d+", version))) >= _OLDEST:
-        return None
-    found, needed = f"pi {version}" if version else "This pi", ".".join(map(str, _OLDEST))
-    return f"{found} is too old to say how a turn ends. Get {needed} or newer: {_INSTALL}"
-
-
-def pass_on(message: Json, report: Report) -> None:
-    """Report a message that changes nothing in the dialogue's state."""
-    match message["type"]:
-        case "tool_execution_start":
-            call, name, arguments = message["toolCallId"], message["toolName"], message.get("args")
-            report.tool_started(call, name, titles.title(name, arguments), arguments)
-        case "tool_execution_end":
-            output = titles.text_of(as_object(message.get("result")).get("content"))
-            report.tool_ended(message["toolCallId"], not message.get("isError"), output)
-        case "auto_retry_start" | "summarization_retry_scheduled":
-            attempt = f"{message.get('attempt')} of {message.get('maxAttempts')}"
-            cause = message.get("errorMessage")
-            report.notice(f"The model request failed ({cause}). Retry {attempt}.")
-        case "compaction_end":
-            if message.get("result"):
-                report.notice("The conversation was compacted.")
-                count(message["result"], report)
-            elif message.get("errorMessage"):
-                report.notice(message["errorMessage"])
-        case "entry_appended":
-            if message["entry"]["type"] == "usage":
-                count(message["entry"], report)
-        case kind if kind not in _QUIET:
-            report.unknown(kind)
-
-
-def count(holder: Json, report: Report) -> None:
-    used = as_object(holder.get("usage"))
-    written = (used.get("input") or 0) + (used.get("cacheWrite") or 0)
-    # pi gives zero for a model whose prices it does not know.
-    cost = as_object(used.get("cost")).get("total") or None
-    if written or cost or used.get("output") or used.get("cacheRead"):
-        report.usage(
-            Usage(written, used.get("output"), used.get("cacheRead"), cost), holder.get("model")
-        )
-
-
-def failure(problem: str) -> Reason:
-    status = int(found[1]) if (found := _STATUS.search(problem)) else None
-    if status is None and _NO_LOGIN.search(problem):
-        status = 401
-    return model_errors.reason_for(
-        problem, "Log in by running `pi`, or check the key.", status, source=""
-    )
-
-
-def refusal(remarks: list[str]) -> Reason:
-    """Why an extension took the prompt. It can give no reason, so its notifications stand in."""
-    words = "\n".join(remarks) or "It gave no reason."
-    return Reason(Code.PROMPT_REFUSED, f"A pi extension kept the prompt from the model. {words}")
-
-
-def with_remark(remarks: list[str], remark: object) -> list[str]:
-    return [*remarks, str(remark)[:_LONGEST_REMARK]][-_REMARKS_KEPT:]
-
-
-def joined(blocks: list[Json], kind: str) -> str:
-    return "".join(block[kind] for block in blocks if block["type"] == kind)
+def _send_message(
+    kind: str, turn: str, text: str, images: Sequence[Image], report: Report, **more: Any
+) -> None:
+    more |= {"images": [image.block for image in images]} if images else {}
+    report.send({"id": turn, "type": kind, "message": text, **more})
 
 
 def _respond(ref: str, report: Report, **fields: Any) -> None:
@@ -371,7 +349,7 @@ def _respond(ref: str, report: Report, **fields: Any) -> None:
 ENGINE = Engine(
     name="pi",
     command=["pi"],
-    install=_INSTALL,
+    install=INSTALL,
     dialogue=Pi,
     invoke=invoke,
     credentials=CREDENTIALS,

@@ -10,7 +10,7 @@ from typing import Literal
 
 from trio_swarm.engines import titles
 from trio_swarm.engines.base import Invocation, Json, Setup
-from trio_swarm.engines.pi import extension, headless, launch, tools
+from trio_swarm.engines.pi import extension, launch, messages, tools
 from trio_swarm.engines.tui_base import Sight, Tui, TuiReport, View, program_of, unstyled
 from trio_swarm.protocol.errors import Code
 from trio_swarm.protocol.records import Action, Reason
@@ -81,7 +81,7 @@ class PiTui(Tui):
             case "submitted" | "decided" | "notify" | "extension_abort":
                 self._hear_of_extensions(signal, report)
             case "used":
-                headless.count(signal, report)
+                messages.count(signal, report)
             case "agent_start":
                 self._hear_start(report)
             case "message_end":
@@ -100,7 +100,7 @@ class PiTui(Tui):
             case "session_before_compact" | "session_compact" | "session_compact_failed":
                 self._hear_compaction(signal, report)
             case _:
-                headless.pass_on(signal, report)
+                messages.pass_on(signal, report)
 
     def _hear_start(self, report: TuiReport) -> None:
         if self.is_running and self.problem not in (None, _NO_REPLY):
@@ -111,7 +111,7 @@ class PiTui(Tui):
     def _hear_settled(self, signal: Json, report: TuiReport) -> None:
         self.is_running = False
         if self.is_refused:
-            report.end_turn("failed", headless.refusal(self.remarks))
+            report.end_turn("failed", messages.refusal(self.remarks))
         else:
             _end_turn(report, self.aborted or bool(signal.get("aborted")), self.problem)
         self.is_refused = self.is_for_model = False
@@ -127,7 +127,7 @@ class PiTui(Tui):
                     report.prompted(signal["command"])
             case "notify":
                 report.notice(signal["message"])
-                self.remarks = headless.with_remark(self.remarks, signal["message"])
+                self.remarks = messages.with_remark(self.remarks, signal["message"])
                 if self.is_deciding and not self.is_running and signal.get("kind") == "error":
                     self.problem = self.remarks[-1]
             case "extension_abort":
@@ -137,14 +137,14 @@ class PiTui(Tui):
                 if not signal["isOver"]:
                     return
                 if self.is_for_model:
-                    report.end_turn("failed", headless.refusal(self.remarks))
+                    report.end_turn("failed", messages.refusal(self.remarks))
                 elif problem := signal.get("problem") or self.problem:
                     report.end_turn("failed", Reason(Code.ENGINE_ERROR, problem))
                 else:  # An empty result says that it added nothing to the history.
                     report.end_turn("done", result="")
 
     def _hear_session(self, signal: Json, report: TuiReport) -> None:
-        if complaint := headless.too_old(str(signal.get("version") or "")):
+        if complaint := messages.too_old(str(signal.get("version") or "")):
             return report.refuse(Code.ENGINE_DID_NOT_START, complaint)
         self.is_loaded = True
         tell = report.resumed if signal.get("isResumed") else report.conversation
@@ -154,15 +154,15 @@ class PiTui(Tui):
         stop = message.get("stopReason")
         self.problem, self.aborted = None, stop == "aborted"
         self.is_for_model &= stop in ("aborted", "error")
-        headless.count(message, report)
+        messages.count(message, report)
         if stop == "error":  # Its text is left out, or a retry's result would begin with it.
             self.problem = str(message.get("errorMessage") or "The model request failed.")
             return
         if stop == "length":
             self.problem = "The reply was cut off at the model's output limit."
-        if thinking := headless.joined(message["content"], "thinking"):
+        if thinking := messages.joined(message["content"], "thinking"):
             report.thought(thinking)
-        if text := headless.joined(message["content"], "text"):
+        if text := messages.joined(message["content"], "text"):
             report.text(text)
 
     def _hear_compaction(self, signal: Json, report: TuiReport) -> None:
@@ -216,7 +216,7 @@ def _end_turn(report: TuiReport, aborted: bool, problem: str | None) -> None:
     if aborted:
         report.end_turn("cancelled")
     elif problem is not None:
-        report.end_turn("failed", headless.failure(problem))
+        report.end_turn("failed", messages.failure(problem))
     else:
         report.end_turn("done")
 

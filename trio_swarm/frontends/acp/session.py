@@ -8,8 +8,11 @@ import trio
 
 from trio_swarm.client import SwarmError
 from trio_swarm.frontends.acp.markdown import remark
+from trio_swarm.frontends.acp.options import SessionOptions
+from trio_swarm.frontends.acp.prompts import Content
 from trio_swarm.frontends.acp.transcript import ending
 from trio_swarm.frontends.acp.view import Editor, EditorView
+from trio_swarm.frontends.acp.wire import Json
 from trio_swarm.frontends.shared.calling import call_daemon, submit
 from trio_swarm.protocol import events, methods
 from trio_swarm.protocol.errors import Code
@@ -48,7 +51,12 @@ class _Prompt:
 
 
 class EditorSession:
-    def __init__(self, editor: Editor, id_: str, spawn: methods.Spawn) -> None:
+    def __init__(
+        self, editor: Editor, id_: str, spawn: methods.Spawn, options: SessionOptions
+    ) -> None:
+        self.options, self.cwd = options, spawn.cwd
+        self.servers: tuple[methods.McpServer, ...] | None = None
+        """The editor's, until the agent has been given them with the next prompt."""
         self.unused_servers: list[str] = []
         self._editor, self._id, self._spawn = editor, id_, spawn
         self._view: EditorView | None = None
@@ -69,12 +77,24 @@ class EditorSession:
                 self.abandon("The session was loaded again.")
             await self._watch(agent, replay=replay)
 
-    async def prompt(self, text: str) -> str:
+    async def choose(self, change: Json) -> None:
+        """Set the permissions or the model, of the agent or of the one that is to come."""
+        async with self._in_order:
+            if self._view is None:
+                self._spawn = spawn = msgspec.structs.replace(self._spawn, **change)
+                self.options.follow(spawn.permissions or self.options.permissions, spawn.model)
+                return
+            agent = await call_daemon(methods.Update(self._view.agent.id, **change))
+            self._view.show(*self.options.follow(agent.permissions, agent.model))
+            if self._view.transcript.running and change.get("permissions") != "all":
+                self._view.show(remark("The running turn keeps its old settings."))
+
+    async def prompt(self, content: Content) -> str:
         """Returns the stop reason. No stop reason means failure, so that is an error."""
         self._prompts.append(prompt := _Prompt())
         try:
             async with self._in_order:
-                view = await self._submit(prompt, text)
+                view = await self._submit(prompt, content)
             self._mention_servers(view)
             if prompt.is_cancelled and prompt.turn:
                 await view.cancel(prompt.turn)
@@ -82,6 +102,14 @@ class EditorSession:
         finally:
             self._prompts.remove(prompt)
         ended = prompt.outcome
+        if (
+            prompt.is_cancelled
+        ):  # ACP wants that word whatever the outcome, so a line has the truth.
+            if isinstance(ended, SwarmError):
+                view.show(remark(ended.message))
+            elif ended and ended.status == "done":
+                view.show(remark(f"Turn {ended.turn} was done before the cancel reached it."))
+            return "cancelled"
         if not isinstance(ended, events.TurnEnded):
             assert ended is not None
             raise ended
@@ -110,21 +138,31 @@ class EditorSession:
         self._view = view
         view.go_live(agent.last_seq, knows_cards=replay)
 
-    async def _submit(self, prompt: _Prompt, text: str) -> EditorView:
+    async def _submit(self, prompt: _Prompt, content: Content) -> EditorView:
         # A spawn that got no answer may have been accepted all the same.
         if self._view is None and (agent := await find_agent(self._id)):
             await self._watch(agent, replay=False)
         if self._view is None:
-            spawn = msgspec.structs.replace(self._spawn, prompt=text, key=self._id)
+            given = {"image": content.images, "mcp_servers": self.servers or (), "key": self._id}
+            spawn = msgspec.structs.replace(self._spawn, prompt=content.text, **given)
             self._view = EditorView(self._editor, self._id, await submit(spawn), self._overhear)
             prompt.turn = "t1"
             self._view.go_live(0)
         else:
-            prompt.turn = (await submit(methods.Send(self._view.agent.id, text, key=prompt.key))).id
+            agent = self._view.agent
+            if self.servers or (self.servers is not None and agent.mcp_servers):
+                await call_daemon(methods.Update(agent.id, mcp_servers=self.servers))
+            send = methods.Send(agent.id, content.text, key=prompt.key, image=content.images)
+            prompt.turn = (await submit(send)).id
+        self.servers = None
         return self._view
 
     def _overhear(self, event: events.Event) -> None:
         """An event may come before the reply to `agent.send`, so a turn is known by its key."""
+        if isinstance(event, events.Updated) and self._view:
+            level = event.changes.get("permissions", self.options.permissions)
+            model = event.changes.get("model", self.options.model)
+            self._view.show(*self.options.follow(level, model))
         for prompt in self._prompts:
             match event:
                 case events.TurnQueued() if event.key == prompt.key or event.turn == prompt.turn:
@@ -138,6 +176,6 @@ class EditorSession:
 
     def _mention_servers(self, view: EditorView) -> None:
         if names := self.unused_servers:
-            why = "The agent outlives the editor, so it does not get the editor's MCP servers."
-            view.show(remark(f"{why} Add them to the engine's own settings.", ", ".join(names)))
+            why = "Of the editor's MCP servers, the agent gets only those that are commands."
+            view.show(remark(f"{why} Add these to the engine's own settings.", ", ".join(names)))
             self.unused_servers = []

@@ -9,7 +9,7 @@ import itertools
 from trio_swarm.frontends.acp.cards import Cards
 from trio_swarm.frontends.acp.markdown import chunk, remark
 from trio_swarm.frontends.acp.wire import Json
-from trio_swarm.frontends.shared.transcript import enqueue
+from trio_swarm.frontends.shared.transcript import enqueue, move
 from trio_swarm.protocol import events
 
 _ENDINGS = {
@@ -46,8 +46,10 @@ class EditorTranscript:
                 return [chunk("agent_thought", event.text)]
             case events.TurnQueued():
                 return self._queue(event)
+            case events.TurnMoved():
+                move(self._queued, event.turn, event.position)
             case events.TurnStarted():
-                self.running = event.turn
+                self.running = event.joined or event.turn
                 return self._prompt(event.turn)
             case events.TurnEnded():
                 return self._end(event)
@@ -101,6 +103,7 @@ class EditorTranscript:
             updates += self._prompt(event.turn)
         is_awaited = event.turn in self.typed_here
         self.typed_here.discard(event.turn)
-        if event.status != "done" or (self.is_live and not is_awaited):
+        is_news = event.status != "done" or (self.is_live and not is_awaited)
+        if is_news and not event.joined:
             updates.append(remark(ending(event), event.error.detail if event.error else None))
         return updates

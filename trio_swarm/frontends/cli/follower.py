@@ -6,20 +6,14 @@ import sys
 import time
 
 from trio_swarm.client.blocking import BlockingClient, Feed, Json
-from trio_swarm.frontends.cli import output
+from trio_swarm.frontends.cli import output, typed_answers
 from trio_swarm.frontends.cli.keyboard import Keyboard
 from trio_swarm.frontends.cli.problem_warnings import ProblemWarnings
 from trio_swarm.frontends.cli.screen import Screen
 from trio_swarm.frontends.cli.transcript_printer import TranscriptPrinter
+from trio_swarm.frontends.cli.turn_filter import TurnFilter
 from trio_swarm.frontends.shared import goals, wording
 from trio_swarm.protocol.errors import Code, SwarmError
-
-_CHOICES: dict[str, Json] = {
-    "yes": {"allow": True},
-    "always": {"allow": True, "always": True},
-    "no": {"allow": False},
-}
-_CHOICES |= {word[0]: choice for word, choice in _CHOICES.items()}
 
 
 class Follower:
@@ -38,7 +32,8 @@ class Follower:
         self._is_quiet = quiet
         self._known_until = agent["last_seq"]
         self._seq = after
-        self._ours: set[str] = set()
+        self._filter = TurnFilter()
+        self._ours = self._filter.turns
         self._shows_all = False
         self._mentioned: set[str] = set()
         self._asking: str | None = None
@@ -114,7 +109,10 @@ class Follower:
                     break
         if not self._ours.isdisjoint((event.get("continues"), event.get("caused_by"))):
             self._ours.add(event["turn"])
-        is_ours = (self._shows_all or event.get("turn") in self._ours) and not self._is_quiet
+        picked = [event] if self._shows_all else self._filter.pick(event)
+        is_ours = bool(picked) and not self._is_quiet
+        for earlier in picked[:-1] if is_ours else ():
+            self.transcript.show(earlier)
         # A failed launch is told by the end of the turn.
         is_news = event["type"] == "agent.state" and event["state"] == "held"
         is_news |= event["type"] == "notice" and "turn" not in event
@@ -129,7 +127,7 @@ class Follower:
             raise SwarmError(Code.AGENT_NOT_FOUND, f"{self.agent['name']} has been removed.")
         if event["type"] == "agent.updated" and event["seq"] > self._known_until:
             self.agent |= event["changes"]
-        if event["type"] == "turn.started":
+        if event["type"] == "turn.started" and "joined" not in event:
             self._began = time.monotonic()
         if show:
             self.transcript.show(event)
@@ -165,19 +163,15 @@ class Follower:
             self.keyboard.discard()
             if request.get("rules"):
                 self.screen.remark(f"  {wording.offer(request['rules'])}", output.DIM)
-        is_approval = request["kind"] == "approval"
-        self.screen.prompt(
-            "  Allow? y(es), a(lways), n(o) [why]: " if is_approval else "  Answer: "
-        )
+        self.screen.prompt(typed_answers.question_for(request))
         with self.keyboard.unseen() if request.get("secret") else contextlib.nullcontext():
             line = self.keyboard.read_line(self.client)
         if line is not None:
             self.screen.line_was_entered()
             if line == "/cancel":
                 self.client.call("agent.cancel", agent=self.agent["id"])
-            elif given := _approval(line) if is_approval else line and {"text": line}:
-                kept = {"always": request.get("rules") or True} if "always" in given else {}
-                self._answer(request["id"], given | kept)
+            elif given := typed_answers.meaning(request, line):
+                self._answer(request["id"], given)
         return True
 
     def _warn(self, text: str) -> None:
@@ -194,12 +188,3 @@ class Follower:
             if error.code != Code.REQUEST_NOT_FOUND:
                 return
         self._dealt_with.add(request)
-
-
-def _approval(line: str) -> Json | None:
-    """Words after a yes would be a condition that the engine never sees, so it is asked again."""
-    word, _, why = line.partition(" ")
-    choice = _CHOICES.get(word.lower().rstrip(",."))
-    if choice and why.strip():
-        return None if choice["allow"] else choice | {"text": why.strip()}
-    return choice

@@ -8,6 +8,10 @@ import termios
 from collections.abc import Iterator
 
 from trio_swarm.client.blocking import BlockingClient
+from trio_swarm.frontends.cli import output
+
+# A terminal that edits lines itself drops the bytes past this many.
+_TERMINALS_LINE = 4095 if sys.platform == "linux" else 1023
 
 
 class Keyboard:
@@ -50,6 +54,9 @@ class Keyboard:
         if not newline:
             return None
         self._typed = rest
+        if len(line) >= _TERMINALS_LINE and os.isatty(0):
+            output.hint("The terminal cut that line short, so it was not sent.", output.RED)
+            return ""
         return line.decode(errors="replace").strip()
 
     def rest_of_paste(self) -> str:

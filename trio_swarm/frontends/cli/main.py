@@ -15,6 +15,7 @@ MODULES = {
     "top": "top",
     "run": "run term send",
     "listing": "ls show turns threads",
+    "queue": "queue",
     "logs": "logs",
     "attach": "attach",
     "wait": "wait",

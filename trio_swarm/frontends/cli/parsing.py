@@ -105,6 +105,12 @@ def add_no_background(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_images(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--image", metavar="FILE", action="append", help="a PNG, JPEG, GIF or WebP to show it"
+    )
+
+
 def add_limits(parser: argparse.ArgumentParser) -> None:
     for flag, unit, kind, meaning in (
         ("--max-usd", "N", _dollars, "hold it once it has cost this much"),

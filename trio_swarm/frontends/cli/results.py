@@ -6,7 +6,10 @@ from trio_swarm.client.blocking import BlockingClient, Json
 def with_whole_result(client: BlockingClient, turn: Json) -> Json:
     if not turn["result_truncated"]:
         return turn
-    text = "".join(_reply(client, turn))
+    replying = turn
+    if joined := turn.get("joined"):
+        replying = client.call_until_answered("turn.get", agent=turn["agent"], turn=joined)
+    text = "".join(_reply(client, replying))
     # An engine may give a result that it never streamed.
     is_whole = len(text) > len(turn["result"]) and text.endswith(turn["result"])
     return turn | {"result": text, "result_truncated": False} if is_whole else turn

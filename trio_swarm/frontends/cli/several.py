@@ -57,6 +57,6 @@ def _for_each_on(
                 status = output.FAILED
                 continue
             results.append(result | {"host": host} if host else result)
-            if not args.json:
+            if said and not args.json:
                 output.say(said)
     return status

@@ -39,7 +39,7 @@ def print_table(
         for name, cell in zip(header, row, strict=True):
             if name in widths:
                 style = output.COLOURS.get(cell) if name in _COLOURED else None
-                shown = clip(cell, widths[name])
+                shown = (clip_name if name == "NAME" else clip)(cell, widths[name])
                 padding = " " * (widths[name] - width(shown) + _GAP)
                 line += output.paint(shown, style, sys.stdout) + padding
         line = (line + clip(row[-1], left)).rstrip()
@@ -65,6 +65,14 @@ def clip(text: str, room: int) -> str:
     while text and width(text) >= room:
         text = text[:-1]
     return text + "…"
+
+
+def clip_name(name: str, room: int) -> str:
+    """Leave out the middle, since the names of one batch of agents differ at the end."""
+    if width(name) <= room:
+        return name
+    end = clip(name[::-1], room // 2 + 1).removesuffix("…")[::-1]
+    return clip(name, room - width(end)) + end
 
 
 def _cells(character: str) -> int:

@@ -43,7 +43,8 @@ class TranscriptPrinter:
             case "queued" if self._transcript.running or len(self._transcript.queued) > 1:
                 self.shown_prompts.discard(event["turn"])  # It is shown again above its reply.
                 start = output.one_line(entry.text)[:60]
-                screen.remark(f"· {event['turn']} is queued: {start}", output.DIM)
+                how = "on its way" if event.get("when") == "now" else "queued"
+                screen.remark(f"· {event['turn']} is {how}: {start}", output.DIM)
             case "queued" | "prompt" if event["turn"] not in self.shown_prompts:
                 self.shown_prompts.add(event["turn"])
                 screen.remark(wording.indented(entry.text, "> "), output.BOLD)

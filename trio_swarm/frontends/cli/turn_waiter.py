@@ -57,8 +57,13 @@ class TurnWaiter:
         tell: Callable[[News], None],
         *,
         background: bool,
+        only: str | None = None,
     ) -> None:
-        """Takes a first look at each agent. `called_at` is by this machine's clock."""
+        """Takes a first look at each agent. `called_at` is by this machine's clock.
+
+        With `only`, it waits for that turn and what follows from it, and not for a goal.
+        """
+        self._only = only
         self._host, self._tell, self._background = host, tell, background
         self._client = client = BlockingClient(host=host)
         self._problems = ProblemWarnings(client, tell)
@@ -88,6 +93,10 @@ class TurnWaiter:
         client, then = self._client, datetime.fromtimestamp(called_at, UTC).isoformat()
         found = [client.call_until_answered("agent.get", agent=word) for word in words]
         for id_, agent in {agent["id"]: agent for agent in found}.items():
+            if self._only is not None:
+                turn = client.call_until_answered("turn.get", agent=id_, turn=self._only)["id"]
+                self.pending[id_] = _Awaited([turn], frozenset([turn]), turn)
+                continue
             if agent["turn"] is None and agent["phase"] != "working":
                 self._tell(Sighting(self._host, agent, [], None, []))
                 continue
@@ -123,6 +132,8 @@ class TurnWaiter:
             unfinished = self._take_ended(id_, turns, ended)
             # Read last, so that it shows whatever those turns left running or caused.
             agent = client.call("agent.get", agent=id_)
+            agent |= {} if self._only is None else {"goal": None}
+            causes |= {it[name] for it in ended for name in ("joined", "continues") if it.get(name)}
             has_goal = agent.get("goal") is not None
             if unfinished or not (self._background or has_goal) or agent["turn"] == latest:
                 break

@@ -68,11 +68,15 @@ class Transcript:
                 return [TranscriptEntry(event["type"], event, event["text"])]
             case "turn.queued":
                 prompt = event["prompt"].strip() or "(the engine went on by itself)"
+                if images := event.get("images"):
+                    prompt += f" [{wording.counted(len(images), 'image')}]"
                 entry = TranscriptEntry("queued", event, prompt)
                 enqueue(self.queued, event["turn"], entry, event.get("position"))
                 return [entry]
+            case "turn.moved":
+                move(self.queued, event["turn"], event["position"])
             case "turn.started":
-                self.running = event["turn"]
+                self.running = event.get("joined") or event["turn"]
                 return self._leave_queue(event["turn"])
             case "turn.ended":
                 return self._end_turn(event)
@@ -137,6 +141,11 @@ class Transcript:
             return "Waiting for a place under limits.max_working."
         why = f": {event['reason']['detail']}" if event["reason"] else "."
         return f"The agent {_STATES[event['state']]}{why}" if event["state"] in _STATES else None
+
+
+def move(queue: dict[_Turn, _Value], turn: _Turn, position: int) -> None:
+    if turn in queue:
+        enqueue(queue, turn, queue.pop(turn), position)
 
 
 def enqueue(queue: dict[_Turn, _Value], turn: _Turn, value: _Value, position: int | None) -> None:

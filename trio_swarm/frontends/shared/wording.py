@@ -99,12 +99,32 @@ def how_to_answer(agent: Json, request: Json) -> str:
 
 def outcome(turn: str, ended: Json, ended_at: str) -> str:
     """Of a Turn or of a `turn.ended` event."""
+    if ended.get("joined"):  # That turn's line has the rest.
+        return f"{turn} {ended['status']}, as part of {ended['joined']}"
     took = between(ended["started_at"], ended_at)
     line = joined(f"{turn} {ended['status']}", took, spending(ended["usage"]))
     lines = [ended["error"]["detail"]] if ended["error"] else []
     if next_ := ended.get("continued_by"):
         lines.append(f"{next_} is queued to pick it up again, so do not send it a second time.")
     return "\n".join([line, *map(indented, lines)])
+
+
+def placing(turn: Json, name: str) -> str:
+    """What became of a prompt that was just sent `now` or `next`, or moved."""
+    if warnings := turn.get("warnings"):
+        return " ".join(warnings)
+    if turn["status"] != "queued":
+        return f"{turn['id']} of {name} is {turn['status']}."
+    return f"{turn['id']} is number {turn['position']} in the queue of {name}."
+
+
+def steering(turn: Json, agent: Json) -> str:
+    """As `placing`, for a prompt that was sent `now` to the agent as it then was."""
+    is_at_work = agent["current_turn"] not in (None, turn["id"]) and agent["state"] != "held"
+    if turn.get("warnings") or turn["status"] != "queued" or not is_at_work:
+        return placing(turn, agent["name"])
+    into = f"{turn['id']} goes into {agent['current_turn']} of {agent['name']} at its next step"
+    return f"{into}, or else runs next."
 
 
 def why_queued(agent: Json) -> str | None:

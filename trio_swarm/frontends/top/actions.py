@@ -1,8 +1,10 @@
 """What the keys do to agents. Each acts on the row, and the request, that was on the screen."""
 
 import os
+import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from textual.screen import Screen
@@ -15,6 +17,7 @@ from trio_swarm.frontends.top import panels, patches
 from trio_swarm.frontends.top.dialogs import Choice, Confirm, Field, Form, Submit
 from trio_swarm.frontends.top.lines import Span
 from trio_swarm.frontends.top.pager import Offer, Pager
+from trio_swarm.frontends.top.queue_dialog import QueueDialog
 from trio_swarm.frontends.top.records import Key, Row, on_host
 from trio_swarm.frontends.top.session import DashboardSession
 from trio_swarm.frontends.top.view_state import ViewState
@@ -85,6 +88,21 @@ class Actions:
             self.say(f"Queued {turn['id']} for {row.name}.")
 
         return self._form([(f"Send to {row.name}", "bold")], "send", [Field("prompt")], send)
+
+    def steer(self, row: Row) -> Form:
+        async def steer(given: Json, key: str) -> None:
+            turn = await self._call(row, "agent.send", repeat=True, key=key, when="now", **given)
+            self.say(wording.steering(turn, row.agent | {"name": row.name}))
+
+        effect = "An engine that cannot be steered has its turn cancelled."
+        words = [(f"Send to {row.name} now", "bold"), (effect, "dim")]
+        return self._form(words, "send now", [Field("prompt")], steer)
+
+    def queue(self, row: Row) -> QueueDialog:
+        def latest() -> Row:
+            return self.view.records.rows.get(row.key, row)
+
+        return QueueDialog(latest, partial(self._call, row))
 
     def approve(self, row: Row) -> None:
         self.run(self._reply(row, "Allowed", allow=True))
@@ -241,7 +259,9 @@ class Actions:
 
     async def _reply(self, row: Row, done: str, **given: Any) -> None:
         assert row.request
-        await self._call(row, "agent.answer", request=row.request["id"], **given)
+        after = await self._call(row, "agent.answer", request=row.request["id"], **given)
+        if not after["requests"]:
+            self.view.move_on_from(row.key, time.monotonic())
         self.say(f"{done} {row.request['id']} for {row.name}: {row.request['title']}")
 
     async def _call(self, row: Row, method: str, *, repeat: bool = False, **params: Any) -> Json:

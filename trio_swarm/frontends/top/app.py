@@ -26,7 +26,7 @@ _FRAME_SECONDS = 0.05
 _FAR = 2**31
 _MOVES = {"down": 1, "j": 1, "up": -1, "k": -1, "end": _FAR, "G": _FAR, "home": -_FAR, "g": -_FAR}
 _APPROVALS = ("approve", "always")
-_FOLLOWED_BY_TYPING = ("send", "answer", "deny")
+_FOLLOWED_BY_TYPING = ("send", "steer", "answer", "deny")
 
 
 class Dashboard(App[None]):
@@ -166,12 +166,14 @@ class Dashboard(App[None]):
             return "No agent is selected."
         view.choose(view.index)
         if not view.is_steady_at(pressed_at):
+            view.note_refused_key(pressed_at)
             return f"The selection has only just moved, to {row.name}. Look, then press again."
         if row.key.host in view.records.banners:
             return f"{row.name} cannot be reached until its daemon is back."
         if why := command.check and command.check(row):
             return f"{row.name} {why}"
         if command.name in _APPROVALS and not view.could_be_read_by(pressed_at):
+            view.note_refused_key(pressed_at)
             return "That request has only just appeared. Read it, then press again."
         return None
 

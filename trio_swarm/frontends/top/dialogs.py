@@ -46,12 +46,12 @@ class Dialog(ModalScreen[None]):
     """
 
 
-def _said(spans: Iterable[Span]) -> Static:
+def said(spans: Iterable[Span]) -> Static:
     text = Text("\n").join(Text(plain(text[:2000]), style) for text, style in spans)
     return Static(text, classes="said")
 
 
-def _hints(*pairs: tuple[str, str]) -> Static:
+def hint_bar(*pairs: tuple[str, str]) -> Static:
     return Static(Text.assemble(*((part.text, part.style or "") for part in panels.hints(pairs))))
 
 
@@ -67,7 +67,7 @@ class Confirm(Dialog):
 
     def compose(self) -> ComposeResult:
         hints = [*(offer[:2] for offer in self._offers), ("n", "no")]
-        yield Vertical(_said(self._words), _hints(*hints if self._offers else [("esc", "back")]))
+        yield Vertical(said(self._words), hint_bar(*hints if self._offers else [("esc", "back")]))
 
     def on_key(self, event: events.Key) -> None:
         event.stop()
@@ -91,7 +91,7 @@ class Refusal(Dialog):
         self._why = why
 
     def compose(self) -> ComposeResult:
-        yield Vertical(_said([(self._why, "yellow"), _KEYS_IGNORED]), _hints(("esc", "back")))
+        yield Vertical(said([(self._why, "yellow"), _KEYS_IGNORED]), hint_bar(("esc", "back")))
 
     def on_key(self, event: events.Key) -> None:
         event.stop()
@@ -175,8 +175,8 @@ class Form(Dialog):
             for field in self._fields
         )
         more = [("tab", "next field")] * (len(self._fields) > 1)
-        hints = _hints(("enter", self._verb), *more, ("ctrl+j", "new line"), ("esc", "back"))
-        yield Vertical(_said(self._words), *rows, self._complaint, hints)
+        hints = hint_bar(("enter", self._verb), *more, ("ctrl+j", "new line"), ("esc", "back"))
+        yield Vertical(said(self._words), *rows, self._complaint, hints)
 
     def on_mount(self) -> None:
         self.set_focus(self._fields[0])
@@ -207,8 +207,8 @@ class Form(Dialog):
             self._is_sending = False
             if not self.is_active:
                 raise
-            said = panels.note(Note(error.message), self.size.width - 2, _COMPLAINT_LINES)
-            self._tell(Text("\n".join(strip.text[1:] for strip in said), "red"))
+            told = panels.note(Note(error.message), self.size.width - 2, _COMPLAINT_LINES)
+            self._tell(Text("\n".join(strip.text[1:] for strip in told), "red"))
         else:
             if self.is_active:
                 self.dismiss()

@@ -41,6 +41,10 @@ def _takes_prompts(row: Row) -> str | None:
     return "is not running: press r to resume it." if is_down else None
 
 
+def _has_queue(row: Row) -> str | None:
+    return None if row.agent["queued"] else "has nothing queued."
+
+
 def _is_busy(row: Row) -> str | None:
     return None if row.agent["phase"] in BUSY else "has nothing to cancel."
 
@@ -68,6 +72,8 @@ COMMANDS = (
     KeyAction("tab", "next", "Go to the next agent that needs you"),
     KeyAction("n", "new", "Start an agent"),
     KeyAction("s", "send", "Send a prompt", _takes_prompts),
+    KeyAction("S", "steer", "Send a prompt now, into the running turn", _takes_prompts),
+    KeyAction("u", "queue", "List the prompts that wait, to reorder or withdraw them", _has_queue),
     KeyAction(
         "enter", "attach", "Chat, or enter its terminal; detach to come back", _takes_prompts
     ),
@@ -99,5 +105,6 @@ def offered(row: Row | None, *, is_anyone_next: bool) -> list[KeyAction]:
         return [BY_KEY["n"]]
     # Any prompt wakes an agent that is asleep, so resuming one is seldom wanted.
     needless = {"next": not is_anyone_next, "resume": row.agent["state"] == "asleep"}
+    needless["steer"] = row.agent["phase"] not in BUSY
     apt = (each for each in COMMANDS[:-2] if each.check is None or each.check(row) is None)
     return [each for each in apt if not needless.get(each.name)]

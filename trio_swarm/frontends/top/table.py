@@ -8,6 +8,7 @@ from textual.strip import Strip
 
 from trio_swarm.client.blocking import Json
 from trio_swarm.frontends.cli.output import one_line
+from trio_swarm.frontends.cli.table import clip_name
 from trio_swarm.frontends.shared import goals, standing, wording
 from trio_swarm.frontends.shared.standing import Rank
 from trio_swarm.frontends.top import lines
@@ -38,6 +39,8 @@ class Table:
             for name, (cells, most) in texts.items()
             if any(cells)
         }
+        if names := texts["NAME"][0]:
+            self._widths["NAME"] = _room_to_differ(names, self._widths["NAME"], width // 2)
         has_cost = any(row.agent["usage"]["cost_usd"] is not None for row in rows)
         self._widths |= {"TIME": 4} | ({"COST": 6} if has_cost else {}) | {"MEM": 4}
         for name in _EXPENDABLE:
@@ -91,9 +94,17 @@ class Table:
         return row.needs_person and cell_len(_doing(row)) > self._room()
 
     def _pad(self, column: str, text: str) -> str:
-        text = lines.clip(one_line(text), self._widths[column])
+        clip = clip_name if column == "NAME" else lines.clip
+        text = clip(one_line(text), self._widths[column])
         space = " " * (self._widths[column] - cell_len(text))
         return (space + text if column in _NUMBERS else text + space) + " " * _GAP
+
+
+def _room_to_differ(names: set[str], least: int, most: int) -> int:
+    """The narrowest column, within those bounds, in which no two names look the same."""
+    widths = range(least, most)
+    fitting = (it for it in widths if len({clip_name(name, it) for name in names}) == len(names))
+    return next(fitting, max(least, most))
 
 
 def _look(row: Row) -> tuple[str, str]:

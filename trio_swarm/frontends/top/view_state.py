@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from trio_swarm.client.blocking import Json
 from trio_swarm.frontends.top.records import Key, Records, Row
 
-# Nobody has read a request that has been on the screen for less than this.
-READING_SECONDS = 0.5
+# Nobody has read a request that has been on the screen for less than this. The page waits as long.
+READING_SECONDS = 0.8
 _NOTE_SECONDS = 8
 
 
@@ -61,6 +61,20 @@ class ViewState:
     def is_steady_at(self, moment: float) -> bool:
         """Whether a key pressed then was meant for the agent that is selected now."""
         return moment >= self._shifted_at + READING_SECONDS
+
+    def note_refused_key(self, moment: float) -> None:
+        """Start the wait again, so that a key that is held or pressed blindly never gets in."""
+        if not self.is_steady_at(moment):
+            self._shifted_at = max(self._shifted_at, moment)
+        if not self.could_be_read_by(moment):
+            self._seen_since = max(self._seen_since, moment)
+
+    def move_on_from(self, answered: Key, now: float) -> None:
+        """Select the agent that has waited longest for an answer, unless the person has moved."""
+        asking = (at for at, row in enumerate(self.rows) if row.request and row.key != answered)
+        if self.chosen == answered and (at := next(asking, None)) is not None:
+            self.choose(at)
+            self._shifted_at = now
 
     def choose(self, index: int) -> None:
         if self.rows:

@@ -4,15 +4,39 @@ from typing import Annotated
 
 from msgspec import UNSET, Meta, Struct, UnsetType
 
-from trio_swarm.protocol.methods.base import AgentName, Amount, Count, Key, Method, Word
+from trio_swarm.protocol.methods.base import AgentName, Amount, Argument, Count, Key, Method, Word
+from trio_swarm.protocol.methods.turn import PlacedTurn
 from trio_swarm.protocol.methods.worktree import Kept, Saved
-from trio_swarm.protocol.records import Agent, Landing, Permissions, Threading, Turn
+from trio_swarm.protocol.records import Agent, Landing, Permissions, Threading, When
 
 CheckCommand = Annotated[
     str, Meta(max_length=65536, pattern=r"^[^\x00]*$", description="Empty for no check at all")
 ]
 RuleList = Annotated[tuple[str, ...], Meta(max_length=500)]
 Tries = Annotated[int, Meta(ge=1, le=100)]
+
+
+class InlineImage(Struct, frozen=True, forbid_unknown_fields=True):
+    """The content of an image file. `name` is only for an error's message."""
+
+    data: bytes
+    name: Word | None = None
+
+
+class McpServer(Struct, frozen=True, forbid_unknown_fields=True):
+    """An MCP server that the engine is to start, and speak to on its standard input and output."""
+
+    name: Word
+    command: Argument
+    args: tuple[str, ...] = ()
+    env: dict[str, str] = {}
+
+
+Images = Annotated[
+    tuple[str | InlineImage, ...],
+    Meta(description="Each is an absolute path on the daemon's machine, or the file's content"),
+]
+McpServers = Annotated[tuple[McpServer, ...], Meta(max_length=100)]
 
 
 class AgentList(Struct):
@@ -70,6 +94,8 @@ class Spawn(Method[SpawnedAgent]):
     land: Landing | None = None
     tries: Tries | None = None
     timeout: Annotated[Amount, Meta(description="Seconds for the whole task")] | None = None
+    image: Images = ()
+    mcp_servers: McpServers = ()
 
 
 class ListAgents(Method[AgentList]):
@@ -99,7 +125,7 @@ class GetRules(Method[RulesInForce]):
 
 
 class Update(Method[Agent]):
-    """Change an agent's name, model, permissions, rules, limits or goal."""
+    """Change an agent's name, model, permissions, rules, limits, goal or MCP servers."""
 
     method = "agent.update"
     agent: AgentName
@@ -116,9 +142,10 @@ class Update(Method[Agent]):
     land: Landing | UnsetType | None = UNSET
     tries: Tries | UnsetType | None = UNSET
     timeout: Amount | UnsetType | None = UNSET
+    mcp_servers: McpServers | None = None
 
 
-class Send(Method[Turn]):
+class Send(Method[PlacedTurn]):
     """Queue a prompt. It is on disk when this answers."""
 
     method = "agent.send"
@@ -127,6 +154,9 @@ class Send(Method[Turn]):
     key: Key | None = None
     shell: Annotated[bool, Meta(description="It is meant for the shell an engine left")] = False
     attachment: Word | None = None
+    when: When = "last"
+    if_done: Annotated[bool, Meta(description="Only if the turn before it is done")] = False
+    image: Images = ()
 
 
 class Answer(Method[Agent]):
@@ -148,6 +178,7 @@ class Cancel(Method[Agent]):
     method = "agent.cancel"
     agent: AgentName
     turn: Word | None = None
+    if_queued: Annotated[bool, Meta(description="Refuse if `turn` has started")] = False
 
 
 class Stop(Method[Agent]):

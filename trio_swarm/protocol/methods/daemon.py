@@ -4,8 +4,14 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
-from trio_swarm.protocol.methods.base import Method, Nothing
-from trio_swarm.protocol.records import EngineCheck, Problem, RestoreSummary
+from trio_swarm.protocol.methods.base import Method, Nothing, Word
+from trio_swarm.protocol.records import (
+    EngineCheck,
+    ModelChoice,
+    Permissions,
+    Problem,
+    RestoreSummary,
+)
 
 
 class DaemonInfo(Struct):
@@ -62,6 +68,23 @@ class Discover(Method[dict[str, Any]]):
     """Return this document."""
 
     method = "rpc.discover"
+
+
+class EngineOptions(Struct):
+    permissions: Permissions
+    """The level that a new agent gets unless it is given one."""
+    models: list[ModelChoice]
+
+
+class ListOptions(Method[EngineOptions]):
+    """Say what a new agent can choose from. To learn its models, the engine is started briefly."""
+
+    method = "engine.options"
+    engine: Word | None = None
+    profile: Word | None = None
+    provider: Word | None = None
+    model: Word | None = None
+    env: dict[str, str] | None = None
 
 
 class CheckEngines(Method[EngineChecks]):

@@ -14,6 +14,12 @@ class TurnPage(Struct):
     more: bool
 
 
+class PlacedTurn(Turn, frozen=True, kw_only=True):
+    """A turn that was just queued or moved, with what whoever did that should be told."""
+
+    warnings: tuple[str, ...] = ()
+
+
 class ThreadPage(Struct):
     threads: list[Thread]
     more: bool
@@ -46,6 +52,16 @@ class WaitTurn(Method[Turn]):
     timeout: Annotated[float, Meta(ge=0)] | None = None
     or_blocked: bool = False
     background: bool = False
+
+
+class MoveTurn(Method[PlacedTurn]):
+    """Give a queued turn another place, by default the first, or with `now` steer with it."""
+
+    method = "turn.move"
+    agent: AgentName
+    turn: Word
+    position: Count = 1
+    now: bool = False
 
 
 class ListThreads(Method[ThreadPage]):

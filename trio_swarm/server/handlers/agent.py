@@ -14,7 +14,7 @@ from trio_swarm.protocol import methods, records
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.server.call import Call, handler
 from trio_swarm.server.handlers import goal, worktree
-from trio_swarm.server.handlers.turn import number_of
+from trio_swarm.server.handlers.turn import as_placed, number_of
 from trio_swarm.system import files
 from trio_swarm.worktrees import preparing, scripts
 from trio_swarm.worktrees.removal import Removal
@@ -60,11 +60,13 @@ async def update(call: Call, asked: methods.Update) -> records.Agent:
 
 
 @handler(authority=authority.to_give_work)
-async def send(call: Call, asked: methods.Send) -> records.Turn:
+async def send(call: Call, asked: methods.Send) -> methods.PlacedTurn:
     agent = await _find_attached(call, asked.agent, asked.attachment)
-    prompt = Prompt(asked.prompt, authority.source(call.caller()), asked.key)
-    number = await commands.send(agent, prompt, to_shell=asked.shell)
-    turn = agent.turn(number)
+    source = authority.source(call.caller())
+    prompt = Prompt(asked.prompt, source, asked.key, when=asked.when, if_done=asked.if_done)
+    if asked.image:
+        prompt = await commands.with_images(agent, prompt, asked.image)
+    turn = as_placed(agent, await commands.place(agent, prompt, to_shell=asked.shell))
     await call.services.enforcer.review(agent)  # So that the sender finds it held, if it is.
     return turn
 
@@ -80,7 +82,9 @@ async def answer(call: Call, asked: methods.Answer) -> records.Agent:
 async def cancel(call: Call, asked: methods.Cancel) -> records.Agent:
     agent = await call.agent(asked.agent, whole=True)
     only = number_of(agent, asked.turn) if asked.turn else None
-    if (number := await commands.cancel(agent, only)) is not None:
+    if asked.if_queued:
+        await commands.withdraw(agent, number_of(agent, asked.turn))
+    elif (number := await commands.cancel(agent, only)) is not None:
         call.step_aside()
         with trio.move_on_after(commands.CANCEL_SECONDS):
             await agent.wait_until(lambda: not agent.ledger.is_unfinished(number))

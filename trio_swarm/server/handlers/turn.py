@@ -1,10 +1,11 @@
-"""The methods that read turns and threads, or wait for a turn."""
+"""The methods that read turns and threads, wait for a turn or move one."""
 
 import math
 
 import trio
+from msgspec.structs import asdict
 
-from trio_swarm.agents import Agent, authority, threads
+from trio_swarm.agents import Agent, authority, commands, threads
 from trio_swarm.agents.core import queue
 from trio_swarm.agents.core.attention import attention
 from trio_swarm.agents.core.ledger import turn_id, turn_number
@@ -63,6 +64,18 @@ async def wait(call: Call, asked: methods.WaitTurn) -> records.Turn:
     still = f"Turn {late.id} of" if late else "Background work of"
     how = late.status if late else f"going on: {'; '.join(work.background)}"
     raise SwarmError(Code.TIMEOUT, f"{still} {agent.spec.name} is still {how}.")
+
+
+@handler(authority=authority.to_give_work)
+async def move(call: Call, asked: methods.MoveTurn) -> methods.PlacedTurn:
+    agent = await call.agent(asked.agent)
+    number = number_of(agent, asked.turn)
+    return as_placed(agent, await commands.move(agent, number, asked.position, now=asked.now))
+
+
+def as_placed(agent: Agent, placed: commands.Placed) -> methods.PlacedTurn:
+    warnings = (placed.warning,) if placed.warning else ()
+    return methods.PlacedTurn(**asdict(agent.turn(placed.number)), warnings=warnings)
 
 
 @handler(authority=authority.any_agent)

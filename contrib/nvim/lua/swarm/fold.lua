@@ -49,8 +49,18 @@ on.thought, on.notice = on.text, on.text
 
 on["turn.queued"] = function(self, event)
   local text, last = vim.trim(event.prompt), #self.queued + 1
+  local images = #(event.images or {})
+  if images > 0 then
+    text = ("%s [%d image%s]"):format(text, images, images > 1 and "s" or "")
+  end
   local prompt = entry("prompt", event, text ~= "" and text or "(the engine went on by itself)")
   table.insert(self.queued, math.min(event.position or last, last), prompt)
+end
+
+on["turn.moved"] = function(self, event)
+  for _, prompt in ipairs(leave_queue(self, event.turn)) do
+    table.insert(self.queued, math.min(event.position, #self.queued + 1), prompt)
+  end
 end
 
 on["turn.started"] = function(self, event)

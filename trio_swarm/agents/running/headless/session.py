@@ -168,6 +168,7 @@ class KeeperSession:
             return
         if self._context.closing.is_set() and ledger.queue:
             return
+        recorder.offer_steers(change)
         wait = self._context.why_wait(self._agent)
         version = sandboxing.version_of_settings(change.spec, self._context.settings)
         step = scheduling.next_step_in(
@@ -176,6 +177,7 @@ class KeeperSession:
         match step:
             case scheduling.StartTurn(number):
                 recorder.start_turn(change, number)
+                recorder.offer_steers(change)
             case scheduling.Relaunch():
                 scheduling.relaunch(change, step)
             case scheduling.Wait() if launch.resumable and not (
@@ -200,7 +202,7 @@ class KeeperSession:
         agent, store = self._agent, self._agent.store
         if link.delivered < self._launch.frames and not link.ending:
             for frame in store.log.frames_after(link.delivered, self._launch.frames):
-                link.send_input(store.secret_answers.fill_in(frame))
+                link.send_input(store.images.fill_in(store.secret_answers.fill_in(frame)))
         if self._position - self._seen >= program.SEGMENT:
             self._seen = self._position
             link.seen(self._position)

@@ -13,7 +13,8 @@ from trio_swarm.agents.core import conversations, turns
 from trio_swarm.agents.core.change import Change
 from trio_swarm.agents.core.dialogue_memory import recalled, recast
 from trio_swarm.agents.core.queue import Prompt
-from trio_swarm.agents.core.recorder import MISREADINGS, Reader, Recorder
+from trio_swarm.agents.core.recorder import MISREADINGS
+from trio_swarm.agents.core.recording import Reader, Recorder
 from trio_swarm.agents.core.stored import Launch
 from trio_swarm.engines.base import Json, Setup, as_amount
 from trio_swarm.engines.catalog import TUIS

@@ -12,9 +12,11 @@ from dataclasses import dataclass
 from trio_swarm import config
 from trio_swarm.agents.core import requests, scheduling, states, turns
 from trio_swarm.agents.core.change import Change
-from trio_swarm.agents.core.recorder import MISREADINGS, Reader
+from trio_swarm.agents.core.recorder import MISREADINGS
+from trio_swarm.agents.core.recording import Reader
 from trio_swarm.agents.running.pane import hooks
 from trio_swarm.engines.tui_base import Sight, Tui, TuiReport, View
+from trio_swarm.protocol import events
 from trio_swarm.protocol.errors import Code
 from trio_swarm.protocol.records import Reason, RequestKind
 
@@ -280,10 +282,10 @@ class ScreenRules:
         if isinstance(keys, Reason):
             turns.end_queued(change, [number], "failed", keys)
             return None
-        prompt = turns.start_queued(change, number, lambda text: _why_untypable(tui, text))
-        if prompt is None:
+        queued = turns.start_queued(change, number, lambda it: _why_untypable(tui, it))
+        if queued is None:
             return None
-        text = _as_text(prompt)
+        text = _as_text(queued.prompt)
         self._typed, self._screen_before, self._may_be_left_over = text, view.screen, False
         change.revise_launch(is_unconfirmed=True)
         self._typed_at = self._steady_since = math.nextafter(self._now, math.inf)
@@ -301,8 +303,10 @@ def _as_text(prompt: str) -> str:
     return _CONTROLS.sub("\ufffd", prompt.replace("\r\n", "\n").strip())
 
 
-def _why_untypable(tui: Tui, prompt: str) -> Reason | None:
-    longest = max(map(len, _as_text(prompt).encode().split(b"\n")))
+def _why_untypable(tui: Tui, queued: events.TurnQueued) -> Reason | None:
+    if queued.images:  # It was queued before the agent moved into its pane.
+        return Reason(Code.OPTION_UNSUPPORTED, "An image cannot be typed into a terminal.")
+    longest = max(map(len, _as_text(queued.prompt).encode().split(b"\n")))
     if tui.confirms_prompts or longest <= _LONGEST_LINE:
         return None
     cut = f"A terminal would cut a line of over {_LONGEST_LINE} bytes. It was not typed."

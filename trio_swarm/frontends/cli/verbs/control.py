@@ -22,9 +22,10 @@ from trio_swarm.frontends.shared import goals, standing, wording
 
 
 def add_verbs(verbs: Verbs) -> None:
-    verbs.add_for_agent(
+    parser = verbs.add_for_agent(
         "cancel", cancel, "end the current turn, keeping the engine", "cancel login"
     )
+    parser.add_argument("--turn", metavar="TURN", help="that one instead, running or queued")
     verbs.add_for_agent(
         "stop", stop, "cancel all turns and end the engine", "stop login docs", several=True
     )
@@ -66,7 +67,26 @@ def add_verbs(verbs: Verbs) -> None:
     parser.add_argument("--dry-run", action="store_true", help="only say which would go")
 
 
+def _cancel_turn(args: Args) -> None:
+    with BlockingClient() as client:
+        named = {"agent": args.agent, "turn": args.turn}
+        before = client.call_until_answered("turn.get", **named)
+        agent = client.call_until_answered("agent.cancel", **named)
+        turn = client.call_until_answered("turn.get", **named)
+    which = f"{turn['id']} of {agent['name']}"
+    if args.json:
+        output.print_json(agent)
+    elif before["ended_at"] or turn["status"] != "cancelled":
+        output.say(f"Too late: {which} had ended as {turn['status']}.")
+    elif turn.get("joined"):
+        output.say(f"Cancelled {which}, and with it {turn['joined']}, which it had joined.")
+    else:
+        output.say(f"Cancelled {which}.")
+
+
 def cancel(args: Args) -> None:
+    if args.turn is not None:
+        return _cancel_turn(args)
     with BlockingClient() as client:
         before = client.call_until_answered("agent.get", agent=args.agent)
         after = client.call("agent.cancel", agent=args.agent)

@@ -206,6 +206,7 @@ def turns(args: Args) -> None:
 def _turn_row(turn: Json) -> list[str]:
     prompt = output.one_line(turn["prompt"]) or f"({turn['source']})"
     place = (position := turn.get("position")) and f"number {position} in the queue"
+    place = place or (turn.get("joined") and f"part of {turn['joined']}")
     return [
         turn["id"],
         turn["status"],

@@ -5,12 +5,15 @@ import argparse
 from trio_swarm.client.blocking import BlockingClient, Json
 from trio_swarm.frontends.cli import output
 from trio_swarm.frontends.cli.parsing import Args, Verbs, read_prompt
+from trio_swarm.frontends.cli.several import for_each
 from trio_swarm.frontends.shared import wording
 from trio_swarm.protocol.errors import Code, SwarmError, no_single_request
 
 
 def add_verbs(verbs: Verbs) -> None:
-    allowing = verbs.add_for_agent("approve", approve, "allow what an agent asks", "approve login")
+    allowing = verbs.add_for_agent(
+        "approve", approve, "allow what agents ask", "approve login docs", several=True
+    )
     allowing.add_argument(
         "--always", action="store_true", help="and keep the offered rule, or =RULE"
     )
@@ -25,9 +28,15 @@ def add_verbs(verbs: Verbs) -> None:
         parser.add_argument("--request", metavar="ID", help="needed when several are open")
 
 
-def approve(args: Args) -> None:
-    is_lasting = args.always or args.always_rule
-    _reply(args, "Always allowed" if is_lasting else "Allowed", allow=True)
+def approve(args: Args) -> int:
+    if args.request and len(args.agents) > 1:
+        args.parser.error("--request is for one agent, since each numbers its own")
+    done = "Always allowed" if args.always or args.always_rule else "Allowed"
+
+    def act(client: BlockingClient, agent: Json) -> tuple[Json, str]:
+        return _reply_to(client, agent, args, done, allow=True), ""
+
+    return for_each(args, args.agents, act, as_list=len(args.agents) > 1)
 
 
 def _always(args: Args, request: Json) -> bool | list[str]:
@@ -50,23 +59,28 @@ def answer(args: Args) -> None:
 
 
 def _reply(args: Args, done: str, **given: object) -> None:
-    """The request is named by its id, so that what is printed is what was answered."""
     with BlockingClient() as client:
         agent = client.call_until_answered("agent.get", agent=args.agent)
-        name, requests = agent["name"], agent["requests"]
-        matches = [request for request in requests if args.request in (None, request["id"])]
-        if len(matches) != 1:
-            listing = [(request["id"], request["title"]) for request in requests]
-            raise no_single_request(name, args.request, listing)
-        (request,) = matches
-        if given.get("allow"):
-            given["always"] = _always(args, request)
-        after = client.call("agent.answer", agent=agent["id"], request=request["id"], **given)
+        after = _reply_to(client, agent, args, done, **given)
     if args.json:
-        return output.print_json(after)
-    output.say(f"{done} {request['id']} for {name}: {request['title']}")
-    if given.get("allow") and (particulars := wording.particulars(request)):
-        output.say(wording.indented(particulars, "    "), output.DIM)
-    for waiting in after["requests"]:
-        output.aside(f"Next: {waiting['id']} {wording.asking(waiting)}", output.YELLOW)
-    return None
+        output.print_json(after)
+
+
+def _reply_to(client: BlockingClient, agent: Json, args: Args, done: str, **given: object) -> Json:
+    """The request is named by its id, so that what is printed is what was answered."""
+    name, requests = agent["name"], agent["requests"]
+    matches = [request for request in requests if args.request in (None, request["id"])]
+    if len(matches) != 1:
+        listing = [(request["id"], request["title"]) for request in requests]
+        raise no_single_request(name, args.request, listing)
+    (request,) = matches
+    if given.get("allow"):
+        given["always"] = _always(args, request)
+    after: Json = client.call("agent.answer", agent=agent["id"], request=request["id"], **given)
+    if not args.json:
+        output.say(f"{done} {request['id']} for {name}: {request['title']}")
+        if given.get("allow") and (particulars := wording.particulars(request)):
+            output.say(wording.indented(particulars, "    "), output.DIM)
+        for waiting in after["requests"]:
+            output.aside(f"Next: {waiting['id']} {wording.asking(waiting)}", output.YELLOW)
+    return after

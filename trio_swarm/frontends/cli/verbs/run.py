@@ -5,13 +5,14 @@ from argparse import BooleanOptionalAction
 
 from trio_swarm.client.blocking import BlockingClient, Json
 from trio_swarm.client.route import HOST_FAILURES
-from trio_swarm.frontends.cli import host_choice, output, pane
+from trio_swarm.frontends.cli import host_choice, images, output, pane
 from trio_swarm.frontends.cli.following import follow
 from trio_swarm.frontends.cli.parsing import (
     PERMISSIONS,
     Args,
     Verbs,
     add_goal,
+    add_images,
     add_limits,
     add_no_background,
     add_rules,
@@ -55,6 +56,7 @@ def add_verbs(verbs: Verbs) -> None:
         default="single",
         help="one conversation (default), or a fresh one for each turn",
     )
+    add_images(parser)
     add_rules(parser)
     parser.add_argument(
         "--sandbox", action=BooleanOptionalAction, help="confined to its folder, and never asking"
@@ -73,13 +75,21 @@ def add_verbs(verbs: Verbs) -> None:
     parser.add_argument("-n", "--name", help="default: shell")
     parser.add_argument("-C", "--cwd", metavar="DIR", help="the folder to start in")
     parser.add_argument("--scope", help="a label that narrows listings")
-    parser.set_defaults(engine="shell", terminal=True, prompt=None, threading="single")
+    parser.set_defaults(engine="shell", terminal=True, prompt=None, threading="single", image=[])
     parser.set_defaults(agent_fields=["name"])
 
     parser = verbs.add_for_agent(
-        "send", send, "queue a prompt for an agent", 'send --wait login "Now add a test"'
+        "send",
+        send,
+        "queue a prompt for an agent, or steer it",
+        'send --wait login "Now add a test"',
     )
     parser.add_argument("prompt", metavar="PROMPT", help="the text, or - to read it")
+    when = parser.add_mutually_exclusive_group()
+    for name, meaning in (("now", "into the running turn"), ("next", "ahead of the queue")):
+        when.add_argument(f"--{name}", action="store_const", const=name, dest="when", help=meaning)
+    parser.add_argument("--if-done", action="store_true", help="only if the turn before it is done")
+    add_images(parser)
     parser.add_argument("--wait", action="store_true", help="follow the turn to its end")
     add_no_background(parser)
     parser.add_argument("--shell", action="store_true", help="for the shell that an engine left")
@@ -99,6 +109,7 @@ def run(args: Args) -> int:
     if "base" in params and not params.setdefault("worktree", True):
         args.parser.error("--base needs a worktree")
     params |= {"prompt": args.prompt and read_prompt(args.prompt), "args": args.engine_args}
+    params |= images.as_parameter(args.image or ())
     with BlockingClient() as client:
         for problem in client.call_until_answered("daemon.info")["problems"]:
             if problem["code"] == Code.INVALID_SETTINGS:
@@ -128,19 +139,31 @@ def run(args: Args) -> int:
 
 
 def send(args: Args) -> int:
+    if args.when == "now" and args.if_done:
+        args.parser.error("--now goes into the running turn, and --if-done waits for its end")
     params = {"agent": args.agent, "prompt": read_prompt(args.prompt), "shell": args.shell}
+    params |= {name: given for name in ("when", "if_done") if (given := getattr(args, name))}
+    params |= images.as_parameter(args.image or ())
     with BlockingClient() as client:
         turn = _submit(client, "agent.send", params)
         agent = client.call_until_answered("agent.get", agent=turn["agent"])
         if agent["state"] == "held":
             output.hint(f"{agent['name']} is held: {agent['reason']['detail']}", output.YELLOW)
+        for warning in turn.get("warnings", ()) if args.wait or args.json else ():
+            output.hint(warning, output.YELLOW)
         if args.wait:
             return follow(client, agent, turn["id"], turn["first_seq"] - 1, args)
     if args.json:
         output.print_json(turn)
+    elif args.if_done and turn["status"] == "cancelled":
+        output.say(wording.outcome(turn["id"], turn, turn["ended_at"]))
+    elif args.when == "now":
+        output.say(wording.steering(turn, agent))
+    elif args.when:
+        output.say(wording.placing(turn, agent["name"]))
     else:
         output.say(f"Queued {turn['id']} for {agent['name']}.")
-    return output.DONE
+    return output.CUT_SHORT if args.if_done and turn["status"] == "cancelled" else output.DONE
 
 
 def _spawn(client: BlockingClient, params: Json, path: str) -> Json:

@@ -26,19 +26,25 @@ def add_verbs(verbs: Verbs) -> None:
     parser.add_argument(
         "--or-blocked", action="store_true", help="return with status 3 if one needs a person"
     )
+    parser.add_argument("--turn", metavar="TURN", help="only for that turn of one agent")
+    parser.add_argument("--any", action="store_true", help="return when the first agent is through")
     add_no_background(parser)
 
 
 class Waiting:
     """What the waiters have told, one for each machine."""
 
-    def __init__(self, *, is_json: bool) -> None:
+    def __init__(self, *, is_json: bool, wants_any: bool) -> None:
         self.screen = Screen(sys.stdout, sys.stderr)
         self.pending: dict[tuple[str | None, str], Sighting] = {}
         self.ended: list[Json] = []
         self.goals: dict[tuple[str | None, str], Json] = {}
         """Those that have ended, by host and agent. Each speaks for all of its agent's turns."""
-        self._is_json = is_json
+        self.is_satisfied = False
+        """Whether any one agent would do, and one is through."""
+        self._is_json, self._wants_any = is_json, wants_any
+        self._withheld: dict[tuple[str | None, str], list[Json]] = {}
+        """With `wants_any`, the ended turns of each agent that is not through yet."""
         self._told: set[tuple[str, str]] = set()
 
     def names(self) -> str:
@@ -59,20 +65,22 @@ class Waiting:
         if isinstance(news, str):
             return self.screen.remark(news, output.YELLOW)
         agent: Json = news.agent | {"name": host_choice.full_name(news.host, news.agent["name"])}
-        for turn in news.ended:
-            self.ended.append(_with_host(news.host, turn))
+        is_open = goals.is_open(agent) and agent["phase"] != "idle"
+        is_pending, ended = news.unfinished or news.background or is_open, news.ended
+        if self._wants_any:
+            self._withheld.setdefault((news.host, agent["id"]), []).extend(ended)
+            ended = [] if is_pending else self._withheld.pop((news.host, agent["id"]))
+            self.is_satisfied |= bool(ended or (agent.get("goal") or {}).get("outcome"))
+        for turn in ended:
             if not self._is_json:
                 self._report(agent, turn)
+            self.ended.append(_with_host(news.host, turn))
         if news.background and not news.unfinished:
             self._tell_once(agent, wording.waiting_for(news.background))
         elif news.ended and agent["background"] and not (news.unfinished or self._is_json):
             self._tell_once(agent, f"background work goes on: {'; '.join(agent['background'])}")
         goal = agent.get("goal")
-        if (
-            news.unfinished
-            or news.background
-            or (goals.is_open(agent) and agent["phase"] != "idle")
-        ):
+        if is_pending:
             self.pending[news.host, agent["id"]] = news._replace(agent=agent)
             self._tell_obstacles(agent)
         elif goal and goal["outcome"]:
@@ -98,7 +106,8 @@ class Waiting:
             self._tell_once(agent, f"detached. {cure}")
 
     def _report(self, agent: Json, turn: Json) -> None:
-        if turn["result"]:
+        told = (it["id"] for it in self.ended if it["agent"] == turn["agent"])
+        if turn["result"] and turn.get("joined") not in told:
             self.screen.reply(turn["result"])
         if turn["result_truncated"]:
             self._tell_once(agent, f"the engine gave only the end of {turn['id']}'s result.")
@@ -117,22 +126,26 @@ def wait(args: Args) -> int:
     import queue  # The other verbs need not pay for these.
     import threading
 
+    if args.turn is not None and len(args.agents) > 1:
+        args.parser.error("--turn is for one agent, since each numbers its own")
     began = time.monotonic()
     deadline = math.inf if args.timeout is None else began + args.timeout
     # Before a daemon that we start has recorded how the last one's turns ended.
     called_at = time.time()
     news: queue.SimpleQueue[News] = queue.SimpleQueue()
     for host, words in host_choice.by_host(args.agents).items():
-        waiter = TurnWaiter(host, words, called_at, news.put, background=args.background)
+        waiter = TurnWaiter(
+            host, words, called_at, news.put, background=args.background, only=args.turn
+        )
         threading.Thread(target=waiter.watch, daemon=True).start()
-    waiting, status = Waiting(is_json=args.json), None
+    waiting, status = Waiting(is_json=args.json, wants_any=args.any), None
     screen = waiting.screen
     try:
         while status is None:
             left = deadline - time.monotonic()
             if not news.empty():
                 waiting.take(news.get())
-            elif not waiting.pending:
+            elif waiting.is_satisfied or not waiting.pending:
                 break
             elif args.or_blocked and waiting.is_blocked():
                 status = output.BLOCKED

@@ -99,8 +99,8 @@ export class Feed extends EventTarget {
     };
     // One with no position has left the queue since, so it was ahead of those that are still in it.
     const inOrder = turns.sort((one, other) => (one.position ?? 0) - (other.position ?? 0));
-    return inOrder.filter(wasWaiting).map(({ id, first_seq, prompt, source }) => {
-      return { type: "turn.queued", seq: first_seq, turn: id, prompt, source };
+    return inOrder.filter(wasWaiting).map(({ id, first_seq, prompt, source, images }) => {
+      return { type: "turn.queued", seq: first_seq, turn: id, prompt, source, images };
     });
   }
 

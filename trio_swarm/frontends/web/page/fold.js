@@ -27,6 +27,8 @@ export class Fold {
         return this.#addText(event);
       case "turn.queued":
         return this.#queue(event);
+      case "turn.moved":
+        return this.queued.has(turn) && this.#place(turn, this.queued.get(turn), event.position);
       case "turn.started":
         return this.#begin(turn);
       case "turn.ended":
@@ -76,8 +78,14 @@ export class Fold {
     if (cut) begin(text.slice(cut));
   }
 
-  #queue({ seq, turn, prompt, source, position }) {
-    const entry = { kind: "prompt", seq, text: prompt, source, isQueued: true };
+  #queue({ seq, turn, prompt, source, position, images }) {
+    const shown = images?.length ? ` [${images.length} image${images.length > 1 ? "s" : ""}]` : "";
+    const text = prompt.trimEnd() + shown;
+    this.#place(turn, { kind: "prompt", seq, text, source, isQueued: true }, position);
+  }
+
+  #place(turn, entry, position) {
+    this.queued.delete(turn);
     if (position <= this.queued.size) {
       const inOrder = [...this.queued];
       inOrder.splice(position - 1, 0, [turn, entry]);

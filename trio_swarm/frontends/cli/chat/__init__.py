@@ -1,0 +1,1 @@
+"""The chat of `swarm attach`. Only `editor.py` imports prompt_toolkit."""
