@@ -14,6 +14,7 @@ import threading
 
 import pytest
 
+from tests.support import steered_puppet
 from tests.support.machine import CHECKOUT
 from tests.support.mortal_daemon import STEPS
 from tests.support.waiting import until
@@ -21,7 +22,7 @@ from trio_swarm.client import BlockingClient, SwarmError
 
 CRASHES = int(os.environ.get("CRASHES", 2 * len(STEPS)))
 SEED = int(os.environ.get("CRASH_SEED", 1))
-AGENTS = ("a", "b", "c", "d")
+AGENTS, STEERED = ("a", "b", "c"), ("d", "e")
 LINES = 4
 
 
@@ -57,9 +58,30 @@ class Sender(threading.Thread):
                 with BlockingClient(self._home, start=False) as client:
                     return client.call(method, agent=self.name, **params)
             except SwarmError as error:
+                if error.code == "TURN_STARTED":
+                    return None  # The move came too late, or was made before a crash.
                 assert error.code in ("DAEMON_NOT_RUNNING", "CONNECTION_LOST"), error
                 threading.Event().wait(0.02)
         raise AssertionError("no daemon came back")
+
+
+class Steerer(Sender):
+    """Queues three prompts, moves the last to the front, and sends a steer."""
+
+    def run(self):
+        chance = random.Random(f"{SEED}{self.name}")
+        while not self._finished.is_set():
+            *_, moved = (self._send("last") for _ in range(3))
+            self._call("turn.move", turn=moved, now=chance.random() < 0.3)
+            threading.Event().wait(chance.uniform(0, 0.15))
+            self._send("now")
+            until(lambda: self._call("agent.get")["phase"] == "done", seconds=300)
+
+    def _send(self, when):
+        turn = f"t{self.accepted + 1}"
+        assert self._call("agent.send", prompt=turn, key=turn, when=when)["id"] == turn
+        self.accepted += 1
+        return turn
 
 
 def start_daemon(machine, step, count):
@@ -73,10 +95,14 @@ def test_no_prompt_is_lost_or_run_twice_and_no_text_is_lost_or_repeated(machine)
     machine.configure("[lifecycle]\nidle_linger = 0\norphan_grace = 0.3")
     for name in AGENTS:
         machine.spawn(name=name)
+    steered_puppet.install(machine)
+    for name in STEERED:
+        machine.spawn(name=name, engine="claude", env=machine.env | {"RAN": f"ran-{name}"})
     machine.kill_daemon()
     chance, finished = random.Random(SEED), threading.Event()
     senders = [Sender(machine, name, finished) for name in AGENTS]
-    for sender in senders:
+    steerers = [Steerer(machine, name, finished) for name in STEERED]
+    for sender in (*senders, *steerers):
         sender.start()
     try:
         steps = itertools.cycle(chance.sample(STEPS, len(STEPS)))
@@ -92,7 +118,7 @@ def test_no_prompt_is_lost_or_run_twice_and_no_text_is_lost_or_repeated(machine)
     finally:
         finished.set()
         machine.swarm("daemon", "start")
-        for sender in senders:
+        for sender in (*senders, *steerers):
             sender.join()
 
     for sender in senders:
@@ -108,6 +134,16 @@ def test_no_prompt_is_lost_or_run_twice_and_no_text_is_lost_or_repeated(machine)
         assert [turn["result"] for turn in turns] == texts
         assert machine.text(name) == "".join(texts)  # It checks that seq has no gap, too.
         machine.reaches(name, state="asleep")
+    for steerer in steerers:
+        name = steerer.name
+        started = machine.events(name, "turn.started")
+        ran = (machine.work / f"ran-{name}").read_text().split()
+        assert ran == [event["turn"] for event in started] != sorted(ran, key=lambda t: int(t[1:]))
+        assert len(set(ran)) == len(ran) == steerer.accepted
+        assert machine.statuses(name) == ["done"] * steerer.accepted
+        assert machine.events(name, "turn.moved")
+        machine.reaches(name, state="asleep")
+    assert any(turn["joined"] for name in STEERED for turn in machine.turns(name))
     assert machine.agent_processes() == []
     assert machine.call("daemon.info")["problems"] == []
     print(f"{CRASHES} crashes, {sum(sender.accepted for sender in senders)} prompts")

@@ -180,3 +180,19 @@ def test_an_image_that_would_be_dropped_gets_a_notice_and_a_gateway_gets_it(mach
     machine.spawn("look", "b", name, image=[str(path)], profile="team", model="other-model")
     machine.wait(name="b")
     assert (model.requests()[-1]["images"], machine.notices("b")) == (1, [])
+
+
+@steerable
+def test_a_steer_that_a_hook_refuses_is_not_called_done(machine, model, name):
+    engine = model.install(name)
+    engine.refuse_prompts(machine, "forbidden", "Not that.")
+    machine.spawn(engine=name, permissions="all")
+    host = start_tool(machine, "gate")
+    turn = steer(machine, "something forbidden")
+    time.sleep(0.3)
+    (machine.work / "gate").touch()
+    ended = machine.wait(turn)
+    assert times_heard(model, "forbidden") == 0
+    assert (ended["status"], ended["error"]["code"]) == ("failed", "PROMPT_REFUSED")
+    # Codex ends its run there, and does not call the model with the tool's result.
+    assert machine.wait(host)["status"] == ("failed" if name == "codex" else "done")

@@ -15,7 +15,8 @@ ASKING_SERVER = """
 import json, sys
 def say(**message): print(json.dumps({"jsonrpc": "2.0", **message}), flush=True)
 fields = {"store": {"type": "string", "enum": ["pg", "redis"]}, "size": {"type": "integer"}}
-form = {"type": "object", "properties": fields | {"note": {"type": "string"}}, "required": [*fields]}
+form = {"type": "object", "required": [*fields]}
+form["properties"] = fields | {"note": {"type": "string"}}
 for request in map(json.loads, sys.stdin):
     result = {"tools": [{"name": "ask", "inputSchema": {"type": "object"}}]}
     if request.get("method") == "initialize":
@@ -33,7 +34,8 @@ for request in map(json.loads, sys.stdin):
 
 def demo_server(machine):
     """It serves only if it gets its variable."""
-    script = f'test "$API_TOKEN" = {TOKEN} && exec {sys.executable} {CHECKOUT}/tests/support/touch_server.py'
+    server = CHECKOUT / "tests/support/touch_server.py"
+    script = f'test "$API_TOKEN" = {TOKEN} && exec {sys.executable} {server}'
     machine.install("demo-server", f"#!/bin/sh\n{script}")
     env = [{"name": "API_TOKEN", "value": TOKEN}]
     return {"name": "demo", "command": "demo-server", "args": [], "env": env}

@@ -56,7 +56,7 @@ class Handler(BaseHTTPRequestHandler):
         entry["messages"] = [asdict(message) for message in history]
         # Anywhere in the request, the system prompt included.
         entry["marks"] = sorted(set(re.findall(r"MARK-(\w+)", raw.decode())))
-        entry["images"] = len(re.findall(rb'[",]iVBORw0KGgo', raw))  # PNGs, in base64.
+        entry["images"] = len(re.findall(rb'[",](iVBORw0KGgo|/9j/)', raw))  # PNG or JPEG.
         with _logging, open(sys.argv[1], "a") as log:
             log.write(json.dumps(entry) + "\n")
 

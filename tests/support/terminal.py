@@ -9,16 +9,22 @@ from tests.support.waiting import until
 class Terminal:
     def __init__(self, machine):
         need("tmux")
-        self._tmux = lambda *words: machine.run("tmux", "-S", machine.root / "tmux", *words).stdout
+        self._tmux = lambda *words, **options: (
+            machine.run("tmux", "-S", machine.root / "tmux", *words, **options).stdout
+        )
         self._tmux("-u", "-f", "/dev/null", "new", "-d", "-x80", "-y40", "env PS1='$ ' sh")
         self.shows(r"\$")
 
-    def type(self, text):
+    def type(self, text, enter=True):
         self._tmux("send-keys", "-l", "--", text)
-        self.press("Enter")
+        if enter:
+            self.press("Enter")
 
-    def press(self, key):
-        self._tmux("send-keys", key)
+    def paste(self, text, is_marked=True):
+        self._tmux("load-buffer", "-", ";", "paste-buffer", *["-p"] * is_marked, input=text)
+
+    def press(self, *keys):
+        self._tmux("send-keys", *keys)
 
     def screen(self):
         return self._tmux("capture-pane", "-p")

@@ -1,4 +1,4 @@
-"""A prompt that waits behind a person's unsent text in a pane."""
+"""A pane that only seems to be free, or to need a person."""
 
 import pytest
 
@@ -31,3 +31,16 @@ def test_a_prompt_is_not_typed_over_a_draft_that_was_just_submitted(pane):
 def test_a_prompt_is_typed_once_a_draft_has_been_erased(pane):
     pane.take(WAIT)
     assert [started.turn for started in pane.book.of(events.TurnStarted)] == ["t1"]
+
+
+def test_a_screen_without_its_input_is_a_dialog_only_once_that_has_lasted():
+    pane, steps = Pane("gemini", is_guest=False), TRANSCRIPTS["gemini"]
+    *start, idle = steps[: steps.index(PROMPT)]
+    pane.hear([[step for step in start if is_signal(step)]])
+    half_drawn = idle | {"rows": [" > run it", "╭──────", "│ ⊶  Shell date", "╰──────"]}
+    for step in (idle, WAIT, half_drawn, idle, WAIT):
+        pane.take(step)
+    assert pane.book.of(events.RequestOpened) == []
+    for step in (half_drawn, WAIT):
+        pane.take(step)
+    assert [request.title for request in pane.book.ledger.requests] == ["A dialog is open"]

@@ -36,6 +36,9 @@ class Book:
     def newest_first(self):
         return reversed(self.events)
 
+    def has_image(self, name):
+        return True
+
     def of(self, kind):
         return [event for event in self.events if isinstance(event, kind)]
 

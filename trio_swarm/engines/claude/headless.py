@@ -3,9 +3,6 @@
 A prompt goes in as a `user` message, and its turn ends with a `result`. Approvals and questions
 come as control requests. Claude also begins turns by itself, so a result is matched to our prompt
 by its uuid. It calls many failures a success, so `evidence.py` decides the outcome.
-
-A steer is one more `user` message. Claude takes it in after a tool or, if none comes, begins a turn
-for it by itself. Either way it says that the message has `started`.
 """
 
 import uuid
@@ -34,11 +31,13 @@ from trio_swarm.engines.claude.evidence import Evidence, problem_of
 from trio_swarm.engines.claude.launch import CREDENTIALS, invoke
 from trio_swarm.engines.claude.needs import needs
 from trio_swarm.engines.claude.requests import OpenRequests
+from trio_swarm.engines.claude.steering import ClaudeSteers
 from trio_swarm.engines.claude.tasks import Tasks
 from trio_swarm.engines.claude.usage import Meter
 from trio_swarm.engines.images import Image
 from trio_swarm.protocol.errors import Code
 
+_OF_THE_MODEL = ("stream_event", "assistant")
 _QUIET = {"keep_alive", "tool_progress", "tool_use_summary", "auth_status", "conversation_reset"}
 
 
@@ -70,11 +69,10 @@ class Claude(Dialogue):
     """Whether the turn under way was begun by a wake-up."""
     shell_folder: str | None = None
     """Where each command starts, if a `cd` does not last from one to the next."""
-    steers: dict[str, str] = {}
-    """The turn of each open steer, by its uuid."""
     mcp_names: list[str] = []
     """The servers that we gave it, until one is seen to have failed."""
     evidence: Evidence = field(default_factory=Evidence)
+    steers: ClaudeSteers = field(default_factory=ClaudeSteers)
     meter: Meter = field(default_factory=Meter)
     background: Tasks = field(default_factory=Tasks)
     wakeups: claude_wakeups.ScheduledPrompts = field(
@@ -96,11 +94,13 @@ class Claude(Dialogue):
         return True
 
     def steer(self, turn: str, text: str, report: Report, images: Sequence[Image] = ()) -> None:
-        self.steers[_send_message(turn, text, images, report)] = turn
+        self.steers.offers += 1  # It ignores a uuid that it has had, even of a recalled message.
+        id_ = _send_message(f"{turn} {self.steers.offers}", text, images, report)
+        self.steers.queued[id_] = turn
 
     def cancel(self, report: Report) -> None:
         self.cancelling = True
-        for steer in self.steers:  # Or Claude would run it at once, whatever holds the queue.
+        for steer in self.steers.queued:  # Or it would run at once, whatever holds the queue.
             _control("cancel_async_message", f"recall-{steer}", report, message_uuid=steer)
         _control("interrupt", f"interrupt-{self.command}", report)
         for task in () if self.is_working else self.tasks:  # An interrupt leaves shells running.
@@ -115,6 +115,8 @@ class Claude(Dialogue):
         return chunks.text_of(lines)
 
     def read(self, message: Json, report: Report) -> None:
+        if message["type"] in _OF_THE_MODEL or message.get("status") == "requesting":
+            self.steers.hear_model(report)
         match message["type"]:
             case "stream_event":
                 self._read_chunk(message, report)
@@ -141,22 +143,16 @@ class Claude(Dialogue):
                 report.unknown(kind)
 
     def _read_lifecycle(self, message: Json, report: Report) -> None:
-        if message["state"] != "queued" and message["command_uuid"] in self.steers:
-            self._close_steer(message["command_uuid"], message["state"] == "started", report)
+        id_, state = message["command_uuid"], message["state"]
+        if self.steers.hear_state(id_, state, report, is_working=self.is_working):
+            self.command, self.is_working = id_, True
         # An interrupt passes over a prompt that is still in Claude's own queue.
-        ours = message["command_uuid"] == self.command
-        if ours and self.cancelling and message["state"] == "started":
+        if id_ == self.command and self.cancelling and state == "started":
             self.cancel(report)
         if message.get("wakeup_source"):
             self.is_woken = True
             now = datetime.fromisoformat(message["written_at"]).timestamp() * 1000
             self.wakeups.drop_due(max(now, message.get("scheduled_for", 0)))
-
-    def _close_steer(self, steer: str, is_taken: bool, report: Report) -> None:
-        turn = self.steers.pop(steer)
-        if is_taken and not self.is_working:
-            self.command, self.is_working = steer, True
-        (report.steer_taken if is_taken else report.steer_returned)(turn)
 
     def _read_response(self, response: Json, report: Report) -> None:
         if response["request_id"] != "initialize":
@@ -232,7 +228,9 @@ class Claude(Dialogue):
                     self.wakeups.hear_stop(echoed, report)
             case "informational" if message.get("prevent_continuation"):
                 reason = as_object(message.get("prompt_submit_outcome")).get("reason")
-                self.stopped_by = failures.hooks_words(message.get("content"), reason)
+                words = failures.hooks_words(message.get("content"), reason)
+                if not self.steers.hear_refusal(failures.of_refusal(words), report):
+                    self.stopped_by = words
             case "informational" if message.get("level") in ("warning", "error"):
                 report.notice(message["content"])
                 if overridden := failures.of_overridden_hook(message["content"]):
@@ -260,6 +258,7 @@ class Claude(Dialogue):
             lost = "No conversation found" in problem
             report.refuse(Code.CONVERSATION_LOST if lost else Code.ENGINE_DID_NOT_START, problem)
             return
+        self.steers.end_turn(report)
         self.meter.settle(result, self.total_cost, report)
         self.total_cost = as_amount(result.get("total_cost_usd"))
         evidence, stopped_by, is_woken = self.evidence, self.stopped_by, self.is_woken
@@ -284,9 +283,9 @@ class Claude(Dialogue):
             report.end_turn("done", result=result.get("result"))
 
 
-def _send_message(turn: str, text: str, images: Sequence[Image], report: Report) -> str:
-    """Returns its uuid."""
-    id_ = str(uuid.uuid5(uuid.NAMESPACE_OID, turn))
+def _send_message(name: str, text: str, images: Sequence[Image], report: Report) -> str:
+    """Returns its uuid, which is made from `name`."""
+    id_ = str(uuid.uuid5(uuid.NAMESPACE_OID, name))
     sources = ({"type": "base64", "media_type": it.media_type, "data": it.data} for it in images)
     blocks = [*({"type": "image", "source": it} for it in sources), {"type": "text", "text": text}]
     message = {"role": "user", "content": blocks if images else text}

@@ -167,6 +167,10 @@ class LineEditor:
         def break_line(event: KeyPressEvent) -> None:
             event.current_buffer.insert_text("\n")
 
+        @keys.add("tab", filter=typing)
+        def keep_tab(event: KeyPressEvent) -> None:
+            event.current_buffer.insert_text("\t")
+
         @keys.add("escape", filter=typing)
         @keys.add("escape", "escape", filter=typing)
         def cancel(event: KeyPressEvent) -> None:
