@@ -227,10 +227,7 @@ class Claude(Dialogue):
                     self.evidence.transcript = as_text(echoed["transcript_path"])
                     self.wakeups.hear_stop(echoed, report)
             case "informational" if message.get("prevent_continuation"):
-                reason = as_object(message.get("prompt_submit_outcome")).get("reason")
-                words = failures.hooks_words(message.get("content"), reason)
-                if not self.steers.hear_refusal(failures.of_refusal(words), report):
-                    self.stopped_by = words
+                self._read_hooks_stop(message, report)
             case "informational" if message.get("level") in ("warning", "error"):
                 report.notice(message["content"])
                 if overridden := failures.of_overridden_hook(message["content"]):
@@ -244,6 +241,12 @@ class Claude(Dialogue):
                 report.notice(f"The model request failed ({cause}). Retry {attempt}.")
             case "compact_boundary":
                 report.notice("The conversation was compacted.")
+
+    def _read_hooks_stop(self, message: Json, report: Report) -> None:
+        reason = as_object(message.get("prompt_submit_outcome")).get("reason")
+        words = failures.hooks_words(message.get("content"), reason)
+        if not self.steers.hear_refusal(failures.of_refusal(words), report):
+            self.stopped_by = words
 
     def _check_servers(self, init: Json, report: Report) -> None:
         for server in init.get("mcp_servers", ()) if self.mcp_names else ():
