@@ -74,7 +74,7 @@ def test_mentions_stay_in_their_sentence_and_embedded_text_follows_it():
         {"type": "text", "text": "Be brief."},
         {"type": "text", "text": "Thanks."},
     ]
-    assert prompts.text_of(msgspec.convert(blocks, list[prompts.Block])) == (
+    assert prompts.content_of(msgspec.convert(blocks, list[prompts.Block]), None).text == (
         "Compare /src/a b.py#L1:2 with zed:///buffer Be brief.\n\nThanks."
         "\n\nzed:///buffer:\n````\n```\nx\n```\n````"
     )
@@ -149,13 +149,15 @@ def test_cancel_with_a_turn_ends_that_turn_and_no_other(machine):
 def test_an_agent_exists_from_the_first_prompt_and_is_found_again(machine, editor):
     first = editor("-e", "shell", "--scope", "window")
     servers = [{"name": "tracker", "command": "/bin/true", "args": [], "env": []}]
+    servers.append({"name": "wiki", "type": "http", "url": "http://127.0.0.1:9/", "headers": []})
     unused, session = first.new(), first.new(mcpServers=servers)
     assert machine.call("agent.list")["agents"] == []
     for script in ("echo one", "echo two"):
         assert first.stop_reason(first.prompt(session, script)) == "end_turn"
     remark, _, replies = first.text().rpartition("\n\n")
-    assert "does not get the editor's MCP servers" in remark
-    assert (remark.count("tracker"), replies) == (1, "one\ntwo\n")
+    assert "without the MCP server tracker" in remark
+    assert "only those that are commands" in remark
+    assert (remark.count("tracker"), remark.count("wiki"), replies) == (1, 1, "one\ntwo\n")
     assert machine.agent("echo-one")["scope"] == "window"
 
     machine.spawn("true", name="elsewhere", cwd="/")
@@ -364,7 +366,7 @@ def test_bad_messages_get_one_line_each_and_the_next_is_served(machine):
     ):
         zed.write(line)
     zed.send(method="_vendor/news")
-    image = {"type": "image", "data": "", "mimeType": "image/png"}
+    audio = {"type": "audio", "data": "", "mimeType": "audio/wav"}
     for number, code, words in (
         (zed.begin("session/frob"), -32601, "session/frob"),
         (zed.begin("session/new"), -32602, "cwd"),
@@ -372,7 +374,7 @@ def test_bad_messages_get_one_line_each_and_the_next_is_served(machine):
         (zed.begin("session/list", cwd="/no\0where"), -32602, "absolute"),
         (zed.prompt("nope", "true"), -32002, "Load or resume"),
         (zed.prompt(session, " "), -32602, "empty"),
-        (zed.prompt(session, [image]), -32602, "save it in a file"),
+        (zed.prompt(session, [audio]), -32602, "Text, images and files"),
     ):
         error = zed.reply_to(number)["error"]
         assert error["code"] == code

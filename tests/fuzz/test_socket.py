@@ -71,6 +71,8 @@ def values(kind, name):
         case inspect.DictType():
             names = values(kind.key_type, name) | st.sampled_from(["PATH", "HOME", "SHELL"])
             return st.dictionaries(names, st.sampled_from(ODD_TEXTS), max_size=2)
+        case inspect.StructType():
+            return st.fixed_dictionaries({it.name: values(it.type, it.name) for it in kind.fields})
         case inspect.LiteralType():
             return st.sampled_from(kind.values)
     return st.sampled_from(SCALARS[type(kind)])
@@ -79,7 +81,7 @@ def values(kind, name):
 def calls_to(method):
     fields = inspect.type_info(METHODS[method]).fields
     required = {field.name: values(field.type, field.name) for field in fields if field.required}
-    if method == "agent.spawn":
+    if method in ("agent.spawn", "engine.options"):
         required["engine"] = st.just("shell")
     # Few at a time, or one of them would always be refused.
     optional = [
@@ -95,6 +97,7 @@ SCALARS = {
     inspect.IntType: ODD_INTEGERS,
     inspect.FloatType: ODD_FLOATS,
     inspect.DateTimeType: ODD_TIMES,
+    inspect.BytesType: ["", "%", "R0lGODlhOw=="],
     inspect.BoolType: [False, True],
 }
 CALLS = {method: calls_to(method) for method in METHODS}

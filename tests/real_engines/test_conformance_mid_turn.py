@@ -143,14 +143,17 @@ def test_gemini_cannot_be_steered_so_its_turn_is_cancelled_and_that_is_said(mach
     assert machine.notices() == [said]
 
 
-@pytest.mark.parametrize("name", NAMES)
-def test_images_reach_the_model_and_stay_out_of_the_log(machine, model, name):
-    engine = model.install(name)
+@pytest.fixture(params=NAMES)
+def engine(request, model):
+    return model.install(request.param)
+
+
+def test_images_reach_the_model_and_stay_out_of_the_log(machine, model, engine):
     getattr(engine, "declare_images", lambda machine: None)(machine)
     for file, side in (("one.png", 16), ("two of them.jpg", 17), ("three", 18)):
         (machine.work / file).write_bytes(png(side))
     shown = ("--image", "one.png", "--image", "two of them.jpg")
-    turn = machine.json("run", "-n", "a", "-e", name, "--permissions", "all", *shown, "look")
+    turn = machine.json("run", "-n", "a", "-e", engine.name, "--permissions", "all", *shown, "look")
     assert [Path(path).read_bytes() for path in turn["images"]] == [png(16), png(17)]
     assert model.requests()[-1]["images"] == 2
 

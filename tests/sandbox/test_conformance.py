@@ -10,6 +10,7 @@ import shutil
 import pytest
 
 from tests.real_engines import test_conformance as usual
+from tests.real_engines import test_conformance_mid_turn as mid_turn
 from tests.support.engines import NAMES
 
 globals().update({name: it for name, it in vars(usual).items() if name.startswith("test_")})
@@ -21,7 +22,8 @@ ABOUT_EACH_ENGINE = ("streams", "sleeping", "taken_over", "profiles", "stop_leav
 def pytest_generate_tests(metafunc):
     name = metafunc.function.__name__
     is_for_all = os.environ.get("EVERY_ENGINE") or any(word in name for word in ABOUT_EACH_ENGINE)
-    in_turn = NAMES[sorted(vars(usual)).index(name) % len(NAMES)]
+    is_for_all = is_for_all or name not in vars(usual)
+    in_turn = None if is_for_all else NAMES[sorted(vars(usual)).index(name) % len(NAMES)]
     metafunc.parametrize("engine", NAMES if is_for_all else [in_turn], indirect=True)
 
 
@@ -57,6 +59,11 @@ def test_a_conversation_is_taken_over_without_its_history_being_replayed(machine
     else:
         assert machine.swarm(*words).stdout == "RECALL: remember kiwi\n"
         assert machine.agent("b")["sandbox"]
+
+
+def test_images_and_a_steer_get_in_from_outside(machine, model, engine):
+    mid_turn.test_images_reach_the_model_and_stay_out_of_the_log(machine, model, engine)
+    assert machine.agent()["sandbox"]
 
 
 def test_a_profiles_config_folder_holds_its_conversations(machine, model, engine, spawn):

@@ -14,7 +14,7 @@ CHANGES_JOBS = authority.OnlyWithAll("add or change a job")
 CHANGES_DESTINATIONS = authority.OnlyWithAll("change the relay's destinations")
 LOOKING = """
     agent.diff agent.get agent.list agent.memory daemon.check daemon.info daemon.ping digest.read
-    agent.rules engine.check
+    agent.rules engine.check engine.options
     events.read events.search events.subscribe events.unsubscribe job.history job.list job.next
     relay.list relay.test rpc.discover thread.list turn.get turn.list turn.wait goal.wait
     agent.attach agent.detach
@@ -25,6 +25,7 @@ AUTHORITIES = {
     "agent.spawn": authority.to_spawn,
     "agent.update": authority.to_update,
     "agent.send": authority.to_give_work,
+    "turn.move": authority.to_give_work,
     "agent.resume": authority.to_give_work,
     "agent.answer": authority.to_answer,
     "agent.merge": authority.to_merge,

@@ -33,7 +33,7 @@ STOP_SECONDS = session.END_SECONDS + 10
 CANCEL_SECONDS = session.CANCEL_SECONDS + STOP_SECONDS
 
 
-class Placed(NamedTuple):
+class Placement(NamedTuple):
     number: int
     warning: str | None = None
     """What was cancelled to make way for it."""
@@ -73,13 +73,13 @@ async def send(agent: Agent, prompt: Prompt, *, to_shell: bool = False) -> int:
     return (await place(agent, prompt, to_shell=to_shell)).number
 
 
-async def place(agent: Agent, prompt: Prompt, *, to_shell: bool = False) -> Placed:
+async def place(agent: Agent, prompt: Prompt, *, to_shell: bool = False) -> Placement:
     check_prompt(prompt.text)
     if prompt.when == "now":
         steering.check_unconditional(if_done=prompt.if_done)
     async with agent.change() as change:
         if prompt.key and (known := agent.store.index.find(prompt.key, change.ledger.turns)):
-            return Placed(known)
+            return Placement(known)
         states.check_takes_prompts(change.spec, change.ledger)
         if not (prompt.if_done and change.ledger.has_ended_badly and not change.ledger.unfinished):
             states.on(change, states.Woken())
@@ -94,13 +94,15 @@ async def place(agent: Agent, prompt: Prompt, *, to_shell: bool = False) -> Plac
             raise SwarmError(Code.ENGINE_EXITED, f"{gone} {back}, or send with --shell.")
         change.revise_seat(has_lost_engine=False)
         number = turns.queue(change, prompt)
-        return Placed(number, recorder.make_way(change, number) if prompt.when == "now" else None)
+        return Placement(
+            number, recorder.make_way(change, number) if prompt.when == "now" else None
+        )
 
 
-async def move(agent: Agent, number: int, position: int, *, now: bool) -> Placed:
+async def move(agent: Agent, number: int, position: int, *, now: bool) -> Placement:
     async with agent.change() as change:
         steering.move(change, number, position, now=now)
-        return Placed(number, recorder.make_way(change, number) if now else None)
+        return Placement(number, recorder.make_way(change, number) if now else None)
 
 
 def wake(change: Change) -> None:

@@ -122,6 +122,7 @@ class Dashboard(App[None]):
                     return Refusal(why)
                 self._say(why, "yellow")
             elif row := view.selected:
+                view.is_after_answer = command.name in (*_APPROVALS, "answer", "deny")
                 return self._act(command, row)
         return None
 

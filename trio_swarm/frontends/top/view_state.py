@@ -38,6 +38,8 @@ class ViewState:
     chosen: Key | None = None
     """Until the person chooses, the selection is whoever is first."""
     _shifted_at: float = -math.inf
+    is_after_answer: bool = False
+    """Whether the latest key to have been acted on answered a request."""
     _seen: tuple[Key, Json | None] | None = None
     _seen_since: float = math.inf
 
@@ -63,7 +65,9 @@ class ViewState:
         return moment >= self._shifted_at + READING_SECONDS
 
     def note_refused_key(self, moment: float) -> None:
-        """Start the wait again, so that a key that is held or pressed blindly never gets in."""
+        """After an answer the wait starts again, so that a key that is held down never gets in."""
+        if not self.is_after_answer:
+            return
         if not self.is_steady_at(moment):
             self._shifted_at = max(self._shifted_at, moment)
         if not self.could_be_read_by(moment):

@@ -73,7 +73,7 @@ async def move(call: Call, asked: methods.MoveTurn) -> methods.PlacedTurn:
     return as_placed(agent, await commands.move(agent, number, asked.position, now=asked.now))
 
 
-def as_placed(agent: Agent, placed: commands.Placed) -> methods.PlacedTurn:
+def as_placed(agent: Agent, placed: commands.Placement) -> methods.PlacedTurn:
     warnings = (placed.warning,) if placed.warning else ()
     return methods.PlacedTurn(**asdict(agent.turn(placed.number)), warnings=warnings)
 
