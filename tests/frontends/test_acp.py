@@ -168,7 +168,7 @@ def test_an_agent_exists_from_the_first_prompt_and_is_found_again(machine, edito
     assert second.call("session/list", cwd=str(link))["result"]["sessions"][0]["cwd"] == str(link)
     assert len(second.call("session/list")["result"]["sessions"]) == 2
     assert second.load(unused)["error"]["code"] == -32002
-    assert second.load(session, "session/resume")["result"] == {}
+    assert second.load(session, "session/resume")["result"]["modes"]["currentModeId"] == "ask"
     assert second.text() == ""
     loaded = second.load(session)
     assert second.text() == "[echo one]one\n[echo two]two\n"

@@ -36,6 +36,8 @@ def for_outside(env: Mapping[str, str], writable: Sequence[str]) -> dict[str, st
     """Return `env` with no place in it from which a program could load a sandbox's files."""
 
     def is_trusted(entry: str) -> bool:
+        if "\0" in entry:
+            return False
         spellings = (entry, os.path.realpath(entry))
         is_writable = any(is_within(it, top) for it in spellings for top in writable)
         return os.path.isabs(entry) and not is_writable

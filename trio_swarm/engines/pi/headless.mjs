@@ -29,7 +29,9 @@ export function reportEvents(pi, { VERSION: version, SettingsManager }) {
   pi.on("session_shutdown", (_, ctx) => tell(ctx, { event: "unloaded" }));
   pi.on("input", ({ source }, ctx) => void (source === "rpc" && tell(ctx, { event: "input" })));
   let hasNewImage = false;
-  pi.on("message_end", ({ message }) => void (hasNewImage ||= hasUsersImage(message)));
+  pi.on("message_end", ({ message }) => {
+    hasNewImage ||= hasUsersImage(message);
+  });
   pi.on("context", (_, ctx) => {
     if (!hasNewImage) return;
     hasNewImage = false;
