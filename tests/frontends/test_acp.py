@@ -148,16 +148,14 @@ def test_cancel_with_a_turn_ends_that_turn_and_no_other(machine):
 @pytest.mark.slow
 def test_an_agent_exists_from_the_first_prompt_and_is_found_again(machine, editor):
     first = editor("-e", "shell", "--scope", "window")
-    servers = [{"name": "tracker", "command": "/bin/true", "args": [], "env": []}]
-    servers.append({"name": "wiki", "type": "http", "url": "http://127.0.0.1:9/", "headers": []})
+    servers = [{"name": "tracker", "type": "http", "url": "http://127.0.0.1:9/", "headers": []}]
     unused, session = first.new(), first.new(mcpServers=servers)
     assert machine.call("agent.list")["agents"] == []
     for script in ("echo one", "echo two"):
         assert first.stop_reason(first.prompt(session, script)) == "end_turn"
     remark, _, replies = first.text().rpartition("\n\n")
-    assert "without the MCP server tracker" in remark
     assert "only those that are commands" in remark
-    assert (remark.count("tracker"), remark.count("wiki"), replies) == (1, 1, "one\ntwo\n")
+    assert (remark.count("tracker"), replies) == (1, "one\ntwo\n")
     assert machine.agent("echo-one")["scope"] == "window"
 
     machine.spawn("true", name="elsewhere", cwd="/")

@@ -21,7 +21,7 @@ Call = Callable[[BlockingClient], str | None]
 """It may return words for the person."""
 
 # A flood of output waits in the daemon's log, and not here.
-_MOST_UNREAD = 200
+_MOST_UNREAD = 32
 
 
 class ChatLink:
