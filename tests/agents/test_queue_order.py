@@ -120,13 +120,15 @@ async def test_no_turn_starts_while_the_engine_may_start_a_steer(mock_clock, sim
     assert claude.prompts == ["first", "steer", "older"]
 
 
-async def test_a_prompt_does_not_pass_the_task_whose_engine_is_starting(mock_clock, sim):
+async def test_a_task_whose_engine_is_starting_counts_as_running(mock_clock, sim):
     (sim.root / "bash").touch(0o755)
     sim.keeper.answers_handshake = False
     agent = await sim.spawn("the task")
-    for when in ("next", "now"):
-        await commands.send(agent, Prompt(when, when=when))
-    assert agent.ledger.queue == (1, 3, 2)
+    await commands.send(agent, Prompt("next", when="next"))
+    assert agent.ledger.queue == (1, 2)
+    placed = await commands.place(agent, Prompt("now", when="now"))
+    assert (agent.ledger.queue, agent.turn(1).status) == ((3, 2), "cancelled")
+    assert "shell engine cannot be steered, so t1 is cancelled" in placed.warning
 
 
 async def test_if_done_follows_the_turn_just_ahead_and_hides_no_failure(mock_clock, sim, claude):
@@ -151,6 +153,54 @@ async def test_if_done_goes_with_a_withdrawn_turn_and_waits_out_a_limit(mock_clo
     assert claude.statuses == ["failed", "queued", "cancelled", "cancelled", "queued"]
     with pytest.raises(SwarmError, match="cannot both"):
         await claude.move(2, now=True)
+
+
+async def test_if_done_is_not_misled_by_what_is_put_in_between(mock_clock, sim, claude):
+    await claude.place("deploy", if_done=True)
+    await claude.place("oops", when="next")
+    await commands.withdraw(claude.agent, 3)
+    await claude.finish()
+    assert claude.prompts == ["first", "deploy"]
+
+    await claude.place("announce", if_done=True)
+    await claude.place("steer", when="now")
+    await claude.fail()
+    await claude.take("steer")
+    await claude.finish()
+    assert claude.agent.turn(4).status == "cancelled"
+
+    await claude.place("build")
+    await claude.place("ship", if_done=True)
+    await claude.place("in between", when="next")
+    await claude.finish()
+    await claude.fail()
+    assert claude.prompts[-2:] == ["build", "in between"]
+
+
+async def test_a_spend_cap_holds_if_done_and_stops_a_steer_that_starts_itself(mock_clock, sim):
+    claude = await SteeredClaude.spawn(sim, "a", "first", max_usd=1)
+    await claude.place("deploy", if_done=True)
+    await claude.place("other")
+    await claude.finish(usd=2.0)
+    await commands.withdraw(claude.agent, 3)
+    await claude.place("more", if_done=True)
+    assert claude.statuses == ["done", "queued", "cancelled", "queued"]
+
+    other = await SteeredClaude.spawn(sim, "b", "first", max_usd=1)
+    await other.place("steer", when="now")
+    await other.finish(usd=2.0)
+    await other.take("steer")
+    await sim.run_for(1)
+    assert (other.statuses, other.agent.turn(2).error.code) == (["done", "failed"], "SPEND_CAP")
+
+
+async def test_a_steer_that_meets_the_same_limit_shares_the_continuation(mock_clock, sim, claude):
+    await claude.place("steer", when="now")
+    await claude.hit_limit()
+    await claude.take("steer")
+    await claude.hit_limit()
+    assert [claude.agent.turn(number).continued_by for number in (1, 2)] == ["t3", "t3"]
+    assert claude.agent.ledger.queue == (3,)
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -9,6 +9,8 @@ import pytest
 from tests.support import puppet as puppets
 from tests.support.editor import Editor
 from tests.support.pictures import png
+from trio_swarm.agents.storage.mcp_launchers import McpLaunchers
+from trio_swarm.protocol.methods import McpServer
 
 pytestmark = pytest.mark.slow
 
@@ -92,6 +94,24 @@ def test_a_cancel_is_answered_as_one_even_if_the_turn_was_done_first(machine):
     editor.cancel(session)
     assert editor.stop_reason(prompt) == "cancelled"
     editor.shows("t1 was done before the cancel")
+
+
+@pytest.mark.parametrize(
+    ("args", "is_secret"),
+    [
+        (["run", "-e", "DB_PASSWORD=hunter2", "image"], True),
+        (["--header", "X-API-Key: 0123abcd"], True),
+        (["--env=API_TOKEN=0123abcd"], True),
+        (["--config", '{"token": "0123abcd"}'], True),
+        (["--token", "0123abcd"], True),
+        (["postgres://me:hunter2@db/shop"], True),
+        (["-y", "@scope/server", "--port=80", "https://docs.example/a"], False),
+    ],
+)
+def test_a_server_with_a_secret_among_its_arguments_is_kept_off_the_disk(root, args, is_secret):
+    server, env = McpServer("s", "cat", tuple(args)), {"XDG_RUNTIME_DIR": str(root)}
+    (launcher,) = McpLaunchers(str(root)).keep([server], env, ())
+    assert ("trio-swarm-secrets" in launcher.script) == is_secret
 
 
 def test_a_servers_secrets_go_with_a_reboot_and_come_back_with_the_editor(machine):

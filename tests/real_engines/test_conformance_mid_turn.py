@@ -45,7 +45,7 @@ def test_a_steer_joins_the_turn_once_through_a_crash_and_outlives_a_cancel(machi
     machine.spawn(engine=name, permissions="all")
     host = start_tool(machine, "one")
     older = machine.send("an older prompt")["id"]
-    said = machine.swarm("send", "--now", "a", "use kiwi").stdout
+    said = machine.swarm("send", "--now", "a", "/tmp/notes says use kiwi").stdout
     assert said == "t3 goes into t1 of a at its next step, or else runs next.\n"
     machine.kill_daemon()
     assert machine.send("use lime", when="now", key="k")["position"] == 2
@@ -104,11 +104,13 @@ def test_a_steer_outlives_the_failure_of_its_turn_and_the_death_of_its_engine(ma
     machine.spawn(f"CUTGATE: {machine.root / 'gate'}", engine=name, permissions="all")
     until(machine.text)
     turn = steer(machine, "use kiwi")
+    machine.call("agent.update", agent="a", deny=["git push *"])  # The next turn needs a restart.
     time.sleep(0.3)
     (machine.root / "gate").touch()
     assert machine.wait(turn)["status"] == "done"
     assert times_heard(model, "use kiwi") == 1
 
+    machine.call("agent.update", agent="a", deny=[])
     start_tool(machine, "never")
     turn = steer(machine, "use lime")
     os.killpg(machine.agent()["pid"], signal.SIGKILL)
@@ -151,7 +153,8 @@ def engine(request, model):
 def test_images_reach_the_model_and_stay_out_of_the_log(machine, model, engine):
     getattr(engine, "declare_images", lambda machine: None)(machine)
     for file, side in (("one.png", 16), ("two of them.jpg", 17), ("three", 18)):
-        (machine.work / file).write_bytes(png(side))
+        (machine.work / file).write_bytes(png(side, 2400 if file == "three" else side))
+    # Engines scale the third down, and pi then changes the text that goes with it.
     shown = ("--image", "one.png", "--image", "two of them.jpg")
     turn = machine.json("run", "-n", "a", "-e", engine.name, "--permissions", "all", *shown, "look")
     assert [Path(path).read_bytes() for path in turn["images"]] == [png(16), png(17)]
@@ -162,7 +165,7 @@ def test_images_reach_the_model_and_stay_out_of_the_log(machine, model, engine):
     time.sleep(0.3)
     (machine.work / "gate").touch()
     assert machine.wait(turn)["status"] == "done"
-    assert model.requests()[-1]["images"] == 3
+    assert (model.requests()[-1]["images"], times_heard(model, "and this")) == (3, 1)
     assert "iVBOR" not in (machine.folder() / "events.jsonl").read_text()
     assert [notice for notice in machine.notices() if "be steered" not in notice] == []
 

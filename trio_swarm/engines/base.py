@@ -208,6 +208,7 @@ class Dialogue(Struct, omit_defaults=True):
     """Whether a sentence asking it to continue would be understood."""
     keeps_failed_prompts: ClassVar[bool] = False
     """Whether a prompt that the model never answered is known to stay in the conversation."""
+    is_steerable: ClassVar[bool] = False
     exits_zero_on_sigterm: ClassVar[bool] = False
     prices_its_turns: ClassVar[bool] = False
     """Whether a cost always follows the tokens that it reports, by the end of the turn."""
@@ -234,8 +235,8 @@ class Dialogue(Struct, omit_defaults=True):
         return None
 
     def can_steer(self) -> bool:
-        """Whether a prompt can be put into a turn that is running."""
-        return False
+        """Whether a prompt can be put into a turn that this very process is running."""
+        return self.is_steerable
 
     def takes_steer(self) -> bool:
         """Whether the running turn has got far enough for that."""
@@ -318,6 +319,11 @@ def object_in(text: str | None) -> Json:
         return as_object(parsed(text or "{}"))
     except ValueError:
         return {}
+
+
+def is_slash_command(prompt: str) -> bool:
+    """Whether it begins with what could be a command of an engine's, and is no path."""
+    return bool(re.match(r"\s*/[\w:-]+(\s|$)", prompt))
 
 
 def usage_limit(problem: str, resets_at: object = None) -> Reason:

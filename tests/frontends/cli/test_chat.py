@@ -112,9 +112,29 @@ def test_a_draft_is_never_an_answer_and_a_refused_prompt_is_not_lost(machine, pu
     terminal.type(r"/image my\ shot.png")
     terminal.shows("1 image attached")
     terminal.type("look at this")
-    terminal.shows(r"only the start of a PNG image.\n(.*attached\n)?> look at this")
+    terminal.shows(
+        r"only the start of a PNG image.\nThe images are no longer attached.\n> look at this"
+    )
+    terminal.press("C-c")
+    (machine.work / "my shot.png").write_bytes(png())
+    terminal.type("/image my shot.png")
+    terminal.shows("1 image attached")
+    machine.swarm("stop", "a")
+    terminal.type("and this")
+    terminal.shows(r"a is stopped.*\n1 image attached\n> and this")
     machine.swarm("rm", "a")
     terminal.shows(r"swarm: a has been removed.\n\$")
+
+
+def test_esc_during_a_check_does_not_withdraw_the_prompt_that_waits(machine):
+    machine.spawn("true", check="touch checking; sleep 300")
+    until((machine.work / "checking").exists)
+    terminal = attach(machine)
+    terminal.type("echo later")
+    terminal.shows("1 queued")
+    terminal.press("Escape")
+    terminal.shows("No turn is running")
+    assert machine.statuses() == ["done", "queued"]
 
 
 def test_a_prompt_that_is_typed_just_before_leaving_is_sent(machine):

@@ -38,6 +38,8 @@ from trio_swarm.protocol.records import (
 
 OWN_CALL = "trio-swarm-step-"
 """Begins the id of a check, a review or a merge, which the log has in the form of a tool call."""
+UNMET = -1
+"""In `Ledger.conditions`, it stands for a turn that has ended and is not done."""
 _BRIEF_CHARACTERS = 500
 _TITLE_CHARACTERS = 120
 _RATIONS = (Code.USAGE_LIMIT, Code.SPEND_CAP)
@@ -64,6 +66,10 @@ class Ledger(Struct, kw_only=True, omit_defaults=True):
     """The queued turns that are to go into the running one. See `steering.py`."""
     joined: dict[int, datetime] = {}
     """The turns that the running one has taken in, and when."""
+    conditions: dict[int, int] = {}
+    """For each queued turn that was sent `if_done`, the turn that it waits for. See `turns.py`."""
+    last_run: Outcome | None = None
+    """The outcome of the latest turn to end that was not merely withdrawn."""
     waiting_since: datetime | None = None
     """When the first queued turn began to wait only for other agents."""
     running: Running | None = None
@@ -178,8 +184,7 @@ class Ledger(Struct, kw_only=True, omit_defaults=True):
 
     @property
     def has_ended_badly(self) -> bool:
-        """Whether the latest turn to end was anything but done."""
-        return self.outcome not in (None, "done")
+        return (self.last_run or self.outcome) not in (None, "done")
 
     def leave_queue(self, turns: Iterable[str | None]) -> None:
         """Take out many turns in one pass. Applying their ends would take a pass for each."""
@@ -285,16 +290,39 @@ class Ledger(Struct, kw_only=True, omit_defaults=True):
             self.continuation = self.turns
         if event.when == "now":
             self.urgent += (self.turns,)
+        if event.if_done:
+            self._bind(self.turns, position)
+
+    def _bind(self, number: int, position: int) -> None:
+        running = self.running.number if self.running else 0
+        ahead = self.queue[position - 2] if position > 1 else running
+        self.conditions = self.conditions | {number: ahead}
+
+    def _release_conditions(
+        self, number: int, event: events.TurnStarted | events.TurnEnded
+    ) -> None:
+        then = number
+        if isinstance(event, events.TurnEnded):
+            then = turn_number(event.continued_by) or (0 if event.status == "done" else UNMET)
+        self.conditions = {
+            waiting: then if awaited == number else awaited
+            for waiting, awaited in self.conditions.items()
+            if waiting != number
+        }
 
     def _apply_move(self, event: events.TurnMoved) -> None:
         number = turn_number(event.turn)
         self.queue = queue.with_placed(queue.without(self.queue, number), number, event.position)
         self.urgent = (*queue.without(self.urgent, number), *([number] if event.now else []))
+        if number in self.conditions:
+            self._bind(number, event.position)
 
     def _apply_turn(self, event: events.TurnStarted | events.TurnEnded) -> None:
         number, self.active_at = turn_number(event.turn), event.time
         self.queue = queue.without(self.queue, number)
         self.urgent = queue.without(self.urgent, number)
+        if self.conditions:
+            self._release_conditions(number, event)
         if isinstance(event, events.TurnStarted) and event.joined:
             self.joined = self.joined | {number: event.time}
         elif isinstance(event, events.TurnStarted):
@@ -308,6 +336,8 @@ class Ledger(Struct, kw_only=True, omit_defaults=True):
 
     def _apply_outcome(self, number: int, event: events.TurnEnded) -> None:
         self.outcome = event.status
+        if event.started_at or event.status != "cancelled":
+            self.last_run = event.status
         is_limited = event.error is not None and event.error.code == Code.USAGE_LIMIT
         if event.status in ("failed", "interrupted") and not is_limited:
             why = None if event.continued_by else _brief(event)

@@ -65,9 +65,14 @@ def position_for_move(ledger: "Ledger", number: int, wanted: int, *, now: bool) 
 
 def immovable(ledger: "Ledger") -> tuple[int, ...]:
     """The queued turns that keep their places at the front."""
-    is_due = ledger.running is None and ledger.state == "starting"
-    fixed = (*offered(ledger), ledger.continuation, ledger.work_began if is_due else 0)
+    fixed = (*offered(ledger), ledger.continuation, starting(ledger) or 0)
     return tuple(number for number in fixed if number in ledger.queue[: len(fixed)])
+
+
+def starting(ledger: "Ledger") -> int | None:
+    """The prompt that found the agent at rest, if it waits only for the engine to start."""
+    is_due = ledger.running is None and ledger.state == "starting"
+    return ledger.work_began if is_due and ledger.work_began in ledger.queue[:1] else None
 
 
 def offered(ledger: "Ledger") -> tuple[int, ...]:

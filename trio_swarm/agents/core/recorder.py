@@ -7,7 +7,7 @@ refuses, or a daemon that dies, leaves it exactly where the log is.
 import contextlib
 from collections.abc import Iterator, Sequence
 
-from trio_swarm.agents.core import background, requests, steering, turns
+from trio_swarm.agents.core import background, queue, requests, steering, turns
 from trio_swarm.agents.core.change import Change
 from trio_swarm.agents.core.dialogue_memory import recalled, recast
 from trio_swarm.agents.core.ledger import turn_id
@@ -69,19 +69,27 @@ def offer_steers(change: Change) -> None:
 
 def make_way(change: Change, number: int) -> str | None:
     """Cancel the running turn for one sent `now`, unless it can be steered. Returns words on it."""
-    if (running := change.running_turn) is None or _can_steer(change):
+    ledger = change.ledger
+    current = ledger.running.number if ledger.running else queue.starting(ledger)
+    if current is None or current == number or _can_steer(change):
         return None
     what = "A terminal" if change.spec.terminal else f"The {change.spec.engine} engine"
-    said = f"{what} cannot be steered, so {running} is cancelled and {turn_id(number)} goes first."
-    if not change.launch.cancelling:
+    effect = f"{turn_id(current)} is cancelled and {turn_id(number)} goes first"
+    said = f"{what} cannot be steered, so {effect}."
+    if not ledger.running:
+        change.notice(said)
+        turns.end_queued(change, [current], "cancelled")
+    elif not change.launch.cancelling:
         change.notice(said)
         cancel_work(change, None)
     return said
 
 
 def _can_steer(change: Change) -> bool:
-    if change.launch.token is not None:
+    if change.spec.terminal:
         return False
+    if change.ledger.running is None:
+        return DIALOGUES.get(change.spec.engine, Dialogue).is_steerable
     with _resumed(change) as (dialogue, _):
         return dialogue.can_steer()
 

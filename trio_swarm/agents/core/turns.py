@@ -4,12 +4,13 @@ queued ──> working <──> blocked
    │          └────────────┴──> done, failed, cancelled, interrupted
    └──> failed, cancelled
 
-One that joins the running turn is `working` or `blocked` with it, and ends as it does. One that was
-sent `if_done` is cancelled as soon as the turn just ahead of it ends in any other way than `done`,
-unless a continuation takes that one's place.
+One that joins the running turn is `working` or `blocked` with it, and ends as it does.
+
+One that was sent `if_done` waits for the turn that was just ahead when it took its place, or for
+whichever continues that. It is cancelled if that turn ends in any other way than `done`, and if
+one that was put in between does.
 """
 
-import itertools
 from collections.abc import Callable, Sequence
 from datetime import datetime
 
@@ -17,7 +18,7 @@ from msgspec.structs import replace
 
 from trio_swarm.agents.core import follow_ups, requests
 from trio_swarm.agents.core.change import Change
-from trio_swarm.agents.core.ledger import turn_id
+from trio_swarm.agents.core.ledger import UNMET, turn_id
 from trio_swarm.agents.core.queue import CONTINUATIONS, Prompt, position_for
 from trio_swarm.protocol import events, limits
 from trio_swarm.protocol.errors import Code
@@ -65,11 +66,14 @@ def queue(change: Change, prompt: Prompt) -> int:
 
 
 def cancel_futile(change: Change) -> None:
-    """Cancel the next turn if it was to run only after one that was done, and that was not."""
+    """Cancel the turns that were to run only after one that was done, and that was not."""
     ledger = change.ledger
-    is_due = ledger.queue and not ledger.running and ledger.has_ended_badly
-    if is_due and change.queued(ledger.queue[0]).if_done:
-        end_queued(change, ledger.queue[:1], "cancelled", _NOT_AFTER_DONE)
+    while True:
+        due = ledger.queue[:1] if ledger.has_ended_badly and not ledger.running else ()
+        futile = [it for it, awaited in ledger.conditions.items() if awaited == UNMET or it in due]
+        if not futile:
+            return
+        _end_unstarted(change, futile, "cancelled", _NOT_AFTER_DONE)
 
 
 def task_of(prompt: str) -> str:
@@ -121,6 +125,7 @@ def end_running(
     result = reply_so_far(change) if result is None else result
     follow_ups.note_usage_limit(change, status, error)
     go_on = follow_ups.continuation(change, running.number, status, error, continue_interrupted)
+    sequel = go_on and (_queued_already(change, go_on) or change.ledger.turns + 1)
     ended = events.TurnEnded(
         *change.head(turn_id(running.number)),
         status=status,
@@ -131,15 +136,22 @@ def end_running(
         conversation=change.ledger.conversation,
         started_at=running.started_at,
         unanswered=running.unanswered,
-        continued_by=turn_id(change.ledger.turns + 1) if go_on else None,
+        continued_by=turn_id(sequel) if sequel else None,
         overtook=_overtook(change, running.number),
     )
     change.add(ended)
     _end_joined(change, ended)
-    if go_on:
+    if go_on and sequel not in change.ledger.queue:
         queue(change, go_on)
     cancel_futile(change)
     change.revise_launch(cancelling=False, cancelled_for=None, failure=None, is_unconfirmed=False)
+
+
+def _queued_already(change: Change, go_on: Prompt) -> int | None:
+    """An engine that starts a steer by itself can be cut short twice before either is continued."""
+    number = change.ledger.continuation
+    is_same = number in change.ledger.queue and change.prompt_of(number) == go_on.text
+    return number if is_same else None
 
 
 def _end_joined(change: Change, ended: events.TurnEnded) -> None:
@@ -162,19 +174,21 @@ def outcome_of_cancel(why: Reason | None) -> Outcome:
 def end_queued(
     change: Change, numbers: Sequence[int], status: Outcome, error: Reason | None = None
 ) -> None:
-    """End turns that have not started, and those behind them that were to run only after them."""
-    endings = dict.fromkeys(numbers, (status, error))
-    for ahead, number in itertools.pairwise(change.ledger.queue):
-        if ahead in endings and number not in endings and change.queued(number).if_done:
-            endings[number] = ("cancelled", _NOT_AFTER_DONE)
-    change.ledger.leave_queue(map(turn_id, endings))
-    for number, (outcome, why) in endings.items():
+    _end_unstarted(change, numbers, status, error)
+    cancel_futile(change)
+
+
+def _end_unstarted(
+    change: Change, numbers: Sequence[int], status: Outcome, error: Reason | None
+) -> None:
+    change.ledger.leave_queue(map(turn_id, numbers))
+    for number in numbers:
         change.add(
             events.TurnEnded(
                 *change.head(turn_id(number)),
-                status=outcome,
+                status=status,
                 result=None,
-                error=why,
+                error=error,
                 usage=Usage(),
                 conversation=None,
                 started_at=None,

@@ -18,6 +18,7 @@ from trio_swarm.protocol.methods import McpServer
 from trio_swarm.system import files, runtime_folder
 
 _NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_-]")  # Engines make it part of a tool's name.
+_NAMED_VALUE = re.compile(r"""(?<![\w-])([\w-]+)["']?[=:] *["']?(?=([^\s"']{1,200}))""")
 
 
 class McpLaunchers:
@@ -78,12 +79,11 @@ def _script(server: McpServer) -> bytes:
 
 
 def _has_secret(server: McpServer, may_store: Sequence[str]) -> bool:
-    """An argument is judged as a variable that has the name of the flag before it."""
-    words = [part for arg in server.args for part in (arg, *arg.split("=", 1))]
-    flagged = zip(["", *words], words, strict=False)
+    """An argument is judged as a variable, named by the flag before it or by its own first part."""
+    flags = (arg if arg.startswith("-") else "" for arg in ("", *server.args))
+    named = [*zip(flags, server.args, strict=False)]
+    named += [pair for arg in server.args for pair in _NAMED_VALUE.findall(arg)]
     return bool(environment.secrets_in(server.env, may_store, os.path.exists)) or any(
-        environment.looks_secret(
-            flag.replace("-", "_") if flag[:1] == "-" else "", word, os.path.exists
-        )
-        for flag, word in flagged
+        environment.looks_secret(name.replace("-", "_"), value, os.path.exists)
+        for name, value in named
     )

@@ -23,6 +23,7 @@ from trio_swarm.engines.base import (
     as_amount,
     as_object,
     as_text,
+    is_slash_command,
     object_in,
 )
 from trio_swarm.engines.claude import chunks, failures
@@ -43,6 +44,7 @@ _QUIET = {"keep_alive", "tool_progress", "tool_use_summary", "auth_status", "con
 
 class Claude(Dialogue):
     protocol = "claude"
+    is_steerable = True
     keeps_failed_prompts = True
     prices_its_turns = True
 
@@ -90,11 +92,10 @@ class Claude(Dialogue):
         self.command, self.cancelling = _send_message(turn, text, images, report), False
         self.is_working = True
 
-    def can_steer(self) -> bool:
-        return True
-
     def steer(self, turn: str, text: str, report: Report, images: Sequence[Image] = ()) -> None:
         self.steers.offers += 1  # It ignores a uuid that it has had, even of a recalled message.
+        if text.lstrip().startswith("/") and not is_slash_command(text):
+            text = f"Note: {text}"  # It keeps whatever begins with a slash until the turn is over.
         id_ = _send_message(f"{turn} {self.steers.offers}", text, images, report)
         self.steers.queued[id_] = turn
 

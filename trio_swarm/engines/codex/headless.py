@@ -39,6 +39,7 @@ class Codex(Dialogue):
     """`turn` is the daemon's name for a turn. Codex's own id for one is called a run here."""
 
     protocol = "codex"
+    is_steerable = True
     exits_zero_on_sigterm = keeps_failed_prompts = True
 
     opening: Json = {}
@@ -88,12 +89,11 @@ class Codex(Dialogue):
         )
 
     def prompt(self, turn: str, text: str, report: Report, images: Sequence[Image] = ()) -> None:
-        self.turn, self.is_unanswered, self.cancelling = turn, True, False
-        said = [] if self.steers.is_in_history(turn) else self._input(text, images, report)
-        self._call("turn/start", self.thread, report, input=said)
+        self._start(turn, self._input(text, images, report), report)
 
-    def can_steer(self) -> bool:
-        return True
+    def _start(self, turn: str, said: list[Json], report: Report) -> None:
+        self.turn, self.is_unanswered, self.cancelling = turn, True, False
+        self._call("turn/start", self.thread, report, input=said)
 
     def takes_steer(self) -> bool:
         return self.thread in self.runs and not self.is_unanswered
@@ -297,9 +297,15 @@ class Codex(Dialogue):
                 report.end_turn("cancelled")
             case status:
                 error = ended.get("error") or f"Codex ended the turn with the status {status!r}."
-                report.end_turn("failed", failure(error, self.resets_at))
+                why = failure(error, self.resets_at)
+                if why.code != Code.ENGINE_ERROR:  # A new turn would meet the same limit.
+                    self.steers.take_unanswered(report)
+                report.end_turn("failed", why)
         self.cancelling = self.has_spoken = self.was_retried = self.was_asked = False
         self.accepted, self.streamed, self.hook_words = None, [], None
+        if self.steers.unanswered:
+            self._start(self.steers.unanswered[0], [], report)
+            self.steers.take_unanswered(report)
 
     def _read_usage(self, thread: str, params: Json, report: Report) -> None:
         """Report the last call's tokens. Codex repeats them at times, which its total shows."""

@@ -2,7 +2,8 @@
 
 It takes one in before its next call of the model, and shows that as a user's message with our id.
 An interrupt drops what it has not taken. After an error that ends the run, it still adds a steer to
-the history, where no model has seen it. The turn that is then started for that one has no input.
+the history, where no model has seen it. That one must not be sent again, so its turn is started at
+once, with no input.
 """
 
 from msgspec import Struct
@@ -18,10 +19,10 @@ class Steers(Struct, omit_defaults=True):
 
     def hear_message(self, turn: object, report: Report) -> None:
         if isinstance(turn, str) and turn in self.open:
+            self.open.remove(turn)
             if self.is_failing:
                 self.unanswered.append(turn)
             else:
-                self.open.remove(turn)
                 report.steer_taken(turn)
 
     def give_back(self, turn: str, report: Report) -> None:
@@ -34,8 +35,7 @@ class Steers(Struct, omit_defaults=True):
             self.give_back(turn, report)
         self.is_failing = False
 
-    def is_in_history(self, turn: str) -> bool:
-        """Whether the turn that is being started needs no input."""
-        found = turn in self.unanswered
-        self.unanswered = [other for other in self.unanswered if other != turn]
-        return found
+    def take_unanswered(self, report: Report) -> None:
+        for turn in self.unanswered:
+            report.steer_taken(turn)
+        self.unanswered = []

@@ -15,7 +15,7 @@ from trio_swarm.engines import actions
 from trio_swarm.engines.acp.calls import AcpCall
 from trio_swarm.engines.acp.handshake import send
 from trio_swarm.engines.acp.headless import Acp
-from trio_swarm.engines.base import Engine, Json, Report, Setup, as_object
+from trio_swarm.engines.base import Engine, Json, Report, Setup, as_object, is_slash_command
 from trio_swarm.engines.images import Image
 from trio_swarm.engines.opencode import plugin
 from trio_swarm.engines.opencode import replies as opencode_replies
@@ -31,7 +31,6 @@ RUNS_SHELL = (
     "OpenCode runs what follows !` or !$ in a /command as shell, without asking, so the prompt "
     "was not sent. Reword it, or use --permissions all with no deny rule."
 )
-_ONLY_A_COMMAND = re.compile(r"\s*/[\w:-]+(\s|$)")
 _BLIND = (
     "The model was not shown the image: OpenCode does not know {model} to take images. If it does, "
     'add "image" to its `modalities.input` in opencode.json.'
@@ -42,6 +41,7 @@ _OPENINGS = ("session/new", "session/resume", "session/load")
 
 class OpenCode(Acp):
     protocol = "opencode"
+    is_steerable = True
     how_to_log_in = opencode_replies.HOW_TO_LOG_IN
 
     must_ask: bool = False
@@ -90,7 +90,7 @@ class OpenCode(Acp):
         return self.is_listening and self.turn is not None and not self.cancelling
 
     def steer(self, turn: str, text: str, report: Report, images: Sequence[Image] = ()) -> None:
-        if _ONLY_A_COMMAND.match(text):
+        if is_slash_command(text):
             report.steer_returned(turn)  # It runs a command only as a prompt.
             return
         self.steers[turn] = False

@@ -50,6 +50,7 @@ _DECORATIONS = {"setStatus", "setWidget", "setTitle", "set_editor_text"}
 
 class Pi(Dialogue):
     protocol = "pi"
+    is_steerable = True
     keeps_failed_prompts = True
 
     resuming: str | None = None
@@ -89,9 +90,6 @@ class Pi(Dialogue):
         self.has_user_spoken, self.is_for_model = False, not text.startswith("/")
         # As a follow-up it is not refused if pi has just begun a run of its own.
         _send_message("prompt", turn, text, images, report, streamingBehavior="followUp")
-
-    def can_steer(self) -> bool:
-        return True
 
     def takes_steer(self) -> bool:
         """One at a time, since an extension may hold the first while the second overtakes it."""

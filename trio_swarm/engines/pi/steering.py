@@ -15,15 +15,15 @@ from trio_swarm.engines.pi.messages import joined, refusal
 
 class PiSteers(Struct, omit_defaults=True):
     unanswered: list[str] = []
-    queued: dict[str, int] = {}
-    """By turn, a checksum of the text that pi has for it."""
-    newest: int = 0
-    """The checksum of the latest text to have come into pi's queue."""
+    queued: dict[str, tuple[int, int]] = {}
+    """By turn, the length and a checksum of the text that pi has for it."""
+    newest: tuple[int, int] = (0, 0)
+    """Those of the latest text to have come into pi's queue."""
     length: int = 0
 
     def hear_queue(self, texts: list[str]) -> None:
         if len(texts) > self.length:
-            self.newest = _checksum(texts[-1])
+            self.newest = len(texts[-1]), _checksum(texts[-1])
         self.length = len(texts)
 
     def hear_response(self, turn: str, response: Json, remarks: list[str], report: Report) -> None:
@@ -47,8 +47,13 @@ class PiSteers(Struct, omit_defaults=True):
             report.steer_returned(turn)
 
     def _remove(self, text: str) -> str | None:
-        checksum = _checksum(text)
-        turn = next((turn for turn, known in self.queued.items() if known == checksum), None)
+        """pi adds a paragraph to the text for each image that it has scaled down."""
+        matches = (
+            turn
+            for turn, (length, checksum) in self.queued.items()
+            if _checksum(text[:length]) == checksum and text[length : length + 2] in ("", "\n\n")
+        )
+        turn = next(matches, None)
         self.queued.pop(turn or "", None)
         return turn
 

@@ -20,6 +20,9 @@ _TYPES = (
 )
 
 
+_RELATIVES = ("joined", "continued_by")
+
+
 class Sighting(NamedTuple):
     """An agent, the awaited turns that have ended since the last look, and the next of them."""
 
@@ -133,13 +136,14 @@ class TurnWaiter:
             # Read last, so that it shows whatever those turns left running or caused.
             agent = client.call("agent.get", agent=id_)
             agent |= {} if self._only is None else {"goal": None}
-            causes |= {it[name] for it in ended for name in ("joined", "continues") if it.get(name)}
+            causes |= {it[name] for it in ended for name in _RELATIVES if it.get(name)}
             has_goal = agent.get("goal") is not None
             if unfinished or not (self._background or has_goal) or agent["turn"] == latest:
                 break
             for turn in all_turns(client, id_, after=latest):
                 latest = turn["id"]
-                if has_goal or not causes.isdisjoint((turn["continues"], turn.get("caused_by"))):
+                links = (turn["id"], turn["continues"], turn.get("caused_by"))
+                if has_goal or not causes.isdisjoint(links):
                     turns, causes = [*turns, turn["id"]], causes | {turn["id"]}
         # A goal has its own wait for background work.
         awaited = agent.get("awaited", {}) if self._background and not has_goal else {}

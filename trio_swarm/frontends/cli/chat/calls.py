@@ -21,6 +21,14 @@ def cancel(agent: str, turn: str | None, client: BlockingClient) -> None:
     client.call("agent.cancel", agent=agent, turn=turn)
 
 
+def cancel_started(agent: str, turn: str | None, client: BlockingClient) -> str | None:
+    """While a check or background work runs, the agent's current turn is one that only waits."""
+    if turn and client.call("turn.get", agent=agent, turn=turn)["status"] == "queued":
+        return f"No turn is running. /withdraw {turn} takes back the next."
+    cancel(agent, turn, client)
+    return None
+
+
 def list_queue(agent: str, client: BlockingClient) -> str:
     lines = (
         wording.joined(turn["id"], queueing.particulars(turn), output.one_line(turn["prompt"])[:60])

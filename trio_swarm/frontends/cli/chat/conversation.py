@@ -40,6 +40,7 @@ Ctrl-D, /exit    detach. The agent goes on working
 /withdraw TURN   take one of them back
 Any other /command goes to the engine."""
 _FRAME_SECONDS = 0.03
+_OF_AN_IMAGE = (Code.INVALID_PARAMS, Code.TOO_LARGE, Code.OPTION_UNSUPPORTED)
 
 
 class Chat:
@@ -176,9 +177,18 @@ class Chat:
 
     def _send(self, text: str, when: str | None) -> None:
         given = {"prompt": text, "when": when, "image": self._images}
-        params, self._images = {name: it for name, it in given.items() if it}, []
+        params: Json = {name: it for name, it in given.items() if it}
+        self._images = []
+
+        def give_back(error: SwarmError) -> None:
+            self._refused(text, error)
+            if "image" in params and error.code in _OF_AN_IMAGE:
+                self._say("The images are no longer attached.")
+            elif "image" in params:
+                self._images[:0] = params["image"]
+
         self._editor.remember(text)
-        self._link.call(partial(calls.send, self._id, params), partial(self._refused, text))
+        self._link.call(partial(calls.send, self._id, params), give_back)
 
     def _answer(self, request: Json, text: str) -> None:
         if (given := typed_answers.meaning(request, text)) is None:
@@ -194,10 +204,10 @@ class Chat:
         self._link.call(partial(calls.answer, self._id, request["id"], given), ask_again)
 
     def _cancel(self, *, takes_queued: bool = False) -> None:
-        """A second Esc must not take back the prompt that is about to run."""
-        agent = self._agent
-        if agent["phase"] in standing.BUSY and (takes_queued or agent["phase"] != "queued"):
-            call = partial(calls.cancel, self._id, agent.get("current_turn"))
+        """Esc never takes back a prompt that has not started, but /cancel does."""
+        if self._agent["phase"] in standing.BUSY:
+            cancel = calls.cancel if takes_queued else calls.cancel_started
+            call = partial(cancel, self._id, self._agent.get("current_turn"))
             self._link.call_aside(call, self._complain)
         else:
             self._say("There is nothing to cancel.")
