@@ -180,8 +180,8 @@ def test_an_agent_exists_from_the_first_prompt_and_is_found_again(machine, edito
     assert first.reply_to(first.prompt(session, "true"))["error"]["code"] == -32002
     assert first.load(session)["error"]["code"] == -32002
 
-    for _ in range(2):  # A name may come to mean another agent.
-        first.load("elsewhere", "session/resume")
+    for folder in ("/", str(machine.work)):  # A name may come to mean another agent.
+        first.call("session/resume", sessionId="elsewhere", cwd=folder)
         assert first.stop_reason(first.prompt("elsewhere", "true")) == "end_turn"
         machine.call("agent.remove", agent="elsewhere")
         machine.spawn(name="elsewhere")

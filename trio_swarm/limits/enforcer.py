@@ -235,7 +235,8 @@ class Enforcer:
         if launch is None or launch.cancelling or ledger.is_plain_terminal(agent.spec):
             return None
         if ledger.running:
-            is_spending = any(astuple(ledger.running.usage))
+            is_ungated = launch.self_started == ledger.running.number
+            is_spending = is_ungated or any(astuple(ledger.running.usage))
         else:
             is_spending = agent in self._spending_in_background
         if not is_spending:

@@ -42,6 +42,7 @@ def take(change: Change, number: int) -> bool:
         change.add(events.TurnStarted(*change.head(turn_id(number)), joined=change.running_turn))
     else:
         turns.start(change, number)
+        change.revise_launch(self_started=number)
     return True
 
 

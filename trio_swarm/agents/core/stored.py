@@ -134,6 +134,8 @@ class Launch(Struct, frozen=True, omit_defaults=True):
     """The queued turns that the engine has been given as steers, and may yet take."""
     returned: tuple[int, ...] = ()
     """Those that it did not take, which wait for turns of their own."""
+    self_started: int = 0
+    """The latest steer that it began a turn for, without any gate having been asked."""
 
 
 class Seat(Struct, frozen=True, omit_defaults=True):

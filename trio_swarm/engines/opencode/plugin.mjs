@@ -18,7 +18,7 @@
 import { denialOf, isDenied, listenForReasons } from "../denials.mjs";
 import { SETUP } from "../setup.mjs";
 import { CHANNEL, explainCrash, GATE_RULE, watchReplies } from "./shared.mjs";
-import { addSteers, notePrompt, whenAdded } from "./steering.mjs";
+import { addSteers, hasSteers, notePrompt, whenAdded } from "./steering.mjs";
 
 const OURS = process.env[SETUP.marker]?.split(" ");
 delete process.env[SETUP.marker];
@@ -220,8 +220,10 @@ async function server({ client }) {
         if (state?.status === "error") state.error = denialOf(callID) ?? state.error;
       }
     },
-    async "tool.execute.after"({ sessionID }) {
-      await addSteers(client, sessionID, tell);
+    // Only while it is needed. Waiting for any such hook, OpenCode forgets that a subtask was
+    // cancelled, and runs it again with the next prompt.
+    get "tool.execute.after"() {
+      return hasSteers() ? ({ sessionID }) => addSteers(client, sessionID, tell) : undefined;
     },
     async "tool.execute.before"({ tool, sessionID: session, callID: call }, { args: input }) {
       if (!SETUP.mustAsk) return;

@@ -41,6 +41,10 @@ export function notePrompt({ sessionID, agent, model }, tell) {
   latest.set(sessionID, { agent, model, variant: model?.variant });
 }
 
+export function hasSteers() {
+  return held.length > 0;
+}
+
 export function addSteers(client, session, tell) {
   const due = held.filter((steer) => steer.session === session);
   held = held.filter((steer) => !due.includes(steer));

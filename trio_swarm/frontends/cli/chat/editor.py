@@ -8,7 +8,6 @@ echoes a key into the output nor cuts a long line.
 import io
 import os
 import re
-import select
 import sys
 from collections.abc import Callable, Coroutine
 from typing import Any, NamedTuple
@@ -152,8 +151,7 @@ class LineEditor:
 
         @keys.add("enter", filter=typing)
         def send(event: KeyPressEvent) -> None:
-            # A paste that the terminal does not mark has Enter for its line breaks.
-            if event.key_processor.input_queue or select.select([0], [], [], 0)[0]:
+            if _is_within_paste(event):
                 event.current_buffer.insert_text("\n")
             else:
                 self._on_enter(self.text, False)
@@ -185,6 +183,13 @@ class LineEditor:
             event.current_buffer.reset(append_to_history=not self._look().is_secret)
 
         return keys
+
+
+def _is_within_paste(event: KeyPressEvent) -> bool:
+    """A paste that the terminal does not mark has Enter for a line break, and text right behind."""
+    event.key_processor.feed_multiple(event.app.input.read_keys())
+    following = next(iter(event.key_processor.input_queue), None)
+    return following is not None and (len(following.key) == 1 or following.data in ("\r", "\t"))
 
 
 def _size() -> Size:
