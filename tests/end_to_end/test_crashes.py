@@ -4,6 +4,7 @@ CRASHES and CRASH_SEED set the length and the seed. The seed fixes the steps and
 they fall against the agents' work is up to the scheduler.
 """
 
+import contextlib
 import itertools
 import os
 import random
@@ -147,3 +148,19 @@ def test_no_prompt_is_lost_or_run_twice_and_no_text_is_lost_or_repeated(machine)
     assert machine.agent_processes() == []
     assert machine.call("daemon.info")["problems"] == []
     print(f"{CRASHES} crashes, {sum(sender.accepted for sender in senders)} prompts")
+
+
+@pytest.mark.slow
+def test_an_idle_engine_is_kept_for_a_prompt_that_the_daemon_died_before_sending(machine):
+    machine.configure("[lifecycle]\norphan_grace = 600")
+    machine.spawn("true")
+    machine.wait()
+    machine.kill_daemon()
+    machine.configure("[lifecycle]\norphan_grace = 0")
+    daemon = start_daemon(machine, "after turn.started", 1)
+    sender = Sender(machine, "a", None)
+    until(lambda: sender._call("agent.get")["state"] == "live")
+    with contextlib.suppress(SwarmError), BlockingClient(machine.state, start=False) as client:
+        client.call("agent.send", agent="a", prompt="echo ran")
+    assert daemon.wait(60) == -signal.SIGKILL
+    assert machine.wait("t2")["result"] == "ran\n"

@@ -113,6 +113,9 @@ class FakeKeeper:
 
     release = idle = seen
 
+    async def call_off_idle(self, offset):
+        pass
+
 
 @dataclass(frozen=True)
 class SimulatedContext(Context):

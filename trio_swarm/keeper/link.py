@@ -12,6 +12,8 @@ from trio_swarm.system import sockets
 
 _Number = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
 
+_SEND_SECONDS = 1
+
 
 class _Version(msgspec.Struct):
     protocol: int
@@ -28,7 +30,7 @@ class Greeting(_Version):
 
 
 class Link:
-    """A connection whose sends never wait, so that a stuck keeper stalls no timer."""
+    """A connection whose sends never wait for long, so that a stuck keeper stalls no timer."""
 
     def __init__(self, stream: trio.SocketStream, greeting: Greeting) -> None:
         self.greeting = greeting
@@ -37,7 +39,7 @@ class Link:
         self.closed = self.is_stalled = False
         self._stream = stream
         self._unsent = bytearray()
-        self._to_send = trio.Event()
+        self._to_send, self._sent = trio.Event(), trio.Event()
 
     def send_input(self, frame: str) -> None:
         self.delivered += 1
@@ -51,6 +53,13 @@ class Link:
 
     def idle(self, offset: int, orphan_grace: float) -> None:
         self._send(program.IDLE, offset, str(orphan_grace).encode())
+
+    async def call_off_idle(self, offset: int) -> None:
+        """Take back `idle`. Returns when the keeper will hear that even if the daemon dies."""
+        self._sent = trio.Event()
+        self._send(program.IDLE, offset, b"never")
+        with trio.move_on_after(_SEND_SECONDS):
+            await self._sent.wait()
 
     def end(self) -> None:
         self.ending = True
@@ -86,6 +95,8 @@ class Link:
                 await self._stream.send_all(data)
             except trio.BrokenResourceError:
                 return
+            if not self._unsent:
+                self._sent.set()
 
 
 async def greet(stream: trio.SocketStream) -> Link | None:

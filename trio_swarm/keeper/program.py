@@ -43,7 +43,7 @@ MARK = struct.Struct("!Qd")  # The offset at which a stretch of output begins, a
 INPUT = b"I"  # The frame's number; bytes for the engine. A repeat is dropped.
 SEEN = b"S"  # The offset that the daemon has read up to.
 RELEASE = b"R"  # The offset below which the spool is no longer needed.
-IDLE = b"Z"  # The offset at which the engine was idle; the orphan grace in seconds, as text.
+IDLE = b"Z"  # The offset at which the engine was idle; the orphan grace in seconds, or "never".
 END = b"E"  # End the engine.
 
 OUTPUT, STALLED, ENDING = b".", b"!", b"x"

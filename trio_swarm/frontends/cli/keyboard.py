@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from trio_swarm.client.blocking import BlockingClient
 from trio_swarm.frontends.cli import output
 
-# A terminal that edits lines itself drops the bytes past this many.
-_TERMINALS_LINE = 4095 if sys.platform == "linux" else 1023
+# A terminal that edits lines itself drops the bytes past this many, on Linux.
+_TERMINALS_LINE = 4095
 
 
 class Keyboard:

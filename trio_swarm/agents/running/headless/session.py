@@ -141,8 +141,13 @@ class KeeperSession:
 
     async def _steer(self, link: Link) -> None:
         agent = self._agent
+        # Or a daemon that died between starting a turn and sending it would lose the engine.
+        if self._told_idle and agent.ledger.queue:
+            await link.call_off_idle(self._told_idle[0])
+            self._told_idle = None
         async with agent.change() as change:
-            if change.launch.ending is None and not link.ending:
+            is_just_queued = self._told_idle and change.ledger.queue
+            if change.launch.ending is None and not (link.ending or is_just_queued):
                 self._decide(change)
         if self._launch.ending or link.ending:
             agent.lifecycle.leaving()
