@@ -165,7 +165,7 @@ async def test_a_prompt_meant_for_the_engine_is_never_run_by_the_shell(sim, mock
     assert (sim.status(), sim.tmux.panes[0].typed) == ("failed", [])
     with pytest.raises(SwarmError, match="a shell would run this"):
         await commands.send(sim.agent, Prompt("and the logs"))
-    await commands.send(sim.agent, Prompt("ls"), to_shell=True)
+    await commands.place(sim.agent, Prompt("ls"), to_shell=True)
     await sim.run_for(1)
     assert sim.tmux.panes[0].typed == ["ls"]
 
@@ -175,7 +175,7 @@ async def test_a_jobs_prompt_for_the_engine_is_never_run_by_the_shell(sim, mock_
     await editing.add(sim.jobs, methods.AddJob("j", sim.agent.id, "@hourly", "prose", "UTC"))
     pane.exit(0)
     await sim.run_for(SHUTDOWN + 1)
-    await commands.send(sim.agent, Prompt("ls"), to_shell=True)
+    await commands.place(sim.agent, Prompt("ls"), to_shell=True)
     await sim.pass_time(3600)
     run = sim.jobs.describe()[0].last_run
     assert (run.status, run.error.code, sim.agent.ledger.turns) == ("skipped", "ENGINE_EXITED", 1)

@@ -68,12 +68,13 @@ async def with_images(
     return replace(prompt, images=tuple(contents))
 
 
-async def send(agent: Agent, prompt: Prompt, *, to_shell: bool = False) -> int:
+async def send(agent: Agent, prompt: Prompt) -> int:
     """Queue a prompt, unless its key is known. Returns the number of its turn."""
-    return (await place(agent, prompt, to_shell=to_shell)).number
+    return (await place(agent, prompt)).number
 
 
 async def place(agent: Agent, prompt: Prompt, *, to_shell: bool = False) -> Placement:
+    """As `send`, for a client, who may steer and must be told what that cancelled."""
     check_prompt(prompt.text)
     if prompt.when == "now":
         steering.check_unconditional(if_done=prompt.if_done)
@@ -81,7 +82,8 @@ async def place(agent: Agent, prompt: Prompt, *, to_shell: bool = False) -> Plac
         if prompt.key and (known := agent.store.index.find(prompt.key, change.ledger.turns)):
             return Placement(known)
         states.check_takes_prompts(change.spec, change.ledger)
-        if not (prompt.if_done and change.ledger.has_ended_badly and not change.ledger.unfinished):
+        is_futile = prompt.if_done and change.ledger.has_ended_badly and not change.ledger.queue
+        if not is_futile:  # A prompt that is cancelled at once needs no engine.
             states.on(change, states.Woken())
         if change.seat.has_lost_engine and not to_shell:
             name = change.spec.name

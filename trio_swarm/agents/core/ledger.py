@@ -184,7 +184,8 @@ class Ledger(Struct, kw_only=True, omit_defaults=True):
 
     @property
     def has_ended_badly(self) -> bool:
-        return (self.last_run or self.outcome) not in (None, "done")
+        """Whether no turn is running, and the last one to run was not done."""
+        return self.running is None and (self.last_run or self.outcome) not in (None, "done")
 
     def leave_queue(self, turns: Iterable[str | None]) -> None:
         """Take out many turns in one pass. Applying their ends would take a pass for each."""

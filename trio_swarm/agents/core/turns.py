@@ -69,7 +69,7 @@ def cancel_futile(change: Change) -> None:
     """Cancel the turns that were to run only after one that was done, and that was not."""
     ledger = change.ledger
     while True:
-        due = ledger.queue[:1] if ledger.has_ended_badly and not ledger.running else ()
+        due = ledger.queue[:1] if ledger.has_ended_badly else ()
         futile = [it for it, awaited in ledger.conditions.items() if awaited == UNMET or it in due]
         if not futile:
             return

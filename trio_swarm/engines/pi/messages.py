@@ -11,7 +11,7 @@ INSTALL = "npm install -g @earendil-works/pi-coding-agent"
 # The first to say whether a prompt starts a run, when the run is over, and if it was aborted.
 _OLDEST = (1, 1, 0)
 _QUIET = {
-    *("agent_end", "turn_start", "turn_end", "tool_execution_update", "queue_update"),
+    *("agent_end", "turn_start", "turn_end", "tool_execution_update"),
     *("compaction_start", "auto_retry_end", "session_info_changed", "thinking_level_changed"),
     *("summarization_retry_attempt_start", "summarization_retry_finished"),
 }
