@@ -35,6 +35,8 @@ from trio_swarm.system.parts import Parts
 from trio_swarm.system.places import Places
 from trio_swarm.system.platforms import this_system
 from trio_swarm.system.state_folder import StateFolder
+from trio_swarm.timeline import carrying, undoing
+from trio_swarm.timeline.taking import PointTaker
 from trio_swarm.worktrees import launching, mirroring, preparing, recovery, sizes
 
 logger = logging.getLogger("trio_swarm.daemon")
@@ -56,9 +58,13 @@ async def serve(
     context = Context(
         places,
         settings,
-        gates=(enforcer, goals.GoalGate()),
+        gates=(enforcer, goals.GoalGate(), undoing.UndoGate()),
         before_commit=stages.follow,
-        prepare_folder=functools.partial(preparing.prepare, settings),
+        add_points=PointTaker(settings).add_to,
+        prepare_launch=(
+            functools.partial(preparing.prepare, settings),
+            functools.partial(carrying.prepare, settings),
+        ),
         surroundings=functools.partial(launching.surroundings, places, settings),
         on_pane_lost=survey.follow,
         keep_awake=KeepAwake(lambda: settings.current().power.keep_awake),
@@ -79,6 +85,7 @@ async def serve(
             parts.start("runner loop", jobs.run)
             parts.start("keeping awake", keeping_awake.run, roster)
             parts.start("worktree recovery", recovery.recover, roster)
+            parts.start("unfinished undos", undoing.finish_all, roster)
             parts.start("worktree sizes", sizes.run, roster)
             parts.start("sandboxes' refs", mirroring.run, roster)
             parts.start("goals", goals.run, roster)

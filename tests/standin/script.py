@@ -84,6 +84,7 @@ def decide(history, tools, shell):
     if history and history[-1].role == "assistant":
         return _words("NOTED")  # The engine woke itself: the script must not run again.
     *earlier, prompt = said or [""]
+    prompt = prompt.rpartition("</brief>")[2].lstrip() if "</brief>" in prompt else prompt
     if tools and (review := _REVIEW.search(prompt)) and "<change>" in prompt:
         is_good = f"\n+{review[1]}" in prompt
         return Say(["VERDICT: APPROVE" if is_good else f"RUN: {review[2]}\nVERDICT: REJECT"])

@@ -8,7 +8,7 @@ carries news between tasks, and a new daemon needs nothing but the log.
 import contextlib
 import logging
 import math
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 
 import msgspec
 import trio
@@ -35,6 +35,8 @@ CHECKPOINT_BYTES = 8 * limits.MIB
 
 Listener = Callable[["Agent", list[events.Event], list[bytes]], None]
 """Hears each commit's events, and the same events encoded."""
+AddPoints = Callable[["Agent", Change], Awaitable[None]]
+"""Adds the snapshots and bookmarks to a commit in which a turn starts or ends."""
 
 
 class Agent:
@@ -46,6 +48,7 @@ class Agent:
         on_commit: Listener,
         before_commit: Callable[[Change], None] = lambda change: None,
         rules_of: Callable[[Spec], Rules] = lambda spec: Rules(),
+        add_points: "AddPoints | None" = None,
     ) -> None:
         self.spec = spec
         self.ledger = ledger
@@ -53,6 +56,8 @@ class Agent:
         self.lifecycle = Lifecycle()
         self.survey = SurveyProgress()
         self.is_removed = False
+        self.is_taking_point = False
+        """Its lock is held for a snapshot, which in a large worktree can take seconds."""
         self.owes_stop = False
         """A stop that the disk refused goes into the next commit that it takes."""
         self.trouble: SwarmError | None = None
@@ -63,7 +68,7 @@ class Agent:
         self.models: dict[str, str] | None = None
         """Those that its engine has listed to this daemon, with their names."""
         self._on_commit, self._before_commit = on_commit, before_commit
-        self._rules_of = rules_of
+        self._rules_of, self._add_points = rules_of, add_points
         self._encoded: msgspec.Raw | None = None
         self._lock = trio.Lock()
         self._news = trio.Event()
@@ -97,6 +102,7 @@ class Agent:
         """
         async with self._lock:
             self.check_exists()
+            self.check_not_archived()
             advice = this_system.why_no_keychain()
             change = Change(self.spec, self.ledger, self.store, clock.now(), advice, self._rules_of)
             if owes_stop := self.owes_stop:
@@ -104,6 +110,8 @@ class Agent:
                 states.on(change, states.Stopped())
             yield change
             self._before_commit(change)
+            if self._add_points:
+                await self._add_points(self, change)
             with trio.CancelScope(shield=True):
                 await self._commit(change)
             self.owes_stop &= not owes_stop
@@ -133,6 +141,11 @@ class Agent:
     def check_exists(self) -> None:
         if self.is_removed:
             raise SwarmError(Code.AGENT_NOT_FOUND, f"{self.spec.name} has been removed.")
+
+    def check_not_archived(self) -> None:
+        if self.ledger.is_archived:
+            cure = f"`swarm fork {self.spec.name}` goes on from it."
+            raise SwarmError(Code.AGENT_ARCHIVED, f"{self.spec.name} is archived. {cure}")
 
     def poke(self) -> None:
         """Have everything that waits on this agent look again."""
@@ -187,6 +200,8 @@ class Agent:
             unanswered=ended.unanswered,
             continued_by=ended.continued_by,
             joined=ended.joined,
+            snapshot=ended.snapshot,
+            undone=number in self.ledger.undone,
         )
 
     async def _commit(self, change: Change) -> None:

@@ -25,6 +25,7 @@ from trio_swarm.protocol.records import Permissions
 from trio_swarm.protocol.rules import Rule
 
 _NARROWEST_FIRST = get_args(Permissions)
+_MOVE = "move an agent to another engine or account"
 _START_SERVER = "add an MCP server, which starts unasked"
 
 Authority = Callable[[Agent, Any, Roster], None]
@@ -57,6 +58,8 @@ def to_spawn(caller: Agent, asked: methods.Spawn, roster: Roster) -> None:
         _require_all(caller, _START_SERVER)
     if asked.check:
         check_may_run_checks(caller)
+    if asked.fallback:
+        _require_all(caller, _MOVE)
     if asked.land:
         _require_all(caller, "have work landed on a person's branch")
 
@@ -70,6 +73,8 @@ def to_update(caller: Agent, asked: methods.Update, roster: Roster) -> None:
         _require_all(caller, "change limits")
     if asked.allow is not None or asked.deny is not None:
         _require_all(caller, "change rules")
+    if asked.engine or asked.profile is not UNSET or asked.fallback is not None:
+        _require_all(caller, _MOVE)
     if asked.mcp_servers is not None:
         _require_all(caller, _START_SERVER)
     if any(getattr(asked, name) is not UNSET for name in Terms.__struct_fields__):
@@ -117,6 +122,10 @@ def to_merge(caller: Agent, asked: methods.Merge, roster: Roster) -> None:
 def to_retry(caller: Agent, asked: methods.RetryGoal, roster: Roster) -> None:
     _check_not_own(caller, roster.find(asked.agent))
     check_may_run_checks(caller)
+
+
+def to_undo(caller: Agent, asked: methods.Undo, roster: Roster) -> None:
+    _require_all(caller, "undo a turn, which changes files unasked")
 
 
 def check_may_run_checks(caller: Agent) -> None:

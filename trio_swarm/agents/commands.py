@@ -168,7 +168,7 @@ async def stop(agent: Agent, *, unless_busy: bool = False) -> None:
     async with agent.change() as change:
         if unless_busy and change.ledger.is_busy:
             busy = f"{change.spec.name} has unfinished work ({change.ledger.phase})."
-            raise SwarmError(Code.AGENT_BUSY, f"{busy} --force removes it anyway.")
+            raise SwarmError(Code.AGENT_BUSY, f"{busy} --force ends it anyway.")
         change.calls_off_goal = True
         states.on(change, states.Stopped())
 

@@ -13,7 +13,7 @@ from typing import Protocol
 import trio
 
 from trio_swarm.agents import rules_in_force
-from trio_swarm.agents.agent import Agent
+from trio_swarm.agents.agent import AddPoints, Agent
 from trio_swarm.agents.core import scheduling
 from trio_swarm.agents.core.change import Change
 from trio_swarm.agents.core.rules import Rules
@@ -41,10 +41,6 @@ class Gate(Protocol):
         """It is asked often, and changes no agent. When it opens, it calls `Roster.wake`."""
 
 
-async def _nothing_to_prepare(agent: Agent) -> bool:
-    return True
-
-
 async def _as_given(agent: Agent, env: Mapping[str, str]) -> Surroundings:
     return Surroundings(env)
 
@@ -56,8 +52,9 @@ class Context:
     gates: tuple[Gate, ...] = ()
     before_commit: Callable[[Change], None] = lambda change: None
     """Adds to each of an agent's commits whatever must be stored together with it."""
-    prepare_folder: Callable[[Agent], Awaitable[bool]] = _nothing_to_prepare
-    """Runs before each launch. False means that it had work to do, so the task must look again."""
+    add_points: AddPoints | None = None
+    prepare_launch: tuple[Callable[[Agent], Awaitable[bool]], ...] = ()
+    """These run in turn. False means that one had work to do, so the task must look again."""
     surroundings: Callable[[Agent, Mapping[str, str]], Awaitable[Surroundings]] = _as_given
     """Fits the stored environment to the agent's folder, for one launch."""
     on_pane_lost: Callable[[Agent], None] = lambda agent: None

@@ -12,6 +12,7 @@ import trio
 
 from trio_swarm.agents import naming
 from trio_swarm.agents.agent import Agent, Listener
+from trio_swarm.agents.archive import Archive
 from trio_swarm.agents.context import Context
 from trio_swarm.agents.core.ledger import Ledger
 from trio_swarm.agents.core.stored import Spec
@@ -35,6 +36,7 @@ class Roster:
         """By id, oldest first."""
         self.names: dict[str, Agent] = {}
         self.unreadable: dict[str, Problem] = {}
+        self.archive = Archive(context.places.archive)
         self.former_names = FormerNames(os.path.join(context.places.state, "former-agent-names"))
         self.naming = trio.Lock()
         """Held from choosing a name, a key or a conversation until it is on disk."""
@@ -49,7 +51,11 @@ class Roster:
             store = Store(os.path.join(folder, name))
             try:
                 if not opening.is_leftover(store):
-                    loaded.append((*opening.open_agent(store), store))
+                    spec, ledger = opening.open_agent(store)
+                    if ledger.is_archived:  # The last daemon died before it had moved it.
+                        self.archive.take_in(store)
+                    else:
+                        loaded.append((spec, ledger, store))
                 elif os.path.isdir(store.folder) and naming.is_id(name):
                     logger.info("%s: finishing a removal or a spawn that was cut short", name)
                     store.delete()
@@ -60,7 +66,15 @@ class Roster:
 
     def add(self, spec: Spec, ledger: Ledger, store: Store) -> Agent:
         context = self.context
-        agent = Agent(spec, ledger, store, self.publish, context.before_commit, context.rules_of)
+        agent = Agent(
+            spec,
+            ledger,
+            store,
+            self.publish,
+            context.before_commit,
+            context.rules_of,
+            context.add_points,
+        )
         self.agents[spec.id] = agent
         self.names[spec.name] = agent
         return agent
@@ -97,6 +111,11 @@ class Roster:
             cure = f"This cannot be taken back, so it needs the whole name: {names}."
             raise SwarmError(Code.AGENT_NOT_FOUND, f"{missing}. {cure}")
         return self.find(matches[0].id)
+
+    async def find_archived(self, word: str) -> Agent | None:
+        """The archived agent with exactly this name or id, unless another has it now."""
+        is_taken = word in self.agents or word in self.names
+        return None if is_taken or word not in self.former_names else await self.archive.find(word)
 
     def find_unreadable(self, word: str) -> str | None:
         """By its id, or by the name that this was made from."""

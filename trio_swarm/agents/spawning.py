@@ -11,8 +11,9 @@ from collections.abc import Awaitable, Callable, Mapping
 
 import trio
 from msgspec import UNSET
+from msgspec.structs import replace
 
-from trio_swarm.agents import authority, commands, naming, neighbours, rules_in_force
+from trio_swarm.agents import authority, commands, moving, naming, neighbours, rules_in_force
 from trio_swarm.agents.agent import Agent
 from trio_swarm.agents.core import conversations, requests, turns
 from trio_swarm.agents.core.change import Change
@@ -39,18 +40,21 @@ async def spawn(
     parent: Agent | None = None,
     place: Callable[[Spec], Spec] = lambda spec: spec,
     add: Callable[[Change, Mapping[str, str]], None] = lambda change, env: None,
+    add_to_folder: Callable[[Store], object] = lambda store: None,
 ) -> Agent:
     """Store a new agent. `add` may add to its first commit, or refuse it by raising."""
     async with roster.naming:
-        for agent in roster.agents.values() if asked.key else ():
-            if agent.spec.key == asked.key and not agent.is_removed:
-                return agent
+        if known := spawned_with(roster, asked.key):
+            return known
         open_files.check_spare_files(open_files.SPARE_FOR_A_LAUNCH)
         env = launch_plan.capture(parent.store.env() if parent and asked.env is None else asked.env)
         spec = place(_specify(roster, asked, env))
         if parent is not None:
             spec = authority.adopt(roster, parent, spec, asked)
             launch_plan.check(spec, asked.conversation, env, roster.context.settings.current())
+        if asked.fallback:
+            listed = moving.fallbacks(spec, asked.fallback, env, roster.context.settings.current())
+            spec = replace(spec, fallback=listed)
         if spec.sandbox:
             await sandboxing.check(spec, env, roster.context.settings.current())
         if spec.terminal:
@@ -72,6 +76,7 @@ async def spawn(
 
         def add_files() -> None:
             store.images.keep(images)
+            add_to_folder(store)
             if asked.mcp_servers:
                 mcp_servers.give(change, store, asked.mcp_servers, env, settings)
 
@@ -82,6 +87,11 @@ async def spawn(
         agent = roster.add(change.spec, change.ledger, store)
         roster.publish(agent, logged, lines)
         return agent
+
+
+def spawned_with(roster: Roster, key: str | None) -> Agent | None:
+    agents = roster.agents.values() if key else ()
+    return next((it for it in agents if it.spec.key == key and not it.is_removed), None)
 
 
 async def update(
@@ -98,9 +108,11 @@ async def update(
             if asked.name not in (None, old_name):
                 naming.check_name(asked.name or "", _is_taken(roster))
                 change.update(name=asked.name)
+            moving.apply(change, agent, asked, roster.context.settings.current())
             launch = change.ledger.launch
             needs_restart = asked.permissions or asked.model is not UNSET or asked.deny is not None
-            if needs_restart and launch and launch.ready and not (launch.resumable or launch.token):
+            can_resume = not (launch and launch.ready) or launch.resumable or launch.token
+            if needs_restart and not (can_resume or change.ledger.handover.is_due):
                 lost = f"{old_name}'s engine cannot resume, so a restart would lose its history."
                 raise SwarmError(Code.OPTION_UNSUPPORTED, f"{lost} Start another agent instead.")
             for name, texts in (("allow", asked.allow), ("deny", asked.deny)):
@@ -127,9 +139,17 @@ async def update(
 
 
 async def remove(
-    roster: Roster, agent: Agent, *, force: bool, release: Release | None = None
+    roster: Roster,
+    agent: Agent,
+    *,
+    force: bool,
+    release: Release | None = None,
+    dispose: Callable[[], Awaitable[None]] | None = None,
 ) -> None:
-    """Stop the agent and delete it. This works on a full disk, since it is how to make room."""
+    """Stop the agent and delete it. This works on a full disk, since it is how to make room.
+
+    With `dispose`, that takes its folder away instead.
+    """
     with trio.CancelScope(shield=True):
         with contextlib.suppress(OSError):
             await commands.stop(agent, unless_busy=not force)
@@ -147,12 +167,13 @@ async def remove(
             agent.store.mcp_launchers.forget(agent.spec.mcp_servers)
             if release:
                 await release(agent.id)
-            await trio.to_thread.run_sync(agent.store.delete)
+            await (dispose() if dispose else trio.to_thread.run_sync(agent.store.delete))
         finally:
             agent.is_removed = not agent.store.exists()
             if agent.is_removed:
                 roster.forget(agent)
-                event = events.Removed(agent.id, agent.ledger.seq + 1, clock.now())
+                head = agent.id, agent.ledger.seq + 1, clock.now()
+                event = events.Removed(*head, archived=agent.ledger.is_archived)
                 roster.publish(agent, [event], [codec.encode(event)])
             else:
                 roster.wake(agent)
@@ -252,9 +273,8 @@ def _create(
 
 def _has_folder(roster: Roster, id_: str) -> bool:
     places = roster.context.places
-    return any(
-        os.path.lexists(f"{top}/{id_}") for top in (places.agents, places.worktrees, places.saved)
-    )
+    tops = (places.agents, places.worktrees, places.saved, places.archive)
+    return any(os.path.lexists(f"{top}/{id_}") for top in tops)
 
 
 def _is_taken(roster: Roster) -> Callable[[str], bool]:

@@ -29,7 +29,10 @@ HOST_FAILURES = (
 _SUSPENDED_SECONDS = 0.05
 _QUICK_SECONDS = 2
 # With no `env`, these would use the daemon's, which is that of whoever happened to start it.
-_USE_AN_ENVIRONMENT = ("agent.spawn", "agent.merge", "engine.check", "engine.options")
+_USE_AN_ENVIRONMENT = (
+    *("agent.spawn", "agent.merge", "agent.fork", "engine.check", "engine.options"),
+    *("repository.find", "parcel.make"),
+)
 
 
 class RouteDefaults:

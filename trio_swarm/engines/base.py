@@ -56,6 +56,8 @@ class Setup:
     provider: str | None = None
     conversation: str | None = None
     """The conversation to resume."""
+    has_changed_account: bool = False
+    """Whether the person has had that conversation moved here from another account."""
     can_resume: bool = True
     unused_id: str = ""
     """A new UUID, for an engine whose conversations we name."""

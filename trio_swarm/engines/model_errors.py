@@ -25,6 +25,16 @@ FROM_GOOGLE = re.compile(r"google|gemini|RESOURCE_EXHAUSTED", re.IGNORECASE)
 FLAGGED = re.compile(r"requires moderation|input was flagged", re.IGNORECASE)
 _ACCOUNT_STATUSES = (401, 402, 403)
 """No login, no credit, and a login that is barred. Every later prompt would get the same."""
+_EMPTY_ACCOUNT = re.compile(
+    r"credit balance|add credit|insufficient.(credits?|balance|funds|quota)|payment required"
+    r"""|check your plan and billing|requires billing|(status:?|"code":) ?402\b""",
+    re.IGNORECASE,
+)
+
+
+def is_about_credit(problem: str) -> bool:
+    """Whether an account was refused for being empty, and not for its login."""
+    return bool(_EMPTY_ACCOUNT.search(problem))
 
 
 def reason_for(

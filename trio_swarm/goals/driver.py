@@ -64,7 +64,7 @@ class Goals:
         self._driven.remove(agent)
 
     async def _take_step(self, agent: Agent) -> None:
-        await agent.wait_until(lambda: agent.survey.is_done)
+        await agent.wait_until(lambda: agent.survey.is_done and not agent.ledger.restoring)
         async with agent.change() as change:
             stages.expire(change)
         if (goal := agent.ledger.goal) is None or not goal.is_open:

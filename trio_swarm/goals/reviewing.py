@@ -217,9 +217,10 @@ def _tasks_of(author: Agent) -> list[str]:
     for number in range(author.ledger.turns, 0, -1):
         if len(tasks) < _TASKS or number == 1:
             queued = author.store.queued(number)
-            if queued.source not in (*CONTINUATIONS, "engine") and author.turn(number).started_at:
+            turn = None if queued.source in (*CONTINUATIONS, "engine") else author.turn(number)
+            if turn and turn.started_at and not turn.undone:
                 tasks.insert(0, queued.prompt[:_TASK_CHARACTERS])
-    return tasks
+    return [*(it.prompt for it in author.store.inheritance.exchanges()[:1]), *tasks]
 
 
 def _count(change: Change, reviewer: Agent) -> None:

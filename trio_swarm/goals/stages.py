@@ -64,7 +64,7 @@ def retry(change: Change) -> None:
         how = f"The goal of {name} is {goal.stage}" if goal else f"{name} has no goal"
         raise SwarmError(Code.INVALID_PARAMS, f"{how}, so there is nothing to retry.")
     states.check_takes_prompts(change.spec, change.ledger)
-    unfinished = completeness.unfinished_work(change)
+    unfinished = completeness.unfinished_work(change, change.ledger)
     if unfinished and not change.ledger.unfinished and not _takes_feedback(change):
         script = f"{name} did not finish {unfinished.turn}, and a script is never run twice."
         raise SwarmError(Code.WORK_INCOMPLETE, f"{script} Send it again.")
@@ -91,6 +91,12 @@ def record_landing(change: Change, commit: str) -> None:
     if change.ledger.goal:
         _revise(change, commit=commit)
         _conclude(change, "landed")
+
+
+def forget_verdict(change: Change) -> None:
+    """After an undo, what was found of the work is no longer true of the files."""
+    if (goal := _settled(change)) and goal.stage in ("passed", "failed"):
+        _step(change, "cancelled")
 
 
 def is_at(goal: GoalState | None, step: int) -> bool:
@@ -200,7 +206,7 @@ def _judge_rest(change: Change) -> None:
         return _end(change, "cancelled")
     if not ledger.turns:
         return None
-    if (ended := completeness.unfinished_work(change)) is None:
+    if (ended := completeness.unfinished_work(change, ledger)) is None:
         return _step(change, "checking")
     if ended.status == "cancelled":
         return _end(change, "cancelled")

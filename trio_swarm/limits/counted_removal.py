@@ -29,11 +29,7 @@ async def remove(roster: Roster, agent: Agent, *, force: bool, release: spawning
     async def release_and_count(id_: str) -> None:
         nonlocal is_stored
         await release(id_)
-        try:
-            async for turn in ended_turns(agent, clock.now() - removed_turns.KEPT_FOR):
-                turns.append(figures_of(agent, turn))
-        except (SwarmError, OSError) as error:
-            logger.warning("%s: not all its turns stay counted: %s", id_, error)
+        turns.extend(await _recent_figures(agent))
         with contextlib.suppress(OSError):
             await store()
             is_stored = True
@@ -45,6 +41,25 @@ async def remove(roster: Roster, agent: Agent, *, force: bool, release: spawning
                 await store()
             except OSError as error:
                 logger.warning("%s: its turns are no longer counted: %s", agent.id, error)
+
+
+async def keep_figures(roster: Roster, agent: Agent) -> None:
+    """The same for an archived agent that is about to be deleted."""
+    folder, turns = roster.context.places.removed, await _recent_figures(agent)
+    try:
+        await trio.to_thread.run_sync(removed_turns.keep, folder, agent.spec, turns, clock.now())
+    except OSError as error:
+        logger.warning("%s: its turns are no longer counted: %s", agent.id, error)
+
+
+async def _recent_figures(agent: Agent) -> list[removed_turns.Figures]:
+    found = []
+    try:
+        async for turn in ended_turns(agent, clock.now() - removed_turns.KEPT_FOR):
+            found.append(figures_of(agent, turn))
+    except (SwarmError, OSError) as error:
+        logger.warning("%s: not all its turns stay counted: %s", agent.id, error)
+    return found
 
 
 async def ended_turns(agent: Agent, since: datetime) -> AsyncIterator[Turn]:

@@ -15,7 +15,7 @@ import trio
 from msgspec.structs import astuple
 
 from trio_swarm.agents import Agent, Roster
-from trio_swarm.agents.core import recorder, requests, states
+from trio_swarm.agents.core import moves, recorder, requests, states
 from trio_swarm.config import Limits, SettingsFile
 from trio_swarm.limits import caps
 from trio_swarm.limits.accounts import Accounts
@@ -87,7 +87,11 @@ class Enforcer:
             with trio.move_on_after(seconds):
                 async with self._reviewing:
                     while self._to_review:
-                        await self.review(next(iter(self._to_review)))
+                        agent = next(iter(self._to_review))
+                        if agent.is_taking_point:  # Its commit asks for a review again.
+                            del self._to_review[agent]
+                        else:
+                            await self.review(agent)
 
     def why_wait(self, agent: Agent, turn: int) -> Reason | None:
         limits = self._share_places(agent)
@@ -101,7 +105,7 @@ class Enforcer:
             async with agent.change() as change:
                 limits = self._settings.current().limits
                 why = self._track(agent, limits)
-                if agent.survey.is_probed:
+                if agent.survey.is_probed and not moves.fall_back(change, why):
                     if cap := self._why_stop(agent, limits):
                         caps.stop_at_cap(change, cap)
                     self._spending_in_background.discard(agent)

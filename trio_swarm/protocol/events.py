@@ -32,7 +32,9 @@ class Updated(BaseEvent, frozen=True, kw_only=True, tag="agent.updated"):
 
 
 class Removed(BaseEvent, frozen=True, tag="agent.removed"):
-    """The agent is gone, with its log."""
+    """The agent is gone, and with it its log, unless it was archived."""
+
+    archived: bool = False
 
 
 class Conversation(BaseEvent, frozen=True, kw_only=True, tag="conversation"):
@@ -167,6 +169,8 @@ class TurnEnded(BaseEvent, frozen=True, kw_only=True, tag="turn.ended"):
     """The turn that took it in, and whose end came just before."""
     overtook: bool = False
     """Whether it ran to its end while a turn with a lower number still waited."""
+    snapshot: str | None = None
+    """The commit that holds the worktree's files as it left them."""
 
 
 Event = (

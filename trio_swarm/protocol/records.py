@@ -170,6 +170,23 @@ class Agent(Struct, frozen=True, kw_only=True):
     """The title of the tool call that is running, or else the start of the latest prompt."""
     mcp_servers: tuple[str, ...] = ()
     """The names of those that its engine gets beside the ones in its own settings."""
+    fallback: tuple[str, ...] = ()
+    undone: tuple[str, ...] = ()
+    """The turns that have been taken back."""
+    forked_from: str | None = None
+    archived: bool = False
+
+
+class AgentMove(Struct, frozen=True):
+    """A move to another engine or profile. Each end is ENGINE or ENGINE:PROFILE."""
+
+    agent: str
+    name: str
+    time: datetime
+    left: str
+    to: str
+    limit: str | None = None
+    """The words of the limit that caused it. Null if a person did."""
 
 
 class Turn(Struct, frozen=True, kw_only=True):
@@ -200,6 +217,9 @@ class Turn(Struct, frozen=True, kw_only=True):
     if_done: bool = False
     images: tuple[str, ...] = ()
     """The paths of the copies in the agent's folder."""
+    snapshot: str | None = None
+    """The commit that holds the worktree's files as it left them."""
+    undone: bool = False
 
 
 class Thread(Struct, frozen=True, kw_only=True):

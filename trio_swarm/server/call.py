@@ -12,7 +12,7 @@ from typing import Any, TypeVar, get_type_hints
 import trio
 
 from trio_swarm.agents import Agent, Attachments, Roster
-from trio_swarm.agents.authority import Authority, any_agent
+from trio_swarm.agents.authority import Authority, OnlyWithAll, any_agent
 from trio_swarm.agents.engine_check import ModelLists
 from trio_swarm.jobs.runner import Runner
 from trio_swarm.limits.enforcer import Enforcer
@@ -79,18 +79,23 @@ class Call:
     def roster(self) -> Roster:
         return self.services.roster
 
-    async def agent(self, word: str, *, whole: bool = False) -> Agent:
+    async def agent(self, word: str, *, whole: bool = False, archived: bool = False) -> Agent:
         """Find an agent, and give the survey a moment to reach it.
 
         With `whole` a prefix is refused, which is for methods that cannot be taken back.
+        Without `archived`, an archived agent is.
         """
+        if found := await self.roster.find_archived(word):
+            if not archived:
+                found.check_not_archived()
+            return found
         agent = self.roster.find(word, whole=whole)
         if not agent.survey.is_done:
             with trio.move_on_after(SURVEY_SECONDS):
                 await agent.wait_until(lambda: agent.survey.is_done)
         return agent
 
-    async def agents(self, scope: str | None) -> list[Agent]:
+    async def agents(self, scope: str | None, *, archived: bool = False) -> list[Agent]:
         """List every agent or, given a scope, its agents and those that have no scope."""
         agents = self.roster.agents
         if not self.services.restore.done:
@@ -99,9 +104,8 @@ class Call:
                     while not (agent.survey.is_done or agent.is_removed or agent.trouble):
                         await agent.next_news().wait()
         await self.services.enforcer.catch_up(_LISTING_SECONDS)
-        if scope is None:
-            return list(agents.values())
-        return [agent for agent in agents.values() if agent.spec.scope in (None, scope)]
+        found = [*(await self.roster.archive.agents() if archived else ()), *agents.values()]
+        return found if scope is None else [it for it in found if it.spec.scope in (None, scope)]
 
 
 _Function = Callable[[Call, Any], Awaitable[Any]]
@@ -119,7 +123,8 @@ class Handler:
         # Finding the caller means reading its process, which most calls can do without.
         if self.authority is not any_agent and (caller := call.caller()):
             if target := getattr(asked, "agent", None):
-                await call.agent(target)  # The survey may yet find that its pane holds a shell.
+                # The survey may yet find that its pane holds a shell.
+                await call.agent(target, archived=isinstance(self.authority, OnlyWithAll))
             self.authority(caller, asked, call.roster)
         return await self.function(call, asked)
 

@@ -23,6 +23,8 @@ class Places:
         self.spent = os.path.join(self.state, "spent.json")
         self.worktrees = os.path.join(self.state, "worktrees")
         self.saved = os.path.join(self.state, "saved")
+        self.archive = os.path.join(self.state, "archive")
+        self.parcels = os.path.join(self.state, "parcels")
         self.landings = os.path.join(self.state, "landings")
         self.removed = os.path.join(self.state, "removed")
         self.settings = os.path.join(self.config, "config.toml")

@@ -15,7 +15,6 @@ from trio_swarm.worktrees.snapshot import Snapshot
 from trio_swarm.worktrees.worktree import AgentWorktree, Squash
 
 _SQUASHES_KEPT = 20
-_SUBJECT_CHARACTERS = 72
 
 
 class ConflictError(SwarmError):
@@ -31,7 +30,7 @@ class BranchMerge:
         self.worktree, self.branch, self.sign = worktree, branch, sign
         self.ref = f"refs/heads/{branch}"
         self._git, self._order = worktree.repository, order
-        self._name, self._task = spec.name, spec.task
+        self._name, self._task, self._subject = spec.name, spec.task, history.subject_for(spec)
 
     @classmethod
     async def of(cls, worktree: AgentWorktree, spec: Spec, order: MergeOrder) -> "BranchMerge":
@@ -118,7 +117,4 @@ class BranchMerge:
         await self.worktree.note(merged_into=self.branch, squashes=squashes[-_SQUASHES_KEPT:])
 
     def _message(self) -> str:
-        task = self._task or f"Work of {self._name}"
-        if len(task) > _SUBJECT_CHARACTERS:
-            task = f"{task[: _SUBJECT_CHARACTERS - 1].rstrip()}…"
-        return self._order.message or task
+        return self._order.message or self._subject

@@ -1,16 +1,18 @@
 """Whether an agent's worktree may hold half a change. Pure."""
 
 from trio_swarm.agents.core.change import Change, History
-from trio_swarm.agents.core.ledger import turn_number
+from trio_swarm.agents.core.ledger import Ledger, turn_number
 from trio_swarm.protocol import events
 
 _WORDS = {"failed": "failed", "interrupted": "was interrupted", "cancelled": "was cancelled"}
 
 
-def unfinished_work(history: History | Change) -> events.TurnEnded | None:
+def unfinished_work(history: History | Change, ledger: Ledger) -> events.TurnEnded | None:
     """Find the turn that kept the agent's latest work from its end, if one did."""
     for ended in history.newest_first():
         if not isinstance(ended, events.TurnEnded) or ended.joined:
+            continue
+        if turn_number(ended.turn) in ledger.undone:
             continue
         is_engines_own = _is_engines_own(history, ended)
         if ended.status == "done":
@@ -23,9 +25,9 @@ def unfinished_work(history: History | Change) -> events.TurnEnded | None:
     return None
 
 
-def why_incomplete(history: History) -> str | None:
+def why_incomplete(history: History, ledger: Ledger) -> str | None:
     """Say what kept the agent's latest work from its end, or None if nothing did."""
-    if (ended := unfinished_work(history)) is None:
+    if (ended := unfinished_work(history, ledger)) is None:
         return None
     # Background work that is ended is recorded as a turn of the engine's that never started.
     is_background = _is_engines_own(history, ended) and ended.started_at is None

@@ -22,9 +22,14 @@ _DIFF = ("diff-tree", "-r", "--find-renames", "--no-ext-diff", "--no-textconv")
 _CURSOR = re.compile(r"([0-9a-f]{40,64})-([0-9a-f]{40,64})-([0-9]{1,15})")
 
 
-async def diff(worktree: AgentWorktree, *, stat: bool, after: str | None) -> Changes:
+async def diff(
+    worktree: AgentWorktree, *, stat: bool, after: str | None, ends: tuple[str, str] | None = None
+) -> Changes:
+    """`ends` are the two trees to compare, in place of the base and the present files."""
     git = worktree.repository
-    if after is None:
+    if ends:
+        changes, tree, offset = await measure(git, *ends), ends[1], 0
+    elif after is None:
         now = await snapshot.take(worktree)
         changes = await _with_omissions(worktree, now, await since_fork(worktree, now))
         tree, offset = now.tree, 0

@@ -8,11 +8,13 @@ import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from trio_swarm.agents.core.stored import Spec
 from trio_swarm.system.git import Git
 from trio_swarm.worktrees.snapshot import Snapshot
 from trio_swarm.worktrees.worktree import AgentWorktree
 
 _STAND_IN = {"NAME": "trio-swarm", "EMAIL": "trio-swarm@localhost"}
+_SUBJECT_CHARACTERS = 72
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,13 @@ async def commit(
     git = await with_identity(git)
     text = os.fsencode(message.replace("\0", "").strip() + "\n")
     return await git.text("commit-tree", *(["-S"] if sign else []), *words, tree, feed=text)
+
+
+def subject_for(spec: Spec) -> str:
+    """The subject of a commit that holds an agent's uncommitted work."""
+    task = spec.task or f"Work of {spec.name}"
+    is_short = len(task) <= _SUBJECT_CHARACTERS
+    return task if is_short else f"{task[: _SUBJECT_CHARACTERS - 1].rstrip()}…"
 
 
 async def with_identity(git: Git) -> Git:

@@ -7,12 +7,21 @@ at any point, and the next one starts over from what git has.
 import contextlib
 import glob
 import os
+from dataclasses import replace
 from pathlib import Path
 
 import trio
 
 from trio_swarm.protocol.errors import Code, SwarmError
-from trio_swarm.worktrees import copying, git_crypt, including, private_making, stale_locks
+from trio_swarm.worktrees import (
+    copying,
+    git_crypt,
+    including,
+    kept_snapshots,
+    private_making,
+    restoring,
+    stale_locks,
+)
 from trio_swarm.worktrees.private_repository import PrivateRepository
 from trio_swarm.worktrees.worktree import AgentWorktree
 
@@ -64,7 +73,17 @@ async def fill(worktree: AgentWorktree, checkout: str) -> list[str]:
         await private_making.make(private, git, worktree.spec.git_dir)
     if not is_trusted:
         await worktree.git_at(checkout).run("reset", "--quiet", "--hard")
+    if worktree.spec.snapshot and checkout == worktree.spec.path and not worktree.record.was_used:
+        await _give_snapshot(worktree, worktree.spec.snapshot)
     return await including.copy_into(worktree, checkout)
+
+
+async def _give_snapshot(worktree: AgentWorktree, commit: str) -> None:
+    """Put another agent's work on this one's branch, whichever branch that one was on."""
+    state = replace(await kept_snapshots.read(worktree.repository, commit), is_on_own_branch=True)
+    await kept_snapshots.give_name(worktree, "start", commit)
+    clean = await worktree.inside.text("rev-parse", "HEAD^{tree}")
+    await restoring.restore(worktree, clean, state, f"{worktree.folder}/in-the-way")
 
 
 async def remarks(worktree: AgentWorktree) -> list[str]:
@@ -73,7 +92,8 @@ async def remarks(worktree: AgentWorktree) -> list[str]:
     with contextlib.suppress(SwarmError):
         theirs = worktree.git_at(spec.repository)
         status = ("status", "--porcelain", "--untracked-files=no", "--ignore-submodules")
-        if await theirs.resolve("HEAD") == spec.start and await theirs.text(*status):
+        is_at_their_head = not spec.snapshot and await theirs.resolve("HEAD") == spec.start
+        if is_at_their_head and await theirs.text(*status):
             said.append(f"Your uncommitted changes in {spec.repository} are not in the worktree.")
     if spec.is_sandboxed and glob.glob("objects/pack/*.promisor", root_dir=spec.git_dir):
         said.append("This is a partial clone, and the sandbox cannot fetch the old files it lacks.")
@@ -123,5 +143,6 @@ async def _undo(worktree: AgentWorktree) -> None:
     if not worktree.record.was_used:
         await worktree.discard_unused(worktree.spec.path)
         ref = f"refs/heads/{worktree.spec.branch}"
-        await worktree.repository.run("update-ref", "-d", ref, worktree.spec.start)
+        unmoved = () if worktree.spec.snapshot else (worktree.spec.start,)
+        await worktree.repository.run("update-ref", "-d", ref, *unmoved)
         await worktree.note(stage="planned")

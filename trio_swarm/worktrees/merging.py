@@ -95,7 +95,7 @@ def check_resting(agent: Agent, worktree: AgentWorktree) -> None:
 
 def check_complete(agent: Agent, *, force: bool) -> str | None:
     """Refuse work that was cut short, unless forced. Returns what `force` has overridden."""
-    name, why = agent.spec.name, completeness.why_incomplete(agent.store)
+    name, why = agent.spec.name, completeness.why_incomplete(agent.store, agent.ledger)
     if why and not force:
         half = f"{name} may have left half a change, so nothing was merged. {why}"
         cure = f"Have it finish, or see `swarm diff {name}` and then `swarm merge --force {name}`."

@@ -35,6 +35,7 @@ class Origin:
     base_branch: str | None
     is_from_upstream: bool
     branches: list[str]
+    snapshot: str | None = None
 
     def place(self, roster: Roster, spec: Spec) -> Spec:
         """Return `spec` with a worktree, and with its folder moved into that."""
@@ -51,6 +52,7 @@ class Origin:
             base_branch=self.base_branch,
             is_from_upstream=self.is_from_upstream,
             is_sandboxed=spec.sandbox,
+            snapshot=self.snapshot,
         )
         return replace(spec, cwd=os.path.normpath(f"{path}/{self.subfolder}"), worktree=worktree)
 

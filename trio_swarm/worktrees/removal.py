@@ -17,6 +17,7 @@ from trio_swarm.protocol.methods.worktree import Kept, Saved
 from trio_swarm.system import files
 from trio_swarm.worktrees import (
     checking,
+    kept_snapshots,
     leftovers,
     saving,
     scripts,
@@ -35,8 +36,8 @@ PATIENCE_SECONDS = 300
 class Removal:
     """Removes one worktree, found by its agent's id since that agent's record may be damaged."""
 
-    def __init__(self, roster: Roster) -> None:
-        self._roster = roster
+    def __init__(self, roster: Roster, *, keeps_snapshots: bool = False) -> None:
+        self._roster, self._keeps_snapshots = roster, keeps_snapshots
         self.saved: Saved | None = None
         self.kept: list[Kept] = []
 
@@ -54,6 +55,9 @@ class Removal:
             why = f"Saving its work took over {PATIENCE_SECONDS} s."
         except (SwarmError, OSError) as error:
             why = str(files.explain(error, path) if isinstance(error, OSError) else error)
+        if worktree and not self._keeps_snapshots:
+            with contextlib.suppress(SwarmError, OSError), trio.move_on_after(PATIENCE_SECONDS):
+                await kept_snapshots.drop_all(worktree)
         if os.path.lexists(path):
             self.kept.append(Kept(path, f"The worktree was left in place. {why}"))
         elif worktree and (remains := worktree.own_git_dir()):

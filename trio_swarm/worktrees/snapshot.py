@@ -7,6 +7,7 @@ are, even while the agent works.
 
 import contextlib
 import itertools
+import math
 import os
 import shutil
 import tempfile
@@ -40,6 +41,7 @@ class Snapshot:
     """Names that git will not put in a tree, such as `git~1`."""
     unread: int = 0
     """How many untracked files were over the budget. A binary blob stands in for each."""
+    too_large: tuple[str, ...] = ()
 
     @property
     def digest(self) -> str:
@@ -52,17 +54,20 @@ class Snapshot:
         return next((OPERATIONS[name] for name in OPERATIONS if name in names), None)
 
 
-async def take(worktree: AgentWorktree, budget: int | None = None) -> Snapshot:
+async def take(
+    worktree: AgentWorktree, budget: int | None = None, *, largest: float = math.inf
+) -> Snapshot:
     """Take a snapshot. If the worktree is gone or half made, it holds what was committed.
 
     With a `budget` of bytes to read from untracked files, the tree is fit only for measuring.
+    Untracked files of more bytes than `largest` are left out.
     """
     git = worktree.repository  # First, since a repository that has moved explains all else.
     await mirroring.take(worktree)
     if worktree.exists and worktree.record.stage not in ("planned", "making"):
         git_dir = await worktree.git_dir_of(worktree.spec.path)
         await git_crypt.check_unlocked(worktree, git_dir)
-        work = await _of_checkout(worktree, git_dir, budget)
+        work = await of_checkout(worktree, git_dir, budget, largest=largest)
     else:
         work = await _of_remains(worktree)
     if private := worktree.private_repository():
@@ -79,13 +84,13 @@ async def _of_remains(worktree: AgentWorktree) -> Snapshot:
     staged, private = None, worktree.private_repository()
     remains = private.path if private else worktree.own_git_dir()
     if remains and os.path.exists(f"{remains}/index"):
-        with _index_copy(private.git() if private else git.using(GIT_DIR=remains), remains) as copy:
+        with index_copy(private.git() if private else git.using(GIT_DIR=remains), remains) as copy:
             staged = (await copy.run("write-tree", ok=None)).text or None
     return Snapshot(head, await git.text("rev-parse", f"{head}^{{tree}}"), staged, remains)
 
 
 @contextlib.contextmanager
-def _index_copy(git: Git, git_dir: str) -> Iterator[Git]:
+def index_copy(git: Git, git_dir: str) -> Iterator[Git]:
     place = git.scratch or files.temporary_folder()
     with tempfile.TemporaryDirectory(prefix="trio-swarm-", dir=place) as scratch:
         if index := no_links.open_file(f"{git_dir}/index"):
@@ -97,10 +102,12 @@ def _index_copy(git: Git, git_dir: str) -> Iterator[Git]:
         yield git.using("core.splitIndex=false", GIT_INDEX_FILE=f"{scratch}/index")
 
 
-async def _of_checkout(worktree: AgentWorktree, git_dir: str, budget: int | None) -> Snapshot:
+async def of_checkout(
+    worktree: AgentWorktree, git_dir: str, budget: int | None = None, *, largest: float
+) -> Snapshot:
     inside, record = worktree.inside, worktree.record
     head = await inside.resolve("HEAD")
-    with _index_copy(inside, git_dir) as git:
+    with index_copy(inside, git_dir) as git:
         listing = await git.fields("ls-files", "-z", "-v", "--stage")
         hidden, unresolved, submodules = await trio.to_thread.run_sync(_sort, git.folder, listing)
         staged = None if unresolved else await git.text("write-tree")
@@ -119,12 +126,24 @@ async def _of_checkout(worktree: AgentWorktree, git_dir: str, budget: int | None
         new = await trio.to_thread.run_sync(
             _written, git.folder, others.fields, given, abandon_on_cancel=True
         )
+        too_large = await trio.to_thread.run_sync(_larger, git.folder, new, largest)
+        new = [path for path in new if path not in too_large]
         unread = await _add(git, new, budget)
         tree, held = await git.text("write-tree"), await git.fields("ls-files", "-z")
     refused = await trio.to_thread.run_sync(_refused, git.folder, new, held)
     nested = tuple(path[:-1] for path in others.fields if path.endswith("/"))
     return Snapshot(
-        head, tree, staged, git_dir, True, unresolved, nested, submodules, refused, unread
+        head,
+        tree,
+        staged,
+        git_dir,
+        True,
+        unresolved,
+        nested,
+        submodules,
+        refused,
+        unread,
+        too_large,
     )
 
 
@@ -167,12 +186,22 @@ async def _add(git: Git, new: list[str], budget: int | None) -> int:
     return len(unread)
 
 
-def _over(top: str, paths: list[str], budget: int) -> set[str]:
-    """Return the files that do not fit in `budget` bytes, when the smallest are read first."""
+def _sizes(top: str, paths: list[str]) -> dict[str, int]:
     sizes = {}
     for path in paths:
         with contextlib.suppress(OSError):
             sizes[path] = os.lstat(f"{top}/{path}").st_size
+    return sizes
+
+
+def _larger(top: str, paths: list[str], largest: float) -> tuple[str, ...]:
+    sizes = _sizes(top, paths) if largest < math.inf else {}
+    return tuple(path for path, size in sizes.items() if size > largest)
+
+
+def _over(top: str, paths: list[str], budget: int) -> set[str]:
+    """Return the files that do not fit in `budget` bytes, when the smallest are read first."""
+    sizes = _sizes(top, paths)
     totals = itertools.accumulate(sorted(sizes.values()))
     rising = sorted(sizes, key=sizes.__getitem__)
     return {path for path, total in zip(rising, totals, strict=True) if total > budget}

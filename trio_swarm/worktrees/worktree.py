@@ -24,7 +24,7 @@ import trio
 from msgspec import Struct
 from msgspec.structs import replace
 
-from trio_swarm.agents import Agent
+from trio_swarm.agents import Agent, launch_plan
 from trio_swarm.agents.core.stored import Worktree
 from trio_swarm.protocol import codec
 from trio_swarm.protocol.errors import Code, SwarmError
@@ -137,7 +137,8 @@ class AgentWorktree:
         if spec.worktree is None:
             plain = f"{spec.name} works directly in {spec.cwd}."
             raise SwarmError(Code.NO_WORKTREE, f"{plain} `swarm run -w` gives an agent a worktree.")
-        return cls(agent.store.folder, spec.worktree, env or agent.store.env(), spec.umask)
+        env = env or (launch_plan.capture(None) if agent.ledger.is_archived else agent.store.env())
+        return cls(agent.store.folder, spec.worktree, env, spec.umask)
 
     @property
     def repository(self) -> Git:
@@ -176,7 +177,7 @@ class AgentWorktree:
     def check_whole(self, name: str) -> None:
         """Refuse a half-removed worktree, whose missing files would pass for the agent's work."""
         if self.record.stage == "removing":
-            cure = f"`swarm rm {name}` finishes that, and says where its work is."
+            cure = f"`swarm rm {name}` or `archive` finishes that, and says where its work is."
             raise SwarmError(Code.NO_WORKTREE, f"The worktree of {name} was being removed. {cure}")
 
     def own_git_dir(self, checkout: str | None = None) -> str | None:

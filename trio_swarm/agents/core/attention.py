@@ -3,6 +3,7 @@
 The answer is published as `Agent.attention`. Every list, count and alert goes by it, so that they
 cannot disagree. The first match wins:
 
+    it is archived                                         nobody is needed
     it is a goal's reviewer                                nobody: the goal says what it needs
     it asks for an approval or an answer                   that request
     it is held until a known time                          nobody is needed
@@ -31,7 +32,7 @@ _NOT_RESTORED = Reason(Code.NOT_RESTORED, "It was not restored, so its queue wai
 
 def attention(spec: Spec, ledger: "Ledger") -> Reason | None:
     goal = ledger.goal
-    if spec.reviews_step is not None:
+    if spec.reviews_step is not None or ledger.is_archived:
         return None
     if ledger.requests:
         return Reason(_REQUESTS[ledger.requests[0].kind], ledger.requests[0].title)

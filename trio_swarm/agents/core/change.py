@@ -14,8 +14,17 @@ from msgspec.structs import replace
 
 from trio_swarm.agents.core.description import describe
 from trio_swarm.agents.core.ledger import Ledger, revise, turn_id
+from trio_swarm.agents.core.points import TurnPoints
 from trio_swarm.agents.core.rules import Rules
-from trio_swarm.agents.core.stored import FORMAT, Commit, Launch, Seat, Spec
+from trio_swarm.agents.core.stored import (
+    FORMAT,
+    IN_A_COMMIT,
+    MAY_BECOME_NONE,
+    Commit,
+    Launch,
+    Seat,
+    Spec,
+)
 from trio_swarm.protocol import events, limits
 from trio_swarm.protocol.errors import Code
 from trio_swarm.protocol.records import Agent, Reason, State, Usage
@@ -23,9 +32,7 @@ from trio_swarm.protocol.records import Agent, Reason, State, Usage
 _OUTPUT = (events.Text, events.Thought, events.ToolStarted, events.ToolOutput, events.ToolEnded)
 # A power cut may lose the latest of these without making anything that was reported untrue.
 _NEED_NO_SYNC = (*_OUTPUT, events.Notice, events.Background, events.Wakeups, events.Used)
-# The parts of a ledger that no event carries. A commit has those that have changed.
-_MAY_BECOME_NONE = ("launch", "limit", "unmeasured", "goal")
-_IN_A_COMMIT = (*_MAY_BECOME_NONE, "allowed", "seat", "work", "reviews", "prompt")
+_NEED_SYNC = ("goal", "undos", "restoring", "handover", "final")
 # A daemon that is less far behind than this is just busy, and keeps its log's times in order.
 _LATE_SECONDS = 1
 
@@ -63,6 +70,7 @@ class Change:
         """Set by a stop or a cancel, for whatever follows the agent's goal."""
         self.models: dict[str, str] | None = None
         """Those that the engine has just listed, with their names. They are not stored."""
+        self.points: list[TurnPoints] = []
         self._login_advice, self._rules_of = login_advice, rules_of
         self._before = ledger
         self._spec_before = spec
@@ -136,6 +144,12 @@ class Change:
             if isinstance(event, events.TurnEnded) and event.turn == used.turn:
                 self._events[later] = replace(event, usage=event.usage + cost)
 
+    def add_snapshot(self, turn: str | None, snapshot: str | None) -> None:
+        """Name it in the `turn.ended` of that turn, and of those that joined it."""
+        for place, event in enumerate(self._events):
+            if isinstance(event, events.TurnEnded) and turn in (event.turn, event.joined):
+                self._events[place] = replace(event, snapshot=snapshot)
+
     def say(self, kind: Words, turn: str | None, text: str) -> None:
         """Chunks that arrive together are joined, so that a flood makes few events."""
         if kind is not self._kind or turn != self._turn:
@@ -181,6 +195,9 @@ class Change:
     def revise_seat(self, **fields: Any) -> None:
         self.ledger.seat = replace(self.seat, **fields)
 
+    def revise_handover(self, **fields: Any) -> None:
+        self.ledger.handover = replace(self.ledger.handover, **fields)
+
     def send(self, frame: str) -> None:
         self.revise_launch(frames=self.launch.frames + 1)
         self._frames.append((self.launch.frames, frame))
@@ -218,8 +235,8 @@ class Change:
         self._flush_words()
         ledger, before = self.ledger, self._before
         changed: dict[str, Any] = {
-            name: (new,) if name in _MAY_BECOME_NONE else new
-            for name in _IN_A_COMMIT
+            name: (new,) if name in MAY_BECOME_NONE else new
+            for name in IN_A_COMMIT
             if (new := getattr(ledger, name)) != getattr(before, name)
         }
         is_only_output = all(isinstance(event, _OUTPUT) for event in self._events)
@@ -231,7 +248,8 @@ class Change:
         return self._events, Commit(
             seq=ledger.seq,
             offset=ledger.offset,
-            synced=self.needs_sync or "goal" in changed,
+            synced=self.needs_sync or not changed.keys().isdisjoint(_NEED_SYNC),
+            points=tuple(self.points),
             frames=tuple(self._frames),
             spec=self.spec if is_first or self.spec != self._spec_before else None,
             format=FORMAT if is_first else None,

@@ -8,13 +8,16 @@ remembered, if anything happened in them: `Seat.previous` was left for a fresh s
 from trio_swarm.agents.core import queue, requests
 from trio_swarm.agents.core.change import Change
 from trio_swarm.agents.core.ledger import Ledger
+from trio_swarm.agents.core.points import Bookmark
 from trio_swarm.agents.core.stored import Spec
+from trio_swarm.engines.base import is_slash_command
 from trio_swarm.protocol import events
 from trio_swarm.protocol.errors import Code, SwarmError
 
 
 def switch(change: Change, conversation: str | None, *, has_history: bool = False) -> None:
-    if conversation != change.ledger.conversation:
+    # After an undo, the engine that is being ended may still name the conversation that was left.
+    if conversation != change.ledger.conversation and change.ledger.handover.start_from is None:
         head = change.head(None)
         change.add(events.Conversation(*head, conversation=conversation, has_history=has_history))
 
@@ -27,6 +30,7 @@ def needs_fresh_start(spec: Spec, ledger: Ledger) -> bool:
 def choose_for_launch(change: Change) -> str | None:
     """Returns the conversation that the engine is to resume, or None for a fresh one."""
     if needs_fresh_start(change.spec, change.ledger):
+        change.revise_handover(brief=None)
         switch(change, None)
     return change.ledger.conversation
 
@@ -37,6 +41,8 @@ def choose_for_resume(change: Change, *, fresh: bool, previous: bool, was_shell:
     if previous and earlier is None:
         raise SwarmError(Code.CONVERSATION_LOST, f"{change.spec.name} has left no conversation.")
     leaving = change.seat.parked if was_shell else worth_keeping(change.ledger)
+    if fresh or previous:
+        change.revise_handover(start_from=None, brief=None)
     if fresh:
         change.revise_seat(previous=leaving or earlier)
         if current:
@@ -48,6 +54,28 @@ def choose_for_resume(change: Change, *, fresh: bool, previous: bool, was_shell:
         switch(change, earlier, has_history=True)
     elif was_shell and leaving:
         switch(change, leaving, has_history=True)
+
+
+def start_over_from(change: Change, bookmark: Bookmark) -> None:
+    """Leave the conversation. The next launch makes another, which knows what this one marks."""
+    switch(change, None)
+    change.revise_handover(start_from=bookmark, brief=None)
+    if change.ledger.launch and change.launch.ending is None:
+        change.revise_launch(ending="retire")
+
+
+def with_brief(change: Change, number: int, prompt: str) -> str:
+    """Return what the engine is to be sent for that turn. A command must come first in it."""
+    if (brief := change.ledger.handover.brief) is None or is_slash_command(prompt):
+        return prompt
+    change.revise_handover(briefed_turn=number)
+    return f"{brief}\n\n{prompt}"
+
+
+def settle_brief(change: Change, ended: int) -> None:
+    """Drop the brief once a turn that had it is part of a conversation that can be resumed."""
+    if change.ledger.handover.briefed_turn == ended and worth_keeping(change.ledger):
+        change.revise_handover(brief=None, briefed_turn=0)
 
 
 def park(change: Change) -> None:

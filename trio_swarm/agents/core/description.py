@@ -62,4 +62,8 @@ def describe(spec: Spec, ledger: Ledger) -> Agent:
         work=ledger.work,
         doing=ledger.doing,
         mcp_servers=tuple(server.name for server in spec.mcp_servers),
+        fallback=tuple(fallback.target for fallback in spec.fallback),
+        undone=tuple(map(turn_id, ledger.undone)),
+        forked_from=spec.forked_from,
+        archived=ledger.is_archived,
     )

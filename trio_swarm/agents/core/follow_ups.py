@@ -33,7 +33,7 @@ def note_usage_limit(change: Change, status: Outcome, error: Reason | None) -> N
     ledger = change.ledger
     if status == "done":
         ledger.limit = None
-    elif error and error.code == Code.USAGE_LIMIT:
+    elif error and error.code == Code.USAGE_LIMIT and ledger.handover.left is None:
         times = ledger.limit.times + 1 if ledger.limit else 1
         if error.resets_at is not None and error.resets_at > change.now:
             ledger.limit = UsageLimit(error.detail, error.resets_at, is_guess=False, times=times)

@@ -13,8 +13,11 @@ from msgspec.structs import replace
 
 from trio_swarm.agents.core import queue
 from trio_swarm.agents.core.goal import GoalState, Reviews
+from trio_swarm.agents.core.points import Handover, Point, UndoRecord
 from trio_swarm.agents.core.stored import (
     CHANGEABLE,
+    IN_A_COMMIT,
+    MAY_BECOME_NONE,
     Commit,
     Failure,
     Launch,
@@ -27,6 +30,7 @@ from trio_swarm.agents.core.stored import (
 from trio_swarm.protocol import events
 from trio_swarm.protocol.errors import Code
 from trio_swarm.protocol.records import (
+    AgentMove,
     Outcome,
     Phase,
     Reason,
@@ -106,12 +110,21 @@ class Ledger(Struct, kw_only=True, omit_defaults=True):
     """The start of the latest prompt to have run that was not a continuation."""
     own_call: tuple[str, str] | None = None
     """The id and the title of the check, review or merge that has begun and not ended."""
+    before: Point | None = None
+    """Where the running turn began."""
+    undos: tuple[UndoRecord, ...] = ()
+    restoring: str | None = None
+    """The snapshot that an undo has yet to finish putting in the worktree."""
+    handover: Handover = Handover()
+    moves: tuple[AgentMove, ...] = ()
+    final: Point | None = None
+    """Where it was when it was archived."""
 
     @property
     def phase(self) -> Phase:
         if self.requests:
             return "blocked"
-        if self.running or self.background or self.is_judged:
+        if self.running or self.background or self.is_judged or self.restoring:
             return "working"
         if self.queue:
             return "queued"
@@ -129,7 +142,19 @@ class Ledger(Struct, kw_only=True, omit_defaults=True):
 
     @property
     def is_busy(self) -> bool:
-        return self.is_active or self.is_judged
+        return self.is_active or self.is_judged or self.restoring is not None
+
+    @property
+    def is_archived(self) -> bool:
+        return self.final is not None
+
+    @property
+    def undone(self) -> tuple[int, ...]:
+        return self.undos[-1].undone if self.undos else ()
+
+    def apply_undos(self, undos: tuple[UndoRecord, ...]) -> None:
+        self.undos, self.failure = undos, None
+        self.outcome = self.last_run = undos[-1].outcome
 
     @property
     def total_usage(self) -> Usage:
@@ -350,21 +375,13 @@ class Ledger(Struct, kw_only=True, omit_defaults=True):
 
     def close(self, commit: Commit) -> None:
         self.offset = commit.offset
-        if commit.allowed is not None:
-            self.allowed = commit.allowed
-        self.seat = commit.seat or self.seat
-        if commit.limit is not None:
-            (self.limit,) = commit.limit
-        if commit.unmeasured is not None:
-            (self.unmeasured,) = commit.unmeasured
-        if commit.goal is not None:
-            (self.goal,) = commit.goal
+        for name in IN_A_COMMIT:
+            if (new := getattr(commit, name)) is not None:
+                setattr(self, name, new[0] if name in MAY_BECOME_NONE else new)
+        if commit.undos:
+            self.apply_undos(commit.undos)
         if self.goal:
             self.active_at = max(self.active_at, self.goal.stepped_at)
-        self.work, self.reviews = commit.work or self.work, commit.reviews or self.reviews
-        self.prompt = commit.prompt or self.prompt
-        if commit.launch is not None:
-            (self.launch,) = commit.launch
 
 
 def revise(spec: Spec, event: events.Event) -> Spec:

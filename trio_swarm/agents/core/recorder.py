@@ -7,7 +7,7 @@ refuses, or a daemon that dies, leaves it exactly where the log is.
 import contextlib
 from collections.abc import Iterator, Sequence
 
-from trio_swarm.agents.core import background, queue, requests, steering, turns
+from trio_swarm.agents.core import background, conversations, queue, requests, steering, turns
 from trio_swarm.agents.core.change import Change
 from trio_swarm.agents.core.dialogue_memory import recalled, recast
 from trio_swarm.agents.core.ledger import turn_id
@@ -50,7 +50,8 @@ def start_turn(change: Change, number: int) -> None:
         if queued is None:
             dialogue.prompt_lost(report)
         else:
-            dialogue.prompt(_name_of(change, number), queued.prompt, report, _images_of(queued))
+            text = conversations.with_brief(change, number, queued.prompt)
+            dialogue.prompt(_name_of(change, number), text, report, _images_of(queued))
 
 
 def offer_steers(change: Change) -> None:

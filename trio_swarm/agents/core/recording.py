@@ -7,7 +7,15 @@ from typing import Any, Protocol
 import msgspec
 from msgspec.structs import astuple, replace
 
-from trio_swarm.agents.core import conversations, requests, scheduling, states, steering, turns
+from trio_swarm.agents.core import (
+    conversations,
+    moves,
+    requests,
+    scheduling,
+    states,
+    steering,
+    turns,
+)
 from trio_swarm.agents.core.change import Change, chunks
 from trio_swarm.agents.core.ledger import turn_number
 from trio_swarm.agents.core.queue import Prompt
@@ -182,6 +190,7 @@ class Recorder:
             )
         error = error and replace(error, detail=str(error.detail)[: limits.TEXT_CHARACTERS])
         change = self._change
+        error = moves.as_limit(change, error)
         turns.end_running(change, status, error, result if isinstance(result, str) else None)
         lacks_login = error is not None and error.code == Code.CREDENTIAL_REQUIRED
         if error and lacks_login and change.ledger.queue and change.launch.resumable:

@@ -54,6 +54,8 @@ def next_step(spec: Spec, ledger: Ledger, wait: Reason | None, *, has_moved: boo
         return Wait(wait)
     if ledger.is_plain_terminal(spec):  # A shell has no login and no settings.
         return StartTurn(ledger.queue[0])
+    if ledger.handover.is_due:
+        return Relaunch()
     if launch.lacks_login:
         return Relaunch(refusal=hold_for_login(spec, launch.lacks_login))
     if conversations.needs_fresh_start(spec, ledger) and not launch.is_fresh:

@@ -6,7 +6,9 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from trio_swarm.agents.core.goal import GoalState, Reviews
+from trio_swarm.agents.core.points import Fallback, Handover, Point, TurnPoints, UndoRecord
 from trio_swarm.protocol.records import (
+    AgentMove,
     Permissions,
     Reason,
     Threading,
@@ -18,6 +20,12 @@ FORMAT = 2
 OWN_LIMITS = ("max_usd", "max_tokens", "request_timeout")
 CHANGEABLE = ("name", "task", "model", "permissions", "terminal", "allow", "deny", *OWN_LIMITS)
 TMUX = "tmux"
+# The parts of a ledger that no event carries. A commit has those that have changed.
+MAY_BECOME_NONE = ("launch", "limit", "unmeasured", "goal", "before", "restoring")
+IN_A_COMMIT = (
+    *(*MAY_BECOME_NONE, "allowed", "seat", "work", "reviews", "prompt"),
+    *("undos", "handover", "moves", "final"),
+)
 Ending = Literal["stop", "retire", "shutdown", "refused", "unresponsive"]
 
 
@@ -33,9 +41,11 @@ class Worktree(Struct, frozen=True, kw_only=True):
     """The commit that the branch began at."""
     base_branch: str | None
     is_from_upstream: bool = False
-    """It began at a remote's branch, so `base_branch` need not have `start`."""
+    """It began at a remote's branch or at others' work, so `base_branch` need not have `start`."""
     is_sandboxed: bool = False
     """As its agent is. Then nothing in it is trusted: see `worktrees/private_repository.py`."""
+    snapshot: str | None = None
+    """Another agent's work, which it is given on top of `start` when it is made."""
 
     @property
     def homes(self) -> tuple[str, str]:
@@ -80,6 +90,8 @@ class Spec(Struct, frozen=True, kw_only=True):
     request_timeout: float | None = None
     worktree: Worktree | None = None
     mcp_servers: tuple[McpLauncher, ...] = ()
+    fallback: tuple[Fallback, ...] = ()
+    forked_from: str | None = None
     umask: int | None = None
     key: str | None = None
     position: int
@@ -208,6 +220,14 @@ class Commit(Struct, frozen=True, omit_defaults=True, tag_field="type", tag="com
     work: WorkSize | None = None
     reviews: Reviews | None = None
     prompt: str | None = None
+    before: tuple[Point | None] | None = None
+    points: tuple[TurnPoints, ...] = ()
+    """Of the turns that end in this commit."""
+    undos: tuple[UndoRecord, ...] | None = None
+    restoring: tuple[str | None] | None = None
+    handover: Handover | None = None
+    moves: tuple[AgentMove, ...] | None = None
+    final: Point | None = None
 
 
 class Running(Struct, frozen=True):

@@ -16,7 +16,7 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
-from trio_swarm.agents.core import follow_ups, requests
+from trio_swarm.agents.core import conversations, follow_ups, requests
 from trio_swarm.agents.core.change import Change
 from trio_swarm.agents.core.ledger import UNMET, turn_id
 from trio_swarm.agents.core.queue import CONTINUATIONS, Prompt, position_for
@@ -44,7 +44,7 @@ def queue(change: Change, prompt: Prompt) -> int:
     number, caused_by = change.ledger.turns + 1, prompt.caused_by
     if prompt.source == "engine" and caused_by is None:
         caused_by = change.ledger.likely_cause
-    if number == 1:
+    if number == 1 and change.spec.forked_from is None:
         change.update(task=task_of(prompt.text))
     change.add(
         events.TurnQueued(
@@ -141,6 +141,7 @@ def end_running(
     )
     change.add(ended)
     _end_joined(change, ended)
+    conversations.settle_brief(change, running.number)
     if go_on and sequel not in change.ledger.queue:
         queue(change, go_on)
     cancel_futile(change)

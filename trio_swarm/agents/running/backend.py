@@ -120,6 +120,7 @@ class Backend:
                 not self.context.wants_launch(agent)
                 or change.ledger.state == "stopped"
                 or change.spec != before
+                or change.ledger.handover.is_due
             ):
                 return None
             try:
@@ -128,7 +129,16 @@ class Backend:
                 if env != agent.store.env():  # It has been refreshed meanwhile.
                     return None
                 conversation = conversations.choose_for_launch(change)
-                plan = launch_plan.plan(spec, conversation, surroundings, settings, folder, key)
+                is_moved = change.ledger.handover.has_changed_account
+                plan = launch_plan.plan(
+                    spec,
+                    conversation,
+                    surroundings,
+                    settings,
+                    folder,
+                    key,
+                    has_changed_account=is_moved,
+                )
                 orders = launch_plan.write_orders(spec, plan, self.context.places, folder)
             except SwarmError as error:
                 # Without its key, a pane would come up on the default login and bill that.

@@ -12,7 +12,7 @@ import trio
 
 from trio_swarm.agents.agent import Agent
 from trio_swarm.agents.context import Context
-from trio_swarm.agents.core import environment
+from trio_swarm.agents.core import environment, moves
 from trio_swarm.agents.core.ledger import Ledger
 from trio_swarm.agents.core.stored import Spec
 from trio_swarm.agents.running import launch_plan
@@ -30,6 +30,8 @@ def secrets_in(
 ) -> dict[str, str]:
     """The variables of `env` that must not be written to disk for this agent or its reviewer."""
     own = _credentials_of(spec, env, settings)
+    for fallback in spec.fallback:
+        own += _credentials_of(moves.with_choice(spec, fallback.choice), env, settings)
     if review := ledger.goal and ledger.goal.asked.review:
         own += credentials.own_variables(credentials.Use(engine=review, env=env), read_some)
     return environment.secrets_in(env, [*own, *settings.environment.store], os.path.exists)

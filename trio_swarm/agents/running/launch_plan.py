@@ -100,6 +100,8 @@ def plan(
     settings: Settings,
     folder: str,
     key: str | None,
+    *,
+    has_changed_account: bool = False,
 ) -> Plan:
     """Raises for anything that would stop the launch. Changes nothing."""
     check_folder(spec.cwd)
@@ -140,6 +142,7 @@ def plan(
         model=spec.model,
         provider=spec.provider,
         conversation=conversation,
+        has_changed_account=has_changed_account,
         can_resume=bool(engine.dialogue or engine.resume),
         unused_id=str(uuid.uuid4()),
         hook=hook_command(folder),

@@ -70,4 +70,7 @@ class AgentTask:
     async def _prepare(self) -> bool:
         """Returns whether the launch can follow. The environment is first, as a setup uses it."""
         await launch_environment.renew(self._agent, self._context)
-        return await self._context.prepare_folder(self._agent)
+        for prepare in self._context.prepare_launch:
+            if not await prepare(self._agent):
+                return False
+        return True

@@ -69,6 +69,15 @@ class EnvironmentFile:
         self._write(variables, list(secrets), links, secrets)
         self.login_path, self.notices = None, set()
 
+    def store_all_but(self, secrets: Mapping[str, str]) -> None:
+        """Put on disk the withheld variables that are known, and no longer among `secrets`."""
+        stored = self.read()[0]
+        known = self.secrets(stored)
+        if freed := {name: value for name, value in known.items() if name not in secrets}:
+            withheld = [name for name in stored.withheld if name not in freed]
+            rest = {name: value for name, value in known.items() if name not in freed}
+            self._write(stored.variables | freed, withheld, stored.links, rest)
+
     def recover(self, stored: StoredEnvironment, found: Mapping[str, str]) -> None:
         """Take these in the place of secrets that were lost."""
         self._secrets = self.secrets(stored) | dict(found)

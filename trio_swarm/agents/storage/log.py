@@ -74,6 +74,14 @@ class EventLog:
         found = line and decoder.decode(line)
         return found if found and not isinstance(found, Commit) and found.seq == seq else None
 
+    def commit_of(self, seq: int) -> Commit | None:
+        """The line that closes the commit which has that event, or the next that is sound."""
+        with self.mapped(self.size) as log:
+            lines = self._sound(forward(log, first_after(log, seq - 1), len(log)))
+            line = next((line for line in lines if line.startswith(COMMIT)), None)
+        found = line and decoder.decode(line)
+        return found if isinstance(found, Commit) else None
+
     def time_near(self, seq: int) -> datetime:
         """When that event was logged, or if it is damaged, its neighbour."""
         event = decoder.decode(self.page(seq - 1, seq + 1, 1)[0])

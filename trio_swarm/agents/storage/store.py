@@ -5,6 +5,7 @@ events.jsonl   the log
 turns.idx      an index of the log
 env.json       the submitting shell's environment, with no secrets but the engine's own
 images/        the images of its prompts
+inherited.json, histories/   see `inheritance.py`
 mcp-*.sh       what starts each MCP server that a client gave it
 keeper/        the current launch's lock, spool and exit record
 engine/        what an engine's translation keeps between launches
@@ -21,6 +22,7 @@ from msgspec.structs import asdict
 from trio_swarm.agents.core import turns
 from trio_swarm.agents.core.ledger import Ledger, turn_id
 from trio_swarm.agents.core.stored import FORMAT, Commit, Spec
+from trio_swarm.agents.storage import inheritance
 from trio_swarm.agents.storage.environment_file import EnvironmentFile
 from trio_swarm.agents.storage.image_files import ImageFiles
 from trio_swarm.agents.storage.log import EventLog
@@ -32,6 +34,14 @@ from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.system import checksums, files
 
 _TurnEvent = TypeVar("_TurnEvent", events.TurnQueued, events.TurnEnded)
+_ARCHIVED = (
+    "meta.json",
+    "events.jsonl",
+    "turns.idx",
+    "images",
+    "worktree.json",
+    *inheritance.NAMES,
+)
 
 
 class _Format(msgspec.Struct):
@@ -60,6 +70,7 @@ class Store:
         self.environment = EnvironmentFile(folder)
         self.images = ImageFiles(folder)
         self.mcp_launchers = McpLaunchers(folder)
+        self.inheritance = inheritance.Inheritance(folder)
         self.checkpointed = 0
         self._meta = f"{folder}/meta.json"
         self._is_index_rebuilt = False
@@ -130,6 +141,13 @@ class Store:
 
     def env(self) -> dict[str, str]:
         return self.environment.current()
+
+    def keep_only_transcript(self) -> None:
+        self.environment.delete()
+        for entry in list(os.scandir(self.folder)):
+            if entry.name not in _ARCHIVED:
+                is_folder = entry.is_dir(follow_symlinks=False)
+                (files.remove_tree if is_folder else files.remove)(entry.path)
 
     def delete(self) -> None:
         """The record goes first and the secrets next. The next daemon can finish the rest."""

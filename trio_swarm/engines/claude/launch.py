@@ -43,6 +43,8 @@ def invoke(setup: Setup) -> Invocation:
     settings = claude_settings.merged(_ECHO_STOP, permissions.for_the_daemons_rules(setup))
     servers = json.dumps({"mcpServers": setup.mcp_table})
     flags = [*_FLAGS, f"--mcp-config={servers}"] if setup.mcp_servers else _FLAGS
+    if setup.has_changed_account and setup.conversation:
+        flags = [*flags, "--allow-account-switch"]
     invocation = launch(setup, flags, settings)
     invocation.env.update(_HEADLESS_ENV)
     return invocation

@@ -58,7 +58,8 @@ class EditorTranscript:
             case events.Background() if event.tasks:
                 return [remark("Work goes on in the background.", "\n".join(event.tasks))]
             case events.Removed():
-                return [*self.cards.cut_short(), remark("The agent was removed.")]
+                how = "archived" if event.archived else "removed"
+                return [*self.cards.cut_short(), remark(f"The agent was {how}.")]
         return self._card(event)
 
     def _card(self, event: events.Event) -> list[Json]:

@@ -124,7 +124,8 @@ class Follower:
         self._seq = event["seq"]
         if event["type"] == "agent.removed":
             self.screen.end_line()
-            raise SwarmError(Code.AGENT_NOT_FOUND, f"{self.agent['name']} has been removed.")
+            how = "archived" if event.get("archived") else "removed"
+            raise SwarmError(Code.AGENT_NOT_FOUND, f"{self.agent['name']} has been {how}.")
         if event["type"] == "agent.updated" and event["seq"] > self._known_until:
             self.agent |= event["changes"]
         if event["type"] == "turn.started" and "joined" not in event:

@@ -20,9 +20,12 @@ MODULES = {
     "attach": "attach",
     "wait": "wait",
     "requests": "approve deny answer",
-    "control": "cancel stop resume set rm prune",
+    "control": "cancel stop resume set",
     "worktree": "path diff",
     "merge": "merge retry",
+    "undo": "undo",
+    "fork": "fork",
+    "clearing": "archive rm prune",
     "job": "job",
     "relay": "relay",
     "digest": "digest",
@@ -80,6 +83,11 @@ def main() -> int:
     # If argparse knew that the flag may have a value, `--always AGENT` would take the agent for it.
     words = [f"--always-rule{word[8:]}" if word.startswith("--always=") else word for word in words]
     args, stray = parser.parse_known_args(words, argparse.Namespace(engine_args=engine_args))
+    # Before Python 3.12, argparse gives up on an optional word at the first flag after the agent.
+    if (last := getattr(args, "last_word", None)) and stray and getattr(args, last) is None:
+        stray = stray[1:] if stray[0] == "--" and stray[1:] else stray
+        if stray[0] == "-" or " " in stray[0] or not stray[0].startswith("-"):
+            setattr(args, last, stray.pop(0))
     if stray:
         getattr(args, "parser", parser).refuse(stray)
     if "act" not in args:

@@ -130,6 +130,18 @@ def add_rules(parser: argparse.ArgumentParser) -> None:
         parser.add_argument(flag, metavar="RULE", action="append", help=meaning)
 
 
+def add_fallbacks(parser: argparse.ArgumentParser) -> None:
+    meaning = "a profile or an engine to move to at a usage limit; repeat it for more"
+    parser.add_argument(
+        "--fallback", metavar="TARGET", action="extend", type=lambda it: it.split(","), help=meaning
+    )
+
+
+def add_brief(parser: argparse.ArgumentParser) -> None:
+    meaning = "give the model a brief from the log, not the engine's own history"
+    parser.add_argument("--brief", action="store_true", help=meaning)
+
+
 def add_goal(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group(
         "goal", "What must hold for the task to be done. A check runs code the agent wrote."

@@ -4,6 +4,8 @@ What is printed cannot be changed, so a tool call takes two steps: its title whe
 start of its output when it ends.
 """
 
+from collections.abc import Collection
+
 from trio_swarm.client.blocking import Json
 from trio_swarm.frontends.cli import output
 from trio_swarm.frontends.cli.screen import Screen
@@ -15,8 +17,8 @@ _TOOL_COLUMNS = 200
 
 
 class TranscriptPrinter:
-    def __init__(self, screen: Screen) -> None:
-        self._screen = screen
+    def __init__(self, screen: Screen, undone: Collection[str] = ()) -> None:
+        self._screen, self._undone = screen, undone
         self._transcript = Transcript()
         self.shown_requests: set[str] = set()
         self.shown_prompts: set[str] = set()
@@ -47,7 +49,8 @@ class TranscriptPrinter:
                 screen.remark(f"· {event['turn']} is {how}: {start}", output.DIM)
             case "queued" | "prompt" if event["turn"] not in self.shown_prompts:
                 self.shown_prompts.add(event["turn"])
-                screen.remark(wording.indented(entry.text, "> "), output.BOLD)
+                mark = "[undone] " if event["turn"] in self._undone else ""
+                screen.remark(wording.indented(mark + entry.text, "> "), output.BOLD)
             case "tool" if entry.status == "working":
                 screen.remark(f"● {entry.text}", output.CYAN)
             case "tool" if entry.status != "unfinished":
@@ -57,6 +60,8 @@ class TranscriptPrinter:
             case "answer":
                 closed = f"  {event['request']} {entry.status}"
                 screen.remark(": ".join(filter(None, (closed, event.get("text")))), output.DIM)
+            case "outcome" if event["turn"] in self._undone:
+                screen.remark(f"[undone] {entry.text}", output.DIM)
             case "outcome":
                 self.shown_prompts.discard(event["turn"])
                 screen.remark(entry.text, output.COLOURS.get(entry.status))

@@ -39,13 +39,17 @@ def rank(agent: Json) -> Rank:
     return Rank.WORKING if agent["phase"] in BUSY else Rank.RESTING
 
 
+def state(agent: Json) -> str:
+    return "archived" if agent.get("archived") else str(agent["state"])
+
+
 def status(agent: Json) -> str:
     """The state, the phase or the stage of its goal, whichever says most."""
-    state, phase, goal = agent["state"], agent["phase"], agent.get("goal")
-    is_hindered = state in ("held", "detached") or phase == "blocked"
+    now, phase, goal = state(agent), agent["phase"], agent.get("goal")
+    is_hindered = now in ("held", "detached") or phase == "blocked"
     if goal and goal["stage"] != "working" and not is_hindered:
         return str(goal["stage"])
-    return str(phase if state in ("live", "asleep") or phase == "blocked" else state)
+    return str(phase if now in ("live", "asleep") or phase == "blocked" else now)
 
 
 def why_not_working(agent: Json) -> str | None:

@@ -129,7 +129,7 @@ class Transcript:
             case "wakeups":
                 return f"Will wake itself: {'; '.join(event['wakeups']) or 'not any more'}"
             case "agent.removed":
-                return "The agent was removed."
+                return f"The agent was {'archived' if event.get('archived') else 'removed'}."
             case "agent.state" if event["state"] != "starting":
                 # A hold is logged again when its engine ends, at each retry and by each daemon.
                 before, self._said_of_state = self._said_of_state, self._describe_state(event)

@@ -11,7 +11,7 @@ from textual.screen import Screen
 
 from trio_swarm.client.blocking import Json
 from trio_swarm.frontends.cli.verbs import worktree
-from trio_swarm.frontends.shared import wording
+from trio_swarm.frontends.shared import timeline, wording
 from trio_swarm.frontends.shared.standing import BUSY
 from trio_swarm.frontends.top import panels, patches
 from trio_swarm.frontends.top.dialogs import Choice, Confirm, Field, Form, Submit
@@ -182,10 +182,64 @@ class Actions:
         effect = "Its transcript is deleted for good."
         effect += " It has unfinished work, which is cancelled." * is_busy
         effect += " Its worktree goes, once unmerged work is saved." * bool(row.agent["branch"])
-        for host, job in self.view.records.schedule():
-            if Key(host, job["agent"]) == row.key:
-                effect += f" The job {job['name']} will have no agent."
-        return Confirm(f"Remove {row.name}?", effect, lambda: self.run(remove()))
+        return Confirm(
+            f"Remove {row.name}?", effect + self._of_jobs(row), lambda: self.run(remove())
+        )
+
+    def archive(self, row: Row) -> Confirm:
+        is_busy = row.agent["phase"] in BUSY
+
+        async def archive() -> None:
+            self.say(f"Archiving {row.name}…")
+            done = await self._call(row, "agent.archive", repeat=True, force=is_busy)
+            self.say(said := worktree.removal(row.name, done, "Archived"))
+            self.saved_work_notes += [said] if "\n" in said else []
+
+        effect = "It leaves this list. Its transcript stays in `swarm logs`, and it can be forked."
+        if is_busy:
+            effect += " It has unfinished work, which is cancelled."
+        if row.agent["branch"]:
+            effect += " Its worktree goes, once unmerged work is saved."
+        return Confirm(
+            f"Archive {row.name}?", effect + self._of_jobs(row), lambda: self.run(archive())
+        )
+
+    def undo(self, row: Row) -> Confirm:
+        async def undo() -> None:
+            if (await self._call(row, "agent.get", repeat=True))["turn"] != row.agent["turn"]:
+                return self.say(f"Nothing was undone: {row.name} has had another turn.", "yellow")
+            self.say(f"Undoing the last turn of {row.name}…")
+            done = await self._call(row, "agent.undo", repeat=True, key=os.urandom(16).hex())
+            said = timeline.undone(done, row.name).split("\n")
+            return self.say(" ".join([said[0], *done["warnings"], said[-1]]))
+
+        effect = "The model forgets it. It has no worktree, so no file is touched."
+        if row.agent["branch"]:
+            effect = "The model forgets it, and the files go back. You can come back afterwards."
+        return Confirm(f"Undo the last turn of {row.name}?", effect, lambda: self.run(undo()))
+
+    def fork(self, row: Row) -> Form:
+        async def fork(given: Json, key: str) -> None:
+            params = {name: value or None for name, value in given.items()}
+            agent = await self._call(row, "agent.fork", repeat=True, key=key, **params)
+            self.view.chosen = Key(row.key.host, agent["id"])
+            self.view.narrow("", self.view.scope)
+            name = on_host(row.key.host, agent["name"])
+            self.say(f"Forked {row.name} as {name}. {timeline.MEMORIES[agent['memory']]}")
+
+        fields = [
+            Field("prompt", "what the fork is to do, if you like"),
+            Field("turn", "its latest work, or a turn such as t2"),
+            Field("engine", row.agent["engine"]),
+            Field("name", "made from the source's"),
+        ]
+        return self._form([(f"Fork {row.name}", "bold")], "fork", fields, fork)
+
+    def _of_jobs(self, row: Row) -> str:
+        jobs = (
+            job for host, job in self.view.records.schedule() if Key(host, job["agent"]) == row.key
+        )
+        return "".join(f" The job {job['name']} will have no agent." for job in jobs)
 
     def diff(self, row: Row) -> None:
         async def diff() -> None:

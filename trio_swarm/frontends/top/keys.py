@@ -57,6 +57,12 @@ def _can_resume(row: Row) -> str | None:
     return "is already running." if row.agent["state"] in ("starting", "live") else None
 
 
+def _can_undo(row: Row) -> str | None:
+    if row.agent["phase"] in BUSY:
+        return "is at work: press c to cancel its turn first."
+    return None if row.agent["turn"] else "has had no turn."
+
+
 def _has_worktree(row: Row) -> str | None:
     return None if row.agent["branch"] else "has no worktree of its own."
 
@@ -81,6 +87,11 @@ COMMANDS = (
     KeyAction("c", "cancel", "End the turn and keep the engine", _is_busy),
     KeyAction("v", "diff", "View all that it changed in its worktree", _has_worktree),
     KeyAction("m", "merge", "Merge its work into its base", _has_worktree),
+    KeyAction("U", "undo", "Take back its last turn: files and conversation", _can_undo),
+    KeyAction("F", "fork", "Start a new agent from it", lambda row: None),
+    KeyAction(
+        "A", "archive", "End it and free its worktree; keep its transcript", lambda row: None
+    ),
     KeyAction("x", "stop", "Cancel all its turns and end the engine", _can_stop),
     KeyAction("X", "remove", "Delete the agent and its transcript", lambda row: None),
     KeyAction("/", "filter", "Filter by text; Esc clears it"),

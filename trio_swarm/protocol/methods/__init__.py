@@ -13,6 +13,7 @@ from trio_swarm.protocol.methods.job import *
 from trio_swarm.protocol.methods.memory import *
 from trio_swarm.protocol.methods.relay import *
 from trio_swarm.protocol.methods.report import *
+from trio_swarm.protocol.methods.timeline import *
 from trio_swarm.protocol.methods.turn import *
 from trio_swarm.protocol.methods.worktree import *
 

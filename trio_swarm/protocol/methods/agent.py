@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from msgspec import UNSET, Meta, Struct, UnsetType
+from msgspec import UNSET, Meta, Struct, UnsetType, field
 
 from trio_swarm.protocol.methods.base import AgentName, Amount, Argument, Count, Key, Method, Word
 from trio_swarm.protocol.methods.turn import PlacedTurn
@@ -13,6 +13,9 @@ CheckCommand = Annotated[
     str, Meta(max_length=65536, pattern=r"^[^\x00]*$", description="Empty for no check at all")
 ]
 RuleList = Annotated[tuple[str, ...], Meta(max_length=500)]
+Fallbacks = Annotated[
+    tuple[Word, ...], Meta(max_length=20, description="Each is PROFILE, ENGINE or ENGINE:PROFILE")
+]
 Tries = Annotated[int, Meta(ge=1, le=100)]
 
 
@@ -96,6 +99,8 @@ class Spawn(Method[SpawnedAgent]):
     timeout: Annotated[Amount, Meta(description="Seconds for the whole task")] | None = None
     image: Images = ()
     mcp_servers: McpServers = ()
+    from_: AgentName | None = field(default=None, name="from")
+    fallback: Fallbacks = ()
 
 
 class ListAgents(Method[AgentList]):
@@ -103,6 +108,7 @@ class ListAgents(Method[AgentList]):
 
     method = "agent.list"
     scope: Word | None = None
+    all: Annotated[bool, Meta(description="Those that are archived too")] = False
 
 
 class GetAgent(Method[Agent]):
@@ -125,7 +131,7 @@ class GetRules(Method[RulesInForce]):
 
 
 class Update(Method[Agent]):
-    """Change an agent's name, model, permissions, rules, limits, goal or MCP servers."""
+    """Change an agent's name, engine, account, permissions, rules, limits, goal or servers."""
 
     method = "agent.update"
     agent: AgentName
@@ -143,6 +149,9 @@ class Update(Method[Agent]):
     tries: Tries | UnsetType | None = UNSET
     timeout: Amount | UnsetType | None = UNSET
     mcp_servers: McpServers | None = None
+    engine: Word | None = None
+    profile: Word | UnsetType | None = UNSET
+    fallback: Fallbacks | None = None
 
 
 class Send(Method[PlacedTurn]):

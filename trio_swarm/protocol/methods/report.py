@@ -8,7 +8,7 @@ from msgspec import Meta, Struct
 from trio_swarm.protocol import limits
 from trio_swarm.protocol.methods.base import AgentName, Count, Method, Moment, Word
 from trio_swarm.protocol.methods.worktree import Unmerged
-from trio_swarm.protocol.records import Agent, Outcome, Problem, Reason, Run, Usage
+from trio_swarm.protocol.records import Agent, AgentMove, Outcome, Problem, Reason, Run, Usage
 
 
 class Brief(Struct, kw_only=True):
@@ -27,6 +27,7 @@ class Brief(Struct, kw_only=True):
     ended_at: datetime
     unanswered: int
     continued_by: str | None
+    undone: bool = False
 
 
 class Digest(Struct, kw_only=True):
@@ -40,6 +41,7 @@ class Digest(Struct, kw_only=True):
     runs: list[Run]
     agents: list[Agent]
     unmerged: list[Unmerged] = []
+    moves: list[AgentMove] = []
     problems: list[Problem]
 
 

@@ -78,6 +78,8 @@ class Diff(Method[Changes]):
     stat: Annotated[bool, Meta(description="Leave out the patch")] = False
     quick: Annotated[bool, Meta(description="As `stat`, but read no huge untracked file")] = False
     after: Annotated[Word, Meta(description="The `next` of the page before")] | None = None
+    turn: Annotated[Word, Meta(description="Only what that turn changed")] | None = None
+    other: Annotated[Word, Meta(description="From its files to this agent's")] | None = None
 
 
 class Merge(Method[Merged]):

@@ -11,6 +11,7 @@ from trio_swarm.server.handlers import (
     memory,
     relay,
     report,
+    timeline,
     turn,
     worktree,
 )
@@ -26,6 +27,7 @@ __all__ = [
     "memory",
     "relay",
     "report",
+    "timeline",
     "turn",
     "worktree",
 ]

@@ -16,6 +16,7 @@ from trio_swarm.server.call import Call, handler
 from trio_swarm.server.handlers import goal, worktree
 from trio_swarm.server.handlers.turn import as_placed, number_of
 from trio_swarm.system import files
+from trio_swarm.timeline import archiving
 from trio_swarm.worktrees import preparing, scripts
 from trio_swarm.worktrees.removal import Removal
 
@@ -31,18 +32,18 @@ async def spawn(call: Call, asked: methods.Spawn) -> methods.SpawnedAgent:
 
 @handler(authority=authority.any_agent)
 async def list_agents(call: Call, asked: methods.ListAgents) -> methods.AgentList:
-    encoded = [agent.encoded() for agent in await call.agents(asked.scope)]
+    encoded = [agent.encoded() for agent in await call.agents(asked.scope, archived=asked.all)]
     return methods.AgentList(cast(list[records.Agent], encoded))
 
 
 @handler(authority=authority.any_agent)
 async def get(call: Call, asked: methods.GetAgent) -> records.Agent:
-    return (await call.agent(asked.agent)).describe()
+    return (await call.agent(asked.agent, archived=True)).describe()
 
 
 @handler(authority=authority.any_agent)
 async def rules(call: Call, asked: methods.GetRules) -> methods.RulesInForce:
-    found = call.roster.context.rules_of((await call.agent(asked.agent)).spec)
+    found = call.roster.context.rules_of((await call.agent(asked.agent, archived=True)).spec)
     return methods.RulesInForce(
         allow=tuple(dict.fromkeys(rule.text for rule in found.allow)),
         deny=tuple(dict.fromkeys(rule.text for rule in found.deny)),
@@ -136,7 +137,7 @@ async def resume(call: Call, asked: methods.Resume) -> records.Agent:
 async def remove(call: Call, asked: methods.Remove) -> methods.RemovedAgent:
     removal = Removal(call.roster)
     try:
-        agent = await call.agent(asked.agent, whole=True)
+        agent = await call.agent(asked.agent, whole=True, archived=True)
     except SwarmError as error:
         if not (asked.force and error.code == Code.DAMAGED_RECORD):
             raise
@@ -146,6 +147,9 @@ async def remove(call: Call, asked: methods.Remove) -> methods.RemovedAgent:
         return methods.RemovedAgent(id_, removal.saved, removal.kept)
     if agent.ledger.launch is not None or agent.spec.worktree:
         call.step_aside()
+    if agent.ledger.is_archived:
+        await archiving.delete(call.roster, agent)
+        return methods.RemovedAgent(agent.id)
     await trio.to_thread.run_sync(call.roster.former_names.add, agent.spec.name, agent.id)
     await counted_removal.remove(call.roster, agent, force=asked.force, release=removal.release)
     return methods.RemovedAgent(agent.id, removal.saved, removal.kept)

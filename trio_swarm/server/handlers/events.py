@@ -12,7 +12,7 @@ from trio_swarm.server.call import Call, handler
 
 @handler(authority=authority.any_agent)
 async def read(call: Call, asked: methods.ReadEvents) -> methods.EventPage:
-    agent = await call.agent(asked.agent)
+    agent = await call.agent(asked.agent, archived=True)
     log, after, end = agent.store.log, asked.after or 0, agent.ledger.seq + 1
     before = end if asked.before is None else min(asked.before, end)
     if asked.after is None and asked.before is not None:
@@ -34,7 +34,7 @@ async def subscribe(call: Call, asked: methods.Subscribe) -> methods.Subscribed:
             raise SwarmError(Code.INVALID_PARAMS, "`after` needs `agent`: each has its own seq.")
         agent, after = None, 0
     else:
-        agent = await call.agent(asked.agent)
+        agent = await call.agent(asked.agent, archived=True)
         after = agent.ledger.seq if asked.after is None else asked.after
         if after > agent.ledger.seq:
             ahead = f"`after` is {after}, but the last seq is {agent.ledger.seq}."

@@ -33,7 +33,7 @@ async def retry(call: Call, asked: methods.RetryGoal) -> records.Agent:
 
 @handler(authority=authority.any_agent)
 async def wait(call: Call, asked: methods.WaitGoal) -> records.Agent:
-    agent = await call.agent(asked.agent)
+    agent = await call.agent(asked.agent, archived=True)
     call.step_aside()
 
     def is_over() -> bool:

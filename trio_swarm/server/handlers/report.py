@@ -25,10 +25,10 @@ _LINE_CHARACTERS = 200
 async def digest(call: Call, asked: methods.ReadDigest) -> methods.Digest:
     since, jobs = asked.since or clock.now() - timedelta(days=1), call.services.jobs
     call.step_aside()
-    agents = await call.agents(asked.scope)
+    agents = await call.agents(asked.scope, archived=True)
     briefs: list[methods.Brief] = []
     figures: list[removed_turns.Figures] = []
-    problems = call.services.problems()
+    problems = [*call.services.problems(), *call.roster.archive.problems.values()]
     for agent in (agent for agent in agents if agent.ledger.active_at >= since):
         try:
             async for turn in counted_removal.ended_turns(agent, since):
@@ -53,7 +53,7 @@ async def digest(call: Call, asked: methods.ReadDigest) -> methods.Digest:
         for entry in jobs.registry.entries.values()
         for run in entry.record.runs
         if run.ended_at and run.ended_at >= since and (asked.scope is None or run.agent in ids)
-        if run.turn is None or run.agent not in call.roster.agents
+        if run.turn is None or not (run.agent in call.roster.agents or run.agent in ids)
     ]
     runs.sort(key=lambda run: run.due_at)
     # A job's run is counted as a run, also once its agent is gone.
@@ -68,6 +68,12 @@ async def digest(call: Call, asked: methods.ReadDigest) -> methods.Digest:
     counted = [*figures, *(turn for turn, is_run in of_removed if not is_run)]
     figures += [turn for turn, _ in of_removed]
     news = [agent for agent in agents if _is_news(agent, since)]
+    moves = [
+        replace(move, name=agent.spec.name)
+        for agent in agents
+        for move in agent.ledger.moves
+        if move.time >= since
+    ]
     return methods.Digest(
         since=since,
         turns=sorted(kept[-limits.PAGE_COUNT :], key=lambda brief: brief.ended_at),
@@ -79,16 +85,20 @@ async def digest(call: Call, asked: methods.ReadDigest) -> methods.Digest:
         runs=runs[-limits.PAGE_COUNT :],
         agents=[agent.describe() for agent in news],
         unmerged=await worktree.unmerged(news, problems),
+        moves=sorted(moves, key=lambda move: move.time)[-limits.PAGE_COUNT :],
         problems=problems,
     )
 
 
 @handler(authority=authority.any_agent)
 async def find(call: Call, asked: methods.Search) -> methods.Matches:
-    agents = [await call.agent(asked.agent)] if asked.agent else await call.agents(asked.scope)
     call.step_aside()
+    if asked.agent:
+        agents, problems = [await call.agent(asked.agent, archived=True)], []
+    else:
+        agents = await call.agents(asked.scope, archived=True)
+        problems = [*call.roster.unreadable.values(), *call.roster.archive.problems.values()]
     found: list[methods.Match] = []
-    problems = [] if asked.agent else list(call.roster.unreadable.values())
 
     def read_logs() -> None:
         for agent in sorted(agents, key=lambda agent: agent.ledger.active_at, reverse=True):
@@ -128,6 +138,7 @@ def _brief(agent: Agent, turn: Turn) -> methods.Brief:
         ended_at=turn.ended_at,
         unanswered=turn.unanswered,
         continued_by=turn.continued_by,
+        undone=turn.undone,
     )
 
 

@@ -8,16 +8,16 @@ from msgspec.structs import asdict
 from trio_swarm.agents import Agent, authority, commands, threads
 from trio_swarm.agents.core import queue
 from trio_swarm.agents.core.attention import attention
-from trio_swarm.agents.core.ledger import turn_id, turn_number
 from trio_swarm.agents.prompt_outcome import Work, work_of
 from trio_swarm.protocol import limits, methods, records
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.server.call import Call, handler
+from trio_swarm.timeline import past
 
 
 @handler(authority=authority.any_agent)
 async def list_turns(call: Call, asked: methods.ListTurns) -> methods.TurnPage:
-    agent = await call.agent(asked.agent)
+    agent = await call.agent(asked.agent, archived=True)
     ledger, after = agent.ledger, number_of(agent, asked.after) if asked.after else 0
     numbers: range | list[int] = range(after + 1, ledger.turns + 1)
     if asked.unfinished_at:
@@ -36,13 +36,13 @@ async def list_turns(call: Call, asked: methods.ListTurns) -> methods.TurnPage:
 
 @handler(authority=authority.any_agent)
 async def get(call: Call, asked: methods.GetTurn) -> records.Turn:
-    agent = await call.agent(asked.agent)
+    agent = await call.agent(asked.agent, archived=True)
     return agent.turn(number_of(agent, asked.turn))
 
 
 @handler(authority=authority.any_agent)
 async def wait(call: Call, asked: methods.WaitTurn) -> records.Turn:
-    agent = await call.agent(asked.agent)
+    agent = await call.agent(asked.agent, archived=True)
     number = number_of(agent, asked.turn)
     call.step_aside()
 
@@ -80,7 +80,7 @@ def as_placed(agent: Agent, placed: commands.Placement) -> methods.PlacedTurn:
 
 @handler(authority=authority.any_agent)
 async def list_threads(call: Call, asked: methods.ListThreads) -> methods.ThreadPage:
-    agent = await call.agent(asked.agent)
+    agent = await call.agent(asked.agent, archived=True)
     after = number_of(agent, asked.after) if asked.after else 0
     call.step_aside()
     return await threads.page(agent, after, min(asked.limit, limits.PAGE_COUNT))
@@ -88,10 +88,6 @@ async def list_threads(call: Call, asked: methods.ListThreads) -> methods.Thread
 
 def number_of(agent: Agent, turn: str | None) -> int:
     latest, name = agent.ledger.turns, agent.spec.name
-    number = latest if turn is None else turn_number(turn)
     if not latest:
         raise SwarmError(Code.TURN_NOT_FOUND, f"{name} has had no turn. Send it a prompt.")
-    if not 1 <= number <= latest:
-        missing = f"{name} has no turn {turn!r}. Its latest is {turn_id(latest)}."
-        raise SwarmError(Code.TURN_NOT_FOUND, missing)
-    return number
+    return latest if turn is None else past.number_of(agent, turn)

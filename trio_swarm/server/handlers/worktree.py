@@ -12,6 +12,7 @@ from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.server.call import Call, handler
 from trio_swarm.server.handlers import goal
 from trio_swarm.system import files, git
+from trio_swarm.timeline import comparing, starting_points
 from trio_swarm.worktrees import diffing, launching, merging, origin, preparing
 from trio_swarm.worktrees.worktree import AgentWorktree
 
@@ -23,9 +24,9 @@ QUICK_SECONDS = 5
 
 async def is_wanted(call: Call, asked: methods.Spawn) -> bool:
     """Whether a new agent gets a worktree: as it was asked, or else by `defaults.worktree`."""
-    needing = next((it for it in ("base", "review", "land") if getattr(asked, it)), None)
+    needing = next((it for it in ("base", "from_", "review", "land") if getattr(asked, it)), None)
     if needing and asked.worktree is False:
-        only = f"`{needing}` is only for an agent with a `worktree`."
+        only = f"`{needing.rstrip('_')}` is only for an agent with a `worktree`."
         raise SwarmError(Code.INVALID_PARAMS, only)
     if asked.worktree is not None or needing:
         return asked.worktree is not False
@@ -46,21 +47,47 @@ def _env_of(asked: methods.Spawn) -> dict[str, str]:
 
 async def spawn(call: Call, asked: methods.Spawn) -> records.Agent:
     """`agent.spawn` with `worktree`. The agent is stored first, so no worktree is without one."""
-    env = _env_of(asked)
-    place = functools.partial((await origin.find(asked.cwd, asked.base, env)).place, call.roster)
-    asked, set_goal = replace(asked, env=env), goal.setter(call, asked)
-    agent = await spawning.spawn(call.roster, asked, call.caller(), place, set_goal)
+    if (agent := spawning.spawned_with(call.roster, asked.key)) is None:
+        asked = replace(asked, env=(env := _env_of(asked)))
+        found, source = await _origin_of(call, asked, env)
+        if source and source.spec.sandbox and asked.sandbox is None:  # Its files are not trusted.
+            asked = replace(asked, sandbox=True)
+        place, set_goal = functools.partial(found.place, call.roster), goal.setter(call, asked)
+        agent = await spawning.spawn(call.roster, asked, call.caller(), place, set_goal)
+    return await once_checked_out(call, agent)
+
+
+async def _origin_of(
+    call: Call, asked: methods.Spawn, env: dict[str, str]
+) -> tuple[origin.Origin, Agent | None]:
+    """Also returns the agent whose work the worktree is to begin with, if any."""
+    if asked.from_ and asked.base:
+        raise SwarmError(Code.INVALID_PARAMS, "Give either `from` or `base`.")
+    if asked.from_:
+        source = await call.agent(asked.from_, archived=True)
+        return await starting_points.from_agent(call.roster, source, env), source
+    found = await origin.find(asked.cwd, asked.base, env)
+    if owner := starting_points.owner_of_base(call.roster, found) if asked.base else None:
+        found = await starting_points.with_work_of(call.roster, owner, found)
+    return found, owner
+
+
+async def once_checked_out(call: Call, agent: Agent) -> records.Agent:
+    """Return its record as it was accepted, once its files are there."""
     accepted = agent.describe()
     call.step_aside()
     with trio.move_on_after(_CHECKOUT_SECONDS):
-        await preparing.wait_for_checkout(agent)
+        if agent.spec.worktree:
+            await preparing.wait_for_checkout(agent)
     return accepted
 
 
 async def unmerged(agents: list[Agent], problems: list[records.Problem]) -> list[methods.Unmerged]:
     """For a summary, which a broken or huge worktree must not spoil. That joins `problems`."""
     found = []
-    for agent in (agent for agent in agents if agent.spec.worktree):
+    for agent in (
+        agent for agent in agents if agent.spec.worktree and not agent.ledger.is_archived
+    ):
         try:
             size = await _estimate(agent, MEASURE_SECONDS)
         except SwarmError as error:
@@ -86,11 +113,15 @@ async def _estimate(agent: Agent, seconds: int) -> methods.Changes:
 
 @handler(authority=authority.any_agent)
 async def diff(call: Call, asked: methods.Diff) -> methods.Changes:
-    agent = await call.agent(asked.agent)
+    agent, ends = await call.agent(asked.agent, archived=True), None
+    other = await call.agent(asked.other, archived=True) if asked.other else None
     call.step_aside()
-    if asked.quick:
+    if (asked.turn or other or agent.ledger.is_archived) and asked.after is None:
+        ends = await comparing.ends(agent, asked.turn, other)
+    elif asked.quick:
         return await _estimate(agent, QUICK_SECONDS)
-    return await diffing.diff(AgentWorktree.of(agent), stat=asked.stat, after=asked.after)
+    stat = asked.stat or asked.quick
+    return await diffing.diff(AgentWorktree.of(agent), stat=stat, after=asked.after, ends=ends)
 
 
 @handler(authority=authority.to_merge)

@@ -115,7 +115,8 @@ function on.wakeups(_, event)
 end
 
 on["agent.removed"] = function(_, event)
-  return { entry("remark", event, "The agent was removed.") }
+  local how = event.archived and "archived" or "removed"
+  return { entry("remark", event, "The agent was " .. how .. ".") }
 end
 
 -- A hold is logged again when its engine ends, at each retry and by each daemon.

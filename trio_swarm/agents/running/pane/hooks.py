@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from trio_swarm.agents.core import conversations, turns
+from trio_swarm.agents.core import conversations, moves, turns
 from trio_swarm.agents.core.change import Change
 from trio_swarm.agents.core.dialogue_memory import recalled, recast
 from trio_swarm.agents.core.queue import Prompt
@@ -106,6 +106,7 @@ class TuiRecorder(Recorder):
             error = Reason(Code.INTERRUPTED, "The engine went idle without saying how it ended.")
         error = error and replace(error, detail=str(error.detail))
         change = self._change
+        error = moves.as_limit(change, error)
         turns.end_running(change, status, error, result if isinstance(result, str) else None)
         # The hold waits for the next prompt, since a person may log in and go on in the pane.
         lacks_login = error and error.code == Code.CREDENTIAL_REQUIRED and change.ledger.queue

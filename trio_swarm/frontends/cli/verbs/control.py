@@ -1,14 +1,14 @@
-"""`cancel`, `stop`, `resume`, `set`, `rm` and `prune`."""
+"""`cancel`, `stop`, `resume` and `set`."""
 
 import sys
 
 from trio_swarm.client.blocking import BlockingClient, Feed, Json
-from trio_swarm.client.route import aimed_at
 from trio_swarm.frontends.cli import host_choice, output
 from trio_swarm.frontends.cli.parsing import (
     PERMISSIONS,
     Args,
     Verbs,
+    add_fallbacks,
     add_goal,
     add_limits,
     add_rules,
@@ -17,7 +17,6 @@ from trio_swarm.frontends.cli.parsing import (
 )
 from trio_swarm.frontends.cli.screen import Screen
 from trio_swarm.frontends.cli.several import for_each
-from trio_swarm.frontends.cli.verbs import worktree
 from trio_swarm.frontends.shared import goals, standing, wording
 
 
@@ -46,25 +45,15 @@ def add_verbs(verbs: Verbs) -> None:
         "set", set_, "change an agent's settings or goal", "set login --permissions edits"
     )
     parser.add_argument("-n", "--name", help="the new name")
+    parser.add_argument("-e", "--engine", help="move it to that one, which gets a brief")
+    parser.add_argument("--profile", help="move it to that account; '' for the engine's own login")
+    add_fallbacks(parser)
     parser.add_argument("-m", "--model", help="from the next turn; '' for the engine's default")
     parser.add_argument("--permissions", choices=PERMISSIONS, help="what needs no approval")
     add_rules(parser)
     add_limits(parser)
     add_goal(parser)
     parser.set_defaults(agent_fields=["name"])
-
-    parser = verbs.add_for_agent(
-        "rm", remove, "delete agents and their transcripts", "rm login docs", several=True
-    )
-    parser.add_argument(
-        "-f", "--force", action="store_true", help="even with work unfinished, or a damaged record"
-    )
-
-    parser = verbs.add(
-        "prune", prune, "delete stopped and failed agents that no job names", "prune --dry-run"
-    )
-    parser.add_argument("--resting", action="store_true", help="and all others with nothing to do")
-    parser.add_argument("--dry-run", action="store_true", help="only say which would go")
 
 
 def _cancel_turn(args: Args) -> None:
@@ -125,43 +114,6 @@ def stop(args: Args) -> int:
     return for_each(args, args.agents, act, as_list=len(args.agents) > 1)
 
 
-def remove(args: Args) -> int:
-    def act(client: BlockingClient, agent: Json) -> tuple[Json, str]:
-        removed = client.call("agent.remove", agent=agent["word"], force=args.force)
-        for job in client.call_until_answered("job.list")["jobs"]:
-            if job["agent"] == agent["id"]:
-                cure = aimed_at(client.route.host, f"`swarm job rm {job['name']}` deletes it.")
-                output.hint(
-                    f"warning: The job {job['name']} now has no agent. {cure}", output.YELLOW
-                )
-        return removed, worktree.removal(agent["name"], removed)
-
-    return for_each(args, args.agents, act, as_list=len(args.agents) > 1)
-
-
-def prune(args: Args) -> int:
-    def act(client: BlockingClient, agent: Json) -> tuple[Json, str]:
-        if args.dry_run:
-            return {"id": agent["id"]}, f"Would remove {agent['name']}."
-        removed = client.call("agent.remove", agent=agent["id"])
-        return removed, worktree.removal(agent["name"], removed)
-
-    with BlockingClient() as client:
-        agents = client.call_until_answered("agent.list")["agents"]
-        employed = {job["agent"] for job in client.call_until_answered("job.list")["jobs"]}
-    chosen = [
-        agent["id"]
-        for agent in agents
-        if agent["state"] in ("stopped", "failed")
-        or (args.resting and agent["phase"] not in standing.BUSY)
-        if agent["id"] not in employed
-    ]
-    if not chosen and not args.json:
-        others = " --resting takes resting agents too." if agents and not args.resting else ""
-        output.say(f"Nothing to remove.{others}")
-    return for_each(args, chosen, act, as_list=True)
-
-
 def resume(args: Args) -> int:
     screen = Screen(sys.stdout, sys.stderr)
     with BlockingClient() as client:
@@ -192,14 +144,15 @@ def resume(args: Args) -> int:
 
 
 def set_(args: Args) -> None:
-    given = {name: getattr(args, name) for name in ("name", "model", "permissions")}
+    given = {
+        name: getattr(args, name) for name in ("name", "engine", "profile", "model", "permissions")
+    }
     changes = {name: value for name, value in given.items() if value is not None}
     changes, terms = changes | limits_given(args), goal_given(args)
-    rules = {name: new for name in ("allow", "deny") if (new := getattr(args, name))}
+    rules = {name: new for name in ("allow", "deny", "fallback") if (new := getattr(args, name))}
     if not (changes or terms or rules):
         args.parser.error("give at least one thing to change")
-    if args.model == "":
-        changes["model"] = None
+    changes |= {name: None for name in ("model", "profile") if changes.get(name) == ""}
     with BlockingClient() as client:
         for name, new in rules.items():
             old = client.call_until_answered("agent.get", agent=args.agent).get(name, ())
@@ -208,13 +161,13 @@ def set_(args: Args) -> None:
     if args.json:
         return output.print_json(agent)
     now = [f"{name} {agent[name] or 'default'}" for name in changes if name not in rules]
-    now += [f"the {name} rules: {', '.join(agent[name]) or 'none'}" for name in rules]
+    labels = {"allow": "allow rules", "deny": "deny rules", "fallback": "fallbacks"}
+    now += [f"the {labels[name]}: {', '.join(agent[name]) or 'none'}" for name in rules]
     if terms:
         now.append(f"the goal: {goals.terms(agent['goal'])}" if agent["goal"] else "no goal")
     output.say(f"{agent['name']} now has {', '.join(now)}.")
-    if agent["phase"] in standing.BUSY and (
-        args.model is not None or args.deny or args.permissions in ("ask", "edits")
-    ):
+    is_lasting = changes.keys() & {"engine", "profile", "model", "deny"}
+    if agent["phase"] in standing.BUSY and (is_lasting or args.permissions in ("ask", "edits")):
         output.hint(
             "The running turn keeps its old settings. `swarm cancel` ends it.", output.YELLOW
         )

@@ -19,6 +19,7 @@ _SECTIONS = (
     ("Interrupted", output.YELLOW),
     ("Cancelled", output.DIM),
     ("Skipped", output.YELLOW),
+    ("Moved", output.CYAN),
     ("Done", output.GREEN),
     ("Goals met", output.GREEN),
     ("Landed", output.GREEN),
@@ -70,7 +71,7 @@ def _as_one(answers: list[all_hosts.HostReply]) -> Json:
             for host, found, _ in answers
             for item in found.get(kind, ())
         ]
-        for kind in ("turns", "runs", "agents", "unmerged")
+        for kind in ("turns", "runs", "agents", "unmerged", "moves")
     }
     whole["turns"].sort(key=lambda turn: turn["ended_at"])
     whole["usage"] = {}
@@ -126,12 +127,16 @@ def _sections(found: Json) -> dict[str, list[Item]]:
         facts = wording.joined(worktree.size(work), host_choice.aimed(f"swarm diff {work['name']}"))
         section = "Conflicting" if work.get("conflicts") else "Unmerged"
         sections[section].append((work["name"], facts, ""))
+    for move in found.get("moves", ()):
+        facts = wording.joined(times.local(move["time"]), f"from {move['left']} to {move['to']}")
+        sections["Moved"].append((move["name"], facts, move["limit"] or ""))
     return sections
 
 
 def _turn_item(turn: Json) -> Item:
     source, unanswered, error = turn["source"], turn["unanswered"], turn["error"]
     facts = wording.joined(
+        "undone" if turn.get("undone") else None,
         times.local(turn["ended_at"]),
         wording.between(turn["started_at"], turn["ended_at"]),
         wording.cost(turn["usage"]),

@@ -31,6 +31,7 @@ def add_verbs(verbs: Verbs) -> None:
     parser.add_argument(
         "-q", "--quiet", action="store_true", help="print only names, of exactly that scope"
     )
+    parser.add_argument("-a", "--all", action="store_true", help="those that are archived too")
     all_hosts.add_flag(parser)
     verbs.add_for_agent("show", show, "describe an agent, and what it asks", "show login")
     verbs.add_for_agent("turns", turns, "list an agent's prompts and outcomes", "turns login")
@@ -41,16 +42,21 @@ def ls(args: Args) -> None:
     if args.all_hosts:
         return _ls_everywhere(args)
     with BlockingClient() as client:
-        listing = client.call_until_answered("agent.list", scope=args.scope)
+        listing = client.call_until_answered("agent.list", **_wanted(args))
         if args.json:
             return output.print_json(listing)
         problems = [] if args.quiet else client.call_until_answered("daemon.info")["problems"]
     return _print_agents(args, listing["agents"], problems, client.route.host)
 
 
+def _wanted(args: Args) -> Json:
+    """A host's daemon may be too old to know `all`, so that is sent only if it was asked for."""
+    return {"scope": args.scope} | ({"all": True} if args.all else {})
+
+
 def _ls_everywhere(args: Args) -> None:
     def question(client: BlockingClient) -> Json:
-        agents = client.call_until_answered("agent.list", scope=args.scope)["agents"]
+        agents = client.call_until_answered("agent.list", **_wanted(args))["agents"]
         return {"agents": agents, "problems": client.call_until_answered("daemon.info")["problems"]}
 
     is_empty, unanswered = True, False
@@ -102,7 +108,7 @@ def _row(agent: Json) -> list[str]:
     return [
         agent["name"],
         agent["engine"] + " -t" * agent["terminal"],
-        agent["state"],
+        standing.state(agent),
         agent["phase"],
         goals.stage(agent),
         goals.change(agent),
@@ -127,7 +133,7 @@ def show(args: Args) -> None:
     fields = {
         "name": f"{agent['name']} (id {agent['id']})",
         "task": agent["task"],
-        "state": agent["state"] + (f" (pid {agent['pid']})" if agent["pid"] else ""),
+        "state": standing.state(agent) + (f" (pid {agent['pid']})" if agent["pid"] else ""),
         "needs you": attention and f"{attention['code']}: {attention['detail']}",
         "reason": reason and reason != attention and f"{reason['code']}: {reason['detail']}",
         "phase": wording.joined(
@@ -153,7 +159,10 @@ def show(args: Args) -> None:
         **rules,
         "sandbox": agent.get("sandbox") and "yes",
         "threading": agent["threading"] == "multi" and "multi",
+        "fallback": ", ".join(agent.get("fallback", ())),
         "parent": agent["parent"],
+        "forked from": agent.get("forked_from"),
+        "undone": ", ".join(agent.get("undone", ())),
         "usage": wording.spending(agent["usage"]),
         "limits": wording.joined(
             agent["max_usd"] and f"${agent['max_usd']:g}",
@@ -209,7 +218,7 @@ def _turn_row(turn: Json) -> list[str]:
     place = place or (turn.get("joined") and f"part of {turn['joined']}")
     return [
         turn["id"],
-        turn["status"],
+        f"{turn['status']}, undone" if turn.get("undone") else turn["status"],
         wording.between(turn["started_at"], turn["ended_at"]),
         wording.cost(turn["usage"]),
         clip(prompt, 30),

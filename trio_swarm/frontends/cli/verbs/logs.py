@@ -28,10 +28,11 @@ def add_verbs(verbs: Verbs) -> None:
 
 def logs(args: Args) -> None:
     screen = Screen(sys.stdout, sys.stdout)
-    show = output.print_json if args.json else TranscriptPrinter(screen).show
     with BlockingClient() as client:
         agent = client.call_until_answered("agent.get", agent=args.agent)
-        seq = agent["last_seq"]
+        seq, follow = agent["last_seq"], args.follow and not agent.get("archived")
+        printer = TranscriptPrinter(screen, agent.get("undone", ()))
+        show = output.print_json if args.json else printer.show
         if args.turn is not None:
             turn = client.call_until_answered("turn.get", agent=agent["id"], turn=args.turn)
             seq = turn["first_seq"] - 1
@@ -41,7 +42,7 @@ def logs(args: Args) -> None:
             seq = max(seq - args.last, 0)
         else:
             screen.reply(last_lines(client, agent, args.last))
-        events = _events(client, agent, seq, screen, follow=args.follow)
+        events = _events(client, agent, seq, screen, follow=follow)
         for event in events if args.turn is None else _of_turn(turn["id"], events):
             show(event)
     screen.end_line()
@@ -86,7 +87,7 @@ def last_lines(client: BlockingClient, agent: Json, wanted: int) -> str:
         )
         events[:0] = page["events"]
         rendered = io.StringIO()
-        transcript = TranscriptPrinter(Screen(rendered, rendered))
+        transcript = TranscriptPrinter(Screen(rendered, rendered), agent.get("undone", ()))
         for event in events:
             transcript.show(event)
         lines = rendered.getvalue().splitlines(keepends=True)

@@ -43,8 +43,8 @@ def merge(args: Args) -> int:
     except KeyboardInterrupt:
         return output.DETACHED
     if landed and not args.json:
-        which = "the agent and its worktree" if len(landed) == 1 else "them and their worktrees"
-        output.hint(f"`swarm rm {' '.join(landed)}` removes {which}.")
+        which = "its worktree" if len(landed) == 1 else "their worktrees"
+        output.hint(f"`swarm archive {' '.join(landed)}` frees {which}, and keeps what was said.")
     return status
 
 

@@ -4,13 +4,13 @@ import os
 from argparse import BooleanOptionalAction
 
 from trio_swarm.client.blocking import BlockingClient, Json
-from trio_swarm.client.route import HOST_FAILURES
-from trio_swarm.frontends.cli import host_choice, images, output, pane
+from trio_swarm.frontends.cli import images, output, starting
 from trio_swarm.frontends.cli.following import follow
 from trio_swarm.frontends.cli.parsing import (
     PERMISSIONS,
     Args,
     Verbs,
+    add_fallbacks,
     add_goal,
     add_images,
     add_limits,
@@ -62,13 +62,15 @@ def add_verbs(verbs: Verbs) -> None:
         "--sandbox", action=BooleanOptionalAction, help="confined to its folder, and never asking"
     )
     add_limits(parser)
+    add_fallbacks(parser)
     add_goal(parser)
     add_no_background(parser)
-    parser.set_defaults(agent_fields=["name"])
+    parser.set_defaults(agent_fields=["name", "from"])
     parser.add_argument(
         "-w", "--worktree", action=BooleanOptionalAction, help="on a git branch of its own"
     )
     parser.add_argument("--base", metavar="REF", help="in a worktree that starts there")
+    parser.add_argument("--from", metavar="AGENT", help="in a worktree with that one's latest work")
 
     parser = verbs.add("term", run, "start a shell that comes back after a reboot", "term -n build")
     parser.add_argument("-d", "--detach", action="store_true", help="print its name and return")
@@ -103,7 +105,7 @@ def run(args: Args) -> int:
     params |= {"threading": args.threading, **limits_given(args), **goal_given(args)}
     params |= {
         name: getattr(args, name)
-        for name in ("worktree", "base", "allow", "deny", "sandbox")
+        for name in ("worktree", "base", "from", "allow", "deny", "sandbox", "fallback")
         if getattr(args, name, None) is not None
     }
     if "base" in params and not params.setdefault("worktree", True):
@@ -115,27 +117,7 @@ def run(args: Args) -> int:
             if problem["code"] == Code.INVALID_SETTINGS:
                 output.hint(f"warning: {problem['detail']}", output.YELLOW)
         agent = _spawn(client, params, args.cwd or ".")
-        name, host = agent["name"], client.route.host
-        where = f"{host}:{agent['cwd']}" if host else wording.folder(agent["cwd"])
-        where += f" on {agent['branch']}" if agent["branch"] else ""
-        where += ", in a sandbox" if agent.get("sandbox") else ""
-        if agent["terminal"] and pane.can_enter() and not (args.detach or args.json):
-            pane.enter(client, agent)
-        if args.prompt is not None and not args.detach:
-            if not args.json:
-                output.hint(f"{name}: {agent['engine']} in {where}")
-            return follow(client, agent, "t1", 0, args)
-    if args.json:
-        output.print_json(agent)
-        return output.DONE
-    output.say(host_choice.full_name(host, name))
-    for warning in agent.get("warnings", ()):  # A host's daemon may be too old to send them.
-        output.aside(f"warning: {warning}", output.YELLOW)
-    then = f"`swarm logs -f {name}` follows it"
-    then = then if args.prompt else f"`swarm send {name} PROMPT` gives it work"
-    then = f"`swarm attach {name}` enters its terminal" if agent["terminal"] else then
-    output.hint(f"Started {agent['engine']} in {where}. {then}.")
-    return output.DONE
+        return starting.show(client, agent, args)
 
 
 def send(args: Args) -> int:
@@ -145,7 +127,7 @@ def send(args: Args) -> int:
     params |= {name: given for name in ("when", "if_done") if (given := getattr(args, name))}
     params |= images.as_parameter(args.image or ())
     with BlockingClient() as client:
-        turn = _submit(client, "agent.send", params)
+        turn = starting.submit(client, "agent.send", params)
         agent = client.call_until_answered("agent.get", agent=turn["agent"])
         if agent["state"] == "held":
             output.hint(f"{agent['name']} is held: {agent['reason']['detail']}", output.YELLOW)
@@ -170,29 +152,14 @@ def _spawn(client: BlockingClient, params: Json, path: str) -> Json:
     login = client.route.login
     params = params | {"env": login.env, "umask": login.umask}
     if client.route.host is None:
-        return _submit(client, "agent.spawn", params | {"cwd": _folder(path)})
+        return starting.submit(client, "agent.spawn", params | {"cwd": _folder(path)})
     try:
-        return _submit(client, "agent.spawn", params | {"cwd": path})
+        return starting.submit(client, "agent.spawn", params | {"cwd": path})
     except SwarmError as error:
         if error.code != Code.CWD_NOT_FOUND or wording.folder(path) == path:
             raise
     # It began with ~ until this machine's shell saw it.
-    return _submit(client, "agent.spawn", params | {"cwd": wording.folder(path)})
-
-
-def _submit(client: BlockingClient, method: str, params: Json) -> Json:
-    """The key makes it safe to ask again if the daemon or the link dies before the answer."""
-    unsure = "The prompt may have been accepted first: check with `swarm ls`."
-    try:
-        accepted: Json = client.call_until_answered(method, key=os.urandom(16).hex(), **params)
-    except KeyboardInterrupt:
-        output.hint(f"\n{unsure}", output.YELLOW)
-        raise
-    except SwarmError as error:
-        if error.code not in (Code.DAEMON_NOT_RUNNING, Code.DAEMON_DID_NOT_START, *HOST_FAILURES):
-            raise
-        raise SwarmError(error.code, f"{error.message} {unsure}") from None
-    return accepted
+    return starting.submit(client, "agent.spawn", params | {"cwd": wording.folder(path)})
 
 
 def _folder(path: str) -> str:

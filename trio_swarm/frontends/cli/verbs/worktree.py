@@ -23,6 +23,11 @@ def add_verbs(verbs: Verbs) -> None:
         "diff", diff, "show all that an agent changed in its worktree", "diff --stat login"
     )
     parser.add_argument("--stat", action="store_true", help="only the files and their sizes")
+    parser.add_argument("--turn", metavar="TURN", help="only what that turn changed")
+    parser.add_argument(
+        "other", metavar="OTHER", nargs="?", help="from AGENT's files to this one's"
+    )
+    parser.set_defaults(agent_fields=["other"], last_word="other")
 
 
 def path(args: Args) -> None:
@@ -39,7 +44,10 @@ def path(args: Args) -> None:
 def diff(args: Args) -> None:
     with BlockingClient() as client:
         agent = client.call_until_answered("agent.get", agent=args.agent)
-        pages = [client.call_until_answered("agent.diff", agent=agent["id"], stat=args.stat)]
+        which = {name: given for name in ("turn", "other") if (given := getattr(args, name))}
+        pages = [
+            client.call_until_answered("agent.diff", agent=agent["id"], stat=args.stat, **which)
+        ]
         while after := pages[-1]["next"]:
             pages.append(client.call_until_answered("agent.diff", agent=agent["id"], after=after))
     changes, patch = pages[0], b"".join(map(_bytes_of, pages))
@@ -48,7 +56,7 @@ def diff(args: Args) -> None:
     notes = omissions(changes)
     if not changes["files_changed"]:
         if not notes:
-            output.hint(f"{agent['name']} has no changes that its base lacks.")
+            output.hint(_no_changes(agent["name"], args))
     elif args.stat:
         _page(_stat_lines(changes))
     elif sys.stdout.isatty():
@@ -58,6 +66,16 @@ def diff(args: Args) -> None:
     for note in notes:
         output.aside(note, output.YELLOW)
     return None
+
+
+def _no_changes(name: str, args: Args) -> str:
+    if args.other:
+        return f"{name} and {args.other} have the same files."
+    return (
+        f"{args.turn} of {name} changed no file."
+        if args.turn
+        else f"{name} has no changes that its base lacks."
+    )
 
 
 def outcome(name: str, merged: Json) -> str:
@@ -100,8 +118,8 @@ def size_for(client: BlockingClient, agent: Json) -> str | None:
         return f"unknown: {error}"
 
 
-def removal(name: str, removed: Json) -> str:
-    lines = [f"Removed {name}."]
+def removal(name: str, removed: Json, done: str = "Removed") -> str:
+    lines = [f"{done} {name}."]
     if saved := removed.get("saved"):
         lines += [f"Its unmerged work is saved as {saved['ref']}. To bring it back:"]
         lines += [f"  {saved['command']}"]

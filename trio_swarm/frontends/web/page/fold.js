@@ -53,8 +53,10 @@ export class Fold {
         const wakeups = event.wakeups.join("; ") || "not any more";
         return this.#push({ kind: "remark", seq, text: `Will wake itself: ${wakeups}` });
       }
-      case "agent.removed":
-        return this.#push({ kind: "remark", seq, text: "The agent was removed." });
+      case "agent.removed": {
+        const text = `The agent was ${event.archived ? "archived" : "removed"}.`;
+        return this.#push({ kind: "remark", seq, text });
+      }
       case "agent.state":
         return this.#addState(event);
     }

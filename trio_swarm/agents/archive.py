@@ -1,0 +1,66 @@
+"""The archived agents, of which only the transcript and the figures are left.
+
+Their folders are moved out of `agents/`, and are not read until somebody asks for one of them. So
+they cost nothing at a daemon's start, or in a plain listing.
+"""
+
+import contextlib
+import os
+
+import trio
+
+from trio_swarm.agents.agent import Agent
+from trio_swarm.agents.storage import opening
+from trio_swarm.agents.storage.store import Store
+from trio_swarm.protocol.errors import Code, SwarmError
+from trio_swarm.protocol.records import Problem
+from trio_swarm.system import files
+
+
+class Archive:
+    def __init__(self, folder: str) -> None:
+        self.problems: dict[str, Problem] = {}
+        """For each folder that could not be opened."""
+        self._folder = folder
+        self._agents: dict[str, Agent] = {}
+        self._reading = trio.Lock()
+
+    async def agents(self) -> list[Agent]:
+        """List them, oldest first."""
+        async with self._reading:
+            if os.path.isdir(self._folder):
+                self._agents = await trio.to_thread.run_sync(self._read)
+        return sorted(self._agents.values(), key=lambda agent: agent.spec.created_at)
+
+    async def find(self, word: str) -> Agent | None:
+        """The one with that id, or the latest to have had that name."""
+        agents = reversed(await self.agents())
+        return next((it for it in agents if word in (it.id, it.spec.name)), None)
+
+    def take_in(self, store: Store) -> None:
+        """Move an agent here whose log says that it is archived. It blocks, and can be repeated."""
+        store.keep_only_transcript()
+        os.makedirs(self._folder, 0o700, exist_ok=True)
+        os.rename(store.folder, os.path.join(self._folder, os.path.basename(store.folder)))
+        with contextlib.suppress(OSError):  # If this is lost, the next daemon moves it again.
+            files.sync(self._folder)
+            files.sync(os.path.dirname(store.folder))
+
+    def _read(self) -> dict[str, Agent]:
+        found, self.problems = {}, {}
+        for name in os.listdir(self._folder):
+            store = Store(os.path.join(self._folder, name))
+            try:
+                if name in self._agents:
+                    found[name] = self._agents[name]
+                elif store.exists():
+                    found[name] = Agent(*opening.open_agent(store), store, lambda *_: None)
+            except (SwarmError, OSError) as error:
+                self.problems[name] = Problem(Code.DAMAGED_RECORD, f"{error} It is archived.", name)
+        return found
+
+    async def delete(self, agent: Agent) -> None:
+        async with self._reading:
+            await trio.to_thread.run_sync(agent.store.delete)
+            agent.is_removed = True
+            self._agents.pop(agent.id, None)

@@ -1,0 +1,106 @@
+"""Snapshots that are kept, as commits under `refs/swarm/snapshots/AGENT/`.
+
+Such a commit has the files as its tree. Its message says where HEAD was and what was staged, and
+its parents keep those from being collected. No branch leads to it, so it is never pushed.
+"""
+
+import contextlib
+from dataclasses import dataclass
+
+from trio_swarm.protocol import limits
+from trio_swarm.protocol.errors import Code, SwarmError
+from trio_swarm.system import files
+from trio_swarm.system.git import Git
+from trio_swarm.worktrees import snapshot
+from trio_swarm.worktrees.worktree import AgentWorktree
+
+# An untracked dump or data set would be read at every turn, and fill the person's repository.
+LARGEST_FILE = 64 * limits.MIB
+_IDENTITY = {
+    f"GIT_{role}_{part}": value
+    for role in ("AUTHOR", "COMMITTER")
+    for part, value in (("NAME", "trio-swarm"), ("EMAIL", "trio-swarm@localhost"))
+}
+_SUBJECT = "Snapshot of a worktree"
+
+
+@dataclass(frozen=True)
+class CheckoutState:
+    tree: str
+    head: str | None
+    staged: str | None = None
+    """The index, as a tree. None if it had conflicts."""
+    is_on_own_branch: bool = True
+    merging: str | None = None
+    """The commit that was being merged in."""
+
+
+def ref_of(worktree: AgentWorktree, name: str) -> str:
+    return f"refs/swarm/snapshots/{worktree.id}/{name}"
+
+
+async def look(worktree: AgentWorktree) -> tuple[CheckoutState, tuple[str, ...]]:
+    """Return the worktree's state, and the files that are too large to be part of it."""
+    work = await snapshot.take(worktree, largest=LARGEST_FILE)
+    is_own, merging = True, None
+    if work.has_folder:
+        branch = await worktree.inside.run("symbolic-ref", "--quiet", "HEAD", ok=(0, 1))
+        is_own = branch.text == f"refs/heads/{worktree.spec.branch}"
+    if work.has_folder and work.operation == "a merge":
+        merging = await worktree.inside.resolve("MERGE_HEAD")
+        if private := worktree.private_repository():
+            await private.send([merging], worktree.repository)
+    return CheckoutState(work.tree, work.head, work.staged, is_own, merging), work.too_large
+
+
+async def take(worktree: AgentWorktree, name: str) -> str:
+    """Keep the worktree's present state under that name, and return the commit."""
+    commit = await write(worktree.repository, (await look(worktree))[0])
+    await give_name(worktree, name, commit)
+    return commit
+
+
+async def write(git: Git, state: CheckoutState) -> str:
+    async def commit(tree: str, parents: list[str | None], message: str) -> str:
+        words = [word for it in dict.fromkeys(filter(None, parents)) for word in ("-p", it)]
+        return await git.using(**_IDENTITY).text("commit-tree", *words, "-m", message, tree)
+
+    parents = [state.head, state.merging]
+    if state.staged not in (None, state.tree):
+        parents.append(await commit(state.staged or "", [state.head], "What was staged"))
+    facts = {"Head": state.head, "Staged": state.staged, "Merging": state.merging}
+    facts["Branch"] = "own" if state.is_on_own_branch else "other"
+    lines = "".join(f"\n{name}: {value}" for name, value in facts.items() if value)
+    return await commit(state.tree, parents, f"{_SUBJECT}\n{lines}")
+
+
+async def give_name(worktree: AgentWorktree, name: str, commit: str) -> None:
+    ref = ref_of(worktree, name)
+    with contextlib.suppress(NotADirectoryError):  # Only a power cut can have left it.
+        files.remove(f"{worktree.spec.git_dir}/{ref}.lock")
+    await worktree.repository.run("update-ref", ref, commit)
+
+
+async def read(git: Git, commit: str) -> CheckoutState:
+    """An ordinary commit stands for a clean checkout of itself."""
+    found = await git.run("cat-file", "commit", commit, ok=None)
+    if found.status:
+        raise SwarmError(
+            Code.NO_SNAPSHOT, f"{git.folder} no longer has the snapshot {commit[:10]}."
+        )
+    header, _, message = found.text.partition("\n\n")
+    tree = header.partition("\n")[0].removeprefix("tree ")
+    if not message.startswith(f"{_SUBJECT}\n"):
+        return CheckoutState(tree, commit, tree)
+    facts = dict(line.partition(": ")[::2] for line in message.split("\n"))
+    head, staged, merging = (facts.get(name) for name in ("Head", "Staged", "Merging"))
+    if not all(it is None or it.isalnum() for it in (head, staged, merging)):
+        return CheckoutState(tree, commit, tree)
+    return CheckoutState(tree, head, staged, facts.get("Branch") == "own", merging)
+
+
+async def drop_all(worktree: AgentWorktree) -> None:
+    git = worktree.repository
+    orders = await git.run("for-each-ref", "--format=delete %(refname)", ref_of(worktree, ""))
+    if orders.output:
+        await git.run("update-ref", "--stdin", feed=orders.output)
