@@ -32,9 +32,13 @@ def add_profiles(machine, **profiles):
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_an_undone_turn_is_forgotten_and_a_fork_knows_only_the_turns_before_it(machine, model, name):
+def test_an_undone_turn_is_forgotten_and_a_fork_knows_only_the_turns_before_it(
+    machine, model, name
+):
     engine, repo = model.install(name), Repository(machine)
-    source = Path(repo.spawn("RUN: pwd | tee one # MARK-one", engine=name, permissions="all")["cwd"])
+    source = Path(
+        repo.spawn("RUN: pwd | tee one # MARK-one", engine=name, permissions="all")["cwd"]
+    )
     first = machine.wait()
     assert machine.ask("RUN: touch two # MARK-two")["status"] == "done"
 
@@ -114,7 +118,10 @@ def test_a_usage_limit_carries_on_under_a_second_profile_and_then_on_codex(machi
     machine.swarm("run", "-w", "-e", "claude", "-n", "a", *words, "MARK-one", cwd=repo.top)
 
     (machine.root / "first").write_text(until)
-    assert "Moved from claude:first to claude:second" in machine.swarm("send", "--wait", "a", "MARK-two").stderr
+    assert (
+        "Moved from claude:first to claude:second"
+        in machine.swarm("send", "--wait", "a", "MARK-two").stderr
+    )
     assert (marks(model), model.requests()[-1]["keys"]) == (["one", "two"], ["key-of-second"])
     assert "<brief>" not in last_request(model)
 
@@ -123,7 +130,10 @@ def test_a_usage_limit_carries_on_under_a_second_profile_and_then_on_codex(machi
     machine.send("MARK-four")
     machine.kill_daemon()
     machine.swarm("wait", "a")
-    assert (marks(model), model.requests()[-1]["path"]) == (["four", "one", "three", "two"], "/v1/responses")
+    assert (marks(model), model.requests()[-1]["path"]) == (
+        ["four", "one", "three", "two"],
+        "/v1/responses",
+    )
     agent = machine.agent()
     assert (agent["engine"], agent["profile"], agent["goal"]["stage"]) == ("codex", None, "passed")
     assert agent["fallback"] == ["second", "codex"]

@@ -58,7 +58,7 @@ def test_a_kill_at_each_step_of_spawn_merge_and_remove_is_recovered_from(machine
         assert (repo.worktrees(), repo.branches(), folder.exists()) == (0, ["main"], False)
         if kills == before:
             break
-    assert kills == 3 + 5 + 3
+    assert kills == 5 + 5 + 4
 
 
 def test_a_worktree_that_was_cut_short_is_finished_with_no_prompt_to_ask_for_it(machine):
@@ -93,12 +93,15 @@ class Story:
         self.repo.git("worktree", "add", "-q", "../mine", "swarm/a0")
         self.mine["../mine/a.txt"] = "a\n"
         self.done, self.kills = [], 0
+        self.snapshots = {}
+        """For each agent that has not been removed, the files that each of its turns left."""
 
     def step(self):
-        agents = (self.edit,) * 5 + (self.commit, self.merge, self.merge, self.remove)
+        risky = (self.merge, self.merge, self.remove, self.undo, self.undo, self.fork, self.archive)
+        agents = (self.edit,) * 3 + (self.turn,) * 3 + (self.commit, *risky)
         chosen = self.random.choice((*agents, self.commit_by_hand))
         chosen = self.spawn if len(self.folders) < 2 else chosen
-        is_risky = chosen in (self.spawn, self.merge, self.remove) and self.random.random() < 0.6
+        is_risky = chosen in (self.spawn, self.turn, *risky) and self.random.random() < 0.6
         if is_risky:
             self.repo.kill_daemon_at(self.random.randint(1, 30))
         chosen(self.random.choice(sorted(self.folders) or [None]))
@@ -108,7 +111,45 @@ class Story:
     def spawn(self, _):
         name = f"a{next(self.numbers)}"
         self.folders[name] = spawn(self.repo, name)
+        self.snapshots[name] = {"t1": self.files_of(name)}
         self.edit(name)
+
+    def files_of(self, name):
+        paths = (path for path in self.folders[name].rglob("*") if path.is_file())
+        seen = (path for path in paths if path.name not in (".git", "z.log"))
+        return {str(path.relative_to(self.folders[name])): path.read_text() for path in seen}
+
+    def turn(self, name):
+        number = next(self.numbers)
+        prompt = f"echo content {number} > {self.random.choice(('a.txt', name))}"
+        asked = {"agent": name, "prompt": prompt, "key": str(number)}
+        turn = until_answered(self.machine, "agent.send", **asked)["id"]
+        assert until_answered(self.machine, "turn.wait", agent=name, turn=turn)["status"] == "done"
+        self.snapshots[name][turn] = self.files_of(name)
+        self.written[name, prompt.split()[-1]] = f"content {number}\n"
+
+    def undo(self, name):
+        to, left = self.random.choice(sorted(self.snapshots[name])), self.files_of(name)
+        asked = {"agent": name, "to": to, "key": str(next(self.numbers))}
+        self.snapshots[name][until_answered(self.machine, "agent.undo", **asked)["back"]] = left
+        assert self.files_of(name) == self.snapshots[name][to], self.done
+        for owner, path in list(self.written):
+            if owner == name and path != "z.log" and self.files_of(name).get(path) != left[path]:
+                del self.written[owner, path]  # It is now in a snapshot, and checked as that.
+
+    def fork(self, _):
+        source = self.random.choice(sorted(self.snapshots))
+        turn, name = self.random.choice(sorted(self.snapshots[source])), f"a{next(self.numbers)}"
+        asked = {"agent": source, "turn": turn, "name": name, "key": name, "env": self.machine.env}
+        self.folders[name] = Path(until_answered(self.machine, "agent.fork", **asked)["cwd"])
+        until_answered(self.machine, "agent.send", agent=name, prompt="true", key=name)
+        until_answered(self.machine, "turn.wait", agent=name)
+        self.snapshots[name] = {"t1": self.files_of(name)}
+        assert self.files_of(name) == self.snapshots[source][turn], self.done
+
+    def archive(self, name):
+        until_answered(self.machine, "agent.archive", agent=name)
+        assert not self.folders.pop(name).exists()
 
     def edit(self, name):
         path = self.random.choice(("a.txt", "src/b.txt", "x y", "z.log", "mine.txt", *[name] * 5))
@@ -136,6 +177,19 @@ class Story:
     def remove(self, name):
         until_answered(self.machine, "agent.remove", agent=name)
         assert not self.folders.pop(name).exists()
+        del self.snapshots[name]
+
+    def check_snapshots(self):
+        self.repo.git("reflog", "expire", "--expire=now", "--all")
+        self.repo.git("gc", "-q", "--prune=now")
+        for name, turns in self.snapshots.items():
+            for turn, files in turns.items():
+                ref = f"refs/swarm/snapshots/{self.machine.agent(name)['id']}/{turn}"
+                found = self.repo.git("grep", "-z", "", ref).replace(f"{ref}:", "").split("\n")
+                lines = [
+                    f"{path}\0{line}" for path, text in files.items() for line in text.splitlines()
+                ]
+                assert sorted(found) == sorted(lines), (name, turn, self.done)
 
     def check(self):
         for path, text in self.mine.items():
@@ -156,6 +210,11 @@ def test_every_files_last_content_survives_random_work_and_kills(machine, seed):
     for _ in range(24):
         story.step()
         story.check()
+    for step in (story.spawn, story.turn, story.undo, story.archive, story.fork):
+        story.repo.kill_daemon_at(story.random.randint(1, 30))
+        step(max(story.folders, default=None))
+        story.repo.defuse()
+    story.check_snapshots()
     for name in list(story.folders):
         story.remove(name)
     story.check()

@@ -13,9 +13,11 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from trio_swarm.engines.base import Json, as_object
+from trio_swarm.engines.base import Json, Setup, as_object
+from trio_swarm.engines.codex.needs import provider_in_use
 
 _ID_KEYS = ("id", "sessionId", "session_id", "sessionID", "thread_id")
+_PROVIDER_KEYS = ("model_provider", "model_provider_id")
 # A vendor refuses these if a byte of them has changed.
 _SIGNED = ("thinking", "signature", "thinkingSignature", "thoughtSignature", "encrypted_content")
 
@@ -29,6 +31,8 @@ class HistoryFile:
     is_of_same_turn: Callable[[Json], bool] = lambda record: False
     """For an engine that may say that a turn has ended before it has written all of it."""
     is_left_out: Callable[[Json], bool] = lambda record: False
+    of_account: Callable[[Setup], Json] = lambda setup: {}
+    """The values that must be the new account's, by their keys."""
 
 
 def _goes_on_claudes_turn(record: Json) -> bool:
@@ -53,6 +57,8 @@ FILES = {
         pattern=lambda id_: f"sessions/*/*/*/rollout-*{id_}*.jsonl",
         name=lambda id_, now: f"{now:%Y/%m/%d}/rollout-{now:%Y-%m-%dT%H-%M-%S}-{id_}.jsonl",
         is_of_same_turn=_goes_on_codexs_turn,
+        # It resumes only with the provider that it began with.
+        of_account=lambda setup: dict.fromkeys(_PROVIDER_KEYS, provider_in_use(setup)),
     ),
     "pi": HistoryFile(
         pattern=lambda id_: f"sessions/*/*_{id_}.jsonl",
@@ -97,12 +103,16 @@ class Renaming:
     have a fork change its source's files.
     """
 
-    def __init__(self, ids: dict[str, str], old_top: str, new_top: str) -> None:
-        self._ids, self._new_top = ids, new_top
+    def __init__(
+        self, ids: dict[str, str], old_top: str, new_top: str, values: Json | None = None
+    ) -> None:
+        self._ids, self._new_top, self._values = ids, new_top, values or {}
         has_moved = old_top not in ("", "/", new_top)
         self._old_top = re.compile(rf"{re.escape(old_top)}(?![\w-]|\.\w)") if has_moved else None
 
     def __call__(self, value: Any, key: str = "") -> Any:
+        if isinstance(value, str) and key in self._values:
+            return self._values[key]
         if isinstance(value, str):
             is_id = key in _ID_KEYS or key.endswith("ID")
             return self._ids.get(value, value) if is_id else self.in_text(value)

@@ -43,7 +43,7 @@ def parse_call(message: dict[str, Any]) -> Method[Any]:
         raise SwarmError(Code.METHOD_NOT_FOUND, f"There is no method {name[:100]!r}.{hint}")
     if isinstance(params, list):
         raise SwarmError(Code.INVALID_PARAMS, f"{name} takes its parameters by name, in an object.")
-    known = kind.__struct_fields__
+    known = kind.__struct_encode_fields__
     if stray := params.keys() - known:
         hint = suggestion(min(stray), list(known)) or f" It takes: {', '.join(known) or 'none'}."
         fault = f"{name} has no parameter {min(stray)[:100]!r}.{hint}"

@@ -11,10 +11,9 @@ from collections.abc import Iterator, Mapping
 from msgspec.structs import replace
 
 from trio_swarm.agents import Agent
-from trio_swarm.agents.core import conversations, moves, states
+from trio_swarm.agents.core import conversations, states
 from trio_swarm.agents.core.change import Change
 from trio_swarm.agents.core.points import Bookmark, Exchange
-from trio_swarm.agents.core.stored import Spec
 from trio_swarm.config import Settings, SettingsFile
 from trio_swarm.engines import histories
 from trio_swarm.protocol.errors import Code, SwarmError
@@ -104,8 +103,6 @@ async def _carry(
     """Return the conversation or else the brief, what it was made from, and a remark."""
     spec, env, remark = agent.spec, agent.store.env(), None
     bookmark = await past.present_bookmark(agent, settings)
-    if _stays_in_place(agent, env, settings):
-        return agent.ledger.conversation, agent.ledger.handover.brief, bookmark, None
     memory = memory_for(bookmark, spec.engine, is_sandboxed=spec.sandbox)
     if memory == "none" or conversations.needs_fresh_start(spec, agent.ledger):
         return None, None, None, None
@@ -123,18 +120,6 @@ async def _carry(
     elif agent.ledger.handover.left:  # An undo or a fork has said so already.
         remark = ""
     return None, await _brief_for(agent, bookmark), bookmark, remark
-
-
-def _stays_in_place(agent: Agent, env: Mapping[str, str], settings: Settings) -> bool:
-    """Whether the agent has moved between profiles that keep their conversations together."""
-    handover, spec = agent.ledger.handover, agent.spec
-    if handover.start_from or handover.left is None or handover.left.engine != spec.engine:
-        return False
-    both: tuple[Spec, Spec] = spec, moves.with_choice(spec, handover.left)
-    with contextlib.suppress(SwarmError):  # The old profile may be gone from the settings.
-        folders = {engine_history.folder_for(it, env, settings) for it in both}
-        return len(folders) == 1 and None not in folders
-    return False
 
 
 async def _brief_for(agent: Agent, bookmark: Bookmark) -> str:
@@ -165,10 +150,8 @@ def _record(
     bookmark: Bookmark | None,
     remark: str | None,
 ) -> None:
-    handover, is_same = change.ledger.handover, conversation == change.ledger.conversation
-    is_others = bool(
-        bookmark and (bookmark.is_from_elsewhere or bookmark.profile != change.spec.profile)
-    )
+    handover = change.ledger.handover
+    is_others = bookmark is not None and bookmark.is_others(change.spec.profile)
     change.revise_handover(
         start_from=None,
         left=None,
@@ -177,7 +160,7 @@ def _record(
         has_changed_account=bool(conversation and (is_others or handover.has_changed_account)),
     )
     conversations.switch(change, conversation, has_history=conversation is not None)
-    if handover.left and not is_same:  # They are in the other engine's or account's folder.
+    if handover.left:  # They may be in the other engine's or account's folder.
         change.revise_seat(previous=None, parked=None)
     if remark is not None:
         change.notice(f"{remark} {WORDS['brief']}".strip())

@@ -28,7 +28,6 @@ from trio_swarm.config import Settings
 from trio_swarm.engines import catalog, histories
 from trio_swarm.engines.folders import folder_of
 from trio_swarm.engines.opencode import history as opencode
-from trio_swarm.engines.opencode.launch import impatient_npm
 from trio_swarm.protocol import limits
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.sandbox.wrapper import no_links
@@ -142,7 +141,10 @@ async def install(
     folder = f"{needs.stores[0].folder}/{needs.stores[0].conversations[0]}"
 
     def write() -> None:
-        rename = histories.Renaming({of.conversation or "": new}, of.top, top_of(spec))
+        values = (
+            histories.FILES[spec.engine].of_account(setup) if of.is_others(spec.profile) else {}
+        )
+        rename = histories.Renaming({of.conversation or "": new}, of.top, top_of(spec), values)
         os.makedirs(folder, 0o700, exist_ok=True)
         for path, text in needs.expected.items():
             with contextlib.suppress(FileExistsError), open(path, "x", encoding="utf-8") as file:
@@ -179,25 +181,31 @@ async def _run_opencode(
     words: Sequence[str], cwd: str, spec: Spec, env: Mapping[str, str], settings: Settings
 ) -> bytes:
     """Raises ValueError. Its output goes to a file, since it may exit before a pipe has drained."""
-    env = sandboxing.for_outside(spec, {**env, **impatient_npm(env)}, settings)
-    if (
-        command := launch_plan.find_command(catalog.engine_named("opencode", settings), env, cwd)
-    ) is None:
+    env, engine = (
+        sandboxing.for_outside(spec, env, settings),
+        catalog.engine_named("opencode", settings),
+    )
+    if (command := launch_plan.find_command(engine, env, cwd)) is None:
         raise ValueError("opencode is not on the PATH")
-    with tempfile.TemporaryFile(dir=files.temporary_folder()) as printed:
-        with trio.move_on_after(_COMMAND_SECONDS):
-            ran = await trio.run_process(
-                [*command, *words, "--pure"],
-                cwd=cwd,
-                env=env,
-                stdin=subprocess.DEVNULL,
-                stdout=printed,
-                capture_stderr=True,
-                check=False,
-            )
-            if ran.returncode:
-                said = ran.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-                raise ValueError(f"`opencode {words[0]}` failed: {said[:300]}")
-            printed.seek(0)
-            return printed.read()
+    with (
+        tempfile.TemporaryDirectory(
+            dir=files.temporary_folder(), ignore_cleanup_errors=True
+        ) as scratch,
+        tempfile.TemporaryFile(dir=scratch) as printed,
+        trio.move_on_after(_COMMAND_SECONDS),
+    ):
+        ran = await trio.run_process(
+            [*command, *words, "--pure"],
+            cwd=cwd,
+            env={**env, **opencode.without_settings(scratch)},
+            stdin=subprocess.DEVNULL,
+            stdout=printed,
+            capture_stderr=True,
+            check=False,
+        )
+        if ran.returncode:
+            said = ran.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+            raise ValueError(f"`opencode {words[0]}` failed: {said[:300]}")
+        printed.seek(0)
+        return printed.read()
     raise ValueError(f"`opencode {words[0]}` took over {_COMMAND_SECONDS} s")

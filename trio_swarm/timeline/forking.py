@@ -155,7 +155,7 @@ def _record(
     source: ForkSource, bookmark: Bookmark | None, memory: Memory, change: Change, env: object
 ) -> None:
     change.revise_handover(start_from=bookmark)
-    change.notice(f"Forked from {source.spec.name}, at {source.words}. {carrying.WORDS[memory]}")
+    change.notice(f"Forked from {source.spec.name} at {source.words}. {carrying.WORDS[memory]}")
     if source.work and not source.spec.worktree:
         state = "its last commit" if source.spec.sandbox else "its files as they are now"
         change.notice(

@@ -57,7 +57,7 @@ def before_turn(agent: Agent, number: int) -> PointInLog:
     while True:
         before = _points_of(agent, ended)[0].before
         if before and (before.snapshot or not agent.spec.worktree):
-            return PointInLog(before, ended.seq, f"before {ended.turn}")
+            return PointInLog(before, ended.seq, f"the start of {ended.turn}")
         if (earlier := last_to_run(agent, ended.seq)) is None:
             none = f"{agent.spec.name} has no snapshot from before {ended.turn}."
             raise SwarmError(Code.NO_SNAPSHOT, none)
@@ -70,7 +70,7 @@ def named(agent: Agent, word: str) -> PointInLog:
     """The end of a turn, such as `t3`, or where an undo was made from, such as `u1`."""
     for count, undo in enumerate(agent.ledger.undos, 1):
         if word == undo_id(count):
-            return _checked(agent, PointInLog(undo.left, undo.seq, f"where it was before {word}"))
+            return _checked(agent, PointInLog(undo.left, undo.seq, f"the state that {word} left"))
     return after_turn(agent, number_of(agent, word))
 
 
@@ -79,8 +79,12 @@ def undo_id(count: int) -> str:
 
 
 def number_of(agent: Agent, turn: str) -> int:
-    if not 1 <= turn_number(turn) <= (latest := agent.ledger.turns):
-        known = f"Its latest is {turn_id(latest)}." if latest else "It has had none."
+    if not 1 <= turn_number(turn) <= agent.ledger.turns:
+        known = (
+            f"Its latest is {turn_id(agent.ledger.turns)}."
+            if agent.ledger.turns
+            else "It has had none."
+        )
         raise SwarmError(Code.TURN_NOT_FOUND, f"{agent.spec.name} has no turn {turn!r}. {known}")
     return turn_number(turn)
 
@@ -89,9 +93,11 @@ async def latest(agent: Agent, settings: Settings) -> PointInLog:
     """Its work as it is now or, during a turn, as it was before that. Nothing is half done."""
     ledger = agent.ledger
     if ledger.final:
-        return PointInLog(ledger.final, ledger.seq + 1, "where it was archived")
+        return PointInLog(ledger.final, ledger.seq + 1, "its last state")
     if ledger.running and ledger.before:
-        return _checked(agent, PointInLog(ledger.before, ledger.seq + 1, "before its running turn"))
+        return _checked(
+            agent, PointInLog(ledger.before, ledger.seq + 1, "the start of its running turn")
+        )
     if ledger.running:
         if last := last_to_run(agent, ledger.seq + 1):
             return after_turn(agent, turn_number(last.turn))
@@ -101,7 +107,7 @@ async def latest(agent: Agent, settings: Settings) -> PointInLog:
     snapshot = await present_snapshot(agent) if agent.spec.worktree else None
     if agent.ledger.started != ledger.started:  # A turn has begun meanwhile.
         return await latest(agent, settings)
-    return PointInLog(Point(clock.now(), snapshot, bookmark), ledger.seq + 1, "where it is now")
+    return PointInLog(Point(clock.now(), snapshot, bookmark), ledger.seq + 1, "its latest state")
 
 
 async def present_snapshot(agent: Agent) -> str:

@@ -28,6 +28,10 @@ class Bookmark(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Of the bytes just before `end`, which shows that the record has only grown since."""
     is_from_elsewhere: bool = False
 
+    def is_others(self, profile: str | None) -> bool:
+        """Whether it may be of another account than the one that this profile has here."""
+        return self.is_from_elsewhere or self.profile != profile
+
 
 class Point(Struct, frozen=True, omit_defaults=True):
     time: datetime

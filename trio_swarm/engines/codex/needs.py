@@ -3,7 +3,8 @@
 import tomllib
 
 from trio_swarm.engines import vendors
-from trio_swarm.engines.base import Setup, as_object
+from trio_swarm.engines.base import Json, Setup, as_object
+from trio_swarm.engines.codex.launch import provider_of
 from trio_swarm.engines.folders import folder_of
 from trio_swarm.engines.needs import EngineFolder, Needs, hosts_in_settings, hosts_of
 
@@ -28,14 +29,22 @@ def needs(setup: Setup) -> Needs:
     return Needs(stores=[store], files=files, hosts=hosts, own_traffic=_OWN_TRAFFIC)
 
 
+def provider_in_use(setup: Setup) -> str:
+    return str(provider_of(setup) or _settings(setup).get("model_provider", "openai"))
+
+
+def _settings(setup: Setup) -> Json:
+    folder = folder_of("codex", setup.env, setup.config_dir)
+    try:
+        return tomllib.loads(setup.read(f"{folder}/config.toml") or "")
+    except ValueError:  # Codex reads the same file, and says what is wrong with it.
+        return {}
+
+
 def _hosts(setup: Setup, folder: str) -> list[str]:
     if setup.key:
         return hosts_of([setup.base_url]) or list(vendors.OPENAI)
-    try:
-        settings = tomllib.loads(setup.read(f"{folder}/config.toml") or "")
-    except ValueError:  # Codex reads the same file, and says what is wrong with it.
-        settings = {}
-    name = str(setup.provider or settings.get("model_provider", "openai"))
+    settings, name = _settings(setup), provider_in_use(setup)
     provider = as_object(as_object(settings.get("model_providers")).get(name))
     addresses = [provider.get("base_url") or _LOCAL_PROVIDERS.get(name)]
     if name == "openai":

@@ -15,6 +15,16 @@ def data_folder(env: Mapping[str, str], config_dir: str | None) -> str:
     return config_dir or env.get("XDG_DATA_HOME") or f"{env.get('HOME', '')}/.local/share"
 
 
+def without_settings(scratch: str) -> dict[str, str]:
+    """Variables for an export or an import, which need nothing but its database.
+
+    Either begins an npm install in each folder of settings and exits with its lock held, for which
+    the next launch would wait a minute.
+    """
+    folders = dict.fromkeys(("XDG_CONFIG_HOME", "XDG_STATE_HOME", "OPENCODE_CONFIG_DIR"), scratch)
+    return folders | {"OPENCODE_DISABLE_PROJECT_CONFIG": "1", "npm_config_offline": "true"}
+
+
 def cut(exported: bytes, milliseconds: int | None) -> bytes:
     """Drop the prompts that came after that time, with all that followed. Raises ValueError."""
     session: Json = json.loads(exported)

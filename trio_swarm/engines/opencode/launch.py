@@ -54,7 +54,8 @@ def environment(setup: Setup) -> dict[str, str]:
     if setup.provider and not setup.model:
         raise unsupported("opencode", "default model for a provider", "Name a model as well.")
     _require_plugins(setup)
-    npm = impatient_npm(setup.env)
+    named = {name.lower() for name in setup.env}
+    npm = {name: value for name, value in _NPM.items() if name not in named}
     env = {**setup.env, **npm, "OPENCODE_SERVER_PASSWORD": secrets.token_urlsafe()}
     env |= _loopback_unproxied(setup.env)
     env[opencode_plugin.MARKER] = " ".join([opencode_plugin.MARKER, *npm])
@@ -68,11 +69,6 @@ def environment(setup: Setup) -> dict[str, str]:
         env["OPENCODE_AUTH_CONTENT"] = "{}"  # A stored login would be used before the key.
     env[_CONFIG] = json.dumps(config)
     return env
-
-
-def impatient_npm(env: Mapping[str, str]) -> dict[str, str]:
-    named = {name.lower() for name in env}
-    return {name: value for name, value in _NPM.items() if name not in named}
 
 
 def _loopback_unproxied(env: Mapping[str, str]) -> dict[str, str]:
