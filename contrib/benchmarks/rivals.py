@@ -236,10 +236,45 @@ def sandboxing():
         compare("The same, with making that worktree", actions)
 
 
+def snapshots():
+    """From the engine's last line until its turn has ended, which waits for the snapshot."""
+    with rig.scratch_machine() as machine:
+        repository = Repository(machine)
+        repository.write({f"src/{it // 100}/{it}.txt": f"{it}\n" for it in range(10_000)})
+        repository.git("add", "-A")
+        repository.git("commit", "-qm", "Many")
+        machine.swarm("daemon", "start")
+        for name, worktree in (("with", True), ("without", False)):
+            repository.agent(name=name, worktree=worktree)
+
+        def once(name):
+            with machine.client() as client:
+                client.call("events.subscribe", agent=name, types=["text", "turn.ended"])
+                prompt = "echo $RANDOM >> src/7/700.txt; echo changed; sleep 0.05"
+                client.call("agent.send", agent=name, prompt=prompt)
+                client.next_event()
+                began = time.perf_counter() + 0.05
+                ended = client.next_event()
+                took = time.perf_counter() - began
+            assert ("snapshot" in ended) == (name == "with"), ended
+            time.sleep(0.5)  # The size of its change is being measured.
+            return took
+
+        found = interleaved({name: partial(once, name) for name in ("with", "without")}, 11)
+        added = f"{rig.seconds(found['with'] - found['without'])} more"
+        measure = "A turn's end, with a snapshot of 10,000 files"
+        rig.row(
+            measure, rig.seconds(found["with"]), f"{rig.seconds(found['without'])} without", added
+        )
+
+
 def main(only):
     for columns, measures in (
         ([kind.name for kind in ALL], (living, launching, logging_lines)),
-        ([Swarm.name, "Baseline", "Ours over it"], (latency, starting, reattaching, sandboxing)),
+        (
+            [Swarm.name, "Baseline", "Ours over it"],
+            (latency, starting, reattaching, sandboxing, snapshots),
+        ),
     ):
         rig.header("Median", *columns)
         for measure in measures:

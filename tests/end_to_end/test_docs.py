@@ -13,6 +13,7 @@ import pytest
 from tests.support.machine import CHECKOUT
 from tests.support.needs import need
 from tests.support.processes import all_arguments
+from tests.support.repository import Repository
 from trio_swarm import config
 from trio_swarm.frontends.cli.main import build_parser
 from trio_swarm.protocol import events, news, records
@@ -36,7 +37,7 @@ def cell(name, heading):
 
 def documented(struct, leave_out=()):
     fields = (field for field in msgspec.structs.fields(struct) if field.name not in leave_out)
-    return {field.name + "?" * (not field.required) for field in fields}
+    return {field.encode_name + "?" * (not field.required) for field in fields}
 
 
 def test_the_committed_schema_is_current():
@@ -85,6 +86,14 @@ def test_the_python_examples_work_and_start_the_daemon(machine):
     for example in examples("docs/clients.md", "python"):
         assert machine.run(sys.executable, "-c", example).stdout == "hello\n"
         machine.swarm("daemon", "stop")
+
+
+@pytest.mark.slow
+def test_the_example_of_undo_and_fork_works(machine):
+    (example,) = examples("docs/undo.md", "sh")
+    said = machine.run("sh", "-ec", example, cwd=Repository(machine).top).stdout
+    assert re.findall(r"^[-+]\w+", said, re.MULTILINE) == ["-good", "+bad", "-good", "+better"]
+    assert machine.call("agent.list")["agents"] == []
 
 
 def test_the_settings_example_is_valid_and_shows_the_defaults():

@@ -66,6 +66,16 @@ def test_images_and_a_steer_get_in_from_outside(machine, model, engine):
     assert machine.agent()["sandbox"]
 
 
+def test_an_undone_turn_is_forgotten_in_there_too(machine, model, engine, spawn):
+    """OpenCode's history is in a database that only the sandbox may open, so it gets a brief."""
+    spawn("MARK-one")
+    machine.ask("MARK-two")
+    memory = machine.call("agent.undo", agent="a")["memory"]
+    assert memory == ("brief" if engine.name == "opencode" else "history")
+    assert machine.ask("MARK-three")["status"] == "done"
+    assert model.requests()[-1]["marks"] == ["one", "three"]
+
+
 def test_a_profiles_config_folder_holds_its_conversations(machine, model, engine, spawn):
     if engine.name != "opencode":
         return usual.test_a_profiles_config_folder_holds_its_conversations(

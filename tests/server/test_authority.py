@@ -19,9 +19,14 @@ LOOKING = """
     relay.list relay.test rpc.discover thread.list turn.get turn.list turn.wait goal.wait
     agent.attach agent.detach
 """
-ENDING_WORK = "agent.cancel agent.remove agent.stop"
+ENDING_WORK = "agent.cancel agent.remove agent.stop agent.archive"
+FORKING = "agent.fork repository.describe repository.find parcel.make parcel.read parcel.write"
+FORKS = authority.OnlyWithAll("fork an agent, which passes on that one's permissions")
 AUTHORITIES = {
     **dict.fromkeys(f"{LOOKING} {ENDING_WORK}".split(), authority.any_agent),
+    **dict.fromkeys(FORKING.split(), FORKS),
+    "agent.undo": authority.to_undo,
+    "archive.prune": authority.OnlyWithAll("delete archives and saved files"),
     "agent.spawn": authority.to_spawn,
     "agent.update": authority.to_update,
     "agent.send": authority.to_give_work,

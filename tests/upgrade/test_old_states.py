@@ -41,6 +41,8 @@ def test_a_state_folder_of_an_earlier_release_opens_whole_and_works(machine, kep
     ]
     assert_covers(now, then)
 
+    refusal = machine.refusal("agent.undo", agent="script")
+    assert (refusal.code, "of script is from before" in refusal.message) == ("NO_SNAPSHOT", True)
     assert machine.ask("echo $KEPT $TEAM", "script")["result"] == "yes 1\n"
     assert machine.spawn(key="k")["name"] == "script"
     assert (

@@ -10,6 +10,7 @@ from textual.events import Key
 from tests.support import spent_puppet
 from tests.support.dashboard import dashboard, on_asyncio
 from tests.support.needs import need
+from tests.support.repository import Repository
 from tests.support.waiting import until
 from trio_swarm.frontends.top import attaching
 from trio_swarm.frontends.top.pager import Pager
@@ -206,6 +207,31 @@ async def test_cancel_stop_and_remove_ask_first_and_resume_does_not(machine):
         await person.press("y")
         await person.sees("No agents yet(.|\n)*Removed a")
     assert machine.call("agent.list")["agents"] == []
+
+
+@on_asyncio
+async def test_a_turn_is_undone_and_its_agent_forked_and_archived(machine):
+    folder = Repository(machine).agent("echo 1 > one")
+    machine.ask("echo 2 > two")
+    async with dashboard(machine, size=(120, 30)) as person:
+        await person.sees("t2 done")
+        await asyncio.sleep(READING_SECONDS)
+        await person.press("U")
+        await person.sees(r"Undo the last turn of a\?")
+        await person.press("y")
+        await person.sees("Undid t2 of a. To come back: swarm undo --to u1 a")
+        assert not (folder / "two").exists()
+        await person.press("F")
+        await person.sees("Fork a")
+        await person.pastes("cat one")
+        await person.press("enter")
+        await person.sees(r"✓ a-fork +done")
+        await asyncio.sleep(READING_SECONDS)
+        await person.press("A")
+        await person.sees(r"Archive a-fork\?")
+        await person.press("y")
+        await person.sees("Archived a-fork")
+    assert (machine.agent("a-fork")["archived"], machine.text("a-fork")) == (True, "1\n")
 
 
 @on_asyncio
