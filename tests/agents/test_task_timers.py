@@ -130,7 +130,7 @@ async def test_a_missing_folder_is_retried_with_backoff_and_resume_tries_now(sim
     ],
 )
 async def test_only_a_hold_that_time_can_cure_is_retried(sim, mock_clock, monkeypatch, code, then):
-    def refuse(*_):
+    def refuse(*_, **__):
         raise SwarmError(code, "Not now.")
 
     agent = await sim.spawn("first")

@@ -1,6 +1,7 @@
 """Snapshots, and undo of the files, with agents that run scripts."""
 
 import os
+from pathlib import Path
 
 import pytest
 
@@ -51,6 +52,22 @@ def test_each_turn_ends_with_a_snapshot_that_leaves_the_checkout_alone(machine, 
     assert diff(machine, "--turn", "t1", "a", "b") == ["one", "three", "two"]
     machine.swarm("rm", "a", "b")
     assert repo.git("for-each-ref", "refs/swarm/snapshots") == ""
+
+
+def test_in_a_large_checkout_a_snapshot_misses_no_change_and_writes_no_index(machine, repo):
+    repo.write({f"many/{number}": "old" for number in range(1500)})
+    repo.git("add", "many")
+    repo.git("commit", "-qm", "Many")
+    folder = repo.agent("printf new > many/1")
+    index = Path(repo.git("rev-parse", "--absolute-git-dir", cwd=folder), "index")
+    before = index.read_bytes()
+    until(lambda: machine.call("agent.diff", agent="a") and list(machine.folder().glob("index-*")))
+    done(machine, "printf new > many/2; printf old > many/1")
+    assert (diff(machine, "--turn", "t2", "a"), index.read_bytes()) == (
+        ["many/1", "many/2"],
+        before,
+    )
+    assert diff(machine, "a") == ["many/2"]
 
 
 def test_from_and_base_take_an_agents_latest_work_as_commits(machine, repo):

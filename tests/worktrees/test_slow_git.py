@@ -15,6 +15,8 @@ from trio_swarm.system.git import Git
 from trio_swarm.worktrees import removal
 from trio_swarm.worktrees.worktree import AgentWorktree
 
+LEDGER = SimpleNamespace(is_archived=False)
+
 
 async def never_end(*words, **options):
     await trio.sleep_forever()
@@ -46,7 +48,7 @@ async def with_stuck_git(sim, mock_clock, monkeypatch, seconds, work):
 
 async def test_a_digest_names_the_worktree_that_it_gave_up_on(sim, mock_clock, monkeypatch):
     spec, problems = SimpleNamespace(name="a", worktree=True), []
-    agent = SimpleNamespace(id="a", spec=spec, is_removed=False)
+    agent = SimpleNamespace(id="a", spec=spec, ledger=LEDGER, is_removed=False)
     await with_stuck_git(
         sim, mock_clock, monkeypatch, 20, lambda: worktree.unmerged([agent], problems)
     )
@@ -54,8 +56,8 @@ async def test_a_digest_names_the_worktree_that_it_gave_up_on(sim, mock_clock, m
 
 
 async def test_a_quick_diff_gives_up(sim, mock_clock, monkeypatch):
-    async def find(name):
-        return SimpleNamespace(spec=SimpleNamespace(name=name))
+    async def find(name, archived):
+        return SimpleNamespace(spec=SimpleNamespace(name=name), ledger=LEDGER)
 
     async def ask():
         call = SimpleNamespace(agent=find, step_aside=lambda: None)

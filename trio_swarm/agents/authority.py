@@ -124,7 +124,7 @@ def to_retry(caller: Agent, asked: methods.RetryGoal, roster: Roster) -> None:
     check_may_run_checks(caller)
 
 
-def to_undo(caller: Agent, asked: methods.Undo, roster: Roster) -> None:
+def to_undo(caller: Agent, asked: methods.UndoTurns, roster: Roster) -> None:
     _require_all(caller, "undo a turn, which changes files unasked")
 
 

@@ -66,7 +66,7 @@ async def find_clone(roster: Roster, asked: methods.FindRepository) -> methods.F
     raise SwarmError(Code.NOT_A_REPOSITORY, f"{where} of the repository {name}. {cure}")
 
 
-async def make(roster: Roster, agent: Agent, asked: methods.MakeParcel) -> methods.Parcel:
+async def make(roster: Roster, agent: Agent, asked: methods.MakeParcel) -> methods.MadeParcel:
     env = forking.env_for(agent, asked.env)
     source, history = await forking.gather(roster, agent, asked, env)
     if source.work is None:
@@ -78,7 +78,7 @@ async def make(roster: Roster, agent: Agent, asked: methods.MakeParcel) -> metho
         packing = ("pack-objects", "--quiet", "--revs", "--stdout")
         await git.run(*packing, feed="\n".join(wanted).encode(), output=pack)
         await trio.to_thread.run_sync(_write_zip, path, source, history, pack)
-    return methods.Parcel(parcel, os.stat(path).st_size)
+    return methods.MadeParcel(parcel, os.stat(path).st_size)
 
 
 def read_part(places: Places, asked: methods.ReadParcel) -> bytes:

@@ -38,7 +38,7 @@ class UndoGate:
         return _RESTORING if agent.ledger.restoring else None
 
 
-async def undo(roster: Roster, agent: Agent, asked: methods.Undo) -> methods.Undone:
+async def undo(roster: Roster, agent: Agent, asked: methods.UndoTurns) -> methods.Undone:
     async with lock_for("undoing", agent.store.folder):
         keys = [known.key for known in agent.ledger.undos]
         if asked.key and asked.key in keys:  # Its answer was lost.
@@ -77,7 +77,7 @@ def _check_resting(agent: Agent) -> None:
         raise SwarmError(Code.AGENT_BUSY, f"{name} is {doing}, so nothing was undone. {cure}")
 
 
-async def _commit(roster: Roster, agent: Agent, asked: methods.Undo) -> None:
+async def _commit(roster: Roster, agent: Agent, asked: methods.UndoTurns) -> None:
     settings, seen = roster.context.settings.current(), agent.ledger
     target, back = _target(agent, asked.to), past.undo_id(len(seen.undos) + 1)
     bookmark = await _copy_history(roster, agent, target, back, wants_brief=asked.brief)

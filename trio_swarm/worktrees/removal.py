@@ -46,9 +46,10 @@ class Removal:
         places = self._roster.context.places
         path, aside = os.path.join(places.worktrees, id_), os.path.join(places.saved, id_)
         worktree, why = None, "The record of this worktree is missing."
+        deadline = trio.current_time() + PATIENCE_SECONDS
         try:
             if worktree := self._worktree_of(id_):
-                with trio.fail_after(PATIENCE_SECONDS):
+                with trio.fail_at(deadline):
                     async with worktree.locked():
                         await self._release(worktree, aside)
         except trio.TooSlowError:
@@ -56,7 +57,7 @@ class Removal:
         except (SwarmError, OSError) as error:
             why = str(files.explain(error, path) if isinstance(error, OSError) else error)
         if worktree and not self._keeps_snapshots:
-            with contextlib.suppress(SwarmError, OSError), trio.move_on_after(PATIENCE_SECONDS):
+            with contextlib.suppress(SwarmError, OSError), trio.move_on_at(deadline):
                 await kept_snapshots.drop_all(worktree)
         if os.path.lexists(path):
             self.kept.append(Kept(path, f"The worktree was left in place. {why}"))

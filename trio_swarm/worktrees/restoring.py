@@ -15,7 +15,8 @@ import trio
 
 from trio_swarm.system import files
 from trio_swarm.system.git import GITLINK, Git, joined
-from trio_swarm.worktrees import kept_snapshots, snapshot, stale_locks
+from trio_swarm.worktrees import kept_snapshots, stale_locks
+from trio_swarm.worktrees.index_copies import index_copy
 from trio_swarm.worktrees.kept_snapshots import CheckoutState
 from trio_swarm.worktrees.worktree import AgentWorktree
 
@@ -29,7 +30,7 @@ async def restore(worktree: AgentWorktree, left: str, wanted: CheckoutState, asi
     added, changed, gone = await _differences(git, left, wanted.tree)
     given = worktree.record.copied | worktree.record.from_setup
     mover = _Mover(top, aside, gone)
-    with snapshot.index_copy(git, git_dir) as writer:
+    async with index_copy(git, git_dir) as writer:
         await writer.run("read-tree", "--reset", wanted.tree)
         # First, since they decide which of the other files git is to see.
         await trio.to_thread.run_sync(mover.clear, [it for it in gone if _is_ignore_list(it)])

@@ -9,18 +9,15 @@ import contextlib
 import itertools
 import math
 import os
-import shutil
-import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import trio
 
 from trio_swarm.protocol.errors import Code, SwarmError
-from trio_swarm.sandbox.wrapper import no_links
-from trio_swarm.system import files
 from trio_swarm.system.git import GITLINK, OPERATIONS, Git, joined
 from trio_swarm.worktrees import copying, git_crypt, mirroring
+from trio_swarm.worktrees.index_copies import index_copy
 from trio_swarm.worktrees.worktree import AgentWorktree
 
 
@@ -84,22 +81,11 @@ async def _of_remains(worktree: AgentWorktree) -> Snapshot:
     staged, private = None, worktree.private_repository()
     remains = private.path if private else worktree.own_git_dir()
     if remains and os.path.exists(f"{remains}/index"):
-        with index_copy(private.git() if private else git.using(GIT_DIR=remains), remains) as copy:
+        async with index_copy(
+            private.git() if private else git.using(GIT_DIR=remains), remains
+        ) as copy:
             staged = (await copy.run("write-tree", ok=None)).text or None
     return Snapshot(head, await git.text("rev-parse", f"{head}^{{tree}}"), staged, remains)
-
-
-@contextlib.contextmanager
-def index_copy(git: Git, git_dir: str) -> Iterator[Git]:
-    place = git.scratch or files.temporary_folder()
-    with tempfile.TemporaryDirectory(prefix="trio-swarm-", dir=place) as scratch:
-        if index := no_links.open_file(f"{git_dir}/index"):
-            with index, open(f"{scratch}/index", "xb") as copy:
-                shutil.copyfileobj(index, copy)
-                written_ns = os.fstat(index.fileno()).st_mtime_ns
-            # By its time, git knows which entries are too recent to trust.
-            os.utime(f"{scratch}/index", ns=(written_ns, written_ns))
-        yield git.using("core.splitIndex=false", GIT_INDEX_FILE=f"{scratch}/index")
 
 
 async def of_checkout(
@@ -107,7 +93,7 @@ async def of_checkout(
 ) -> Snapshot:
     inside, record = worktree.inside, worktree.record
     head = await inside.resolve("HEAD")
-    with index_copy(inside, git_dir) as git:
+    async with index_copy(inside, git_dir, worktree.folder) as git:
         listing = await git.fields("ls-files", "-z", "-v", "--stage")
         hidden, unresolved, submodules = await trio.to_thread.run_sync(_sort, git.folder, listing)
         staged = None if unresolved else await git.text("write-tree")

@@ -74,7 +74,7 @@ class FoundClone(Struct):
     """Those that it has."""
 
 
-class Parcel(Struct):
+class MadeParcel(Struct):
     parcel: str
     size: int
 
@@ -83,7 +83,7 @@ class ParcelPart(Struct):
     data: bytes
 
 
-class Undo(Method[Undone]):
+class UndoTurns(Method[Undone]):
     """Take back files and conversation, to before the last turn or to the end of the turn `to`."""
 
     method = "agent.undo"
@@ -146,7 +146,7 @@ class FindRepository(Method[FoundClone]):
     env: dict[str, str] | None = None
 
 
-class MakeParcel(Method[Parcel]):
+class MakeParcel(Method[MadeParcel]):
     """Pack what a fork on another machine needs, without the `commits` that it has."""
 
     method = "parcel.make"

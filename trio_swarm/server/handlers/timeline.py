@@ -14,7 +14,7 @@ _TO_FORK = authority.OnlyWithAll("fork an agent, which passes on that one's perm
 
 
 @handler(authority=authority.to_undo)
-async def undo(call: Call, asked: methods.Undo) -> methods.Undone:
+async def undo(call: Call, asked: methods.UndoTurns) -> methods.Undone:
     agent = await call.agent(asked.agent, whole=True)
     call.step_aside()
     return await undoing.undo(call.roster, agent, asked)
@@ -66,7 +66,7 @@ async def find_clone(call: Call, asked: methods.FindRepository) -> methods.Found
 
 
 @handler(authority=_TO_FORK)
-async def make_parcel(call: Call, asked: methods.MakeParcel) -> methods.Parcel:
+async def make_parcel(call: Call, asked: methods.MakeParcel) -> methods.MadeParcel:
     agent = await call.agent(asked.agent, archived=True)
     call.step_aside()
     return await parcels.make(call.roster, agent, asked)
