@@ -86,6 +86,7 @@ def test_another_engine_gets_a_brief_once_and_so_does_a_fork_of_that(machine, mo
     repo = Repository(machine)
     repo.spawn("RUN: echo MARK-$((6*7)) > answer # MARK-task", engine="claude", permissions="all")
     machine.wait()
+    machine.ask(f"Look at {(source := machine.agent()['cwd'])}/answer")
     machine.ask("MARK-regret")
     machine.swarm("undo", "a")
     machine.swarm("archive", "a")
@@ -102,6 +103,13 @@ def test_another_engine_gets_a_brief_once_and_so_does_a_fork_of_that(machine, mo
     assert machine.ask("MARK-last", "b")["status"] == "done"
     assert marks(model) == ["42", "go", "last", "task"]
     assert machine.agent("b")["task"] == machine.agent("a")["task"]
+    assert source not in last_request(model)
+
+    for prompt in ("/clear", "MARK-anew"):
+        machine.ask(prompt, "b")
+    machine.swarm("set", "b", "-e", "pi")
+    machine.ask("MARK-end", "b")
+    assert marks(model) == ["42", "anew", "end"]
 
 
 def test_a_usage_limit_carries_on_under_a_second_profile_and_then_on_codex(machine, model):

@@ -15,11 +15,17 @@ def test_a_long_story_keeps_its_task_and_its_end_and_stays_small():
     assert text.count("</brief>") == 1
 
 
+def test_a_folder_is_known_however_a_command_spells_it():
+    rename = histories.Renaming("/home/my shop", "/home", "/the fork")
+    said = rename.in_text(r"""cd /home/my\ shop/src; ls ~/my\ shop "$HOME/my shop" ~/other""")
+    assert said == r"""cd /the\ fork/src; ls /the\ fork "/the fork" ~/other"""
+
+
 def test_a_copy_leads_into_its_own_folder_and_keeps_what_is_signed():
     said = {"text": "/w/shop/a.py /w/shop-2 /w/shop.bak and /w/shop.", "thinking": "/w/shop \ud83d"}
     lines = [{"sessionId": "old", "text": "old"}, said, {"type": "queue-operation"}]
     history = "".join(f"{json.dumps(line)}\n" for line in lines) + '{"torn'
-    rename = histories.Renaming({"old": "new"}, "/w/shop", r"/f\1")
+    rename = histories.Renaming("/w/shop", "/w", r"/f\1", {"old": "new"})
     copy = histories.copy_of_lines("claude", history.encode(), rename)
     assert list(map(json.loads, copy.splitlines())) == [
         {"sessionId": "new", "text": "old"},

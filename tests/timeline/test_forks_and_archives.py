@@ -1,6 +1,7 @@
 """Forks, on one machine and across real SSH, and archives."""
 
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -53,6 +54,13 @@ def test_a_fork_of_an_agent_with_no_worktree_never_shares_its_folder(machine, re
     machine.wait(name="b")
     assert "-C DIR" in machine.swarm("fork", "b", status=1).stderr
     assert machine.swarm("fork", "b", "-C", machine.home, "pwd").stdout == f"{machine.home}\n"
+
+
+def test_a_worktree_that_was_deleted_by_hand_is_forked_from_its_last_snapshot(machine, repo):
+    folder = repo.agent("echo 1 > one")
+    machine.swarm("stop", "a")
+    shutil.rmtree(folder)
+    assert machine.swarm("fork", "a", "cat one").stdout == "1\n"
 
 
 def test_a_fork_crosses_ssh_with_its_files_and_its_conversation(machine, model, repo):

@@ -131,6 +131,46 @@ def test_undo_destroys_no_file_that_git_ignores(machine, repo):
     (aside,) = machine.state.glob("saved/*/u1-*")
     assert ((aside / "out").read_text(), (aside / "built/b").read_text()) == ("new\n", "b\n")
     assert str(aside) in undone["warnings"][0]
+    assert machine.call("archive.prune", before="2999-01-01T00:00:00Z")["expired"] == []
+    machine.swarm("undo", "--to", "u1", "a")
+    assert [(folder / name).read_text() for name in ("out", "built/b")] == ["new\n", "b\n"]
+
+
+def test_undo_follows_the_agents_branches_and_loses_no_commit(machine, repo):
+    commit = "git commit -q --allow-empty -m"
+    folder = repo.agent(f"git switch -qc feature; {commit} One")
+    done(machine, f"{commit} Two")
+    done(machine, f"git switch -q swarm/a; {commit} Own; git switch -q --detach main")
+
+    def after_undo(*words):
+        said = machine.swarm("undo", *words, "a").stderr
+        tips = [repo.git("log", "-1", "--format=%s", it) for it in ("feature", "swarm/a")]
+        return repo.git("branch", "--show-current", cwd=folder), tips, "detached" in said
+
+    assert after_undo() == ("feature", ["Two", "By hand"], False)
+    assert after_undo() == ("feature", ["One", "By hand"], False)
+    assert after_undo("--to", "u1") == ("", ["One", "Own"], False)
+    assert after_undo("--to", "t2") == ("", ["One", "By hand"], True)
+
+
+def test_undo_names_what_it_took_beside_the_turn_and_what_it_could_not(machine, repo):
+    folder = repo.agent()
+    done(machine, "git init -q inner; touch inner/x made")
+    (folder / "mine").touch()
+    assert machine.json("fork", "a")["warnings"][0].endswith("\n  inner")
+    edits, repositories = machine.call("agent.undo", agent="a")["warnings"]
+    assert (edits.split("\n")[1:], repositories.split("\n")[1:]) == (["  mine"], ["  inner"])
+
+
+def test_wait_goes_by_the_turns_that_are_not_undone(machine):
+    machine.spawn("false")
+    machine.wait()
+    machine.ask("echo good")
+    machine.swarm("undo", "a")
+    assert (machine.swarm("wait", "a", status=1).stdout, machine.wait()["id"]) == ("", "t1")
+    assert "t2 done · undone" in machine.swarm("wait", "--turn", "t2", "a").stderr
+    machine.swarm("undo", "--to", "t2", "a")
+    assert machine.swarm("wait", "a").stdout == "good\n"
 
 
 def test_a_huge_untracked_file_is_left_out_and_left_alone(machine, repo):
@@ -156,7 +196,7 @@ def test_undoing_a_failed_turn_clears_it_and_a_passed_check_no_longer_counts(mac
 
     repo.spawn("touch good", "b", check="test -e good")
     machine.swarm("wait", "b")
-    machine.swarm("undo", "b")
+    assert "swarm retry b" in machine.swarm("undo", "b").stderr
     assert machine.agent("b")["goal"]["stage"] == "cancelled"
 
 

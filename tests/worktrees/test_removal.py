@@ -103,7 +103,8 @@ def test_on_a_full_disk_work_is_saved_to_make_room_or_else_stays(disk):
     near = f"{disk.state}/near"
     repo.git("clone", "-q", repo.top, near)
     for name, top in (("far", repo.top), ("near", near)):
-        start = f"swarm run -w -e shell -n {name} 'seq 9999 > c; echo plan > plan.log'"
+        start = f"swarm run -w -e shell -n {name} 'echo plan > plan.log'"
+        start += f' && seq 9999 > "$(swarm path {name})/c"'  # No turn's snapshot has stored it.
         disk.run("sh", "-c", f'cd "{top}" && {start}')
     settings = f"[worktrees]\nsetup = 'echo $$ > {disk.root}/pid; exec sleep 300'"
     disk.run("tee", disk.state / "config.toml", input=settings)

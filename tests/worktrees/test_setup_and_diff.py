@@ -264,6 +264,7 @@ def test_the_manuals_examples_work(machine, repo):
     assert "+fixed" in tour
     assert (repo.top / "login.txt").read_text() == "fixed\n"
     assert "refs/swarm/saved/a-" in tidying
+    machine.swarm("rm", "login")
     assert repo.git("for-each-ref", "refs/swarm") == ""
 
 

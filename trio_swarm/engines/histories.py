@@ -104,11 +104,18 @@ class Renaming:
     """
 
     def __init__(
-        self, ids: dict[str, str], old_top: str, new_top: str, values: Json | None = None
+        self,
+        old_top: str,
+        home: str,
+        new_top: str,
+        ids: Json | None = None,
+        values: Json | None = None,
     ) -> None:
-        self._ids, self._new_top, self._values = ids, new_top, values or {}
-        has_moved = old_top not in ("", "/", new_top)
-        self._old_top = re.compile(rf"{re.escape(old_top)}(?![\w-]|\.\w)") if has_moved else None
+        self._ids, self._values = ids or {}, values or {}
+        self._paths = (
+            _spellings(old_top, home, new_top) if old_top not in ("", "/", new_top) else {}
+        )
+        self._pattern = re.compile(rf"({'|'.join(map(re.escape, self._paths))})(?![\w-]|\.\w)")
 
     def __call__(self, value: Any, key: str = "") -> Any:
         if isinstance(value, str) and key in self._values:
@@ -126,7 +133,16 @@ class Renaming:
         return value
 
     def in_text(self, text: str) -> str:
-        return self._old_top.sub(lambda _: self._new_top, text) if self._old_top else text
+        return self._pattern.sub(lambda found: self._paths[found[1]], text) if self._paths else text
+
+
+def _spellings(old: str, home: str, new: str) -> dict[str, str]:
+    """Each way in which a command may name the old folder, with what takes its place."""
+    names = [old]
+    if home and old.startswith(f"{home}/"):
+        names += [start + old.removeprefix(home) for start in ("~", "$HOME", "${HOME}")]
+    escaped = {name.replace(" ", "\\ "): new.replace(" ", "\\ ") for name in names}
+    return escaped | dict.fromkeys(names, new)
 
 
 def _parsed(line: bytes) -> Json:

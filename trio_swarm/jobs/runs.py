@@ -136,7 +136,8 @@ class Runs:
             raise SwarmError(problem.code, problem.detail)
         if agent not in self._roster.agents:
             cure = "Give the job another with `swarm job edit JOB --agent AGENT`."
-            raise SwarmError(Code.AGENT_NOT_FOUND, f"Its agent, {agent}, has been removed. {cure}")
+            gone = f"Its agent, {agent}, has been removed or archived."
+            raise SwarmError(Code.AGENT_NOT_FOUND, f"{gone} {cure}")
         return self._roster.find(agent)
 
 

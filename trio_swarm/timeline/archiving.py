@@ -12,6 +12,7 @@ from collections.abc import Collection
 from datetime import UTC, datetime
 
 import trio
+from msgspec.structs import replace
 
 from trio_swarm.agents import Agent, Roster, spawning
 from trio_swarm.agents.core.change import Change
@@ -74,8 +75,7 @@ async def _last_snapshot(agent: Agent) -> str | None:
         commit = await past.present_snapshot(agent)
         await kept_snapshots.give_name(worktree, _LAST, commit)
         return commit
-    last = past.last_to_run(agent, agent.ledger.seq + 1)
-    return last.snapshot if last else None
+    return past.last_snapshot(agent, agent.ledger.seq + 1)
 
 
 async def delete(roster: Roster, agent: Agent) -> None:
@@ -98,7 +98,10 @@ async def prune(roster: Roster, before: datetime, chosen: Collection[str]) -> li
         for it in archived.values()
         if it.ledger.final
     ]
-    found += await trio.to_thread.run_sync(_saved_files, roster.context.places.saved)
+    for saved in await trio.to_thread.run_sync(_saved_files, roster.context.places.saved):
+        if saved.id not in roster.agents:  # An undo may yet bring a living agent's back.
+            name = archived[saved.id].spec.name if saved.id in archived else saved.id
+            found.append(replace(saved, name=name))
     found = [it for it in found if it.time < before and (not chosen or it.path in chosen)]
     for item in found if chosen else ():
         if item.kind == "archive":

@@ -58,14 +58,15 @@ async def load(
         raise SwarmError(error.code, f"{error} {cure}") from None
 
 
-def exchanges_before(agent: Agent, seq: int) -> list[Exchange]:
+def exchanges_before(agent: Agent, seq: int, since: int) -> list[Exchange]:
     def own(numbers: Iterator[int]) -> Iterator[Exchange]:
         for turn in map(agent.turn, numbers):
             if turn.started_at:
                 reply = "" if turn.joined else turn.result or ""
                 yield Exchange(turn.prompt or "[None: it went on by itself.]", reply, turn.status)
 
-    numbers, inherited = iter(past.leading_to(agent, seq)), agent.store.inheritance.exchanges()
+    numbers = iter(past.leading_to(agent, seq, since))
+    inherited = [] if since else agent.store.inheritance.exchanges()
     first = inherited.pop(0) if inherited else next(own(numbers), None)
     return brief.fitting(first, itertools.chain(own(reversed([*numbers])), reversed(inherited)))
 
@@ -126,8 +127,9 @@ async def _brief_for(agent: Agent, bookmark: Bookmark) -> str:
     change = None
     with contextlib.suppress(SwarmError, OSError):  # The model can look for itself.
         change = await _change_so_far(AgentWorktree.of(agent))
-    text = brief.text(exchanges_before(agent, agent.ledger.seq + 1), agent.spec.cwd, change)
-    text = histories.Renaming({}, bookmark.top, engine_history.top_of(agent.spec)).in_text(text)
+    text = brief.text(
+        exchanges_before(agent, agent.ledger.seq + 1, bookmark.since), agent.spec.cwd, change
+    )
     return text.encode(errors="replace").decode()  # A file's name need not be text.
 
 
@@ -160,6 +162,7 @@ def _record(
         has_changed_account=bool(conversation and (is_others or handover.has_changed_account)),
     )
     conversations.switch(change, conversation, has_history=conversation is not None)
+    change.revise_handover(since=bookmark.since if bookmark else change.ledger.seq)
     if handover.left:  # They may be in the other engine's or account's folder.
         change.revise_seat(previous=None, parked=None)
     if remark is not None:

@@ -144,7 +144,9 @@ async def install(
         values = (
             histories.FILES[spec.engine].of_account(setup) if of.is_others(spec.profile) else {}
         )
-        rename = histories.Renaming({of.conversation or "": new}, of.top, top_of(spec), values)
+        rename = histories.Renaming(
+            of.top, of.home, top_of(spec), {of.conversation or "": new}, values
+        )
         os.makedirs(folder, 0o700, exist_ok=True)
         for path, text in needs.expected.items():
             with contextlib.suppress(FileExistsError), open(path, "x", encoding="utf-8") as file:
@@ -168,7 +170,7 @@ def _a_key(spec: Spec, settings: Settings) -> str | None:
 async def _import(
     history: bytes, of: Bookmark, spec: Spec, env: Mapping[str, str], settings: Settings
 ) -> str:
-    tops = of.top, top_of(spec)
+    tops = of.top, of.home, top_of(spec)
     new, copy = await trio.to_thread.run_sync(opencode.copy, history, secrets.token_hex(8), *tops)
     env = {**env, "XDG_DATA_HOME": folder_for(spec, env, settings) or "", "PWD": spec.cwd}
     with tempfile.NamedTemporaryFile(suffix=".json", dir=files.temporary_folder()) as file:

@@ -4,8 +4,10 @@ All that the new agent needs is gathered first, as a `ForkSource`, so whatever i
 before anything is stored. `parcels.py` takes the same thing to another machine.
 """
 
+import contextlib
 import functools
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from msgspec import UNSET, Struct
 from msgspec.structs import asdict, replace
@@ -17,15 +19,17 @@ from trio_swarm.agents.core.goal import Terms
 from trio_swarm.agents.core.points import Bookmark, Exchange
 from trio_swarm.agents.core.stored import OWN_LIMITS, Spec
 from trio_swarm.engines import catalog
+from trio_swarm.engines.histories import Renaming
 from trio_swarm.goals import stages
 from trio_swarm.protocol import methods
-from trio_swarm.protocol.errors import Code, SwarmError
+from trio_swarm.protocol.errors import Code, SwarmError, listing
 from trio_swarm.protocol.methods.timeline import Memory
 from trio_swarm.system import git
-from trio_swarm.timeline import carrying, past, starting_points
+from trio_swarm.timeline import carrying, engine_history, past, starting_points
 from trio_swarm.timeline.starting_points import WorkToCopy
-from trio_swarm.worktrees import origin
+from trio_swarm.worktrees import diffing, origin
 from trio_swarm.worktrees.origin import Origin
+from trio_swarm.worktrees.worktree import AgentWorktree
 
 _COPY = "fork"
 _INHERITED = ("permissions", "allow", "deny", "sandbox", "threading", "scope", "umask", *OWN_LIMITS)
@@ -40,6 +44,13 @@ class ForkSource(Struct, frozen=True, kw_only=True):
     """None outside git."""
     bookmark: Bookmark | None
     exchanges: list[Exchange]
+    warnings: tuple[str, ...]
+
+
+class Forked(NamedTuple):
+    agent: Agent
+    memory: Memory
+    warnings: tuple[str, ...] = ()
 
 
 async def gather(
@@ -59,10 +70,26 @@ async def gather(
         words=found.words,
         terms=agent.ledger.goal.terms if agent.ledger.goal else None,
         work=work,
-        bookmark=bookmark and carrying.as_copy(bookmark, None),
-        exchanges=carrying.exchanges_before(agent, found.seq),
+        bookmark=bookmark and replace(carrying.as_copy(bookmark, None), since=0),
+        exchanges=carrying.exchanges_before(agent, found.seq, bookmark.since if bookmark else 0),
+        warnings=await _warnings(agent, has_git=work is not None),
     )
     return source, history
+
+
+async def _warnings(agent: Agent, *, has_git: bool) -> tuple[str, ...]:
+    """Say how the fork's files will differ from what its model remembers."""
+    spec = agent.spec
+    if spec.worktree is None:
+        state = "its last commit" if spec.sandbox else "its files as they are now"
+        lacks = f"{spec.name} has no worktree, and so no snapshots."
+        return (f"{lacks} The fork has {state if has_git else 'none of its files'}.",)
+    with contextlib.suppress(SwarmError, OSError):
+        if not agent.ledger.is_archived:
+            inner = (await diffing.estimate(AgentWorktree.of(agent))).left_out
+            lacks = f"The fork lacks the work in these repositories inside {spec.name}:"
+            return (f"{lacks}{listing(inner)}",) if inner else ()
+    return ()
 
 
 def env_for(agent: Agent, given: Mapping[str, str] | None) -> dict[str, str]:
@@ -71,10 +98,10 @@ def env_for(agent: Agent, given: Mapping[str, str] | None) -> dict[str, str]:
     return git.undirected(launch_plan.capture(agent.store.env() if has_own else given))
 
 
-async def fork(
-    roster: Roster, agent: Agent, asked: methods.Fork, caller: Agent | None
-) -> tuple[Agent, Memory]:
+async def fork(roster: Roster, agent: Agent, asked: methods.Fork, caller: Agent | None) -> Forked:
     env, name = env_for(agent, asked.env), agent.spec.name
+    if asked.env and asked.engine not in (None, agent.spec.engine):  # That needs its own key.
+        env = git.undirected(launch_plan.capture(asked.env)) | env
     source, history = await gather(roster, agent, asked, env)
     if source.work:
         if asked.cwd:
@@ -100,7 +127,7 @@ async def create(
     asked: methods.Fork,
     env: dict[str, str],
     caller: Agent | None,
-) -> tuple[Agent, Memory]:
+) -> Forked:
     spawn = _like_source(
         roster, source, asked, env, where if isinstance(where, str) else where.repository
     )
@@ -114,17 +141,26 @@ async def create(
     memory = memory if has_dialogue else "none"
     spawn = replace(spawn, terminal=source.spec.terminal and memory != "brief")
 
+    placed: list[Spec] = []
+
     def place(spec: Spec) -> Spec:
         spec = replace(spec, task=source.spec.task or spec.task, forked_from=source.spec.id)
-        return spec if isinstance(where, str) else where.place(roster, spec)
+        placed.append(spec if isinstance(where, str) else where.place(roster, spec))
+        return placed[-1]
 
     def add_to_folder(store: Store) -> None:
-        store.inheritance.keep_exchanges(source.exchanges)
+        old = (bookmark.top, bookmark.home) if bookmark else ("", "")
+        rename = Renaming(*old, engine_history.top_of(placed[-1])).in_text
+        renamed = (
+            Exchange(rename(it.prompt), rename(it.reply), it.status) for it in source.exchanges
+        )
+        store.inheritance.keep_exchanges(list(renamed))
         if history is not None:
             store.inheritance.keep_history(_COPY, history)
 
     add = functools.partial(_record, source, bookmark if memory != "none" else None, memory)
-    return await spawning.spawn(roster, spawn, caller, place, add, add_to_folder), memory
+    agent = await spawning.spawn(roster, spawn, caller, place, add, add_to_folder)
+    return Forked(agent, memory, source.warnings)
 
 
 def _like_source(
@@ -156,11 +192,8 @@ def _record(
 ) -> None:
     change.revise_handover(start_from=bookmark)
     change.notice(f"Forked from {source.spec.name} at {source.words}. {carrying.WORDS[memory]}")
-    if source.work and not source.spec.worktree:
-        state = "its last commit" if source.spec.sandbox else "its files as they are now"
-        change.notice(
-            f"{source.spec.name} has no worktree, and so no snapshots. The fork has {state}."
-        )
+    for warning in source.warnings:
+        change.notice(warning)
     # Two tries at one task must not both land, and the source's time is not the fork's.
     terms = source.terms and replace(source.terms, land=None, timeout=None)
     if terms and (terms.check or terms.review):

@@ -19,7 +19,6 @@ from msgspec.structs import replace
 from trio_swarm.agents import Agent, Roster, launch_plan
 from trio_swarm.protocol import limits, methods
 from trio_swarm.protocol.errors import Code, SwarmError
-from trio_swarm.protocol.methods.timeline import Memory
 from trio_swarm.system import files
 from trio_swarm.system.git import Git, undirected
 from trio_swarm.system.paths import is_within
@@ -98,7 +97,7 @@ def write_part(places: Places, asked: methods.WriteParcel) -> None:
         files.write_at(file, asked.data, asked.offset)
 
 
-async def fork(roster: Roster, asked: methods.Fork, caller: Agent | None) -> tuple[Agent, Memory]:
+async def fork(roster: Roster, asked: methods.Fork, caller: Agent | None) -> forking.Forked:
     if asked.cwd is None or asked.parcel is None:
         raise SwarmError(Code.INVALID_PARAMS, "A `parcel` needs the `cwd` of a clone.")
     env = undirected(launch_plan.capture(asked.env))

@@ -30,11 +30,13 @@ def ended_turns(agent: Agent) -> list[tuple[int, int]]:
     return sorted((seqs(number)[1], number) for number in numbers)
 
 
-def leading_to(agent: Agent, seq: int) -> list[int]:
+def leading_to(agent: Agent, seq: int, since: int = 0) -> list[int]:
     """The turns that had ended by then and were not undone then, oldest first."""
     earlier = [undo for undo in agent.ledger.undos if undo.seq < seq]
     undone = set(earlier[-1].undone if earlier else ())
-    return [number for at, number in ended_turns(agent) if at < seq and number not in undone]
+    return [
+        number for at, number in ended_turns(agent) if since < at < seq and number not in undone
+    ]
 
 
 def last_to_run(agent: Agent, seq: int) -> events.TurnEnded | None:
@@ -118,7 +120,19 @@ async def present_snapshot(agent: Agent) -> str:
     if not worktree.record.was_used:
         return worktree.spec.snapshot or worktree.spec.start
     worktree.check_whole(agent.spec.name)
+    if not worktree.exists and (
+        known := last_snapshot(agent, agent.ledger.seq + 1)
+    ):  # It was deleted by hand.
+        return known
     return await kept_snapshots.write(worktree.repository, (await kept_snapshots.look(worktree))[0])
+
+
+def last_snapshot(agent: Agent, seq: int) -> str | None:
+    """The files as the latest turn or undo before that seq left them."""
+    last, undos = last_to_run(agent, seq), [undo for undo in agent.ledger.undos if undo.seq < seq]
+    if undos and (last is None or undos[-1].seq > last.seq):
+        return undos[-1].snapshot
+    return last.snapshot if last else None
 
 
 async def present_bookmark(agent: Agent, settings: Settings) -> Bookmark | None:

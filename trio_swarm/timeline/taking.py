@@ -9,6 +9,7 @@ safe from its undo.
 """
 
 import contextlib
+import os
 from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
@@ -107,7 +108,10 @@ async def bookmark_of(
     if handover.start_from:
         return handover.start_from
     spec = moves.with_choice(spec, handover.left) if handover.left else spec
-    bookmark = Bookmark(engine=spec.engine, profile=spec.profile, top=engine_history.top_of(spec))
+    top, home = engine_history.top_of(spec), os.path.expanduser("~")
+    bookmark = Bookmark(
+        engine=spec.engine, profile=spec.profile, top=top, home=home, since=handover.since
+    )
     if handover.brief:
         return bookmark
     if ledger.conversation is None or (

@@ -7,6 +7,7 @@ the work.
 """
 
 import contextlib
+import glob
 import logging
 import os
 import shlex
@@ -20,10 +21,10 @@ from trio_swarm.agents.core.ledger import turn_id, turn_number
 from trio_swarm.agents.core.points import Bookmark, Point, UndoRecord
 from trio_swarm.goals import stages
 from trio_swarm.protocol import methods
-from trio_swarm.protocol.errors import Code, SwarmError
+from trio_swarm.protocol.errors import Code, SwarmError, listing
 from trio_swarm.protocol.records import Reason
 from trio_swarm.system import clock, files
-from trio_swarm.timeline import carrying, past
+from trio_swarm.timeline import carrying, past, undo_remarks
 from trio_swarm.timeline.past import PointInLog
 from trio_swarm.worktrees import diffing, kept_snapshots, mirroring, restoring, sizes
 from trio_swarm.worktrees.worktree import AgentWorktree, lock_for
@@ -46,9 +47,15 @@ async def undo(roster: Roster, agent: Agent, asked: methods.UndoTurns) -> method
             return _describe(agent, keys.index(asked.key) + 1, warnings)
         await _restore_files(roster, agent)
         _check_resting(agent)
+        goal = agent.ledger.goal
         await _commit(roster, agent, asked)
         with trio.CancelScope(shield=True):
             warnings = await _restore_files(roster, agent)
+        if goal != agent.ledger.goal:
+            cure = f"`swarm retry {agent.spec.name}` judges the work as it is now."
+            warnings.append(
+                f"Its goal is cancelled, since the verdict was about other files. {cure}"
+            )
         return _describe(agent, len(agent.ledger.undos), warnings)
 
 
@@ -96,7 +103,7 @@ async def _commit(roster: Roster, agent: Agent, asked: methods.UndoTurns) -> Non
                     f"{agent.spec.name} has had another turn meanwhile, so nothing was undone."
                 )
                 raise SwarmError(Code.AGENT_BUSY, went_on)
-            _record(change, agent, target, Point(clock.now(), snapshot, present), asked.key)
+            _record(change, agent, target, Point(clock.now(), snapshot, present), asked)
             if bookmark and not change.is_plain_terminal:
                 conversations.start_over_from(change, bookmark)
             done = _describe_turns(seen.undone, change.ledger.undone)
@@ -143,15 +150,22 @@ def _check_in_place(agent: Agent, worktree: AgentWorktree) -> None:
         raise SwarmError(Code.NO_WORKTREE, f"The worktree of {name} is not there. {cure}")
 
 
-def _record(change: Change, agent: Agent, target: PointInLog, left: Point, key: str | None) -> None:
+def _record(
+    change: Change, agent: Agent, target: PointInLog, left: Point, asked: methods.UndoTurns
+) -> None:
     kept = set(past.leading_to(agent, target.seq))
-    others = (number for _, number in past.ended_turns(agent) if number not in kept)
-    # Background work that was cut short is logged as a turn of the engine's that never started.
-    ran = (it for it in map(agent.turn, others) if it.started_at or it.source == "engine")
-    undone = tuple(sorted(turn_number(turn.id) for turn in ran))
+    undone = tuple(sorted(number for _, number in past.ended_turns(agent) if number not in kept))
     last = past.last_to_run(agent, target.seq)
-    seq, outcome = change.ledger.seq + 1, last.status if last else None
-    made = UndoRecord(seq=seq, left=left, undone=undone, outcome=outcome, key=key)
+    made = UndoRecord(
+        seq=change.ledger.seq + 1,
+        left=left,
+        snapshot=target.point.snapshot,
+        undone=undone,
+        last_turn=turn_number(last.turn) if last else 0,
+        outcome=last.status if last else None,
+        comes_back_from=asked.to if asked.to and not turn_number(asked.to) else None,
+        key=asked.key,
+    )
     change.ledger.apply_undos((*change.ledger.undos, made))
     change.ledger.restoring = target.point.snapshot
     if last:
@@ -173,6 +187,9 @@ async def _restore_files(roster: Roster, agent: Agent) -> list[str]:
         async with (worktree := AgentWorktree.of(agent)).locked():
             said = await _put_back(worktree, agent, wanted, aside)
             size = await diffing.estimate(worktree)
+            if size.left_out:
+                inner = "Nothing is taken back in these repositories inside the worktree:"
+                said.append(f"{inner}{listing(size.left_out)}")
     except (SwarmError, OSError) as error:
         cause = files.explain(error, agent.spec.cwd) if isinstance(error, OSError) else error
         cure = f"`swarm undo --to {back} {name}` brings back what was there."
@@ -198,15 +215,13 @@ async def _put_back(worktree: AgentWorktree, agent: Agent, wanted: str, aside: s
         commit = await kept_snapshots.write(git, now)
         name = f"{past.undo_id(len(agent.ledger.undos))}-{commit[:10]}"
         await kept_snapshots.give_name(worktree, name, commit)
-    state = await kept_snapshots.read(git, wanted)
-    if await restoring.restore(worktree, now.tree, state, aside):
+    state, earlier = await kept_snapshots.read(git, wanted), agent.ledger.undos[-1].comes_back_from
+    back = glob.glob(f"{glob.escape(os.path.dirname(aside))}/{earlier}-*") if earlier else []
+    if await restoring.restore(worktree, now.tree, state, aside, back):
         said.append(f"Files that no snapshot has were in the way. They are in {aside}.")
     os.makedirs(agent.spec.cwd, exist_ok=True)
     await mirroring.take_if_possible(worktree)
-    branch = worktree.record.merged_into
-    if branch and left.head and state.head and not await git.is_ancestor(left.head, state.head):
-        said.append(f"Whatever was merged into {branch} stays there.")
-    return said
+    return [*said, *await undo_remarks.remarks(worktree, agent, left, state)]
 
 
 def _describe_turns(before: tuple[int, ...], after: tuple[int, ...]) -> str:

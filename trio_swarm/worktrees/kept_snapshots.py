@@ -21,6 +21,7 @@ _IDENTITY = {
     for role in ("AUTHOR", "COMMITTER")
     for part, value in (("NAME", "trio-swarm"), ("EMAIL", "trio-swarm@localhost"))
 }
+DETACHED = "detached"
 _SUBJECT = "Snapshot of a worktree"
 
 
@@ -30,7 +31,10 @@ class CheckoutState:
     head: str | None
     staged: str | None = None
     """The index, as a tree. None if it had conflicts."""
-    is_on_own_branch: bool = True
+    elsewhere: str | None = None
+    """If HEAD was not on the agent's own branch: the ref that it was on, or DETACHED."""
+    own_tip: str | None = None
+    """Where that own branch was, in that case."""
     merging: str | None = None
     """The commit that was being merged in."""
 
@@ -42,15 +46,19 @@ def ref_of(worktree: AgentWorktree, name: str) -> str:
 async def look(worktree: AgentWorktree) -> tuple[CheckoutState, tuple[str, ...]]:
     """Return the worktree's state, and the files that are too large to be part of it."""
     work = await snapshot.take(worktree, largest=LARGEST_FILE)
-    is_own, merging = True, None
-    if work.has_folder:
-        branch = await worktree.inside.run("symbolic-ref", "--quiet", "HEAD", ok=(0, 1))
-        is_own = branch.text == f"refs/heads/{worktree.spec.branch}"
+    own, elsewhere, own_tip, merging = f"refs/heads/{worktree.spec.branch}", None, None, None
+    if work.has_folder and (branch := await branch_of(worktree.inside)) != own:
+        elsewhere, own_tip = branch, await worktree.inside.resolve(own)
     if work.has_folder and work.operation == "a merge":
         merging = await worktree.inside.resolve("MERGE_HEAD")
-        if private := worktree.private_repository():
-            await private.send([merging], worktree.repository)
-    return CheckoutState(work.tree, work.head, work.staged, is_own, merging), work.too_large
+    if private := worktree.private_repository():
+        await private.send([own_tip, merging], worktree.repository)
+    state = CheckoutState(work.tree, work.head, work.staged, elsewhere, own_tip, merging)
+    return state, work.too_large
+
+
+async def branch_of(git: Git) -> str:
+    return (await git.run("symbolic-ref", "--quiet", "HEAD", ok=(0, 1))).text or DETACHED
 
 
 async def take(worktree: AgentWorktree, name: str) -> str:
@@ -65,11 +73,11 @@ async def write(git: Git, state: CheckoutState) -> str:
         words = [word for it in dict.fromkeys(filter(None, parents)) for word in ("-p", it)]
         return await git.using(**_IDENTITY).text("commit-tree", *words, "-m", message, tree)
 
-    parents = [state.head, state.merging]
+    parents = [state.head, state.merging, state.own_tip]
     if state.staged not in (None, state.tree):
         parents.append(await commit(state.staged or "", [state.head], "What was staged"))
     facts = {"Head": state.head, "Staged": state.staged, "Merging": state.merging}
-    facts["Branch"] = "own" if state.is_on_own_branch else "other"
+    facts |= {"Elsewhere": state.elsewhere, "Own-tip": state.own_tip}
     lines = "".join(f"\n{name}: {value}" for name, value in facts.items() if value)
     return await commit(state.tree, parents, f"{_SUBJECT}\n{lines}")
 
@@ -93,10 +101,12 @@ async def read(git: Git, commit: str) -> CheckoutState:
     if not message.startswith(f"{_SUBJECT}\n"):
         return CheckoutState(tree, commit, tree)
     facts = dict(line.partition(": ")[::2] for line in message.split("\n"))
-    head, staged, merging = (facts.get(name) for name in ("Head", "Staged", "Merging"))
-    if not all(it is None or it.isalnum() for it in (head, staged, merging)):
+    head, staged, own_tip, merging = ids = [
+        *map(facts.get, ("Head", "Staged", "Own-tip", "Merging"))
+    ]
+    if not all(it is None or it.isalnum() for it in ids):
         return CheckoutState(tree, commit, tree)
-    return CheckoutState(tree, head, staged, facts.get("Branch") == "own", merging)
+    return CheckoutState(tree, head, staged, facts.get("Elsewhere"), own_tip, merging)
 
 
 async def drop_all(worktree: AgentWorktree) -> None:

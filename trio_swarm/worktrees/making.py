@@ -80,7 +80,7 @@ async def fill(worktree: AgentWorktree, checkout: str) -> list[str]:
 
 async def _give_snapshot(worktree: AgentWorktree, commit: str) -> None:
     """Put another agent's work on this one's branch, whichever branch that one was on."""
-    state = replace(await kept_snapshots.read(worktree.repository, commit), is_on_own_branch=True)
+    state = replace(await kept_snapshots.read(worktree.repository, commit), elsewhere=None)
     await kept_snapshots.give_name(worktree, "start", commit)
     clean = await worktree.inside.text("rev-parse", "HEAD^{tree}")
     await restoring.restore(worktree, clean, state, f"{worktree.folder}/in-the-way")

@@ -21,8 +21,13 @@ from trio_swarm.worktrees.kept_snapshots import CheckoutState
 from trio_swarm.worktrees.worktree import AgentWorktree
 
 
-async def restore(worktree: AgentWorktree, left: str, wanted: CheckoutState, aside: str) -> bool:
-    """Go from the tree `left`, which the files match. Returns whether any were moved `aside`."""
+async def restore(
+    worktree: AgentWorktree, left: str, wanted: CheckoutState, aside: str, back: Iterable[str] = ()
+) -> bool:
+    """Go from the tree `left`, which the files match. Returns whether any were moved `aside`.
+
+    `back` names the folders that got such files when `wanted` was left.
+    """
     git, top = worktree.inside, os.path.realpath(worktree.spec.path)
     git_dir = await worktree.git_dir_of(worktree.spec.path)
     await stale_locks.clear_own(worktree)
@@ -41,24 +46,37 @@ async def restore(worktree: AgentWorktree, left: str, wanted: CheckoutState, asi
         others = await writer.fields("ls-files", "-z", "--others", "--exclude-standard")
     extra = [path for path in others if path not in given and not path.endswith("/")]
     await trio.to_thread.run_sync(mover.clear, extra)
+    for folder in back:
+        await trio.to_thread.run_sync(mover.bring_back, folder)
     return mover.has_moved_any
 
 
 async def _restore_head(worktree: AgentWorktree, git_dir: str, wanted: CheckoutState) -> None:
-    """No branch is moved but the agent's own."""
     git, own = worktree.inside, f"refs/heads/{worktree.spec.branch}"
     if {"rebase-merge", "rebase-apply"}.intersection(os.listdir(git_dir)):
         await git.run("rebase", "--quit", ok=None)
     if wanted.head:
-        branch = (await git.run("symbolic-ref", "--quiet", "HEAD", ok=(0, 1))).text
-        if wanted.is_on_own_branch:
-            await git.run("symbolic-ref", "HEAD", own)
-        elif branch == own or await git.resolve("HEAD") != wanted.head:
+        if wanted.elsewhere is None or await _may_return_to(worktree, wanted):
+            await git.run("symbolic-ref", "HEAD", wanted.elsewhere or own)
+        else:
             await git.run("update-ref", "--no-deref", "HEAD", wanted.head)
         await git.run("reset", "--quiet", wanted.head)
+    if wanted.elsewhere and wanted.own_tip:
+        await git.run("update-ref", own, wanted.own_tip)
     await git.run("read-tree", "--reset", wanted.staged or wanted.tree)
     if wanted.merging:
         await git.run("update-ref", "MERGE_HEAD", wanted.merging, ok=None)
+
+
+async def _may_return_to(worktree: AgentWorktree, wanted: CheckoutState) -> bool:
+    """Another branch is moved only if the agent is still on it, and never if work lands on it."""
+    git, ref = worktree.inside, wanted.elsewhere or ""
+    if not (branch := ref.partition("refs/heads/")[2]):
+        return False
+    is_unmoved = await git.resolve(ref) == wanted.head
+    if await kept_snapshots.branch_of(git) == ref:
+        return is_unmoved or branch not in (worktree.spec.base_branch, worktree.record.merged_into)
+    return is_unmoved and all(other.branch != branch for other in await worktree.checkouts())
 
 
 async def _differences(git: Git, old: str, new: str) -> tuple[list[str], list[str], set[str]]:
@@ -104,6 +122,15 @@ class _Mover:
                 while folder != self._top:
                     os.rmdir(folder)
                     folder = os.path.dirname(folder)
+
+    def bring_back(self, folder: str) -> None:
+        for above, inner, names in list(os.walk(folder)):
+            links = (name for name in inner if os.path.islink(f"{above}/{name}"))
+            for full in [f"{above}/{name}" for name in (*names, *links)]:
+                self.make_way([path := os.path.relpath(full, folder)])
+                os.makedirs(os.path.dirname(f"{self._top}/{path}"), exist_ok=True)
+                shutil.move(full, f"{self._top}/{path}")
+        files.remove_tree(folder)
 
     def _take_out(self, path: str) -> None:
         full = f"{self._top}/{path}"

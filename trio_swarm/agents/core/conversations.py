@@ -18,6 +18,8 @@ from trio_swarm.protocol.errors import Code, SwarmError
 def switch(change: Change, conversation: str | None, *, has_history: bool = False) -> None:
     # After an undo, the engine that is being ended may still name the conversation that was left.
     if conversation != change.ledger.conversation and change.ledger.handover.start_from is None:
+        if has_history or change.ledger.has_history:
+            change.revise_handover(since=0 if has_history else change.ledger.seq)
         head = change.head(None)
         change.add(events.Conversation(*head, conversation=conversation, has_history=has_history))
 

@@ -155,6 +155,7 @@ class Ledger(Struct, kw_only=True, omit_defaults=True):
     def apply_undos(self, undos: tuple[UndoRecord, ...]) -> None:
         self.undos, self.failure = undos, None
         self.outcome = self.last_run = undos[-1].outcome
+        self.work_began = undos[-1].last_turn
 
     @property
     def total_usage(self) -> Usage:

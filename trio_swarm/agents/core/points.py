@@ -17,6 +17,10 @@ class Bookmark(Struct, frozen=True, kw_only=True, omit_defaults=True):
     profile: str | None = None
     top: str = ""
     """The folder that the conversation's paths lead into."""
+    home: str = ""
+    """What `~` means in them."""
+    since: int = 0
+    """The model knew nothing of the turns that ended before this seq."""
     is_blank: bool = False
     """The model knew nothing yet."""
     conversation: str | None = None
@@ -53,10 +57,16 @@ class UndoRecord(Struct, frozen=True, kw_only=True, omit_defaults=True):
     seq: int
     left: Point
     """Where the agent was, so that it can come back."""
+    snapshot: str | None
+    """The one that it went to."""
     undone: tuple[int, ...]
     """All the turns that are undone from now on."""
+    last_turn: int
+    """The latest to have run that is not, or 0."""
     outcome: Outcome | None
-    """That of the latest turn that is not."""
+    """That turn's."""
+    comes_back_from: str | None = None
+    """The earlier undo that this one reverses."""
     key: str | None = None
 
 
@@ -94,6 +104,8 @@ class Handover(Struct, frozen=True, omit_defaults=True):
     brief: str | None = None
     """What goes in front of each prompt, until the model is known to have it."""
     briefed_turn: int = 0
+    since: int = 0
+    """The seq at which its conversation was last begun afresh."""
     has_changed_account: bool = False
     fallbacks_used: int = 0
 

@@ -39,7 +39,7 @@ def cut(exported: bytes, milliseconds: int | None) -> bytes:
     return json.dumps(session).encode()
 
 
-def copy(exported: bytes, random: str, old_top: str, new_top: str) -> tuple[str, bytes]:
+def copy(exported: bytes, random: str, old_top: str, home: str, new_top: str) -> tuple[str, bytes]:
     """Return a session's id and content under which it can be imported beside its original."""
     session: Json = json.loads(exported)
     parts = (
@@ -49,4 +49,4 @@ def copy(exported: bytes, random: str, old_top: str, new_top: str) -> tuple[str,
     ids = {id_: f"{id_[:-_RANDOM]}{random[: _RANDOM - 7]}{n:07}" for n, id_ in enumerate(old)}
     for name in ("share", "revert", "parentID"):
         session["info"].pop(name, None)
-    return ids[old[0]], json.dumps(Renaming(ids, old_top, new_top)(session)).encode()
+    return ids[old[0]], json.dumps(Renaming(old_top, home, new_top, ids)(session)).encode()

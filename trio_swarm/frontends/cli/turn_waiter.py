@@ -108,9 +108,12 @@ class TurnWaiter:
             began = _number(agent.get("work_began") or agent["turn"] or "t1")
             numbers = {*range(began, _number(latest) + 1)}
             numbers |= {_number(turn["id"]) for turn in all_turns(client, id_, then)}
+            numbers -= {*map(_number, agent.get("undone", ()))}
             turns = [f"t{number}" for number in sorted(numbers)]
             causes = frozenset([*turns, *agent.get("awaited", ())])
-            self.pending[id_] = _Awaited(turns, causes, turns[-1] if turns else None)
+            self.pending[id_] = _Awaited(
+                turns, causes, max([agent["turn"], *turns], key=_number) if agent["turn"] else None
+            )
 
     def _advance(self) -> None:
         client = self._client

@@ -102,7 +102,8 @@ def outcome(turn: str, ended: Json, ended_at: str) -> str:
     if ended.get("joined"):  # That turn's line has the rest.
         return f"{turn} {ended['status']}, as part of {ended['joined']}"
     took = between(ended["started_at"], ended_at)
-    line = joined(f"{turn} {ended['status']}", took, spending(ended["usage"]))
+    mark = "undone" if ended.get("undone") else None
+    line = joined(f"{turn} {ended['status']}", mark, took, spending(ended["usage"]))
     lines = [ended["error"]["detail"]] if ended["error"] else []
     if next_ := ended.get("continued_by"):
         lines.append(f"{next_} is queued to pick it up again, so do not send it a second time.")

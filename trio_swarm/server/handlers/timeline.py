@@ -25,16 +25,15 @@ async def fork(call: Call, asked: methods.Fork) -> methods.ForkedAgent:
     if (asked.agent is None) == (asked.parcel is None):
         raise SwarmError(Code.INVALID_PARAMS, "agent.fork needs either `agent` or `parcel`.")
     call.step_aside()
-    if agent := spawning.spawned_with(call.roster, asked.key):
-        memory = carrying.memory_of(agent)
+    if known := spawning.spawned_with(call.roster, asked.key):
+        made = forking.Forked(known, carrying.memory_of(known))
     elif asked.agent:
         source = await call.agent(asked.agent, archived=True)
-        agent, memory = await forking.fork(call.roster, source, asked, call.caller())
+        made = await forking.fork(call.roster, source, asked, call.caller())
     else:
-        agent, memory = await parcels.fork(call.roster, asked, call.caller())
-    return methods.ForkedAgent(
-        **asdict(await worktree.once_checked_out(call, agent)), memory=memory
-    )
+        made = await parcels.fork(call.roster, asked, call.caller())
+    record = asdict(await worktree.once_checked_out(call, made.agent))
+    return methods.ForkedAgent(**record, memory=made.memory, warnings=made.warnings)
 
 
 @handler(authority=authority.any_agent)

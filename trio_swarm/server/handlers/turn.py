@@ -90,4 +90,7 @@ def number_of(agent: Agent, turn: str | None) -> int:
     latest, name = agent.ledger.turns, agent.spec.name
     if not latest:
         raise SwarmError(Code.TURN_NOT_FOUND, f"{name} has had no turn. Send it a prompt.")
-    return latest if turn is None else past.number_of(agent, turn)
+    if turn is not None:
+        return past.number_of(agent, turn)
+    undone = set(agent.ledger.undone)
+    return next((number for number in range(latest, 0, -1) if number not in undone), latest)

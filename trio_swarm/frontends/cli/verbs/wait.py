@@ -90,7 +90,8 @@ class Waiting:
                 colour = output.COLOURS.get(goal["outcome"])
                 self.screen.remark(f"{agent['name']}: {goals.outcome(agent)}", colour)
         elif not self.pending.pop((news.host, agent["id"]), None) and not news.ended:
-            output.hint(f"{agent['name']} has had no turn.")
+            but = " that is not undone" if agent.get("undone") else ""
+            output.hint(f"{agent['name']} has had no turn{but}.")
         return None
 
     def _tell_obstacles(self, agent: Json) -> None:
