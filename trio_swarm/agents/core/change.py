@@ -13,7 +13,7 @@ from typing import Any, Protocol
 from msgspec.structs import replace
 
 from trio_swarm.agents.core.description import describe
-from trio_swarm.agents.core.ledger import Ledger, revise, turn_id
+from trio_swarm.agents.core.ledger import Ledger, turn_id
 from trio_swarm.agents.core.points import TurnPoints
 from trio_swarm.agents.core.rules import Rules
 from trio_swarm.agents.core.stored import (
@@ -24,6 +24,7 @@ from trio_swarm.agents.core.stored import (
     Launch,
     Seat,
     Spec,
+    revise,
 )
 from trio_swarm.protocol import events, limits
 from trio_swarm.protocol.errors import Code

@@ -15,8 +15,8 @@ from typing import NamedTuple
 
 from trio_swarm.agents.core import states, turns
 from trio_swarm.agents.core.change import Change
-from trio_swarm.agents.core.ledger import Ledger, revise, turn_id
-from trio_swarm.agents.core.stored import Commit, Spec
+from trio_swarm.agents.core.ledger import Ledger, turn_id
+from trio_swarm.agents.core.stored import Commit, Spec, revise
 from trio_swarm.protocol import events
 from trio_swarm.protocol.errors import Code
 from trio_swarm.protocol.records import Reason

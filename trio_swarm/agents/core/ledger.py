@@ -15,7 +15,6 @@ from trio_swarm.agents.core import queue
 from trio_swarm.agents.core.goal import GoalState, Reviews
 from trio_swarm.agents.core.points import Handover, Point, UndoRecord
 from trio_swarm.agents.core.stored import (
-    CHANGEABLE,
     IN_A_COMMIT,
     MAY_BECOME_NONE,
     Commit,
@@ -383,15 +382,6 @@ class Ledger(Struct, kw_only=True, omit_defaults=True):
             self.apply_undos(commit.undos)
         if self.goal:
             self.active_at = max(self.active_at, self.goal.stepped_at)
-
-
-def revise(spec: Spec, event: events.Event) -> Spec:
-    if not isinstance(event, events.Updated):
-        return spec
-    changes = {name: event.changes[name] for name in CHANGEABLE & event.changes.keys()}
-    # A tuple comes back from the log as a list.
-    lists = {name: tuple(new) for name, new in changes.items() if isinstance(new, list)}
-    return replace(spec, **changes | lists)
 
 
 def _brief(ended: events.TurnEnded) -> Reason:

@@ -4,9 +4,11 @@ from datetime import datetime
 from typing import Any, Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from trio_swarm.agents.core.goal import GoalState, Reviews
 from trio_swarm.agents.core.points import Fallback, Handover, Point, TurnPoints, UndoRecord
+from trio_swarm.protocol import events
 from trio_swarm.protocol.records import (
     AgentMove,
     Permissions,
@@ -239,3 +241,12 @@ class Running(Struct, frozen=True):
     unanswered: int = 0
     tool: tuple[str, str] | None = None
     """The id and the title of its latest tool call, while that runs."""
+
+
+def revise(spec: Spec, event: events.Event) -> Spec:
+    if not isinstance(event, events.Updated):
+        return spec
+    changes = {name: event.changes[name] for name in CHANGEABLE & event.changes.keys()}
+    # A tuple comes back from the log as a list.
+    lists = {name: tuple(new) for name, new in changes.items() if isinstance(new, list)}
+    return replace(spec, **changes | lists)
