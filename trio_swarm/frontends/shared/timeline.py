@@ -3,7 +3,7 @@
 from trio_swarm.client.blocking import Json
 
 MEMORIES = {
-    "history": "The engine has its own history up to that point.",
+    "history": "The model remembers the conversation that it was forked from.",
     "brief": "The model gets a brief made from the log, and not the engine's own history.",
     "none": "No conversation is carried over.",
 }
