@@ -13,6 +13,7 @@ from tests.support.machine import PINNED
 from tests.support.namespaces import system_program
 from tests.support.needs import lacks, need
 from tests.support.repository import Repository
+from tests.support.stored_text import files_holding
 from tests.support.waiting import is_alive, pid_in, until
 from trio_swarm.system import login_shell
 
@@ -22,8 +23,7 @@ SHOW = 'echo "${AWS_SECRET_ACCESS_KEY#hush}:${NPM_TOKEN#hush}:${GH_TOKEN#hush}"'
 
 
 def holding(folder, text):
-    files = (path for path in folder.rglob("*") if path.is_file())
-    return [path.name for path in files if text.encode() in path.read_bytes()]
+    return [path.name for path in files_holding(folder, text)]
 
 
 def log_in_with(machine, profile):

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
+from tests.support.stored_text import files_holding
 from tests.support.waiting import is_alive, pid_in, until
 from trio_swarm.client import SwarmError
 
@@ -63,8 +64,7 @@ def test_the_submitting_shells_environment_outlives_a_crash_and_no_secret_is_sto
     expected = f"15 {machine.work}/sub 0027\n4\n"
     assert machine.ask(script)["result"] == machine.turns()[0]["result"] == expected
 
-    stored = [path for path in machine.state.rglob("*") if path.is_file()]
-    assert [path.name for path in stored if b"hunter2" in path.read_bytes()] == []
+    assert files_holding(machine.state, "hunter2") == []
     assert "hunter2" not in json.dumps([machine.agent(), machine.events(), machine.turns()])
 
 

@@ -9,6 +9,7 @@ import pytest
 from tests.support import puppet as puppets
 from tests.support.editor import Editor
 from tests.support.pictures import png
+from tests.support.stored_text import files_holding
 from trio_swarm.agents.storage.mcp_launchers import McpLaunchers
 from trio_swarm.protocol.methods import McpServer
 
@@ -126,7 +127,7 @@ def test_a_servers_secrets_go_with_a_reboot_and_come_back_with_the_editor(machin
     editor.leave()
     name = only_agent(machine)["id"]
     assert only_agent(machine)["mcp_servers"] == ["plain_one", "keyed"]
-    assert not any(b"hunter2" in it.read_bytes() for it in machine.state.rglob("*") if it.is_file())
+    assert files_holding(machine.state, "hunter2") == []
 
     machine.reboot()
     given = machine.ask(SHOW_SERVERS, name)["result"]

@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from tests.support.stored_text import files_holding
 from tests.support.waiting import is_alive, pid_in, until
 from trio_swarm.engines.base import Answer, Setup
 from trio_swarm.engines.codex import headless as codex
@@ -249,8 +250,7 @@ def test_a_profiles_key_is_hidden_from_tools_and_stored_nowhere(machine, model, 
     output = model.requests()[-1]["messages"][-1]["text"]
     assert "TEST_MACHINE" in output
     assert GATEWAY_KEY not in output
-    stored = (path for path in machine.home.rglob("*") if path.is_file())
-    assert [path for path in stored if GATEWAY_KEY.encode() in path.read_bytes()] == []
+    assert files_holding(machine.home, GATEWAY_KEY) == []
 
 
 def test_a_sandbox_that_the_person_chose_is_kept(machine, spawn):

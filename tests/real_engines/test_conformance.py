@@ -8,6 +8,7 @@ import pytest
 from tests.support.engines import NAMES
 from tests.support.model import KEY
 from tests.support.processes import all_arguments
+from tests.support.stored_text import files_holding
 from tests.support.waiting import is_alive, until
 
 LONG_TOOL = "RUN: sh -c 'echo $$ > tool.pid; exec sleep 300'"
@@ -321,8 +322,7 @@ def test_a_profiles_key_reaches_its_gateway_and_nothing_else(machine, model, eng
     assert GATEWAY_KEY not in all_arguments(machine.processes())
     # The engine's own history has what its model read. In a sandbox, that is kept among our files.
     history = set(machine.state.glob("agents/*/sandbox/engine-*/*"))
-    stored = (path for path in machine.state.rglob("*") if path.is_file() and path not in history)
-    assert [path for path in stored if GATEWAY_KEY.encode() in path.read_bytes()] == []
+    assert set(files_holding(machine.state, GATEWAY_KEY)) <= history
 
 
 def test_a_profiles_config_folder_holds_its_conversations(machine, model, engine, spawn):
@@ -335,5 +335,4 @@ def test_a_profiles_config_folder_holds_its_conversations(machine, model, engine
     spawn("remember kiwi", profile="team", model=engine.OTHER_MODEL[0])
     assert machine.wait()["status"] == "done"
     machine.swarm("stop", "a")
-    stored = (path for path in (machine.home / "team").rglob("*") if path.is_file())
-    assert any(b"remember kiwi" in path.read_bytes() for path in stored)
+    assert files_holding(machine.home / "team", "remember kiwi")

@@ -9,6 +9,7 @@ from tests.support.editor import Editor
 from tests.support.engines import NAMES
 from tests.support.machine import CHECKOUT
 from tests.support.processes import all_arguments
+from tests.support.stored_text import files_holding
 
 TOKEN = "dummy-token-of-the-editors-server"
 ASKING_SERVER = """
@@ -60,8 +61,8 @@ def test_the_editors_server_is_used_and_asked_about_and_said_to_be_gone(machine,
     editor.choose(asked, "Allow")
     assert editor.stop_reason(prompt) == "end_turn"
     assert made.exists()
-    stored = (path.read_bytes() for path in machine.state.rglob("*") if path.is_file())
-    assert TOKEN not in f"{[*stored]}{all_arguments(machine.processes())}"
+    assert files_holding(machine.state, TOKEN) == []
+    assert TOKEN not in all_arguments(machine.processes())
     editor.check_against_the_schema()
     editor.leave()
 

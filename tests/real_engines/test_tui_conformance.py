@@ -8,6 +8,7 @@ import pytest
 from tests.support.engines import NAMES
 from tests.support.needs import need
 from tests.support.processes import all_arguments
+from tests.support.stored_text import files_holding
 from tests.support.waiting import until
 
 GATEWAY_KEY = "dummy-gateway-key-7c1f0e"
@@ -114,8 +115,7 @@ def test_a_conversation_is_followed_through_hand_overs_a_dead_daemon_and_a_reboo
     assert {tuple(request["keys"]) for request in model.requests()} == {(GATEWAY_KEY,)}
     machine.swarm("stop", "a")
     until(lambda: machine.agent_processes() == [])
-    ours = [path for path in machine.state.rglob("*") if path.is_file()]
-    assert [path for path in ours if GATEWAY_KEY.encode() in path.read_bytes()] == []
+    assert files_holding(machine.state, GATEWAY_KEY) == []
 
 
 def test_typed_into_a_terminal_it_is_adopted_and_then_released(machine, model, engine):

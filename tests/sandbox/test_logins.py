@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from tests.support.machine import CHECKOUT
+from tests.support.stored_text import files_holding
 from tests.support.vendor_server import jwt
 from tests.support.waiting import until
 from trio_swarm.sandbox.wrapper.logins import LoginCopy, with_new_tokens
@@ -71,8 +72,7 @@ def test_a_refreshed_token_reaches_the_person_and_the_next_agent(machine, model,
         assert "new-refresh" in path.read_text()
         assert model.requests()[-1]["keys"][0] in path.read_text()
     machine.swarm("stop", "a", "b")
-    stored = (it for it in machine.state.rglob("*") if it.is_file())
-    assert [it for it in stored if b"new-refresh" in it.read_bytes()] == []
+    assert files_holding(machine.state, "new-refresh") == []
 
 
 def test_gemini_refreshes_its_token(machine, model, vendors):

@@ -66,7 +66,9 @@ def test_it_cannot_move_the_persons_branches_or_write_their_git_folder(machine, 
         echo ours > worktrees/*/commondir; echo ours > worktrees/*/sandbox/config
         grep -r private-tok[e]n '{repository.top}' ~""")
     assert "private-token" not in said
-    assert picture() == before
+    after, snapshots = picture(), theirs / "refs/swarm/snapshots" / machine.agent()["id"]
+    assert after.pop(snapshots / "t2") == before[snapshots / "t1"]  # The daemon wrote that one.
+    assert after == before
     machine.output(f"cd {folder}; git switch -q main; git commit -q --allow-empty -m 'On main'")
     assert repository.changed() == ["new.txt"]
     assert repository.git("log", "-1", "--format=%s", "main") == "By hand"

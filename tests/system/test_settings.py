@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.stored_text import files_holding
 from trio_swarm import config
 
 GOOD = '[defaults]\n\npermissions = "edits"\n[lifecycle]\nidle_linger = 5\n'
@@ -92,8 +93,7 @@ def test_an_agent_started_by_one_with_a_profile_does_not_store_its_key(machine, 
     )
     machine.wait()
     assert "TEST_MACHINE" in machine.text("child")
-    stored = (path.read_bytes() for path in machine.state.rglob("*") if path.is_file())
-    assert not any(b"a-long-gateway-key" in data for data in stored)
+    assert files_holding(machine.state, "a-long-gateway-key") == []
 
 
 def test_without_its_key_an_agent_is_refused_or_held_and_never_launched(machine, puppet):

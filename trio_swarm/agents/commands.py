@@ -181,14 +181,19 @@ async def shut_down(agent: Agent) -> None:
     await agent.wait_until(lambda: agent.ledger.launch is None)
 
 
+async def let_retire(agent: Agent) -> None:
+    """An engine that is falling asleep is as good as asleep, so wait until it is."""
+    with trio.move_on_after(STOP_SECONDS):
+        await agent.wait_until(lambda: agent.lifecycle.stage is not Stage.RETIRING)
+
+
 async def resume(agent: Agent, asked: methods.Resume, context: Context) -> None:
     env = None if asked.env is None else launch_plan.capture(asked.env)
     if asked.fresh and asked.previous:
         raise SwarmError(Code.INVALID_PARAMS, "Choose either a fresh start or the previous one.")
     if asked.terminal:
         await context.tmux.check(tmux.find_program((env or agent.store.env()).get("PATH")))
-    with trio.move_on_after(STOP_SECONDS):  # An engine that is falling asleep is as good as asleep.
-        await agent.wait_until(lambda: agent.lifecycle.stage is not Stage.RETIRING)
+    await let_retire(agent)
     async with agent.change() as change:
         was_demoted = change.spec.terminal and change.seat.is_demoted
         is_move = asked.terminal not in (None, change.spec.terminal)

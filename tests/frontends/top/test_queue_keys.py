@@ -14,6 +14,7 @@ pytestmark = pytest.mark.slow
 @on_asyncio
 async def test_the_queue_is_shown_reordered_withdrawn_from_and_steered_with(machine):
     machine.spawn("sleep 300")
+    machine.reaches(phase="working")
     for word in ("two", "three", "four"):
         machine.send(f"echo {word}; sleep 300")
     async with dashboard(machine) as person:

@@ -125,6 +125,8 @@ async def stop(call: Call, asked: methods.Stop) -> records.Agent:
 async def resume(call: Call, asked: methods.Resume) -> records.Agent:
     agent = await call.agent(asked.agent)
     _step_aside_if_retiring(call, agent)
+    await commands.let_retire(agent)
+    await call.services.enforcer.review(agent)  # No limit is applied while an engine is ending.
     was_held_by_limit = agent.ledger.is_rationed
     if not was_held_by_limit or asked != methods.Resume(asked.agent):
         await commands.resume(agent, asked, call.roster.context)
