@@ -123,6 +123,12 @@ class Worktrees(SettingsTable, frozen=True):
         return next((by_folder[top] for top in tops if top in by_folder), Repository())
 
 
+class PullRequests(SettingsTable, frozen=True):
+    checks_appear_within: Seconds = 60
+    """After a push, checks that have passed are not taken to be all of them before this."""
+    look_every: Annotated[float, Meta(gt=0)] = 10
+
+
 class Environment(SettingsTable, frozen=True):
     store: tuple[str, ...] = ()
     """The secrets that may be kept on disk. In a name, * stands for any text."""
@@ -148,6 +154,7 @@ class SandboxSettings(SettingsTable, frozen=True):
 class Settings(SettingsTable, frozen=True):
     defaults: Defaults = Defaults()
     permissions: RuleLists = RuleLists()
+    pull_requests: PullRequests = PullRequests()
     lifecycle: Graces = Graces()
     restore: Restore = Restore()
     limits: Limits = Limits()

@@ -17,6 +17,7 @@ import trio
 
 from trio_swarm import __version__
 from trio_swarm.agents import Context, Roster, keeping_awake, launch_environment
+from trio_swarm.backlog import job_agents
 from trio_swarm.client import handover
 from trio_swarm.config import SettingsFile
 from trio_swarm.goals import driver as goals
@@ -37,7 +38,7 @@ from trio_swarm.system.platforms import this_system
 from trio_swarm.system.state_folder import StateFolder
 from trio_swarm.timeline import carrying, undoing
 from trio_swarm.timeline.taking import PointTaker
-from trio_swarm.worktrees import launching, mirroring, preparing, recovery, sizes
+from trio_swarm.worktrees import launching, mirroring, preparing, recovery, sizes, updating
 
 logger = logging.getLogger("trio_swarm.daemon")
 
@@ -55,10 +56,11 @@ async def serve(
     """Put the daemon together, and run it until it is told to stop. Stopping ends no engine."""
     socket_file = os.lstat(places.socket)
     enforcer, survey, broadcast = Enforcer(settings), Survey(may_launch), Broadcast()
+    updates = updating.UpdateGate()
     context = Context(
         places,
         settings,
-        gates=(enforcer, goals.GoalGate(), undoing.UndoGate()),
+        gates=(enforcer, goals.GoalGate(), undoing.UndoGate(), updates),
         before_commit=stages.follow,
         add_points=PointTaker(settings).add_to,
         prepare_launch=(
@@ -75,7 +77,8 @@ async def serve(
             roster.load()
             loaded = list(roster.agents.values())
             enforcer.watch(roster)
-            jobs, relay = Runner(roster, broadcast.post), Workers(roster, broadcast.post)
+            jobs = Runner(roster, broadcast.post, job_agents.start)
+            relay = Workers(roster, broadcast.post)
             services = Services(
                 roster, enforcer, jobs, relay, broadcast, folder.is_gone, survey.summary
             )
@@ -87,6 +90,7 @@ async def serve(
             parts.start("worktree recovery", recovery.recover, roster)
             parts.start("unfinished undos", undoing.finish_all, roster)
             parts.start("worktree sizes", sizes.run, roster)
+            parts.start("worktree updates", updates.run, roster)
             parts.start("sandboxes' refs", mirroring.run, roster)
             parts.start("goals", goals.run, roster)
             parts.start("restore watchers", survey.run, roster)

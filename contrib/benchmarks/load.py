@@ -12,6 +12,7 @@ import psutil
 from contrib.benchmarks import rig, stored
 from contrib.benchmarks.rig import Line, timed, wait_for
 from contrib.benchmarks.supervisors import Swarm
+from tests.support.repository import Repository
 from tests.support.waiting import is_alive
 
 LIVE, STORED, JOBS, SUBSCRIBERS, TURNS, LOG_BYTES = 1000, 10_000, 1000, 100, 10_000, 10**9
@@ -227,8 +228,29 @@ def many_turns():
     compare("The spool at its largest", early[3], late[3], rig.megabytes)
 
 
+def applying():
+    """`swarm apply -d`, for tasks that each wait for the one ten before. The first ten wait too."""
+
+    def once(count):
+        with rig.scratch_machine() as machine:
+            repository, file = Repository(machine), machine.root / "backlog.toml"
+            earlier = (f'after = "t{n - 10}"' if n >= 10 else 'at = "1d"' for n in range(count))
+            tasks = (f'[tasks.t{n}]\nprompt = "true"\n{it}\n' for n, it in enumerate(earlier))
+            file.write_text('engine = "shell"\ncheck = "true"\nland = "merge"\n' + "".join(tasks))
+            machine.swarm("daemon", "start")
+            apply = functools.partial(machine.swarm, "apply", "-d", file, cwd=repository.top)
+            first, again = timed(apply), timed(apply)
+            assert len(machine.call("agent.list")["agents"]) == count
+            return first, again
+
+    runs = [(once(100), once(1000)) for _ in range(3)]
+    rig.header("A backlog of", "100 tasks", "1,000 tasks", "Growth")
+    for at, measure in enumerate(("Applying it", "Applying it again")):
+        compare(measure, *(statistics.median(run[size][at] for run in runs) for size in (0, 1)))
+
+
 def main(only):
-    for measure in (scale, backlog, flood, big_log, many_turns):
+    for measure in (scale, backlog, flood, big_log, many_turns, applying):
         if only in measure.__name__:
             measure()
             print()

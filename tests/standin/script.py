@@ -15,6 +15,8 @@ _DIRECTIVE = re.compile(r"\b(RUN|TOOL|SLOW|GATE|CUTGATE|FAIL): *(.+)|\b(RECALL)\
 _VERDICT = re.compile(r"VERDICT: (met|unmet|impossible)")
 # In a task: its reviewer approves a change that adds this word, and otherwise asks for a command.
 _REVIEW = re.compile(r"REVIEW: unless (\w+), (.+)")
+# In a task: every later prompt that has no directive is answered by running this command.
+_ALWAYS = re.compile(r"\bALWAYS (RUN): (.+)")
 _BAD_ENDING = re.compile(r"(CUT|LIMIT|UNSAFE): (.*)|(EMPTY)$")
 # How engines, in the user's role, ask the model to finish a reply.
 _GO_ON = ("Output token limit hit", "Your response above was stopped", "System: Please continue")
@@ -88,7 +90,7 @@ def decide(history, tools, shell):
     if tools and (review := _REVIEW.search(prompt)) and "<change>" in prompt:
         is_good = f"\n+{review[1]}" in prompt
         return Say(["VERDICT: APPROVE" if is_good else f"RUN: {review[2]}\nVERDICT: REJECT"])
-    found = _DIRECTIVE.search(prompt)
+    found = _DIRECTIVE.search(prompt) or _ALWAYS.search("\n".join(said))
     if found is None or not tools:  # A side request, such as for a title, only quotes the prompt.
         return _words(f"ECHO: {prompt}")
     argument = (found[2] or "").strip()

@@ -11,6 +11,7 @@ from tests.support.fake_tmux import FakePaneHandle, FakeTmux
 from trio_swarm.agents import spawning
 from trio_swarm.agents.context import Context
 from trio_swarm.agents.roster import Roster
+from trio_swarm.backlog import job_agents
 from trio_swarm.config import SettingsFile
 from trio_swarm.goals import driver as goals
 from trio_swarm.goals import stages
@@ -162,7 +163,7 @@ class Simulation:
         self.roster = Roster(self.context, self._nursery)
         self.roster.load()
         self.enforcer.watch(self.roster)
-        self.jobs = Runner(self.roster, self.news.append, self.now)
+        self.jobs = Runner(self.roster, self.news.append, job_agents.start, self.now)
         self.parts = trio.CancelScope()
         self._nursery.start_soon(self._run_parts, self.parts, self.enforcer, self.jobs)
 

@@ -10,7 +10,7 @@ from tests.end_to_end.test_docs import examples
 from tests.support.repository import Repository
 from tests.support.terminal import Terminal
 from tests.support.waiting import is_alive, pid_in, until
-from trio_swarm.worktrees.origin import free_branch
+from trio_swarm.worktrees.origin import BranchNames
 
 slow = pytest.mark.slow
 
@@ -51,7 +51,7 @@ def test_an_agent_works_in_the_same_subfolder_of_its_own_branch_and_lands(machin
     ],
 )
 def test_a_branch_gets_a_name_that_git_accepts_and_no_other_has(name, branches, chosen):
-    assert free_branch(name, "id", branches) == chosen
+    assert BranchNames(branches).choose(name, "id") == chosen
 
 
 @slow

@@ -7,6 +7,7 @@ Other packages use what is named here, and the pure decisions in `core/`. How an
 from trio_swarm.agents import (
     authority,
     commands,
+    creation,
     engine_check,
     keeping_awake,
     naming,
@@ -21,17 +22,20 @@ from trio_swarm.agents.context import Context, Gate
 from trio_swarm.agents.roster import Roster
 from trio_swarm.agents.running import launch_environment, launch_plan, sandboxing
 from trio_swarm.agents.storage import search, threads
+from trio_swarm.agents.storage.environment_file import EnvironmentFile
 from trio_swarm.agents.storage.store import Store
 
 __all__ = [
     "Agent",
     "Attachments",
     "Context",
+    "EnvironmentFile",
     "Gate",
     "Roster",
     "Store",
     "authority",
     "commands",
+    "creation",
     "engine_check",
     "keeping_awake",
     "launch_environment",

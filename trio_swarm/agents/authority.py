@@ -77,7 +77,8 @@ def to_update(caller: Agent, asked: methods.Update, roster: Roster) -> None:
         _require_all(caller, _MOVE)
     if asked.mcp_servers is not None:
         _require_all(caller, _START_SERVER)
-    if any(getattr(asked, name) is not UNSET for name in Terms.__struct_fields__):
+    terms = (*Terms.__struct_fields__, "at")
+    if asked.after is not None or any(getattr(asked, name) is not UNSET for name in terms):
         _check_not_own(caller, roster.find(asked.agent))
         _require_all(caller, "change a goal")
 
@@ -119,6 +120,13 @@ def to_merge(caller: Agent, asked: methods.Merge, roster: Roster) -> None:
         _require_all(caller, "merge work that has not met its goal")
 
 
+def to_propose(caller: Agent, asked: methods.OpenPullRequest, roster: Roster) -> None:
+    target = roster.find(asked.agent)
+    if (goal := target.ledger.goal) and goal.terms and goal.outcome != "done":
+        _check_not_own(caller, target)
+    _require_all(caller, "push work and open a pull request")
+
+
 def to_retry(caller: Agent, asked: methods.RetryGoal, roster: Roster) -> None:
     _check_not_own(caller, roster.find(asked.agent))
     check_may_run_checks(caller)
@@ -147,7 +155,7 @@ def to_stop_daemon(caller: Agent, asked: methods.StopDaemon, roster: Roster) -> 
 
 def adopt(roster: Roster, parent: Agent, child: Spec, asked: methods.Spawn) -> Spec:
     """Return the child's spec with what it inherits. Raises if the parent may not have it."""
-    _check_room(roster, parent)
+    check_room(roster, parent)
     asked_for, allow = asked.permissions, child.allow
     if asked.allow is None and child.engine != "shell" and not child.terminal:
         allow = tuple(_passed_on(parent.spec, child))
@@ -241,7 +249,7 @@ def _is_script(agent: Agent) -> bool:
     return agent.spec.engine == "shell" and not agent.spec.terminal
 
 
-def _check_room(roster: Roster, parent: Agent) -> None:
+def check_room(roster: Roster, parent: Agent, new: int = 1) -> None:
     limits, name = roster.context.settings.current().limits, parent.spec.name
     if parent.spec.depth >= limits.max_depth:
         deep = f"{name} cannot start agents: limits.max_depth is {limits.max_depth}."
@@ -251,6 +259,7 @@ def _check_room(roster: Roster, parent: Agent) -> None:
         for agent in roster.agents.values()
         if agent.ledger.state not in ("stopped", "failed")
     )
-    if busy >= limits.max_children:
-        many = f"{name} has {busy} unfinished children, and limits.max_children is"
+    if busy + new > limits.max_children:
+        more = f" and asks for {new} more" if new > 1 else ""
+        many = f"{name} has {busy} unfinished children{more}, and limits.max_children is"
         raise SwarmError(Code.CHILD_LIMIT, f"{many} {limits.max_children}. Wait for one to finish.")

@@ -10,7 +10,7 @@ from collections import defaultdict
 
 import trio
 
-from trio_swarm.agents import naming
+from trio_swarm.agents import creation, naming
 from trio_swarm.agents.agent import Agent, Listener
 from trio_swarm.agents.archive import Archive
 from trio_swarm.agents.context import Context
@@ -47,6 +47,7 @@ class Roster:
     def load(self) -> None:
         folder, loaded = self.context.places.agents, []
         os.makedirs(folder, 0o700, exist_ok=True)
+        creation.discard_unfinished(self.context.places)
         for name in set(os.listdir(folder)) - self.agents.keys():
             store = Store(os.path.join(folder, name))
             try:
@@ -116,6 +117,9 @@ class Roster:
         """The archived agent with exactly this name or id, unless another has it now."""
         is_taken = word in self.agents or word in self.names
         return None if is_taken or word not in self.former_names else await self.archive.find(word)
+
+    async def find_anywhere(self, word: str) -> Agent:
+        return await self.find_archived(word) or self.find(word)
 
     def find_unreadable(self, word: str) -> str | None:
         """By its id, or by the name that this was made from."""

@@ -6,14 +6,21 @@ Each of these is ordered so that a crash leaves a whole agent or none.
 
 import contextlib
 import os
-import shutil
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Container, Mapping
 
 import trio
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from trio_swarm.agents import authority, commands, moving, naming, neighbours, rules_in_force
+from trio_swarm.agents import (
+    authority,
+    commands,
+    creation,
+    moving,
+    naming,
+    neighbours,
+    rules_in_force,
+)
 from trio_swarm.agents.agent import Agent
 from trio_swarm.agents.core import conversations, requests, turns
 from trio_swarm.agents.core.change import Change
@@ -42,51 +49,67 @@ async def spawn(
     add: Callable[[Change, Mapping[str, str]], None] = lambda change, env: None,
     add_to_folder: Callable[[Store], object] = lambda store: None,
 ) -> Agent:
-    """Store a new agent. `add` may add to its first commit, or refuse it by raising."""
+    """Store a new agent, unless its key is known. The parameters are those of `draft`."""
     async with roster.naming:
         if known := spawned_with(roster, asked.key):
             return known
-        open_files.check_spare_files(open_files.SPARE_FOR_A_LAUNCH)
-        env = launch_plan.capture(parent.store.env() if parent and asked.env is None else asked.env)
-        spec = place(_specify(roster, asked, env))
-        if parent is not None:
-            spec = authority.adopt(roster, parent, spec, asked)
-            launch_plan.check(spec, asked.conversation, env, roster.context.settings.current())
-        if asked.fallback:
-            listed = moving.fallbacks(spec, asked.fallback, env, roster.context.settings.current())
-            spec = replace(spec, fallback=listed)
-        if spec.sandbox:
-            await sandboxing.check(spec, env, roster.context.settings.current())
-        if spec.terminal:
-            await roster.context.tmux.check(tmux.find_program(env.get("PATH")))
-        images = await commands.read_images(spec, asked.image)
-        store = Store(os.path.join(roster.context.places.agents, spec.id))
-        change = Change(spec, Ledger(active_at=spec.created_at), store, spec.created_at)
-        change.announce()
-        change.repeat_state()
-        conversations.switch(change, asked.conversation, has_history=True)
-        for warning in neighbours.warnings(spec, roster.agents.values()):
-            change.notice(warning)
-        if asked.prompt is not None:
-            prompt = Prompt(asked.prompt, authority.source(parent), images=tuple(images))
-            turns.queue(change, prompt)
-        add(change, env)
-        settings = roster.context.settings.current()
-        secrets = launch_environment.secrets_in(spec, change.ledger, env, settings)
+        new = await draft(roster, asked, parent, place, add, add_to_folder)
+        return (await creation.create(roster, [new]))[0]
 
-        def add_files() -> None:
-            store.images.keep(images)
-            add_to_folder(store)
-            if asked.mcp_servers:
-                mcp_servers.give(change, store, asked.mcp_servers, env, settings)
 
-        with trio.CancelScope(shield=True):
-            logged, lines = await trio.to_thread.run_sync(
-                _create, store, change, env, secrets, add_files
-            )
-        agent = roster.add(change.spec, change.ledger, store)
-        roster.publish(agent, logged, lines)
-        return agent
+async def draft(
+    roster: Roster,
+    asked: methods.Spawn,
+    parent: Agent | None = None,
+    place: Callable[[Spec], Spec] = lambda spec: spec,
+    add: Callable[[Change, Mapping[str, str]], None] = lambda change, env: None,
+    add_to_folder: Callable[[Store], object] = lambda store: None,
+    source: str | None = None,
+) -> creation.NewAgent:
+    """Check a new agent and plan its first commit, which `add` may add to or refuse by raising.
+
+    Nothing is written. Its name stays free only while the caller holds `roster.naming`.
+    """
+    open_files.check_spare_files(open_files.SPARE_FOR_A_LAUNCH)
+    env = launch_plan.capture(parent.store.env() if parent and asked.env is None else asked.env)
+    spec, settings = place(_specify(roster, asked, env)), roster.context.settings.current()
+    if parent is not None:
+        spec = authority.adopt(roster, parent, spec, asked)
+        launch_plan.check(spec, asked.conversation, env, settings)
+    if asked.fallback:
+        spec = replace(spec, fallback=moving.fallbacks(spec, asked.fallback, env, settings))
+    if spec.sandbox:
+        await sandboxing.check(spec, env, settings)
+    if spec.terminal:
+        await roster.context.tmux.check(tmux.find_program(env.get("PATH")))
+    images = await commands.read_images(spec, asked.image)
+    store = Store(os.path.join(roster.context.places.agents, spec.id))
+    change = Change(spec, Ledger(active_at=spec.created_at), store, spec.created_at)
+    change.announce()
+    change.repeat_state()
+    conversations.switch(change, asked.conversation, has_history=True)
+    for warning in neighbours.warnings(spec, roster.agents.values()):
+        change.notice(warning)
+    if asked.prompt is not None:
+        prompt = Prompt(asked.prompt, source or authority.source(parent), images=tuple(images))
+        turns.queue(change, prompt)
+    add(change, env)
+
+    def add_files() -> None:
+        store.images.keep(images)
+        add_to_folder(store)
+        if asked.mcp_servers:
+            mcp_servers.give(change, store, asked.mcp_servers, env, settings)
+
+    secrets = launch_environment.secrets_in(spec, change.ledger, env, settings)
+    return creation.NewAgent(store, change, env, secrets, add_files)
+
+
+def free_id(roster: Roster, name: str, also_taken: Container[str] = ()) -> str:
+    is_taken = _is_taken(roster)
+    return naming.id_for(
+        name, lambda it: is_taken(it) or it in also_taken or _has_folder(roster, it)
+    )
 
 
 def spawned_with(roster: Roster, key: str | None) -> Agent | None:
@@ -216,7 +239,7 @@ def _specify(roster: Roster, asked: methods.Spawn, env: dict[str, str]) -> Spec:
     by_default = settings.defaults.sandbox and not is_a_persons_shell
     sandbox = by_default if asked.sandbox is None else asked.sandbox
     spec = Spec(
-        id=naming.id_for(name, lambda id_: is_taken(id_) or _has_folder(roster, id_)),
+        id=free_id(roster, name),
         name=name,
         task=task,
         cwd=asked.cwd,
@@ -244,31 +267,6 @@ def _specify(roster: Roster, asked: methods.Spawn, env: dict[str, str]) -> Spec:
 
 def default_permissions(settings: Settings, *, sandbox: bool) -> Permissions:
     return "all" if sandbox else settings.defaults.permissions
-
-
-def _create(
-    store: Store,
-    change: Change,
-    env: dict[str, str],
-    secrets: dict[str, str],
-    add_files: Callable[[], None],
-) -> tuple[list[events.Event], list[bytes]]:
-    """`meta.json` comes last, so a crash leaves a whole agent or a folder that is cleared away."""
-    os.mkdir(store.folder, 0o700)
-    try:
-        add_files()
-        logged, commit = change.finish()
-        assert commit is not None
-        lines, store.log.size = store.write(logged, commit)
-        store.environment.save(env, secrets)
-        store.checkpoint(change.spec, change.ledger)
-        files.sync(os.path.dirname(store.folder))
-    except (OSError, SwarmError):
-        store.environment.forget_secrets()
-        store.mcp_launchers.forget(change.spec.mcp_servers)
-        shutil.rmtree(store.folder, ignore_errors=True)
-        raise
-    return logged, lines
 
 
 def _has_folder(roster: Roster, id_: str) -> bool:

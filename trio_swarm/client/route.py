@@ -193,10 +193,12 @@ class Route:
         if params.get("env") is None:
             params = params | {"env": self.login.env}
         if method == "agent.spawn" and isinstance(cwd := params.get("cwd"), str):
-            cwd = "." + cwd[1:] if cwd.partition("/")[0] == "~" else cwd
-            cwd = os.path.normpath(os.path.join(self.login.env.get("HOME", "/"), cwd))
-            params = {"umask": self.login.umask} | params | {"cwd": cwd}
+            params = {"umask": self.login.umask} | params | {"cwd": self.from_home(cwd)}
         return params
+
+    def from_home(self, folder: str) -> str:
+        folder = "." + folder[1:] if folder.partition("/")[0] == "~" else folder
+        return os.path.normpath(os.path.join(self.login.env.get("HOME", "/"), folder))
 
     def decode(self, line: bytes) -> Any:
         if self.host is None:

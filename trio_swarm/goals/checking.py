@@ -34,6 +34,8 @@ from trio_swarm.worktrees.snapshot import Snapshot
 from trio_swarm.worktrees.worktree import AgentWorktree
 
 BACKGROUND_SECONDS = 600
+# They are a pull request's checks, and run with the repository's secrets as soon as it is pushed.
+_WORKFLOWS = (".github/workflows", ".github/actions")
 # A shutdown signals a check and the daemon in any order. This is the daemon's time to get its own.
 _SHUTDOWN_SECONDS = 3
 _ENDED_FROM_OUTSIDE = {
@@ -127,7 +129,7 @@ async def _check_worktree(step: GoalStep, parts: BranchMerge) -> None:
         result = results.CheckPassed(
             Candidate(await parts.tip_of(work), work.tree, work.head),
             is_empty=was_empty or await _is_empty(step, parts, work),
-            protected=await _protected(step, worktree, work, changed),
+            protected=await _protected(step, parts, work, changed),
             is_unchanged=_is_unchanged(step, before),
         )
     has_markers = isinstance(result, results.SetBack) and result.setback.conflicts
@@ -206,16 +208,27 @@ def _failed(
 
 
 async def _protected(
-    step: GoalStep, worktree: AgentWorktree, work: Snapshot, changed: Sequence[str]
+    step: GoalStep, parts: BranchMerge, work: Snapshot, changed: Sequence[str]
 ) -> tuple[str, ...]:
-    order, check = step.goal.order, step.goal.check
+    order, check, worktree = step.goal.order, step.goal.check, parts.worktree
+    if step.goal.land and worktree.spec.has_earlier_work:
+        changed = [*changed, *await _brought_along(parts)]
     if order and order.accepted:
         since = await diffing.paths(worktree.repository, order.accepted, work.tree)
         changed = sorted(set(changed).intersection(since))
     patterns = scripts.settings_for(worktree.spec, worktree.env, step.settings.worktrees).protect
     if worktree.spec.is_sandboxed:  # Once landed, these would run outside with nobody asked.
         patterns += (*sandboxing.GUARDED, *await hooks.run_by_persons_git(worktree))
+    if step.goal.land == "pr":
+        patterns += _WORKFLOWS
     return trust.protected(changed, check.command if check else "", patterns)
+
+
+async def _brought_along(parts: BranchMerge) -> list[str]:
+    """List what the tasks before this one have changed and not landed, which would land with it."""
+    git, spec = parts.worktree.repository, parts.worktree.spec
+    shared = await git.run("merge-base", spec.follows or parts.ref, spec.start, ok=(0, 1))
+    return await diffing.paths(git, shared.text, spec.start) if shared.text else []
 
 
 def _is_unchanged(step: GoalStep, files: str | None) -> bool:

@@ -12,25 +12,35 @@ import trio
 
 from trio_swarm.agents import Agent, Roster
 from trio_swarm.agents.core import steps
-from trio_swarm.goals import checking, handing_back, results, reviewing, stages
+from trio_swarm.goals import (
+    attempts,
+    checking,
+    handing_back,
+    proposing,
+    results,
+    reviewing,
+    stages,
+    waiting,
+)
 from trio_swarm.goals.landing import LandingQueue
-from trio_swarm.goals.step import GoalStep
+from trio_swarm.goals.step import LOOK_SECONDS, GoalStep
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.protocol.records import Reason
 from trio_swarm.system import clock, files, troubles
 from trio_swarm.worktrees import scripts
 
-# Trio's clock stops during a suspend, and a deadline is a time of day.
-_LOOK_SECONDS = 30
 # A git can fail because another holds a lock, or because a shutdown has signalled it.
 _GIT_ATTEMPTS = 3
 # No wait mends these, unlike a full disk or a shortage of processes.
 _LASTING = (errno.E2BIG, errno.EACCES, errno.EEXIST, errno.ELOOP, errno.ENOTDIR, errno.EPERM)
 _JUDGED = Reason(Code.AGENT_BUSY, "Its work is being checked, reviewed or landed.")
+_POSTPONED = Reason(Code.AGENT_BUSY, "It waits for other tasks, or for its time.")
 
 
 class GoalGate:
     def why_wait(self, agent: Agent, turn: int) -> Reason | None:
+        if agent.ledger.is_postponed:
+            return _POSTPONED
         return _JUDGED if agent.ledger.is_judged else None
 
 
@@ -41,14 +51,27 @@ class Goals:
         self._queues: dict[str, LandingQueue] = {}
 
     def hear(self, agent: Agent, *_: object) -> None:
-        if agent not in self._driven and _needs_task(agent):
+        self._start(agent)
+        if agent.ledger.goal and agent.ledger.goal.has_won:
+            for other in attempts.others(self._roster, agent):
+                self._start(other)
+                other.poke()
+
+    def _start(self, agent: Agent) -> None:
+        if agent not in self._driven and self._needs_task(agent):
             self._driven.add(agent)
             self._nursery.start_soon(self._drive, agent, name=f"goal {agent.id}")
+
+    def _needs_task(self, agent: Agent) -> bool:
+        goal = agent.ledger.goal
+        is_under_way = goal is not None and goal.is_open and bool(agent.ledger.turns or goal.order)
+        is_needed = is_under_way or agent.spec.reviews_step is not None
+        return not agent.is_removed and bool(is_needed or attempts.beaten_by(self._roster, agent))
 
     async def _drive(self, agent: Agent) -> None:
         """No error leaves it. One that no step can answer for, such as a full disk, is shown."""
         failures, trouble = 0, None
-        while _needs_task(agent):
+        while self._needs_task(agent):
             try:
                 if agent.spec.reviews_step is not None:
                     await reviewing.remove_when_done(self._roster, agent)
@@ -65,6 +88,8 @@ class Goals:
 
     async def _take_step(self, agent: Agent) -> None:
         await agent.wait_until(lambda: agent.survey.is_done and not agent.ledger.restoring)
+        if winner := attempts.beaten_by(self._roster, agent):
+            await attempts.give_way(agent, winner)
         async with agent.change() as change:
             stages.expire(change)
         if (goal := agent.ledger.goal) is None or not goal.is_open:
@@ -78,18 +103,22 @@ class Goals:
                 await self._with_answer(step)
                 await trio.sleep_forever()
 
+        def is_off() -> bool:
+            return not step.is_current or attempts.beaten_by(self._roster, agent) is not None
+
         try:
-            await scripts.unless(agent, lambda: not step.is_current, work)
+            await scripts.unless(agent, is_off, work)
         finally:
-            if goal.stage == "reviewing" and not step.is_current:
+            if goal.stage == "reviewing" and is_off():
                 await _close_leftover_step(agent)
 
     async def _with_answer(self, step: GoalStep) -> None:
         """Take the step, and make an error in it the goal's end."""
         takers: dict[str, Callable[[GoalStep], Awaitable[None]]] = {
+            "waiting": waiting.take,
             "checking": checking.take,
             "reviewing": reviewing.take,
-            "landing": handing_back.take if step.goal.is_handing_back else self._land,
+            "landing": self._land,
         }
         for attempt in range(1, _GIT_ATTEMPTS + 1) if step.goal.stage in takers else ():
             try:
@@ -108,6 +137,14 @@ class Goals:
         return None
 
     async def _land(self, step: GoalStep) -> None:
+        if step.goal.is_handing_back:
+            await handing_back.take(step)
+        elif step.goal.land == "pr":
+            await proposing.take(step)
+        else:
+            await self._wait_in_queue(step)
+
+    async def _wait_in_queue(self, step: GoalStep) -> None:
         assert step.agent.spec.worktree is not None
         git_dir = step.agent.spec.worktree.git_dir
         if (queue := self._queues.get(git_dir)) is None:
@@ -144,15 +181,9 @@ async def _close_leftover_step(agent: Agent) -> None:
             steps.cut_short(change)
 
 
-def _needs_task(agent: Agent) -> bool:
-    goal = agent.ledger.goal
-    is_under_way = goal is not None and goal.is_open and bool(agent.ledger.turns or goal.order)
-    return not agent.is_removed and (is_under_way or agent.spec.reviews_step is not None)
-
-
 async def _keep_time(step: GoalStep) -> None:
     while (deadline := step.goal.deadline) is not None:
         left = (deadline - clock.now()).total_seconds()
-        await trio.sleep(min(left, _LOOK_SECONDS) if left > 0 else 0.5)
+        await trio.sleep(min(left, LOOK_SECONDS) if left > 0 else 0.5)
         async with step.agent.change() as change:
             stages.expire(change)

@@ -2,15 +2,17 @@
 
 from msgspec.structs import replace
 
+from trio_swarm.agents.core.goal import Setback
 from trio_swarm.goals import results
 from trio_swarm.goals.step import GoalStep
+from trio_swarm.protocol.errors import Code, listing
+from trio_swarm.protocol.records import Reason
 from trio_swarm.worktrees import own_branch
 from trio_swarm.worktrees.worktree import AgentWorktree
 
 
 async def take(step: GoalStep) -> None:
     setback, candidate = step.goal.setback, step.goal.candidate
-    assert setback is not None
     assert candidate is not None
     async with (worktree := AgentWorktree.of(step.agent)).locked():
         await own_branch.adopt(worktree, candidate.head, candidate.tip)
@@ -23,8 +25,10 @@ async def take(step: GoalStep) -> None:
                 aside = "Uncommitted changes were in the way of merging the base in."
                 async with step.agent.change() as change:
                     change.notice(f"{aside} They are saved as {ref}: git show {kept[:10]}")
-        if setback.conflicts and not work.unresolved:  # The base has moved on, and now fits.
+        if not work.unresolved and (setback is None or setback.conflicts):  # The base now fits.
             await step.report(results.Recheck())
             return
+        clash = Reason(Code.MERGE_CONFLICT, f"These files conflict:{listing(work.unresolved)}")
+        setback = setback or Setback("merge", clash)
         setback = replace(setback, files=work.digest, conflicts=work.unresolved)
         await step.report(results.SetBack(setback))

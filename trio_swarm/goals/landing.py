@@ -15,8 +15,8 @@ import trio
 from trio_swarm.agents import Roster, launch_environment
 from trio_swarm.agents.core.change import Change
 from trio_swarm.agents.core.goal import BranchMove, Candidate, Setback
+from trio_swarm.goals import attempts, results
 from trio_swarm.goals import checking as own_checking
-from trio_swarm.goals import results
 from trio_swarm.goals.bisection import Bisection
 from trio_swarm.goals.step import GoalStep
 from trio_swarm.protocol.errors import Code, SwarmError
@@ -146,6 +146,9 @@ class Round:
         parts = await step.branch_merge(worktree)
         await recovery.clear_way(self._roster, self._journal, worktree)
         if not await _settle_move(step, worktree) or not self._fits(step, parts):
+            return
+        has_rival = any(it.step.agent.id in step.agent.spec.attempts for it in self._stack)
+        if has_rival or not attempts.may_land(self._roster, step.agent):
             return
         base = self._stack[0].onto if self._stack else await parts.target()
         onto = self._stack[-1].result if self._stack else base

@@ -1,4 +1,4 @@
-"""A person's request that a merge be queued. It becomes a goal that begins at its landing."""
+"""A queued merge or a pull request that a person asks for: a goal that begins at its landing."""
 
 from msgspec.structs import replace
 
@@ -16,12 +16,14 @@ async def queue_merge(agent: Agent, order: MergeOrder, *, force: bool) -> Merged
     worktree, turns = AgentWorktree.of(agent), agent.ledger.turns
     merging.check_resting(agent, worktree)
     async with worktree.locked():
-        parts = await BranchMerge.of(worktree, agent.spec, order)
+        parts = await BranchMerge.of(worktree, agent, order)
         old, work = await parts.target(), await snapshot.take(worktree)
         await parts.check_finished(work)
         merging.check_complete(agent, force=force)
-        await parts.check_start(old, tip := await parts.tip_of(work))
-        if await history.has_content(worktree, old, tip):
+        tip = await parts.tip_of(work)
+        if order.land == "merge":
+            await parts.check_start(old, tip)
+        if order.land == "merge" and await history.has_content(worktree, old, tip):
             return Merged(parts.branch, None)
         size = await diffing.since_fork(worktree, work)
         async with agent.change() as change:

@@ -2,8 +2,18 @@
 
 from msgspec import Struct
 
-from trio_swarm.agents.core.goal import BranchMove, Candidate, Setback
+from trio_swarm.agents.core.goal import BranchMove, Candidate, Dependency, Setback
 from trio_swarm.protocol.records import Reason
+
+
+class StillWaiting(Struct, frozen=True):
+    after: tuple[Dependency, ...]
+    why: Reason | None
+    """Why it cannot start until a person has done something."""
+
+
+class Begun(Struct, frozen=True):
+    """All that the task waited for has come."""
 
 
 class CheckPassed(Struct, frozen=True):
@@ -48,6 +58,18 @@ class Landed(Struct, frozen=True):
     commit: str
 
 
+class Opening(Struct, frozen=True):
+    """The work is about to be pushed for a pull request."""
+
+
+class Proposed(Struct, frozen=True):
+    """The checks of its pull request have passed."""
+
+
+class Outdated(Struct, frozen=True):
+    """Its pull request needs the base as it is now, which is merged in at the cost of no try."""
+
+
 class Delegated(Struct, frozen=True):
     reviewer: str
 
@@ -66,7 +88,8 @@ class GaveUp(Struct, frozen=True):
     why: Reason
 
 
+OfLanding = Recheck | LandingRefused | Moving | Landed | Opening | Proposed | Outdated
 Result = (
-    CheckPassed | SetBack | Approved | Obstructed | LandingRefused | Moving | Delegated | Retake
-    | Recheck | Landed | GaveUp
+    StillWaiting | Begun | CheckPassed | SetBack | Approved | Obstructed | Delegated | Retake
+    | GaveUp | OfLanding
 )  # fmt: skip

@@ -1,8 +1,8 @@
 """The stages of a goal, and everything that moves it between them. Pure.
 
-    working ──> checking ──> reviewing ──> landing ──> landed
-       ^           │             │            │
-       └───────────┴─────────────┴────────────┘   a setback, while tries are left
+    waiting ──> working ──> checking ──> reviewing ──> landing ──> landed or proposed
+                   ^           │             │            │
+                   └───────────┴─────────────┴────────────┘   a setback, while tries are left
 
 A stage that was not asked for is skipped, and a goal with no landing ends as `passed`. Any stage
 can end as `failed` or `cancelled`. A later prompt opens an ended goal again.
@@ -24,6 +24,7 @@ from trio_swarm.agents.core.goal import (
     GoalStage,
     GoalState,
     MergeOrder,
+    Prerequisites,
     Setback,
     Terms,
 )
@@ -42,17 +43,28 @@ def set_terms(change: Change, terms: Terms | None) -> None:
     """Give the agent this goal in place of any other. None takes its goal away."""
     before = _settled(change)
     if before and before.order and before.is_open:
-        change.notice("The queued merge was called off. `swarm merge` asks for it again.")
-    if terms is None:
+        change.notice(feedback.CALLED_OFF[before.order.land])
+    if terms is None and not change.ledger.is_postponed:
         change.ledger.goal = None
     else:
-        change.ledger.goal = replace(before or _new(change), terms=terms, order=None)
+        change.ledger.goal = replace(before or _new(change), terms=terms or Terms(), order=None)
         _open(change, "working")
+
+
+def postpone(change: Change, prerequisites: Prerequisites) -> None:
+    """Have a task that has not started wait for these, in place of any others."""
+    goal = change.ledger.goal or replace(_new(change), terms=Terms())
+    change.ledger.goal = replace(goal, prerequisites=prerequisites)
+    states.on(change, states.Postponed())
+    if goal.is_open:
+        _step(change, "waiting")
 
 
 def order_merge(change: Change, order: MergeOrder, candidate: Candidate) -> None:
     change.ledger.goal = replace(_settled(change) or _new(change), order=order, commit=None)
-    change.notice("Queued for merging.")
+    change.notice(
+        "Queued for merging." if order.land == "merge" else "A pull request was asked for."
+    )
     _open(change, "checking" if _goal(change).conflict else "landing")
     _revise(change, candidate=candidate)
 
@@ -60,6 +72,10 @@ def order_merge(change: Change, order: MergeOrder, candidate: Candidate) -> None
 def retry(change: Change) -> None:
     """Open a goal that did not succeed again, with all its tries."""
     goal, name = change.ledger.goal, change.spec.name
+    if goal and goal.stage == "waiting" and goal.reason:
+        if goal.reason.code == Code.DEPENDENCY_FAILED:
+            raise SwarmError(goal.reason.code, f"{name} has not started. {goal.reason.detail}")
+        return _step(change, "waiting")
     if goal is None or goal.stage not in ("failed", "cancelled"):
         how = f"The goal of {name} is {goal.stage}" if goal else f"{name} has no goal"
         raise SwarmError(Code.INVALID_PARAMS, f"{how}, so there is nothing to retry.")
@@ -68,10 +84,17 @@ def retry(change: Change) -> None:
     if unfinished and not change.ledger.unfinished and not _takes_feedback(change):
         script = f"{name} did not finish {unfinished.turn}, and a script is never run twice."
         raise SwarmError(Code.WORK_INCOMPLETE, f"{script} Send it again.")
+    if change.ledger.turns and not (
+        change.ledger.started or change.ledger.unfinished or goal.order
+    ):
+        first = change.queued(1)  # With nothing done, a check that passes would mean nothing.
+        _open(change, "working")
+        return _send(change, Prompt(first.prompt, first.source, images=first.images))
     has_work = not (unfinished or change.ledger.unfinished) and (change.ledger.turns or goal.order)
     _open(change, "checking" if has_work else "working")
     if unfinished and not change.ledger.unfinished:
         _send(change, follow_ups.after_any_cut(change, unfinished))
+    return None
 
 
 def expire(change: Change) -> None:
@@ -79,23 +102,38 @@ def expire(change: Change) -> None:
     goal = change.ledger.goal
     if goal and goal.is_open and not goal.move and goal.deadline and goal.deadline <= change.now:
         late = f"The task took over its {goal.asked.timeout:g} s, and was ended while {goal.stage}."
-        why = Reason(Code.TIMEOUT, late)
-        _end(change, "failed", why)
-        turns.end_queued(change, change.ledger.queue, "cancelled", why)
-        if change.ledger.is_active and not change.launch.cancelling:
-            recorder.cancel_work(change, why)
+        _end_with_turns(change, "failed", Reason(Code.TIMEOUT, late))
+
+
+def give_way(change: Change, winner: str) -> None:
+    """Another attempt at the task has won. This one is cancelled, and never lands by itself."""
+    goal = _goal(change)
+    if goal.is_open:
+        kept = f"{winner} got there first. `swarm diff {change.spec.name}` shows this attempt."
+        _end_with_turns(change, "cancelled", Reason(Code.ANOTHER_ATTEMPT_WON, kept))
+    _revise(change, terms=replace(goal.asked, land=None))
+
+
+def record_pull_request(change: Change, step: int, url: str, *, is_open: bool) -> None:
+    """It exists now, whatever has become of the step that opened it."""
+    if (goal := change.ledger.goal) and goal.url != url:
+        change.notice(f"Its pull request is {url}")
+    if goal:
+        _revise(
+            change, url=url, has_won=True, is_opening=False, is_pushed=is_open and is_at(goal, step)
+        )
 
 
 def record_landing(change: Change, commit: str) -> None:
     """The agent's work is on its base branch now, whoever merged it and whatever the stage was."""
     if change.ledger.goal:
-        _revise(change, commit=commit)
+        _revise(change, commit=commit, has_won=True)
         _conclude(change, "landed")
 
 
 def forget_verdict(change: Change) -> None:
     """After an undo, what was found of the work is no longer true of the files."""
-    if (goal := _settled(change)) and goal.stage in ("passed", "failed"):
+    if (goal := _settled(change)) and goal.stage in ("passed", "proposed", "failed"):
         _step(change, "cancelled")
 
 
@@ -125,7 +163,7 @@ def follow(change: Change) -> None:
     is_overtaken = goal.reason or (goal.stage == "landing" and not goal.is_handing_back)
     if goal.is_judging and (ledger.running or (ledger.queue and is_overtaken)):
         _return_to_work(change)
-    if ledger.goal and ledger.goal.stage == "working" and not ledger.unfinished:
+    if ledger.goal and ledger.goal.stage in ("waiting", "working") and not ledger.unfinished:
         _judge_rest(change)
     return None
 
@@ -142,6 +180,13 @@ def on(change: Change, step: int, result: results.Result) -> None:
     if not is_at(change.ledger.goal, step):
         return
     match result:
+        case results.StillWaiting(after, why):
+            _wait_for(change, after=after)
+            _obstruct(change, why)
+        case results.Begun():
+            _wait_for(change, are_met=True)
+            _open(change, "working")
+            states.on(change, states.Woken())
         case results.CheckPassed():
             _after_check(change, result)
         case results.SetBack():
@@ -149,13 +194,21 @@ def on(change: Change, step: int, result: results.Result) -> None:
         case results.Approved():
             _go_on(change, "landing" if _goal(change).land else "passed")
         case results.Obstructed(why):
-            if why and why != _goal(change).reason:
-                change.notice(f"The goal is waiting. {why.detail}")
-            _revise(change, reason=why)
+            _obstruct(change, why)
         case results.Delegated(reviewer):
             _revise(change, reviewer=reviewer)
         case results.Retake():
             _go_on(change, _goal(change).stage)
+        case results.GaveUp(why) if change.ledger.is_postponed:  # It keeps its prompt for a retry.
+            _obstruct(change, why)
+        case results.GaveUp(why):
+            _conclude(change, "failed", why)
+        case _:
+            _on_landing(change, result)
+
+
+def _on_landing(change: Change, result: results.OfLanding) -> None:
+    match result:
         case results.Recheck():
             _revise(change, setback=None)
             _go_on(change, "checking")
@@ -165,8 +218,24 @@ def on(change: Change, step: int, result: results.Result) -> None:
             _revise(change, move=move)
         case results.Landed(commit):
             record_landing(change, commit)
-        case results.GaveUp(why):
-            _conclude(change, "failed", why)
+        case results.Opening():
+            _revise(change, is_opening=True)
+        case results.Proposed():
+            _conclude(change, "proposed")
+        case results.Outdated():
+            _step(change, "landing")
+            _revise(change, setback=None, is_handing_back=True)
+
+
+def _wait_for(change: Change, **fields: object) -> None:
+    _revise(change, prerequisites=replace(_goal(change).prerequisites or Prerequisites(), **fields))
+
+
+def _obstruct(change: Change, why: Reason | None) -> None:
+    before = _goal(change).reason
+    if why and why.detail != (before and before.detail):
+        change.notice(f"The goal is waiting. {why.detail}")
+    _revise(change, reason=why and feedback.shortened(why))
 
 
 def _hear_prompt(change: Change, queued: events.TurnQueued) -> None:
@@ -219,7 +288,7 @@ def _judge_rest(change: Change) -> None:
 
 def _after_check(change: Change, passed: results.CheckPassed) -> None:
     goal, name = _goal(change), change.spec.name
-    is_empty = passed.is_empty
+    is_empty = passed.is_empty and not (goal.land == "pr" and goal.url)  # It may have been merged.
     if goal.land or goal.review:  # Only then has the step looked for conflicts.
         _revise(change, conflict=None)
     if is_empty and goal.land and goal.commit:  # A later prompt was only a question, say.
@@ -227,10 +296,11 @@ def _after_check(change: Change, passed: results.CheckPassed) -> None:
     if is_empty and (goal.land or goal.review):
         return _conclude(change, "failed", Reason(Code.NO_CHANGES, f"{name} changed no file."))
     # A check that failed may now pass for a cause outside the files, such as a package.
-    if passed.is_unchanged and goal.setback and goal.setback.source != "check":
-        return _conclude(change, "failed", feedback.no_progress(goal.setback))
+    setback = goal.setback
+    if passed.is_unchanged and setback and (setback.source != "check" or setback.is_remote):
+        return _conclude(change, "failed", feedback.no_progress(setback))
     if passed.protected:
-        why = feedback.check_changed(change.spec, passed.protected, lands=bool(goal.land))
+        why = feedback.check_changed(change.spec, passed.protected, goal.land)
         if goal.land:
             return _conclude(change, "failed", why)
         change.notice(why.detail)
@@ -300,7 +370,7 @@ def _conclude(change: Change, stage: GoalStage, why: Reason | None = None) -> No
     if change.ledger.unfinished:
         _step(change, "working")
         if _goal(change).order:
-            if stage == "landed":
+            if stage in ("landed", "proposed"):
                 _revise(change, order=None)
             set_terms(change, _goal(change).terms)
     else:
@@ -313,8 +383,15 @@ def _end(change: Change, stage: GoalStage, why: Reason | None = None) -> None:
     change.notice(feedback.ending(_goal(change)))
 
 
+def _end_with_turns(change: Change, stage: GoalStage, why: Reason) -> None:
+    _end(change, stage, why)
+    turns.end_queued(change, change.ledger.queue, "cancelled", why)
+    if change.ledger.is_active and not change.launch.cancelling:
+        recorder.cancel_work(change, why)
+
+
 def _open(change: Change, stage: GoalStage) -> None:
-    _step(change, stage)
+    _step(change, "waiting" if change.ledger.is_postponed else stage)
     _revise(change, attempt=1, opened_at=change.now, setback=None)
 
 
@@ -330,6 +407,8 @@ def _step(change: Change, stage: GoalStage) -> None:
         move=None,
         is_called_off=False,
         reviewer=None,
+        is_opening=False,
+        is_pushed=False,
     )
 
 

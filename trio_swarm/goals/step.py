@@ -12,6 +12,9 @@ from trio_swarm.goals import results, stages
 from trio_swarm.worktrees.branch_merge import BranchMerge
 from trio_swarm.worktrees.worktree import AgentWorktree
 
+# Trio's clock stops during a suspend, and a deadline is a time of day.
+LOOK_SECONDS = 30
+
 
 @dataclass(frozen=True, eq=False)
 class GoalStep:
@@ -41,7 +44,8 @@ class GoalStep:
         return is_in_time
 
     async def branch_merge(self, worktree: AgentWorktree) -> BranchMerge:
-        return await BranchMerge.of(worktree, self.agent.spec, self.goal.order or MergeOrder())
+        order = self.goal.order or MergeOrder(land=self.goal.land or "merge")
+        return await BranchMerge.of(worktree, self.agent, order)
 
     def subfolder_for(self, check: Check) -> str:
         """Return where in a checkout the check runs."""

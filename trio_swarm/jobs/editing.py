@@ -1,6 +1,6 @@
 """Adding, changing and removing jobs."""
 
-import secrets
+from secrets import token_hex
 
 import trio
 from msgspec import UNSET
@@ -17,19 +17,21 @@ from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.protocol.records import Job
 
 
-async def add(runner: Runner, asked: methods.AddJob) -> Job:
+async def add(runner: Runner, asked: methods.AddJob, secrets: dict[str, str]) -> Job:
+    """`secrets` are the variables of `asked.spawn` that must stay off the disk."""
     await libraries.load()
     runner.registry.refresh()
     async with runner.registry.naming:
         _check_name(runner, asked.name)
         commands.check_prompt(asked.prompt)
-        agent = runner.roster.find(asked.agent)
+        agent = runner.roster.find(asked.agent) if asked.agent else None
         record = slots.JobRecord(
             format=FORMAT,
-            id=f"{asked.name}-{secrets.token_hex(4)}",
+            id=f"{asked.name}-{token_hex(4)}",
             name=asked.name,
-            agent=agent.id,
-            engine=engine_of(agent),
+            agent=agent.id if agent else "",
+            engine=engine_of(agent) if agent else "",
+            spawn=asked.spawn and replace(asked.spawn, env=None),
             cron=asked.cron,
             prompt=asked.prompt,
             tz=Schedule(asked.cron, asked.tz).zone.key,
@@ -37,7 +39,15 @@ async def add(runner: Runner, asked: methods.AddJob) -> Job:
             timeout=asked.timeout,
             planned_at=runner.now(),
         )
-        await runner.registry.add(record := slots.planned(record, runner.now()))
+        record, store = slots.planned(record, runner.now()), runner.registry.store
+        try:
+            if asked.spawn:
+                env = asked.spawn.env or {}
+                await trio.to_thread.run_sync(store.keep_environment, record.id, env, secrets)
+            await runner.registry.add(record)
+        except OSError:
+            store.forget_environment(record.id)
+            raise
     return record.describe()
 
 
@@ -46,6 +56,9 @@ async def update(runner: Runner, asked: methods.UpdateJob) -> Job:
     entry = runner.registry.find(asked.job)
     given = {name: getattr(asked, name) for name in ("cron", "prompt", "tz", "on_miss", "paused")}
     changes = {name: value for name, value in given.items() if value is not None}
+    if asked.agent is not None and entry.record.spawn:
+        own = f"{entry.record.name} starts its own agents. Remove it, and add one with --agent."
+        raise SwarmError(Code.INVALID_PARAMS, own)
     if asked.agent is not None:
         agent = runner.roster.find(asked.agent)
         changes |= {"agent": agent.id, "engine": engine_of(agent)}

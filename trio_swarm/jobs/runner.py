@@ -15,7 +15,7 @@ import trio
 from trio_swarm.agents import Roster
 from trio_swarm.jobs import libraries, slots
 from trio_swarm.jobs.registry import Registration, Registry
-from trio_swarm.jobs.runs import Runs
+from trio_swarm.jobs.runs import Runs, StartAgent
 from trio_swarm.jobs.store import JobStore
 from trio_swarm.protocol.errors import SwarmError
 from trio_swarm.protocol.news import News
@@ -32,11 +32,15 @@ Step = Callable[[Registration], Awaitable[None]]
 
 class Runner:
     def __init__(
-        self, roster: Roster, post: Callable[[News], None], now: Callable[[], datetime] = clock.now
+        self,
+        roster: Roster,
+        post: Callable[[News], None],
+        start_agent: StartAgent,
+        now: Callable[[], datetime] = clock.now,
     ) -> None:
         self.roster, self.now = roster, now
         self.registry = Registry(JobStore(roster.context.places.jobs), post, now)
-        self._runs = Runs(self.registry, roster, now)
+        self._runs = Runs(self.registry, roster, start_agent, now)
         self._tasks: set[tuple[Registration, Step]] = set()
         self._is_running = False
         self.registry.refresh()

@@ -5,19 +5,20 @@ Each step starts from the stored record, so a new daemon carries on where the la
 
 import math
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from datetime import datetime
+from zoneinfo import ZoneInfo
 
 import trio
 from msgspec.structs import replace
 
-from trio_swarm.agents import Agent, Roster, commands
+from trio_swarm.agents import Agent, Roster, commands, launch_environment, naming, spawning
 from trio_swarm.agents.core.ledger import turn_id, turn_number
 from trio_swarm.agents.core.queue import Prompt
 from trio_swarm.agents.prompt_outcome import work_of
 from trio_swarm.jobs import slots
 from trio_swarm.jobs.registry import Registration, Registry
-from trio_swarm.protocol import events
+from trio_swarm.protocol import events, methods
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.protocol.records import Reason, Run
 
@@ -27,6 +28,9 @@ _ERROR_CHARACTERS = 2000
 _STATUS_EVENTS = (events.TurnStarted, events.TurnEnded, events.RequestOpened, events.RequestClosed)
 _SKIPS = (Code.AGENT_STOPPED, Code.ENGINE_EXITED)
 
+StartAgent = Callable[[Roster, methods.Spawn, str], Awaitable[Agent]]
+"""Stores a new agent for the job with that name. Worktrees and goals are above this package."""
+
 
 def engine_of(agent: Agent) -> str:
     """The engine that a prompt for this agent is written for."""
@@ -34,7 +38,14 @@ def engine_of(agent: Agent) -> str:
 
 
 class Runs:
-    def __init__(self, registry: Registry, roster: Roster, now: Callable[[], datetime]) -> None:
+    def __init__(
+        self,
+        registry: Registry,
+        roster: Roster,
+        start_agent: StartAgent,
+        now: Callable[[], datetime],
+    ) -> None:
+        self._start_agent = start_agent
         self._registry, self._roster, self._now = registry, roster, now
         self._followed: dict[str, dict[str | None, Registration]] = defaultdict(dict)
         """The jobs to notify when a turn changes, by agent and turn."""
@@ -64,7 +75,7 @@ class Runs:
             if (run := await self.update(entry)) is None or run.ended_at:
                 return
             agent, deadline = self._roster.agents.get(run.agent), math.inf
-            if agent and (timeout := entry.record.timeout):
+            if agent and (timeout := entry.record.timeout) and not entry.record.spawn:
                 deadline = await self._enforce_timeout(agent, turn_number(run.turn), timeout, began)
             with trio.move_on_at(deadline):
                 await changed.wait()
@@ -104,6 +115,8 @@ class Runs:
 
     async def _progress(self, entry: Registration, run: Run) -> Run:
         try:
+            if entry.record.spawn and not run.agent:
+                run = replace(run, agent=(await self._new_agent(entry.record)).id, turn=turn_id(1))
             agent = self._find(run.agent)
             if run.turn is None:
                 run = replace(run, turn=await _queue(agent, entry.record))
@@ -130,6 +143,28 @@ class Runs:
             status, why, ended_at = goal.outcome, goal.reason, max(ended_at, goal.stepped_at)
         why = why and replace(why, detail=why.detail[:_ERROR_CHARACTERS])
         return replace(run, turn=turn.id, status=status, error=why, ended_at=ended_at)
+
+    async def _new_agent(self, record: slots.JobRecord) -> Agent:
+        assert record.spawn is not None
+        assert record.active_run is not None
+        roster = self._roster
+        if known := spawning.spawned_with(roster, record.key):
+            return known
+        file = self._registry.store.environment(record.id)
+        env, lost = await launch_environment.with_recovered(file, roster.context)
+        due = record.active_run.due_at.astimezone(ZoneInfo(record.tz))
+        name = naming.free_name(f"{record.name[:45]}-{due:%m%d-%H%M}", roster.names.__contains__)
+        own = {"name": name, "prompt": record.prompt, "timeout": record.timeout, "key": record.key}
+        agent = await self._start_agent(roster, replace(record.spawn, env=env, **own), record.name)
+        if lost:
+            async with agent.change() as change:
+                gone = (
+                    f"A reboot or a logout cleared {', '.join(sorted(lost))}, so it goes without."
+                )
+                change.notice(
+                    f"{gone} Name it in `store` under [environment], and add the job again."
+                )
+        return agent
 
     def _find(self, agent: str) -> Agent:
         if problem := self._roster.unreadable.get(agent):

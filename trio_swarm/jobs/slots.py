@@ -6,11 +6,12 @@ record also keeps the stretches of time whose slots have been dealt with.
 
 from datetime import datetime, timedelta
 
-from msgspec import Struct, field
+from msgspec import Struct, field, to_builtins
 from msgspec.structs import replace
 
 from trio_swarm.jobs.schedule import Schedule
 from trio_swarm.protocol.errors import Code
+from trio_swarm.protocol.methods import Spawn
 from trio_swarm.protocol.records import Job, OnMiss, Reason, Run
 
 HISTORY = 100
@@ -44,6 +45,8 @@ class JobRecord(Struct, frozen=True, kw_only=True):
     active_run: Run | None = field(default=None, name="flight")
     """The run that has not ended. It is stored before its prompt is queued."""
     runs: tuple[Run, ...] = ()
+    spawn: Spawn | None = None
+    """What a new agent is started with for each run, if `agent` is empty. It lacks `env`."""
 
     @property
     def key(self) -> str:
@@ -73,6 +76,7 @@ class JobRecord(Struct, frozen=True, kw_only=True):
             paused=self.paused,
             next_at=self.next_at,
             last_run=max(reversed(self.history), key=_latest_news, default=None),
+            spawn=to_builtins(replace(self.spawn, image=())) if self.spawn else None,
         )
 
 

@@ -1,9 +1,13 @@
-"""`jobs/<id>.json`: a file for each job, with its history. It is replaced whole at each change."""
+"""`jobs/<id>.json`: a file for each job, with its history. It is replaced whole at each change.
+
+A job that starts agents keeps their environment in `jobs/<id>.env/`, as an agent keeps its own.
+"""
 
 import os
 
 import msgspec
 
+from trio_swarm.agents import EnvironmentFile
 from trio_swarm.agents.core.stored import FORMAT
 from trio_swarm.jobs.schedule import Schedule
 from trio_swarm.jobs.slots import JobRecord
@@ -23,6 +27,21 @@ class _Format(msgspec.Struct):
 class JobStore:
     def __init__(self, folder: str) -> None:
         self.folder = folder
+        self._environments: dict[str, EnvironmentFile] = {}
+
+    def environment(self, id_: str) -> EnvironmentFile:
+        return self._environments.setdefault(id_, EnvironmentFile(f"{self.folder}/{id_}.env"))
+
+    def keep_environment(self, id_: str, env: dict[str, str], secrets: dict[str, str]) -> None:
+        os.makedirs(self.folder, 0o700, exist_ok=True)
+        os.mkdir(f"{self.folder}/{id_}.env", 0o700)
+        files.sync(os.path.dirname(self.folder))
+        self.environment(id_).save(env, secrets)
+
+    def forget_environment(self, id_: str) -> None:
+        self.environment(id_).delete()
+        del self._environments[id_]
+        files.remove_tree(f"{self.folder}/{id_}.env")
 
     def stamps(self) -> dict[str, Stamp | None]:
         """Each job's stamp by its id. A stamp is a value that changes when the file does."""
@@ -72,6 +91,7 @@ class JobStore:
         return self.stamp(record.id)
 
     def delete(self, id_: str) -> None:
+        self.forget_environment(id_)
         files.remove(self.path(id_))
         files.sync(self.folder)
 

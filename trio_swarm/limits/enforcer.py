@@ -170,7 +170,7 @@ class Enforcer:
     def _track(self, agent: Agent, limits: Limits) -> Reason | None:
         """Update an agent's claim to a place, and when to look at it again. Returns its hold."""
         ledger, why = agent.ledger, self._why_held(agent, limits)
-        if agent.is_removed or not (ledger.is_active or ledger.is_rationed):
+        if agent.is_removed or ledger.is_postponed or not (ledger.is_active or ledger.is_rationed):
             self._busy.discard(agent)
             self._spending_in_background.discard(agent)
             self._concurrency.forget(agent.id)
@@ -223,10 +223,11 @@ class Enforcer:
 
     def _why_held(self, agent: Agent, limits: Limits) -> Reason | None:
         """Why a limit holds it between turns. With no queue, only its own cap is a reason."""
-        if agent.ledger.running or agent.ledger.is_plain_terminal(agent.spec):
+        ledger = agent.ledger
+        if ledger.running or ledger.is_postponed or ledger.is_plain_terminal(agent.spec):
             return None
         why = self._own_hold(agent, limits)
-        if why or not agent.ledger.queue or agent.spec.engine == "shell":
+        if why or not ledger.queue or agent.spec.engine == "shell":
             return why
         now = clock.now()
         if limit := self._accounts.limit_on(agent, now):

@@ -1,7 +1,7 @@
 """The records that methods return."""
 
 from datetime import datetime
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 from msgspec import Struct
 
@@ -14,7 +14,7 @@ RequestKind = Literal["approval", "question"]
 ActionKind = Literal["command", "edit", "read", "fetch", "tool"]
 Threading = Literal["single", "multi"]
 RelayKind = Literal["webhook", "ntfy", "websocket", "command"]
-Landing = Literal["merge"]
+Landing = Literal["merge", "pr"]
 When = Literal["now", "next", "last"]
 OnMiss = Literal["once", "skip"]
 
@@ -99,11 +99,16 @@ class Goal(Struct, frozen=True, kw_only=True):
     stage: str
     attempt: int
     outcome: Outcome | None
-    """Null until the goal has ended. A program can go by this without knowing every stage."""
+    """Null while the goal can go on by itself. A program needs to know no stage to go by this."""
     reason: Reason | None
     """Why it failed or, before its end, what it is waiting for."""
     commit: str | None
     reviewer: str | None
+    after: tuple[str, ...] = ()
+    """The names of the tasks that it starts after."""
+    at: datetime | None = None
+    url: str | None = None
+    """Of its pull request."""
 
 
 class WorkSize(Struct, frozen=True):
@@ -175,6 +180,9 @@ class Agent(Struct, frozen=True, kw_only=True):
     """The turns that have been taken back."""
     forked_from: str | None = None
     archived: bool = False
+    attempt_at: str | None = None
+    """The name of the task, if this is one of several attempts at it."""
+    is_reviewer: bool = False
 
 
 class AgentMove(Struct, frozen=True):
@@ -251,7 +259,7 @@ class Run(Struct, frozen=True, kw_only=True):
 
 
 class Job(Struct, frozen=True, kw_only=True):
-    """A prompt that is sent to an agent on a schedule."""
+    """A prompt that is sent on a schedule, to one agent or to a new one each time."""
 
     name: str
     agent: str
@@ -263,6 +271,8 @@ class Job(Struct, frozen=True, kw_only=True):
     paused: bool
     next_at: datetime | None
     last_run: Run | None
+    spawn: dict[str, Any] | None = None
+    """If each run starts a new agent, the parameters for that. Then `agent` is empty."""
 
 
 class Relay(Struct, frozen=True, kw_only=True):

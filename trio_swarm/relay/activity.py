@@ -27,8 +27,10 @@ _STAGES = {
     "landing": "Landing",
     "passed": "Passed",
     "landed": "Landed",
+    "proposed": "Proposed",
 }
 _SHORTFALLS = {
+    "BRANCH_MOVED": "Stopped: somebody else pushed to its branch",
     "CHECK_FAILED": "Failed: its check does not pass",
     "CHECK_CHANGED": "Not landed: it changed its check",
     "MERGE_CONFLICT": "Not landed: it conflicts",
@@ -147,7 +149,7 @@ def matters_of(activity: Activity, ledger: Ledger) -> tuple[str, ...]:
         limit = ledger.limit if activity.reason == Code.USAGE_LIMIT else None
         tries = limit.times if limit and limit.is_guess else 0
         matters.append(f"{activity.state} {activity.reason} {ledger.started - tries}")
-    if (goal := ledger.goal) and goal.is_judging and activity.attention:
+    if (goal := ledger.goal) and goal.is_open and goal.stage != "working" and activity.attention:
         matters.append(f"goal {goal.step} waits {activity.attention}")
     if activity.phase in ("done", *_FAILURES):
         matters.append(f"goal {goal.step}" if goal else f"{activity.phase} {activity.turn}")
@@ -194,6 +196,9 @@ def _headline(agent: Agent) -> str | None:
         return _HOLDS.get(agent.reason.code if agent.reason else "", "Held")
     if agent.state == "failed":
         return "Could not start"
+    if agent.goal and agent.goal.stage == "waiting" and agent.goal.reason:
+        is_blocked = agent.goal.reason.code == Code.DEPENDENCY_FAILED
+        return "Not started: a task before it failed" if is_blocked else "Could not start"
     if (goal := agent.goal) and agent.phase != "queued" and goal.stage != "working":
         if goal.outcome is None and agent.attention:
             return f"{_STAGES.get(goal.stage, 'Working')}: it waits for you"

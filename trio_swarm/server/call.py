@@ -14,6 +14,7 @@ import trio
 from trio_swarm.agents import Agent, Attachments, Roster
 from trio_swarm.agents.authority import Authority, OnlyWithAll, any_agent
 from trio_swarm.agents.engine_check import ModelLists
+from trio_swarm.goals import waiting
 from trio_swarm.jobs.runner import Runner
 from trio_swarm.limits.enforcer import Enforcer
 from trio_swarm.protocol.errors import state_folder_gone
@@ -93,6 +94,7 @@ class Call:
         if not agent.survey.is_done:
             with trio.move_on_after(SURVEY_SECONDS):
                 await agent.wait_until(lambda: agent.survey.is_done)
+        await waiting.catch_up(self.roster, agent)
         return agent
 
     async def agents(self, scope: str | None, *, archived: bool = False) -> list[Agent]:

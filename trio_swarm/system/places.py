@@ -19,6 +19,7 @@ class Places:
         self.state = os.path.realpath(state)
         self.config = os.path.realpath(config)
         self.agents = os.path.join(self.state, "agents")
+        self.creating = os.path.join(self.state, "creating")
         self.jobs = os.path.join(self.state, "jobs")
         self.spent = os.path.join(self.state, "spent.json")
         self.worktrees = os.path.join(self.state, "worktrees")

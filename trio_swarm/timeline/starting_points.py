@@ -10,7 +10,7 @@ from trio_swarm.agents import Agent, Roster
 from trio_swarm.agents.core.stored import Worktree
 from trio_swarm.system.git import Git
 from trio_swarm.timeline import past
-from trio_swarm.worktrees import history, kept_snapshots, origin, snapshot
+from trio_swarm.worktrees import history, kept_snapshots, messages, origin, snapshot
 from trio_swarm.worktrees.kept_snapshots import CheckoutState
 from trio_swarm.worktrees.origin import Origin
 from trio_swarm.worktrees.worktree import AgentWorktree
@@ -72,6 +72,7 @@ async def origin_for(
     return dataclasses.replace(
         found,
         subfolder=work.subfolder,
+        ref=None,
         base_branch=branch if is_other_clone else work.base_branch,
         is_from_upstream=work.is_from_upstream or lacks_start,
         snapshot=None if work.snapshot == work.start else work.snapshot,
@@ -96,12 +97,12 @@ def owner_of_base(roster: Roster, found: Origin) -> Agent | None:
 async def with_work_of(roster: Roster, owner: Agent, found: Origin) -> Origin:
     """Add to the start what the owner of the base has not committed."""
     start = await _committed_work(roster, owner)
-    return dataclasses.replace(found, start=start, is_from_upstream=start != found.start)
+    return dataclasses.replace(found, start=start, ref=None, is_from_upstream=start != found.start)
 
 
 async def _committed_work(roster: Roster, agent: Agent) -> str:
-    git = AgentWorktree.of(agent).repository
+    git = (worktree := AgentWorktree.of(agent)).repository
     latest = await past.latest(agent, roster.context.settings.current())
     state = await kept_snapshots.read(git, latest.point.snapshot or "")
     work = snapshot.Snapshot(state.head, state.tree)
-    return await history.tip_of(git, work, history.subject_for(agent.spec))
+    return await history.tip_of(git, work, await messages.for_work(agent, worktree, work))

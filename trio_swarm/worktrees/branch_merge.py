@@ -7,10 +7,10 @@ make the same commits.
 import shlex
 from collections.abc import Sequence
 
+from trio_swarm.agents import Agent
 from trio_swarm.agents.core.goal import MergeOrder
-from trio_swarm.agents.core.stored import Spec
 from trio_swarm.protocol.errors import Code, SwarmError, listing
-from trio_swarm.worktrees import history, submodules
+from trio_swarm.worktrees import history, messages, submodules
 from trio_swarm.worktrees.snapshot import Snapshot
 from trio_swarm.worktrees.worktree import AgentWorktree, Squash
 
@@ -25,20 +25,21 @@ class ConflictError(SwarmError):
 
 class BranchMerge:
     def __init__(
-        self, worktree: AgentWorktree, spec: Spec, order: MergeOrder, branch: str, *, sign: bool
+        self, worktree: AgentWorktree, agent: Agent, order: MergeOrder, branch: str, *, sign: bool
     ) -> None:
         self.worktree, self.branch, self.sign = worktree, branch, sign
-        self.ref = f"refs/heads/{branch}"
+        remote = worktree.record.remote_base if order.land == "pr" else None
+        self.ref = remote or f"refs/heads/{branch}"
         self._git, self._order = worktree.repository, order
-        self._name, self._task, self._subject = spec.name, spec.task, history.subject_for(spec)
+        self._agent, self._name = agent, agent.spec.name
 
     @classmethod
-    async def of(cls, worktree: AgentWorktree, spec: Spec, order: MergeOrder) -> "BranchMerge":
-        worktree.check_whole(spec.name)
+    async def of(cls, worktree: AgentWorktree, agent: Agent, order: MergeOrder) -> "BranchMerge":
+        worktree.check_whole(agent.spec.name)
         branch = order.into or await worktree.target() or ""
         asked = ("config", "--type=bool", "commit.gpgSign")
         signing = await worktree.repository.run(*asked, ok=(0, 1))
-        return cls(worktree, spec, order, branch, sign=signing.text == "true")
+        return cls(worktree, agent, order, branch, sign=signing.text == "true")
 
     async def target(self) -> str:
         """Return the commit that the base branch is at."""
@@ -75,7 +76,7 @@ class BranchMerge:
 
     async def tip_of(self, work: Snapshot) -> str:
         """Return a commit with all of the work, which may be a new one that no branch has."""
-        return await history.tip_of(self._git, work, self._message(), sign=self.sign)
+        return await history.tip_of(self._git, work, await self._message(work), sign=self.sign)
 
     async def check_start(self, old: str, tip: str) -> None:
         """Refuse a merge that would bring back a commit that the person amended or reset away."""
@@ -102,10 +103,13 @@ class BranchMerge:
         if merged.tree == await git.resolve(old, "tree"):
             return None
         if self._order.squash:
-            return await history.commit(git, merged.tree, [old], self._message(), sign=self.sign)
+            message = await self._message(Snapshot(old, merged.tree))
+            return await history.commit(git, merged.tree, [old], message, sign=self.sign)
         if await git.is_ancestor(old, tip):
             return tip
-        message = self._order.message or f"Merge {self.worktree.spec.branch}\n\n{self._task}"
+        after = self.worktree.record.described_turns
+        about = await messages.subject(self._agent, self.worktree, old, merged.tree, after)
+        message = self._order.message or f"Merge {self.worktree.spec.branch}\n\n{about}"
         return await history.commit(git, merged.tree, [old, tip], message, sign=self.sign)
 
     async def note_landing(self, old: str, tip: str, new: str) -> None:
@@ -114,7 +118,13 @@ class BranchMerge:
         if self._order.squash:
             unaided = await history.merge(self.worktree, old, tip, drivers=False)
             squashes += (Squash(tip, new, is_whole=unaided.conflicts is None),)
-        await self.worktree.note(merged_into=self.branch, squashes=squashes[-_SQUASHES_KEPT:])
+        await self.worktree.note(
+            merged_into=self.branch,
+            squashes=squashes[-_SQUASHES_KEPT:],
+            described_turns=self._agent.ledger.turns,
+        )
 
-    def _message(self) -> str:
-        return self._order.message or self._subject
+    async def _message(self, work: Snapshot) -> str:
+        is_a_fix = self._order.land == "pr" and self.worktree.record.proposal is not None
+        given = None if is_a_fix else self._order.message
+        return given or await messages.for_work(self._agent, self.worktree, work)

@@ -8,13 +8,11 @@ import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from trio_swarm.agents.core.stored import Spec
 from trio_swarm.system.git import Git
 from trio_swarm.worktrees.snapshot import Snapshot
 from trio_swarm.worktrees.worktree import AgentWorktree
 
 _STAND_IN = {"NAME": "trio-swarm", "EMAIL": "trio-swarm@localhost"}
-_SUBJECT_CHARACTERS = 72
 
 
 @dataclass(frozen=True)
@@ -31,13 +29,6 @@ async def commit(
     git = await with_identity(git)
     text = os.fsencode(message.replace("\0", "").strip() + "\n")
     return await git.text("commit-tree", *(["-S"] if sign else []), *words, tree, feed=text)
-
-
-def subject_for(spec: Spec) -> str:
-    """The subject of a commit that holds an agent's uncommitted work."""
-    task = spec.task or f"Work of {spec.name}"
-    is_short = len(task) <= _SUBJECT_CHARACTERS
-    return task if is_short else f"{task[: _SUBJECT_CHARACTERS - 1].rstrip()}…"
 
 
 async def with_identity(git: Git) -> Git:
@@ -63,6 +54,8 @@ async def fork_point(worktree: AgentWorktree, work: Snapshot) -> str:
     known, branch = [start], await worktree.target()
     if target := branch and await git.resolve(f"refs/heads/{branch}"):
         known += [target, *await _squashed(worktree, target, work.head)]
+    if (ref := worktree.record.remote_base) and (remote := await git.resolve(ref)):
+        known.append(remote)
     fork = (await git.run("merge-base", work.head, *known, ok=(0, 1))).text or start
     if target and target != fork:  # It may have come by a cherry-pick, or a squash elsewhere.
         tip = await tip_of(git, work, "Pending work")

@@ -66,7 +66,7 @@ async def merge(
             await recovery.clear_way(roster, journal, worktree)
             async with worktree.locked():
                 for _ in range(_ATTEMPTS):
-                    parts = await BranchMerge.of(worktree, agent.spec, order)
+                    parts = await BranchMerge.of(worktree, agent, order)
                     attempt = _Attempt(agent, parts, order, journal, settings, on_landing)
                     if merged := await attempt.run(force=force):
                         await mirroring.take_if_possible(worktree)
@@ -234,5 +234,7 @@ class _Attempt:
                 if is_moved and work.head and work.staged:
                     await worktree.inside.run("reset", "--quiet", "--soft", work.head, ok=None)
                     await worktree.inside.run("reset", "--quiet", work.staged, "--", ".")
-                await worktree.note(merged_into=before.merged_into)
+                await worktree.note(
+                    merged_into=before.merged_into, described_turns=before.described_turns
+                )
             raise

@@ -8,7 +8,7 @@ import itertools
 import os
 import re
 import shutil
-from collections.abc import Collection, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -35,24 +35,40 @@ class Origin:
     base_branch: str | None
     is_from_upstream: bool
     branches: list[str]
+    ref: str | None
+    """The branch, local or remote, that `start` is the tip of."""
     snapshot: str | None = None
 
-    def place(self, roster: Roster, spec: Spec) -> Spec:
-        """Return `spec` with a worktree, and with its folder moved into that."""
+    def branch_names(self, roster: Roster) -> "BranchNames":
         # An agent that is still waiting has no branch yet, but its name is taken.
         others = (agent.spec.worktree for agent in roster.agents.values())
         claimed = [other.branch for other in others if other and other.git_dir == self.git_dir]
+        return BranchNames([*self.branches, *claimed])
+
+    def place(
+        self,
+        roster: Roster,
+        spec: Spec,
+        names: "BranchNames | None" = None,
+        *,
+        is_late: bool = False,
+    ) -> Spec:
+        """Return `spec` with a worktree, and with its folder moved into that.
+
+        One that `is_late` starts where its base is by the time that it is made.
+        """
         path = os.path.join(roster.context.places.worktrees, spec.id)
         worktree = Worktree(
             repository=self.repository,
             git_dir=self.git_dir,
             path=path,
-            branch=free_branch(spec.name, spec.id, [*self.branches, *claimed]),
+            branch=(names or self.branch_names(roster)).choose(spec.name, spec.id),
             start=self.start,
             base_branch=self.base_branch,
             is_from_upstream=self.is_from_upstream,
             is_sandboxed=spec.sandbox,
             snapshot=self.snapshot,
+            follows=self.ref if is_late else None,
         )
         return replace(spec, cwd=os.path.normpath(f"{path}/{self.subfolder}"), worktree=worktree)
 
@@ -95,6 +111,7 @@ async def find(cwd: str, base: str | None, env: Mapping[str, str]) -> Origin:
         base_branch=base_branch,
         is_from_upstream=ref.startswith(_REMOTE),
         branches=list(upstreams),
+        ref=ref if ref.startswith((_LOCAL, _REMOTE)) else None,
     )
 
 
@@ -123,16 +140,22 @@ async def _is_root_of_bare_layout(cwd: str, env: Mapping[str, str]) -> bool:
     return os.path.lexists(f"{cwd}/.git") or not await is_in_repository(above, env)
 
 
-def free_branch(name: str, id_: str, branches: Collection[str]) -> str:
-    """Choose a branch name that clashes with none of `branches`."""
-    # git stores a branch as a file, so it cannot also be a folder, and its case may be ignored.
-    taken = {branch.lower() for branch in branches}
-    stem = _PREFIX + ("-" if _PREFIX in taken else "/")
-    is_unfit = _UNFIT_FOR_A_BRANCH.search(name) or len(name.encode()) > _BRANCH_BYTES
-    stem += id_ if is_unfit else name
-    taken |= {"/".join(branch.split("/")[:depth]) for branch in taken for depth in (1, 2)}
-    candidates = itertools.chain([stem], (f"{stem}-{count}" for count in itertools.count(2)))
-    return next(branch for branch in candidates if branch.lower() not in taken)
+class BranchNames:
+    """Chooses names for new branches, which clash with no other and with none of each other."""
+
+    def __init__(self, branches: Iterable[str]) -> None:
+        # git stores a branch as a file, so it cannot also be a folder, and its case may be ignored.
+        taken = {branch.lower() for branch in branches}
+        self._stem = _PREFIX + ("-" if _PREFIX in taken else "/")
+        self._taken = taken | {"/".join(it.split("/")[:depth]) for it in taken for depth in (1, 2)}
+
+    def choose(self, name: str, id_: str) -> str:
+        is_unfit = _UNFIT_FOR_A_BRANCH.search(name) or len(name.encode()) > _BRANCH_BYTES
+        stem = self._stem + (id_ if is_unfit else name)
+        candidates = itertools.chain([stem], (f"{stem}-{count}" for count in itertools.count(2)))
+        chosen = next(branch for branch in candidates if branch.lower() not in self._taken)
+        self._taken.add(chosen.lower())
+        return chosen
 
 
 async def _resolve_base(git: Git, top: str, base: str | None) -> tuple[str, str]:

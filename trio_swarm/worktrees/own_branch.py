@@ -3,8 +3,10 @@
 Each of these can be repeated after a crash, and none loses a file.
 """
 
+from trio_swarm.agents import Agent
+from trio_swarm.agents.core.goal import Candidate, MergeOrder
 from trio_swarm.protocol.errors import Code, SwarmError
-from trio_swarm.worktrees import history, mirroring, snapshot, stale_locks
+from trio_swarm.worktrees import history, kept_snapshots, mirroring, snapshot, stale_locks
 from trio_swarm.worktrees.branch_merge import BranchMerge
 from trio_swarm.worktrees.snapshot import Snapshot
 from trio_swarm.worktrees.worktree import AgentWorktree
@@ -21,9 +23,36 @@ async def adopt(worktree: AgentWorktree, head: str | None, tip: str) -> None:
         await mirroring.take_if_possible(worktree)
 
 
-async def merge_base_in(parts: BranchMerge, tip: str) -> Snapshot:
+async def commit_work(agent: Agent, checked: Candidate | None) -> str:
+    """Return a commit with what was checked or else with all its work, and put that on its branch.
+
+    Work that builds on this commit then shares it, and so does not conflict with it at a merge.
+    """
+    worktree, final = AgentWorktree.of(agent), agent.ledger.final
+    if checked and not await worktree.repository.resolve(checked.tip):
+        checked = None  # No ref keeps it, so git deletes it after some weeks.
+    if final:
+        state = await kept_snapshots.read(
+            worktree.repository, final.snapshot or worktree.spec.start
+        )
+        parts = BranchMerge(worktree, agent, MergeOrder(), "", sign=False)
+        return checked.tip if checked else await parts.tip_of(Snapshot(state.head, state.tree))
+    async with worktree.locked():
+        if checked is None:
+            parts, work = (
+                await BranchMerge.of(worktree, agent, MergeOrder()),
+                await snapshot.take(worktree),
+            )
+            await parts.check_finished(work)
+            checked = Candidate(await parts.tip_of(work), work.tree, work.head)
+        if not agent.ledger.is_busy:
+            await adopt(worktree, checked.head, checked.tip)
+    return checked.tip
+
+
+async def merge_base_in(parts: BranchMerge, tip: str, base: str | None = None) -> Snapshot:
     """Merge the base branch into the worktree, which is at `tip`. Conflicts are left to resolve."""
-    worktree, git, base = parts.worktree, parts.worktree.inside, await parts.target()
+    worktree, git, base = parts.worktree, parts.worktree.inside, base or await parts.target()
     await stale_locks.clear_own(worktree)
     if (work := await snapshot.take(worktree)).operation == "a merge":
         return work

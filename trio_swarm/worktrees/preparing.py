@@ -18,7 +18,7 @@ from trio_swarm.protocol import limits
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.protocol.records import Reason
 from trio_swarm.system import files
-from trio_swarm.worktrees import hooks, making, scripts, setup_output
+from trio_swarm.worktrees import bases, hooks, making, scripts, setup_output
 from trio_swarm.worktrees.isolation import survey
 from trio_swarm.worktrees.worktree import AgentWorktree, lock_for, read_record
 
@@ -36,7 +36,7 @@ async def prepare(settings: config.SettingsFile, agent: Agent) -> bool:
         worktree = AgentWorktree.of(agent)
         if worktree.record.stage == "ready" and os.path.isdir(agent.spec.cwd):
             return True
-        work = functools.partial(_prepare, worktree, agent, settings.current())
+        work = functools.partial(_prepare, agent, settings.current())
         async with lock_for("preparing", worktree.folder):
             await scripts.unless(agent, lambda: agent.ledger.state == "stopped", work)
     except (SwarmError, OSError) as error:
@@ -63,8 +63,9 @@ async def wait_for_stop(agent: Agent) -> None:
         pass
 
 
-async def _prepare(worktree: AgentWorktree, agent: Agent, settings: config.Settings) -> None:
-    async with worktree.locked():
+async def _prepare(agent: Agent, settings: config.Settings) -> None:
+    await bases.move_start(agent, AgentWorktree.of(agent).spec.follows)
+    async with (worktree := AgentWorktree.of(agent)).locked():
         worktree.check_whole(agent.spec.name)
         setup_ns = 0
         if worktree.record.stage == "made":

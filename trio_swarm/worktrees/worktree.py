@@ -58,6 +58,20 @@ class Squash(Struct, frozen=True):
     """False if a merge driver had a say, since that may drop a side."""
 
 
+class Proposal(Struct, frozen=True, kw_only=True):
+    """The branch that the work is pushed to, and its pull request."""
+
+    remote: str
+    branch: str
+    ours: tuple[str, ...] = ()
+    """The latest commits that were pushed there, or may have been."""
+    theirs: str | None = None
+    """The latest commit that somebody else pushed there, and that the agent has taken in."""
+    number: int | None = None
+    base_commit: str | None = None
+    """Where the base was at the latest push."""
+
+
 class WorktreeRecord(Struct, frozen=True, kw_only=True):
     format: int
     worktree: Worktree
@@ -73,6 +87,13 @@ class WorktreeRecord(Struct, frozen=True, kw_only=True):
     """Digests of the files that the setup wrote and git sees."""
     merged_into: str | None = None
     squashes: tuple[Squash, ...] = ()
+    described_turns: int = 0
+    """How many turns it had had when its work was last committed for landing."""
+    merged_turns: int = 0
+    """How many of its turns went into pull requests that have been merged."""
+    proposal: Proposal | None = None
+    remote_base: str | None = None
+    """The remote-tracking ref of the branch that its pull requests are for."""
     last_tree: str | None = None
     """What it held when its removal began."""
 

@@ -40,13 +40,15 @@ def attention(spec: Spec, ledger: "Ledger") -> Reason | None:
         return _unless_timed(ledger.reason)
     if ledger.state == "detached" and (ledger.queue or ledger.is_judged):
         return _NOT_RESTORED
-    if goal and goal.is_judging:
+    if goal and goal.is_open and goal.stage != "working":
         return _unless_timed(goal.reason)
     if ledger.state == "stopped" or ledger.is_active or spec.parent is not None:
         return None
     if ledger.state == "failed":
         return ledger.reason
-    return goal.reason if goal else _failed_turn(ledger)
+    if goal:
+        return None if goal.stage == "cancelled" else goal.reason
+    return _failed_turn(ledger)
 
 
 def _unless_timed(why: Reason | None) -> Reason | None:

@@ -66,4 +66,6 @@ def describe(spec: Spec, ledger: Ledger) -> Agent:
         undone=tuple(map(turn_id, ledger.undone)),
         forked_from=spec.forked_from,
         archived=ledger.is_archived,
+        attempt_at=spec.identity.name if spec.identity and spec.attempts else None,
+        is_reviewer=spec.reviews_step is not None,
     )

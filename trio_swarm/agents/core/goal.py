@@ -12,12 +12,14 @@ from msgspec import Struct
 from trio_swarm.protocol.records import Goal, Landing, Outcome, Reason, Usage
 
 GoalStage = Literal[
-    "working", "checking", "reviewing", "landing", "passed", "landed", "failed", "cancelled"
-]
+    "waiting", "working", "checking", "reviewing", "landing",
+    "passed", "landed", "proposed", "failed", "cancelled",
+]  # fmt: skip
 DEFAULT_TRIES = 5
 _OUTCOMES: dict[GoalStage, Outcome] = {
     "passed": "done",
     "landed": "done",
+    "proposed": "done",
     "failed": "failed",
     "cancelled": "cancelled",
 }
@@ -39,8 +41,24 @@ class Terms(Struct, frozen=True, omit_defaults=True):
     timeout: float | None = None
 
 
+class Dependency(Struct, frozen=True, omit_defaults=True):
+    name: str
+    agents: tuple[str, ...]
+    """The ids of the attempts at that task, of which any one will do."""
+    is_settled: bool = False
+    """It has succeeded and its agent holds nothing that is needed, so that may be removed."""
+
+
+class Prerequisites(Struct, frozen=True, omit_defaults=True):
+    """What must hold before the task starts."""
+
+    after: tuple[Dependency, ...] = ()
+    at: datetime | None = None
+    are_met: bool = False
+
+
 class MergeOrder(Struct, frozen=True, omit_defaults=True):
-    """A merge that a person has queued. It holds for one landing, unlike `Terms.land`."""
+    """A landing that a person has asked for. It holds for that one, unlike `Terms.land`."""
 
     into: str | None = None
     squash: bool = False
@@ -48,6 +66,9 @@ class MergeOrder(Struct, frozen=True, omit_defaults=True):
     check: Check | None = None
     accepted: str | None = None
     """The commit with the work as the person saw it, in which no change needs their word again."""
+    land: Landing = "merge"
+    draft: bool = False
+    """Of a pull request, whose title is then `message`."""
 
 
 class Candidate(Struct, frozen=True):
@@ -67,6 +88,8 @@ class Setback(Struct, frozen=True, omit_defaults=True):
     files: str | None = None
     """A digest of the agent's files as they were then, to tell whether the next try changes any."""
     conflicts: tuple[str, ...] = ()
+    is_remote: bool = False
+    """It came from the checks of a pull request."""
 
 
 class BranchMove(Struct, frozen=True):
@@ -111,19 +134,33 @@ class GoalState(Struct, frozen=True, kw_only=True, omit_defaults=True):
     is_called_off: bool = False
     """It was cancelled during `move`, and ends if that turns out not to have been made."""
     reviewer: str | None = None
+    prerequisites: Prerequisites | None = None
+    url: str | None = None
+    is_opening: bool = False
+    """Its pull request is being opened, or may have been."""
+    is_pushed: bool = False
+    """Its pull request has the candidate, and only the checks there are left."""
+    has_won: bool = False
+    """It has landed or opened a pull request, so no other attempt at its task may."""
 
     @property
     def outcome(self) -> Outcome | None:
-        return _OUTCOMES.get(self.stage)
+        """One that cannot start is still open, since it goes on by itself once it can."""
+        return "failed" if self.stage == "waiting" and self.reason else _OUTCOMES.get(self.stage)
 
     @property
     def is_open(self) -> bool:
-        return self.outcome is None
+        return self.stage not in _OUTCOMES
+
+    @property
+    def is_postponed(self) -> bool:
+        """Whether the task has yet to start, so that it has no engine and no worktree."""
+        return self.prerequisites is not None and not self.prerequisites.are_met
 
     @property
     def is_judging(self) -> bool:
         """Whether the daemon is working on the agent's files, so that no turn may start."""
-        return self.is_open and self.stage != "working"
+        return self.is_open and self.stage not in ("waiting", "working")
 
     @property
     def asked(self) -> Terms:
@@ -135,7 +172,7 @@ class GoalState(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def land(self) -> Landing | None:
-        return "merge" if self.order else self.asked.land
+        return self.order.land if self.order else self.asked.land
 
     @property
     def review(self) -> str | None:
@@ -144,10 +181,11 @@ class GoalState(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def deadline(self) -> datetime | None:
-        seconds = self.asked.timeout
+        seconds = None if self.is_postponed else self.asked.timeout
         return None if seconds is None else self.opened_at + timedelta(seconds=seconds)
 
     def describe(self) -> Goal:
+        before = self.prerequisites or Prerequisites()
         return Goal(
             check=self.check.command if self.check else None,
             review=self.asked.review,
@@ -160,4 +198,7 @@ class GoalState(Struct, frozen=True, kw_only=True, omit_defaults=True):
             reason=self.reason,
             commit=self.commit if self.stage == "landed" else None,
             reviewer=self.reviewer,
+            after=tuple(dependency.name for dependency in before.after),
+            at=before.at,
+            url=self.url,
         )

@@ -140,6 +140,10 @@ class Ledger(Struct, kw_only=True, omit_defaults=True):
         return self.goal is not None and self.goal.is_judging
 
     @property
+    def is_postponed(self) -> bool:
+        return self.goal is not None and self.goal.is_postponed
+
+    @property
     def is_busy(self) -> bool:
         return self.is_active or self.is_judged or self.restoring is not None
 

@@ -12,6 +12,8 @@ No other code sets a state. It says what has happened, by giving a cause to `on`
 states in which each cause has an effect, and the states that it can lead to. In any other state
 the cause changes nothing, so a caller need not ask what came in between: a launch that fails just
 after a stop leaves the agent stopped.
+
+A task that is postponed gets no engine. Whatever would make it `starting` leaves it `asleep`.
 """
 
 from typing import NamedTuple, get_args
@@ -32,6 +34,10 @@ class Cause(Struct, frozen=True):
 
 class Woken(Cause, frozen=True):
     """A prompt came, or a client attached."""
+
+
+class Postponed(Cause, frozen=True):
+    """It is new, and its task must wait for others or for a time."""
 
 
 class Resumed(Cause, frozen=True):
@@ -109,6 +115,7 @@ _GOING_ON: tuple[State, ...] = ("starting", "live", "asleep", "held")
 
 TABLE: dict[type[Cause], Transition] = {
     Woken:        Transition(("asleep", "detached"),              ("starting",)),
+    Postponed:    Transition(("starting",),                       ("asleep",)),
     Resumed:      Transition(STATES,                              ("starting",)),
     Launched:     Transition(("starting", "held"),                ("starting",)),
     Found:        Transition(_WITH_ENGINE,                        ()),
@@ -147,7 +154,8 @@ def on(change: Change, cause: Cause) -> None:
     row, state = TABLE[type(cause)], change.ledger.state
     if state in row.before and (then := _decide(change, cause)):
         assert then.state == state or then.state in row.after, (cause, state, then)
-        change.set_state(*then)
+        is_too_early = then.state == "starting" and change.ledger.is_postponed
+        change.set_state(*(_Next("asleep") if is_too_early else then))
 
 
 def takes_prompts(ledger: Ledger) -> bool:
@@ -180,8 +188,10 @@ def _decide(change: Change, cause: Cause) -> _Next | None:
     """None leaves the state as it is."""
     ledger = change.ledger
     match cause:
-        case Woken() if ledger.state == "asleep" and ledger.queue:
+        case Woken() if ledger.state == "asleep" and ledger.queue and not change.spec.terminal:
             return None  # It is waiting for a gate, and is released when that opens.
+        case Postponed():
+            return _Next("asleep")
         case Woken() | Resumed() | Launched() | Replaced():
             return _Next("starting")
         case Found(pid):

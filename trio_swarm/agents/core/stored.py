@@ -48,6 +48,10 @@ class Worktree(Struct, frozen=True, kw_only=True):
     """As its agent is. Then nothing in it is trusted: see `worktrees/private_repository.py`."""
     snapshot: str | None = None
     """Another agent's work, which it is given on top of `start` when it is made."""
+    follows: str | None = None
+    """A ref. If there is one, `start` is moved to where that is when the worktree is made."""
+    has_earlier_work: bool = False
+    """`start` has work of the tasks before this one that has not landed, and so is not moved."""
 
     @property
     def homes(self) -> tuple[str, str]:
@@ -62,6 +66,17 @@ class McpLauncher(Struct, frozen=True):
     command: str
     script: str
     """The file that starts it: in the agent's folder or, by its whole path, in a runtime folder."""
+
+
+class TaskIdentity(Struct, frozen=True, omit_defaults=True):
+    """Which task of a `backlog.apply` an agent is for. It outlasts a change of the agent's name."""
+
+    name: str
+    project: str
+    """The git folder of its repository or, with no worktree, the folder that it works in."""
+    revision: str | None = None
+    attempts: tuple[str, ...] = ()
+    """If the task has several agents, the ids of them all."""
 
 
 class Spec(Struct, frozen=True, kw_only=True):
@@ -94,10 +109,15 @@ class Spec(Struct, frozen=True, kw_only=True):
     mcp_servers: tuple[McpLauncher, ...] = ()
     fallback: tuple[Fallback, ...] = ()
     forked_from: str | None = None
+    identity: TaskIdentity | None = None
     umask: int | None = None
     key: str | None = None
     position: int
     created_at: datetime
+
+    @property
+    def attempts(self) -> tuple[str, ...]:
+        return self.identity.attempts if self.identity else ()
 
 
 class Launch(Struct, frozen=True, omit_defaults=True):

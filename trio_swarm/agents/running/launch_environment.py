@@ -17,6 +17,7 @@ from trio_swarm.agents.core.ledger import Ledger
 from trio_swarm.agents.core.stored import Spec
 from trio_swarm.agents.running import launch_plan
 from trio_swarm.agents.running.pane.handle import read_some
+from trio_swarm.agents.storage.environment_file import EnvironmentFile
 from trio_swarm.config import Settings
 from trio_swarm.engines import catalog, credentials
 from trio_swarm.protocol.errors import SwarmError
@@ -70,6 +71,18 @@ async def renew(agent: Agent, context: Context) -> None:
                 for notice in new:
                     change.notice(notice)
         agent.store.environment.notices = set(notices)
+
+
+async def with_recovered(
+    file: EnvironmentFile, context: Context
+) -> tuple[dict[str, str], set[str]]:
+    """Return an environment that belongs to no agent, and the secrets that it has lost for good."""
+    stored = file.read()[0]
+    if lost := environment.lost(stored, file.secrets(stored)):
+        login = await context.login_shells.environment(file.current()) or {}
+        if found := {name: login[name] for name in lost if login.get(name)}:
+            file.recover(stored, found)
+    return file.current(), set(environment.lost(stored, file.secrets(stored)))
 
 
 async def take_over(agents: Iterable[Agent], context: Context) -> None:

@@ -41,10 +41,11 @@ class Follower:
         self._began = time.monotonic()
 
     def follow_turn(self, turn: str) -> Json:
-        """Returns its `turn.ended` event."""
+        """Returns its `turn.ended` event, or the last that was seen if its task cannot start."""
         self._ours.add(turn)
         while (event := self._next())["type"] != "turn.ended" or event["turn"] != turn:
-            pass
+            if goals.cannot_start(self.agent) and self._seq >= self._known_until:
+                break
         self.screen.end_line()
         return event
 

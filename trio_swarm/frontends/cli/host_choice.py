@@ -108,6 +108,8 @@ def settle(args: Args) -> str | None:
     fields = [name for name in (*_EXISTING, *getattr(args, "agent_fields", ())) if name in args]
     if "" in (*map(vars(args).get, _EXISTING), *(args.agents if _names_several(args) else ())):
         args.parser.error("a name is empty")
+    if _names_several(args) and bool(args.agents) == bool(args.scope):
+        args.parser.error("give either AGENT or --scope")
     single = {name: split(word) for name in fields if (word := getattr(args, name))}
     several = [split(word) for word in args.agents] if _names_several(args) else []
     named = set()

@@ -14,6 +14,7 @@ from trio_swarm.protocol.errors import SwarmError
 MODULES = {
     "top": "top",
     "run": "run term send",
+    "apply": "apply",
     "listing": "ls show turns threads",
     "queue": "queue",
     "logs": "logs",
@@ -22,7 +23,7 @@ MODULES = {
     "requests": "approve deny answer",
     "control": "cancel stop resume set",
     "worktree": "path diff",
-    "merge": "merge retry",
+    "merge": "merge pr retry",
     "undo": "undo",
     "fork": "fork",
     "clearing": "archive rm prune",

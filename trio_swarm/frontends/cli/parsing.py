@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from trio_swarm.frontends.cli import output, table
-from trio_swarm.frontends.shared.times import seconds
+from trio_swarm.frontends.shared.times import future, seconds
 from trio_swarm.protocol.errors import Code, SwarmError, suggestion
 
 Args = argparse.Namespace
@@ -90,9 +90,13 @@ class Verbs:
         parser.add_argument(
             "agents" if several else "agent",
             metavar="AGENT",
-            nargs="+" if several else None,
+            nargs="*" if several else None,
             help="a name, an id, or a unique prefix of either; HOST:AGENT on another machine",
         )
+        if several:
+            parser.add_argument(
+                "--scope", help="in place of names: all agents of exactly that scope"
+            )
         return parser
 
 
@@ -142,24 +146,52 @@ def add_brief(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--brief", action="store_true", help=meaning)
 
 
-def add_goal(parser: argparse.ArgumentParser) -> None:
+def add_goal(parser: argparse.ArgumentParser, *, with_timeout: bool = True) -> None:
     group = parser.add_argument_group(
         "goal", "What must hold for the task to be done. A check runs code the agent wrote."
     )
     for flag, unit, kind, meaning in (
         ("--check", "CMD", str, "have it work until this passes"),
         ("--review", "ENGINE", _word_or_none, "and until that engine approves; implies -w"),
-        ("--land", "merge", _word_or_none, "then merge it into its base branch; implies -w"),
+        ("--land", "merge|pr", _landing, "then merge it, or open a pull request; implies -w"),
         ("--tries", "N", optional(count), "for check, review and conflict together; default: 5"),
         ("--timeout", "S", optional(seconds), "for the whole task, such as 2h"),
     ):
-        group.add_argument(flag, metavar=unit, type=kind, default=argparse.SUPPRESS, help=meaning)
+        if with_timeout or flag != "--timeout":
+            group.add_argument(
+                flag, metavar=unit, type=kind, default=argparse.SUPPRESS, help=meaning
+            )
+
+
+def add_waiting(parser: argparse.ArgumentParser) -> None:
+    meaning = "start once that one has succeeded, and from its result; repeat it for more"
+    parser.add_argument("--after", metavar="AGENT", action="extend", type=words_in, help=meaning)
+    parser.add_argument(
+        "--at",
+        metavar="TIME",
+        type=lambda text: future(text).isoformat() if _word_or_none(text) else None,
+        default=argparse.SUPPRESS,
+        help="start no sooner: 2h, 22:00, tomorrow or a date",
+    )
+
+
+def waiting_given(args: Args) -> dict[str, Any]:
+    after = {} if getattr(args, "after", None) is None else {"after": args.after}
+    return after | ({"at": args.at} if "at" in args else {})
+
+
+def words_in(text: str) -> list[str]:
+    return [word.strip() for word in text.split(",") if word.strip()]
 
 
 def goal_given(args: Args) -> dict[str, Any]:
-    if getattr(args, "land", None) not in (None, "merge"):
-        args.parser.error(f"there is no --land {args.land!r}. Choose merge.")
     return {name: getattr(args, name) for name in GOAL if name in args}
+
+
+def _landing(text: str) -> str | None:
+    if _word_or_none(text) not in (None, "merge", "pr"):
+        raise argparse.ArgumentTypeError(f"there is no landing {text!r}. Choose merge or pr.")
+    return _word_or_none(text)
 
 
 def _word_or_none(text: str) -> str | None:

@@ -8,6 +8,26 @@ from trio_swarm.frontends.cli.parsing import Args
 from trio_swarm.protocol.errors import Code, SwarmError
 
 
+def in_scope(args: Args) -> list[Json]:
+    """List the agents of `--scope`, oldest first. A reviewer comes and goes with its author."""
+    with BlockingClient() as client:
+        listed = client.call_until_answered("agent.list", scope=args.scope)["agents"]
+    found = [it for it in listed if it["scope"] == args.scope and not it.get("is_reviewer")]
+    if not found:
+        raise SwarmError(Code.AGENT_NOT_FOUND, f"No agent has the scope {args.scope!r}.")
+    return found
+
+
+def chosen(args: Args) -> list[str]:
+    """The words for the agents that a command names, or for those of its scope."""
+    return [agent["id"] for agent in in_scope(args)] if args.scope else list(args.agents)
+
+
+def is_list(args: Args) -> bool:
+    """Whether JSON output is a list, which depends on the command line alone."""
+    return bool(args.scope) or len(args.agents) > 1
+
+
 def for_each(
     args: Args,
     words: list[str],

@@ -7,7 +7,7 @@ from trio_swarm.client.route import HOST_FAILURES
 from trio_swarm.frontends.cli import host_choice, output, pane
 from trio_swarm.frontends.cli.following import follow
 from trio_swarm.frontends.cli.parsing import Args
-from trio_swarm.frontends.shared import wording
+from trio_swarm.frontends.shared import goals, wording
 from trio_swarm.protocol.errors import Code, SwarmError
 
 
@@ -32,11 +32,12 @@ def show(client: BlockingClient, agent: Json, args: Args) -> int:
     where = f"{host}:{agent['cwd']}" if host else wording.folder(agent["cwd"])
     where += f" on {agent['branch']}" if agent["branch"] else ""
     where += ", in a sandbox" if agent.get("sandbox") else ""
-    if agent["terminal"] and pane.can_enter() and not (args.detach or args.json):
+    waits = goals.waits_for(agent)
+    if agent["terminal"] and pane.can_enter() and not (args.detach or args.json or waits):
         pane.enter(client, agent)
     if args.prompt is not None and not args.detach:
         if not args.json:
-            output.hint(f"{name}: {agent['engine']} in {where}")
+            output.hint(f"{name}: {agent['engine']} in {where}{waits and f', {waits}'}")
         return follow(client, agent, "t1", 0, args)
     if args.json:
         output.print_json(agent)
@@ -47,5 +48,6 @@ def show(client: BlockingClient, agent: Json, args: Args) -> int:
     then = f"`swarm logs -f {name}` follows it"
     then = then if args.prompt else f"`swarm send {name} PROMPT` gives it work"
     then = f"`swarm attach {name}` enters its terminal" if agent["terminal"] else then
-    output.hint(f"Started {agent['engine']} in {where}. {then}.")
+    started = f"{agent['engine']} is {waits}" if waits else f"Started {agent['engine']} in {where}"
+    output.hint(f"{started}. {then}.")
     return output.DONE

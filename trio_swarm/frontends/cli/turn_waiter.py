@@ -152,7 +152,7 @@ class TurnWaiter:
         awaited = agent.get("awaited", {}) if self._background and not has_goal else {}
         tasks = [task for turn, its in awaited.items() if turn in causes for task in its]
         self.pending[id_] = _Awaited(turns[len(ended) :], causes, latest)
-        if not (unfinished or tasks or goals.is_open(agent)):
+        if goals.cannot_start(agent) or not (unfinished or tasks or goals.is_open(agent)):
             del self.pending[id_]
         self._tell(Sighting(self._host, agent, ended, unfinished, tasks))
 

@@ -43,6 +43,7 @@ def of_turn(agent: Agent, turn: Turn, unfinished: Sequence[Turn] = (), offset: i
 def of_goal(agent: Agent, goal: Goal, latest: Turn, offset: int) -> Json:
     """An agent's latest turn, with the status of its goal in place of the turn's own."""
     stage = {"goal": goal.stage, "try": f"{goal.attempt} of {goal.tries}", "commit": goal.commit}
+    stage |= {"url": goal.url}
     if goal.outcome is None:
         report = {"agent": agent.name, "turn": latest.id, "status": agent.phase}
         return _present(report | stage | _needs(agent) | {"next": _while_unfinished(agent)})

@@ -35,7 +35,9 @@ class SpawnTool(Tool):
         str | None, Meta(description="A command that must pass. A failure goes back to the agent")
     ] = None
     review: Annotated[str | None, Meta(description="An engine that must approve the change")] = None
-    land: Annotated[Landing | None, Meta(description="Merge the change once it has passed")] = None
+    land: Annotated[
+        Landing | None, Meta(description="Merge the change once it has passed, or open a PR")
+    ] = None
     tries: Annotated[int | None, Meta(description="For check, review and merge. Default: 5")] = None
     timeout: Annotated[float | None, Meta(description="Seconds for the whole task")] = None
 

@@ -7,7 +7,7 @@ others around them, for the command line, the dashboard and the MCP tools.
 from enum import IntEnum
 
 from trio_swarm.client.blocking import Json
-from trio_swarm.frontends.shared import wording
+from trio_swarm.frontends.shared import goals, wording
 
 BUSY = ("queued", "working", "blocked")
 """The phases of an agent that has unfinished work."""
@@ -34,7 +34,8 @@ def rank(agent: Json) -> Rank:
         return Rank.ASKING if agent["requests"] else Rank.NEEDS_PERSON
     if agent["state"] == "stopped":
         return Rank.STOPPED
-    if agent["phase"] != "working" and (agent["state"] == "held" or wording.why_queued(agent)):
+    is_waiting = agent["state"] == "held" or wording.why_queued(agent) or goals.waits_for(agent)
+    if agent["phase"] != "working" and is_waiting:
         return Rank.WAITING
     return Rank.WORKING if agent["phase"] in BUSY else Rank.RESTING
 
@@ -52,10 +53,16 @@ def status(agent: Json) -> str:
     return str(phase if now in ("live", "asleep") or phase == "blocked" else now)
 
 
+def progress(agent: Json) -> str:
+    """As `status`, with the try that its goal is on."""
+    now, goal = status(agent), agent.get("goal")
+    return goals.stage(agent) if goal and goal["stage"] == now else now
+
+
 def why_not_working(agent: Json) -> str | None:
     if reason := attention(agent) or agent["reason"] or (agent.get("goal") or {}).get("reason"):
         return str(reason["detail"])
-    return wording.why_queued(agent)
+    return goals.waits_for(agent) or wording.why_queued(agent)
 
 
 def doing(agent: Json) -> str:

@@ -5,6 +5,7 @@ import math
 from datetime import UTC, datetime, time, timedelta, tzinfo
 
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
+_DAYS = {"yesterday": -1, "today": 0, "tomorrow": 1}
 
 
 def seconds(text: str) -> float:
@@ -19,19 +20,27 @@ def seconds(text: str) -> float:
 
 def past(text: str) -> datetime:
     """So long ago, or the latest such time of day, or a date and time. Local unless it says."""
+    return _nearest(text, -1, "12h, 22:00, yesterday or 2027-01-05T22:00")
+
+
+def future(text: str) -> datetime:
+    """So long from now, or the next such time of day, or a date and time."""
+    return _nearest(text, 1, "2h, 22:00, tomorrow or 2027-01-05T22:00")
+
+
+def _nearest(text: str, direction: int, forms: str) -> datetime:
     now = datetime.now()
-    midnight = datetime.combine(now.date(), time())
     try:
-        if text in ("today", "yesterday"):
-            return (midnight - timedelta(days=text == "yesterday")).astimezone()
+        if text in _DAYS:
+            return (datetime.combine(now.date(), time()) + timedelta(_DAYS[text])).astimezone()
         if "-" in text[1:5]:
             return datetime.fromisoformat(text).astimezone()
         if ":" in text:
             found = datetime.combine(now.date(), time.fromisoformat(text.zfill(5)))
-            return (found - timedelta(days=found.astimezone() > now.astimezone())).astimezone()
-        return datetime.now(UTC) - timedelta(seconds=seconds(text))
+            is_wrong_way = (found.astimezone() > now.astimezone()) != (direction > 0)
+            return (found + timedelta(direction if is_wrong_way else 0)).astimezone()
+        return datetime.now(UTC) + direction * timedelta(seconds=seconds(text))
     except (ValueError, OverflowError, argparse.ArgumentTypeError):
-        forms = "12h, 22:00, yesterday or 2027-01-05T22:00"
         raise argparse.ArgumentTypeError(f"{text!r} is not a time, such as {forms}") from None
 
 

@@ -130,6 +130,7 @@ def steering(turn: Json, agent: Json) -> str:
 
 def why_queued(agent: Json) -> str | None:
     is_in_line = agent["state"] == "asleep" and agent["phase"] == "queued"
+    is_in_line &= (agent.get("goal") or {}).get("stage") != "waiting"
     return "waiting for a place under limits.max_working" if is_in_line else None
 
 

@@ -4,6 +4,7 @@
 from typing import Any
 
 from trio_swarm.protocol.methods.agent import *
+from trio_swarm.protocol.methods.backlog import *
 from trio_swarm.protocol.methods.base import Method as Method
 from trio_swarm.protocol.methods.base import Nothing as Nothing
 from trio_swarm.protocol.methods.daemon import *

@@ -4,7 +4,16 @@ from typing import Annotated
 
 from msgspec import UNSET, Meta, Struct, UnsetType, field
 
-from trio_swarm.protocol.methods.base import AgentName, Amount, Argument, Count, Key, Method, Word
+from trio_swarm.protocol.methods.base import (
+    AgentName,
+    Amount,
+    Argument,
+    Count,
+    Key,
+    Method,
+    Moment,
+    Word,
+)
 from trio_swarm.protocol.methods.turn import PlacedTurn
 from trio_swarm.protocol.methods.worktree import Kept, Saved
 from trio_swarm.protocol.records import Agent, Landing, Permissions, Threading, When
@@ -15,6 +24,9 @@ CheckCommand = Annotated[
 RuleList = Annotated[tuple[str, ...], Meta(max_length=500)]
 Fallbacks = Annotated[
     tuple[Word, ...], Meta(max_length=20, description="Each is PROFILE, ENGINE or ENGINE:PROFILE")
+]
+Dependencies = Annotated[
+    tuple[AgentName, ...], Meta(max_length=1000, description="Those that must succeed first")
 ]
 Tries = Annotated[int, Meta(ge=1, le=100)]
 
@@ -101,6 +113,8 @@ class Spawn(Method[SpawnedAgent]):
     mcp_servers: McpServers = ()
     from_: AgentName | None = field(default=None, name="from")
     fallback: Fallbacks = ()
+    after: Dependencies = ()
+    at: Annotated[Moment, Meta(description="It does not start before this")] | None = None
 
 
 class ListAgents(Method[AgentList]):
@@ -152,6 +166,8 @@ class Update(Method[Agent]):
     engine: Word | None = None
     profile: Word | UnsetType | None = UNSET
     fallback: Fallbacks | None = None
+    after: Dependencies | None = None
+    at: Moment | UnsetType | None = UNSET
 
 
 class Send(Method[PlacedTurn]):

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from trio_swarm.protocol.methods.base import AgentName, Method
+from trio_swarm.protocol.methods.base import AgentName, Method, Word
 from trio_swarm.protocol.records import Agent
 
 
@@ -13,6 +13,16 @@ class RetryGoal(Method[Agent]):
 
     method = "agent.retry"
     agent: AgentName
+
+
+class OpenPullRequest(Method[Agent]):
+    """Push an agent's work and open a pull request. It answers once that is open."""
+
+    method = "agent.pr"
+    agent: AgentName
+    draft: bool = False
+    title: Word | None = None
+    force: Annotated[bool, Meta(description="Even if its latest work did not end well")] = False
 
 
 class WaitGoal(Method[Agent]):

@@ -6,6 +6,7 @@ from typing import Annotated
 from msgspec import UNSET, Meta, Struct, UnsetType
 
 from trio_swarm.protocol import limits
+from trio_swarm.protocol.methods.agent import Spawn
 from trio_swarm.protocol.methods.base import AgentName, Amount, Count, Method, Moment, Word
 from trio_swarm.protocol.records import Job, OnMiss, Run
 
@@ -32,17 +33,18 @@ class RemovedJob(Struct):
     name: str
 
 
-class AddJob(Method[Job]):
-    """Store a job. It first fires at its next time."""
+class AddJob(Method[Job], kw_only=True):
+    """Store a job, for `agent` or else for a new one at each run. It fires at its next time."""
 
     method = "job.add"
     name: str
-    agent: AgentName
+    agent: AgentName | None = None
     cron: Cron
     prompt: str
     tz: Zone | None = None
     on_miss: OnMiss = "once"
     timeout: Amount | None = None
+    spawn: Spawn | None = None
 
 
 class ListJobs(Method[JobList]):

@@ -6,14 +6,16 @@ import trio
 from msgspec.structs import asdict
 
 from trio_swarm.agents import Agent, authority, commands, neighbours, spawning
+from trio_swarm.agents.core.change import Change
 from trio_swarm.agents.core.lifecycle import Stage
 from trio_swarm.agents.core.queue import Prompt
-from trio_swarm.goals import terms
+from trio_swarm.backlog import applying, drafting
+from trio_swarm.goals import prerequisites, proposing, terms
 from trio_swarm.limits import counted_removal
 from trio_swarm.protocol import methods, records
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.server.call import Call, handler
-from trio_swarm.server.handlers import goal, worktree
+from trio_swarm.server.handlers import worktree
 from trio_swarm.server.handlers.turn import as_placed, number_of
 from trio_swarm.system import files
 from trio_swarm.timeline import archiving
@@ -23,11 +25,22 @@ from trio_swarm.worktrees.removal import Removal
 
 @handler(authority=authority.to_spawn)
 async def spawn(call: Call, asked: methods.Spawn) -> methods.SpawnedAgent:
-    if await worktree.is_wanted(call, asked):
-        return methods.SpawnedAgent(**asdict(await worktree.spawn(call, asked)))
-    agent = await spawning.spawn(call.roster, asked, call.caller(), add=goal.setter(call, asked))
-    warnings = neighbours.warnings(agent.spec, call.roster.agents.values())
-    return methods.SpawnedAgent(**asdict(agent.describe()), warnings=warnings)
+    if asked.from_:
+        await call.agent(asked.from_, archived=True)  # The survey may yet end its turn.
+    agent, warnings = await drafting.spawn(call.roster, asked, call.caller())
+    warnings += neighbours.warnings(agent.spec, call.roster.agents.values())
+    record = (
+        await worktree.once_checked_out(call, agent) if agent.spec.worktree else agent.describe()
+    )
+    return methods.SpawnedAgent(**asdict(record), warnings=warnings)
+
+
+@handler(authority=authority.OnlyWithAll("start several tasks at once"))
+async def apply(call: Call, asked: methods.Apply) -> methods.AppliedTasks:
+    if caller := call.caller():
+        for task in asked.tasks:
+            authority.to_spawn(caller, task, call.roster)
+    return await applying.apply(call.roster, asked, caller)
 
 
 @handler(authority=authority.any_agent)
@@ -53,9 +66,18 @@ async def rules(call: Call, asked: methods.GetRules) -> methods.RulesInForce:
 @handler(authority=authority.to_update)
 async def update(call: Call, asked: methods.Update) -> records.Agent:
     agent = await call.agent(asked.agent)
-    set_goal = goal.setter(call, asked)
-    env = agent.store.env() if terms.given_in(asked) else {}
-    await spawning.update(call.roster, agent, asked, lambda change: set_goal(change, env))
+    given, settings = terms.given_in(asked), call.roster.context.settings.current()
+    env, caller = (agent.store.env(), call.caller()) if given else ({}, None)
+    awaited = await prerequisites.update(call.roster, agent, asked)
+    if asked.land == "pr" and agent.spec.worktree:
+        await proposing.check_possible(agent)
+
+    def set_goal(change: Change) -> None:
+        terms.apply(change, given, env, settings, caller)
+        if awaited:
+            prerequisites.apply(call.roster, change, awaited)
+
+    await spawning.update(call.roster, agent, asked, set_goal)
     await call.services.enforcer.review(agent)
     return agent.describe()
 

@@ -1,26 +1,16 @@
 """The methods about goals."""
 
 import math
-from collections.abc import Callable, Mapping
 
 import trio
 
-from trio_swarm.agents import Agent, authority
+from trio_swarm.agents import Agent, authority, launch_environment
 from trio_swarm.agents.core.attention import attention
-from trio_swarm.agents.core.change import Change
-from trio_swarm.goals import stages, terms
+from trio_swarm.agents.core.goal import MergeOrder
+from trio_swarm.goals import ordering, proposing, stages, terms
 from trio_swarm.protocol import methods, records
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.server.call import Call, handler
-
-
-def setter(
-    call: Call, asked: methods.Spawn | methods.Update
-) -> Callable[[Change, Mapping[str, str]], None]:
-    """Return what adds the goal, if one was asked for, to the commit of a spawn or an update."""
-    given, settings = terms.given_in(asked), call.roster.context.settings.current()
-    caller = call.caller() if given else None
-    return lambda change, env: terms.apply(change, given, env, settings, caller)
 
 
 @handler(authority=authority.to_retry)
@@ -29,6 +19,41 @@ async def retry(call: Call, asked: methods.RetryGoal) -> records.Agent:
     async with agent.change() as change:
         stages.retry(change)
     return agent.describe()
+
+
+@handler(authority=authority.to_propose)
+async def open_pull_request(call: Call, asked: methods.OpenPullRequest) -> records.Agent:
+    agent = await call.agent(asked.agent, whole=True)
+    call.step_aside()
+    goal = agent.ledger.goal
+    if not (goal and goal.stage == "landing" and goal.land == "pr"):  # Or this is a repeat.
+        await launch_environment.renew(agent, call.roster.context)
+        await proposing.check_possible(agent)
+        settings = call.roster.context.settings.current()
+        check = (
+            None
+            if goal and goal.asked.check
+            else terms.check_in_settings(agent.spec, agent.store.env(), settings)
+        )
+        order = MergeOrder(message=asked.title, check=check, land="pr", draft=asked.draft)
+        await ordering.queue_merge(agent, order, force=asked.force)
+
+    def is_answered() -> bool:
+        goal = agent.ledger.goal
+        return not (
+            goal and goal.is_open and goal.land == "pr" and not goal.is_pushed and not goal.reason
+        )
+
+    await agent.wait_until(is_answered)
+    goal = agent.ledger.goal
+    if goal and (goal.is_pushed or (goal.url and goal.outcome == "done")):
+        return agent.describe()
+    if goal and goal.reason:
+        goes_on = " It goes on by itself once it can." if goal.is_open else ""
+        raise SwarmError(goal.reason.code, f"{goal.reason.detail}{goes_on}")
+    raise SwarmError(
+        Code.AGENT_BUSY, f"{agent.spec.name} was given other work, so nothing was pushed."
+    )
 
 
 @handler(authority=authority.any_agent)
@@ -50,4 +75,4 @@ async def wait(call: Call, asked: methods.WaitGoal) -> records.Agent:
 
 
 def has_ended(agent: Agent) -> bool:
-    return agent.ledger.goal is None or not agent.ledger.goal.is_open
+    return agent.ledger.goal is None or agent.ledger.goal.outcome is not None

@@ -1,11 +1,14 @@
 """The methods about jobs."""
 
 import trio
+from msgspec.structs import replace
 
 from trio_swarm.agents import authority
+from trio_swarm.backlog import job_agents
 from trio_swarm.jobs import editing, libraries
 from trio_swarm.jobs.schedule import Schedule
 from trio_swarm.protocol import methods, records
+from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.server.call import Call, handler
 
 _CHANGES_JOBS = authority.OnlyWithAll("add or change a job")
@@ -13,7 +16,12 @@ _CHANGES_JOBS = authority.OnlyWithAll("add or change a job")
 
 @handler(authority=_CHANGES_JOBS)
 async def add(call: Call, asked: methods.AddJob) -> records.Job:
-    return await editing.add(call.services.jobs, asked)
+    if (asked.agent is None) == (asked.spawn is None):
+        raise SwarmError(Code.INVALID_PARAMS, "A job needs either `agent` or `spawn`.")
+    if asked.spawn is None:
+        return await editing.add(call.services.jobs, asked, {})
+    spawn, secrets = await job_agents.template(call.roster, asked, call.caller())
+    return await editing.add(call.services.jobs, replace(asked, spawn=spawn), secrets)
 
 
 @handler(authority=authority.any_agent)

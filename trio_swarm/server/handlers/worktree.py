@@ -1,75 +1,21 @@
 """The methods about an agent's worktree."""
 
-import functools
-
 import trio
-from msgspec.structs import replace
 
-from trio_swarm.agents import Agent, authority, launch_environment, launch_plan, spawning
+from trio_swarm.agents import Agent, authority, launch_environment, launch_plan
 from trio_swarm.goals import ordering, stages, terms
 from trio_swarm.protocol import methods, records
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.server.call import Call, handler
-from trio_swarm.server.handlers import goal
-from trio_swarm.system import files, git
-from trio_swarm.timeline import comparing, starting_points
-from trio_swarm.worktrees import diffing, launching, merging, origin, preparing
+from trio_swarm.system import files
+from trio_swarm.timeline import comparing
+from trio_swarm.worktrees import diffing, merging, preparing
 from trio_swarm.worktrees.worktree import AgentWorktree
 
 # A script may go to the agent's folder next. Only a large repository takes longer.
 _CHECKOUT_SECONDS = 10
 MEASURE_SECONDS = 20
 QUICK_SECONDS = 5
-
-
-async def is_wanted(call: Call, asked: methods.Spawn) -> bool:
-    """Whether a new agent gets a worktree: as it was asked, or else by `defaults.worktree`."""
-    needing = next((it for it in ("base", "from_", "review", "land") if getattr(asked, it)), None)
-    if needing and asked.worktree is False:
-        only = f"`{needing.rstrip('_')}` is only for an agent with a `worktree`."
-        raise SwarmError(Code.INVALID_PARAMS, only)
-    if asked.worktree is not None or needing:
-        return asked.worktree is not False
-    context = call.roster.context
-    if not context.settings.current().defaults.worktree:
-        return False
-    # Each of these is meant to work on the files that are in that very folder.
-    is_a_persons_shell = asked.engine == "shell" and asked.terminal
-    if is_a_persons_shell or asked.conversation or call.caller():
-        return False
-    is_in_git = await origin.is_in_repository(asked.cwd, _env_of(asked))
-    return is_in_git and launching.owner_of(context.places, asked.cwd) is None
-
-
-def _env_of(asked: methods.Spawn) -> dict[str, str]:
-    return git.undirected(launch_plan.capture(asked.env))
-
-
-async def spawn(call: Call, asked: methods.Spawn) -> records.Agent:
-    """`agent.spawn` with `worktree`. The agent is stored first, so no worktree is without one."""
-    if (agent := spawning.spawned_with(call.roster, asked.key)) is None:
-        asked = replace(asked, env=(env := _env_of(asked)))
-        found, source = await _origin_of(call, asked, env)
-        if source and source.spec.sandbox and asked.sandbox is None:  # Its files are not trusted.
-            asked = replace(asked, sandbox=True)
-        place, set_goal = functools.partial(found.place, call.roster), goal.setter(call, asked)
-        agent = await spawning.spawn(call.roster, asked, call.caller(), place, set_goal)
-    return await once_checked_out(call, agent)
-
-
-async def _origin_of(
-    call: Call, asked: methods.Spawn, env: dict[str, str]
-) -> tuple[origin.Origin, Agent | None]:
-    """Also returns the agent whose work the worktree is to begin with, if any."""
-    if asked.from_ and asked.base:
-        raise SwarmError(Code.INVALID_PARAMS, "Give either `from` or `base`.")
-    if asked.from_:
-        source = await call.agent(asked.from_, archived=True)
-        return await starting_points.from_agent(call.roster, source, env), source
-    found = await origin.find(asked.cwd, asked.base, env)
-    if owner := starting_points.owner_of_base(call.roster, found) if asked.base else None:
-        found = await starting_points.with_work_of(call.roster, owner, found)
-    return found, owner
 
 
 async def once_checked_out(call: Call, agent: Agent) -> records.Agent:

@@ -7,7 +7,7 @@ from trio_swarm.client.blocking import BlockingClient, Json
 from trio_swarm.client.route import aimed_at
 from trio_swarm.frontends.cli import output
 from trio_swarm.frontends.cli.parsing import Args, Verbs
-from trio_swarm.frontends.cli.several import for_each
+from trio_swarm.frontends.cli.several import chosen, for_each, is_list
 from trio_swarm.frontends.cli.verbs import worktree
 from trio_swarm.frontends.shared import standing, times, wording
 
@@ -52,7 +52,7 @@ def archive(args: Args) -> int:
         _warn_of_jobs(client, agent)
         return done, worktree.removal(agent["name"], done, "Archived")
 
-    return for_each(args, args.agents, act, as_list=len(args.agents) > 1)
+    return for_each(args, chosen(args), act, as_list=is_list(args))
 
 
 def remove(args: Args) -> int:
@@ -61,7 +61,7 @@ def remove(args: Args) -> int:
         _warn_of_jobs(client, agent)
         return removed, worktree.removal(agent["name"], removed)
 
-    return for_each(args, args.agents, act, as_list=len(args.agents) > 1)
+    return for_each(args, chosen(args), act, as_list=is_list(args))
 
 
 def _warn_of_jobs(client: BlockingClient, agent: Json) -> None:
@@ -85,13 +85,13 @@ def prune(args: Args) -> int:
     with BlockingClient() as client:
         agents = client.call_until_answered("agent.list")["agents"]
         employed = {job["agent"] for job in client.call_until_answered("job.list")["jobs"]}
-    chosen = [it["id"] for it in agents if it["id"] not in employed and _is_due(it, args)]
-    if not chosen and not args.json:
+    due = [it["id"] for it in agents if it["id"] not in employed and _is_due(it, args)]
+    if not due and not args.json:
         has_others = agents and not (args.resting or args.merged)
         output.say(
             f"Nothing to {verb}.{' --resting takes resting agents too.' if has_others else ''}"
         )
-    return for_each(args, chosen, act, as_list=True)
+    return for_each(args, due, act, as_list=True)
 
 
 def _is_due(agent: Json, args: Args) -> bool:

@@ -12,11 +12,13 @@ from trio_swarm.frontends.cli.parsing import (
     add_goal,
     add_limits,
     add_rules,
+    add_waiting,
     goal_given,
     limits_given,
+    waiting_given,
 )
 from trio_swarm.frontends.cli.screen import Screen
-from trio_swarm.frontends.cli.several import for_each
+from trio_swarm.frontends.cli.several import chosen, for_each, is_list
 from trio_swarm.frontends.shared import goals, standing, wording
 
 
@@ -53,6 +55,7 @@ def add_verbs(verbs: Verbs) -> None:
     add_rules(parser)
     add_limits(parser)
     add_goal(parser)
+    add_waiting(parser)
     parser.set_defaults(agent_fields=["name"])
 
 
@@ -111,7 +114,7 @@ def stop(args: Args) -> int:
             return after, f"{agent['name']} has no process ({after['state']})."
         return after, f"Stopped {agent['name']}."
 
-    return for_each(args, args.agents, act, as_list=len(args.agents) > 1)
+    return for_each(args, chosen(args), act, as_list=is_list(args))
 
 
 def resume(args: Args) -> int:
@@ -148,7 +151,7 @@ def set_(args: Args) -> None:
         name: getattr(args, name) for name in ("name", "engine", "profile", "model", "permissions")
     }
     changes = {name: value for name, value in given.items() if value is not None}
-    changes, terms = changes | limits_given(args), goal_given(args)
+    changes, terms = changes | limits_given(args), goal_given(args) | waiting_given(args)
     rules = {name: new for name in ("allow", "deny", "fallback") if (new := getattr(args, name))}
     if not (changes or terms or rules):
         args.parser.error("give at least one thing to change")
@@ -164,7 +167,9 @@ def set_(args: Args) -> None:
     labels = {"allow": "allow rules", "deny": "deny rules", "fallback": "fallbacks"}
     now += [f"the {labels[name]}: {', '.join(agent[name]) or 'none'}" for name in rules]
     if terms:
-        now.append(f"the goal: {goals.terms(agent['goal'])}" if agent["goal"] else "no goal")
+        now.append(
+            f"the goal: {goals.terms(agent['goal']) or 'its turn'}" if agent["goal"] else "no goal"
+        )
     output.say(f"{agent['name']} now has {', '.join(now)}.")
     is_lasting = changes.keys() & {"engine", "profile", "model", "deny"}
     if agent["phase"] in standing.BUSY and (is_lasting or args.permissions in ("ask", "edits")):

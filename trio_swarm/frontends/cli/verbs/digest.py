@@ -13,16 +13,25 @@ Item = tuple[str, str, str]
 """Who, the facts, and a line or more about it."""
 
 _NAMES = ("name", "agent", "job")
+_GOAL_ENDS = {
+    "landed": "Landed",
+    "proposed": "Proposed",
+    "failed": "Failed",
+    "waiting": "Not started",
+    "cancelled": "Cancelled",
+}
 _SECTIONS = (
     ("Needs you", output.YELLOW),
+    ("Landed", output.GREEN),
+    ("Proposed", output.GREEN),
+    ("Goals met", output.GREEN),
     ("Failed", output.RED),
+    ("Not started", output.YELLOW),
     ("Interrupted", output.YELLOW),
     ("Cancelled", output.DIM),
     ("Skipped", output.YELLOW),
     ("Moved", output.CYAN),
     ("Done", output.GREEN),
-    ("Goals met", output.GREEN),
-    ("Landed", output.GREEN),
     ("Conflicting", output.YELLOW),
     ("Unmerged", output.CYAN),
     ("Unfinished", output.CYAN),
@@ -110,8 +119,9 @@ def print_digest(found: Json, where: str = "") -> None:
 
 def _sections(found: Json) -> dict[str, list[Item]]:
     sections: dict[str, list[Item]] = {title: [] for title, _ in _SECTIONS}
+    told = _told_by_goal(found)
     for turn in found["turns"]:
-        if not turn["continued_by"]:
+        if not (turn["continued_by"] or turn["name"] in told):
             sections[turn["status"].capitalize()].append(_turn_item(turn))
     alike: dict[tuple[str, str, str], list[Json]] = {}
     for run in found["runs"]:
@@ -126,11 +136,19 @@ def _sections(found: Json) -> dict[str, list[Item]]:
     for work in found.get("unmerged", ()):
         facts = wording.joined(worktree.size(work), host_choice.aimed(f"swarm diff {work['name']}"))
         section = "Conflicting" if work.get("conflicts") else "Unmerged"
-        sections[section].append((work["name"], facts, ""))
+        if work["name"] not in told or work.get("conflicts"):
+            sections[section].append((work["name"], facts, ""))
     for move in found.get("moves", ()):
         facts = wording.joined(times.local(move["time"]), f"from {move['left']} to {move['to']}")
         sections["Moved"].append((move["name"], facts, move["limit"] or ""))
     return sections
+
+
+def _told_by_goal(found: Json) -> set[str]:
+    """Name the agents with a goal. A turn of theirs that is `done` says nothing of the task."""
+    return {
+        agent["name"] for agent in found["agents"] if agent.get("goal") or agent.get("is_reviewer")
+    }
 
 
 def _turn_item(turn: Json) -> Item:
@@ -144,15 +162,16 @@ def _turn_item(turn: Json) -> Item:
     )
     lines = [error["detail"] if error else turn["result"]]
     if unanswered:
-        lines.append(f"! {wording.counted(unanswered, 'request')} denied because nobody answered")
+        lines.append(_denied(unanswered))
     return f"{turn['name']} {turn['turn']}", facts, "\n".join(filter(None, lines))
 
 
 def _add_agent(sections: dict[str, list[Item]], agent: Json, turns: list[Json]) -> None:
-    name, status = agent["name"], standing.status(agent)
+    name, status = agent["name"], standing.progress(agent)
     since = f"since {times.local(agent['active_at'])}"
     goal, work = agent.get("goal"), agent.get("work")
-    status = goals.stage(agent) if goal and goal["stage"] == status else status
+    if goal and goal["outcome"] and not agent["requests"]:
+        return _add_ended_goal(sections, agent, turns)
     facts = wording.joined(status, since, agent["queued"] and f"{agent['queued']} queued")
     why = (standing.why_not_working(agent) or "").partition("\n")[0]
     if standing.attention(agent):
@@ -164,17 +183,41 @@ def _add_agent(sections: dict[str, list[Item]], agent: Json, turns: list[Json]) 
         abouts = [_how_to_answer(agent, request) for request in agent["requests"]]
         for about in abouts or ["" if is_told else why]:
             sections["Needs you"].append((name, facts, about))
+    elif agent.get("is_reviewer"):
+        return None
     elif agent["phase"] in standing.BUSY or agent["state"] == "held":
         sections["Unfinished"].append((name, facts, why or "\n".join(agent["background"])))
     elif work and work["status"] == "landed":
-        commit = goal and goal["commit"] and f"as {goal['commit'][:10]}"
-        sections["Landed"].append(
-            (name, wording.joined(worktree.size(work), commit), agent["task"])
-        )
-    elif goal and goal["outcome"] == "done":
-        sections["Goals met"].append(
-            (name, wording.joined(status, goals.terms(goal)), agent["task"])
-        )
+        sections["Landed"].append((name, worktree.size(work), agent["task"]))
+    return None
+
+
+def _add_ended_goal(sections: dict[str, list[Item]], agent: Json, turns: list[Json]) -> None:
+    goal = agent["goal"]
+    facts = wording.joined(
+        goals.stage(agent) if goal["attempt"] > 1 else None,
+        times.local(agent["active_at"]),
+        goals.size(agent) and worktree.size(agent["work"]),
+        goal["commit"] and f"as {goal['commit'][:10]}",
+        wording.cost(agent["usage"]),
+        goal["stage"] == "passed" and goals.terms(goal),
+    )
+    lines = [agent["task"], *_ends_of(goal["reason"]["detail"] if goal["reason"] else "")]
+    if unanswered := sum(turn["unanswered"] for turn in turns if turn["name"] == agent["name"]):
+        lines.append(_denied(unanswered))
+    lines.append(host_choice.aimed(goals.next_step(agent)))
+    section = _GOAL_ENDS.get(goal["stage"], "Goals met")
+    sections[section].append((agent["name"], facts, "\n".join(lines)))
+
+
+def _ends_of(detail: str) -> list[str]:
+    """The first line says what failed, and the last ones say why or what to do."""
+    lines = [line for line in detail.split("\n") if line.strip()]
+    return [*lines[:1], *lines[1:][-2:]]
+
+
+def _denied(count: int) -> str:
+    return f"! {wording.counted(count, 'request')} denied because nobody answered"
 
 
 def _how_to_answer(agent: Json, request: Json) -> str:
@@ -187,19 +230,29 @@ def _print_items(items: list[Item]) -> None:
         facts = table.clip(output.one_line(facts), max(room - widest - 4, 10))
         print(f"  {output.plain(who):<{widest}}  {output.paint(facts, output.DIM, sys.stdout)}")
         for line in filter(None, map(output.one_line, about.split("\n"))):
-            print(f"    {table.clip(line, room - 4)}")
+            is_command = line.startswith(("swarm ", "git ", "gh ")) or "`swarm " in line
+            print(f"    {line if is_command else table.clip(line, room - 4)}")
 
 
 def _totals(found: Json, sections: dict[str, list[Item]]) -> str:
     counts: Counter[str] = Counter(found["counts"])
+    told = _told_by_goal(found)  # Each of these counts once, by its goal.
+    counts -= Counter(
+        it["status"] for it in found["turns"] if it["name"] in told and not it["continued_by"]
+    )
+    ends = (agent["goal"] for agent in found["agents"] if (agent.get("goal") or {}).get("outcome"))
+    counts.update(_GOAL_ENDS.get(goal["stage"], "passed").lower() for goal in ends)
     for run in found["runs"]:
         counts[run["status"]] += run["slots"]
     counts["waiting for you"] = len({who for who, _, _ in sections["Needs you"]})
     counts["unfinished"], counts["landed"] = len(sections["Unfinished"]), len(sections["Landed"])
     order = (
         "landed",
+        "proposed",
+        "passed",
         "done",
         "failed",
+        "not started",
         "interrupted",
         "cancelled",
         "skipped",

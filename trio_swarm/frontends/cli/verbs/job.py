@@ -3,7 +3,7 @@
 import argparse
 
 from trio_swarm.client.blocking import BlockingClient, Json
-from trio_swarm.frontends.cli import host_choice, output
+from trio_swarm.frontends.cli import host_choice, output, task_flags
 from trio_swarm.frontends.cli.following import follow
 from trio_swarm.frontends.cli.parsing import (
     Act,
@@ -34,6 +34,7 @@ def add_verbs(verbs: Verbs) -> None:
     parser.add_argument("name", metavar="NAME", help="what to call it")
     parser.add_argument("prompt", metavar="PROMPT", help="the text, or - to read it")
     _add_fields(parser, required=True)
+    task_flags.add(parser, for_job=True)
     jobs.add("ls", ls, "list jobs, with their next and last runs", "job ls")
     parser = add_for_job("edit", edit, "change a job", '--cron "0 3 * * mon-fri"')
     parser.add_argument("-n", "--name", help="the new name")
@@ -57,7 +58,7 @@ def add_verbs(verbs: Verbs) -> None:
 
 
 def _add_fields(parser: argparse.ArgumentParser, *, required: bool) -> None:
-    parser.add_argument("--agent", required=required, help="who gets the prompt")
+    parser.add_argument("--agent", help="who gets the prompt; with none, a new agent each time")
     parser.add_argument(
         "--cron", metavar="EXPR", required=required, help="five fields, or @daily and the like"
     )
@@ -85,11 +86,19 @@ def _fields(args: Args) -> Json:
 
 
 def add(args: Args) -> None:
+    spawn = {
+        name: value for name, value in task_flags.parameters(args).items() if name != "timeout"
+    }
+    if args.agent is not None and (spawn or args.cwd):
+        args.parser.error("the flags of `run` are for a new agent each time, so leave out --agent")
     with BlockingClient() as client:
-        job = client.call("job.add", **_fields(args))
-        _report(client, job, "Added", args)
-        agent = client.call_until_answered("agent.get", agent=job["agent"])
-    if agent["state"] in ("stopped", "failed"):
+        login, fields = client.route.login, _fields(args)
+        if args.agent is None:
+            cwd = task_flags.folder(client.route, args.cwd)
+            fields["spawn"] = spawn | {"cwd": cwd, "env": login.env, "umask": login.umask}
+        _report(client, job := client.call("job.add", **fields), "Added", args)
+        agent = job["agent"] and client.call_until_answered("agent.get", agent=job["agent"])
+    if agent and agent["state"] in ("stopped", "failed"):
         cure = f"Its slots are skipped until `swarm resume {agent['name']}`."
         output.hint(f"warning: {agent['name']} is {agent['state']}. {cure}", output.YELLOW)
     if not (client.route.login.has_service if client.route.host else service.is_installed()):
@@ -149,7 +158,7 @@ def _job_row(job: Json, agent: str) -> list[str]:
     last = job["last_run"]
     return [
         job["name"],
-        agent,
+        f"(a new {job['spawn']['engine']})" if job.get("spawn") else agent,
         job["cron"],
         "paused" if job["paused"] else times.in_zone(job["next_at"], job["tz"]),
         times.local(last["due_at"]) if last else "",
@@ -193,18 +202,20 @@ def history(args: Args) -> None:
     if args.json:
         output.print_json(page)
     elif page["runs"]:
-        header = ("DUE", "STATUS", "STARTED", "TOOK", "TURN", "WHY")
-        print_table(header, [_run_row(run) for run in page["runs"]])
+        header = ("DUE", "STATUS", "STARTED", "TOOK", "AGENT", "TURN", "WHY")
+        has_several = len({run["agent"] for run in page["runs"]}) > 1
+        print_table(header, [_run_row(run, has_several) for run in page["runs"]], ("AGENT",))
     else:
         output.hint(f"No runs yet. `swarm job run {args.job}` fires it now.")
 
 
-def _run_row(run: Json) -> list[str]:
+def _run_row(run: Json, names_agent: bool) -> list[str]:
     return [
         times.local(run["due_at"]),
         run["status"],
         times.local(run["started_at"]) if run["started_at"] else "",
         wording.between(run["started_at"], run["ended_at"]),
+        run["agent"] if names_agent else "",
         run["turn"] or "",
         run["error"]["detail"] if run["error"] else "",
     ]

@@ -144,6 +144,7 @@ def show(args: Args) -> None:
         "doing": agent["phase"] == "working" and agent.get("doing"),
         "goal": (goal := agent.get("goal"))
         and f"{goals.stage(agent)}\n{goals.terms(goal)}".strip(),
+        "request": goal and goal.get("url"),
         "background": "\n".join(agent["background"]),
         "wake-ups": "\n".join(agent.get("wakeups", ())),
         "terminal": agent["pid"]

@@ -1,9 +1,11 @@
-"""`merge` and `retry`."""
+"""`merge`, `pr` and `retry`."""
+
+from collections import Counter
 
 from trio_swarm.client.blocking import BlockingClient, Json
 from trio_swarm.frontends.cli import following, host_choice, output
 from trio_swarm.frontends.cli.parsing import Args, Verbs
-from trio_swarm.frontends.cli.several import for_each
+from trio_swarm.frontends.cli.several import for_each, in_scope, is_list
 from trio_swarm.frontends.cli.verbs import worktree
 from trio_swarm.frontends.shared import goals
 from trio_swarm.protocol.errors import Code, SwarmError
@@ -22,6 +24,12 @@ def add_verbs(verbs: Verbs) -> None:
     )
     parser.add_argument("-d", "--detach", action="store_true", help="the same, but only queue it")
 
+    summary = "push an agent's work, and open a pull request with gh"
+    parser = verbs.add_for_agent("pr", pr, summary, "pr --draft login")
+    parser.add_argument("--draft", action="store_true", help="as a draft")
+    parser.add_argument("--title", help="default: made from the agent's commit or its task")
+    parser.add_argument("--force", action="store_true", help="even if its last turn is not done")
+
     verbs.add_for_agent("retry", retry, "try a goal that failed again", "retry login")
 
 
@@ -38,14 +46,39 @@ def merge(args: Args) -> int:
             landed.append(name)
         return merged, worktree.outcome(name, merged)
 
+    words, left_out = _fit_to_merge(args) if args.scope else (args.agents, False)
     try:
-        status = for_each(args, args.agents, act, as_list=len(args.agents) > 1)
+        status = for_each(args, words, act, as_list=is_list(args)) | (1 if left_out else 0)
     except KeyboardInterrupt:
         return output.DETACHED
     if landed and not args.json:
         which = "its worktree" if len(landed) == 1 else "their worktrees"
         output.hint(f"`swarm archive {' '.join(landed)}` frees {which}, and keeps what was said.")
     return status
+
+
+def _fit_to_merge(args: Args) -> tuple[list[str], bool]:
+    """Choose those of a scope that need no word from a person, and say if any that do are left."""
+    agents = in_scope(args)
+    tasks = Counter(it.get("attempt_at") for it in agents if not _has_fallen_short(it))
+    chosen, has_left_out = [], False
+    for agent in agents:
+        name, task = agent["name"], agent.get("attempt_at")
+        if task and tasks[task] > (0 if _has_fallen_short(agent) else 1):
+            why = f"it is one of several attempts at {task}"
+        elif _has_fallen_short(agent) and not args.force:
+            why = f"its goal is {agent['goal']['stage']}"
+        else:
+            chosen += [agent["id"]] if agent["branch"] else []
+            continue
+        has_left_out |= not (task and _has_fallen_short(agent))
+        output.hint(f"Left out {name}, since {why}. `swarm merge {name}` merges it.", output.YELLOW)
+    return chosen, has_left_out
+
+
+def _has_fallen_short(agent: Json) -> bool:
+    goal = agent.get("goal")
+    return goal is not None and goal["outcome"] not in (None, "done")
 
 
 def _ask(client: BlockingClient, agent: Json, args: Args) -> Json:
@@ -78,6 +111,20 @@ def _follow(client: BlockingClient, before: Json, queued: Json, args: Args) -> J
         )
     counts = {name: agent["work"][name] for name in ("files_changed", "insertions", "deletions")}
     return queued | counts | {"commit": goal["commit"], "queued": False}
+
+
+def pr(args: Args) -> None:
+    with BlockingClient() as client:
+        params = {name: getattr(args, name) for name in ("agent", "draft", "title", "force")}
+        agent = client.call_until_answered("agent.pr", **params)
+    if args.json:
+        return output.print_json(agent)
+    output.say(agent["goal"]["url"])
+    if goals.is_open(agent):
+        output.hint(
+            f"Its checks are being followed. `swarm wait {agent['name']}` gets the outcome."
+        )
+    return None
 
 
 def retry(args: Args) -> None:

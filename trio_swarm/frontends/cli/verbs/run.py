@@ -1,23 +1,13 @@
 """`run`, `term` and `send`."""
 
-import os
-from argparse import BooleanOptionalAction
-
 from trio_swarm.client.blocking import BlockingClient, Json
-from trio_swarm.frontends.cli import images, output, starting
+from trio_swarm.frontends.cli import images, output, starting, task_flags
 from trio_swarm.frontends.cli.following import follow
 from trio_swarm.frontends.cli.parsing import (
-    PERMISSIONS,
     Args,
     Verbs,
-    add_fallbacks,
-    add_goal,
     add_images,
-    add_limits,
     add_no_background,
-    add_rules,
-    goal_given,
-    limits_given,
     read_prompt,
 )
 from trio_swarm.frontends.shared import wording
@@ -33,51 +23,17 @@ def add_verbs(verbs: Verbs) -> None:
     )
     parser.add_argument("prompt", metavar="PROMPT", nargs="?", help="the task, or - to read it")
     parser.add_argument("-d", "--detach", action="store_true", help="print its name and return")
-    parser.add_argument("-e", "--engine", help="default: the first coding engine installed")
     parser.add_argument("-n", "--name", help="default: made from the task")
-    parser.add_argument(
-        "-C",
-        "--cwd",
-        metavar="DIR",
-        help="the folder to work in; default: this one, or a host's home",
-    )
-    parser.add_argument("-m", "--model", help="default: the engine's")
-    parser.add_argument("--provider", help="who serves the model, in the engine's words")
-    parser.add_argument("--profile", help="an account or gateway from the settings")
-    parser.add_argument("--scope", help="a label that narrows listings")
-    parser.add_argument("--conversation", metavar="ID", help="take over one begun elsewhere")
-    parser.add_argument("--permissions", choices=PERMISSIONS, help="what needs no approval")
-    parser.add_argument(
-        "-t", "--terminal", action="store_true", help="in its own interface, in tmux"
-    )
-    parser.add_argument(
-        "--threading",
-        choices=("single", "multi"),
-        default="single",
-        help="one conversation (default), or a fresh one for each turn",
-    )
-    add_images(parser)
-    add_rules(parser)
-    parser.add_argument(
-        "--sandbox", action=BooleanOptionalAction, help="confined to its folder, and never asking"
-    )
-    add_limits(parser)
-    add_fallbacks(parser)
-    add_goal(parser)
+    task_flags.add(parser)
     add_no_background(parser)
     parser.set_defaults(agent_fields=["name", "from"])
-    parser.add_argument(
-        "-w", "--worktree", action=BooleanOptionalAction, help="on a git branch of its own"
-    )
-    parser.add_argument("--base", metavar="REF", help="in a worktree that starts there")
-    parser.add_argument("--from", metavar="AGENT", help="in a worktree with that one's latest work")
 
     parser = verbs.add("term", run, "start a shell that comes back after a reboot", "term -n build")
     parser.add_argument("-d", "--detach", action="store_true", help="print its name and return")
     parser.add_argument("-n", "--name", help="default: shell")
     parser.add_argument("-C", "--cwd", metavar="DIR", help="the folder to start in")
     parser.add_argument("--scope", help="a label that narrows listings")
-    parser.set_defaults(engine="shell", terminal=True, prompt=None, threading="single", image=[])
+    parser.set_defaults(engine=["shell"], terminal=True, prompt=None, image=[])
     parser.set_defaults(agent_fields=["name"])
 
     parser = verbs.add_for_agent(
@@ -100,22 +56,20 @@ def add_verbs(verbs: Verbs) -> None:
 def run(args: Args) -> int:
     if args.prompt is None and args.engine_args and not args.engine_args[0].startswith("-"):
         args.parser.error("what follows -- goes to the engine: put the prompt before it")
-    chosen = ("engine", "name", "model", "provider", "profile", "scope", "conversation")
-    params = {name: getattr(args, name, None) for name in (*chosen, "permissions", "terminal")}
-    params |= {"threading": args.threading, **limits_given(args), **goal_given(args)}
-    params |= {
-        name: getattr(args, name)
-        for name in ("worktree", "base", "from", "allow", "deny", "sandbox", "fallback")
-        if getattr(args, name, None) is not None
-    }
+    params = task_flags.parameters(args) | {"name": args.name, "args": args.engine_args}
     if "base" in params and not params.setdefault("worktree", True):
         args.parser.error("--base needs a worktree")
-    params |= {"prompt": args.prompt and read_prompt(args.prompt), "args": args.engine_args}
-    params |= images.as_parameter(args.image or ())
+    if (has_attempts := len(args.engine or ()) > 1) and args.prompt is None:
+        args.parser.error("several engines need a prompt to make their attempts at")
+    params["prompt"] = args.prompt and read_prompt(args.prompt)
     with BlockingClient() as client:
         for problem in client.call_until_answered("daemon.info")["problems"]:
             if problem["code"] == Code.INVALID_SETTINGS:
                 output.hint(f"warning: {problem['detail']}", output.YELLOW)
+        if has_attempts:
+            from trio_swarm.frontends.cli import attempts  # Most runs need not pay for it.
+
+            return attempts.run(client, params, args)
         agent = _spawn(client, params, args.cwd or ".")
         return starting.show(client, agent, args)
 
@@ -152,7 +106,9 @@ def _spawn(client: BlockingClient, params: Json, path: str) -> Json:
     login = client.route.login
     params = params | {"env": login.env, "umask": login.umask}
     if client.route.host is None:
-        return starting.submit(client, "agent.spawn", params | {"cwd": _folder(path)})
+        return starting.submit(
+            client, "agent.spawn", params | {"cwd": task_flags.folder(client.route, path)}
+        )
     try:
         return starting.submit(client, "agent.spawn", params | {"cwd": path})
     except SwarmError as error:
@@ -160,15 +116,3 @@ def _spawn(client: BlockingClient, params: Json, path: str) -> Json:
             raise
     # It began with ~ until this machine's shell saw it.
     return starting.submit(client, "agent.spawn", params | {"cwd": wording.folder(path)})
-
-
-def _folder(path: str) -> str:
-    try:
-        folder = os.path.realpath(path)
-        folder.encode()
-    except FileNotFoundError:
-        raise SwarmError(Code.CWD_NOT_FOUND, "The current folder has been deleted.") from None
-    except UnicodeEncodeError:
-        unusable = f"The path {folder!a} is not valid UTF-8. Rename the folder."
-        raise SwarmError(Code.CWD_NOT_FOUND, unusable) from None
-    return folder

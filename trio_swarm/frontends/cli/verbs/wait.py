@@ -6,7 +6,7 @@ import sys
 import time
 
 from trio_swarm.client.blocking import Json
-from trio_swarm.frontends.cli import host_choice, output
+from trio_swarm.frontends.cli import host_choice, output, several
 from trio_swarm.frontends.cli.parsing import Args, Verbs, add_no_background
 from trio_swarm.frontends.cli.screen import Screen
 from trio_swarm.frontends.cli.turn_waiter import News, Sighting, TurnWaiter
@@ -67,6 +67,7 @@ class Waiting:
         agent: Json = news.agent | {"name": host_choice.full_name(news.host, news.agent["name"])}
         is_open = goals.is_open(agent) and agent["phase"] != "idle"
         is_pending, ended = news.unfinished or news.background or is_open, news.ended
+        is_pending = is_pending and not goals.cannot_start(agent)
         if self._wants_any:
             self._withheld.setdefault((news.host, agent["id"]), []).extend(ended)
             ended = [] if is_pending else self._withheld.pop((news.host, agent["id"]))
@@ -127,14 +128,14 @@ def wait(args: Args) -> int:
     import queue  # The other verbs need not pay for these.
     import threading
 
-    if args.turn is not None and len(args.agents) > 1:
+    if args.turn is not None and several.is_list(args):
         args.parser.error("--turn is for one agent, since each numbers its own")
     began = time.monotonic()
     deadline = math.inf if args.timeout is None else began + args.timeout
     # Before a daemon that we start has recorded how the last one's turns ended.
     called_at = time.time()
     news: queue.SimpleQueue[News] = queue.SimpleQueue()
-    for host, words in host_choice.by_host(args.agents).items():
+    for host, words in host_choice.by_host(several.chosen(args)).items():
         waiter = TurnWaiter(
             host, words, called_at, news.put, background=args.background, only=args.turn
         )
@@ -170,7 +171,7 @@ def wait(args: Args) -> int:
     ended = [_with_goal(turn, waiting.goals.get(_key(turn))) for turn in waiting.ended]
     unfinished = waiting.unfinished()
     # The shape depends on the command line alone: a Turn for one agent, a list for several.
-    if args.json and len(args.agents) > 1:
+    if args.json and several.is_list(args):
         output.print_json({"turns": ended + unfinished})
     elif args.json:
         decisive = _worst(counted) or next(reversed(ended), None)

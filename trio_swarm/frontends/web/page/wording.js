@@ -49,6 +49,11 @@ export const needsPerson = (agent) => Boolean(agent.attention);
 export function hindrance(agent) {
   if (agent.reason) return agent.reason.detail;
   if (standing(agent) === "detached") return agent.attention?.detail;
+  if (agent.goal?.stage === "waiting") {
+    const { after, at, reason } = agent.goal;
+    const until = at && `until ${new Date(at).toLocaleString()}`;
+    return reason?.detail ?? joined("Waiting", after.length && `for ${after.join(", ")}`, until);
+  }
   const waits = agent.state === "asleep" && agent.phase === "queued";
   return waits ? "Waiting for a place under limits.max_working." : null;
 }

@@ -1,0 +1,71 @@
+"""Several attempts at one task."""
+
+import pytest
+
+from tests.end_to_end.test_crashes import start_daemon
+from tests.support.waiting import until
+
+pytestmark = pytest.mark.slow
+NAMES = ["x-claude", "x-claude-2", "x-claude-3"]
+
+
+def stages(machine):
+    return sorted(machine.agent(name)["goal"]["stage"] for name in NAMES)
+
+
+def test_the_first_to_pass_lands_and_the_others_are_cancelled_with_their_work_kept(
+    machine, repo, worker, ended
+):
+    words = "run", "-n", "x", "-e", "claude,claude", "-e", "claude", "--land", "merge", "Add it"
+    have_all_begun = f"[ $(ls -d {machine.root}/x-* | wc -l) = 3 ]"
+    worker.follow(f"touch $NAME {machine.root}/$NAME; until {have_all_begun}; do sleep 0.05; done")
+    table = machine.swarm(*words, "--check", "ls | grep -q e-2 || sleep 300", cwd=repo.top).stdout
+    assert stages(machine) == ["cancelled", "cancelled", "landed"]
+    assert repo.git("diff", "--name-only", "main^", "main") == "x-claude-2"
+    assert "x-claude-2 got there first" in table
+    loser = machine.agent("x-claude")
+    assert (loser["scope"], loser["attempt_at"], loser["attention"]) == ("x", "x", None)
+    assert repo.changed("x-claude") == ["x-claude"]
+
+
+@pytest.mark.parametrize("step", ["landing-noted", "base-moved", "plan-forgotten"])
+def test_exactly_one_lands_when_all_pass_together_and_the_daemon_dies(
+    machine, repo, worker, ended, step
+):
+    worker.follow("touch $NAME")
+    daemon = start_daemon(machine, step, 1)
+    until(lambda: (machine.state / "run" / "daemon.sock").exists())
+    task = {"name": "x", "cwd": str(repo.top), "engine": "claude,claude,claude", "land": "merge"}
+    machine.call("backlog.apply", tasks=[task | {"prompt": "Add it"}], env=machine.env)
+    daemon.wait(60)
+    goals = {name: ended(name)["stage"] for name in NAMES}
+    assert sorted(goals.values()) == ["cancelled", "cancelled", "landed"]
+    winner, loser = max(goals, key=goals.get), min(goals, key=goals.get)
+    machine.swarm("archive", winner)
+    machine.swarm("retry", loser)
+    assert ended(loser)["stage"] == "passed"
+    assert [it for it in repo.git("ls-files").split() if it in NAMES] == [winner]
+
+
+def test_without_a_landing_a_table_compares_them(machine, repo, worker):
+    worker.follow("case $NAME in *-2) seq 3 > new;; *-3) seq 2 > bad;; *) seq 1 > new;; esac")
+    words = "run", "-e", "claude,claude,claude", "--check", "test -e new", "--tries", "1", "X"
+    header, *rows = machine.swarm(*words, cwd=repo.top).stdout.splitlines()
+    assert header.split()[:6] == ["NAME", "STATUS", "CHECK", "SIZE", "TIME", "COST"]
+    assert [row.split()[:4] for row in rows] == [
+        ["x-claude", "passed", "passed", "+1"],
+        ["x-claude-2", "passed", "passed", "+3"],
+        ["x-claude-3", "failed", "failed", "+2"],
+    ]
+    said = machine.swarm("merge", "--scope", "x", status=1).stderr
+    assert (said.count("one of several attempts"), repo.git("rev-list", "--count", "main")) == (
+        3,
+        "1",
+    )
+
+
+def test_an_engine_that_is_missing_leaves_no_attempt(machine, repo, worker):
+    assert "codex" in machine.swarm("run", "-e", "claude,codex", "X", cwd=repo.top, status=1).stderr
+    words = "run", "-e", "claude,claude", "-m", "big", "X"
+    assert "`model` is for one engine" in machine.swarm(*words, cwd=repo.top, status=1).stderr
+    assert machine.call("agent.list")["agents"] == []

@@ -1,0 +1,69 @@
+"""From a client's `after` and `at` to what a task waits for, refusing what could never come."""
+
+from collections.abc import Iterable, Sequence
+
+from msgspec import UNSET
+from msgspec.structs import replace
+
+from trio_swarm.agents import Agent, Roster
+from trio_swarm.agents.core.change import Change
+from trio_swarm.agents.core.goal import Dependency, Prerequisites
+from trio_swarm.goals import stages
+from trio_swarm.protocol import methods
+from trio_swarm.protocol.errors import Code, SwarmError
+
+
+async def find(roster: Roster, words: Iterable[str]) -> tuple[Dependency, ...]:
+    return tuple(dict.fromkeys([await _find_one(roster, word) for word in words]))
+
+
+async def _find_one(roster: Roster, word: str) -> Dependency:
+    """The name of a task with several attempts stands for them all."""
+    if word not in roster.names and word not in roster.agents:
+        for agent in reversed(roster.agents.values()):
+            if (task := agent.spec.identity) and task.attempts and task.name == word:
+                return Dependency(word, task.attempts)
+    agent = await roster.find_anywhere(word)
+    return Dependency(agent.spec.name, (agent.id,))
+
+
+async def update(roster: Roster, agent: Agent, asked: methods.Update) -> Prerequisites | None:
+    """Return what the agent is to wait for instead, if the call changes that."""
+    if asked.after is None and asked.at is UNSET:
+        return None
+    before = (agent.ledger.goal and agent.ledger.goal.prerequisites) or Prerequisites()
+    after = before.after if asked.after is None else await find(roster, asked.after)
+    return Prerequisites(after, before.at if asked.at is UNSET else asked.at)
+
+
+def apply(roster: Roster, change: Change, wanted: Prerequisites) -> None:
+    """Change what a task waits for."""
+    name = change.spec.name
+    if not change.ledger.is_postponed:
+        raise SwarmError(Code.INVALID_PARAMS, f"{name} has started, so it cannot be made to wait.")
+    if _leads_to(roster, wanted.after, change.spec.id):
+        raise SwarmError(Code.INVALID_PARAMS, f"{name} would then be waiting for itself.")
+    stages.postpone(change, wanted)
+
+
+async def reconnect(roster: Roster, agent: Agent, made_again: dict[str, Dependency]) -> None:
+    """Have a task wait for those that have taken the place of removed ones, by their names."""
+    goal = agent.ledger.goal
+    if goal and goal.prerequisites and goal.is_postponed and not agent.ledger.is_archived:
+        before = goal.prerequisites
+        after = tuple(made_again.get(it.name, it) for it in before.after)
+        if after != before.after and not _leads_to(roster, after, agent.id):
+            async with agent.change() as change:
+                if change.ledger.is_postponed:
+                    stages.postpone(change, replace(before, after=after))
+
+
+def _leads_to(roster: Roster, after: Sequence[Dependency], target: str) -> bool:
+    ahead, seen = [id_ for it in after for id_ in it.agents], set()
+    while ahead:
+        if (id_ := ahead.pop()) not in seen:
+            seen.add(id_)
+            goal = roster.agents[id_].ledger.goal if id_ in roster.agents else None
+            if goal and goal.prerequisites and goal.is_postponed:
+                ahead += [id_ for it in goal.prerequisites.after for id_ in it.agents]
+    return target in seen
