@@ -25,6 +25,8 @@ case $name in
     *) echo $name | put $name;;
 esac
 """
+# By how many tasks have come as far as their check.
+CRASHES = {1: "kill", 5: "kill", 9: "reboot", 14: "kill"}
 EXPECTED = {
     **{name: name for name in NAMES if name.startswith("plain")},
     "root": "root",
@@ -36,12 +38,12 @@ EXPECTED = {
 }
 
 
-def backlog():
+def backlog(machine):
     text = 'check = "! test -e hopeless"\nland = "merge"\npermissions = "all"\ntries = 10\n'
     for number, name in enumerate(sorted(NAMES, key=lambda it: it not in CLASHING)):
         after = json.dumps((DIAMOND | {"blocked": ["hopeless"]}).get(name, []))
         text += f'[tasks.{name}]\nengine = "{ENGINES[number % 3]}"\nafter = {after}\n'
-        text += f'prompt = """Do the task {name}.\nALWAYS RUN: work"""\n'
+        text += f'prompt = """Do the task {name}.\nALWAYS RUN: {machine.bin}/work"""\n'
     return text
 
 
@@ -51,21 +53,24 @@ def test_a_night_ends_with_the_same_main(machine, model, repo, apply, has_crashe
     def goals():
         return {it["name"]: it["goal"] for it in machine.call("agent.list")["agents"]}
 
-    def count(*stages):
-        time.sleep(0.3)  # A listing every moment would take the engines' time.
-        return sum(goal["stage"] in stages for goal in goals().values())
+    def wait_for(count, *stages):
+        def have_come():
+            time.sleep(0.2)  # A listing every moment would take the engines' time.
+            return sum(goal["stage"] in stages for goal in goals().values()) >= count
+
+        until(have_come, 200)
 
     for engine in ENGINES:
         model.install(engine)
     machine.install("work", WORK)
     machine.configure("[limits]\nmax_working = 4\n")
     repo.commit({"one": "start\n", "two": "start\n"})
-    apply(backlog(), "-d")
-    for landed, crash in enumerate(["kill", "kill", "reboot", "kill"] if has_crashes else []):
-        until(lambda: count("landed") >= 3 * landed and count("checking", "landing"), 200)  # noqa: B023
+    apply(backlog(machine), "-d")
+    for checked, crash in CRASHES.items() if has_crashes else ():
+        wait_for(checked, "checking", "landing", "landed")
         machine.reboot() if crash == "reboot" else machine.kill_daemon()
-    until(lambda: count("landed", "failed") == len(NAMES) - 1, 300)
-    apply(backlog(), status=1)
+    wait_for(len(NAMES) - 1, "landed", "failed")
+    apply(backlog(machine), status=1)
 
     files = set(repo.git("ls-tree", "--name-only", "main").split()) - {".gitignore", "a.txt", "src"}
     assert {name: repo.git("show", f"main:{name}") for name in files} == EXPECTED

@@ -34,6 +34,8 @@ AUTHORITIES = {
     "agent.resume": authority.to_give_work,
     "agent.answer": authority.to_answer,
     "agent.merge": authority.to_merge,
+    "agent.pr": authority.to_propose,
+    "backlog.apply": authority.OnlyWithAll("start several tasks at once"),
     "agent.retry": authority.to_retry,
     "daemon.stop": authority.to_stop_daemon,
     "job.add": CHANGES_JOBS,

@@ -5,8 +5,8 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-from trio_swarm.github.destination import Destination
-from trio_swarm.github.gh import RefusedError
+from trio_swarm.github.destination import GitHubRepository
+from trio_swarm.github.gh import RequestRefusedError
 
 CheckResult = Literal["running", "passed", "failed", "stalled"]
 """One that is stalled has no verdict and will get none by itself: it was cancelled, say."""
@@ -73,7 +73,7 @@ class _Statuses(Struct):
     statuses: list[_CommitStatus]
 
 
-async def of_commit(to: Destination, commit: str) -> list[RemoteCheck]:
+async def of_commit(to: GitHubRepository, commit: str) -> list[RemoteCheck]:
     path = f"{to.path}/commits/{commit}"
     found: list[RemoteCheck] = []
     # First, since a workflow's later jobs have no check runs until the earlier ones have ended.
@@ -89,13 +89,13 @@ async def of_commit(to: Destination, commit: str) -> list[RemoteCheck]:
     return found
 
 
-async def log_of(to: Destination, check: RemoteCheck) -> str:
+async def log_of(to: GitHubRepository, check: RemoteCheck) -> str:
     """Return the part of a failed check's output that says why."""
     if check.job is None:
         return check.details[-_LOG_CHARACTERS:]
     try:
         reply = await to.gh.request(f"{to.path}/actions/jobs/{check.job}/logs")
-    except RefusedError as error:  # Logs expire, and a token may lack the right to them.
+    except RequestRefusedError as error:  # Logs expire, and a token may lack the right to them.
         return _lines(check.details[-_LOG_CHARACTERS:], f"Its log could not be read. {error}")
     return failing_part(reply.body.decode(errors="replace"))
 

@@ -14,7 +14,7 @@ _OWNER_AND_NAME = re.compile(r"([^/:]+)/([^/]+?)(?:\.git)?/?$")
 
 
 @dataclass(frozen=True)
-class Destination:
+class GitHubRepository:
     gh: Gh
     repository: str
     """As OWNER/NAME."""
@@ -28,7 +28,7 @@ class Destination:
         return f"repos/{self.repository}"
 
 
-async def find(git: Git, branch: str) -> Destination:
+async def find(git: Git, branch: str) -> GitHubRepository:
     """gh chooses the repository, as for `gh pr create`. git's settings choose where to push."""
     names = (await git.text("remote")).split()
     if not names:
@@ -51,7 +51,7 @@ async def find(git: Git, branch: str) -> Destination:
     )
     push_remote = next(it for it in (*chosen, "origin" if is_fork else "", remote) if it in names)
     owner = (repository if push_remote == remote else homes[push_remote]).partition("/")[0]
-    return Destination(
+    return GitHubRepository(
         dataclasses.replace(gh, host=url.netloc), repository, remote, push_remote, owner
     )
 

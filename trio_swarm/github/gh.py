@@ -43,7 +43,7 @@ class RateLimitError(SwarmError):
         self.until = until
 
 
-class RefusedError(SwarmError):
+class RequestRefusedError(SwarmError):
     def __init__(self, status: int, message: str) -> None:
         super().__init__(Code.GITHUB_FAILED, message)
         self.status = status
@@ -109,7 +109,7 @@ class Gh:
         if reply.status == 401:
             raise SwarmError(Code.CREDENTIAL_REQUIRED, f"{self.host} refuses gh's login. {_LOG_IN}")
         if reply.status >= 300:
-            raise RefusedError(reply.status, f"{self.host} refused a request: {complaint}")
+            raise RequestRefusedError(reply.status, f"{self.host} refused a request: {complaint}")
         return reply
 
     async def _run(self, words: tuple[str, ...], feed: bytes, printed: IO[bytes]) -> str | None:

@@ -4,8 +4,8 @@ from urllib.parse import quote
 
 from msgspec import Struct
 
-from trio_swarm.github.destination import Destination
-from trio_swarm.github.gh import RefusedError
+from trio_swarm.github.destination import GitHubRepository
+from trio_swarm.github.gh import RequestRefusedError
 
 _NOT_ACCEPTED = 422
 
@@ -23,11 +23,11 @@ class PullRequest(Struct):
     merge_commit_sha: str | None = None
 
 
-async def read(to: Destination, number: int) -> PullRequest:
+async def read(to: GitHubRepository, number: int) -> PullRequest:
     return await to.gh.get(f"{to.path}/pulls/{number}", PullRequest)
 
 
-async def find(to: Destination, branch: str, ours: tuple[str, ...]) -> PullRequest | None:
+async def find(to: GitHubRepository, branch: str, ours: tuple[str, ...]) -> PullRequest | None:
     """Find the branch's request. A closed one counts only if it was for one of our commits."""
     path = f"{to.path}/pulls?state=all&head={quote(f'{to.push_owner}:{branch}', safe='')}"
     found = [it for page in await to.gh.pages(path, list[PullRequest]) for it in page]
@@ -36,12 +36,12 @@ async def find(to: Destination, branch: str, ours: tuple[str, ...]) -> PullReque
 
 
 async def create(
-    to: Destination, branch: str, base: str, title: str, body: str, *, draft: bool
+    to: GitHubRepository, branch: str, base: str, title: str, body: str, *, draft: bool
 ) -> PullRequest:
     fields = {"head": f"{to.push_owner}:{branch}", "base": base, "title": title, "body": body}
     try:
         return await to.gh.post(f"{to.path}/pulls", {**fields, "draft": draft}, PullRequest)
-    except RefusedError as error:
+    except RequestRefusedError as error:
         # GitHub allows a branch one open request, and a gh whose daemon died may have made that.
         if error.status == _NOT_ACCEPTED and (found := await find(to, branch, ())):
             return found

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from trio_swarm.agents import Agent, launch_environment
 from trio_swarm.agents.core.goal import Candidate, Setback
 from trio_swarm.github import destination, pull_requests
-from trio_swarm.github.destination import Destination
+from trio_swarm.github.destination import GitHubRepository
 from trio_swarm.github.gh import RateLimitError
 from trio_swarm.github.pull_requests import PullRequest
 from trio_swarm.goals import attempts, remote_checks, request_text, results, stages
@@ -70,7 +70,7 @@ async def _wait_out(step: GoalStep, error: SwarmError, failures: int) -> None:
     await trio.sleep(max((until - clock.now()).total_seconds(), 0))
 
 
-async def _open(step: GoalStep, to: Destination, branch: str) -> PullRequest | None:
+async def _open(step: GoalStep, to: GitHubRepository, branch: str) -> PullRequest | None:
     """Return the request with the candidate pushed to it, unless the step has had its result."""
     agent, candidate = step.agent, step.goal.candidate
     assert candidate is not None
@@ -101,7 +101,7 @@ async def _open(step: GoalStep, to: Destination, branch: str) -> PullRequest | N
     return request
 
 
-async def _known_request(worktree: AgentWorktree, to: Destination) -> PullRequest | None:
+async def _known_request(worktree: AgentWorktree, to: GitHubRepository) -> PullRequest | None:
     if (proposal := worktree.record.proposal) is None:
         return None
     if proposal.number is not None:
@@ -147,7 +147,9 @@ async def _claim(step: GoalStep) -> None:
         await trio.sleep(1)
 
 
-async def _push(step: GoalStep, worktree: AgentWorktree, to: Destination, base: str) -> Proposal:
+async def _push(
+    step: GoalStep, worktree: AgentWorktree, to: GitHubRepository, base: str
+) -> Proposal:
     assert step.goal.candidate is not None
     git, tip = worktree.repository, step.goal.candidate.tip
     await own_branch.adopt(worktree, step.goal.candidate.head, tip)
@@ -167,7 +169,9 @@ async def _push(step: GoalStep, worktree: AgentWorktree, to: Destination, base: 
     return proposal
 
 
-async def _new_proposal(worktree: AgentWorktree, to: Destination, tip: str, base: str) -> Proposal:
+async def _new_proposal(
+    worktree: AgentWorktree, to: GitHubRepository, tip: str, base: str
+) -> Proposal:
     """Choose a branch that is free, or to which the agent itself has pushed some of this work."""
     git, own = worktree.repository, worktree.spec.branch
     for branch in itertools.chain([own], (f"{own}-{count}" for count in itertools.count(2))):

@@ -9,7 +9,7 @@ from trio_swarm.agents.core.change import Change
 from trio_swarm.agents.core.goal import Setback
 from trio_swarm.github import checks, pull_requests
 from trio_swarm.github.checks import CheckResult, RemoteCheck
-from trio_swarm.github.destination import Destination
+from trio_swarm.github.destination import GitHubRepository
 from trio_swarm.github.pull_requests import PullRequest
 from trio_swarm.goals import results
 from trio_swarm.goals.step import GoalStep
@@ -24,7 +24,7 @@ _SLOWER, _SLOWEST = 1.3, 12
 _MOST_LOGS = 5
 
 
-async def follow(step: GoalStep, to: Destination, branch: str, number: int) -> None:
+async def follow(step: GoalStep, to: GitHubRepository, branch: str, number: int) -> None:
     began, pause = trio.current_time(), 1.0
     while True:
         settings = step.settings.pull_requests
@@ -60,7 +60,7 @@ async def _end_as_closed(step: GoalStep, request: PullRequest) -> None:
 
 
 async def _judge(
-    step: GoalStep, to: Destination, branch: str, request: PullRequest, *, may_be_more: bool
+    step: GoalStep, to: GitHubRepository, branch: str, request: PullRequest, *, may_be_more: bool
 ) -> results.Result:
     """`Obstructed` means that there is no verdict yet."""
     worktree, candidate = AgentWorktree.of(step.agent), step.goal.candidate
@@ -86,7 +86,11 @@ async def _judge(
 
 
 async def _blame(
-    step: GoalStep, worktree: AgentWorktree, to: Destination, branch: str, failed: list[RemoteCheck]
+    step: GoalStep,
+    worktree: AgentWorktree,
+    to: GitHubRepository,
+    branch: str,
+    failed: list[RemoteCheck],
 ) -> results.Result:
     assert step.goal.candidate is not None
     proposal = worktree.record.proposal

@@ -17,7 +17,7 @@ from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.protocol.records import Job
 
 
-async def add(runner: Runner, asked: methods.AddJob, secrets: dict[str, str]) -> Job:
+async def add(runner: Runner, asked: methods.AddJob, secrets: dict[str, str] | None = None) -> Job:
     """`secrets` are the variables of `asked.spawn` that must stay off the disk."""
     await libraries.load()
     runner.registry.refresh()
@@ -43,7 +43,7 @@ async def add(runner: Runner, asked: methods.AddJob, secrets: dict[str, str]) ->
         try:
             if asked.spawn:
                 env = asked.spawn.env or {}
-                await trio.to_thread.run_sync(store.keep_environment, record.id, env, secrets)
+                await trio.to_thread.run_sync(store.keep_environment, record.id, env, secrets or {})
             await runner.registry.add(record)
         except OSError:
             store.forget_environment(record.id)

@@ -20,6 +20,7 @@ CAP = Reason(Code.SPEND_CAP, "cap")
 EXPECTED = {
     #                           starting  live      asleep    detached  held      stopped   failed
     states.Woken():            ".         .         starting  starting  .         .         .",
+    states.Postponed():        "asleep    .         .         .         .         .         .",
     states.Resumed():          ".         starting  starting  starting  starting  starting  starting",
     states.Launched():         ".         .         .         .         starting  .         .",
     states.Found(7):           ".         .         .         .         .         .         .",

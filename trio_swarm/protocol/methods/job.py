@@ -33,12 +33,12 @@ class RemovedJob(Struct):
     name: str
 
 
-class AddJob(Method[Job], kw_only=True):
-    """Store a job, for `agent` or else for a new one at each run. It fires at its next time."""
+class AddJob(Method[Job]):
+    """Store a job, for `agent` or, if that is null, for a new one at each run."""
 
     method = "job.add"
     name: str
-    agent: AgentName | None = None
+    agent: AgentName | None
     cron: Cron
     prompt: str
     tz: Zone | None = None

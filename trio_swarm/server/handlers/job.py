@@ -19,7 +19,7 @@ async def add(call: Call, asked: methods.AddJob) -> records.Job:
     if (asked.agent is None) == (asked.spawn is None):
         raise SwarmError(Code.INVALID_PARAMS, "A job needs either `agent` or `spawn`.")
     if asked.spawn is None:
-        return await editing.add(call.services.jobs, asked, {})
+        return await editing.add(call.services.jobs, asked)
     spawn, secrets = await job_agents.template(call.roster, asked, call.caller())
     return await editing.add(call.services.jobs, replace(asked, spawn=spawn), secrets)
 

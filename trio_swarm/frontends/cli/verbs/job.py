@@ -95,6 +95,7 @@ def add(args: Args) -> None:
         login, fields = client.route.login, _fields(args)
         if args.agent is None:
             cwd = task_flags.folder(client.route, args.cwd)
+            fields["agent"] = None
             fields["spawn"] = spawn | {"cwd": cwd, "env": login.env, "umask": login.umask}
         _report(client, job := client.call("job.add", **fields), "Added", args)
         agent = job["agent"] and client.call_until_answered("agent.get", agent=job["agent"])
