@@ -192,7 +192,7 @@ def test_a_caller_learns_what_goes_on_by_itself_and_what_was_left_undone(machine
     host.use("send", agent="a", prompt="ask('1', 'make'); hear(); done()")
     (machine.work / "go").touch()
     machine.reaches(state="held")
-    cut = host.use("wait", agent="a", turn="t1")
+    cut = host.use("wait", agent="a", turn="t1", timeout=0)
     assert (cut["status"], cut["continued_by"]) == ("failed", "t3")
     assert "do not send the task again, `wait` for t3" in cut["next"]
     held = host.use("wait", agent="a", turn="t3", timeout=0)

@@ -176,7 +176,7 @@ def test_a_goal_that_could_never_be_met_is_refused_with_no_agent(machine, repo, 
     assert "not in a git checkout" in refusal("--land", "merge", cwd=machine.work)
     assert "nowhere to land" in refusal("--land", "merge", "--base", "HEAD~0")
     assert "only for an agent with a `worktree`" in refusal("--land", "merge", "--no-worktree")
-    assert "no --land 'push'" in refusal("--land", "push")
+    assert "no landing 'push'" in refusal("--land", "push")
     assert machine.call("agent.list")["agents"] == []
 
 

@@ -31,7 +31,7 @@ def completion(args: Args) -> None:
         noun = argument.dest.removesuffix("s")
         if noun in _NOUNS and argument.nargs != 0:
             vars(argument)["complete"] = shtab.cmd(f"swarm completion {args.shell} --names {noun}")
-            if args.shell == "zsh" and argument.nargs == "+":  # Or it would complete only one.
+            if args.shell == "zsh" and argument.dest == "agents":  # Or it would complete only one.
                 argument.nargs = argparse.REMAINDER
         elif argument.metavar in ("DIR", "FILE", "F"):
             vars(argument)["complete"] = shtab.DIR if argument.metavar == "DIR" else shtab.FILE
