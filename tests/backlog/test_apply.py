@@ -51,7 +51,7 @@ def test_a_backlog_runs_in_order_and_applying_it_again_creates_only_what_is_new(
         ["2", "api", "shell", "schéma"],
     ]
     assert "check        true" in plan
-    assert "permissions  all, since its prompt is a script" in plan
+    assert "permissions  all\n  script       echo orders > table" in plan
     assert names(machine) == []
     ran = apply(TWO)
     assert (repo.top / "served").read_text() == "orders\ncafé\n"
@@ -75,6 +75,7 @@ def test_it_exits_by_the_worst_and_a_task_that_is_made_again_is_waited_for(machi
     digest = machine.swarm("digest", "--scope", "night").stdout
     assert "swarm logs schéma; swarm retry schéma" in digest
     assert "1 landed, 1 failed, 1 not started" in digest
+    assert "Left out schéma" in machine.swarm("rm", "--scope", "night", status=1).stderr
     machine.swarm("rm", "schéma")
     apply(TWO)
     assert (repo.top / "served").exists()
@@ -88,6 +89,7 @@ def test_a_task_that_waited_for_a_place_starts_from_what_has_landed_meanwhile(ma
     repo.commit({"later": ""})
     (machine.root / "go").touch()
     machine.swarm("wait", "--scope", "night")
+    assert machine.agent("b")["goal"]["stage"] == "passed"
 
 
 @slow

@@ -57,11 +57,18 @@ def test_without_a_landing_a_table_compares_them(machine, repo, worker):
         ["x-claude-2", "passed", "passed", "+3"],
         ["x-claude-3", "failed", "failed", "+2"],
     ]
-    said = machine.swarm("merge", "--scope", "x", status=1).stderr
+    said = machine.swarm("merge", "--force", "--scope", "x", status=1).stderr
     assert (said.count("one of several attempts"), repo.git("rev-list", "--count", "main")) == (
         3,
         "1",
     )
+
+
+def test_attempts_that_all_failed_are_not_merged_by_force(machine, repo):
+    words = "run", "-n", "x", "-e", "shell,shell", "--check", "false", "mktemp -p ."
+    machine.swarm(*words, cwd=repo.top, status=1)
+    machine.swarm("merge", "--force", "--scope", "x", status=1)
+    assert repo.git("rev-list", "--count", "main") == "1"
 
 
 def test_an_engine_that_is_missing_leaves_no_attempt(machine, repo, worker):

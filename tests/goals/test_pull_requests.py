@@ -73,11 +73,11 @@ def test_pr_opens_one_request_and_later_work_goes_to_it_until_it_is_merged(
     github.close(1, merge=True)
     machine.swarm("pr", "a")
     assert ended()["stage"] == "landed"
-    worker.follow("touch other")
-    machine.ask("Add another file")
+    machine.ask("Add a third line")
     assert machine.swarm("pr", "a").stdout.endswith("/pull/2\n")
-    assert github.pulls()[1]["title"] == "Add another file"
-    assert github.git("diff", "--name-only", "main...swarm/a") == "other"
+    assert github.pulls()[1]["title"] == "Add a third line"
+    assert github.git("diff", "--name-only", "main...swarm/a") == "notes"
+    assert len(worker.prompts()) == 3  # It did not conflict with its own squashed work.
     ended()
     github.close(2, merge=False)
     assert "has been closed" in machine.swarm("pr", "a", status=1).stderr
@@ -130,6 +130,41 @@ def test_it_stops_when_somebody_else_pushes_and_never_drops_their_commit(
     machine.send("Start over")
     assert ended()["reason"]["code"] == "BRANCH_MOVED"
     github.git("merge-base", "--is-ancestor", theirs, "swarm/a")
+
+
+@slow
+def test_work_has_landed_only_if_the_request_had_it_when_it_was_merged(
+    machine, repo, worker, github, ended
+):
+    worker.follow('echo "$PROMPT" > new')
+    github.set(test=None)
+    propose(repo, "One")
+    until(lambda: goal_of(machine)["url"])
+    github.commit("swarm/a", "echo Better > new")
+    assert ended()["reason"]["code"] == "BRANCH_MOVED"
+    github.close(1, merge=True)
+    machine.swarm("retry", "a")
+    assert (ended()["stage"], len(github.pulls()), len(worker.prompts())) == ("landed", 1, 1)
+
+    worker.follow('touch "$PROMPT"')
+    propose(repo, "first", name="b")
+    until(lambda: goal_of(machine, "b")["url"])
+    first = github.git("rev-parse", "swarm/b")
+    machine.send("second", "b")
+    until(lambda: github.git("rev-parse", "swarm/b") != first)
+    github.close(2, merge=True, at=first)
+    github.set()
+    assert ended("b")["stage"] == "proposed"
+    assert github.git("diff", "--name-only", "main...swarm/b") == "second"
+
+
+@slow
+def test_a_job_does_not_run_on_what_was_last_fetched(machine, repo, worker, github, ended):
+    repo.spawn("touch new", land="pr")
+    ended()
+    machine.swarm("job", "add", "j", "--cron", "@daily", "--agent", "a", "true")
+    github.bare.rename(machine.root / "away")
+    assert "could not fetch" in machine.swarm("job", "run", "j", "--wait", status=1).stderr
 
 
 @slow
@@ -221,7 +256,10 @@ def test_nothing_of_yours_is_published_and_a_workflow_needs_your_word(
     assert "without the commits that you have not pushed" in propose(repo)["warnings"][0]
     assert ended()["reason"]["code"] == "CHECK_CHANGED"
     repo.agent("touch new", name="b")
+    repo.git("reset", "-q", "--hard", "origin/main")
     assert "not pushed" in machine.swarm("pr", "b", status=1).stderr
+    repo.spawn("touch more", name="c", after=["b"], land="pr")
+    assert "not pushed" in ended("c")["reason"]["detail"]
     assert github.git("branch", "--format=%(refname:short)") == "main"
     machine.swarm("pr", "a")
     assert github.git("diff", "--name-only", "main...swarm/a") == ".github/workflows/ci.yml"

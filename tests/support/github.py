@@ -22,6 +22,7 @@ class GitHub:
         argv = sys.executable, "-m", "tests.support.github_server", self.folder
         proxy = machine.start(*argv, cwd=CHECKOUT).stdout.readline().strip()
         machine.env |= {"GH_HOST": "github.localhost", "GH_TOKEN": TOKEN, "HTTP_PROXY": proxy}
+        machine.env["NO_PROXY"] = "127.0.0.1"  # The stand-in model.
         machine.configure("[pull_requests]\nchecks_appear_within = 0\nlook_every = 0.1\n")
 
     def add_remote(self, name, owner):
@@ -55,16 +56,18 @@ class GitHub:
         self.machine.run("sh", "-c", f"{script} && {push}", cwd=clone)
         return self.git("rev-parse", branch)
 
-    def close(self, number, *, merge):
-        """Close a pull request, or squash it into main, and delete its branch."""
+    def close(self, number, *, merge, at=None):
+        """Close a pull request or squash it into main, perhaps as it was, and delete its branch."""
         pull = (pulls := self.pulls())[number - 1]
         branch = pull["head"].partition(":")[2]
-        pull |= {"state": "closed", "sha": self.git("rev-parse", branch)}
+        head = at or self.git("rev-parse", branch)
+        pull |= {"state": "closed", "sha": head}
+        pull |= {"commits": self.git("rev-list", f"main..{head}").split()}
         if merge:
-            commit = self.commit("main", f"git merge -q --squash origin/{branch}")
+            commit = self.commit("main", f"git merge -q --squash {head}")
             pull |= {"merged_at": "2027-01-05T22:00:00Z", "merge_commit_sha": commit}
-        self._write("pulls.json", pulls)
         self.git("branch", "-D", branch)
+        self._write("pulls.json", pulls)
 
     def _write(self, name, value):
         (self.folder / "draft").write_text(json.dumps(value))

@@ -88,6 +88,8 @@ class Handler(BaseHTTPRequestHandler):
             return self.create(pulls, fields)
         if path == "/pulls":
             return self.page([as_listed(it) for it in pulls if it["head"] == self.query["head"]])
+        if found := re.fullmatch(r"/pulls/(\d+)/commits", path):
+            return self.page([{"sha": it} for it in pulls[int(found[1]) - 1]["commits"]])
         if found := re.fullmatch(r"/pulls/(\d+)", path):
             return 200, as_listed(pulls[int(found[1]) - 1]), {}
         if found := re.fullmatch(r"/commits/(\w+)/(check-runs|check-suites|status)", path):
@@ -130,11 +132,14 @@ class Handler(BaseHTTPRequestHandler):
         return 200, content, link if size * number < len(items) else {}
 
     def check_suites(self, commit):
-        idle = {"status": "queued", "conclusion": None, "app": {"slug": "an-idle-app"}}
+        idle = {"id": 1, "status": "queued", "conclusion": None, "app": {"slug": "an-idle-app"}}
         state = {"status": "completed", "conclusion": "success"}
         if self.conditions.get("more_jobs_to_come"):
             state = {"status": "in_progress", "conclusion": None}
-        return [idle, state | {"app": {"slug": "github-actions"}, "latest_check_runs_count": 1}]
+        return [
+            idle,
+            state | {"id": 2, "app": {"slug": "github-actions"}, "latest_check_runs_count": 1},
+        ]
 
     def check_runs(self, commit):
         def run(name, app, is_bad, **rest):
@@ -147,7 +152,9 @@ class Handler(BaseHTTPRequestHandler):
 
         _jobs.append(commit)
         has_fault = "lint-fault" in found_in(commit, "ls-tree", "--name-only")
+        superseded = {"id": -1, "status": "completed", "conclusion": "cancelled"}
         return [
+            run("test", "github-actions", False) | superseded,
             *(run(f"shard {n}", "other", False) for n in range(self.conditions.get("shards", 0))),
             run("test", "github-actions", found_in(commit, "grep", "-l", "broken")),
             run("lint", "other", has_fault, output={"title": "1 problem", "summary": "Line 3"}),

@@ -86,6 +86,8 @@ class Drafter:
                 change.notice(notice)
             settings = roster.context.settings.current()
             terms.apply(change, terms.given_in(asked), env, settings, self._caller)
+            if plan.after or asked.at or change.spec.identity:
+                terms.ensure(change, env, settings)
             if plan.after or asked.at:
                 stages.postpone(change, Prerequisites(plan.after, asked.at))
 

@@ -8,8 +8,8 @@ from msgspec import Struct
 from trio_swarm.github.destination import GitHubRepository
 from trio_swarm.github.gh import RequestRefusedError
 
-CheckResult = Literal["running", "passed", "failed", "stalled"]
-"""One that is stalled has no verdict and will get none by itself: it was cancelled, say."""
+CheckResult = Literal["running", "passed", "failed", "stalled", "held"]
+"""One that is stalled has ended with no verdict. One that is held waits to be approved."""
 
 _RESULTS: dict[str | None, CheckResult] = {
     **dict.fromkeys((None, "pending"), "running"),
@@ -42,6 +42,7 @@ class _RunOutput(Struct):
 class _CheckRun(Struct):
     id: int
     name: str
+    status: str = ""
     conclusion: str | None = None
     details_url: str | None = None
     app: _App | None = None
@@ -53,6 +54,7 @@ class _CheckRuns(Struct):
 
 
 class _Suite(Struct):
+    id: int
     conclusion: str | None = None
     app: _App | None = None
     latest_check_runs_count: int = 0
@@ -75,12 +77,21 @@ class _Statuses(Struct):
 
 async def of_commit(to: GitHubRepository, commit: str) -> list[RemoteCheck]:
     path = f"{to.path}/commits/{commit}"
-    found: list[RemoteCheck] = []
     # First, since a workflow's later jobs have no check runs until the earlier ones have ended.
-    for suites in await to.gh.pages(f"{path}/check-suites", _Suites):
-        found += filter(None, map(_of_workflow, suites.check_suites))
-    for runs in await to.gh.pages(f"{path}/check-runs", _CheckRuns):
-        found += map(_of_run, runs.check_runs)
+    pages = await to.gh.pages(f"{path}/check-suites", _Suites)
+    # Other apps get a suite for every commit, which stays queued for ever if they ignore it.
+    suites = [
+        it for page in pages for it in page.check_suites if it.app and it.app.slug == _ACTIONS
+    ]
+    runs = [
+        it for page in await to.gh.pages(f"{path}/check-runs", _CheckRuns) for it in page.check_runs
+    ]
+    # A workflow that is started twice cancels its first run, which stays on the commit.
+    newest = {run.name: run.id for run in sorted(runs, key=lambda run: run.id)}
+    last_suite = max((suite.id for suite in suites), default=0)
+    suites = [it for it in suites if it.conclusion != "cancelled" or it.id == last_suite]
+    runs = [it for it in runs if it.conclusion != "cancelled" or it.id == newest[it.name]]
+    found = [*filter(None, map(_of_workflow, suites)), *map(_of_run, runs)]
     for statuses in await to.gh.pages(f"{path}/status", _Statuses):
         found += (
             RemoteCheck(it.context, _result(it.state), _lines(it.description, it.target_url))
@@ -109,10 +120,9 @@ def failing_part(log: str) -> str:
 
 
 def _of_workflow(suite: _Suite) -> RemoteCheck | None:
-    """Other apps get a suite for every commit, which stays queued for ever if they ignore it."""
     result = _result(suite.conclusion)
     is_told_by_runs = result != "running" and suite.latest_check_runs_count
-    if not (suite.app and suite.app.slug == _ACTIONS) or is_told_by_runs or result == "passed":
+    if is_told_by_runs or result == "passed":
         return None
     return RemoteCheck("GitHub Actions", "running" if result == "running" else "stalled")
 
@@ -121,7 +131,8 @@ def _of_run(run: _CheckRun) -> RemoteCheck:
     said = run.output or _RunOutput()
     details = _lines(said.title, said.summary, said.text, run.details_url)
     job = run.id if run.app and run.app.slug == _ACTIONS else None
-    return RemoteCheck(run.name, _result(run.conclusion), details, job)
+    result = "held" if run.status == "waiting" else _result(run.conclusion)
+    return RemoteCheck(run.name, result, details, job)
 
 
 def _result(conclusion: str | None) -> CheckResult:

@@ -10,7 +10,7 @@ from trio_swarm.github.gh import RequestRefusedError
 _NOT_ACCEPTED = 422
 
 
-class PullRequestHead(Struct):
+class GitHubCommit(Struct):
     sha: str
 
 
@@ -18,13 +18,18 @@ class PullRequest(Struct):
     number: int
     html_url: str
     state: str
-    head: PullRequestHead
+    head: GitHubCommit
     merged_at: str | None = None
     merge_commit_sha: str | None = None
 
 
 async def read(to: GitHubRepository, number: int) -> PullRequest:
     return await to.gh.get(f"{to.path}/pulls/{number}", PullRequest)
+
+
+async def commits_of(to: GitHubRepository, number: int) -> set[str]:
+    pages = await to.gh.pages(f"{to.path}/pulls/{number}/commits", list[GitHubCommit])
+    return {commit.sha for page in pages for commit in page}
 
 
 async def find(to: GitHubRepository, branch: str, ours: tuple[str, ...]) -> PullRequest | None:

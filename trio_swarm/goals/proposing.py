@@ -6,13 +6,15 @@ seen there. So a commit of somebody else's is known for that, and is never pushe
 """
 
 import itertools
+import math
 from datetime import timedelta
 
 import trio
 from msgspec.structs import replace
 
 from trio_swarm.agents import Agent, launch_environment
-from trio_swarm.agents.core.goal import Candidate, Setback
+from trio_swarm.agents.core.change import Change
+from trio_swarm.agents.core.goal import Setback
 from trio_swarm.github import destination, pull_requests
 from trio_swarm.github.destination import GitHubRepository
 from trio_swarm.github.gh import RateLimitError
@@ -22,8 +24,8 @@ from trio_swarm.goals.step import GoalStep
 from trio_swarm.protocol.errors import Code, SwarmError, listing
 from trio_swarm.protocol.records import Reason
 from trio_swarm.system import clock
-from trio_swarm.worktrees import history, own_branch, remotes
-from trio_swarm.worktrees.worktree import AgentWorktree, Proposal, lock_for
+from trio_swarm.worktrees import history, own_branch, remotes, sizes
+from trio_swarm.worktrees.worktree import AgentWorktree, Proposal, Squash, lock_for, read_record
 
 _REMEMBERED_PUSHES = 20
 _LONGEST_PAUSE = 300
@@ -41,7 +43,7 @@ async def check_possible(agent: Agent) -> None:
 
 
 async def take(step: GoalStep) -> None:
-    failures = 0
+    failures, failed_at = 0, -math.inf
     while step.is_current:
         try:
             await launch_environment.renew(step.agent, step.roster.context)
@@ -50,11 +52,11 @@ async def take(step: GoalStep) -> None:
             to = await destination.find(worktree.repository, branch)
             if request := await _open(step, to, branch):
                 await remote_checks.follow(step, to, branch, request.number)
-            return
         except SwarmError as error:
             if error.code not in _WAITED_OUT:
                 raise
-            failures += 1
+            is_same_outage = trio.current_time() - failed_at < 2 * _LONGEST_PAUSE
+            failures, failed_at = failures + 1 if is_same_outage else 1, trio.current_time()
             await _wait_out(step, error, failures)
 
 
@@ -79,22 +81,16 @@ async def _open(step: GoalStep, to: GitHubRepository, branch: str) -> PullReques
         await worktree.note(remote_base=ref)
         base = await worktree.repository.text("rev-parse", ref)
         request = await _known_request(worktree, to)
-        if request and request.merged_at and not await _has_all(worktree, request, base, candidate):
-            # Later work gets a request of its own, on top of what became of the first.
-            await worktree.note(proposal=None, merged_turns=worktree.record.described_turns)
-            await step.report(results.Outdated())
+        if request and request.state != "open":
+            await _after_closing(step, worktree, to, request, base)
             return None
-        if request is None or request.state == "open":
-            proposal = worktree.record.proposal
-            is_pushed = proposal is not None and proposal.ours[-1:] == (candidate.tip,)
-            if not (is_pushed or await _is_fit_to_push(step, worktree, branch, base)):
-                return None
-            if request is None:
-                await _claim(step)
-            head = (await _push(step, worktree, to, base)).branch
+        if not await _is_fit_to_push(step, worktree, to, branch, base):
+            return None
         if request is None:
-            text = await request_text.write(step, worktree, base, candidate.tip)
-            draft = bool(step.goal.order and step.goal.order.draft)
+            await _claim(step, to)
+        head = (await _push(step, worktree, to, base)).branch
+        text = await request_text.write(step, worktree, base, candidate.tip)
+        draft = bool(step.goal.order and step.goal.order.draft)
         with trio.CancelScope(shield=True):  # Or a request could be opened, and never be told of.
             request = request or await pull_requests.create(to, head, branch, *text, draft=draft)
             await _record(step, worktree, request)
@@ -109,22 +105,50 @@ async def _known_request(worktree: AgentWorktree, to: GitHubRepository) -> PullR
     return await pull_requests.find(to, proposal.branch, proposal.ours)
 
 
-async def _has_all(
-    worktree: AgentWorktree, merged: PullRequest, base: str, work: Candidate
+async def _after_closing(
+    step: GoalStep, worktree: AgentWorktree, to: GitHubRepository, request: PullRequest, base: str
+) -> None:
+    """The work has landed only if the request had all of it when it was merged."""
+    candidate, proposal, record = step.goal.candidate, worktree.record.proposal, worktree.record
+    assert candidate is not None
+    assert proposal is not None
+    await _record(step, worktree, request)
+    if not request.merged_at:
+        cure = f"If you open it again, `swarm retry {step.agent.spec.name}` follows it."
+        raise SwarmError(Code.PULL_REQUEST_CLOSED, f"{request.html_url} has been closed. {cure}")
+    commit = request.merge_commit_sha or request.head.sha
+    merged = {request.head.sha, *await pull_requests.commits_of(to, request.number)}
+    for pushed in [it for it in proposal.ours if it in merged][-1:]:
+        if (squash := Squash(pushed, commit)) not in record.squashes:
+            await worktree.note(squashes=(*record.squashes, squash))
+
+    def note_landing(change: Change) -> None:
+        change.notice(f"{request.html_url} has been merged.")
+        if change.ledger.work:
+            sizes.record(change, "landed", change.ledger.work)
+
+    if candidate.tip in merged or await history.has_content(worktree, base, candidate.tip):
+        await step.report(results.Landed(commit), note_landing)
+    else:  # The rest gets a request of its own, on top of what became of the first.
+        await worktree.note(proposal=None, merged_turns=record.described_turns)
+        await step.report(results.Outdated())
+
+
+async def _is_fit_to_push(
+    step: GoalStep, worktree: AgentWorktree, to: GitHubRepository, branch: str, base: str
 ) -> bool:
-    is_in_it = await worktree.repository.is_ancestor(work.tip, merged.head.sha)
-    return is_in_it or await history.has_content(worktree, base, work.tip)
-
-
-async def _is_fit_to_push(step: GoalStep, worktree: AgentWorktree, branch: str, base: str) -> bool:
     """If it is not, the step's result is reported."""
     assert step.goal.candidate is not None
     git, tip, name = worktree.repository, step.goal.candidate.tip, step.agent.spec.name
-    shared = (await git.run("merge-base", tip, f"refs/heads/{branch}", ok=None)).text
-    if shared and not await git.is_ancestor(shared, base):
-        cure = f"Push {branch}, and then run `swarm retry {name}`."
-        yours = f"{name} has commits of your {branch} that are not pushed, and would publish them."
-        raise SwarmError(Code.LOCAL_CHANGES, f"{yours} {cure}")
+    published = "--not", f"--remotes={to.remote}", f"--remotes={to.push_remote}"
+    for start in worktree.spec.persons_starts:
+        shared = (await git.run("merge-base", tip, start, ok=None)).text
+        if shared and await git.text("rev-list", "--max-count=1", shared, *published):
+            yours = f"{name} has commits of yours that are not pushed, up to {shared[:10]}."
+            cure = f"Push them, or have it rebase onto {to.remote}/{branch} without them."
+            raise SwarmError(
+                Code.LOCAL_CHANGES, f"{yours} A pull request would publish them. {cure}"
+            )
     merged = await history.merge(worktree, base, tip)
     if merged.conflicts is not None:  # GitHub would run no workflow for it.
         why = Reason(
@@ -138,13 +162,25 @@ async def _is_fit_to_push(step: GoalStep, worktree: AgentWorktree, branch: str, 
     return True
 
 
-async def _claim(step: GoalStep) -> None:
+async def _claim(step: GoalStep, to: GitHubRepository) -> None:
     """Wait until no other attempt at the task is opening a request, and store that this one is."""
     while True:
         async with lock_for("opening", min(step.agent.spec.attempts, default=step.agent.id)):
+            for other in attempts.others(step.roster, step.agent):
+                await _find_unrecorded(other, to)
             if attempts.may_land(step.roster, step.agent) and await step.report(results.Opening()):
                 return
         await trio.sleep(1)
+
+
+async def _find_unrecorded(agent: Agent, to: GitHubRepository) -> None:
+    """Its request may have been opened just before a crash, and its goal have moved on since."""
+    goal, record = agent.ledger.goal, read_record(agent.store.folder)
+    is_in_doubt = goal and not (goal.has_won or goal.is_opening)
+    proposal = record.proposal if record and is_in_doubt else None
+    if proposal and (found := await pull_requests.find(to, proposal.branch, proposal.ours)):
+        async with agent.change() as change:
+            stages.record_pull_request(change, found.html_url, is_pushed=False)
 
 
 async def _push(
@@ -189,5 +225,5 @@ async def _record(step: GoalStep, worktree: AgentWorktree, request: PullRequest)
     if (proposal := worktree.record.proposal) and proposal.number != request.number:
         await worktree.note(proposal=replace(proposal, number=request.number))
     async with step.agent.change() as change:
-        is_open = request.state == "open"
-        stages.record_pull_request(change, step.goal.step, request.html_url, is_open=is_open)
+        is_pushed = request.state == "open" and step.is_current
+        stages.record_pull_request(change, request.html_url, is_pushed=is_pushed)

@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import trio
 
-from trio_swarm.agents.core.change import Change
 from trio_swarm.agents.core.goal import Setback
 from trio_swarm.github import checks, pull_requests
 from trio_swarm.github.checks import CheckResult, RemoteCheck
@@ -15,7 +15,7 @@ from trio_swarm.goals import results
 from trio_swarm.goals.step import GoalStep
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.protocol.records import Reason
-from trio_swarm.worktrees import remotes, sizes, snapshot
+from trio_swarm.worktrees import remotes, snapshot
 from trio_swarm.worktrees.worktree import AgentWorktree, Proposal
 
 # A look takes four of the 5,000 requests that a person may make in an hour. So the looks get rarer,
@@ -24,18 +24,23 @@ _SLOWER, _SLOWEST = 1.3, 12
 _MOST_LOGS = 5
 
 
+class _Base(NamedTuple):
+    branch: str
+    commit: str
+
+
 async def follow(step: GoalStep, to: GitHubRepository, branch: str, number: int) -> None:
+    """Return when the step has its result, or the request is no longer open."""
     began, pause = trio.current_time(), 1.0
-    while True:
+    # One commit throughout, since a busy branch would always have a newer one still being checked.
+    base = await (await step.branch_merge(AgentWorktree.of(step.agent))).target()
+    while (request := await pull_requests.read(to, number)).state == "open":
         settings = step.settings.pull_requests
         left = began + settings.checks_appear_within - trio.current_time()
-        request = await pull_requests.read(to, number)
-        if request.state != "open":
-            return await _end_as_closed(step, request)
-        result = await _judge(step, to, branch, request, may_be_more=left > 0)
+        result = await _judge(step, to, _Base(branch, base), request, may_be_more=left > 0)
         await step.report(result)
         if not isinstance(result, results.Obstructed):
-            return None
+            return
         await trio.sleep(min(pause * settings.look_every, left if left > 0 else math.inf))
         pause = min(pause * _SLOWER, _SLOWEST)
 
@@ -47,20 +52,8 @@ def branch_moved(step: GoalStep, proposal: Proposal) -> SwarmError:
     return SwarmError(Code.BRANCH_MOVED, f"{moved}\n{cure}")
 
 
-async def _end_as_closed(step: GoalStep, request: PullRequest) -> None:
-    def record(change: Change) -> None:
-        change.notice(f"{request.html_url} has been merged.")
-        if change.ledger.work:
-            sizes.record(change, "landed", change.ledger.work)
-
-    if not request.merged_at:
-        cure = f"If you open it again, `swarm retry {step.agent.spec.name}` follows it."
-        raise SwarmError(Code.PULL_REQUEST_CLOSED, f"{request.html_url} has been closed. {cure}")
-    await step.report(results.Landed(request.merge_commit_sha or request.head.sha), record)
-
-
 async def _judge(
-    step: GoalStep, to: GitHubRepository, branch: str, request: PullRequest, *, may_be_more: bool
+    step: GoalStep, to: GitHubRepository, target: _Base, request: PullRequest, *, may_be_more: bool
 ) -> results.Result:
     """`Obstructed` means that there is no verdict yet."""
     worktree, candidate = AgentWorktree.of(step.agent), step.goal.candidate
@@ -68,18 +61,18 @@ async def _judge(
     proposal = worktree.record.proposal
     assert proposal is not None
     if request.head.sha != candidate.tip:  # GitHub takes a moment to show a push.
-        if (
-            await remotes.tip_of(worktree.repository, proposal.remote, proposal.branch)
-            != candidate.tip
+        if await remotes.tip_of(worktree.repository, proposal.remote, proposal.branch) not in (
+            None,
+            candidate.tip,
         ):
             raise branch_moved(step, proposal)
         return results.Obstructed(None)
     found = await checks.of_commit(to, candidate.tip)
-    if _names(found, "running"):
+    if _names(found, "running") and not _names(found, "held"):
         return results.Obstructed(None)
     if failed := [check for check in found if check.result == "failed"]:
-        return await _blame(step, worktree, to, branch, failed)
-    if stalled := _names(found, "stalled"):
+        return await _blame(step, worktree, to, target, failed)
+    if stalled := _names(found, "stalled") | _names(found, "held"):
         why = f"These checks were cancelled, or wait to be approved: {_joined(stalled)}."
         return results.Obstructed(Reason(Code.CHECK_FAILED, f"{why} See {request.html_url}"))
     return results.Obstructed(None) if may_be_more else results.Proposed()
@@ -89,16 +82,14 @@ async def _blame(
     step: GoalStep,
     worktree: AgentWorktree,
     to: GitHubRepository,
-    branch: str,
+    target: _Base,
     failed: list[RemoteCheck],
 ) -> results.Result:
     assert step.goal.candidate is not None
     proposal = worktree.record.proposal
     assert proposal is not None
     git, names = worktree.repository, _names(failed, "failed")
-    base = await git.text(
-        "rev-parse", await remotes.fetch(git, worktree.spec.git_dir, to.remote, branch)
-    )
+    branch, base = target
     on_base = await checks.of_commit(to, base)
     if names & _names(on_base, "running"):
         return results.Obstructed(None)

@@ -34,7 +34,7 @@ async def write(step: GoalStep, worktree: AgentWorktree, base: str, tip: str) ->
     if worktree.spec.has_earlier_work:
         facts.append(f"It includes the commits of {_earlier(step)}, to be merged first.")
     facts.append(f"It was written by {agent.spec.engine}.")
-    task = "\n\n".join(messages.tasks_of(agent, after))
+    task = "" if agent.spec.engine == "shell" else "\n\n".join(messages.tasks_of(agent, after))
     sections = {
         "Summary": _whole_paragraphs(_summary(agent)),
         "Task": "\n".join(f"> {line}".rstrip() for line in _whole_paragraphs(task).splitlines()),

@@ -53,7 +53,7 @@ def set_terms(change: Change, terms: Terms | None) -> None:
 
 def postpone(change: Change, prerequisites: Prerequisites) -> None:
     """Have a task that has not started wait for these, in place of any others."""
-    goal = change.ledger.goal or replace(_new(change), terms=Terms())
+    goal = _goal(change)
     change.ledger.goal = replace(goal, prerequisites=prerequisites)
     states.on(change, states.Postponed())
     if goal.is_open:
@@ -114,14 +114,12 @@ def give_way(change: Change, winner: str) -> None:
     _revise(change, terms=replace(goal.asked, land=None))
 
 
-def record_pull_request(change: Change, step: int, url: str, *, is_open: bool) -> None:
+def record_pull_request(change: Change, url: str, *, is_pushed: bool) -> None:
     """It exists now, whatever has become of the step that opened it."""
     if (goal := change.ledger.goal) and goal.url != url:
         change.notice(f"Its pull request is {url}")
     if goal:
-        _revise(
-            change, url=url, has_won=True, is_opening=False, is_pushed=is_open and is_at(goal, step)
-        )
+        _revise(change, url=url, has_won=True, is_opening=False, is_pushed=is_pushed)
 
 
 def record_landing(change: Change, commit: str) -> None:

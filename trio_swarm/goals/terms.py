@@ -54,6 +54,13 @@ def apply(
     return stages.set_terms(change, replace(terms, tries=1) if spec.engine == "shell" else terms)
 
 
+def ensure(change: Change, env: Mapping[str, str], settings: Settings) -> None:
+    """Give an agent that has no goal one which asks only that its turn be done."""
+    if change.ledger.goal is None:
+        _check_possible(change.spec, Terms(), env, settings)
+        stages.set_terms(change, Terms())
+
+
 def order_of(
     spec: Spec, asked: methods.Merge, env: Mapping[str, str], settings: Settings
 ) -> MergeOrder:

@@ -17,7 +17,7 @@ from trio_swarm.protocol import events
 from trio_swarm.protocol.errors import Code, SwarmError, listing
 from trio_swarm.protocol.records import Reason
 from trio_swarm.system import clock
-from trio_swarm.worktrees import bases, history, own_branch
+from trio_swarm.worktrees import bases, history, own_branch, remotes
 from trio_swarm.worktrees.worktree import AgentWorktree
 
 _CATCH_UP_SECONDS = 5
@@ -130,13 +130,17 @@ async def _with_results(agent: Agent, earlier: Iterable[Agent]) -> Worktree:
     """Plan the worktree to start from the base as it is now, with any work that this lacks."""
     worktree = AgentWorktree.of(agent)
     own, git = worktree.spec, worktree.repository
-    base = await bases.latest(worktree, own.follows) if own.follows else own.start
+    base = (
+        await bases.latest(worktree, own.follows, may_be_stale=True) if own.follows else own.start
+    )
+    starts = [base]
     tips: dict[str, str] = {}
     needs_base = any(it.is_settled for it in _prerequisites_of(agent).after)
     for other in earlier:
         if other.spec.worktree and other.spec.worktree.git_dir == own.git_dir:
             tip = await _work_lacking(other, own, base)
             tips |= {other.spec.name: tip} if tip else {}
+            starts += other.spec.worktree.persons_starts if tip else ()
             needs_base |= tip is None
     if not tips:
         return replace(own, start=base)
@@ -149,12 +153,21 @@ async def _with_results(agent: Agent, earlier: Iterable[Agent]) -> Worktree:
             merged = await history.merge(worktree, start, tip)
             if merged.conflicts is not None:
                 clash = f"The work of {name} conflicts with the rest of what it starts from:"
-                cure = f"It goes on once `swarm merge --resolve {' '.join(tips)}` has landed that."
+                cure = _cure_for_conflict(agent, own, list(tips))
                 raise SwarmError(Code.MERGE_CONFLICT, f"{clash}{listing(merged.conflicts)}\n{cure}")
             start = await history.commit(
                 git, merged.tree, [start, tip], f"Merge the work of {name}"
             )
-    return replace(own, start=start, has_earlier_work=True, is_from_upstream=True)
+    return replace(
+        own, start=start, earlier_starts=tuple(dict.fromkeys(starts)), is_from_upstream=True
+    )
+
+
+def _cure_for_conflict(agent: Agent, own: Worktree, names: list[str]) -> str:
+    if not (own.follows or "").startswith(remotes.TRACKING):
+        return f"It goes on once `swarm merge --resolve {' '.join(names)}` has landed that."
+    resolve = "Merge one of their pull requests, and `swarm pr` has the other resolve the conflict."
+    return f"{resolve} Then run `swarm retry {agent.spec.name}`."
 
 
 async def _work_lacking(other: Agent, own: Worktree, base: str) -> str | None:

@@ -10,12 +10,12 @@ from trio_swarm.worktrees import remotes
 from trio_swarm.worktrees.worktree import AgentWorktree, read_record
 
 
-async def latest(worktree: AgentWorktree, ref: str) -> str:
-    """A remote's branch is fetched first. If that fails, what was last fetched has to do."""
+async def latest(worktree: AgentWorktree, ref: str, *, may_be_stale: bool = False) -> str:
+    """A remote's branch is fetched first, and only if it `may_be_stale` is a failure ignored."""
     git = worktree.repository
     if ref.startswith(remotes.TRACKING):
         remote, _, branch = ref.removeprefix(remotes.TRACKING).partition("/")
-        with contextlib.suppress(SwarmError):
+        with contextlib.suppress(*([SwarmError] if may_be_stale else [])):
             await remotes.fetch(git, worktree.spec.git_dir, remote, branch)
     if (commit := await git.resolve(ref)) is None:
         gone = f"{worktree.spec.repository} no longer has {ref.split('/', 2)[-1]} to start from."

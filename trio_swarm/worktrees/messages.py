@@ -1,7 +1,5 @@
 """The messages of the commits that hold an agent's uncommitted work."""
 
-import textwrap
-
 from trio_swarm.agents import Agent
 from trio_swarm.agents.core.queue import CONTINUATIONS
 from trio_swarm.worktrees import diffing, subjects
@@ -13,7 +11,7 @@ _MENDING = {
     "review": "Address the findings of the review",
     "merge": "Fit the change to its base branch",
 }
-_BODY_CHARACTERS, _WIDTH, _MOST_PROMPTS = 4000, 72, 10
+_MOST_PROMPTS = 10
 
 
 def tasks_of(agent: Agent, after: int = 0) -> list[str]:
@@ -41,18 +39,6 @@ async def subject(agent: Agent, worktree: AgentWorktree, old: str, new: str, aft
 
 
 async def for_work(agent: Agent, worktree: AgentWorktree, work: Snapshot) -> str:
-    """The body has the prompts, unless the subject has said it all."""
-    after = worktree.record.described_turns
-    first = await subject(agent, worktree, work.head or worktree.spec.start, work.tree, after)
-    tasks = "\n\n".join(tasks_of(agent, after))
-    if tasks.rstrip(".").lower() == first.lower() or len(tasks) > _BODY_CHARACTERS:
-        return first
-    # A script's lines, like those of code in a prompt, mean something else once they are broken.
-    keeps_lines = agent.spec.engine == "shell" or "```" in tasks
-    lines = (
-        line
-        if keeps_lines
-        else textwrap.fill(line, _WIDTH, break_long_words=False, break_on_hyphens=False)
-        for line in tasks.splitlines()
-    )
-    return "\n".join([first, "", *lines])
+    """It is only a subject, since the rest of a prompt may hold what history must not."""
+    old, after = work.head or worktree.spec.start, worktree.record.described_turns
+    return await subject(agent, worktree, old, work.tree, after)

@@ -56,6 +56,15 @@ async def merge_base_in(parts: BranchMerge, tip: str, base: str | None = None) -
     await stale_locks.clear_own(worktree)
     if (work := await snapshot.take(worktree)).operation == "a merge":
         return work
+    if worktree.record.squashes and not await worktree.repository.is_ancestor(
+        base, work.head or tip
+    ):
+        # git knows nothing of a squash, and would have that work conflict with itself.
+        merged, shared = await history.merge(worktree, base, tip), worktree.repository
+        if merged.conflicts is None:
+            base = await history.commit(
+                shared, merged.tree, [tip, base], _message(parts), sign=parts.sign
+            )
     if await _merge(parts, base):
         return await snapshot.take(worktree)
     # A power cut has left half of this merge, or files that are not the agent's are in its way.

@@ -48,6 +48,8 @@ async def push(git: Git, remote: str, branch: str, commit: str, expected: str | 
     uses_lfs = ("grep", "-q", "filter=lfs", commit, "--", ".gitattributes", "*/.gitattributes")
     if not (await git.run(*uses_lfs, ok=None)).status:  # Its hook would do this, and none is run.
         ran = await _run(git, _PUSH_SECONDS, "lfs", "push", remote, commit)
+        if "is not a git command" in ran.complaint:
+            raise SwarmError(Code.PUSH_REFUSED, "It has files in Git LFS. Install git-lfs.")
         _check(ran, f"push its large files to {remote}")
     ref = f"refs/heads/{branch}"
     lease = f"--force-with-lease={ref}:{expected or ''}"

@@ -16,7 +16,7 @@ from trio_swarm.agents.core.goal import MergeOrder
 from trio_swarm.protocol.errors import Code, SwarmError, listing
 from trio_swarm.protocol.records import Reason
 from trio_swarm.system import files
-from trio_swarm.worktrees import bases, history, own_branch, snapshot
+from trio_swarm.worktrees import bases, history, own_branch, remotes, snapshot
 from trio_swarm.worktrees.branch_merge import BranchMerge
 from trio_swarm.worktrees.worktree import AgentWorktree
 
@@ -106,16 +106,12 @@ async def _update(agent: Agent) -> str | None:
         parts = await BranchMerge.of(worktree, agent, MergeOrder())
         await parts.check_finished(work)
         tip = await parts.tip_of(work)
-        # As git itself will merge them, which knows nothing of an earlier squash.
-        asked = ("merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", base, tip)
-        if (merged := await worktree.repository.run(*asked, ok=(0, 1))).status:
-            if await history.has_content(worktree, base, tip):
-                await own_branch.adopt(worktree, work.head, tip)
-                await worktree.inside.run("reset", "--quiet", "--keep", base)
-                return f"Brought up to date with {branch}, at {base[:10]}."
-            cure = f"The agent can resolve that: swarm merge --resolve {name}"
-            clash = f"Its unmerged work conflicts with {branch}:{listing(merged.fields[1:])}"
-            raise SwarmError(Code.MERGE_CONFLICT, f"{clash}\n{cure}")
+        if (conflicts := (await history.merge(worktree, base, tip)).conflicts) is not None:
+            verb = "pr" if ref.startswith(remotes.TRACKING) else "merge --resolve"
+            clash = f"Its work conflicts with {branch}:{listing(conflicts)}"
+            raise SwarmError(
+                Code.MERGE_CONFLICT, f"{clash}\nThe agent can resolve that: swarm {verb} {name}"
+            )
         await own_branch.adopt(worktree, work.head, tip)
         await own_branch.merge_base_in(parts, tip, base)
     committed = "" if tip == work.head else " Its uncommitted work was committed first."

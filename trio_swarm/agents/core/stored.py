@@ -50,8 +50,18 @@ class Worktree(Struct, frozen=True, kw_only=True):
     """Another agent's work, which it is given on top of `start` when it is made."""
     follows: str | None = None
     """A ref. If there is one, `start` is moved to where that is when the worktree is made."""
-    has_earlier_work: bool = False
-    """`start` has work of the tasks before this one that has not landed, and so is not moved."""
+    earlier_starts: tuple[str, ...] = ()
+    """If `start` has unlanded work of the tasks before this one: where all of that began."""
+
+    @property
+    def has_earlier_work(self) -> bool:
+        return bool(self.earlier_starts)
+
+    @property
+    def persons_starts(self) -> tuple[str, ...]:
+        """The commits and branches through which the person's own commits can have come into it."""
+        branch = (f"refs/heads/{self.base_branch}",) if self.base_branch else ()
+        return (*(self.earlier_starts or (self.start,)), *branch)
 
     @property
     def homes(self) -> tuple[str, str]:

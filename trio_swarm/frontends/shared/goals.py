@@ -79,8 +79,9 @@ def terms(goal: Json) -> str:
 def outcome(agent: Json) -> str:
     """Say how the goal ended."""
     goal = agent["goal"]
+    state = "cannot start" if cannot_start(agent) else stage(agent)
     commit = goal["commit"] and f"as {goal['commit'][:10]}"
     line = wording.joined(
-        f"goal {stage(agent)}", commit, goal.get("url"), change(agent).removeprefix("landed ")
+        f"goal {state}", commit, goal.get("url"), change(agent).removeprefix("landed ")
     )
     return f"{line}\n{wording.indented(goal['reason']['detail'])}" if goal["reason"] else line

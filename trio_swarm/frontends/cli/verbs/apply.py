@@ -88,7 +88,8 @@ def _powers(agents: list[Json], asked: Json) -> str:
     facts = {
         "in": wording.folder(agent["repository"] or agent["cwd"])
         + ("" if agent["branch"] else ", with no worktree"),
-        "permissions": "all, since its prompt is a script" if is_script else agent["permissions"],
+        "permissions": "all" if is_script else agent["permissions"],
+        "script": is_script and wording.indented(asked["prompt"].strip(), " " * 13).lstrip(),
         "sandbox": agent["sandbox"] and "yes",
         "allow": ", ".join(agent["allow"]),
         "deny": ", ".join(agent["deny"]),

@@ -7,9 +7,9 @@ from trio_swarm.client.blocking import BlockingClient, Json
 from trio_swarm.client.route import aimed_at
 from trio_swarm.frontends.cli import output
 from trio_swarm.frontends.cli.parsing import Args, Verbs
-from trio_swarm.frontends.cli.several import chosen, for_each, is_list
+from trio_swarm.frontends.cli.several import chosen, for_each, in_scope, is_list
 from trio_swarm.frontends.cli.verbs import worktree
-from trio_swarm.frontends.shared import standing, times, wording
+from trio_swarm.frontends.shared import goals, standing, times, wording
 
 _LONGEST_SECONDS = 50 * 365 * 86400
 
@@ -52,7 +52,7 @@ def archive(args: Args) -> int:
         _warn_of_jobs(client, agent)
         return done, worktree.removal(agent["name"], done, "Archived")
 
-    return for_each(args, chosen(args), act, as_list=is_list(args))
+    return for_each(args, _unneeded(args), act, as_list=is_list(args))
 
 
 def remove(args: Args) -> int:
@@ -61,7 +61,22 @@ def remove(args: Args) -> int:
         _warn_of_jobs(client, agent)
         return removed, worktree.removal(agent["name"], removed)
 
-    return for_each(args, chosen(args), act, as_list=is_list(args))
+    return for_each(args, _unneeded(args), act, as_list=is_list(args))
+
+
+def _unneeded(args: Args) -> list[str]:
+    """In a scope, spare those that a task which stays is waiting for. It could never start."""
+    if args.force or not args.scope:
+        return chosen(args)
+    agents = in_scope(args)
+    awaited = {name for it in agents if goals.waits_for(it) for name in it["goal"]["after"]}
+    needed = [it for it in agents if not awaited.isdisjoint((it["name"], it.get("attempt_at")))]
+    needed = [
+        it for it in needed if (it.get("goal") or {}).get("stage") not in ("landed", "waiting")
+    ]
+    for agent in needed:
+        output.hint(f"Left out {agent['name']}, since a task waits for it.", output.YELLOW)
+    return [agent["id"] for agent in agents if agent not in needed]
 
 
 def _warn_of_jobs(client: BlockingClient, agent: Json) -> None:

@@ -64,14 +64,16 @@ def _fit_to_merge(args: Args) -> tuple[list[str], bool]:
     chosen, has_left_out = [], False
     for agent in agents:
         name, task = agent["name"], agent.get("attempt_at")
-        if task and tasks[task] > (0 if _has_fallen_short(agent) else 1):
+        if task and (tasks[task] > 1 or _has_fallen_short(agent)):
             why = f"it is one of several attempts at {task}"
+        elif (agent.get("goal") or {}).get("url"):
+            why = "it has a pull request"
         elif _has_fallen_short(agent) and not args.force:
             why = f"its goal is {agent['goal']['stage']}"
         else:
             chosen += [agent["id"]] if agent["branch"] else []
             continue
-        has_left_out |= not (task and _has_fallen_short(agent))
+        has_left_out |= not (task and tasks[task] and _has_fallen_short(agent))
         output.hint(f"Left out {name}, since {why}. `swarm merge {name}` merges it.", output.YELLOW)
     return chosen, has_left_out
 
