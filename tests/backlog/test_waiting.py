@@ -6,7 +6,9 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from tests.support.waiting import until
+from trio_swarm.backlog import drafting
 from trio_swarm.frontends.shared import times
+from trio_swarm.protocol import methods
 
 slow = pytest.mark.slow
 
@@ -15,6 +17,7 @@ def gated(machine, script, gate="go"):
     return f"until [ -e {machine.root}/{gate} ]; do sleep 0.05; done; {script}"
 
 
+@slow
 def test_a_task_waits_with_nothing_and_starts_from_the_base_once_the_other_has_landed(
     machine, repo, ended
 ):
@@ -140,6 +143,27 @@ def test_a_terminal_gets_no_pane_while_it_waits(machine, model, repo, ended):
     assert (machine.agent("b")["state"], machine.agent("b")["pane"]) == ("asleep", None)
     (machine.root / "go").touch()
     assert (ended("b")["stage"], model.prompts()) == ("passed", ["Hello"])
+
+
+async def spawn_for_later(sim, hours):
+    at = sim.now() + timedelta(hours=hours)
+    asked = methods.Spawn(str(sim.root), "shell", "script", env={"PATH": str(sim.root)}, at=at)
+    sim.agent, _ = await drafting.spawn(sim.roster, asked, None)
+    return lambda: sim.agent.ledger.goal.stage
+
+
+async def test_it_starts_at_its_time_and_not_before_also_across_a_restart(sim, mock_clock):
+    stage = await spawn_for_later(sim, hours=1)
+    await sim.pass_time(3590)
+    await sim.restart_daemon()
+    assert await sim.changes_at(10, stage) == ("waiting", "working")
+
+
+async def test_time_spent_suspended_counts(sim, mock_clock):
+    stage = await spawn_for_later(sim, hours=8)
+    await sim.pass_time(0)
+    sim.epoch += timedelta(hours=9)
+    assert await sim.changes_at(30, stage) == ("waiting", "working")
 
 
 def test_a_time_to_start_at_lies_ahead():

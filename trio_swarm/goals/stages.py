@@ -17,7 +17,7 @@ but the outcome of that move changes the goal.
 
 from msgspec.structs import replace
 
-from trio_swarm.agents.core import follow_ups, queue, recorder, states, turns
+from trio_swarm.agents.core import follow_ups, queue, states, turns
 from trio_swarm.agents.core.change import Change
 from trio_swarm.agents.core.goal import (
     Candidate,
@@ -31,6 +31,18 @@ from trio_swarm.agents.core.goal import (
 from trio_swarm.agents.core.ledger import turn_id, turn_number
 from trio_swarm.agents.core.queue import Prompt
 from trio_swarm.goals import feedback, results
+from trio_swarm.goals.stepping import (
+    end,
+    end_with_turns,
+    goal_of,
+    new_goal,
+    obstruct,
+    open_at,
+    revise,
+    revise_wait,
+    settled,
+    step_to,
+)
 from trio_swarm.protocol import events
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.protocol.records import Reason
@@ -41,32 +53,32 @@ _NOT_A_PERSONS = (*queue.CONTINUATIONS, "engine")
 
 def set_terms(change: Change, terms: Terms | None) -> None:
     """Give the agent this goal in place of any other. None takes its goal away."""
-    before = _settled(change)
+    before = settled(change)
     if before and before.order and before.is_open:
         change.notice(feedback.CALLED_OFF[before.order.land])
     if terms is None and not change.ledger.is_postponed:
         change.ledger.goal = None
     else:
-        change.ledger.goal = replace(before or _new(change), terms=terms or Terms(), order=None)
-        _open(change, "working")
+        change.ledger.goal = replace(before or new_goal(change), terms=terms or Terms(), order=None)
+        open_at(change, "working")
 
 
 def postpone(change: Change, prerequisites: Prerequisites) -> None:
     """Have a task that has not started wait for these, in place of any others."""
-    goal = _goal(change)
+    goal = goal_of(change)
     change.ledger.goal = replace(goal, prerequisites=prerequisites)
     states.on(change, states.Postponed())
     if goal.is_open:
-        _step(change, "waiting")
+        step_to(change, "waiting")
 
 
 def order_merge(change: Change, order: MergeOrder, candidate: Candidate) -> None:
-    change.ledger.goal = replace(_settled(change) or _new(change), order=order, commit=None)
+    change.ledger.goal = replace(settled(change) or new_goal(change), order=order, commit=None)
     change.notice(
         "Queued for merging." if order.land == "merge" else "A pull request was asked for."
     )
-    _open(change, "checking" if _goal(change).conflict else "landing")
-    _revise(change, candidate=candidate)
+    open_at(change, "checking" if goal_of(change).conflict else "landing")
+    revise(change, candidate=candidate)
 
 
 def retry(change: Change) -> None:
@@ -75,7 +87,7 @@ def retry(change: Change) -> None:
     if goal and goal.stage == "waiting" and goal.reason:
         if goal.reason.code == Code.DEPENDENCY_FAILED:
             raise SwarmError(goal.reason.code, f"{name} has not started. {goal.reason.detail}")
-        return _step(change, "waiting")
+        return step_to(change, "waiting")
     if goal is None or goal.stage not in ("failed", "cancelled"):
         how = f"The goal of {name} is {goal.stage}" if goal else f"{name} has no goal"
         raise SwarmError(Code.INVALID_PARAMS, f"{how}, so there is nothing to retry.")
@@ -88,10 +100,10 @@ def retry(change: Change) -> None:
         change.ledger.started or change.ledger.unfinished or goal.order
     ):
         first = change.queued(1)  # With nothing done, a check that passes would mean nothing.
-        _open(change, "working")
+        open_at(change, "working")
         return _send(change, Prompt(first.prompt, first.source, images=first.images))
     has_work = not (unfinished or change.ledger.unfinished) and (change.ledger.turns or goal.order)
-    _open(change, "checking" if has_work else "working")
+    open_at(change, "checking" if has_work else "working")
     if unfinished and not change.ledger.unfinished:
         _send(change, follow_ups.after_any_cut(change, unfinished))
     return None
@@ -102,16 +114,16 @@ def expire(change: Change) -> None:
     goal = change.ledger.goal
     if goal and goal.is_open and not goal.move and goal.deadline and goal.deadline <= change.now:
         late = f"The task took over its {goal.asked.timeout:g} s, and was ended while {goal.stage}."
-        _end_with_turns(change, "failed", Reason(Code.TIMEOUT, late))
+        end_with_turns(change, "failed", Reason(Code.TIMEOUT, late))
 
 
 def give_way(change: Change, winner: str) -> None:
     """Another attempt at the task has won. This one is cancelled, and never lands by itself."""
-    goal = _goal(change)
+    goal = goal_of(change)
     if goal.is_open:
         kept = f"{winner} got there first. `swarm diff {change.spec.name}` shows this attempt."
-        _end_with_turns(change, "cancelled", Reason(Code.ANOTHER_ATTEMPT_WON, kept))
-    _revise(change, terms=replace(goal.asked, land=None))
+        end_with_turns(change, "cancelled", Reason(Code.ANOTHER_ATTEMPT_WON, kept))
+    revise(change, terms=replace(goal.asked, land=None))
 
 
 def record_pull_request(change: Change, url: str, *, is_pushed: bool) -> None:
@@ -119,20 +131,20 @@ def record_pull_request(change: Change, url: str, *, is_pushed: bool) -> None:
     if (goal := change.ledger.goal) and goal.url != url:
         change.notice(f"Its pull request is {url}")
     if goal:
-        _revise(change, url=url, has_won=True, is_opening=False, is_pushed=is_pushed)
+        revise(change, url=url, has_won=True, is_opening=False, is_pushed=is_pushed)
 
 
 def record_landing(change: Change, commit: str) -> None:
     """The agent's work is on its base branch now, whoever merged it and whatever the stage was."""
     if change.ledger.goal:
-        _revise(change, commit=commit, has_won=True)
+        revise(change, commit=commit, has_won=True)
         _conclude(change, "landed")
 
 
 def forget_verdict(change: Change) -> None:
     """After an undo, what was found of the work is no longer true of the files."""
-    if (goal := _settled(change)) and goal.stage in ("passed", "proposed", "failed"):
-        _step(change, "cancelled")
+    if (goal := settled(change)) and goal.stage in ("passed", "proposed", "failed"):
+        step_to(change, "cancelled")
 
 
 def is_at(goal: GoalState | None, step: int) -> bool:
@@ -152,11 +164,11 @@ def follow(change: Change) -> None:
     if goal is None or not goal.is_open:
         return None
     if goal.move:
-        return _revise(change, is_called_off=True) if change.calls_off_goal else None
+        return revise(change, is_called_off=True) if change.calls_off_goal else None
     if change.calls_off_goal or (goal.is_called_off and not ledger.unfinished):
-        return _end(change, "cancelled")
+        return end(change, "cancelled")
     if ledger.state == "held" and ledger.reason and ledger.reason.code == Code.NOT_A_REPOSITORY:
-        return _end(change, "failed", ledger.reason)
+        return end(change, "failed", ledger.reason)
     # A prompt waits for a check or a review. It may be a correction, so a landing waits for it.
     is_overtaken = goal.reason or (goal.stage == "landing" and not goal.is_handing_back)
     if goal.is_judging and (ledger.running or (ledger.queue and is_overtaken)):
@@ -167,8 +179,8 @@ def follow(change: Change) -> None:
 
 
 def _return_to_work(change: Change) -> None:
-    goal = _goal(change)
-    _step(change, "working")
+    goal = goal_of(change)
+    step_to(change, "working")
     if goal.order and goal.stage == "landing":  # It was for the work as that stood.
         set_terms(change, goal.terms)
 
@@ -179,26 +191,26 @@ def on(change: Change, step: int, result: results.Result) -> None:
         return
     match result:
         case results.StillWaiting(after, why):
-            _wait_for(change, after=after)
-            _obstruct(change, why)
+            revise_wait(change, after=after)
+            obstruct(change, why)
         case results.Begun():
-            _wait_for(change, are_met=True)
-            _open(change, "working")
+            revise_wait(change, are_met=True)
+            open_at(change, "working")
             states.on(change, states.Woken())
         case results.CheckPassed():
             _after_check(change, result)
         case results.SetBack():
             _after_setback(change, result)
         case results.Approved():
-            _go_on(change, "landing" if _goal(change).land else "passed")
+            _go_on(change, "landing" if goal_of(change).land else "passed")
         case results.Obstructed(why):
-            _obstruct(change, why)
+            obstruct(change, why)
         case results.Delegated(reviewer):
-            _revise(change, reviewer=reviewer)
+            revise(change, reviewer=reviewer)
         case results.Retake():
-            _go_on(change, _goal(change).stage)
+            _go_on(change, goal_of(change).stage)
         case results.GaveUp(why) if change.ledger.is_postponed:  # It keeps its prompt for a retry.
-            _obstruct(change, why)
+            obstruct(change, why)
         case results.GaveUp(why):
             _conclude(change, "failed", why)
         case _:
@@ -208,32 +220,21 @@ def on(change: Change, step: int, result: results.Result) -> None:
 def _on_landing(change: Change, result: results.OfLanding) -> None:
     match result:
         case results.Recheck():
-            _revise(change, setback=None)
+            revise(change, setback=None)
             _go_on(change, "checking")
         case results.LandingRefused(setback):
             _after_refusal(change, setback)
         case results.Moving(move):
-            _revise(change, move=move)
+            revise(change, move=move)
         case results.Landed(commit):
             record_landing(change, commit)
         case results.Opening():
-            _revise(change, is_opening=True)
+            revise(change, is_opening=True)
         case results.Proposed():
             _conclude(change, "proposed")
         case results.Outdated():
-            _step(change, "landing")
-            _revise(change, setback=None, is_handing_back=True)
-
-
-def _wait_for(change: Change, **fields: object) -> None:
-    _revise(change, prerequisites=replace(_goal(change).prerequisites or Prerequisites(), **fields))
-
-
-def _obstruct(change: Change, why: Reason | None) -> None:
-    before = _goal(change).reason
-    if why and why.detail != (before and before.detail):
-        change.notice(f"The goal is waiting. {why.detail}")
-    _revise(change, reason=why and feedback.shortened(why))
+            step_to(change, "landing")
+            revise(change, setback=None, is_handing_back=True)
 
 
 def _hear_prompt(change: Change, queued: events.TurnQueued) -> None:
@@ -243,14 +244,14 @@ def _hear_prompt(change: Change, queued: events.TurnQueued) -> None:
     if queued.source in _NOT_A_PERSONS or was_futile:
         return
     if goal.is_open:
-        _revise(change, attempt=1, setback=goal.setback if goal.is_handing_back else None)
+        revise(change, attempt=1, setback=goal.setback if goal.is_handing_back else None)
         if queued.turn == turn_id(1) and not goal.order:  # Until now there was no task to time.
-            _revise(change, opened_at=change.now)
+            revise(change, opened_at=change.now)
     elif goal.terms is None:
         change.ledger.goal = None
     else:
-        _revise(change, order=None)
-        _open(change, "working")
+        revise(change, order=None)
+        open_at(change, "working")
 
 
 def _hear_end(change: Change, ended: events.TurnEnded) -> None:
@@ -259,36 +260,36 @@ def _hear_end(change: Change, ended: events.TurnEnded) -> None:
     if ended.joined:
         return
     if ended.continued_by:  # By the settings, which would ask for it with no goal too.
-        _revise(change, attempt=min(goal.attempt + 1, goal.asked.tries))
+        revise(change, attempt=min(goal.attempt + 1, goal.asked.tries))
     elif goal.stage == "checking":  # The background work that it waited for was cut short.
-        _step(change, "working")
+        step_to(change, "working")
 
 
 def _judge_rest(change: Change) -> None:
     """Decide what follows when the agent has no turn left."""
-    ledger, goal = change.ledger, _goal(change)
+    ledger, goal = change.ledger, goal_of(change)
     if ledger.state == "failed":
-        return _end(change, "failed", ledger.reason)
+        return end(change, "failed", ledger.reason)
     if ledger.outcome == "cancelled":
-        return _end(change, "cancelled")
+        return end(change, "cancelled")
     if not ledger.turns:
         return None
     if (ended := completeness.unfinished_work(change, ledger)) is None:
-        return _step(change, "checking")
+        return step_to(change, "checking")
     if ended.status == "cancelled":
-        return _end(change, "cancelled")
+        return end(change, "cancelled")
     if ended.status == "interrupted" and _has_try(change):
-        _revise(change, attempt=goal.attempt + 1)
+        revise(change, attempt=goal.attempt + 1)
         return _send(change, follow_ups.after_any_cut(change, ended))
     unknown = Reason(Code.INTERRUPTED, f"{ended.turn} did not finish.")
-    return _end(change, "failed", ended.error or unknown)
+    return end(change, "failed", ended.error or unknown)
 
 
 def _after_check(change: Change, passed: results.CheckPassed) -> None:
-    goal, name = _goal(change), change.spec.name
+    goal, name = goal_of(change), change.spec.name
     is_empty = passed.is_empty and not (goal.land == "pr" and goal.url)  # It may have been merged.
     if goal.land or goal.review:  # Only then has the step looked for conflicts.
-        _revise(change, conflict=None)
+        revise(change, conflict=None)
     if is_empty and goal.land and goal.commit:  # A later prompt was only a question, say.
         return _conclude(change, "landed")
     if is_empty and (goal.land or goal.review):
@@ -302,7 +303,7 @@ def _after_check(change: Change, passed: results.CheckPassed) -> None:
         if goal.land:
             return _conclude(change, "failed", why)
         change.notice(why.detail)
-    _revise(change, candidate=passed.candidate, setback=None)
+    revise(change, candidate=passed.candidate, setback=None)
     return _go_on(change, "reviewing" if goal.review else "landing" if goal.land else "passed")
 
 
@@ -311,8 +312,8 @@ def _after_refusal(change: Change, setback: Setback) -> None:
     if change.ledger.work and setback.why.code == Code.MERGE_CONFLICT:
         change.ledger.work = replace(change.ledger.work, status="conflicting")
     if _has_try(change):
-        _step(change, "landing")
-        _revise(change, setback=setback, is_handing_back=True)
+        step_to(change, "landing")
+        revise(change, setback=setback, is_handing_back=True)
     else:
         _conclude(change, "failed", _with_cure(change, setback.why))
 
@@ -326,21 +327,21 @@ def _with_cure(change: Change, why: Reason) -> Reason:
 
 
 def _after_setback(change: Change, result: results.SetBack) -> None:
-    goal, setback = _goal(change), result.setback
+    goal, setback = goal_of(change), result.setback
     if setback.conflicts:
-        _revise(change, conflict=setback)
+        revise(change, conflict=setback)
     if result.is_unchanged:
         return _conclude(change, "failed", feedback.no_progress(setback))
     if not _has_try(change):
         return _conclude(change, "failed", setback.why)
-    _step(change, "working")
-    _revise(change, attempt=goal.attempt + 1, setback=setback, commit=None)
+    step_to(change, "working")
+    revise(change, attempt=goal.attempt + 1, setback=setback, commit=None)
     first = turn_id(change.ledger.work_began) if change.ledger.work_began else None
     return _send(change, Prompt(feedback.prompt(setback), setback.source, continues=first))
 
 
 def _has_try(change: Change) -> bool:
-    goal = _goal(change)
+    goal = goal_of(change)
     return goal.attempt < goal.asked.tries and _takes_feedback(change)
 
 
@@ -360,72 +361,16 @@ def _go_on(change: Change, stage: GoalStage) -> None:
     if stage == "passed":
         _conclude(change, stage)
     else:
-        _step(change, "working" if change.ledger.queue else stage)
+        step_to(change, "working" if change.ledger.queue else stage)
 
 
 def _conclude(change: Change, stage: GoalStage, why: Reason | None = None) -> None:
     """End the goal, unless a person has given the agent more work meanwhile."""
     if change.ledger.unfinished:
-        _step(change, "working")
-        if _goal(change).order:
+        step_to(change, "working")
+        if goal_of(change).order:
             if stage in ("landed", "proposed"):
-                _revise(change, order=None)
-            set_terms(change, _goal(change).terms)
+                revise(change, order=None)
+            set_terms(change, goal_of(change).terms)
     else:
-        _end(change, stage, why)
-
-
-def _end(change: Change, stage: GoalStage, why: Reason | None = None) -> None:
-    _step(change, stage)
-    _revise(change, reason=why and feedback.shortened(why))
-    change.notice(feedback.ending(_goal(change)))
-
-
-def _end_with_turns(change: Change, stage: GoalStage, why: Reason) -> None:
-    _end(change, stage, why)
-    turns.end_queued(change, change.ledger.queue, "cancelled", why)
-    if change.ledger.is_active and not change.launch.cancelling:
-        recorder.cancel_work(change, why)
-
-
-def _open(change: Change, stage: GoalStage) -> None:
-    _step(change, "waiting" if change.ledger.is_postponed else stage)
-    _revise(change, attempt=1, opened_at=change.now, setback=None)
-
-
-def _step(change: Change, stage: GoalStage) -> None:
-    change.ledger.active_at = change.now
-    _revise(
-        change,
-        stage=stage,
-        step=_goal(change).step + 1,
-        stepped_at=change.now,
-        reason=None,
-        is_handing_back=False,
-        move=None,
-        is_called_off=False,
-        reviewer=None,
-        is_opening=False,
-        is_pushed=False,
-    )
-
-
-def _new(change: Change) -> GoalState:
-    # An earlier goal of this agent never counted further than its log has lines.
-    step = change.ledger.seq
-    return GoalState(terms=None, step=step, opened_at=change.now, stepped_at=change.now)
-
-
-def _settled(change: Change) -> GoalState | None:
-    if (goal := change.ledger.goal) and goal.move:
-        raise SwarmError(Code.AGENT_BUSY, f"{change.spec.name} is landing just now. Try again.")
-    return goal
-
-
-def _goal(change: Change) -> GoalState:
-    assert change.ledger.goal is not None
-    return change.ledger.goal
-
-
-def _revise(change: Change, **fields: object) -> None:
-    change.ledger.goal = replace(_goal(change), **fields)
+        end(change, stage, why)

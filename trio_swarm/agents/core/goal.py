@@ -1,4 +1,4 @@
-"""What is stored of an agent's goal. `goals/stages.py` is the only code that changes it.
+"""What is stored of an agent's goal. `goals/stages.py` decides every change to it.
 
 It is part of the agent's commits, so a change of stage and the prompt that goes with it are stored
 together or not at all. Fields may only be added, with defaults.
