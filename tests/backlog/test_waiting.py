@@ -146,6 +146,7 @@ def test_a_terminal_gets_no_pane_while_it_waits(machine, model, repo, ended):
 
 
 async def spawn_for_later(sim, hours):
+    sim.keeper.finishes_turns = False
     at = sim.now() + timedelta(hours=hours)
     asked = methods.Spawn(str(sim.root), "shell", "script", env={"PATH": str(sim.root)}, at=at)
     sim.agent, _ = await drafting.spawn(sim.roster, asked, None)

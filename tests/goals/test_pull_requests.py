@@ -153,6 +153,7 @@ def test_work_has_landed_only_if_the_request_had_it_when_it_was_merged(
     machine.send("second", "b")
     until(lambda: github.git("rev-parse", "swarm/b") != first)
     github.close(2, merge=True, at=first)
+    until(lambda: github.pulls()[2:])
     github.set()
     assert ended("b")["stage"] == "proposed"
     assert github.git("diff", "--name-only", "main...swarm/b") == "second"
