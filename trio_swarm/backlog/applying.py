@@ -6,7 +6,7 @@ An error begins with `tasks.NAME:` or `tasks.NAME.after:`, so that a client can 
 
 import contextlib
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 import trio
@@ -57,7 +57,7 @@ async def apply(roster: Roster, asked: methods.Apply, caller: Agent | None) -> m
         if (task.scope, name) in applied:  # What it waited for may have been removed since.
             outside = tuple(word for word in outside if word in roster.names)
         with _blaming(f"{name}.after"):
-            await _check_known(roster, outside, list(tasks))
+            await _check_known(roster, outside, tasks)
         with _blaming(name):
             plan = await drafter.plan(_as_spawn(asked, name, task, outside), is_late=True)
         entries[name] = _Entry(name, task, level, plan)
@@ -137,12 +137,11 @@ def _as_spawn(
     )
 
 
-async def _check_known(roster: Roster, words: tuple[str, ...], tasks: list[str]) -> None:
+async def _check_known(roster: Roster, words: tuple[str, ...], tasks: Iterable[str]) -> None:
     """A backlog names an agent whole, or a slip would be taken for the start of another's name."""
     for word in words:
-        attempts = (it.spec.identity for it in roster.agents.values() if it.spec.attempts)
         is_known = word in roster.names or word in roster.agents or await roster.find_archived(word)
-        if not (is_known or any(task and task.name == word for task in attempts)):
+        if not (is_known or prerequisites.attempts_at(roster, word)):
             hint = suggestion(word, [*tasks, *roster.names])
             raise SwarmError(Code.AGENT_NOT_FOUND, f"There is no task or agent {word!r}.{hint}")
 

@@ -163,4 +163,4 @@ async def spawn(
 
 
 def _env_of(asked: methods.Spawn) -> dict[str, str]:
-    return git.undirected(launch_plan.capture(asked.env))
+    return launch_plan.capture_for_worktree(asked.env)

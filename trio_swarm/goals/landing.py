@@ -13,7 +13,6 @@ from dataclasses import dataclass
 import trio
 
 from trio_swarm.agents import Roster, launch_environment
-from trio_swarm.agents.core.change import Change
 from trio_swarm.agents.core.goal import BranchMove, Candidate, Setback
 from trio_swarm.goals import attempts, results
 from trio_swarm.goals import checking as own_checking
@@ -29,7 +28,6 @@ from trio_swarm.worktrees import (
     obstacles,
     own_branch,
     recovery,
-    sizes,
 )
 from trio_swarm.worktrees.branch_merge import BranchMerge, ConflictError
 from trio_swarm.worktrees.journal import Journal
@@ -278,9 +276,4 @@ async def _settle_move(step: GoalStep, worktree: AgentWorktree) -> bool:
 
 
 async def _record_landing(step: GoalStep, branch: str, commit: str) -> None:
-    def record(change: Change) -> None:
-        change.notice(f"Merged into {branch} as {commit[:10]}.")
-        if change.ledger.work:
-            sizes.record(change, "landed", change.ledger.work)
-
-    await step.report(results.Landed(commit), record)
+    await step.report_landing(commit, f"Merged into {branch} as {commit[:10]}.")

@@ -23,8 +23,8 @@ async def queue_merge(agent: Agent, order: MergeOrder, *, force: bool) -> Merged
         tip = await parts.tip_of(work)
         if order.land == "merge":
             await parts.check_start(old, tip)
-        if order.land == "merge" and await history.has_content(worktree, old, tip):
-            return Merged(parts.branch, None)
+            if await history.has_content(worktree, old, tip):
+                return Merged(parts.branch, None)
         size = await diffing.since_fork(worktree, work)
         async with agent.change() as change:
             merging.check_resting(agent, worktree)

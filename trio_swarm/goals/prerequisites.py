@@ -1,6 +1,6 @@
 """From a client's `after` and `at` to what a task waits for, refusing what could never come."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from msgspec import UNSET
 from msgspec.structs import replace
@@ -13,16 +13,25 @@ from trio_swarm.protocol import methods
 from trio_swarm.protocol.errors import Code, SwarmError
 
 
+def of(agent: Agent) -> Prerequisites:
+    return (agent.ledger.goal and agent.ledger.goal.prerequisites) or Prerequisites()
+
+
+def attempts_at(roster: Roster, name: str) -> tuple[str, ...]:
+    """The ids of the attempts at the latest task of that name to have several."""
+    tasks = (agent.spec.identity for agent in reversed(roster.agents.values()))
+    return next((it.attempts for it in tasks if it and it.attempts and it.name == name), ())
+
+
 async def find(roster: Roster, words: Iterable[str]) -> tuple[Dependency, ...]:
     return tuple(dict.fromkeys([await _find_one(roster, word) for word in words]))
 
 
 async def _find_one(roster: Roster, word: str) -> Dependency:
     """The name of a task with several attempts stands for them all."""
-    if word not in roster.names and word not in roster.agents:
-        for agent in reversed(roster.agents.values()):
-            if (task := agent.spec.identity) and task.attempts and task.name == word:
-                return Dependency(word, task.attempts)
+    is_an_agent = word in roster.names or word in roster.agents
+    if not is_an_agent and (attempts := attempts_at(roster, word)):
+        return Dependency(word, attempts)
     agent = await roster.find_anywhere(word)
     return Dependency(agent.spec.name, (agent.id,))
 
@@ -31,7 +40,7 @@ async def update(roster: Roster, agent: Agent, asked: methods.Update) -> Prerequ
     """Return what the agent is to wait for instead, if the call changes that."""
     if asked.after is None and asked.at is UNSET:
         return None
-    before = (agent.ledger.goal and agent.ledger.goal.prerequisites) or Prerequisites()
+    before = of(agent)
     after = before.after if asked.after is None else await find(roster, asked.after)
     return Prerequisites(after, before.at if asked.at is UNSET else asked.at)
 
@@ -48,9 +57,8 @@ def apply(roster: Roster, change: Change, wanted: Prerequisites) -> None:
 
 async def reconnect(roster: Roster, agent: Agent, made_again: dict[str, Dependency]) -> None:
     """Have a task wait for those that have taken the place of removed ones, by their names."""
-    goal = agent.ledger.goal
-    if goal and goal.prerequisites and goal.is_postponed and not agent.ledger.is_archived:
-        before = goal.prerequisites
+    if agent.ledger.is_postponed and not agent.ledger.is_archived:
+        before = of(agent)
         after = tuple(made_again.get(it.name, it) for it in before.after)
         if after != before.after and not _leads_to(roster, after, agent.id):
             async with agent.change() as change:
@@ -58,12 +66,11 @@ async def reconnect(roster: Roster, agent: Agent, made_again: dict[str, Dependen
                     stages.postpone(change, replace(before, after=after))
 
 
-def _leads_to(roster: Roster, after: Sequence[Dependency], target: str) -> bool:
-    ahead, seen = [id_ for it in after for id_ in it.agents], set()
+def _leads_to(roster: Roster, after: tuple[Dependency, ...], target: str) -> bool:
+    ahead, seen = Prerequisites(after).agents, set()
     while ahead:
         if (id_ := ahead.pop()) not in seen:
             seen.add(id_)
-            goal = roster.agents[id_].ledger.goal if id_ in roster.agents else None
-            if goal and goal.prerequisites and goal.is_postponed:
-                ahead += [id_ for it in goal.prerequisites.after for id_ in it.agents]
+            if (agent := roster.agents.get(id_)) and agent.ledger.is_postponed:
+                ahead += of(agent).agents
     return target in seen

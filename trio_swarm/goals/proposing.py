@@ -13,7 +13,6 @@ import trio
 from msgspec.structs import replace
 
 from trio_swarm.agents import Agent, launch_environment
-from trio_swarm.agents.core.change import Change
 from trio_swarm.agents.core.goal import Setback
 from trio_swarm.github import destination, pull_requests
 from trio_swarm.github.destination import GitHubRepository
@@ -24,7 +23,7 @@ from trio_swarm.goals.step import GoalStep
 from trio_swarm.protocol.errors import Code, SwarmError, listing
 from trio_swarm.protocol.records import Reason
 from trio_swarm.system import clock
-from trio_swarm.worktrees import history, own_branch, remotes, sizes
+from trio_swarm.worktrees import history, own_branch, remotes
 from trio_swarm.worktrees.worktree import AgentWorktree, Proposal, Squash, lock_for, read_record
 
 _REMEMBERED_PUSHES = 20
@@ -89,10 +88,14 @@ async def _open(step: GoalStep, to: GitHubRepository, branch: str) -> PullReques
         if request is None:
             await _claim(step, to)
         head = (await _push(step, worktree, to, base)).branch
+        if request:
+            with trio.CancelScope(shield=True):
+                await _record(step, worktree, request)
+            return request
         text = await request_text.write(step, worktree, base, candidate.tip)
         draft = bool(step.goal.order and step.goal.order.draft)
         with trio.CancelScope(shield=True):  # Or a request could be opened, and never be told of.
-            request = request or await pull_requests.create(to, head, branch, *text, draft=draft)
+            request = await pull_requests.create(to, head, branch, *text, draft=draft)
             await _record(step, worktree, request)
     return request
 
@@ -122,13 +125,8 @@ async def _after_closing(
         if (squash := Squash(pushed, commit)) not in record.squashes:
             await worktree.note(squashes=(*record.squashes, squash))
 
-    def note_landing(change: Change) -> None:
-        change.notice(f"{request.html_url} has been merged.")
-        if change.ledger.work:
-            sizes.record(change, "landed", change.ledger.work)
-
     if candidate.tip in merged or await history.has_content(worktree, base, candidate.tip):
-        await step.report(results.Landed(commit), note_landing)
+        await step.report_landing(commit, f"{request.html_url} has been merged.")
     else:  # The rest gets a request of its own, on top of what became of the first.
         await worktree.note(proposal=None, merged_turns=record.described_turns)
         await step.report(results.Outdated())

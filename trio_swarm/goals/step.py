@@ -9,6 +9,7 @@ from trio_swarm.agents.core.change import Change
 from trio_swarm.agents.core.goal import Check, GoalState, MergeOrder
 from trio_swarm.config import Settings
 from trio_swarm.goals import results, stages
+from trio_swarm.worktrees import sizes
 from trio_swarm.worktrees.branch_merge import BranchMerge
 from trio_swarm.worktrees.worktree import AgentWorktree
 
@@ -42,6 +43,14 @@ class GoalStep:
                 first(change)
                 stages.on(change, self.goal.step, result)
         return is_in_time
+
+    async def report_landing(self, commit: str, notice: str) -> None:
+        def record(change: Change) -> None:
+            change.notice(notice)
+            if change.ledger.work:
+                sizes.record(change, "landed", change.ledger.work)
+
+        await self.report(results.Landed(commit), record)
 
     async def branch_merge(self, worktree: AgentWorktree) -> BranchMerge:
         order = self.goal.order or MergeOrder(land=self.goal.land or "merge")

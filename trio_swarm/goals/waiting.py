@@ -8,9 +8,8 @@ from msgspec.structs import replace
 
 from trio_swarm.agents import Agent, Roster
 from trio_swarm.agents.core.change import Change
-from trio_swarm.agents.core.goal import Prerequisites
 from trio_swarm.agents.core.stored import Worktree
-from trio_swarm.goals import dependencies, results
+from trio_swarm.goals import dependencies, prerequisites, results
 from trio_swarm.goals.dependencies import Readiness
 from trio_swarm.goals.step import LOOK_SECONDS, GoalStep
 from trio_swarm.protocol import events
@@ -26,7 +25,7 @@ _NEWS = frozenset({"goal", "phase", "state", "awaited", "work", "name"})
 
 async def take(step: GoalStep) -> None:
     assert step.goal.prerequisites is not None
-    awaited = {id_ for it in step.goal.prerequisites.after for id_ in it.agents}
+    awaited = set(step.goal.prerequisites.agents)
     news = trio.Event()
 
     def hear(agent: Agent, logged: list[events.Event], lines: list[bytes]) -> None:
@@ -78,12 +77,8 @@ def _has_failed_dependency(agent: Agent) -> bool:
     return bool(why and why.code == Code.DEPENDENCY_FAILED and not agent.is_removed)
 
 
-def _prerequisites_of(agent: Agent) -> Prerequisites:
-    return (agent.ledger.goal and agent.ledger.goal.prerequisites) or Prerequisites()
-
-
 def _awaited_by(agent: Agent) -> list[str]:
-    return [id_ for it in _prerequisites_of(agent).after for id_ in it.agents]
+    return prerequisites.of(agent).agents
 
 
 async def _judge(roster: Roster, agent: Agent) -> tuple[Readiness, dict[str, Agent]]:
@@ -92,13 +87,13 @@ async def _judge(roster: Roster, agent: Agent) -> tuple[Readiness, dict[str, Age
         for id_ in _awaited_by(agent)
         if (other := roster.agents.get(id_) or await roster.archive.find(id_))
     }
-    return dependencies.judge(agent.spec.name, _prerequisites_of(agent).after, found), found
+    return dependencies.judge(agent.spec.name, prerequisites.of(agent).after, found), found
 
 
 async def _look(step: GoalStep) -> float:
     """Start the task if it can be started. Returns how long may pass before the next look."""
     readiness, found = await _judge(step.roster, step.agent)
-    at, why = _prerequisites_of(step.agent).at, readiness.failure
+    at, why = prerequisites.of(step.agent).at, readiness.failure
     left = (at - clock.now()).total_seconds() if at else 0
     if readiness.is_ready and left <= 0:
         try:
@@ -135,7 +130,7 @@ async def _with_results(agent: Agent, earlier: Iterable[Agent]) -> Worktree:
     )
     starts = [base]
     tips: dict[str, str] = {}
-    needs_base = any(it.is_settled for it in _prerequisites_of(agent).after)
+    needs_base = any(it.is_settled for it in prerequisites.of(agent).after)
     for other in earlier:
         if other.spec.worktree and other.spec.worktree.git_dir == own.git_dir:
             tip = await _work_lacking(other, own, base)

@@ -149,7 +149,7 @@ def matters_of(activity: Activity, ledger: Ledger) -> tuple[str, ...]:
         limit = ledger.limit if activity.reason == Code.USAGE_LIMIT else None
         tries = limit.times if limit and limit.is_guess else 0
         matters.append(f"{activity.state} {activity.reason} {ledger.started - tries}")
-    if (goal := ledger.goal) and goal.is_open and goal.stage != "working" and activity.attention:
+    if (goal := ledger.goal) and goal.is_daemons_step and activity.attention:
         matters.append(f"goal {goal.step} waits {activity.attention}")
     if activity.phase in ("done", *_FAILURES):
         matters.append(f"goal {goal.step}" if goal else f"{activity.phase} {activity.turn}")

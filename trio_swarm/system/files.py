@@ -111,8 +111,10 @@ def is_locked(path: str) -> bool:
     return False
 
 
-def explain(error: OSError, folder: str) -> SwarmError:
-    """The error to show a person for a failure of the system during work in `folder`."""
+def explain(error: OSError | SwarmError, folder: str) -> SwarmError:
+    """The error to show a person for a failure during work in `folder`."""
+    if isinstance(error, SwarmError):
+        return error
     if error.errno in (errno.ENOSPC, errno.EDQUOT):
         full = f"The disk that holds {folder} is full, so this was not stored."
         return SwarmError(Code.DISK_FULL, f"{full} Free some space, then try again.")

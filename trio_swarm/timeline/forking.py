@@ -95,13 +95,13 @@ async def _warnings(agent: Agent, *, has_git: bool) -> tuple[str, ...]:
 def env_for(agent: Agent, given: Mapping[str, str] | None) -> dict[str, str]:
     """Its own, which has its account. An archived agent has none left."""
     has_own = not agent.ledger.is_archived
-    return git.undirected(launch_plan.capture(agent.store.env() if has_own else given))
+    return launch_plan.capture_for_worktree(agent.store.env() if has_own else given)
 
 
 async def fork(roster: Roster, agent: Agent, asked: methods.Fork, caller: Agent | None) -> Forked:
     env, name = env_for(agent, asked.env), agent.spec.name
     if asked.env and asked.engine not in (None, agent.spec.engine):  # That needs its own key.
-        env = git.undirected(launch_plan.capture(asked.env)) | env
+        env = launch_plan.capture_for_worktree(asked.env) | env
     source, history = await gather(roster, agent, asked, env)
     if source.work:
         if asked.cwd:

@@ -20,7 +20,7 @@ from trio_swarm.agents import Agent, Roster, launch_plan
 from trio_swarm.protocol import limits, methods
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.system import files
-from trio_swarm.system.git import Git, undirected
+from trio_swarm.system.git import Git
 from trio_swarm.system.paths import is_within
 from trio_swarm.system.places import Places
 from trio_swarm.timeline import forking, starting_points
@@ -45,7 +45,7 @@ async def marks_of(agent: Agent) -> methods.RepositoryMarks:
 
 
 async def find_clone(roster: Roster, asked: methods.FindRepository) -> methods.FoundClone:
-    env = undirected(launch_plan.capture(asked.env))
+    env = launch_plan.capture_for_worktree(asked.env)
     home, name = env.get("HOME", "/"), os.path.basename(asked.folder.rstrip("/"))
     if asked.cwd:
         likely = [launch_plan.expand(asked.cwd, env)]
@@ -100,7 +100,7 @@ def write_part(places: Places, asked: methods.WriteParcel) -> None:
 async def fork(roster: Roster, asked: methods.Fork, caller: Agent | None) -> forking.Forked:
     if asked.cwd is None or asked.parcel is None:
         raise SwarmError(Code.INVALID_PARAMS, "A `parcel` needs the `cwd` of a clone.")
-    env = undirected(launch_plan.capture(asked.env))
+    env = launch_plan.capture_for_worktree(asked.env)
     launch_plan.check_folder(clone := launch_plan.expand(asked.cwd, env))
     path = _existing_path(roster.context.places, asked.parcel)
     try:

@@ -75,16 +75,12 @@ class PointTaker:
     async def _take_before(self, agent: Agent, change: Change) -> Point | None:
         assert change.ledger.running is not None
         name = f"before-{turn_id(change.ledger.running.number)}"
-        if not _is_engines_start(change):
-            return await self._take(agent, change, agent.ledger, name)
         # What a person types first into a terminal has no earlier turn to go back to.
         is_first = not (agent.ledger.started or agent.ledger.has_history)
         is_seen_at_once = change.ledger.running.started_at == change.now
-        return (
-            await self._take(agent, change, agent.ledger, name)
-            if is_first and is_seen_at_once
-            else None
-        )
+        if _is_engines_start(change) and not (is_first and is_seen_at_once):
+            return None
+        return await self._take(agent, change, agent.ledger, name)
 
     async def _take(self, agent: Agent, change: Change, ledger: Ledger, name: str) -> Point:
         settings, snapshot = self._settings.current(), None

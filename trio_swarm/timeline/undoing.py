@@ -191,7 +191,7 @@ async def _restore_files(roster: Roster, agent: Agent) -> list[str]:
                 inner = "Nothing is taken back in these repositories inside the worktree:"
                 said.append(f"{inner}{listing(size.left_out)}")
     except (SwarmError, OSError) as error:
-        cause = files.explain(error, agent.spec.cwd) if isinstance(error, OSError) else error
+        cause = files.explain(error, agent.spec.cwd)
         cure = f"`swarm undo --to {back} {name}` brings back what was there."
         partly = f"The turns are undone, but the files of {name} may be only partly put back."
         failure = SwarmError(cause.code, f"{partly} {cause}\n{cure}")

@@ -11,7 +11,7 @@ from trio_swarm.protocol import limits
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.system import files
 from trio_swarm.system.git import Git
-from trio_swarm.worktrees import snapshot
+from trio_swarm.worktrees import history, snapshot
 from trio_swarm.worktrees.worktree import AgentWorktree
 
 # An untracked dump or data set would be read at every turn, and fill the person's repository.
@@ -19,7 +19,7 @@ LARGEST_FILE = 64 * limits.MIB
 _IDENTITY = {
     f"GIT_{role}_{part}": value
     for role in ("AUTHOR", "COMMITTER")
-    for part, value in (("NAME", "trio-swarm"), ("EMAIL", "trio-swarm@localhost"))
+    for part, value in history.STAND_IN.items()
 }
 DETACHED = "detached"
 _SUBJECT = "Snapshot of a worktree"

@@ -40,7 +40,7 @@ async def prepare(settings: config.SettingsFile, agent: Agent) -> bool:
         async with lock_for("preparing", worktree.folder):
             await scripts.unless(agent, lambda: agent.ledger.state == "stopped", work)
     except (SwarmError, OSError) as error:
-        cause = files.explain(error, agent.spec.cwd) if isinstance(error, OSError) else error
+        cause = files.explain(error, agent.spec.cwd)
         async with agent.change() as change:
             states.on(change, states.CannotLaunch(Reason(cause.code, cause.message)))
     return False

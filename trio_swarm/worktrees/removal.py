@@ -55,7 +55,7 @@ class Removal:
         except trio.TooSlowError:
             why = f"Saving its work took over {PATIENCE_SECONDS} s."
         except (SwarmError, OSError) as error:
-            why = str(files.explain(error, path) if isinstance(error, OSError) else error)
+            why = str(files.explain(error, path))
         if worktree and not self._keeps_snapshots:
             with contextlib.suppress(SwarmError, OSError), trio.move_on_at(deadline):
                 await kept_snapshots.drop_all(worktree)

@@ -74,7 +74,7 @@ async def _update_for(agent: Agent, turn: int) -> None:
     try:
         remark, why = await _update(agent), None
     except (SwarmError, OSError) as error:
-        cause = files.explain(error, agent.spec.cwd) if isinstance(error, OSError) else error
+        cause = files.explain(error, agent.spec.cwd)
         stale = "Its worktree could not be brought up to date, so the prompt was not run."
         remark, why = None, Reason(cause.code, f"{stale} {cause.message}")
     async with agent.change() as change:

@@ -40,7 +40,7 @@ def attention(spec: Spec, ledger: "Ledger") -> Reason | None:
         return _unless_timed(ledger.reason)
     if ledger.state == "detached" and (ledger.queue or ledger.is_judged):
         return _NOT_RESTORED
-    if goal and goal.is_open and goal.stage != "working":
+    if goal and goal.is_daemons_step:
         return _unless_timed(goal.reason)
     if ledger.state == "stopped" or ledger.is_active or spec.parent is not None:
         return None

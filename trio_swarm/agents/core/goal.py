@@ -56,6 +56,10 @@ class Prerequisites(Struct, frozen=True, omit_defaults=True):
     at: datetime | None = None
     are_met: bool = False
 
+    @property
+    def agents(self) -> list[str]:
+        return [id_ for dependency in self.after for id_ in dependency.agents]
+
 
 class MergeOrder(Struct, frozen=True, omit_defaults=True):
     """A landing that a person has asked for. It holds for that one, unlike `Terms.land`."""
@@ -156,6 +160,11 @@ class GoalState(Struct, frozen=True, kw_only=True, omit_defaults=True):
     def is_postponed(self) -> bool:
         """Whether the task has yet to start, so that it has no engine and no worktree."""
         return self.prerequisites is not None and not self.prerequisites.are_met
+
+    @property
+    def is_daemons_step(self) -> bool:
+        """Whether its next move is the daemon's, so that `reason` says what is in the way."""
+        return self.is_open and self.stage != "working"
 
     @property
     def is_judging(self) -> bool:

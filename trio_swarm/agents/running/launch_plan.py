@@ -25,7 +25,7 @@ from trio_swarm.keeper.handle import Orders
 from trio_swarm.protocol.errors import Code, SwarmError, suggestion
 from trio_swarm.sandbox.planning import OwnFolder, Sandbox
 from trio_swarm.sandbox.wrapper import no_links
-from trio_swarm.system import files, markers
+from trio_swarm.system import files, git, markers
 from trio_swarm.system.places import Places
 
 _KEY_COMMAND_SECONDS = 30
@@ -60,6 +60,11 @@ def capture(env: Mapping[str, str] | None) -> dict[str, str]:
             raise SwarmError(Code.INVALID_PARAMS, f"env: {name!r} cannot be passed to a program.")
     basics = {name: os.environ[name] for name in ("PATH", "HOME") if name in os.environ}
     return markers.unmarked(os.environ if env is None else basics | dict(env))
+
+
+def capture_for_worktree(env: Mapping[str, str] | None) -> dict[str, str]:
+    """The same, without the variables that would point git at another repository."""
+    return git.undirected(capture(env))
 
 
 def default_engine(settings: Settings, env: Mapping[str, str], cwd: str) -> str:

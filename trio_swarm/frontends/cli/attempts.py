@@ -27,7 +27,7 @@ def run(client: BlockingClient, params: Json, args: Args) -> int:
     outcome = f"`swarm wait --scope {agents[0]['scope']}` waits for them."
     if not args.detach:
         try:
-            tasks = progress.follow(client, tasks, is_shown=True)
+            tasks = progress.follow(client, tasks)
         except KeyboardInterrupt:
             output.hint(f"\nDetached. The attempts go on. {outcome}", None)
             return output.DETACHED

@@ -17,7 +17,7 @@ _FRAME_SECONDS = 0.2
 _STYLES = {"done": output.GREEN, "failed": output.RED, None: None}
 
 
-def follow(client: BlockingClient, tasks: list[Json], *, is_shown: bool) -> list[Json]:
+def follow(client: BlockingClient, tasks: list[Json]) -> list[Json]:
     """Return the tasks of a `backlog.apply` with their agents as they have ended."""
     agents = {agent["id"]: agent for task in tasks for agent in task["agents"]}
     board, retry, connection = _Board(agents), Retry(math.inf), 0
@@ -30,8 +30,7 @@ def follow(client: BlockingClient, tasks: list[Json], *, is_shown: bool) -> list
                     connection = client.connections
                 if all(map(outcome, agents.values())):
                     break
-                if is_shown:
-                    board.show()
+                board.show()
                 _take_events(client, agents)
             except SwarmError as error:
                 client.recover(error, retry)

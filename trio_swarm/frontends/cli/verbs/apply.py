@@ -32,7 +32,7 @@ def apply(args: Args) -> int:
             _print_plan(tasks, {task["name"]: task for task in listed}, args)
         if is_followed := not (args.detach or args.dry_run):
             try:
-                tasks = progress.follow(client, tasks, is_shown=True)
+                tasks = progress.follow(client, tasks)
             except KeyboardInterrupt:
                 output.hint(f"\nDetached. The tasks go on. `swarm stop {scope}` ends them.", None)
                 return output.DETACHED
