@@ -76,3 +76,28 @@ def test_an_engine_that_is_missing_leaves_no_attempt(machine, repo, worker):
     words = "run", "-e", "claude,claude", "-m", "big", "X"
     assert "`model` is for one engine" in machine.swarm(*words, cwd=repo.top, status=1).stderr
     assert machine.call("agent.list")["agents"] == []
+
+
+@pytest.mark.parametrize("then", ["touch new", "echo more >> new"], ids=["unchanged", "changed"])
+def test_a_check_that_passed_is_shown_so_when_the_review_fails(machine, repo, worker, then):
+    worker.follow(
+        f"case $NAME in *-review*) echo VERDICT: REJECT;; *-2) touch bad;; *) {then};; esac"
+    )
+    words = "run", "-e", "claude,claude", "--check", "test -e new", "--review", "claude"
+    table = machine.swarm(*words, "--tries", "2", "X", cwd=repo.top, status=1).stdout
+    assert [row.split()[:5] for row in table.splitlines()[1:]] == [
+        ["x-claude", "failed,", "try", "2/2", "passed"],
+        ["x-claude-2", "failed,", "try", "2/2", "failed"],
+    ]
+    machine.swarm("undo", "x-claude")
+    assert machine.agent("x-claude")["goal"]["check_result"] is None
+
+
+def test_a_task_can_follow_attempts_of_which_the_first_was_removed(machine, repo, worker, ended):
+    worker.follow("touch $NAME")
+    machine.swarm("run", "-n", "x", "-e", "claude,claude", "X", cwd=repo.top)
+    machine.swarm("rm", "x-claude")
+    words = "run", "-d", "-n", "a", "-e", "claude", "--after", "x", "--land", "merge", "Y"
+    machine.swarm(*words, cwd=repo.top)
+    assert ended()["stage"] == "landed"
+    assert sorted(it.name for it in repo.top.glob("[ax]*")) == ["a", "a.txt", "x-claude-2"]

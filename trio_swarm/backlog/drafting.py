@@ -51,7 +51,8 @@ class Drafter:
         if asked.after and asked.from_:
             raise SwarmError(Code.INVALID_PARAMS, "Give either `from` or `after`.")
         after = await prerequisites.find(self._roster, asked.after)
-        earlier = [await self._roster.find_anywhere(it) for one in after for it in one.agents[:1]]
+        known = await prerequisites.still_known(self._roster, Prerequisites(after).agents)
+        earlier = list(known.values())
         if not await self._wants_worktree(asked, earlier):
             return AgentPlan(asked, None, after)
         asked = replace(asked, env=(env := _env_of(asked)))

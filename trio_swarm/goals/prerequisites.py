@@ -23,6 +23,15 @@ def attempts_at(roster: Roster, name: str) -> tuple[str, ...]:
     return next((it.attempts for it in tasks if it and it.attempts and it.name == name), ())
 
 
+async def still_known(roster: Roster, ids: Iterable[str]) -> dict[str, Agent]:
+    """Find the agents, archived or not, and leave out those that have been removed."""
+    return {
+        id_: agent
+        for id_ in ids
+        if (agent := roster.agents.get(id_) or await roster.archive.find(id_))
+    }
+
+
 async def find(roster: Roster, words: Iterable[str]) -> tuple[Dependency, ...]:
     return tuple(dict.fromkeys([await _find_one(roster, word) for word in words]))
 

@@ -145,6 +145,8 @@ def forget_verdict(change: Change) -> None:
     """After an undo, what was found of the work is no longer true of the files."""
     if (goal := settled(change)) and goal.stage in ("passed", "proposed", "failed"):
         step_to(change, "cancelled")
+    if goal:
+        revise(change, check_result=None)
 
 
 def is_at(goal: GoalState | None, step: int) -> bool:
@@ -287,6 +289,7 @@ def _judge_rest(change: Change) -> None:
 
 def _after_check(change: Change, passed: results.CheckPassed) -> None:
     goal, name = goal_of(change), change.spec.name
+    revise(change, check_result="passed")
     is_empty = passed.is_empty and not (goal.land == "pr" and goal.url)  # It may have been merged.
     if goal.land or goal.review:  # Only then has the step looked for conflicts.
         revise(change, conflict=None)
@@ -328,6 +331,8 @@ def _with_cure(change: Change, why: Reason) -> Reason:
 
 def _after_setback(change: Change, result: results.SetBack) -> None:
     goal, setback = goal_of(change), result.setback
+    if setback.why.code == Code.CHECK_FAILED and not setback.is_remote:
+        revise(change, check_result="failed")
     if setback.conflicts:
         revise(change, conflict=setback)
     if result.is_unchanged:

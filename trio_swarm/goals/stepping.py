@@ -34,6 +34,8 @@ def open_at(change: Change, stage: GoalStage) -> None:
 
 def step_to(change: Change, stage: GoalStage) -> None:
     change.ledger.active_at = change.now
+    if stage in ("working", "checking"):
+        revise(change, check_result=None)
     revise(
         change,
         stage=stage,

@@ -82,11 +82,7 @@ def _awaited_by(agent: Agent) -> list[str]:
 
 
 async def _judge(roster: Roster, agent: Agent) -> tuple[Readiness, dict[str, Agent]]:
-    found = {
-        id_: other
-        for id_ in _awaited_by(agent)
-        if (other := roster.agents.get(id_) or await roster.archive.find(id_))
-    }
+    found = await prerequisites.still_known(roster, _awaited_by(agent))
     return dependencies.judge(agent.spec.name, prerequisites.of(agent).after, found), found
 
 

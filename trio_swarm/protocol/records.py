@@ -6,6 +6,7 @@ from typing import Any, Literal, TypeVar
 from msgspec import Struct
 
 State = Literal["starting", "live", "asleep", "detached", "held", "stopped", "failed"]
+CheckResult = Literal["passed", "failed"]
 Outcome = Literal["done", "failed", "cancelled", "interrupted"]
 Status = Literal["queued", "working", "blocked", Outcome]
 Phase = Literal["idle", Status]
@@ -109,6 +110,8 @@ class Goal(Struct, frozen=True, kw_only=True):
     at: datetime | None = None
     url: str | None = None
     """Of its pull request."""
+    check_result: CheckResult | None = None
+    """How its check ended on this try's own work. Null until it has."""
 
 
 class WorkSize(Struct, frozen=True):

@@ -9,7 +9,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from trio_swarm.protocol.records import Goal, Landing, Outcome, Reason, Usage
+from trio_swarm.protocol.records import CheckResult, Goal, Landing, Outcome, Reason, Usage
 
 GoalStage = Literal[
     "waiting", "working", "checking", "reviewing", "landing",
@@ -128,6 +128,7 @@ class GoalState(Struct, frozen=True, kw_only=True, omit_defaults=True):
     reason: Reason | None = None
     """Why it failed or, while it is open, what it needs of a person."""
     commit: str | None = None
+    check_result: CheckResult | None = None
     candidate: Candidate | None = None
     setback: Setback | None = None
     conflict: Setback | None = None
@@ -210,4 +211,5 @@ class GoalState(Struct, frozen=True, kw_only=True, omit_defaults=True):
             after=tuple(dependency.name for dependency in before.after),
             at=before.at,
             url=self.url,
+            check_result=self.check_result if self.check else None,
         )

@@ -61,13 +61,10 @@ def _row(client: BlockingClient, agent: Json) -> list[str]:
         if not size:  # The daemon measures it a moment after the turn.
             found = client.call_until_answered("agent.diff", agent=agent["id"], quick=True)
             size = f"+{found['insertions']} -{found['deletions']}"
-    code = goal.get("reason") and goal["reason"]["code"]
-    has_passed = goal.get("outcome") == "done" or code in ("REVIEW_REJECTED", "CHECK_CHANGED")
-    check = "passed" if has_passed else "failed" if code in ("CHECK_FAILED", "NO_PROGRESS") else "-"
     return [
         agent["name"],
         standing.progress(agent),
-        check if goal.get("check") else "-",
+        goal.get("check_result") or "-",
         size,
         wording.duration(seconds),
         wording.cost(agent["usage"]),
