@@ -22,6 +22,9 @@ Script = Annotated[str, Meta(pattern=r"^[^\x00]*$")]
 _HOST = re.compile(
     r"(\*|(\*\.)?[\w-][\w.-]*|\[[\da-f:.]+\])(:(?P<port>[1-9]\d{0,4}))?", re.A | re.I
 )
+_PAGE = re.compile(
+    r"(?P<page>https?://([\w.-]+|\[[\da-f:.]+\])(:\d{1,5})?(/[\w./~-]*)?)([?#].*)?", re.A | re.I
+)
 
 
 class SettingsTable(Struct, frozen=True):
@@ -151,6 +154,22 @@ class SandboxSettings(SettingsTable, frozen=True):
                 raise ValueError(f"the path {path!r} must begin with / or ~/")
 
 
+class Web(SettingsTable, frozen=True):
+    address: str | None = None
+    """Where a phone finds the page."""
+
+    def __post_init__(self) -> None:
+        if self.address is not None and not _PAGE.fullmatch(self.address.strip()):
+            # It is not quoted, since it may hold the token.
+            raise ValueError("address must be a URL such as https://laptop.example/swarm/")
+
+    @property
+    def page(self) -> str | None:
+        """The address without the token, which a link that was pasted whole has."""
+        found = _PAGE.fullmatch((self.address or "").strip())
+        return found and found["page"].rstrip("/") + "/"
+
+
 class Settings(SettingsTable, frozen=True):
     defaults: Defaults = Defaults()
     permissions: RuleLists = RuleLists()
@@ -162,6 +181,7 @@ class Settings(SettingsTable, frozen=True):
     worktrees: Worktrees = Worktrees()
     environment: Environment = Environment()
     sandbox: SandboxSettings = SandboxSettings()
+    web: Web = Web()
     engines: dict[str, EngineSettings] = {}
     profiles: dict[str, Profile] = {}
 

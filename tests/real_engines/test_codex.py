@@ -410,7 +410,9 @@ def test_reasoning_is_a_thought_once_whether_streamed_or_whole(talk):
 def test_a_web_search_is_a_tool_call(talk):
     for method in ("item/started", "item/completed"):
         talk.notify(method, item={"type": "webSearch", "id": "s", "query": "kiwi"})
-    assert talk.said("tool_started") == [("s", "webSearch", "webSearch: kiwi", {"query": "kiwi"})]
+    assert talk.said("tool_started") == [
+        ("s", "webSearch", "webSearch: kiwi", {"query": "kiwi"}, None)
+    ]
     assert talk.said("tool_ended") == [("s", True, "kiwi")]
 
 

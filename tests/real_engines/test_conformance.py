@@ -92,6 +92,8 @@ def test_edits_covers_files_in_the_folder_and_nothing_else(machine, engine, spaw
     assert machine.ask(engine.write_file(machine.work / "free.txt"))["status"] == "done"
     assert "written" in (machine.work / "free.txt").read_text()
     assert not (machine.work / "asked.txt").exists()
+    shown = [event["diff"] for event in machine.events() if event.get("diff")]
+    assert shown == [action["diff"], action["diff"].replace("asked.txt", "free.txt")]
     for guarded in (
         ".CLAUDE/settings.json",
         ".mcp.json",

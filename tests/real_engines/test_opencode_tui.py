@@ -133,6 +133,7 @@ def test_permissions_and_the_model_hold_in_a_resumed_conversation(machine, model
     machine.spawn(engine.write_file(inside), engine="opencode", terminal=True, permissions="edits")
     first = machine.wait()
     assert (first["status"], inside.exists()) == ("done", True)
+    assert machine.events(type="tool.started")[0]["diff"].endswith(f"{inside}\n@@\n+written\n")
     machine.send(engine.write_file(guarded))
     assert machine.reaches(phase="blocked")["requests"][0]["kind"] == "approval"
     machine.swarm("cancel", "a")

@@ -119,6 +119,7 @@ def test_prompts_arrive_whole_edits_are_gated_and_a_lost_conversation_is_announc
     assert "content: written" in machine.screen()
     machine.press("Down", "Enter")
     machine.wait()
+    assert machine.events(type="tool.started")[0]["diff"] == "--- first\n+++ first\n@@\n+written\n"
     machine.ask(write_file("second"))
     machine.send(write_file("../outside"))
     machine.shows("path: ../outside")

@@ -72,10 +72,12 @@ def test_a_real_ntfy_server_gets_the_alerts_of_a_real_engine(machine, model):
     machine.start(NTFY, "serve", "--config", settings, "--listen-http", address)
     model.install("claude")
 
-    def alerts():
+    machine.configure('[web]\naddress = "https://laptop.test/swarm#token=pasted-by-mistake"')
+
+    def alerts(fields=("title", "priority", "message")):
         url = f"http://{address}/night/json?poll=1"
         found = map(json.loads, machine.run(sys.executable, "-c", GET, url).stdout.splitlines())
-        return [(alert["title"], alert["priority"], alert["message"]) for alert in found]
+        return [tuple(alert[field] for field in fields) for alert in found]
 
     machine.swarm("relay", "add", "phone", f"http://{address}/night", "--kind", "ntfy")
     until(lambda: machine.swarm("relay", "test", "phone", status=None).returncode == 0)
@@ -93,7 +95,8 @@ def test_a_real_ntfy_server_gets_the_alerts_of_a_real_engine(machine, model):
     for count, gate in enumerate(("one", "two"), 4):
         (machine.work / gate).touch()
         until(lambda count=count: len(alerts()) == count)
-    host = machine.call("daemon.info")["host"]
+    host, page = machine.call("daemon.info")["host"], "https://laptop.test/swarm/"
+    assert alerts(["click"])[:2] == [(page,), (f"{page}#agent={machine.agent()['id']}",)]
     assert alerts() == [
         ("test: The relay works", 3, f"trio-swarm on {host}"),
         ("a: Needs approval", 5, f"{project.name} on {host}"),

@@ -14,7 +14,7 @@ CHANGES_JOBS = authority.OnlyWithAll("add or change a job")
 CHANGES_DESTINATIONS = authority.OnlyWithAll("change the relay's destinations")
 LOOKING = """
     agent.diff agent.get agent.list agent.memory daemon.check daemon.info daemon.ping digest.read
-    agent.rules engine.check engine.options
+    agent.rules engine.check engine.options spawn.options
     events.read events.search events.subscribe events.unsubscribe job.history job.list job.next
     relay.list relay.test rpc.discover thread.list turn.get turn.list turn.wait goal.wait
     agent.attach agent.detach

@@ -22,7 +22,8 @@ _BAD_ENDING = re.compile(r"(CUT|LIMIT|UNSAFE): (.*)|(EMPTY)$")
 _GO_ON = ("Output token limit hit", "Your response above was stopped", "System: Please continue")
 # Context that engines send in the user's role. No user typed it.
 _INJECTED = re.compile(
-    r"<(system-reminder|session_context|environment_context|turn_aborted)>.*?</\1>|^# AGENTS\.md.*",
+    r"<(system-reminder|session_context|environment_context|turn_aborted)>.*?</\1>|^# AGENTS\.md.*"
+    r"|\[Image: source: [^]]*\]",
     re.DOTALL,
 )
 

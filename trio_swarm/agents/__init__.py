@@ -13,6 +13,7 @@ from trio_swarm.agents import (
     naming,
     neighbours,
     prompt_outcome,
+    spawn_options,
     spawning,
     system_check,
 )
@@ -45,6 +46,7 @@ __all__ = [
     "prompt_outcome",
     "sandboxing",
     "search",
+    "spawn_options",
     "spawning",
     "system_check",
     "threads",

@@ -113,8 +113,8 @@ def wake(change: Change) -> None:
 
 
 async def answer(agent: Agent, asked: methods.Answer) -> None:
-    if asked.allow is None and asked.text is None:
-        raise SwarmError(Code.INVALID_PARAMS, "agent.answer needs `allow` or `text`.")
+    if asked.allow is None and asked.text is None and not asked.choices:
+        raise SwarmError(Code.INVALID_PARAMS, "agent.answer needs `allow`, `text` or `choices`.")
     async with agent.change() as change:
         is_retiring = agent.lifecycle.stage is Stage.RETIRING
         request = requests.find_answerable(change, asked.request, is_retiring=is_retiring)

@@ -46,15 +46,17 @@ def absolute(path: object, folder: object) -> str | None:
     return str(placed) if placed.is_absolute() else None
 
 
-def replacing(path: str | None, texts: Iterable[tuple[object, object]]) -> str | None:
+def replacing(
+    path: object, texts: Iterable[tuple[object, object]], *, everywhere: object = False
+) -> str | None:
     """The diff of one file in which each old text is replaced by its new one."""
     hunks = []
     for old, new in texts:
         if not (isinstance(old, str) and isinstance(new, str)):
             return None
         _, changed = changed_lines(_lines(old), _lines(new))
-        hunks += ["@@", *changed]
-    return file_diff(path, "\n".join(hunks))
+        hunks += ["@@ every occurrence" if everywhere else "@@", *changed]
+    return joined([file_diff(_name(path), "\n".join(hunks))])
 
 
 def file_diff(path: str | None, hunks: str, moved_to: str | None = None) -> str | None:

@@ -95,6 +95,8 @@ class Answer:
     text: str | None = None
     """The answer to a question, or why something is denied."""
     always: bool = False
+    choices: tuple[str, ...] = ()
+    """Of a question that takes several options. Then `text` lists them, with commas."""
 
 
 class Report(Protocol):
@@ -122,9 +124,13 @@ class Report(Protocol):
 
     def thought(self, text: str) -> None: ...
 
-    def tool_started(self, call: str, name: str, title: str, arguments: Any) -> None: ...
+    def tool_started(
+        self, call: str, name: str, title: str, arguments: Any, diff: str | None = None
+    ) -> None:
+        """An edit's `diff` is made with `actions.py`."""
 
-    def tool_ended(self, call: str, ok: bool, output: str) -> None: ...
+    def tool_ended(self, call: str, ok: bool, output: str, diff: str | None = None) -> None:
+        """`diff` is for an edit that had none at its start."""
 
     def ask(
         self,
@@ -135,6 +141,7 @@ class Report(Protocol):
         options: Sequence[str] = (),
         *,
         secret: bool = False,
+        multiple: bool = False,
         action: Action | None = None,
     ) -> None:
         """Open a request. `detail` shows all that would be allowed; `ref` comes back with it.

@@ -5,6 +5,7 @@ does not fit its field is asked again. A request with no fields only wants a yes
 """
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 from trio_swarm.engines.base import Answer, Json, Report, as_object
@@ -35,10 +36,11 @@ def ask(ref: str, form: Json, report: Report, objection: str = "") -> None:
     name, field = next(iter(form["fields"].items()))
     options = ["yes", "no"] if field.get("type") == "boolean" else [*_choices(field)]
     options += [] if name in form["required"] else [_SKIP]
-    several = "Separate several with commas." if field.get("type") == "array" else ""
+    multiple = field.get("type") == "array"
+    several = "Separate several with commas." if multiple and not _choices(field) else ""
     about = " ".join(filter(None, (objection, str(field.get("description") or ""), several)))
     title = f"{form['title']} ({field.get('title') or name})"
-    report.ask(ref, "question", f"{title} {about}".strip(), "", options)
+    report.ask(ref, "question", f"{title} {about}".strip(), "", options, multiple=multiple)
 
 
 def take(ref: str, form: Json, answer: Answer, report: Report) -> Json | None:
@@ -54,7 +56,7 @@ def take(ref: str, form: Json, answer: Answer, report: Report) -> Json | None:
     name, field = next(iter(form["fields"].items()))
     if text != _SKIP or name in form["required"]:
         try:
-            form["content"][name] = _value(field, text)
+            form["content"][name] = _value(field, text, answer.choices)
         except ValueError as error:
             ask(ref, form, report, f"{text[:100]!r} is not {error}.")
             return None
@@ -74,11 +76,12 @@ def _choices(field: Json) -> dict[str, Any]:
     return dict(zip(map(str, field.get("enumNames") or values), values, strict=False))
 
 
-def _value(field: Json, text: str) -> object:
+def _value(field: Json, text: str, chosen: Sequence[str] = ()) -> object:
     """Raises ValueError with what the field wants."""
     kind, choices = field.get("type"), _choices(field)
     if kind == "array":
-        return [_value(as_object(field.get("items")), it.strip()) for it in text.split(",")]
+        items = chosen or ([text] if text in choices else text.split(","))
+        return [_value(as_object(field.get("items")), item.strip()) for item in items]
     if kind == "boolean":
         choices, text = _TRUTHS, text.lower()
     if choices:

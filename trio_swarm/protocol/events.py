@@ -94,6 +94,8 @@ class ToolStarted(BaseEvent, frozen=True, kw_only=True, tag="tool.started"):
     name: str
     title: str
     input: Any
+    diff: str | None = None
+    """Of an edit, in the form of `Action.diff`."""
 
 
 class ToolOutput(BaseEvent, frozen=True, kw_only=True, tag="tool.output"):
@@ -109,6 +111,8 @@ class ToolEnded(BaseEvent, frozen=True, kw_only=True, tag="tool.ended"):
     call: str
     ok: bool
     output: str
+    diff: str | None = None
+    """Of an edit that the engine has described only now."""
 
 
 class RequestOpened(BaseEvent, frozen=True, kw_only=True, tag="request.opened"):

@@ -87,6 +87,8 @@ class Request(Struct, frozen=True):
     """Null for a question, and where the engine does not say enough."""
     rules: tuple[str, ...] = ()
     """The rules that are offered for allowing such requests from now on."""
+    multiple: bool = False
+    """Whether a question takes several of its options."""
 
 
 class Goal(Struct, frozen=True, kw_only=True):
@@ -186,6 +188,10 @@ class Agent(Struct, frozen=True, kw_only=True):
     attempt_at: str | None = None
     """The name of the task, if this is one of several attempts at it."""
     is_reviewer: bool = False
+    can_steer: bool = False
+    """Whether a prompt sent `now` goes into the running turn. Otherwise it cancels that turn."""
+    failure: Reason | None = None
+    """The error of a turn of its latest work, whether or not that needs a person."""
 
 
 class AgentMove(Struct, frozen=True):

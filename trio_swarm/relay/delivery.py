@@ -58,7 +58,7 @@ class Delivery:
         known = self._store.receipt(agent)
         sent = receipt.to_send(known, debt, _new_id())
         message = Message(socket.gethostname(), agent, debt.is_replay, debt.activity)
-        parcel = Parcel(sent.id, message, debt.is_alert)
+        parcel = Parcel(sent.id, message, debt.is_alert, self._on_page(f"#agent={agent}"))
         if line.carries(parcel):
             kind = self._kind_of(agent, debt) if line.allowance else None
             if kind and (until := await line.put_off_until(agent, kind)) is not None:
@@ -90,7 +90,11 @@ class Delivery:
             updated_at=clock.now(),
         )
         message = Message(socket.gethostname(), "test", False, activity, test=True)
-        await self._deliver(line, Parcel(_new_id(), message, is_alert=True))
+        await self._deliver(line, Parcel(_new_id(), message, is_alert=True, link=self._on_page("")))
+
+    def _on_page(self, place: str) -> str | None:
+        page = self._activities.roster.context.settings.current().web.page
+        return page and page + place
 
     def _kind_of(self, agent: str, debt: receipt.Debt) -> allowance.Kind | None:
         if (activity := debt.activity) is None:

@@ -60,6 +60,25 @@ def test_the_oldest_request_is_denied_at_the_agents_own_deadline_but_never_in_a_
     assert requests.overdue_denial(change, 60) is None
 
 
+def test_a_question_that_takes_several_options_gets_each_as_it_is_spelt():
+    change, options = draft(launch=READY), ["red, dark", "2", "blue"]
+    several = replace(ask(change, kind="question", options=options), multiple=True)
+
+    def fitted(request=several, **given):
+        return requests.fitting_answer(request, methods.Answer("a", **given), "a")
+
+    chosen = ("red, dark", "blue")
+    assert fitted(choices=chosen) == Answer(True, "red, dark, blue", choices=chosen)
+    assert fitted(text="1, blue") == fitted(choices=chosen)
+    assert fitted(choices=("2",), text=" green ").choices == ("2", "green")
+    assert fitted(text="1, 3", verbatim=True).text == "1, 3"
+    assert fitted(text="1, or none").text == "1, or none"
+    for request, choices in ((several, ("3",)), (replace(several, multiple=False), chosen)):
+        with pytest.raises(SwarmError) as refusal:
+            fitted(request, choices=choices)
+        assert refusal.value.code == "WRONG_ANSWER"
+
+
 def test_an_answer_must_fit_its_request():
     change = draft(launch=READY)
     approval, question = ask(change), ask(change, kind="question", ref="q", options=["red", "1"])

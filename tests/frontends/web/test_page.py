@@ -1,67 +1,17 @@
-"""The page, used in a real browser."""
+"""The page in a real browser: its list, requests, prompts and connection."""
 
 import json
 import re
+import time
 
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.browser import DESKTOP, PHONE, open_browser, open_page
+from tests.support.browser import DESKTOP, open_page
+from tests.support.page import HOSTILE, Wire, button, confirm, fits, scroll_back, send
 from tests.support.waiting import until
-from tests.support.web import WebServer
 
 pytestmark = pytest.mark.slow
-
-HOSTILE = "<img src=x onerror=alert(1)><script>alert(2)</script>[a](javascript:alert(3))"
-
-
-@pytest.fixture(scope="module")
-def browser(network, tmp_path_factory):
-    with open_browser(network, tmp_path_factory.mktemp("browser")) as browser:
-        yield browser
-
-
-@pytest.fixture
-def web(machine):
-    return WebServer(machine, "--allow-host", "laptop.test")
-
-
-@pytest.fixture
-def page(browser):
-    with open_page(browser, **PHONE) as page:
-        yield page
-
-
-class Wire:
-    """Stands between the page and its socket, to see, lose or add messages."""
-
-    def __init__(self, page):
-        self.sent, self.loses = [], None
-        """What the daemon sends is lost if it holds this text."""
-        page.route_web_socket(re.compile("/rpc$"), self._join)
-
-    def _join(self, route):
-        server = route.connect_to_server()
-        route.on_message(lambda text: (self.sent.append(json.loads(text)), server.send(text)))
-        server.on_message(lambda text: (self.loses and self.loses in text) or route.send(text))
-        self.to_page = lambda message: route.send(json.dumps(message))
-
-    def calls(self, method):
-        return [sent["params"] for sent in self.sent if sent["method"] == method]
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True)
-
-
-def send(page, prompt):
-    page.get_by_label("Prompt").fill(prompt)
-    button(page, "Send").tap()
-
-
-def fits(page):
-    return page.evaluate("""[...document.querySelectorAll("body, .scrolls")]
-        .every((box) => box.scrollWidth <= box.clientWidth)""")
 
 
 def test_real_claude_is_approved_denied_answered_and_cancelled(machine, model, web, page):
@@ -79,7 +29,11 @@ def test_real_claude_is_approved_denied_answered_and_cancelled(machine, model, w
     send(page, "RUN: touch denied")
     page.get_by_label("Reason to deny").fill("Not on a Friday")
     expect(button(page, "Approve")).to_be_disabled()
-    button(page, "Deny").tap()
+    page.get_by_label("All agents").tap()
+    page.locator(".agent").tap()
+    expect(page.get_by_label("Reason to deny")).to_have_value("Not on a Friday")
+    expect(button(page, "Deny")).to_be_enabled()
+    page.get_by_label("Reason to deny").press("Enter")
     expect(page.locator(".reply").last).to_contain_text("Not on a Friday")
     assert not (machine.work / "denied").exists()
 
@@ -102,11 +56,18 @@ def test_real_claude_is_approved_denied_answered_and_cancelled(machine, model, w
     button(page, "Answer").tap()
     expect(page.locator(".reply").last).to_contain_text('"How long?"="3"')
 
+    several = question | {"question": "Which?", "multiSelect": True}
+    send(page, "TOOL: AskUserQuestion " + json.dumps({"questions": [several]}))
+    for option in ("20", "5"):
+        page.get_by_role("checkbox", name=f"{option} seconds", exact=True).check()
+    button(page, "Send the answer").tap()
+    expect(page.locator(".reply").last).to_contain_text('"Which?"="5, 20"')
+
     send(page, f"GATE: {machine.work / 'never'}")
     expect(page.locator(".reply").last).to_have_text("before the gate")
     button(page, "Cancel turn").tap()
-    button(page, "Really cancel?").tap()
-    expect(outcomes).to_have_text(["done", "done", "done", "done", "cancelled"])
+    confirm(page, "Cancel turn")
+    expect(outcomes).to_have_text([*["done"] * 5, "cancelled"])
 
 
 def test_a_request_replaced_under_the_finger_is_not_approved(machine, puppet, web, browser):
@@ -137,10 +98,12 @@ def test_a_request_replaced_under_the_finger_is_not_approved(machine, puppet, we
         assert approve.is_enabled()
 
         page.clock.resume()
-        button(page, "Always").click()
+        button(page, "Always…").click()
+        expect(page.locator("dialog code")).to_have_text("rm -r .")
+        confirm(page, "Always allow")
         expect(request).to_have_count(0)
-        answer = {"agent": machine.agent()["id"], "request": "r2", "allow": True, "always": True}
-        assert wire.calls("agent.answer") == [answer]
+        answer = {"agent": machine.agent()["id"], "request": "r2", "allow": True}
+        assert wire.calls("agent.answer") == [answer | {"always": ["rm -r ."]}]
     closed = machine.events(type="request.closed")
     assert [event["outcome"] for event in closed] == ["withdrawn", "allowed"]
 
@@ -207,13 +170,14 @@ def test_cancel_ends_the_turn_that_was_shown_and_not_one_that_has_begun_since(ma
         machine.send("sleep 300")
     wire = Wire(page)
     page.goto(f"{web.link}&agent=a")
-    expect(page.locator(".title")).to_contain_text("2 queued")
+    expect(page.get_by_role("link", name="Queue 2")).to_be_visible()
     wire.loses = '"method":"event"'
     (machine.work / "go").touch()
     until(lambda: page.title() and machine.statuses() == ["done", "working", "queued"])
 
     def cancel():
-        button(page, "Cancel turn").dblclick()
+        button(page, "Cancel turn").tap()
+        confirm(page, "Cancel turn")
         return until(lambda: page.title() and wire.calls("agent.cancel"))[-1]["turn"]
 
     assert cancel() == "t1"
@@ -315,59 +279,64 @@ def test_a_prompt_runs_once_however_often_its_reply_is_lost(machine, web, page):
     send(page, "echo refused at first")
     expect(page.get_by_role("alert")).to_contain_text("is stopped")
     button(page, "Resume").tap()
+    expect(page.get_by_role("alert")).to_have_count(0)
     button(page, "Send").tap()
     expect(page.locator(".reply")).to_have_text("refused at first")
 
 
-def scroll_back(page, until_shown):
-    def has_arrived():
-        page.locator(".transcript .scrolls").evaluate("(box) => box.scrollTop = 0")
-        return page.locator(until_shown).count() and button(page, "Show earlier").is_hidden()
-
-    until(has_arrived)
-
-
-def test_a_long_transcript_opens_at_its_end_and_is_paged_back(machine, puppet, web, page):
-    puppet(
-        "while not os.path.exists('go'): time.sleep(0.02)\n"
-        "for n in range(700):\n"
-        "    call = {'type': 'tool_use', 'id': str(n), 'name': f'step{n}', 'input': {}}\n"
-        "    emit(type='assistant', message={'content': [call]}); say(f'line {n}')\n"
-        "while not os.path.exists('end'): time.sleep(0.02)\n"
-        "done()"
-    )
-    machine.send("say('the second'); done()")
-    (machine.work / "go").touch()
-    until(lambda: machine.agent()["last_seq"] > 1400)
-    page.goto(f"{web.link}&agent=a")
-    lines = page.locator(".reply")
-    expect(page.get_by_text("line 699", exact=True)).to_be_in_viewport()
-    expect(page.locator(".prompt.queued")).to_contain_text("the second")
-    assert lines.count() <= 200
-
-    top = page.get_by_text(lines.first.text_content(), exact=True)
-    page.locator(".transcript .scrolls").evaluate("(box) => box.scrollTop = 0")
-    expect(lines.nth(300)).to_be_attached()
-    (machine.work / "end").touch()
-    expect(page.locator(".outcome")).to_have_count(2)
-    expect(top).to_be_in_viewport()  # Neither the earlier page nor the news has moved it.
-    scroll_back(page, until_shown=".prompt")
-    assert lines.all_text_contents() == [*(f"line {n}" for n in range(700)), "the second"]
-    expect(page.locator(".prompt")).to_have_count(2)
-    button(page, "↓ Latest").tap()
-    expect(lines.last).to_be_in_viewport()
-
-
-def test_of_a_flood_of_output_only_the_end_is_kept_on_the_page(machine, web, page):
+def test_a_closed_tab_loses_neither_a_draft_nor_a_prompt_on_its_way(machine, web, page):
     machine.spawn()
+
+    def reopen(tab, minutes_later=0):
+        new = tab.context.new_page()
+        tab.close()
+        new.clock.install(time=time.time() + 60 * minutes_later)
+        wire = Wire(new)
+        new.goto(f"{web.link}&agent=a")
+        return new, wire
+
     page.goto(f"{web.link}&agent=a")
-    expect(page.get_by_text("Nothing yet.")).to_be_visible()
-    machine.ask("seq -f %070.0f 20000")
-    expect(page.locator(".outcome")).to_have_count(1)
-    shown = "".join(page.locator(".reply").all_text_contents())
-    assert 400_000 < len(shown) < 1_100_000 < len(machine.text())
-    assert machine.text().endswith(shown)
-    expect(button(page, "Show earlier")).to_be_visible()
+    page.get_by_label("Prompt").fill("echo one")
+    page, wire = reopen(page)
+    expect(page.get_by_label("Prompt")).to_have_value("echo one")
+    wire.withholds = "agent.send"
+    button(page, "Send").tap()
+    expect(button(page, "Sending…")).to_be_disabled()
+    page, wire = reopen(page)
+    expect(page.locator(".reply")).to_have_text("one")
+
+    wire.loses = '"result"'
+    send(page, "echo two")
+    until(lambda: page.title() and machine.statuses() == ["done", "done"])
+    page, wire = reopen(page, minutes_later=11)
+    expect(page.get_by_role("alert")).to_contain_text("may not have been sent")
+    expect(button(page, "Send")).to_be_enabled()
+    assert wire.calls("agent.send") == []
+    button(page, "Send").tap()
+    expect(page.get_by_label("Prompt")).to_have_value("")
+    assert machine.statuses() == ["done", "done"]
+
+
+@pytest.mark.parametrize(("width", "height"), [(320, 568), (568, 320)])
+def test_on_the_smallest_phone_an_approval_and_the_transcript_can_both_be_read(
+    machine, puppet, web, page, width, height
+):
+    command = " ".join(f"word{n}" for n in range(40))[:190]
+    puppet(f"say('earlier\\n\\n' * 50 + 'the last words'); ask('x', {command!r})")
+    page.set_viewport_size({"width": width, "height": height})
+    page.goto(f"{web.link}&agent=a")
+    request = page.get_by_label("Request")
+    expect(request.get_by_text("word20")).to_have_count(1)
+    for part in (
+        request.locator("pre"),
+        page.get_by_text("the last words", exact=True),
+        button(page, "Approve"),
+    ):
+        expect(part).to_be_in_viewport(ratio=0.99)
+    page.locator(".transcript .scrolls").evaluate("(box) => box.scrollTop = 400")
+    expect(button(page, "↓ Latest")).to_be_in_viewport(ratio=1)
+    button(page, "Cancel turn").tap(trial=True)  # Nothing covers it.
+    assert fits(page)
 
 
 def test_a_bookmark_works_until_the_token_is_replaced(machine, web, page):
@@ -394,7 +363,13 @@ def test_a_bookmark_works_until_the_token_is_replaced(machine, web, page):
     page.goto(new_link)
     expect(agents).to_have_text(["secret", "a"])
 
-    page.on("dialog", lambda dialog: dialog.accept())
+    other = page.context.new_page()
+    other.goto(f"{bookmark}#agent=a")
+    other.get_by_label("Prompt").fill("a draft")
+    button(page, "This browser").tap()
     button(page, "Sign out").tap()
-    expect(button(page, "Sign in")).to_be_visible()
-    assert page.evaluate("localStorage.length") == 0
+    expect(page.get_by_role("dialog", name="Sign out?")).to_be_visible()
+    button(page, "Sign out").tap()
+    for tab in (page, other):
+        expect(button(tab, "Sign in")).to_be_visible()
+    assert page.evaluate("Object.keys(localStorage)") == ["trio-swarm.1.sign-outs"]

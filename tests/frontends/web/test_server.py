@@ -15,7 +15,10 @@ import trio.testing
 from trio_websocket import ConnectionClosed, wrap_client_stream
 
 from tests.support.machine import Machine
+from tests.support.namespaces import system_program
+from tests.support.needs import need
 from tests.support.processes import ask_each
+from tests.support.terminal import Terminal
 from tests.support.web import WebServer
 from trio_swarm.frontends.web import bridge
 from trio_swarm.frontends.web.connection import HANDSHAKE_SECONDS, serve_connection
@@ -241,6 +244,33 @@ def test_the_command_keeps_the_token_out_of_a_log_and_explains_its_refusals(mach
         (machine.state / "web.json").write_text(stored)
         assert said in machine.swarm("web", "--port", "0", status=1).stderr
         assert (machine.state / "web.json").read_text() == stored
+
+
+@pytest.mark.slow
+def test_on_a_terminal_the_address_in_the_settings_is_a_qr_code(machine):
+    need("zbarimg")
+    machine.configure('[web]\naddress = "https://laptop.test/swarm"')
+    terminal = Terminal(machine)
+    terminal.type("swarm web --port 0")
+    terminal.shows("Ctrl-C stops")
+    rows = [line for line in terminal.screen().split("\n") if "█" in line]
+    squares = [[it not in light for it in row] for row in rows for light in ("█▀", "█▄")]
+    dots = "\n".join(
+        "".join("1111" if it else "0000" for it in row) for row in squares for _ in "1234"
+    )
+    (picture := machine.work / "code.pbm").write_text(
+        f"P1 {4 * len(rows[0])} {8 * len(rows)}\n{dots}\n"
+    )
+    read = machine.run(system_program("zbarimg"), "--quiet", "--raw", "--nodbus", picture).stdout
+    token = machine.json("web", "--link")["token"]
+    assert read == f"https://laptop.test/swarm/#token={token}\n"
+
+
+def test_the_page_can_be_put_on_a_home_screen_without_the_token(web):
+    manifest = json.loads(fetch(web, "/swarm.webmanifest").text)
+    assert (manifest["start_url"], manifest["display"]) == (".", "standalone")
+    icon = fetch(web, f"/{manifest['icons'][0]['src']}", "HEAD")
+    assert (icon.status, icon.headers["Content-Type"]) == (200, "image/png")
 
 
 async def serve_in_memory(root, nursery, serve_socket):

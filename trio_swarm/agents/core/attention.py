@@ -48,14 +48,14 @@ def attention(spec: Spec, ledger: "Ledger") -> Reason | None:
         return ledger.reason
     if goal:
         return None if goal.stage == "cancelled" else goal.reason
-    return _failed_turn(ledger)
+    return failed_turn(ledger)
 
 
 def _unless_timed(why: Reason | None) -> Reason | None:
     return None if why and why.resets_at else why
 
 
-def _failed_turn(ledger: "Ledger") -> Reason | None:
+def failed_turn(ledger: "Ledger") -> Reason | None:
     failure = ledger.failure
     if failure is None or failure.reason is None:
         return None

@@ -1,9 +1,11 @@
 """The Agent record that clients get, made from the spec and the ledger. Pure."""
 
 from trio_swarm.agents.core import queue
-from trio_swarm.agents.core.attention import attention
+from trio_swarm.agents.core.attention import attention, failed_turn
 from trio_swarm.agents.core.ledger import Ledger, turn_id
 from trio_swarm.agents.core.stored import Seat, Spec
+from trio_swarm.engines.base import Dialogue
+from trio_swarm.engines.catalog import DIALOGUES
 from trio_swarm.protocol.records import Agent
 
 
@@ -11,6 +13,10 @@ def awaited(spec: Spec, ledger: Ledger) -> dict[str, tuple[str, ...]]:
     """The background work that is part of a turn's task. A script's `&` asks not to be awaited."""
     is_awaited = ledger.background and ledger.present_engine(spec) != "shell"
     return ledger.background_by_turn if is_awaited else {}
+
+
+def is_steerable(spec: Spec) -> bool:
+    return not spec.terminal and DIALOGUES.get(spec.engine, Dialogue).is_steerable
 
 
 def describe(spec: Spec, ledger: Ledger) -> Agent:
@@ -68,4 +74,6 @@ def describe(spec: Spec, ledger: Ledger) -> Agent:
         archived=ledger.is_archived,
         attempt_at=spec.identity.name if spec.identity and spec.attempts else None,
         is_reviewer=spec.reviews_step is not None,
+        can_steer=is_steerable(spec),
+        failure=failed_turn(ledger),
     )

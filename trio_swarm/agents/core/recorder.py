@@ -5,10 +5,12 @@ refuses, or a daemon that dies, leaves it exactly where the log is.
 """
 
 import contextlib
+import dataclasses
 from collections.abc import Iterator, Sequence
 
 from trio_swarm.agents.core import background, conversations, queue, requests, steering, turns
 from trio_swarm.agents.core.change import Change
+from trio_swarm.agents.core.description import is_steerable
 from trio_swarm.agents.core.dialogue_memory import recalled, recast
 from trio_swarm.agents.core.ledger import turn_id
 from trio_swarm.agents.core.recording import Reader, Recorder
@@ -87,10 +89,8 @@ def make_way(change: Change, number: int) -> str | None:
 
 
 def _can_steer(change: Change) -> bool:
-    if change.spec.terminal:
-        return False
-    if change.ledger.running is None:
-        return DIALOGUES.get(change.spec.engine, Dialogue).is_steerable
+    if change.spec.terminal or change.ledger.running is None:
+        return is_steerable(change.spec)
     with _resumed(change) as (dialogue, _):
         return dialogue.can_steer()
 
@@ -145,7 +145,7 @@ def answer(
     """Close a request, and pass its answer to the engine."""
     ref = requests.close_with_answer(change, request, given, timed_out=timed_out, rules=rules)
     if change.rules.deny:  # What the engine stopped asking about, no rule would see.
-        given = Answer(allow=given.allow, text=given.text)
+        given = dataclasses.replace(given, always=False)
     with _resumed(change) as (dialogue, report):
         try:
             dialogue.answer(ref, given, report)

@@ -76,20 +76,23 @@ class Recorder:
     def thought(self, text: str) -> None:
         self._change.say(events.Thought, self._change.running_turn, _checked(text, str))
 
-    def tool_started(self, call: str, name: str, title: str, arguments: Any) -> None:
+    def tool_started(
+        self, call: str, name: str, title: str, arguments: Any, diff: str | None = None
+    ) -> None:
         call, name, title = _checked([call, name, title], list[str])
         head = self._change.head(self._change.running_turn)
         self._change.add(
-            events.ToolStarted(*head, call=call, name=name, title=title, input=arguments)
+            events.ToolStarted(*head, call=call, name=name, title=title, input=arguments, diff=diff)
         )
 
-    def tool_ended(self, call: str, ok: bool, output: str) -> None:
+    def tool_ended(self, call: str, ok: bool, output: str, diff: str | None = None) -> None:
         call, output = _checked([call, output], list[str])
         change, turn = self._change, self._change.running_turn
         *leading, last = chunks(output) or [""]
         for chunk in leading:
             change.add(events.ToolOutput(*change.head(turn), call=call, output=chunk))
-        change.add(events.ToolEnded(*change.head(turn), call=call, ok=bool(ok), output=last))
+        head = change.head(turn)
+        change.add(events.ToolEnded(*head, call=call, ok=bool(ok), output=last, diff=diff))
 
     def ask(
         self,
@@ -100,12 +103,21 @@ class Recorder:
         options: Sequence[str] = (),
         *,
         secret: bool = False,
+        multiple: bool = False,
         action: Action | None = None,
     ) -> None:
         ref, title, detail, *options = _checked([ref, title, detail, *options], list[str])
         action = _checked(action, Action | None)
         requests.open_request(
-            self._change, ref, kind, title, detail, options, secret=bool(secret), action=action
+            self._change,
+            ref,
+            kind,
+            title,
+            detail,
+            options,
+            secret=bool(secret),
+            multiple=multiple,
+            action=action,
         )
 
     def withdraw(self, ref: str) -> None:

@@ -142,6 +142,8 @@ def fitting_answer(request: Request, asked: methods.Answer, name: str) -> Answer
             cure = f"Use `swarm approve {name}` or `swarm deny {name} WHY`."
             raise SwarmError(Code.WRONG_ANSWER, f"{name} wants approval, not an answer. {cure}")
         return Answer(allow=True, always=asked.always is True)
+    if asked.choices:
+        return _with_choices(request, asked.choices, (asked.text or "").strip())
     if not (asked.text or "").strip():
         cure = f"Use `swarm answer {name} TEXT`."
         raise SwarmError(Code.WRONG_ANSWER, f"{name} asks a question: {request.title}\n{cure}")
@@ -149,7 +151,21 @@ def fitting_answer(request: Request, asked: methods.Answer, name: str) -> Answer
         return Answer(allow=True, text=asked.text)
     choices = {str(number): option for number, option in enumerate(request.options, 1)}
     choices |= {option: option for option in request.options}
-    return Answer(allow=True, text=choices.get(asked.text or "", asked.text))
+    text = asked.text or ""
+    listed = [word.strip() for word in text.split(",")]
+    if request.multiple and text not in choices and all(word in choices for word in listed):
+        return _with_choices(request, [choices[word] for word in listed], "")
+    return Answer(allow=True, text=choices.get(text, text))
+
+
+def _with_choices(request: Request, choices: Sequence[str], own_words: str) -> Answer:
+    if unknown := [choice for choice in choices if choice not in request.options]:
+        offered = f"It offers: {', '.join(request.options) or 'none'}."
+        raise SwarmError(Code.WRONG_ANSWER, f"{unknown[0][:100]!r} is not an option. {offered}")
+    chosen = tuple(dict.fromkeys(filter(None, (*choices, own_words))))
+    if len(chosen) > 1 and not request.multiple:
+        raise SwarmError(Code.WRONG_ANSWER, "This question takes only one answer.")
+    return Answer(allow=True, text=", ".join(chosen), choices=chosen)
 
 
 def open_request(
@@ -161,6 +177,7 @@ def open_request(
     options: Sequence[str] = (),
     *,
     secret: bool = False,
+    multiple: bool = False,
     action: Action | None = None,
 ) -> None:
     """Record a new request. `ref` is the engine's own name for it."""
@@ -168,7 +185,7 @@ def open_request(
     id_ = f"r{change.ledger.asked + 1}"
     is_answerable = change.launch.token is None and action is not None
     offers = rule_offers.offered(_judge(change), action) if is_answerable else ()
-    request = Request(id_, kind, title, detail, tuple(options), secret, action, offers)
+    request = Request(id_, kind, title, detail, tuple(options), secret, action, offers, multiple)
     change.add(events.RequestOpened(*change.head(change.running_turn), request=request))
     change.revise_launch(refs=change.launch.refs | {request.id: ref})
     if change.launch.token is None and kind == "approval":

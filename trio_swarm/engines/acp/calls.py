@@ -26,6 +26,7 @@ class AcpCall(Struct, omit_defaults=True):
     is_announced: bool = False
     is_background: bool = False
     """Whether it began outside a turn."""
+    was_announced_with_diff: bool = False
 
     def revise(self, update: Json, folder: str) -> None:
         """Take in an update. A field that it leaves out keeps its value."""

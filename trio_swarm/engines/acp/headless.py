@@ -202,16 +202,21 @@ class Acp(Handshake):
 
     def _announce(self, name: str, report: Report) -> None:
         if not (call := self.calls[name]).is_announced:
-            call.is_announced = True
-            report.tool_started(name, call.kind, call.title(), call.arguments)
+            diff = self.diff_of(call)
+            call.is_announced, call.was_announced_with_diff = True, diff is not None
+            report.tool_started(name, call.kind, call.title(), call.arguments, diff)
+
+    def diff_of(self, call: AcpCall) -> str | None:
+        return call.diff
 
     def _end_call(self, name: str, ok: bool, output: str, report: Report) -> None:
         self._announce(name, report)
         self._withdraw([ref for ref, (call, _) in self.asked.items() if call == name], report)
-        if not self.calls.pop(name).is_background and self.cancelling:
+        call = self.calls.pop(name)
+        if not call.is_background and self.cancelling:
             self.has_cut_a_call = self.may_go_on = True
         self.ended = [*self.ended, name][-_ENDED_CALLS_KEPT:]
-        report.tool_ended(name, ok, output)
+        report.tool_ended(name, ok, output, None if call.was_announced_with_diff else call.diff)
 
     def _read_request(self, ref: str, params: Json, report: Report) -> None:
         described, offered = as_object(params.get("toolCall")), params.get("options")

@@ -26,7 +26,7 @@ from trio_swarm.engines.base import (
     is_slash_command,
     object_in,
 )
-from trio_swarm.engines.claude import chunks, failures
+from trio_swarm.engines.claude import chunks, failures, tools
 from trio_swarm.engines.claude import wakeups as claude_wakeups
 from trio_swarm.engines.claude.evidence import Evidence, problem_of
 from trio_swarm.engines.claude.launch import CREDENTIALS, invoke
@@ -189,7 +189,8 @@ class Claude(Dialogue):
         for block in content if isinstance(content, list) else ():
             if block["type"] == "tool_use":
                 name, arguments = block["name"], block["input"]
-                report.tool_started(block["id"], name, titles.title(name, arguments), arguments)
+                title, diff = titles.title(name, arguments), tools.diff_of(name, arguments)
+                report.tool_started(block["id"], name, title, arguments, diff)
                 if name in claude_wakeups.TOOLS:
                     self.scheduling[block["id"]] = block
             elif block["type"] == "tool_result":

@@ -38,7 +38,8 @@ class OpenRequests:
         self.asked[ref] = request
         if question := _next_question(request):
             options = {o["label"]: o.get("description") or "" for o in question.get("options", ())}
-            report.ask(ref, "question", question["question"], titles.detail(options), list(options))
+            text, multiple = question["question"], question.get("multiSelect") is True
+            report.ask(ref, "question", text, titles.detail(options), [*options], multiple=multiple)
         else:
             tool, arguments = request["tool_name"], request["input"]
             folder = self.shell_folder if tool == "Bash" else None

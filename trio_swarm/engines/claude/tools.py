@@ -13,12 +13,8 @@ def action_of(tool: object, arguments: object, folder: object = None) -> Action 
             return actions.command(tool, given.get("command"), folder)
         case "Monitor" if "command" in given:
             return actions.command(tool, given["command"])
-        case "Write":
-            diff = actions.replacing(path, [("", given.get("content"))])
-            return actions.edit(tool, [path], diff=diff)
-        case "Edit":
-            diff = actions.replacing(path, [(given.get("old_string"), given.get("new_string"))])
-            return actions.edit(tool, [path], diff=diff)
+        case "Write" | "Edit":
+            return actions.edit(tool, [path], diff=diff_of(tool, given | {"file_path": path}))
         case "NotebookEdit":
             return actions.edit(tool, [given.get("notebook_path")], folder)
         case "Read":
@@ -30,6 +26,14 @@ def action_of(tool: object, arguments: object, folder: object = None) -> Action 
         case "WebFetch" | "WebSearch":
             return actions.fetch(tool)
     return actions.other_tool(tool)
+
+
+def diff_of(tool: object, arguments: object) -> str | None:
+    given = as_object(arguments)
+    path, texts = given.get("file_path"), (given.get("old_string"), given.get("new_string"))
+    if tool == "Edit":
+        return actions.replacing(path, [texts], everywhere=given.get("replace_all"))
+    return actions.replacing(path, [("", given.get("content"))]) if tool == "Write" else None
 
 
 def _leaves_its_folder(pattern: str) -> bool:

@@ -130,8 +130,8 @@ class ClaudeTui(Tui):
                 self.action = tools.action_of(name, arguments, signal.get("cwd"))
             case "PreToolUse":
                 name, arguments = signal["tool_name"], signal["tool_input"]
-                title = titles.title(name, arguments)
-                report.tool_started(signal["tool_use_id"], name, title, arguments)
+                title, diff = titles.title(name, arguments), tools.diff_of(name, arguments)
+                report.tool_started(signal["tool_use_id"], name, title, arguments, diff)
             case "PostToolUse" | "PostToolUseFailure":
                 self._hear_tool_result(signal, hook == "PostToolUse", report)
             case "Stop":

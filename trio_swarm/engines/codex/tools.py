@@ -44,9 +44,10 @@ class Tools(Struct, omit_defaults=True):
 
     def start(self, thread: str, item: Json, report: Report, *, is_late: bool) -> None:
         name, title, arguments = _describe(item)
-        report.tool_started(item["id"], name, title, arguments)
         is_command = item["type"] == "commandExecution"
         changes = list(item["changes"]) if item["type"] == "fileChange" else []
+        diff = actions.joined(map(_file_diff, changes))
+        report.tool_started(item["id"], name, title, arguments, diff)
         self.calls[item["id"]] = CodexCall(thread, title, is_command, is_late, changes=changes)
 
     def end(self, item: Json, report: Report) -> None:

@@ -1,42 +1,26 @@
 """The tool calls of Codex's interface. Hooks say when they begin, and the rollout how they end."""
 
-import re
-
 from msgspec import Struct
 
-from trio_swarm.engines import actions, titles
+from trio_swarm.engines import actions, apply_patch, titles
 from trio_swarm.engines.base import Json, Report, as_object, as_text
 from trio_swarm.engines.codex import tui_rollout
 from trio_swarm.protocol.records import Action
 
 _SHELL = "Bash"
 _UNKNOWN = "Codex did not say how this call ended."
-_PATCHED_FILE = re.compile(r"(?m)^[ \t]*\*\*\* (?:Add|Update|Delete) File: (.*?)\s*$\n?")
-_MOVE = re.compile(r"\*\*\* Move to: (.*?)\s*\n")
 
 
 def action_of(signal: Json) -> Action | None:
-    """What the call that a PermissionRequest hook tells of would do."""
+    """What the call that a hook tells of would do."""
     tool, given = signal["tool_name"], as_object(signal["tool_input"]).get("command")
     if tool == _SHELL:
         return actions.command(tool, given)
     if tool == "apply_patch":
-        return _patch_action(str(given), signal.get("cwd"))
+        folder = signal.get("cwd")
+        paths, diff = apply_patch.read(str(given), lambda name: actions.absolute(name, folder))
+        return actions.edit(tool, paths, diff=diff)
     return actions.other_tool(tool)
-
-
-def _patch_action(patch: str, folder: object) -> Action | None:
-    _, *parts = _PATCHED_FILE.split(patch)
-    paths, diffs = [], []
-    for name, body in zip(parts[::2], parts[1::2], strict=True):
-        path, move = actions.absolute(name, folder), _MOVE.match(body)
-        moved_to = actions.absolute(move[1], folder) if move else None
-        paths += [path, moved_to] if move else [path]
-        hunks = "\n".join(line for line in body.split("\n") if not line.startswith("*** "))
-        if hunks and not hunks.startswith("@@"):
-            hunks = f"@@\n{hunks}"
-        diffs.append(actions.file_diff(path, hunks, moved_to))
-    return actions.edit("apply_patch", paths, diff=actions.joined(diffs))
 
 
 class ToolCalls(Struct, omit_defaults=True):
@@ -48,7 +32,9 @@ class ToolCalls(Struct, omit_defaults=True):
     def start(self, signal: Json, report: Report) -> None:
         call, tool = as_text(signal["tool_use_id"]), as_text(signal["tool_name"])
         arguments = signal["tool_input"]
-        report.tool_started(call, tool, titles.title(tool, arguments), arguments)
+        action = action_of(signal)
+        diff = action.diff if action else None
+        report.tool_started(call, tool, titles.title(tool, arguments), arguments, diff)
         self.unended[call] = tool
 
     def hear_output(self, signal: Json, rollout: str | None, report: Report) -> None:

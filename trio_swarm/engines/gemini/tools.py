@@ -26,12 +26,16 @@ def action_of(tool: object, arguments: object, folder: str | None) -> Action | N
     if tool in WEB:
         return actions.fetch(tool)
     match tool:
-        case "write_file":
-            diff = actions.replacing(path, [("", given.get("content"))])
-            return actions.edit(tool, [path], diff=diff)
-        case "replace":
-            diff = actions.replacing(path, [(given.get("old_string"), given.get("new_string"))])
-            return actions.edit(tool, [path], diff=diff)
+        case "write_file" | "replace":
+            return actions.edit(tool, [path], diff=diff_of(tool, given | {"file_path": path}))
         case "read_file":
             return actions.read(tool, [path])
     return actions.other_tool(tool)
+
+
+def diff_of(tool: object, arguments: object) -> str | None:
+    given = as_object(arguments)
+    path, texts = given.get("file_path"), (given.get("old_string"), given.get("new_string"))
+    if tool == "replace":
+        return actions.replacing(path, [texts], everywhere=given.get("allow_multiple"))
+    return actions.replacing(path, [("", given.get("content"))]) if tool == "write_file" else None

@@ -157,7 +157,8 @@ class GeminiTui(Tui):
         for call in calls:
             if as_text(call["id"]) not in self.calls:
                 title = self.calls[call["id"]] = titles.title(call["name"], call["args"])
-                report.tool_started(call["id"], call["name"], title, call["args"])
+                diff = tools.diff_of(call["name"], call["args"])
+                report.tool_started(call["id"], call["name"], title, call["args"], diff)
                 self.actions[call["id"]] = tools.action_of(call["name"], call["args"], self.cwd)
             if self.calls[call["id"]] and call["status"] in ("success", "error", "cancelled"):
                 self.calls[call["id"]] = None

@@ -17,7 +17,7 @@ from trio_swarm.engines.acp.handshake import send
 from trio_swarm.engines.acp.headless import Acp
 from trio_swarm.engines.base import Engine, Json, Report, Setup, as_object, is_slash_command
 from trio_swarm.engines.images import Image
-from trio_swarm.engines.opencode import plugin
+from trio_swarm.engines.opencode import plugin, tools
 from trio_swarm.engines.opencode import replies as opencode_replies
 from trio_swarm.engines.opencode.launch import CREDENTIALS, invoke, keyed_model
 from trio_swarm.engines.opencode.needs import needs
@@ -184,6 +184,9 @@ class OpenCode(Acp):
                 unasked = f"{self.command} runs in a subagent, whose requests OpenCode never shows."
                 cure = "Use a plain prompt, or --permissions all with no deny rule."
                 self.give_up(f"{unasked} {cure}", report)
+
+    def diff_of(self, call: AcpCall) -> str | None:
+        return call.diff or tools.diff_of(call.tool, call.arguments)
 
     def action_of(self, call: AcpCall, described: Json, ref: str) -> Action | None:
         if _OUR_REQUEST in ref:  # For a tool that is not OpenCode's own, whatever its name.

@@ -14,7 +14,7 @@ import msgspec
 
 from trio_swarm.engines import actions, titles
 from trio_swarm.engines.base import Invocation, Json, Setup, as_object, unsupported
-from trio_swarm.engines.opencode import headless, launch, plugin, replies, tui_plugin
+from trio_swarm.engines.opencode import headless, launch, plugin, replies, tools, tui_plugin
 from trio_swarm.engines.tui_base import Sight, Tui, TuiReport, View, program_of
 from trio_swarm.protocol.errors import Code
 from trio_swarm.protocol.records import Action, Reason
@@ -113,7 +113,8 @@ class OpenCodeTui(Tui):
                 report.text(signal["text"])
             case "tool":
                 name, arguments = signal["tool"], signal["input"]
-                report.tool_started(signal["call"], name, titles.title(name, arguments), arguments)
+                title, diff = titles.title(name, arguments), tools.diff_of(name, arguments)
+                report.tool_started(signal["call"], name, title, arguments, diff)
             case "result":
                 report.tool_ended(signal["call"], signal["ok"], signal.get("output") or "")
             case "unsent":

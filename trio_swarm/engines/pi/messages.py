@@ -4,6 +4,7 @@ import re
 
 from trio_swarm.engines import model_errors, titles
 from trio_swarm.engines.base import Json, Report, as_object
+from trio_swarm.engines.pi import tools
 from trio_swarm.protocol.errors import Code
 from trio_swarm.protocol.records import Reason, Usage
 
@@ -33,7 +34,8 @@ def pass_on(message: Json, report: Report) -> None:
     match message["type"]:
         case "tool_execution_start":
             call, name, arguments = message["toolCallId"], message["toolName"], message.get("args")
-            report.tool_started(call, name, titles.title(name, arguments), arguments)
+            title, diff = titles.title(name, arguments), tools.diff_of(name, arguments)
+            report.tool_started(call, name, title, arguments, diff)
         case "tool_execution_end":
             output = titles.text_of(as_object(message.get("result")).get("content"))
             report.tool_ended(message["toolCallId"], not message.get("isError"), output)

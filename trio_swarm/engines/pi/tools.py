@@ -16,10 +16,13 @@ def action_of(call: Json) -> Action | None:
         return actions.command(tool, given.get("command"), call.get("cwd"))
     if not (isinstance(paths := call.get("paths"), list) and paths):
         return None
-    texts: list[tuple[object, object]]
+    return actions.edit(tool, paths, diff=diff_of(tool, given | {"path": paths[0]}))
+
+
+def diff_of(tool: object, arguments: object) -> str | None:
+    given = as_object(arguments)
     if tool == "write":
-        texts = [("", given.get("content"))]
-    else:
-        edits = given["edits"] if isinstance(given.get("edits"), list) else [given]
-        texts = [(each.get("oldText"), each.get("newText")) for each in map(as_object, edits)]
-    return actions.edit(tool, paths, diff=actions.replacing(paths[0], texts))
+        return actions.replacing(given.get("path"), [("", given.get("content"))])
+    edits = given["edits"] if isinstance(given.get("edits"), list) else [given]
+    texts = [(each.get("oldText"), each.get("newText")) for each in map(as_object, edits)]
+    return actions.replacing(given.get("path"), texts) if tool == "edit" else None

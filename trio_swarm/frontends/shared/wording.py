@@ -80,10 +80,9 @@ def particulars(request: Json) -> str:
     lines = request["detail"].split("\n")
     if options := request["options"]:
         said = dict(line.partition(": ")[::2] for line in lines)
-        return "\n".join(
-            f"{number}. {joined(option, said.get(option))}"
-            for number, option in enumerate(options, 1)
-        )
+        listed = [f"{n}. {joined(option, said.get(option))}" for n, option in enumerate(options, 1)]
+        several = ["Choose one or several, with commas."] if request.get("multiple") else []
+        return "\n".join([*listed, *several])
     subject = request["title"].partition(": ")[2]
     return "" if len(lines) == 1 and lines[0].partition(": ")[2] == subject else request["detail"]
 
@@ -140,3 +139,26 @@ def problem(found: Json) -> str:
 
 def waiting_for(tasks: list[str]) -> str:
     return f"Waiting for background work: {'; '.join(tasks)}. --no-background does not wait."
+
+
+def change_size(changes: Json) -> str:
+    parts = []
+    if files := changes["files_changed"]:
+        parts += [
+            counted(files, "file"),
+            f"+{changes['insertions']} -{changes['deletions']}",
+        ]
+    if unread := changes.get("unread"):
+        parts += [f"without the lines of {unread} too large to count"]
+    if omitted := omissions(changes):
+        parts += [f"{counted(len(omitted), 'path')} left out"]
+    return ", ".join(parts) or "no changes"
+
+
+def omissions(changes: Json) -> list[str]:
+    reasons = {"left_out": "is a repository of its own", "refused": "has a name that git refuses"}
+    return [
+        f"{path} {reason}, and is left out."
+        for field, reason in reasons.items()
+        for path in changes.get(field, ())
+    ]

@@ -244,14 +244,14 @@ class Actions:
     def diff(self, row: Row) -> None:
         async def diff() -> None:
             changes = await self._call(row, "agent.diff", repeat=True)
-            omissions = worktree.omissions(changes)
+            omissions = wording.omissions(changes)
             if not (changes["files_changed"] or omissions):
                 return self.say(f"{row.name} has no changes that its base lacks.")
             page = list(patches.coloured((changes["patch"] or "").removesuffix("\n").split("\n")))
             if changes["next"]:
                 page.append((f"… `swarm diff {row.name}` has the rest.", "yellow"))
             page += [(omission, "yellow") for omission in omissions]
-            title = wording.joined(row.name, row.agent["branch"], worktree.size(changes))
+            title = wording.joined(row.name, row.agent["branch"], wording.change_size(changes))
             self.show(Pager(title, page, ("m", "merge", lambda: self.show(self.merge(row)))))
             return None
 

@@ -13,6 +13,8 @@ from trio_websocket import ConnectionClosed, WebSocketConnection
 from trio_swarm.client import SwarmError, autostart
 from trio_swarm.client.route import Route
 from trio_swarm.client.silence import LOOK_SECONDS, Silence
+from trio_swarm.frontends.web import page_methods
+from trio_swarm.frontends.web.page_methods import PageCall
 from trio_swarm.protocol.framing import LineSplitter
 from trio_swarm.system.places import Places
 
@@ -20,6 +22,8 @@ PING_SECONDS = 20
 PONG_SECONDS = 60
 
 _CLOSE_SECONDS = 5
+_OWN_CALLS_AT_ONCE = 4
+_OWN_CALLS_WAITING = 16
 _READ_BYTES = 256 * 1024
 _ANY_LENGTH = 2**62
 
@@ -39,6 +43,7 @@ async def serve_socket(
     socket: WebSocketConnection, places: Places, is_welcome: Callable[[], bool]
 ) -> None:
     route = Route(places)
+    own_calls, to_answer = trio.open_memory_channel[PageCall](_OWN_CALLS_WAITING)
     try:
         found = await trio.to_thread.run_sync(route.connect, "after a crash")
     except SwarmError as error:
@@ -47,7 +52,9 @@ async def serve_socket(
         with contextlib.closing(route.silence_on(found)) as silence:
             async with trio.SocketStream(trio.socket.from_stdlib_socket(found)) as daemon:
                 farewell = await _first_to_end(
-                    lambda: _pass_requests(socket, daemon, is_welcome),
+                    lambda: _pass_requests(socket, daemon, route, own_calls, is_welcome),
+                    # Several, so that a slow digest does not hold up a transcript.
+                    *[lambda: _answer_own_calls(to_answer, socket)] * _OWN_CALLS_AT_ONCE,
                     lambda: _pass_replies(daemon, socket, is_welcome),
                     lambda: keep_alive(socket),
                     lambda: _watch_daemon(route, silence),
@@ -78,18 +85,33 @@ async def _watch_daemon(route: Route, silence: Silence) -> Farewell:
 
 
 async def _pass_requests(
-    socket: WebSocketConnection, daemon: trio.SocketStream, is_welcome: Callable[[], bool]
+    socket: WebSocketConnection,
+    daemon: trio.SocketStream,
+    route: Route,
+    own_calls: trio.MemorySendChannel[PageCall],
+    is_welcome: Callable[[], bool],
 ) -> Farewell:
     while True:
         message = await socket.get_message()
         if not is_welcome():
             return _TOKEN_REPLACED
         data = message.encode() if isinstance(message, str) else message
+        if (call := page_methods.page_call(data)) and call.method in page_methods.ANSWERED_HERE:
+            await own_calls.send(call)
+            continue
+        data = page_methods.with_login(call, route) if call else data
         try:
             # To JSON a tab is what a newline is: space between values, and an error in a string.
             await daemon.send_all(data.replace(b"\n", b"\t") + b"\n")
         except trio.BrokenResourceError:
             return _DAEMON_LOST
+
+
+async def _answer_own_calls(
+    calls: trio.MemoryReceiveChannel[PageCall], socket: WebSocketConnection
+) -> Farewell:
+    while True:
+        await socket.send_message(await page_methods.answer(await calls.receive()))
 
 
 async def _pass_replies(

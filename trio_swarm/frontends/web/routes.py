@@ -17,9 +17,12 @@ _TYPES = {
     ".css": "text/css; charset=utf-8",
     ".js": "text/javascript; charset=utf-8",
     ".svg": "image/svg+xml",
+    ".png": "image/png",
+    ".webmanifest": "application/manifest+json",
 }
 _POLICY = (
-    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+    "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
+    "img-src 'self' data:; manifest-src 'self'; "  # `data:` is for a photo that has yet to be sent.
     "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
     # With no policy to make trusted values, the browser refuses to parse any string as HTML.
     "require-trusted-types-for 'script'; trusted-types 'none'"

@@ -42,7 +42,8 @@ async def serve(
     async with await _listen(ip, port) as listener:
         (await trio.to_thread.run_sync(Route(places).connect, True)).close()
         port = listener.socket.getsockname()[1]
-        access = token_file.update(addresses=[one.url(port) for one in (_own(ip), *allowed)])
+        addresses = dict.fromkeys(one.url(port) for one in (_own(ip), *allowed))
+        access = token_file.update(addresses=list(addresses))
         with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
             announce(access)
             async with trio.open_nursery() as nursery:

@@ -117,6 +117,28 @@ class Spawn(Method[SpawnedAgent]):
     at: Annotated[Moment, Meta(description="It does not start before this")] | None = None
 
 
+class Project(Struct, frozen=True):
+    cwd: str
+    is_repository: bool
+
+
+class SpawnOptions(Struct, kw_only=True):
+    projects: list[Project]
+    """The folders that agents were started from, the latest first."""
+    engines: list[str]
+    """Those that are installed. The first is the one that is used unless another is named."""
+    sandbox: bool
+    """Whether an agent gets one by default."""
+
+
+class ListSpawnOptions(Method[SpawnOptions]):
+    """Say where and with what an agent could be started. `cwd` is offered as a project too."""
+
+    method = "spawn.options"
+    cwd: Argument | None = None
+    env: dict[str, str] | None = None
+
+
 class ListAgents(Method[AgentList]):
     """List agents, oldest first: all, or those of one scope and those with none."""
 
@@ -195,6 +217,7 @@ class Answer(Method[Agent]):
     always: Annotated[bool | str | RuleList, Meta(description="True, or rules to keep")] = False
     attachment: Word | None = None
     verbatim: bool = False
+    choices: Annotated[tuple[str, ...], Meta(description="Options, each as it is spelt")] = ()
 
 
 class Cancel(Method[Agent]):

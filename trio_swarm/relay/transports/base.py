@@ -26,6 +26,8 @@ class Parcel:
     message: Message
     is_alert: bool
     """Whether it is something that a person should be told of, and has not been."""
+    link: str | None = None
+    """The address of its agent on the page, if the settings say where that is."""
 
 
 class DeliveryError(SwarmError):

@@ -45,7 +45,7 @@ class Ntfy(Transport):
             "message": f"{activity.project} on {parcel.message.host}",
             "priority": priority_of(activity),
             "tags": [_TAGS[_gravest(activity)]],
-        }
+        } | ({"click": parcel.link} if parcel.link else {})
         await post(self._on_server(""), self.route.token, codec.encode(alert), {})
 
     async def read_allowance(self) -> tuple[int, int] | None:

@@ -5,7 +5,15 @@ from typing import cast
 import trio
 from msgspec.structs import asdict
 
-from trio_swarm.agents import Agent, authority, commands, neighbours, spawning
+from trio_swarm.agents import (
+    Agent,
+    authority,
+    commands,
+    launch_plan,
+    neighbours,
+    spawn_options,
+    spawning,
+)
 from trio_swarm.agents.core.change import Change
 from trio_swarm.agents.core.lifecycle import Stage
 from trio_swarm.agents.core.queue import Prompt
@@ -33,6 +41,21 @@ async def spawn(call: Call, asked: methods.Spawn) -> methods.SpawnedAgent:
         await worktree.once_checked_out(call, agent) if agent.spec.worktree else agent.describe()
     )
     return methods.SpawnedAgent(**asdict(record), warnings=warnings)
+
+
+@handler(authority=authority.any_agent)
+async def options(call: Call, asked: methods.ListSpawnOptions) -> methods.SpawnOptions:
+    env, settings = launch_plan.capture(asked.env), call.roster.context.settings.current()
+    call.step_aside()
+    folders = spawn_options.recent_folders(await call.agents(None, archived=True))
+    folders += [asked.cwd] if asked.cwd else []
+    return methods.SpawnOptions(
+        projects=await trio.to_thread.run_sync(
+            spawn_options.projects, folders, abandon_on_cancel=True
+        ),
+        engines=list(spawn_options.engines(settings, env)),
+        sandbox=settings.defaults.sandbox,
+    )
 
 
 @handler(authority=authority.OnlyWithAll("start several tasks at once"))

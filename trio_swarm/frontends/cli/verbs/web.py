@@ -19,7 +19,7 @@ def add_verbs(verbs: Verbs) -> None:
     parser = verbs.add(
         "web",
         web,
-        "serve a page for following and answering agents",
+        "serve a page for starting, answering and landing tasks",
         "web --allow-host https://laptop.example",
     )
     parser.add_argument(
@@ -82,7 +82,21 @@ def _serve(args: Args, places: Places) -> None:
             exposed = f"{args.bind} is not loopback, and this server does not encrypt."
             output.hint(f"warning: {exposed} Use it only on a network that does.", output.YELLOW)
 
-    trio.run(serve, places, args.bind, args.port, args.allow_host, announce)
+    allowed = [*args.allow_host, *_address_in_settings(places)]
+    trio.run(serve, places, args.bind, args.port, allowed, announce)
+
+
+def _address_in_settings(places: Places) -> list["Address"]:
+    """That is where this machine's alerts lead, so a host's page is not served there."""
+    from trio_swarm.client.route import Route
+    from trio_swarm.config import SettingsFile
+    from trio_swarm.frontends.web.hosts import Address
+
+    settings = SettingsFile(places.settings)
+    address = Address.parse(settings.current().web.page or "")
+    if settings.error:
+        output.hint(f"warning: {settings.error}", output.YELLOW)
+    return [address] if address and Route(places).host is None else []
 
 
 def _print_links(args: Args, access: "Access") -> None:
@@ -90,6 +104,23 @@ def _print_links(args: Args, access: "Access") -> None:
         output.print_json({"links": access.links, "token": access.token})
     else:
         output.say("\n".join(access.links))
+        if output.is_terminal(sys.stdout):
+            _print_qr_code(access.links[-1])
+
+
+def _print_qr_code(link: str) -> None:
+    import io
+    from urllib.parse import urlsplit
+
+    import segno
+
+    drawn = io.StringIO()
+    segno.make(link, error="L", micro=False).terminal(drawn, border=2, compact=True)
+    for line in drawn.getvalue().splitlines():
+        # The blocks are the light squares, whatever the terminal's own colours are.
+        print(f"\x1b[38;5;231;48;5;16m{line}\x1b[0m", flush=True)
+    if urlsplit(link).hostname in ("127.0.0.1", "::1", "localhost"):
+        output.hint("A phone reaches that address only through SSH. For others, see --allow-host.")
 
 
 def _port(text: str) -> int:

@@ -53,7 +53,7 @@ def diff(args: Args) -> None:
     changes, patch = pages[0], b"".join(map(_bytes_of, pages))
     if args.json:
         return output.print_json(changes if len(pages) == 1 else _as_one_page(changes, patch))
-    notes = omissions(changes)
+    notes = wording.omissions(changes)
     if not changes["files_changed"]:
         if not notes:
             output.hint(_no_changes(agent["name"], args))
@@ -81,31 +81,8 @@ def _no_changes(name: str, args: Args) -> str:
 def outcome(name: str, merged: Json) -> str:
     into = merged["into"]
     if commit := merged["commit"]:
-        return f"Merged {name} into {into} as {commit[:10]}: {size(merged)}."
+        return f"Merged {name} into {into} as {commit[:10]}: {wording.change_size(merged)}."
     return f"Nothing to merge: {into} has all that git sees in the worktree of {name}."
-
-
-def size(changes: Json) -> str:
-    parts = []
-    if files := changes["files_changed"]:
-        parts += [
-            wording.counted(files, "file"),
-            f"+{changes['insertions']} -{changes['deletions']}",
-        ]
-    if unread := changes.get("unread"):
-        parts += [f"without the lines of {unread} too large to count"]
-    if omitted := omissions(changes):
-        parts += [f"{wording.counted(len(omitted), 'path')} left out"]
-    return ", ".join(parts) or "no changes"
-
-
-def omissions(changes: Json) -> list[str]:
-    reasons = {"left_out": "is a repository of its own", "refused": "has a name that git refuses"}
-    return [
-        f"{path} {reason}, and is left out."
-        for field, reason in reasons.items()
-        for path in changes.get(field, ())
-    ]
 
 
 def size_for(client: BlockingClient, agent: Json) -> str | None:
@@ -113,7 +90,9 @@ def size_for(client: BlockingClient, agent: Json) -> str | None:
     if not agent.get("branch"):
         return None
     try:
-        return size(client.call_until_answered("agent.diff", agent=agent["id"], quick=True))
+        return wording.change_size(
+            client.call_until_answered("agent.diff", agent=agent["id"], quick=True)
+        )
     except SwarmError as error:
         return f"unknown: {error}"
 
@@ -166,7 +145,7 @@ def _stat_lines(changes: Json) -> Iterator[str]:
         yield f"{path:<{width}} | {amount}".rstrip()
     if unlisted := changes["files_changed"] - len(files):
         yield f"and {unlisted} more"
-    yield size(changes)
+    yield wording.change_size(changes)
 
 
 def _page(lines: Iterator[str]) -> None:

@@ -1,47 +1,46 @@
-// Where a prompt is written. It stays here, locked, until the daemon has it on disk.
+// The foot of an agent's screen, from which it is sent a prompt.
 
-import { fill, h } from "./dom.js";
+import { steer } from "./actions.js";
+import { h } from "./dom.js";
+import { PromptBox } from "./prompt-box.js";
+import { isBusy, isWorking } from "./wording.js";
 
 export class Composer {
   #outbox;
   #agent;
-  #isOnline = false;
-  #text = h("textarea", { rows: 1, ariaLabel: "Prompt" });
+  #box;
   #send = h("button.primary");
-  #problem = h("p.problem", { role: "alert" });
-  element = h("form.composer", this.#problem, this.#text, this.#send);
+  #now = h("button", { type: "button", ariaLabel: "Send now" }, "Now");
 
   constructor(outbox, agent, onSend) {
     this.#outbox = outbox;
-    this.#agent = agent.id;
+    this.#agent = agent;
+    const box = new PromptBox(outbox, agent.id, "Prompt");
+    this.#box = box;
     if (agent.engine === "shell") {
-      Object.assign(this.#text, { autocapitalize: "off", autocorrect: false, spellcheck: false });
+      Object.assign(box.text, { autocapitalize: "off", autocorrect: false, spellcheck: false });
+      box.addPhoto.hidden = true;
     }
-    this.#text.oninput = () => outbox.write(agent.id, this.#text.value);
-    this.#text.onkeydown = (event) => {
-      if (event.key !== "Enter" || !(event.ctrlKey || event.metaKey)) return;
-      event.preventDefault();
-      if (this.#isOnline) this.element.requestSubmit();
-    };
-    this.element.onsubmit = (event) => {
-      event.preventDefault();
-      outbox.send(agent.id);
+    const send = (more) => {
+      outbox.send(agent.id, "agent.send", { agent: agent.id, ...more });
       onSend();
     };
+    const onsubmit = (event) => {
+      event.preventDefault();
+      send();
+    };
+    this.#now.onclick = () => steer(this.#agent, () => send({ when: "now" }));
+    const row = h("div.row", box.addPhoto, box.field, h("div.buttons", this.#now, this.#send));
+    this.element = h("form.composer", { onsubmit }, box.problem, box.photos, row);
   }
 
   update(agent, isOnline) {
-    const { prompt, key, problem } = this.#outbox.draft(this.#agent);
-    const isBusy = ["working", "blocked", "queued"].includes(agent.phase);
-    const text = this.#text;
-    this.#isOnline = isOnline;
-    if (text.value !== prompt) text.value = prompt;
-    text.readOnly = Boolean(key);
-    text.placeholder = isBusy ? "Queue a prompt" : "Send a prompt";
-    text.style.height = "auto";
-    text.style.height = `${text.scrollHeight + 2}px`;
-    this.#send.disabled = Boolean(key) || !isOnline || !prompt.trim();
-    fill(this.#send, key ? "Sending…" : "Send");
-    fill(this.#problem, problem);
+    const wasRefused = this.#outbox.draft(agent.id).problem?.code === "AGENT_STOPPED";
+    if (wasRefused && agent.state !== this.#agent.state) this.#outbox.report(agent.id, null);
+    this.#agent = agent;
+    this.element.hidden = agent.archived;
+    this.#box.text.placeholder = isBusy(agent) ? "Queue a prompt" : "Send a prompt";
+    this.#box.update(this.#send, "Send", isOnline);
+    this.#now.hidden = !isWorking(agent) || this.#send.disabled;
   }
 }

@@ -6,7 +6,11 @@ const KEPT_WEIGHT = 500_000;
 const MOST_QUEUED = 50;
 
 /** Roughly what it costs to show, in characters. */
-const weight = ({ text }) => 200 + (text?.length ?? 0);
+function weight({ type, text, output, diff }) {
+  const isChunk = type === "text" || type === "thought";
+  return (isChunk ? 2 : 200) + (text ?? output ?? diff ?? "").length;
+}
+
 const leavesQueue = ({ type }) => type === "turn.started" || type === "turn.ended";
 
 /** Fires "change". */

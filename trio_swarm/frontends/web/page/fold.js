@@ -4,8 +4,6 @@
 // frontends/shared/transcript.py is the same fold in Python, and one file of events in the tests
 // holds the two to the same result.
 
-// A longer entry would be slow to draw again for each chunk.
-const LONGEST_TEXT = 32 * 1024;
 const STATES = { held: "is held", stopped: "was stopped", failed: "failed to start" };
 const WAITING = "Waiting for a place under limits.max_working.";
 
@@ -18,6 +16,12 @@ export class Fold {
   #tools = new Map();
   #requests = new Map();
   #saidOfState = null;
+  #longestText;
+
+  /** A longer text is cut at a line's end, and each of its entries is marked `isCut`. */
+  constructor(longestText = Infinity) {
+    this.#longestText = longestText;
+  }
 
   add(event) {
     const { type, seq, turn } = event;
@@ -33,9 +37,11 @@ export class Fold {
         return this.#begin(turn);
       case "turn.ended":
         return this.#end(event);
-      case "tool.started":
+      case "tool.started": {
+        const { name, title, input, diff } = event;
         this.#tools.delete(event.call);
-        return this.#revise(this.#tool(event), { title: event.title, input: event.input });
+        return this.#revise(this.#tool(event), { name, title, input, diff });
+      }
       case "tool.output":
       case "tool.ended":
         return this.#addOutput(event);
@@ -73,11 +79,12 @@ export class Fold {
 
   #addText({ type, seq, turn, text }) {
     const last = this.entries.at(-1);
-    const begin = (text) => this.#push({ kind: type, seq, turn, text });
-    if (last?.kind !== type || last.turn !== turn) return begin(text);
-    const cut = last.text.length > LONGEST_TEXT && text.indexOf("\n") + 1;
-    this.#revise(last, { text: last.text + (cut ? text.slice(0, cut) : text) });
-    if (cut) begin(text.slice(cut));
+    if (last?.kind !== type || last.turn !== turn)
+      return this.#push({ kind: type, seq, turn, text });
+    const cut = last.text.length > this.#longestText && text.indexOf("\n") + 1;
+    if (!cut) return this.#revise(last, { text: last.text + text });
+    this.#revise(last, { text: last.text + text.slice(0, cut), isCut: true });
+    this.#push({ kind: type, seq, turn, text: text.slice(cut), isCut: true });
   }
 
   #queue({ seq, turn, prompt, source, position, images }) {
@@ -121,7 +128,7 @@ export class Fold {
     const tool = this.#tool(event);
     this.#revise(tool, { output: tool.output + event.output });
     if (event.type !== "tool.ended") return;
-    this.#revise(tool, { status: event.ok ? "done" : "failed" });
+    this.#revise(tool, { status: event.ok ? "done" : "failed", diff: event.diff ?? tool.diff });
     this.#tools.delete(event.call);
   }
 

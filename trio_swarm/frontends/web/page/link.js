@@ -24,6 +24,12 @@ export class Refusal extends Error {
   }
 }
 
+/** With a key, a call can be made again and is carried out once. Plain HTTP has no `randomUUID`. */
+export const newKey = () => `web-${crypto.getRandomValues(new Uint32Array(4)).join("-")}`;
+
+// Half an emoji would make the whole request unreadable, and it would get no answer.
+const wellFormed = (_, value) => (typeof value === "string" ? value.toWellFormed() : value);
+
 const lost = () => new Refusal("CONNECTION_LOST", "The connection was lost.");
 
 /** Fires "up", "down" (see `trouble`) and "refused", after which it needs another token. */
@@ -113,7 +119,7 @@ export class Link extends EventTarget {
 
   #request(method, params) {
     const id = ++this.#lastId;
-    const text = JSON.stringify({ jsonrpc: "2.0", id, method, params });
+    const text = JSON.stringify({ jsonrpc: "2.0", id, method, params }, wellFormed);
     if (new Blob([text]).size > LONGEST_REQUEST) {
       const cure = "Put the text in a file and name that instead.";
       return Promise.reject(new Refusal("TOO_LARGE", `That is over 16 MiB. ${cure}`));

@@ -1,53 +1,99 @@
 // Drafts, and prompts that the daemon has not yet acknowledged. Such a prompt is sent again after
-// a lost connection or a reload, always with the same key, so it runs once.
+// a lost connection or a closed tab, always with the same key, so it runs once. Each box that a
+// prompt can be written in has a slot of its own.
 
-import { tabStore } from "./storage.js";
+import { newKey } from "./link.js";
+import { ofHost, store } from "./storage.js";
 
-// `crypto.randomUUID` is missing on plain HTTP.
-const newKey = () => `web-${crypto.getRandomValues(new Uint32Array(4)).join("-")}`;
+// After this long the person may have changed their mind, so it takes another press of Send.
+const RESEND_MS = 10 * 60_000;
+const KEPT_MS = 30 * 86_400_000;
+const DRAFT = ofHost("draft.");
+const PHOTOS = ofHost("photos.");
 
-/** Fires "change". */
+/** Fires "change", and "sent" with the `slot` and the `result`. */
 export class Outbox extends EventTarget {
   #link;
-  #drafts = tabStore.get("drafts") ?? [];
+  #problems = new Map();
+  #photos = new Map();
 
   constructor(link) {
     super();
     this.#link = link;
+    for (const slot of store.namesAfter(DRAFT)) {
+      if (Date.now() - store.get(DRAFT + slot).time > KEPT_MS) this.#erase(slot);
+    }
     link.addEventListener("up", () => {
-      for (const draft of this.#drafts) if (draft.key) this.#deliver(draft);
+      for (const slot of store.namesAfter(DRAFT))
+        if (this.draft(slot).isSending) this.#deliver(slot);
+    });
+    window.addEventListener("storage", () => {
+      this.#photos.clear();
+      this.dispatchEvent(new Event("change"));
     });
   }
 
-  /** Its `prompt`; a `key` while it is on its way; the `problem` if it was refused. */
-  draft(agent) {
-    return this.#drafts.find((draft) => draft.agent === agent) ?? { agent, prompt: "" };
+  /** With a `key` it may have been accepted. The `problem` is the Refusal that it last met. */
+  draft(slot) {
+    const { prompt = "", key, time } = store.get(DRAFT + slot) ?? {};
+    const isSending = Boolean(key) && Date.now() - time < RESEND_MS;
+    if (!this.#photos.has(slot)) this.#photos.set(slot, store.get(PHOTOS + slot) ?? []);
+    const [photos, problem] = [this.#photos.get(slot), this.#problems.get(slot)];
+    return { prompt, photos, key, isSending, problem };
   }
 
-  write(agent, prompt) {
-    this.#keep({ agent, prompt });
+  write(slot, prompt) {
+    if (prompt || this.draft(slot).photos.length) this.#keep(slot, { prompt });
+    else this.#erase(slot);
   }
 
-  send(agent) {
-    const { prompt, key } = this.draft(agent);
-    if (key || !prompt.trim()) return;
-    this.#keep({ agent, prompt, key: newKey() });
-    this.#deliver(this.draft(agent));
+  /** Photos are stored or refused, so that a prompt is never sent again without them. */
+  setPhotos(slot, photos) {
+    if (!store.setIfItFits(PHOTOS + slot, photos.length > 0 && photos)) {
+      throw new Error("This browser has no room to keep another photo.");
+    }
+    this.#photos.set(slot, photos);
+    this.write(slot, this.draft(slot).prompt);
   }
 
-  async #deliver({ agent, prompt, key }) {
+  /** `preface` goes ahead of what was typed. */
+  send(slot, method, params, preface = "") {
+    const { prompt, isSending, key = newKey() } = this.draft(slot);
+    if (isSending || !prompt.trim()) return;
+    this.#keep(slot, { prompt, key, method, params, preface });
+    this.#deliver(slot);
+  }
+
+  report(slot, problem) {
+    this.#problems.set(slot, problem);
+    this.dispatchEvent(new Event("change"));
+  }
+
+  async #deliver(slot) {
+    const { prompt, key, method, params, preface } = store.get(DRAFT + slot);
+    const image = this.draft(slot).photos.map((url) => ({ data: url.slice(url.indexOf(",") + 1) }));
+    const whole = { ...params, prompt: preface + prompt, key, ...(image.length && { image }) };
+    // Another tab may have had its answer first, and a new draft may have been begun since.
+    const isUnchanged = () => this.draft(slot).key === key;
     try {
-      await this.#link.call("agent.send", { agent, prompt, key });
-      this.#keep({ agent, prompt: "" });
+      const result = await this.#link.call(method, whole);
+      if (isUnchanged()) this.#erase(slot);
+      this.dispatchEvent(new CustomEvent("sent", { detail: { slot, result } }));
     } catch (error) {
-      if (!error.isLost) this.#keep({ agent, prompt, problem: error.message });
+      if (error.isLost || !isUnchanged()) return;
+      this.#keep(slot, { prompt });
+      this.report(slot, error);
     }
   }
 
-  #keep(draft) {
-    this.#drafts = this.#drafts.filter(({ agent }) => agent !== draft.agent);
-    if (draft.prompt) this.#drafts.push(draft);
-    tabStore.set("drafts", this.#drafts);
-    this.dispatchEvent(new Event("change"));
+  #keep(slot, draft) {
+    store.set(DRAFT + slot, { ...draft, time: Date.now() });
+    this.report(slot, null);
+  }
+
+  #erase(slot) {
+    for (const name of [DRAFT, PHOTOS]) store.set(name + slot, null);
+    this.#photos.delete(slot);
+    this.report(slot, null);
   }
 }

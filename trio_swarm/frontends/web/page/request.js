@@ -1,26 +1,26 @@
 // One open request. A card shows one request for life and its answers carry that id, so a request
 // that replaces it gets a new card, which takes no answer until it could have been seen.
 
+import { ask } from "./dialog.js";
+import { drawDiff, rowsOfEdit, within } from "./diff.js";
 import { exact, fill, h } from "./dom.js";
+import { whenSettled } from "./settling.js";
 import { asking, command } from "./wording.js";
 
 const SETTLE_MS = 800;
-const PRESSES = ["pointerdown", "pointerup", "pointercancel"];
 
-// Known for the whole page, since a press may have begun before the card existed.
-let isPressed = false;
-for (const type of PRESSES) {
-  window.addEventListener(type, () => (isPressed = type === "pointerdown"), { capture: true });
-}
+/** What has been typed or ticked for each request, so that it is there after a look elsewhere. */
+const begun = new Map();
 
 export class RequestCard {
+  hadFocus = false;
   #link;
   #agent;
   #request;
+  #begun;
   #isSettled = false;
   #isAnswering = false;
-  #settling;
-  #closing = new AbortController();
+  #callOffSettling;
   #count = h("span");
   #problem = h("p.problem", { role: "alert" });
   #controls = h("fieldset");
@@ -31,16 +31,20 @@ export class RequestCard {
 
   constructor(link, agent, request) {
     this.#link = link;
-    this.#agent = agent.id;
+    this.#agent = agent;
     this.#request = request;
-    fill(this.#detail, h("h3", exact(request.title)), this.#particulars());
-    fill(this.#controls, this.#choices());
+    const name = `${agent.id} ${request.id}`;
+    this.#begun = (!request.secret && begun.get(name)) || { words: "", choices: new Set() };
+    if (!request.secret) begun.set(name, this.#begun);
+    const isQuestion = request.kind === "question";
+    fill(this.#detail, isQuestion ? this.#question() : this.#approval());
+    fill(this.#controls, isQuestion ? this.#answers() : this.#verdicts());
     const attach = h("code", command(`attach ${agent.name}`));
     const elsewhere = h("p", "Answer in its terminal: ", attach);
     this.element = h(
-      `section.request.${request.kind === "question" ? "question" : "approval"}`,
+      `section.request.${isQuestion ? "question" : "approval"}`,
       { ariaLabel: "Request" },
-      h("header", { role: "status" }, asking(request), this.#count),
+      h("header", asking(request), this.#count),
       this.#detail,
       this.#more,
       this.#problem,
@@ -48,7 +52,10 @@ export class RequestCard {
     );
     this.#options.inert = agent.terminal;
     this.#sizes.observe(this.#detail);
-    this.#settle();
+    this.#callOffSettling = whenSettled(SETTLE_MS, () => {
+      this.#isSettled = true;
+      this.#enable();
+    });
   }
 
   shows(request) {
@@ -61,26 +68,8 @@ export class RequestCard {
   }
 
   close() {
-    clearTimeout(this.#settling);
-    this.#closing.abort();
+    this.#callOffSettling();
     this.#sizes.disconnect();
-  }
-
-  /** The wait starts again at each touch, so a press that was meant for something else is lost. */
-  #settle() {
-    const wait = () => {
-      clearTimeout(this.#settling);
-      if (isPressed || document.hidden) return;
-      this.#settling = setTimeout(() => {
-        this.#closing.abort();
-        this.#isSettled = true;
-        this.#enable();
-      }, SETTLE_MS);
-    };
-    for (const type of [...PRESSES, "visibilitychange"]) {
-      document.addEventListener(type, wait, { capture: true, signal: this.#closing.signal });
-    }
-    wait();
   }
 
   #enable() {
@@ -94,55 +83,115 @@ export class RequestCard {
     this.#more.classList.toggle("read", scrollHeight - scrollTop - clientHeight < 4);
   }
 
-  /** A question's detail describes its options, a line each. Whatever else it says is shown too. */
-  #particulars() {
-    const lines = this.#request.detail.split("\n");
-    const options = this.#request.kind === "question" ? this.#request.options : [];
-    const buttons = options.map((option) => {
-      const index = lines.findIndex((line) => line.startsWith(`${option}: `));
-      const about = index < 0 ? "" : lines.splice(index, 1)[0].slice(option.length + 2);
-      const onclick = () => this.#answer({ text: option });
-      return h("button", { onclick }, h("b", option), about !== "null" && h("span", about));
-    });
-    const rest = lines.join("\n");
-    return [rest && h("pre", exact(rest)), buttons.length && fill(this.#options, buttons)];
+  /** All that would be allowed, once. A title that only repeats the detail is cut to its tool. */
+  #approval() {
+    const { title, detail, action } = this.#request;
+    const [, tool, subject] = title.match(/^(.*?): (.*?)(?: …)?$/s) ?? [];
+    const whole = h("pre", exact(detail));
+    if (!action?.diff)
+      return [h("h2", exact(subject && detail.includes(subject) ? tool : title)), whole];
+    const { cwd } = this.#agent;
+    const rows = rowsOfEdit(action.diff, cwd);
+    const named = rows
+      .filter(({ kind }) => kind === "path")
+      .flatMap(({ text }) => text.split(" → "));
+    const others = action.paths.map((it) => within(it, cwd)).filter((it) => !named.includes(it));
+    return [
+      others.length && h("p.notice", exact(`It may also write to ${others.join(", ")}`)),
+      drawDiff(rows, { atFirst: rows.length }),
+      h("details", h("summary", "As the engine put it"), whole),
+    ];
   }
 
-  #choices() {
-    const button = (look, label, given) =>
-      h(look, { type: "button", onclick: () => this.#answer(given()) }, label);
-    if (this.#request.kind === "question") {
-      const label = this.#request.options.length ? "Or in your own words" : "Your answer";
-      const words = h("input", { placeholder: label, ariaLabel: label, required: true });
-      if (this.#request.secret) Object.assign(words, { type: "password", autocomplete: "off" });
-      const onsubmit = (event) => {
-        event.preventDefault();
-        this.#answer({ text: words.value, verbatim: true });
-      };
-      const decline = button("button", "Decline", () => ({ allow: false }));
-      return h("form", { onsubmit }, words, decline, h("button.primary", "Answer"));
-    }
-    const why = h("input", { placeholder: "Why not? (optional)", ariaLabel: "Reason to deny" });
+  /** A question's detail describes its options, a line each. Whatever else it says is shown too. */
+  #question() {
+    const { title, detail, options, multiple } = this.#request;
+    const lines = detail.split("\n");
+    const choices = options.map((option) => {
+      const index = lines.findIndex((line) => line.startsWith(`${option}: `));
+      const about = index < 0 ? "" : lines.splice(index, 1)[0].slice(option.length + 2);
+      const words = [h("b", option), about !== "null" && h("span", about)];
+      if (!multiple) return h("button", { onclick: () => this.#answer({ text: option }) }, words);
+      const { choices } = this.#begun;
+      const onchange = ({ target }) =>
+        target.checked ? choices.add(option) : choices.delete(option);
+      const box = h("input", { type: "checkbox", checked: choices.has(option), onchange });
+      return h("label.tick", box, h("div", words));
+    });
+    const rest = exact(lines.join("\n"));
+    return [h("h2", exact(title)), h("pre", rest), choices.length && fill(this.#options, choices)];
+  }
+
+  #field(placeholder, ariaLabel = placeholder) {
+    const field = h("input", { placeholder, ariaLabel, value: this.#begun.words });
+    field.addEventListener("input", () => (this.#begun.words = field.value));
+    return field;
+  }
+
+  #button(look, label, given) {
+    return h(look, { type: "button", onclick: () => this.#answer(given()) }, label);
+  }
+
+  #answers() {
+    const { options, multiple, secret } = this.#request;
+    const words = this.#field(options.length ? "Or in your own words" : "Your answer");
+    if (secret) Object.assign(words, { type: "password", autocomplete: "off" });
+    const onsubmit = (event) => {
+      event.preventDefault();
+      const choices = options.filter((option) => this.#begun.choices.has(option));
+      if (choices.length) this.#answer({ choices, text: words.value });
+      else if (words.value.trim()) this.#answer({ text: words.value, verbatim: true });
+      else fill(this.#problem, options.length ? "Choose, or write an answer." : "Write an answer.");
+    };
+    const decline = this.#button("button", "Decline", () => ({ allow: false }));
+    const send = h("button.primary", { ariaLabel: multiple ? "Send the answer" : null });
+    return h("form", { onsubmit }, words, decline, fill(send, multiple ? "Send" : "Answer"));
+  }
+
+  #verdicts() {
+    const why = this.#field("Why not? (optional)", "Reason to deny");
+    const denial = () => ({ allow: false, text: why.value.trim() || null });
     const allowing = [
-      button("button", "Always", () => ({ allow: true, always: true })),
-      button("button.primary", "Approve", () => ({ allow: true })),
+      h("button", { type: "button", onclick: () => this.#offerAlways() }, "Always…"),
+      this.#button("button.primary", "Approve", () => ({ allow: true })),
     ];
-    allowing[0].title = "Approve, and do not ask about exactly this again";
     // Words beside an approval would be a condition that the engine never sees.
     why.oninput = () => {
       for (const one of allowing) one.disabled = why.value.trim() !== "";
     };
-    const denial = () => ({ allow: false, text: why.value.trim() || null });
-    return h("div", why, button("button.danger", "Deny", denial), allowing);
+    why.oninput();
+    why.onkeydown = ({ key, isComposing }) => {
+      if (key === "Enter" && !isComposing && why.value.trim()) this.#answer(denial());
+    };
+    return h("div", why, this.#button("button.danger", "Deny", denial), allowing);
+  }
+
+  #offerAlways() {
+    const { rules = [] } = this.#request;
+    const always = rules.length ? rules : true;
+    const kept = rules.map((rule) => ["\n", h("code", exact(rule))]);
+    ask({
+      title: "Approve, and do not ask again?",
+      effect: rules.length
+        ? [`From now on, ${this.#agent.name} is allowed:`, kept]
+        : `From now on, ${this.#agent.name} is allowed exactly this request.`,
+      verb: "Always allow",
+      run: async () => void (await this.#send({ allow: true, always })),
+    });
+  }
+
+  #send(given) {
+    const shown = { agent: this.#agent.id, request: this.#request.id };
+    return this.#link.call("agent.answer", { ...shown, ...given });
   }
 
   async #answer(given) {
+    this.hadFocus = this.element.contains(document.activeElement);
     this.#isAnswering = true;
     this.#enable();
     fill(this.#problem);
     try {
-      const shown = { agent: this.#agent, request: this.#request.id };
-      await this.#link.call("agent.answer", { ...shown, ...given });
+      await this.#send(given);
     } catch (error) {
       const again = error.isLost && " If this request is still here afterwards, answer it again.";
       fill(this.#problem, error.message, again);

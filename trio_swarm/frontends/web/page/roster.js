@@ -9,6 +9,10 @@ export class Roster extends EventTarget {
   host = "swarm";
   problems = [];
   #link;
+  /** The ids that names were found under, so that a screen outlasts a change of name. */
+  #ids = new Map();
+  /** By the word that was looked up: an archived agent, null for none, or undefined until known. */
+  #elsewhere = new Map();
 
   constructor(link) {
     super();
@@ -18,8 +22,28 @@ export class Roster extends EventTarget {
     setInterval(() => document.hidden || this.#readProblems(), PROBLEMS_MS);
   }
 
+  /** By its id or name. If it is not in the list, the archive is asked, and "change" follows. */
   find(word) {
-    return this.agents.get(word) ?? [...this.agents.values()].find(({ name }) => name === word);
+    const named = () => [...this.agents.values()].find(({ name }) => name === word);
+    const agent = this.agents.get(word) ?? named() ?? this.agents.get(this.#ids.get(word));
+    if (agent) this.#ids.set(word, agent.id);
+    else if (this.isKnown && this.#link.isUp && !this.#elsewhere.has(word)) this.#lookUp(word);
+    return agent ?? this.#elsewhere.get(word);
+  }
+
+  lacks(word) {
+    return this.#elsewhere.get(word) === null;
+  }
+
+  async #lookUp(word) {
+    this.#elsewhere.set(word, undefined);
+    try {
+      this.#elsewhere.set(word, await this.#link.call("agent.get", { agent: word }));
+    } catch (error) {
+      if (error.isLost) this.#elsewhere.delete(word);
+      else this.#elsewhere.set(word, null);
+    }
+    this.dispatchEvent(new Event("change"));
   }
 
   async #follow() {
@@ -49,10 +73,15 @@ export class Roster extends EventTarget {
     this.dispatchEvent(new Event("change"));
   }
 
-  #hear({ type, agent, changes }) {
+  #hear({ type, agent, changes, archived }) {
     if (type.startsWith("relay.")) this.#readProblems();
-    if (type === "agent.removed") this.agents.delete(agent);
-    else if (type === "agent.updated") {
+    if (type === "agent.removed") {
+      const last = this.agents.get(agent);
+      this.agents.delete(agent);
+      this.#elsewhere.clear();
+      // Its screen stays, as that of an archived agent.
+      if (archived && last) this.#elsewhere.set(agent, { ...last, archived });
+    } else if (type === "agent.updated") {
       this.agents.set(agent, { ...this.agents.get(agent), ...changes });
     } else return;
     this.dispatchEvent(new Event("change"));

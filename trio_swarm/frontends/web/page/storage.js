@@ -1,33 +1,58 @@
-// What outlives a reload. Where the browser forbids storage, or it is full, memory stands in.
+// What outlives a tab, and is shared by all of them. Where the browser forbids storage, or it is
+// full, memory stands in.
+
+import { hostName } from "./place.js";
+
+const PREFIX = "trio-swarm.1.";
+
+/** For a name whose value is about one machine's agents. */
+export const ofHost = (name) => `${hostName ?? ""}/${name}`;
 
 class Store {
-  #area;
   #unstored = new Map();
-
-  constructor(area) {
-    this.#area = area;
-  }
 
   get(name) {
     if (this.#unstored.has(name)) return this.#unstored.get(name);
     try {
-      return JSON.parse(window[this.#area].getItem(`trio-swarm.1.${name}`));
+      return JSON.parse(localStorage.getItem(PREFIX + name));
     } catch {
       return null;
     }
   }
 
+  /** Returns whether the value will outlive the tab. */
   set(name, value) {
     this.#unstored.delete(name);
+    if (this.setIfItFits(name, value)) return true;
+    this.setIfItFits(name, null); // Or a stale value would come back.
+    this.#unstored.set(name, value);
+    return false;
+  }
+
+  setIfItFits(name, value) {
     try {
-      // Removed first, so that a value that does not fit leaves no stale one behind.
-      window[this.#area].removeItem(`trio-swarm.1.${name}`);
-      if (value) window[this.#area].setItem(`trio-swarm.1.${name}`, JSON.stringify(value));
+      if (value) localStorage.setItem(PREFIX + name, JSON.stringify(value));
+      else localStorage.removeItem(PREFIX + name);
+      return true;
     } catch {
-      this.#unstored.set(name, value);
+      return false;
     }
+  }
+
+  /** What follows `start` in each name that begins with it. */
+  namesAfter(start) {
+    const names = new Set(this.#unstored.keys());
+    try {
+      for (const key of Object.keys(localStorage)) {
+        if (key.startsWith(PREFIX)) names.add(key.slice(PREFIX.length));
+      }
+    } catch {}
+    return [...names].filter((it) => it.startsWith(start)).map((it) => it.slice(start.length));
+  }
+
+  clear() {
+    for (const name of this.namesAfter("")) this.set(name, null);
   }
 }
 
-export const browserStore = new Store("localStorage");
-export const tabStore = new Store("sessionStorage");
+export const store = new Store();

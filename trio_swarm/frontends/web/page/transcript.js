@@ -1,106 +1,134 @@
-// A feed on the screen. It sticks to the end until the person scrolls up, and then holds still.
+// A feed on the screen, with its text rendered.
 
 import { arrange, fill, h, paced } from "./dom.js";
-import { drawEntry } from "./entries.js";
+import { drawEntry, isStep, toRender } from "./entries.js";
 import { Feed } from "./feed.js";
 import { Fold } from "./fold.js";
+import { Follower } from "./follower.js";
+import { Renderer } from "./renderer.js";
 
-const NEAR_END_PX = 40;
-const NEAR_START_PX = 300;
+// A longer entry would be slow to draw again for each chunk. Markdown that is cut is shown plain.
+const LONGEST_OUTPUT = 32 * 1024;
+const LONGEST_MARKDOWN = 128 * 1024;
 
 export class Transcript {
   #agent;
   #feed;
-  #fold = new Fold();
+  #renderer;
+  #listeners;
+  #fold;
   #told = { events: null, count: 0 };
   /** By the `seq` at which the entry begins. */
   #elements = new Map();
-  #isFollowing = true;
-  #lastTop = 0;
+  #steps = new Map();
+  #closing = new AbortController();
   #earlier = h("button.quiet.earlier", { onclick: () => this.#feed.readEarlier() }, "Show earlier");
   #entries = h("div.entries");
-  #note = h("p.empty");
-  #latest = h("button.latest", { onclick: () => this.follow() }, "↓ Latest");
-  #scroller = h("div.scrolls", { tabIndex: 0 }, this.#earlier, this.#entries, this.#note);
-  #sizes = new ResizeObserver(() => this.#isFollowing && this.follow());
-  element = h("section.transcript", { ariaLabel: "Transcript" }, this.#scroller, this.#latest);
+  #note = h("p.empty", "Loading…");
+  #follower = new Follower([this.#earlier, this.#entries, this.#note], () => this.#readOn());
+  element = h("section.transcript", { ariaLabel: "Transcript" }, this.#follower.elements);
 
-  constructor(link, agent) {
+  /** `onSteps` gets an element for each check and review since the latest turn. */
+  constructor(link, agent, { onSteps, onQueueChange }) {
     this.#agent = agent;
+    this.#listeners = { onSteps, onQueueChange };
     this.#feed = new Feed(link, agent.id);
+    this.#renderer = new Renderer(link);
+    this.#earlier.hidden = true;
     const drawSoon = paced(() => this.#draw());
+    link.addEventListener("up", drawSoon, { signal: this.#closing.signal });
     this.#feed.addEventListener("change", () => {
-      if (this.#isFollowing) this.#feed.trim();
+      if (this.#follower.isFollowing) this.#feed.trim();
       drawSoon();
     });
-    this.#scroller.onscroll = () => this.#scrolled();
-    this.#sizes.observe(this.#scroller);
-    this.#draw();
   }
 
   close() {
+    this.#closing.abort();
     this.#feed.close();
-    this.#sizes.disconnect();
+    this.#follower.close();
   }
 
   follow() {
-    this.#isFollowing = this.#latest.hidden = true;
-    this.#scroller.scrollTop = this.#scroller.scrollHeight;
-    this.#lastTop = this.#scroller.scrollTop;
+    this.#follower.follow();
   }
 
-  #scrolled() {
-    const { scrollTop, scrollHeight, clientHeight } = this.#scroller;
-    // The end also moves away when the keyboard or a request takes room, which is not scrolling.
-    if (scrollHeight - scrollTop - clientHeight < NEAR_END_PX) this.#isFollowing = true;
-    else if (scrollTop < this.#lastTop) this.#isFollowing = false;
-    this.#lastTop = scrollTop;
-    this.#latest.hidden = this.#isFollowing;
-    this.#readOnIfNearStart();
+  #readOn() {
+    if (this.#follower.isNearStart && !this.#feed.problem) this.#feed.readEarlier();
   }
 
-  #readOnIfNearStart() {
-    const isWanted = this.element.isConnected && this.#scroller.scrollTop < NEAR_START_PX;
-    if (isWanted && !this.#feed.problem) this.#feed.readEarlier();
-  }
-
-  #draw() {
-    const feed = this.#feed;
-    const scroller = this.#scroller;
-    if (feed.events !== this.#told.events) {
-      // The start has moved. What came before can change how the rest reads, so all is retold.
-      const fromEnd = scroller.scrollHeight - scroller.scrollTop;
-      this.#fold = new Fold();
-      for (const event of feed.queuedEarlier) this.#fold.add(event);
-      this.#told = { events: feed.events, count: 0 };
-      this.#tell();
-      scroller.scrollTop = scroller.scrollHeight - fromEnd;
-    } else this.#tell();
-    if (this.#isFollowing) this.follow();
-    this.#readOnIfNearStart();
-  }
-
-  #tell() {
+  async #draw() {
     const { events, hasEarlier, isLoaded, problem } = this.#feed;
+    const hasStartMoved = this.#foldNews();
     const fold = this.#fold;
-    while (this.#told.count < events.length) fold.add(events[this.#told.count++]);
     const shown = [...fold.entries, ...fold.queued.values()];
-    this.#elements = new Map(shown.map((entry) => [entry.seq, this.#element(entry)]));
+    // The end of a message could be taken for Markdown that it is not. It waits for its start.
+    const [first] = shown;
+    const isFragment = hasEarlier && ["text", "thought"].includes(first?.kind) && !first.isCut;
+    if (isFragment && toRender(first, this.#agent)?.[0] === "markdown") shown.shift();
+
+    const wanted = shown.map((entry) => [entry.seq, toRender(entry, this.#agent)]);
+    const rendered = new Set(await this.#renderer.render(new Map(wanted.filter(([, it]) => it))));
+    const isNew = (entry) => fold.changed.has(entry) || rendered.has(entry.seq);
+    this.#follower.change(hasStartMoved, () => {
+      this.#elements = this.#revised(this.#elements, shown, isNew);
+      arrange(this.#entries, [...this.#elements.values()]);
+      this.#earlier.hidden = !hasEarlier;
+      const isEmpty = isLoaded && !hasEarlier && "Nothing yet.";
+      fill(this.#note, problem || (!shown.length && (isEmpty || "Loading…")));
+    });
+    this.#showSteps(isNew);
     fold.changed.clear();
-    arrange(this.#entries, [...this.#elements.values()]);
-    this.#earlier.hidden = !hasEarlier;
-    fill(this.#note, problem || (!shown.length && (isLoaded ? "Nothing yet." : "Loading…")));
+    if (events === this.#feed.events) this.#readOn();
   }
 
-  #element(entry) {
-    const old = this.#elements.get(entry.seq);
-    if (!this.#fold.changed.has(entry)) return old;
-    const element = drawEntry(entry, this.#agent);
-    if (!old?.matches("details, div.reply") || old.className !== element.className) return element;
-    // The parts that are the same stay, so that text can be opened or selected while it streams.
-    const kept = (part, index) =>
-      part.isEqualNode(old.children[index]) ? old.children[index] : part;
-    arrange(old, [...element.children].map(kept));
-    return old;
+  /** Returns whether the feed's start has moved. That can change how all the rest reads. */
+  #foldNews() {
+    const { events, queuedEarlier } = this.#feed;
+    const hasStartMoved = events !== this.#told.events;
+    if (hasStartMoved) {
+      this.#fold = new Fold(this.#agent.engine === "shell" ? LONGEST_OUTPUT : LONGEST_MARKDOWN);
+      for (const event of queuedEarlier) this.#fold.add(event);
+      this.#told = { events, count: 0 };
+    }
+    const news = events.slice(this.#told.count);
+    this.#told.count = events.length;
+    for (const event of news) this.#fold.add(event);
+    if (news.some(({ type }) => type.startsWith("turn."))) this.#listeners.onQueueChange();
+    return hasStartMoved;
   }
+
+  #showSteps(isNew) {
+    const { entries } = this.#fold;
+    // A prompt that was withdrawn has changed nothing, so the verdicts before it still hold.
+    const hasRun = ({ kind, turn, started_at }) =>
+      kind === "outcome" ? started_at : kind === "prompt" ? false : turn;
+    const since = entries.slice(entries.findLastIndex(hasRun) + 1).filter(isStep);
+    const latest = [...new Map(since.map((step) => [step.title, step])).values()];
+    const known = this.#steps;
+    this.#steps = this.#revised(known, latest, isNew);
+    for (const [seq, element] of this.#steps) if (!known.has(seq)) element.open = true;
+    this.#listeners.onSteps([...this.#steps.values()]);
+  }
+
+  #revised(elements, entries, isNew) {
+    const revise = (entry) => {
+      const old = elements.get(entry.seq);
+      if (old && !isNew(entry)) return old;
+      const element = drawEntry(entry, this.#agent, this.#renderer.nodesOf(entry.seq));
+      return old?.matches("details, div.reply") ? updated(old, element) : element;
+    };
+    return new Map(entries.map((entry) => [entry.seq, revise(entry)]));
+  }
+}
+
+/** The parts that are the same stay, so that text can be opened or selected while it streams. */
+function updated(old, element) {
+  if (old.tagName !== element.tagName) return element;
+  if (old.className !== element.className) old.open ||= element.open;
+  old.className = element.className;
+  const kept = (part, index) =>
+    part.isEqualNode(old.children[index]) ? old.children[index] : part;
+  arrange(old, [...element.children].map(kept));
+  return old;
 }

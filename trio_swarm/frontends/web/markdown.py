@@ -1,0 +1,87 @@
+"""A model's Markdown as nodes. HTML in it stays text, and an image is only ever a link."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from markdown_it import MarkdownIt
+from markdown_it.token import Token
+from markdown_it.tree import SyntaxTreeNode
+from pygments.lexer import Lexer
+
+from trio_swarm.frontends.web import highlighting
+from trio_swarm.frontends.web.nodes import Node, element
+
+_WEB_ADDRESS = re.compile(r"https?://[^/]", re.IGNORECASE)
+_TASK = {"[ ] ": "☐ ", "[x] ": "☑ ", "[X] ": "☑ "}
+# The first level is the screen's own.
+_HEADINGS = {f"h{level}": f"h{level + 1}" for level in range(1, 6)}
+
+_PARSER = MarkdownIt("gfm-like", {"html": False, "maxNesting": 40})
+assert _PARSER.linkify is not None
+_PARSER.linkify.set({"fuzzy_link": False, "fuzzy_email": False})  # Or `main.py` is a site.
+_PARSER.linkify.test("https://example.com")  # It compiles its patterns at the first use.
+
+
+class Document:
+    def __init__(self, text: str) -> None:
+        self._tokens = _PARSER.parse(text)
+        if any(token.level >= _PARSER.options["maxNesting"] - 1 for token in self._tokens):
+            raise RecursionError("The parser has left out what is nested deeper.")
+        self._lexers: dict[str, Lexer | None] = {}
+
+    def load_lexers(self) -> None:
+        """Until this is called, code has no colours. It imports a module for each language."""
+        languages = {_language(token) for token in self._tokens if token.type == "fence"}
+        self._lexers = {name: highlighting.lexer_for(name) for name in sorted(languages)[:20]}
+
+    def nodes(self) -> list[Node]:
+        return self._all(SyntaxTreeNode(self._tokens).children)
+
+    def _all(self, parts: Sequence[SyntaxTreeNode]) -> list[Node]:
+        return [node for part in parts for node in self._nodes_of(part)]
+
+    def _nodes_of(self, part: SyntaxTreeNode) -> Iterator[Node]:
+        match part.type:
+            case "text" | "text_special":
+                yield part.content
+            case "softbreak" | "hardbreak":
+                yield "\n"
+            case "code_inline":
+                yield element("code", part.content)
+            case "fence" | "code_block":
+                language = _language(part)
+                spans = highlighting.code(part.content, self._lexers.get(language))
+                yield element("pre", *spans, language=language)
+            case "link" | "image":
+                yield from _link(part, self._all(part.children))
+            case "inline":
+                yield from self._all(part.children)
+            case "list_item":
+                yield element("li", *_with_task_mark(self._all(part.children)))
+            case "paragraph" if part.hidden:
+                yield from self._all(part.children)
+            case _:
+                align = str(part.attrs.get("style", "")).removeprefix("text-align:")
+                selector = _HEADINGS.get(part.tag, part.tag) + (f".{align}" if align else "")
+                start = {"start": part.attrs["start"]} if "start" in part.attrs else {}
+                yield element(selector, *self._all(part.children), **start)
+
+
+def _language(part: Token | SyntaxTreeNode) -> str:
+    return "".join(part.info.split()[:1]).lower()[:40]
+
+
+def _link(part: SyntaxTreeNode, words: list[Node]) -> list[Node]:
+    address = str(part.attrs.get("href", part.attrs.get("src")))
+    if part.type == "image":
+        words = ["[image: ", *words, "]"] if any(words) else ["[image]"]
+    if _WEB_ADDRESS.match(address):
+        return [element("a", *(words if any(words) else [address]), href=address)]
+    shown = _PARSER.normalizeLinkText(address)
+    return words if part.info == "auto" or words == [shown] else [*words, f" ({shown})"]
+
+
+def _with_task_mark(nodes: list[Node]) -> list[Node]:
+    if nodes and isinstance(first := nodes[0], str) and first[:4] in _TASK:
+        return [_TASK[first[:4]] + first[4:], *nodes[1:]]
+    return nodes
