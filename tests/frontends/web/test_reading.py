@@ -120,6 +120,25 @@ def test_of_a_flood_of_output_only_the_end_is_kept_on_the_page(machine, web, pag
     machine.ask("seq -f %070.0f 20000")
     expect(page.locator(".outcome")).to_have_count(1)
     shown = "".join(page.locator(".reply").all_text_contents())
-    assert 400_000 < len(shown) < 1_100_000 < len(machine.text())
+    assert 0 < len(shown) < 1_100_000 < len(machine.text())
     assert machine.text().endswith(shown)
     expect(button(page, "Show earlier")).to_be_visible()
+
+
+def test_a_flood_is_not_sent_to_the_page_and_does_not_hold_up_an_approval(
+    machine, puppet, web, page
+):
+    puppet()
+    page.goto(f"{web.link}&agent=a")
+    expect(page.get_by_text("Nothing yet.")).to_be_visible()
+    machine.send(
+        "for n in range(10_000):\n"
+        "    call = {'type': 'tool_use', 'id': str(n), 'name': 'step', 'input': {}}\n"
+        "    emit(type='assistant', message={'content': [call]}); say(f'**line {n}**')\n"
+        "ask('x', 'ls'); hear(); say(' and the end'); done()"
+    )
+    button(page, "Approve").tap()
+    expect(page.locator(".reply").last).to_contain_text("and the end")
+    numbers = [int(it.split()[1]) for it in page.locator(".reply strong").all_text_contents()]
+    assert numbers == list(range(numbers[0], 10_000))
+    assert len(numbers) < 2000

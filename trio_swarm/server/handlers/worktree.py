@@ -31,9 +31,9 @@ async def once_checked_out(call: Call, agent: Agent) -> records.Agent:
 async def unmerged(agents: list[Agent], problems: list[records.Problem]) -> list[methods.Unmerged]:
     """For a summary, which a broken or huge worktree must not spoil. That joins `problems`."""
     found = []
-    for agent in (
-        agent for agent in agents if agent.spec.worktree and not agent.ledger.is_archived
-    ):
+    for agent in agents:
+        if not agent.spec.worktree or agent.ledger.is_archived or agent.ledger.is_postponed:
+            continue
         try:
             size = await _estimate(agent, MEASURE_SECONDS)
         except SwarmError as error:

@@ -1,8 +1,13 @@
 // A stretch of one agent's log with no gap and no repeat. It starts as the tail, grows back a page
 // at a time, and grows forward by a subscription that goes on from the last `seq`.
+//
+// A browser queues whatever a socket brings, so a flood of output would leave an approval minutes
+// behind. The subscription is then ended, and the feed only looks at the log's end now and again.
 
 const PAGE = 400;
-const KEPT_WEIGHT = 500_000;
+const KEPT_WEIGHT = 200_000;
+const FLOOD = { ms: 1000, events: 400, weight: 100_000 };
+const GLANCE = { ms: 1500, events: 100, weight: 100_000 };
 const MOST_QUEUED = 50;
 
 /** Roughly what it costs to show, in characters. */
@@ -25,10 +30,16 @@ export class Feed extends EventTarget {
   #agent;
   #isReading = false;
   #newsWeight = 0;
+  #isFollowed;
+  #lately = { since: 0, events: 0, weight: 0 };
+  #unsubscribe = () => {};
+  #glancing;
   #closing = new AbortController();
 
-  constructor(link, agent) {
+  /** `isFollowed` says whether the person is at the end. Otherwise nothing is let go. */
+  constructor(link, agent, isFollowed) {
     super();
+    this.#isFollowed = isFollowed;
     this.#link = link;
     this.#agent = agent;
     link.addEventListener("up", () => this.#follow(), { signal: this.#closing.signal });
@@ -37,6 +48,8 @@ export class Feed extends EventTarget {
 
   close() {
     this.#closing.abort();
+    this.#unsubscribe();
+    clearTimeout(this.#glancing);
   }
 
   async readEarlier() {
@@ -51,8 +64,8 @@ export class Feed extends EventTarget {
     }
   }
 
-  /** For a flood of output, or a page that is left open for days. What is let go can be read again. */
-  trim() {
+  /** For a page that is left open for days. What is let go can be read again. */
+  #trim() {
     // Only news counts, or reading back and trimming could undo each other for ever.
     if (this.#isReading || this.#newsWeight < 2 * KEPT_WEIGHT) return;
     this.#newsWeight = KEPT_WEIGHT;
@@ -73,21 +86,56 @@ export class Feed extends EventTarget {
   }
 
   async #follow() {
+    clearTimeout(this.#glancing);
     try {
       if (!this.isLoaded) await this.#readBefore(Number.MAX_SAFE_INTEGER);
       const from = { agent: this.#agent, after: this.events.at(-1)?.seq ?? 0 };
       const { end } = await this.#link.subscribe(from, (event) => this.#hear(event));
       if (this.#closing.signal.aborted) end();
-      else this.#closing.signal.onabort = end;
+      else this.#unsubscribe = end;
     } catch (error) {
       this.#fail(error);
     }
   }
 
-  async #readBefore(before) {
-    const page = await this.#link.call("events.read", { agent: this.#agent, before, limit: PAGE });
+  /** Follow again if little has been missed. Otherwise the feed starts afresh from the log's end. */
+  async #glance(limit) {
+    try {
+      const agent = this.#agent;
+      if (this.#isFollowed() && !this.#isReading) {
+        const { last_seq } = await this.#link.call("agent.get", { agent });
+        if (last_seq - this.events.at(-1).seq <= limit) return this.#follow();
+        this.#isReading = true;
+        await this.#readBefore(last_seq + 1, limit, []).finally(() => (this.#isReading = false));
+        this.#newsWeight = 0;
+      }
+      if (!this.#closing.signal.aborted)
+        this.#glancing = setTimeout(() => this.#glance(limit), GLANCE.ms);
+    } catch (error) {
+      this.#fail(error);
+    }
+  }
+
+  #watchForFlood(event) {
+    const now = performance.now();
+    if (now - this.#lately.since > FLOOD.ms) this.#lately = { since: now, events: 0, weight: 0 };
+    const lately = this.#lately;
+    lately.events += 1;
+    lately.weight += weight(event);
+    if (lately.events < FLOOD.events && lately.weight < FLOOD.weight) return;
+    this.#unsubscribe();
+    this.#lately = { since: now, events: 0, weight: 0 };
+    const limit = Math.min(
+      GLANCE.events,
+      Math.ceil((GLANCE.weight * lately.events) / lately.weight) + 10,
+    );
+    this.#glancing = setTimeout(() => this.#glance(limit), GLANCE.ms);
+  }
+
+  async #readBefore(before, limit = PAGE, later = null) {
+    const page = await this.#link.call("events.read", { agent: this.#agent, before, limit });
     this.queuedEarlier = page.more ? await this.#queuedAt(page.events[0]) : [];
-    this.events = [...page.events, ...this.events];
+    this.events = [...page.events, ...(later ?? this.events)];
     this.hasEarlier = page.more;
     this.isLoaded = true;
     this.problem = "";
@@ -112,6 +160,8 @@ export class Feed extends EventTarget {
     if (!event.seq) return;
     this.events.push(event);
     this.#newsWeight += weight(event);
+    if (this.#isFollowed()) this.#trim();
+    this.#watchForFlood(event);
     this.dispatchEvent(new Event("change"));
   }
 

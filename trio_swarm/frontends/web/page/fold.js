@@ -11,8 +11,6 @@ export class Fold {
   entries = [];
   /** Prompts that wait for their turn, by turn, in the order in which they will run. */
   queued = new Map();
-  /** The entries that are new or different since the reader last cleared this. */
-  changed = new Set();
   #tools = new Map();
   #requests = new Map();
   #saidOfState = null;
@@ -40,7 +38,7 @@ export class Fold {
       case "tool.started": {
         const { name, title, input, diff } = event;
         this.#tools.delete(event.call);
-        return this.#revise(this.#tool(event), { name, title, input, diff });
+        return Object.assign(this.#tool(event), { name, title, input, diff });
       }
       case "tool.output":
       case "tool.ended":
@@ -82,8 +80,8 @@ export class Fold {
     if (last?.kind !== type || last.turn !== turn)
       return this.#push({ kind: type, seq, turn, text });
     const cut = last.text.length > this.#longestText && text.indexOf("\n") + 1;
-    if (!cut) return this.#revise(last, { text: last.text + text });
-    this.#revise(last, { text: last.text + text.slice(0, cut), isCut: true });
+    if (!cut) return Object.assign(last, { text: last.text + text });
+    Object.assign(last, { text: last.text + text.slice(0, cut), isCut: true });
     this.#push({ kind: type, seq, turn, text: text.slice(cut), isCut: true });
   }
 
@@ -100,7 +98,6 @@ export class Fold {
       inOrder.splice(position - 1, 0, [turn, entry]);
       this.queued = new Map(inOrder);
     } else this.queued.set(turn, entry);
-    this.changed.add(entry);
   }
 
   #begin(turn) {
@@ -111,7 +108,7 @@ export class Fold {
   #end(event) {
     this.#begin(event.turn);
     for (const tool of this.#tools.values()) {
-      if (tool.turn === event.turn) this.#revise(tool, { status: "unfinished" });
+      if (tool.turn === event.turn) Object.assign(tool, { status: "unfinished" });
     }
     this.#push({ ...event, kind: "outcome" });
   }
@@ -126,19 +123,14 @@ export class Fold {
 
   #addOutput(event) {
     const tool = this.#tool(event);
-    this.#revise(tool, { output: tool.output + event.output });
+    Object.assign(tool, { output: tool.output + event.output });
     if (event.type !== "tool.ended") return;
-    this.#revise(tool, { status: event.ok ? "done" : "failed", diff: event.diff ?? tool.diff });
+    Object.assign(tool, { status: event.ok ? "done" : "failed", diff: event.diff ?? tool.diff });
     this.#tools.delete(event.call);
   }
 
   #push(entry) {
     this.entries.push(entry);
-    this.changed.add(entry);
     return entry;
-  }
-
-  #revise(entry, fields) {
-    this.changed.add(Object.assign(entry, fields));
   }
 }

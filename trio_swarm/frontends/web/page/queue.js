@@ -32,6 +32,7 @@ export class QueuePanel {
   }
 
   update(agent, isShown) {
+    this.#isOutdated ||= agent.queued !== this.#agent?.queued;
     this.#agent = agent;
     this.#isShown = isShown;
     this.#list.inert = !this.#link.isUp;

@@ -12,7 +12,7 @@ export class Renderer {
   }
 
   /**
-   * `wanted` has a `[form, text]` for each entry's key. Resolves to the keys that have new nodes.
+   * `wanted` has a `[form, text]` for each entry's key.
    * What cannot be rendered now is shown as plain text, and is asked for again the next time.
    */
   async render(wanted) {
@@ -21,15 +21,14 @@ export class Renderer {
     for (const [key, [, text]] of wanted) {
       if (this.#results.get(key)?.text !== text) due.push(key);
     }
-    const left = [...due];
-    while (left.length) {
+    while (due.length) {
       let room = MOST_CHARACTERS;
       const isOver = (key, index) => {
         room -= wanted.get(key)[1].length;
         return index === MOST_TEXTS || (index > 0 && room < 0);
       };
-      const end = left.findIndex(isOver);
-      const keys = left.splice(0, end < 0 ? left.length : end);
+      const end = due.findIndex(isOver);
+      const keys = due.splice(0, end < 0 ? due.length : end);
       const texts = keys.map((key) => wanted.get(key));
       const trees = await this.#link.call("page.render", { texts }).catch(() => null);
       for (const [index, key] of keys.entries()) {
@@ -37,7 +36,6 @@ export class Renderer {
         else this.#results.delete(key);
       }
     }
-    return due;
   }
 
   nodesOf(key) {

@@ -18,7 +18,7 @@ export class Transcript {
   #listeners;
   #fold;
   #told = { events: null, count: 0 };
-  /** By the `seq` at which the entry begins. */
+  /** The `element` and the `version` of each entry, by the `seq` at which it begins. */
   #elements = new Map();
   #steps = new Map();
   #closing = new AbortController();
@@ -32,15 +32,12 @@ export class Transcript {
   constructor(link, agent, { onSteps, onQueueChange }) {
     this.#agent = agent;
     this.#listeners = { onSteps, onQueueChange };
-    this.#feed = new Feed(link, agent.id);
+    this.#feed = new Feed(link, agent.id, () => this.#follower.isFollowing);
     this.#renderer = new Renderer(link);
     this.#earlier.hidden = true;
     const drawSoon = paced(() => this.#draw());
     link.addEventListener("up", drawSoon, { signal: this.#closing.signal });
-    this.#feed.addEventListener("change", () => {
-      if (this.#follower.isFollowing) this.#feed.trim();
-      drawSoon();
-    });
+    this.#feed.addEventListener("change", drawSoon);
   }
 
   close() {
@@ -62,23 +59,26 @@ export class Transcript {
     const hasStartMoved = this.#foldNews();
     const fold = this.#fold;
     const shown = [...fold.entries, ...fold.queued.values()];
-    // The end of a message could be taken for Markdown that it is not. It waits for its start.
-    const [first] = shown;
-    const isFragment = hasEarlier && ["text", "thought"].includes(first?.kind) && !first.isCut;
-    if (isFragment && toRender(first, this.#agent)?.[0] === "markdown") shown.shift();
+    // The end of a message could be taken for Markdown that it is not, so it waits for its start.
+    // If there is nothing else to show meanwhile, it is shown plain.
+    const isFragment =
+      hasEarlier && shown[0]?.kind === "text" && !shown[0].isCut && this.#agent.engine !== "shell";
+    const fragment = isFragment ? shown[0] : null;
+    if (isFragment && fold.entries.length > 1) shown.shift();
 
-    const wanted = shown.map((entry) => [entry.seq, toRender(entry, this.#agent)]);
-    const rendered = new Set(await this.#renderer.render(new Map(wanted.filter(([, it]) => it))));
-    const isNew = (entry) => fold.changed.has(entry) || rendered.has(entry.seq);
+    const wanted = shown.map((entry) => [
+      entry.seq,
+      entry !== fragment && toRender(entry, this.#agent),
+    ]);
+    await this.#renderer.render(new Map(wanted.filter(([, it]) => it)));
     this.#follower.change(hasStartMoved, () => {
-      this.#elements = this.#revised(this.#elements, shown, isNew);
-      arrange(this.#entries, [...this.#elements.values()]);
+      this.#elements = this.#revised(this.#elements, shown);
+      arrange(this.#entries, elementsOf(this.#elements));
       this.#earlier.hidden = !hasEarlier;
       const isEmpty = isLoaded && !hasEarlier && "Nothing yet.";
       fill(this.#note, problem || (!shown.length && (isEmpty || "Loading…")));
     });
-    this.#showSteps(isNew);
-    fold.changed.clear();
+    this.#showSteps();
     if (events === this.#feed.events) this.#readOn();
   }
 
@@ -94,33 +94,47 @@ export class Transcript {
     const news = events.slice(this.#told.count);
     this.#told.count = events.length;
     for (const event of news) this.#fold.add(event);
-    if (news.some(({ type }) => type.startsWith("turn."))) this.#listeners.onQueueChange();
+    if (hasStartMoved || news.some(({ type }) => type.startsWith("turn.")))
+      this.#listeners.onQueueChange();
     return hasStartMoved;
   }
 
-  #showSteps(isNew) {
+  #showSteps() {
     const { entries } = this.#fold;
     // A prompt that was withdrawn has changed nothing, so the verdicts before it still hold.
-    const hasRun = ({ kind, turn, started_at }) =>
-      kind === "outcome" ? started_at : kind === "prompt" ? false : turn;
+    const hasRun = ({ kind, turn, started_at }) => (kind === "outcome" ? started_at : turn);
     const since = entries.slice(entries.findLastIndex(hasRun) + 1).filter(isStep);
     const latest = [...new Map(since.map((step) => [step.title, step])).values()];
     const known = this.#steps;
-    this.#steps = this.#revised(known, latest, isNew);
-    for (const [seq, element] of this.#steps) if (!known.has(seq)) element.open = true;
-    this.#listeners.onSteps([...this.#steps.values()]);
+    this.#steps = this.#revised(known, latest);
+    for (const [seq, { element }] of this.#steps) if (!known.has(seq)) element.open = true;
+    this.#listeners.onSteps(elementsOf(this.#steps));
   }
 
-  #revised(elements, entries, isNew) {
+  /** Draw again only what has changed. Text only grows, so its length tells whether it has. */
+  #revised(drawn, entries) {
     const revise = (entry) => {
-      const old = elements.get(entry.seq);
-      if (old && !isNew(entry)) return old;
-      const element = drawEntry(entry, this.#agent, this.#renderer.nodesOf(entry.seq));
-      return old?.matches("details, div.reply") ? updated(old, element) : element;
+      const { seq, text, output, status, title, isQueued, asked } = entry;
+      const [old, nodes] = [drawn.get(seq), this.#renderer.nodesOf(seq)];
+      const version = [
+        text?.length,
+        output?.length,
+        status,
+        title,
+        isQueued,
+        !asked,
+        !nodes,
+      ].join();
+      if (old?.version === version) return old;
+      const element = drawEntry(entry, this.#agent, nodes);
+      const isKept = old?.element.matches("details, div.reply");
+      return { version, element: isKept ? updated(old.element, element) : element };
     };
     return new Map(entries.map((entry) => [entry.seq, revise(entry)]));
   }
 }
+
+const elementsOf = (drawn) => [...drawn.values()].map(({ element }) => element);
 
 /** The parts that are the same stay, so that text can be opened or selected while it streams. */
 function updated(old, element) {
