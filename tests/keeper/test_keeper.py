@@ -1,5 +1,6 @@
 """The keeper, against real processes."""
 
+import contextlib
 import os
 import signal
 
@@ -9,17 +10,29 @@ import trio.testing
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.support.needs import lacks
 from tests.support.waiting import is_alive, pid_in, until
 from trio_swarm.keeper import program
 from trio_swarm.keeper.exit import Exit
 from trio_swarm.keeper.handle import KeeperHandle, Orders
 from trio_swarm.keeper.link import greet
+from trio_swarm.keeper.starting import KeeperStarter
 from trio_swarm.protocol.errors import SwarmError
+from trio_swarm.system.platforms import this_system
+
+
+@pytest.fixture(params=["forked", "afresh"])
+async def starter(request, monkeypatch):
+    if request.param == "forked" and not this_system.FORKS_KEEPERS:
+        lacks("Linux")
+    monkeypatch.setattr(this_system, "FORKS_KEEPERS", request.param == "forked")
+    with contextlib.closing(KeeperStarter()) as starter:
+        yield starter
 
 
 @pytest.fixture
-def keeper(machine):
-    return KeeperHandle(str(machine.work), str(machine.root / "run"))
+def keeper(machine, starter):
+    return KeeperHandle(str(machine.work), str(machine.root / "run"), starter)
 
 
 async def start(keeper, machine, script):

@@ -23,6 +23,7 @@ from trio_swarm.agents.running.pane.handle import PaneHandle
 from trio_swarm.agents.running.stagger import Stagger
 from trio_swarm.config import SettingsFile
 from trio_swarm.keeper.handle import KeeperHandle
+from trio_swarm.keeper.starting import KeeperStarter
 from trio_swarm.protocol.errors import Code
 from trio_swarm.protocol.records import Reason
 from trio_swarm.system import processes
@@ -64,6 +65,7 @@ class Context:
     closing: trio.Event = field(default_factory=trio.Event)
     """A daemon that is going down launches nothing and starts no turn."""
     stagger: Stagger = field(default_factory=Stagger)
+    keeper_starter: KeeperStarter = field(default_factory=KeeperStarter)
 
     @functools.cached_property
     def tmux(self) -> Tmux:
@@ -95,7 +97,7 @@ class Context:
         return PaneHandle(self.tmux, agent.store)
 
     def keeper(self, agent: Agent) -> KeeperHandle:
-        return KeeperHandle(agent.store.folder, self.places.sockets)
+        return KeeperHandle(agent.store.folder, self.places.sockets, self.keeper_starter)
 
     async def end_processes(self, agent: str) -> None:
         """End an agent's processes by its id alone, when its record cannot be read or written."""

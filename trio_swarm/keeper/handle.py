@@ -3,11 +3,8 @@
 import bisect
 import contextlib
 import errno
-import marshal
 import os
 import shutil
-import subprocess
-import sys
 import zlib
 from dataclasses import dataclass, field
 
@@ -17,31 +14,11 @@ import trio
 from trio_swarm.keeper import program
 from trio_swarm.keeper.exit import Exit
 from trio_swarm.keeper.link import Greeting, Link, greet
+from trio_swarm.keeper.starting import KeeperStarter
 from trio_swarm.protocol.errors import Code, SwarmError
-from trio_swarm.system import (
-    census,
-    files,
-    markers,
-    open_files,
-    processes,
-    programs,
-    scopes,
-    sockets,
-)
+from trio_swarm.system import census, files, open_files, processes, sockets
 from trio_swarm.system.platforms import this_system
 
-# The program comes on stdin, ahead of its orders, since an upgrade may have removed its file. It
-# comes compiled, since a keeper would keep the compiler's memory. The source is for a Python that
-# was replaced by another version.
-_SOURCE = files.read(program.__file__)
-_CODE = marshal.dumps(program.__spec__.loader.get_code(program.__name__))  # type: ignore[union-attr]
-_PROGRAM = marshal.dumps((sys.implementation.cache_tag, _CODE, _SOURCE))
-_RUN_KEEPER = (
-    f"import marshal, sys; sent = sys.stdin.buffer.read({len(_PROGRAM)}); "
-    f"len(sent) == {len(_PROGRAM)} or sys.exit(); tag, code, source = marshal.loads(sent); "
-    "exec(marshal.loads(code) if tag == sys.implementation.cache_tag else source); "
-    "del sent, code, source; main()"
-)
 _READ_BYTES = 256 * 1024
 _GREETING_SECONDS = 2
 # Replacing a shorter secret wherever it occurs could break the engine's protocol.
@@ -74,7 +51,8 @@ class Orders:
 
 
 class KeeperHandle:
-    def __init__(self, agent_folder: str, socket_folder: str) -> None:
+    def __init__(self, agent_folder: str, socket_folder: str, starter: KeeperStarter) -> None:
+        self._starter = starter
         self._owner = agent_folder
         self._folder = os.path.join(agent_folder, "keeper")
         self._lock = os.path.join(self._folder, "lock")
@@ -87,31 +65,17 @@ class KeeperHandle:
         """How often in a row the socket was there with nothing listening on it."""
 
     async def start(self, orders: bytes) -> None:
-        """Start a keeper. It inherits the lock, so at no moment does it run without that."""
-        scope = await trio.to_thread.run_sync(scopes.own_scope)
+        """Start a keeper. It is handed the lock, so no engine ever runs without that."""
         os.makedirs(self._folder, 0o700, exist_ok=True)
         if (lock := files.try_lock(self._lock)) is None:
             return
-        env = {name: os.environ[name] for name in scopes.VARIABLES if name in os.environ}
         with (
             os.fdopen(lock),
             sockets.listen(self._socket) as listener,
             files.opened(self._log, os.O_WRONLY | os.O_CREAT) as log,
             trio.CancelScope(shield=True),
         ):
-            passed = (listener.fileno(), lock)
-            command = [programs.PYTHON, "-I", "-S", "-c", _RUN_KEEPER, self._folder]
-            await trio.run_process(
-                [*scope, *command, *map(str, passed), str(int(this_system.ADOPTS_ORPHANS))],
-                stdin=_PROGRAM + orders,
-                stdout=subprocess.DEVNULL,
-                stderr=log,
-                env=env | {markers.SERVICE: self._owner},
-                cwd="/",
-                pass_fds=passed,
-                start_new_session=True,
-                check=False,
-            )
+            await self._starter.start(self._owner, orders, listener.fileno(), lock, log)
 
     def is_running(self) -> bool:
         return files.is_locked(self._lock)

@@ -1,4 +1,4 @@
-"""The keeper. `main` takes the arguments FOLDER LISTENER LOCK ADOPTS, and its orders on stdin.
+"""The keeper. `birth.py` makes its process, and `keep` takes its orders from the daemon.
 
 It owns one engine's pipes and knows nothing of what they carry. It outlives upgrades, so it
 imports only the standard library, all at start, and what follows changes only with PROTOCOL.
@@ -12,8 +12,8 @@ Output goes to FOLDER/spool-N, the Nth run of SEGMENT bytes. When the engine and
 have ended, FOLDER/exit gets a line "STATUS CAUSE" and the last of stderr, and the keeper exits.
 FOLDER may be moved meanwhile. If it is deleted, nothing can be stored, so the engine is ended.
 
-ADOPTS is 1 where the keeper can adopt and end what its engine abandons. It also leads a session of
-its own, by which the daemon finds such processes elsewhere, and after the keeper has been killed.
+Where it can, the keeper adopts and ends what its engine abandons. It also leads a session of its
+own, by which the daemon finds such processes elsewhere, and after the keeper has been killed.
 
 A daemon must do without the rest, which not every keeper of this PROTOCOL provides. FOLDER/times-N
 has a MARK for each stretch of spool-N, FOLDER/greeting is what the keeper would have said as it
@@ -24,7 +24,6 @@ import os
 import resource
 import select
 import struct
-import sys
 import time
 
 TYPE_CHECKING = False
@@ -53,9 +52,10 @@ _AHEAD = 8 * SEGMENT  # How far a flooding engine may run ahead of an attached d
 _STDERR_TAIL = 8192
 _STRETCH_SECONDS = 0.25
 _CHUNK = 256 * 1024
+_ORDERS_CHUNK = 16 * 1024
+_DESCRIPTORS = struct.Struct("3i")  # The listener, the lock and the log.
 _RETRY_SECONDS = 0.5
 _SWEEP_SECONDS = 0.02
-_PR_SET_CHILD_SUBREAPER = 36
 
 
 class Redactor:
@@ -133,7 +133,8 @@ class Keeper:
     def __init__(self, folder: str, listener: socket.socket, secret: bytes) -> None:
         self.folder, self.listener = folder, listener
         self.spool = Spool(folder)
-        self.adopts_orphans = False
+        self.adopts_for: bytes | None = None
+        """The agent's folder, if what its engine abandons becomes our child."""
         self.daemon: socket.socket | None = None
         self.received = bytearray()
         self.accepted = 0
@@ -357,7 +358,7 @@ class Keeper:
     def end_leftovers(self) -> bool:
         """Signal what the engine left behind. As each ends, its own children become ours."""
         self.reap()
-        leftovers = _adopted() if self.adopts_orphans else []
+        leftovers = _adopted(self.adopts_for) if self.adopts_for else []
         for pid in leftovers:
             if time.monotonic() >= self.force_at:
                 _send(pid, signal.SIGKILL)
@@ -406,18 +407,9 @@ def _send(pid: int, number: int) -> None:
         pass
 
 
-def _adopt_orphans() -> None:
-    """Have Linux make us the parent of whatever the engine abandons."""
-    try:
-        import ctypes
-    except ImportError:
-        return  # A Python that was built without it. The daemon's sweep is left.
-    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-
-
-def _adopted() -> list[int]:
+def _adopted(owner: bytes) -> list[int]:
     """Our children, but for a daemon that the engine started and for what that daemon runs."""
-    own = b"TRIO_SWARM_OWNER=" + os.environb[b"TRIO_SWARM_SERVICE"]
+    own = b"TRIO_SWARM_OWNER=" + owner
     marks = (b"TRIO_SWARM_OWNER=", b"TRIO_SWARM_SERVICE=")
     return [
         pid
@@ -442,24 +434,34 @@ def _read(path: str) -> bytes:
         return b""
 
 
-def main() -> None:
-    folder, listener, lock = sys.argv[1], int(sys.argv[2]), int(sys.argv[3])
-    length, _, orders = sys.stdin.buffer.read().partition(b"\n")
-    if not orders or len(orders) != int(length):
-        return  # The daemon died while it wrote them.
-    umask, open_files, secret, cwd, count, *words = orders.split(b"\0")
-    if os.fork():
-        os._exit(0)
-    os.setsid()
+def _receive(channel: socket.socket) -> tuple[bytes, tuple[int, ...]] | None:
+    """Read the orders, and the descriptors that come with them. None if the daemon gave up."""
+    chunk, rights, _, _ = channel.recvmsg(_ORDERS_CHUNK, socket.CMSG_SPACE(_DESCRIPTORS.size))
+    received = chunk
+    while chunk:
+        received += (chunk := channel.recv(_ORDERS_CHUNK))
+    length, _, orders = received.partition(b"\n")
+    if not (rights and orders and len(orders) == int(length)):
+        return None
+    return orders, _DESCRIPTORS.unpack(rights[0][2])
+
+
+def keep(channel: socket.socket, owner: bytes, adopts_orphans: bool) -> None:
+    """`owner` is the agent's folder. The daemon waits until `channel` is closed."""
+    if (received := _receive(channel)) is None:
+        return
+    orders, (listener, lock, log) = received
+    os.dup2(log, 2)
+    os.close(log)
     os.set_inheritable(listener, False)
     os.set_inheritable(lock, False)
+    channel.close()
+    umask, open_files, secret, cwd, count, *words = orders.split(b"\0")
     most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     env = dict(entry.partition(b"=")[::2] for entry in words[int(count) :])
-    home = os.open(folder, os.O_RDONLY)
+    home = os.open(owner + b"/keeper", os.O_RDONLY)
     keeper = Keeper(".", socket.socket(fileno=listener), secret)
-    if sys.argv[4] == "1":
-        _adopt_orphans()
-        keeper.adopts_orphans = True
+    keeper.adopts_for = owner if adopts_orphans else None
     if umask:
         os.umask(int(umask))
     resource.setrlimit(resource.RLIMIT_NOFILE, (int(open_files), most))

@@ -5,14 +5,24 @@ scope of its own under the user's manager, provided that this is no worse a plac
 ends at logout unless the user lingers, while a login's own scope is usually left alone.
 """
 
+import contextlib
 import functools
 import os
 import pwd
 import shutil
 import subprocess
+from typing import Any
+
+from trio_swarm.system import files
 
 _CGROUP = "/proc/self/cgroup"
 _LINGERING = "/var/lib/systemd/linger"
+_MANAGER = (
+    "org.freedesktop.systemd1",
+    "/org/freedesktop/systemd1",
+    "org.freedesktop.systemd1.Manager",
+)
+_SECONDS = 5
 # What systemd-run needs to reach the manager.
 VARIABLES = ("XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS")
 
@@ -26,11 +36,32 @@ def own_scope() -> tuple[str, ...]:
     prefix = (program, "--user", "--scope", "--quiet", "--collect", "--")
     try:
         subprocess.run(
-            [*prefix, "true"], stdin=subprocess.DEVNULL, capture_output=True, timeout=5, check=True
+            [*prefix, "true"],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=_SECONDS,
+            check=True,
         )
     except (OSError, subprocess.SubprocessError):
         return ()
     return prefix
+
+
+async def move_to_own(pid: int) -> bool:
+    """Put a process that already runs into a new scope. Returns whether it is there now."""
+    import trio  # The command line imports this file, and never needs that.
+
+    unit = f"trio-swarm-keeper-{os.urandom(8).hex()}.scope"
+    properties = ("2", "PIDs", "au", "1", str(pid), "CollectMode", "s", "inactive-or-failed")
+    command = ["busctl", "--user", "call", *_MANAGER, "StartTransientUnit", "ssa(sv)a(sa(sv))"]
+    quiet: dict[str, Any] = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with contextlib.suppress(OSError, subprocess.SubprocessError), trio.move_on_after(_SECONDS):
+        await trio.run_process([*command, unit, "fail", *properties, "0"], **quiet)
+        # The manager has only queued the move, and sends no word that could be waited for.
+        while unit.encode() not in files.read(_CGROUP.replace("self", str(pid))):  # noqa: ASYNC110
+            await trio.sleep(0.002)
+        return True
+    return False
 
 
 def _manager_lasts_as_long() -> bool:

@@ -30,6 +30,10 @@ class System(Protocol):
     def ADOPTS_ORPHANS(self) -> bool:  # noqa: N802 (a module's constant)
         """Whether a keeper can become the parent of the processes that its engine abandons."""
 
+    @property
+    def FORKS_KEEPERS(self) -> bool:  # noqa: N802
+        """Whether a forked process can change the environment that others see it to have."""
+
     def boot_id(self) -> str:
         """What tells this boot from others. Empty where a process's start does that by itself."""
 

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from trio_swarm.system.platforms import Socket
 
-ADOPTS_ORPHANS = True
+ADOPTS_ORPHANS = FORKS_KEEPERS = True
 MEMORY_FOLDER = "/dev/shm"
 
 _SYS_PIDFD_OPEN = 434  # The same on x86, Arm, POWER, s390 and RISC-V.

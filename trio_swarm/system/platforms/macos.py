@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from trio_swarm.system.platforms import Socket
 
-ADOPTS_ORPHANS = False
+ADOPTS_ORPHANS = FORKS_KEEPERS = False
 MEMORY_FOLDER = None
 
 _F_FULLFSYNC = 51
