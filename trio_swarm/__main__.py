@@ -1,3 +1,3 @@
-from trio_swarm.frontends.cli.main import main
+from trio_swarm.frontends.cli.process import run
 
-raise SystemExit(main())
+raise SystemExit(run())

@@ -209,8 +209,8 @@ class SettingsFile:
 
     def _read(self) -> bytes:
         try:
-            with open(self.path, "rb") as file:
-                return file.read()
+            with open(self.path, "rb", buffering=0) as file:
+                return file.readall()
         except FileNotFoundError:
             return b""
 

@@ -5,7 +5,7 @@ import platform
 
 import psutil
 
-from contrib.benchmarks import load, rivals
+from contrib.benchmarks import bare_engine, load, rivals, searching
 
 parser = argparse.ArgumentParser(prog="contrib/benchmark", description="It prints Markdown tables.")
 parser.add_argument("suite", nargs="?", choices=("peers", "load"), default="peers")
@@ -18,4 +18,5 @@ print(
     f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores, {memory:.0f} GiB, "
     f"Python {platform.python_version()}, load average {os.getloadavg()[0]:.1f}\n"
 )
-(rivals if args.suite == "peers" else load).main(args.only)
+for suite in (bare_engine, rivals, searching) if args.suite == "peers" else (load,):
+    suite.main(args.only)

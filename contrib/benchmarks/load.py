@@ -16,6 +16,7 @@ from tests.support.repository import Repository
 from tests.support.waiting import is_alive
 
 LIVE, STORED, JOBS, SUBSCRIBERS, TURNS, LOG_BYTES = 1000, 10_000, 1000, 100, 10_000, 10**9
+TASKS = 300
 # It ends each turn at once. Its first line of input is the handshake.
 ANSWERING = f"read _; while read _; do echo '{rig.DONE}'; done"
 
@@ -249,8 +250,51 @@ def applying():
         compare(measure, *(statistics.median(run[size][at] for run in runs) for size in (0, 1)))
 
 
+def goals_at(count):
+    """Seconds for each operation, with that many agents in worktrees of one repository."""
+    with rig.scratch_machine() as machine:
+        repository = Repository(machine)
+        machine.configure("lifecycle.idle_linger = 0")
+        machine.client().close()
+        call, costs = Line(machine.state / "run" / "daemon.sock").call, {}
+        names = [f"task-{number}" for number in range(count)]
+
+        def land_all():
+            for name in names:
+                repository.spawn(f"echo 1 > {name}", name, check="true", land="merge")
+            assert {call("goal.wait", agent=name)["goal"]["stage"] for name in names} == {"landed"}
+
+        costs["A task, from its start through its check to main"] = timed(land_all) / count
+        repository.agent(name="one")
+
+        def turn():
+            call("agent.send", agent="one", prompt="echo 1 >> a.txt")
+            assert call("turn.wait", agent="one")["snapshot"]
+
+        machine.configure("")
+        costs["A turn with a snapshot"] = median(turn)
+        costs["Undo a turn"] = median(lambda: call("agent.undo", agent="one"), 11)
+        costs["The digest"] = median(lambda: call("digest.read"), 3)
+        archived = [timed(lambda name=name: call("agent.archive", agent=name)) for name in names]
+        costs["Archive an agent"] = statistics.median(archived)
+        costs["List the agents, with those archived"] = median(lambda: call("agent.list"))
+        costs["List the archived too"] = median(lambda: call("agent.list", all=True))
+        machine.swarm("daemon", "stop")
+        costs["Start to first answer"] = statistics.median(
+            stored.start_up(machine) for _ in range(5)
+        )
+    return costs
+
+
+def goals():
+    rig.header("Cost", "A tenth of that", f"{TASKS} tasks in one repository", "Growth")
+    small, large = goals_at(TASKS // 10), goals_at(TASKS)
+    for measure in small:
+        compare(measure, small[measure], large[measure])
+
+
 def main(only):
-    for measure in (scale, backlog, flood, big_log, many_turns, applying):
+    for measure in (scale, backlog, flood, big_log, many_turns, applying, goals):
         if only in measure.__name__:
             measure()
             print()

@@ -8,13 +8,16 @@ import time
 from functools import partial
 from pathlib import Path
 
-from contrib.benchmarks import rig, stored
+import psutil
+
+from contrib.benchmarks import flooding_engine, rig, stored
 from contrib.benchmarks.rig import interleaved, timed, wait_for
 from contrib.benchmarks.supervisors import ALL, Pm2, Swarm
 from tests.support.repository import Repository
 
 CHILDREN, LINES, LINE_BYTES, STORED, IDLE_SECONDS = 100, 200_000, 200, 10_000, 20
 FOLDERS = 100
+FIELDS = ["id", "name", "state", "phase", "pid", "active_at"]
 SETTLE_SECONDS = 15  # Trio ends a worker thread once it has been idle for 10 s.
 
 
@@ -78,18 +81,21 @@ def living():
         memory = {it.name: it.process.memory_info().rss for it in machines}
         report("Round trip", interleaved(each(lambda it: it.ping()), 20, 100))
         report(f"Listing {CHILDREN}", interleaved(each(lambda it: it.listing()), 10, 10))
+        swarm, listings = next(iter(machines)), each(lambda it: it.listing())
+        listings[swarm.name] = lambda: timed(lambda: swarm.listing(fields=FIELDS))
+        report(f"The same, with {len(FIELDS)} fields", interleaved(listings, 10, 10))
         report("The listing command", interleaved(each(command), 20))
         report(f"Wake-ups in {IDLE_SECONDS} idle seconds", idle, str)
         report("The daemon's RSS", memory, rig.megabytes)
-        swarm = next(iter(machines))
         keepers = [
             process.memory_full_info().pss
             for process in swarm.machine.agent_processes()
             if "TRIO_SWARM_SERVICE" in process.info["environ"]
         ]
         report("A keeper's PSS", {swarm.name: sum(keepers) / len(keepers)}, rig.megabytes)
-        memory[swarm.name] += sum(keepers)
-        report(f"The daemon and {len(keepers)} keepers", memory, rig.megabytes)
+        forker = psutil.Process(swarm.machine.keeper_pid("child-0")).parent()
+        memory[swarm.name] += sum(keepers) + forker.memory_full_info().pss
+        report(f"The daemon, its forker and {len(keepers)} keepers", memory, rig.megabytes)
 
 
 def wake_ups(process):
@@ -98,22 +104,28 @@ def wake_ups(process):
 
 
 def logging_lines():
-    def once(kind):
+    def once(kind, engine):
         with rig.scratch_machine() as machine:
-            line = rig.text_line(text := "x" * (LINE_BYTES - len(rig.text_line(""))))
-            (lines := machine.root / "lines").write_text(line * LINES + rig.DONE + "\n")
+            text = "x" * (LINE_BYTES - len(flooding_engine.chunk(engine, "")))
+            (lines := machine.root / "lines").write_text(
+                flooding_engine.chunk(engine, text) * LINES
+            )
             os.mkfifo(gate := machine.root / "gate")
-            child = rig.install_child(machine, "child", f"cat {gate} {lines}; exec sleep 1d")
-            (supervisor := kind(machine, child, 1)).launch()
-            wait_for(lambda: rig.started(machine))
             if kind is Swarm:
+                program = f"{sys.executable} {flooding_engine.__file__} {engine} {gate} {lines}"
+                machine.install("child", f"#!/bin/sh\nexec {program}\n")
+                (supervisor := Swarm(machine, machine.bin / "child", 1, engine)).launch()
                 machine.send("go", "child-0")
-                machine.reaches("child-0", phase="working")
+            else:
+                child = rig.install_child(machine, "child", f"cat {gate} {lines}; exec sleep 1d")
+                (supervisor := kind(machine, child, 1)).launch()
+            opened = gate.open("w")  # Once `cat` is waiting at it.
 
             def flood():
-                gate.write_text("")
+                opened.close()
                 if kind is Swarm:
-                    assert supervisor.line.call("turn.wait", agent="child-0")["status"] == "done"
+                    turn = supervisor.line.call("turn.wait", agent="child-0")
+                    assert turn["status"] == "done", turn["error"]
                 else:
                     wait_for(lambda: supervisor.log.stat().st_size >= lines.stat().st_size)
 
@@ -123,8 +135,9 @@ def logging_lines():
             supervisor.process.kill()
             return took
 
-    actions = {kind.name: lambda kind=kind: once(kind) for kind in (Swarm, Pm2)}
-    report(f"Logging {LINES:,} lines of {LINE_BYTES} bytes", interleaved(actions, 5))
+    for engine, name in (("claude", "Claude Code"), ("codex", "Codex"), ("acp", "ACP")):
+        actions = {kind.name: partial(once, kind, engine) for kind in (Swarm, Pm2)}
+        report(f"Logging {LINES:,} lines of {name}", interleaved(actions, 5))
 
 
 def against_baseline(measure, found):

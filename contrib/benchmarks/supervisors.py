@@ -30,10 +30,11 @@ def connect(path):
 class Swarm:
     name, listing_command = "trio-swarm", ("swarm", "ls")
 
-    def __init__(self, machine, child, count):
-        self.machine, self.count = machine, count
+    def __init__(self, machine, child, count, engine="claude"):
+        self.machine, self.count, self.engine = machine, count, engine
+        protocol = "engines.acp.protocol = 'acp'\n" if engine == "acp" else ""
         machine.configure(
-            f"engines.claude.command = ['{child}']\nlimits.max_working = 1000\n"
+            f"engines.{engine}.command = ['{child}']\n{protocol}limits.max_working = 1000\n"
             "lifecycle = { initial_grace = 86400, idle_linger = 86400, orphan_grace = 600 }"
         )
         self.connect()
@@ -45,15 +46,15 @@ class Swarm:
 
     def launch(self):
         for number in range(self.count):
-            self.line.send("agent.spawn", cwd="/", engine="claude", name=f"child-{number}")
+            self.line.send("agent.spawn", cwd="/", engine=self.engine, name=f"child-{number}")
         for _ in range(self.count):
             self.line.read()
 
     def ping(self):
         self.line.call("daemon.ping")
 
-    def listing(self):
-        return self.line.call("agent.list")["agents"]
+    def listing(self, **params):
+        return self.line.call("agent.list", **params)["agents"]
 
 
 class Supervisord:

@@ -2,8 +2,9 @@
 
 import pytest
 
-from trio_swarm.engines import actions
+from trio_swarm.engines import actions, apply_patch
 from trio_swarm.engines.acp.calls import AcpCall
+from trio_swarm.engines.actions import WHOLE_FILE
 from trio_swarm.engines.claude import tools as claude
 from trio_swarm.engines.codex import tui_calls as codex_tui
 from trio_swarm.engines.codex.tools import Tools
@@ -77,4 +78,19 @@ def test_a_patch_in_codexs_interface_names_every_file_and_where_it_moves():
     given = {"command": f"*** Begin Patch\n{patch}*** End Patch"}
     action = codex_tui.action_of({"tool_name": "apply_patch", "tool_input": given, "cwd": "/w"})
     assert action.paths == ("/w/a", "/w/b", "/c")
-    assert action.diff == "--- /w/a\n+++ /w/b\n@@\n-x\n+y\n--- /c\n+++ /c\n@@\n+z\n"
+    assert action.diff == f"--- /w/a\n+++ /w/b\n@@\n-x\n+y\n--- /c\n+++ /c\n{WHOLE_FILE}\n+z\n"
+
+
+def test_a_diff_says_what_its_lines_alone_would_hide():
+    def hunk(tool, **given):
+        diff = claude.diff_of(tool, {"file_path": "/f", **given})
+        return diff and diff.removeprefix("--- /f\n+++ /f\n")
+
+    assert hunk("Write", content="") == f"{WHOLE_FILE}\n"
+    joining = hunk("Edit", old_string="a\n", new_string="a")
+    assert joining == "@@\n\\ The newline at the end is removed\n"
+    everywhere = hunk("Edit", old_string="a", new_string="b", replace_all=True)
+    assert everywhere == "@@ Every occurrence\n-a\n+b\n"
+    assert hunk("Edit", old_string="a", new_string="a") is None
+    deleted = apply_patch.read("*** Delete File: f\n*** End Patch")
+    assert deleted == (["f"], "--- f\n+++ f\n@@ The file is deleted\n")

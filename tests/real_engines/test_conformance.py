@@ -10,6 +10,7 @@ from tests.support.model import KEY
 from tests.support.processes import all_arguments
 from tests.support.stored_text import files_holding
 from tests.support.waiting import is_alive, until
+from trio_swarm.engines.actions import WHOLE_FILE
 
 LONG_TOOL = "RUN: sh -c 'echo $$ > tool.pid; exec sleep 300'"
 GATEWAY_KEY = "dummy-gateway-key-7c1f0e"
@@ -85,7 +86,7 @@ def test_edits_covers_files_in_the_folder_and_nothing_else(machine, engine, spaw
     spawn(engine.write_file(asked := machine.work / "asked.txt"))
     action = machine.reaches(phase="blocked")["requests"][0]["action"]
     assert (action["kind"], action["paths"], action["command"]) == ("edit", [str(asked)], None)
-    assert action["diff"] == f"--- {asked}\n+++ {asked}\n@@\n+written\n"
+    assert action["diff"] == f"--- {asked}\n+++ {asked}\n{WHOLE_FILE}\n+written\n"
     machine.swarm("deny", "a")
     machine.wait()
     machine.swarm("set", "a", "--permissions", "edits")

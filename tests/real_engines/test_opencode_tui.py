@@ -5,6 +5,7 @@ from unittest.mock import Mock, call
 import pytest
 
 from tests.support.needs import need
+from trio_swarm.engines.actions import WHOLE_FILE
 from trio_swarm.engines.base import Setup
 from trio_swarm.engines.opencode.tui import OpenCodeTui
 from trio_swarm.engines.tui_base import View
@@ -133,7 +134,8 @@ def test_permissions_and_the_model_hold_in_a_resumed_conversation(machine, model
     machine.spawn(engine.write_file(inside), engine="opencode", terminal=True, permissions="edits")
     first = machine.wait()
     assert (first["status"], inside.exists()) == ("done", True)
-    assert machine.events(type="tool.started")[0]["diff"].endswith(f"{inside}\n@@\n+written\n")
+    diff = machine.events(type="tool.started")[0]["diff"]
+    assert diff.endswith(f"{inside}\n{WHOLE_FILE}\n+written\n")
     machine.send(engine.write_file(guarded))
     assert machine.reaches(phase="blocked")["requests"][0]["kind"] == "approval"
     machine.swarm("cancel", "a")

@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.engines.pi import forget, write_file
 from tests.support.needs import need
+from trio_swarm.engines.actions import WHOLE_FILE
 from trio_swarm.engines.pi.tui import PiTui
 from trio_swarm.engines.tui_base import View
 from trio_swarm.protocol.errors import Code
@@ -119,7 +120,8 @@ def test_prompts_arrive_whole_edits_are_gated_and_a_lost_conversation_is_announc
     assert "content: written" in machine.screen()
     machine.press("Down", "Enter")
     machine.wait()
-    assert machine.events(type="tool.started")[0]["diff"] == "--- first\n+++ first\n@@\n+written\n"
+    diff = machine.events(type="tool.started")[0]["diff"]
+    assert diff == f"--- first\n+++ first\n{WHOLE_FILE}\n+written\n"
     machine.ask(write_file("second"))
     machine.send(write_file("../outside"))
     machine.shows("path: ../outside")

@@ -30,6 +30,7 @@ COMMITS = ("turn.queued", "turn.started", "text", "turn.ended")
 CALLS = {
     "indexed": (TurnIndex, "record"),
     "committed": (Agent, "_commit"),
+    "created": (Store, "create"),
     "checkpointed": (Store, "checkpoint"),
     "replying": (Outbox, "put"),
     "keeper-started": (KeeperHandle, "start"),

@@ -32,6 +32,7 @@ logger = logging.getLogger(__name__)
 
 # The most of a log that a new daemon replays, and of a spool that is kept after it is logged.
 CHECKPOINT_BYTES = 8 * limits.MIB
+_FORMS_KEPT = 3
 
 Listener = Callable[["Agent", list[events.Event], list[bytes]], None]
 """Hears each commit's events, and the same events encoded."""
@@ -69,7 +70,7 @@ class Agent:
         """Those that its engine has listed to this daemon, with their names."""
         self._on_commit, self._before_commit = on_commit, before_commit
         self._rules_of, self._add_points = rules_of, add_points
-        self._encoded: msgspec.Raw | None = None
+        self._encoded: dict[str, msgspec.Raw] = {}
         self._lock = trio.Lock()
         self._news = trio.Event()
 
@@ -86,13 +87,20 @@ class Agent:
         record = describe(self.spec, self.ledger)
         return record if self.survey.is_done else replace(record, state="starting")
 
-    def encoded(self) -> msgspec.Raw:
-        """Its record as JSON, kept until it changes, since a long listing mostly repeats itself."""
-        if self._encoded is not None:
-            return self._encoded
-        record = msgspec.Raw(codec.encode(self.describe()))
-        self._encoded = record if self.survey.is_done else None
-        return record
+    def encoded(self, fields: str = "") -> msgspec.Raw:
+        """Its record as JSON, kept until it changes, since a long listing mostly repeats itself.
+
+        `fields` names the only ones that are wanted, with spaces between.
+        """
+        if known := self._encoded.get(fields):
+            return known
+        record = self.describe()
+        part = {name: getattr(record, name) for name in fields.split()}
+        encoded = msgspec.Raw(codec.encode(part or record))
+        if self.survey.is_done:
+            others = list(self._encoded.items())[1 - _FORMS_KEPT :]
+            self._encoded = dict([*others, (fields, encoded)])
+        return encoded
 
     @contextlib.asynccontextmanager
     async def change(self) -> AsyncIterator[Change]:
@@ -222,7 +230,7 @@ class Agent:
             self.store.log.cut()
             raise
         self.spec, self.ledger, self.store.log.size = change.spec, change.ledger, size
-        self._encoded = None
+        self._encoded = {}
         self.lifecycle.set_activity(self.ledger.needs_engine, trio.current_time())
         self._on_commit(self, logged, lines)
         self.poke()

@@ -90,8 +90,8 @@ def _write(agent: NewAgent) -> _Written:
     logged, commit = change.finish()
     assert commit is not None
     lines, store.log.size = store.write(logged, commit)
-    store.environment.save(agent.env, agent.secrets)
-    store.checkpoint(change.spec, change.ledger)
+    store.environment.save(agent.env, agent.secrets, is_new=True)
+    store.create(change.spec, change.ledger)
     return logged, lines
 
 

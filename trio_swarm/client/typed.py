@@ -202,7 +202,7 @@ class _Connection:
         if isinstance(method, methods.ReadEvents):
             page = reply["result"]
             page["events"] = [event for event in page["events"] if event["type"] in events.TYPES]
-        result: _R = msgspec.convert(reply["result"], method.result_type())
+        result: _R = msgspec.convert(reply["result"], method.reply_type())
         return result
 
     async def next_event(self) -> dict[str, Any]:

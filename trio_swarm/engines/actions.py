@@ -10,6 +10,8 @@ from pathlib import PurePosixPath
 from trio_swarm.protocol import limits
 from trio_swarm.protocol.records import Action, ActionKind
 
+WHOLE_FILE = "@@ The whole file, in place of any that is there"
+
 
 def command(tool: object, script: object, folder: object = None) -> Action | None:
     """`folder` is where it would run, if that is known."""
@@ -55,8 +57,20 @@ def replacing(
         if not (isinstance(old, str) and isinstance(new, str)):
             return None
         _, changed = changed_lines(_lines(old), _lines(new))
-        hunks += ["@@ every occurrence" if everywhere else "@@", *changed]
+        if old and new and old.endswith("\n") != new.endswith("\n"):
+            how = "removed" if old.endswith("\n") else "added"
+            changed.append(f"\\ The newline at the end is {how}")
+        if not old:
+            hunks += [WHOLE_FILE, *changed]
+        elif changed:
+            hunks += ["@@ Every occurrence" if everywhere else "@@", *changed]
     return joined([file_diff(_name(path), "\n".join(hunks))])
+
+
+def deleting(path: str | None, text: str = "") -> str | None:
+    return file_diff(
+        path, "\n".join(["@@ The file is deleted", *(f"-{it}" for it in _lines(text))])
+    )
 
 
 def file_diff(path: str | None, hunks: str, moved_to: str | None = None) -> str | None:

@@ -231,8 +231,11 @@ class Dialogue(Struct, omit_defaults=True):
         raise NotImplementedError
 
     @classmethod
-    def skim(cls, lines: Sequence[Any]) -> str | None:
-        """The text, if these lines are only chunks of the reply. A short cut for `read`."""
+    def join(cls, lines: Sequence[Any]) -> Json | None:
+        """One message for `read` that says the same as these lines, if they are all chunks.
+
+        It is a short cut through a flood. For other lines it may raise as a decoder does.
+        """
         return None
 
     def prompt(self, turn: str, text: str, report: Report, images: Sequence[Image] = ()) -> None:

@@ -11,7 +11,7 @@ from trio_swarm.worktrees.branch_merge import BranchMerge
 from trio_swarm.worktrees.worktree import AgentWorktree
 
 
-async def queue_merge(agent: Agent, order: MergeOrder, *, force: bool) -> Merged:
+async def queue_merge(agent: Agent, order: MergeOrder, *, force: bool, seen: str | None) -> Merged:
     """Queue the work as it stands, if there is any, or refuse as a plain merge would."""
     worktree, turns = AgentWorktree.of(agent), agent.ledger.turns
     merging.check_resting(agent, worktree)
@@ -19,6 +19,7 @@ async def queue_merge(agent: Agent, order: MergeOrder, *, force: bool) -> Merged
         parts = await BranchMerge.of(worktree, agent, order)
         old, work = await parts.target(), await snapshot.take(worktree)
         await parts.check_finished(work)
+        merging.check_as_seen(agent, work, seen)
         merging.check_complete(agent, force=force)
         tip = await parts.tip_of(work)
         if order.land == "merge":

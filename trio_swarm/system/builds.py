@@ -70,10 +70,15 @@ def _last_change(folder: str) -> int:
     It goes by ctime, since an installer may keep the modification times of its cache or archive.
     """
     latest = 0
-    with contextlib.suppress(OSError), os.scandir(folder) as entries:  # It may be mid-upgrade.
+    # By descriptor, since each of several hundred paths would otherwise be walked from the root.
+    with (
+        contextlib.suppress(OSError),  # It may be mid-upgrade.
+        files.opened(folder, os.O_RDONLY) as descriptor,
+        os.scandir(descriptor) as entries,
+    ):
         for entry in entries:
             if entry.name.endswith((".py", ".mjs")):
                 latest = max(latest, entry.stat(follow_symlinks=False).st_ctime_ns)
             elif entry.name not in _NOT_IN_THE_DAEMON and entry.is_dir(follow_symlinks=False):
-                latest = max(latest, _last_change(entry.path))
+                latest = max(latest, _last_change(f"{folder}/{entry.name}"))
     return latest

@@ -9,10 +9,12 @@ import contextlib
 import errno
 import fcntl
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.system.platforms import this_system
+
+_READ_BYTES = 64 * 1024
 
 
 def open_private(path: str, flags: int) -> int:
@@ -29,8 +31,16 @@ def opened(path: str, flags: int) -> Iterator[int]:
 
 
 def read(path: str) -> bytes:
-    with open(path, "rb", buffering=0) as file:
-        return file.readall()
+    """With half the system calls of `open`, each of which hands the interpreter to any thread."""
+    descriptor, parts = os.open(path, os.O_RDONLY), []
+    try:
+        while part := os.read(descriptor, _READ_BYTES):
+            parts.append(part)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, path) from None
+    finally:
+        os.close(descriptor)
+    return b"".join(parts)
 
 
 def write_at(descriptor: int, data: bytes, position: int) -> None:
@@ -46,12 +56,26 @@ def sync(path: str) -> None:
         this_system.sync(descriptor)
 
 
+def sync_together(paths: Sequence[str]) -> None:
+    """Flush files. All are on their way before the first wait, so one commit can serve them all."""
+    for path in paths:
+        with opened(path, os.O_RDONLY) as descriptor:
+            this_system.begin_sync(descriptor)
+    for path in paths:
+        sync(path)
+
+
+def write(path: str, data: bytes) -> None:
+    """Make a private file, which is not durable until it is synced."""
+    with opened(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC) as descriptor:
+        write_at(descriptor, data, 0)
+
+
 def replace(path: str, data: bytes) -> None:
     """Give a file new content durably. After a crash it has all of the old or all of the new."""
     draft = path + ".new"
     try:
-        with opened(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC) as descriptor:
-            write_at(descriptor, data, 0)
+        write(draft, data)
         sync(draft)
         os.replace(draft, path)
     except OSError:

@@ -8,6 +8,7 @@ refuses new work, so that work under way does not fail.
 import contextlib
 import os
 import resource
+import select
 
 INHERITED_OPEN_FILES, _MOST = resource.getrlimit(resource.RLIMIT_NOFILE)
 # So that a person can still connect, and stop an agent, when no more can be started.
@@ -25,6 +26,12 @@ def raise_open_files() -> None:
 
 def check_spare_files(count: int) -> None:
     """Raise OSError unless `count` more files could be opened."""
+    most, highest = resource.getrlimit(resource.RLIMIT_NOFILE)[0], select.poll()
+    if count < most < 2**31:  # Usually the highest numbers are free, and one call shows that.
+        for descriptor in range(most - count, most):
+            highest.register(descriptor, select.POLLIN)
+        if [news for _, news in highest.poll(0)] == [select.POLLNVAL] * count:
+            return
     with contextlib.ExitStack() as opened:
         for _ in range(count):
             opened.callback(os.close, os.dup(0))

@@ -20,7 +20,8 @@ _READ_BYTES = 64 * 1024
 
 
 def make_folder(folder: str) -> None:
-    os.makedirs(folder, 0o700, exist_ok=True)
+    if not os.path.isdir(folder):  # Even a `mkdir` that fails waits for the folder above.
+        os.makedirs(folder, 0o700, exist_ok=True)
     check_private(folder)
     os.chmod(folder, 0o700)
 

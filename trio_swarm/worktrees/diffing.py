@@ -37,7 +37,7 @@ async def diff(
         changes, tree, offset = await measure(git, cursor[1], cursor[2]), cursor[2], int(cursor[3])
     else:
         raise SwarmError(Code.INVALID_PARAMS, "`after` must be the `next` of an earlier page.")
-    base = changes.base
+    base, changes.tree, changes.into = changes.base, tree, worktree.spec.base_branch
     if not stat:
         part = slice(offset, offset + PAGE_BYTES + 1)
         page = (await git.run(*_DIFF, "--patch", base, tree, part=part)).output

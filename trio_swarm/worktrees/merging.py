@@ -48,6 +48,7 @@ async def merge(
     on_landing: OnLanding,
     *,
     force: bool,
+    seen: str | None = None,
 ) -> Merged:
     """Merge the agent's work.
 
@@ -68,7 +69,7 @@ async def merge(
                 for _ in range(_ATTEMPTS):
                     parts = await BranchMerge.of(worktree, agent, order)
                     attempt = _Attempt(agent, parts, order, journal, settings, on_landing)
-                    if merged := await attempt.run(force=force):
+                    if merged := await attempt.run(force=force, seen=seen):
                         await mirroring.take_if_possible(worktree)
                         return
         restless = f"The base branch moved during each of {_ATTEMPTS} attempts."
@@ -103,6 +104,15 @@ def check_complete(agent: Agent, *, force: bool) -> str | None:
     return why
 
 
+def check_as_seen(agent: Agent, work: Snapshot, seen: str | None) -> None:
+    """`seen` is the tree of the diff that the person has read, if they say."""
+    if seen not in (None, work.tree):
+        changed = (
+            f"The files of {agent.spec.name} have changed since that diff, so nothing was done."
+        )
+        raise SwarmError(Code.WORK_CHANGED, f"{changed} Read its change again.")
+
+
 def went_on(name: str) -> SwarmError:
     changed = f"{name} went on working during the merge, so nothing was merged."
     return SwarmError(Code.AGENT_BUSY, f"{changed} Merge again.")
@@ -122,10 +132,11 @@ class _Attempt:
         self._worktree, self._git = parts.worktree, parts.worktree.repository
         self._journal, self._settings, self._on_landing = journal, settings, on_landing
 
-    async def run(self, *, force: bool) -> Merged | None:
+    async def run(self, *, force: bool, seen: str | None) -> Merged | None:
         """Compute, check and land the merge. Returns None if either branch moved meanwhile."""
         parts, branch = self._parts, self._parts.branch
         old, work = await parts.target(), await self._finished_work()
+        check_as_seen(self._agent, work, seen)
         incomplete = check_complete(self._agent, force=force)
         if not force:
             await self._check_resolved(work)

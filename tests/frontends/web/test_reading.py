@@ -69,8 +69,9 @@ def test_a_message_is_rendered_from_its_start_and_the_end_is_followed(machine, p
     with machine.client() as client:  # So that the last page of events begins inside the code.
         for number in range(450):
             client.call("agent.update", agent="a", max_tokens=10**6 + number)
+    machine.call("agent.cancel", agent="a", turn=machine.send("pass")["id"])  # In the middle.
     (machine.work / "go").touch()
-    machine.wait()
+    machine.wait("t1")
     page.goto(f"{web.link}&agent=a")
     expect(page.locator(".reply strong")).to_have_text("after")
     assert page.locator(".reply pre").text_content() == "a**2 + b**3\n" * 80

@@ -43,6 +43,16 @@ def test_code_is_shown_exactly_as_it_was_written(language, code):
         ("main.py and http://a.test/x.", "main.py and http://a.test/x.", ["http://a.test/x"]),
         ("![](https://a.test/p.png)", "[image]", ["https://a.test/p.png"]),
         ("![x](data:image/png;base64,AA)", "[image: x] (data:image/png;base64,AA)", []),
+        *(
+            (same, same, [])
+            for same in (
+                "[FAILED]: test_login",
+                "__init__.py and src/*.py, tests/*.py, **/*.js and a**2 + b**3",
+                "| a | b |\n|---|---|\n| `ls | xargs rm` | deletes all |",
+            )
+        ),
+        ("**Note:** it is *so*. **Done**.", "Note: it is so. Done.", []),
+        ("http://xn--ib9b.com/a%20b", "http://xn--ib9b.com/a%20b", ["http://xn--ib9b.com/a%20b"]),
         ("- [x] done\n- [ ] not", "☑ done☐ not", []),
     ],
 )
@@ -72,9 +82,11 @@ def test_output_has_its_colours_and_the_last_state_of_each_line(written, nodes):
     assert render("terminal", written) == nodes
 
 
-def test_text_that_is_too_deep_or_too_slow_is_shown_as_it_is(monkeypatch):
+def test_text_that_is_too_deep_too_odd_or_too_slow_is_shown_as_it_is(monkeypatch):
     deep = "> " * 100 + "at the bottom"
     assert text_of(render("markdown", deep)) == deep
+    odd = "\x1b[" + "1" * 5000 + "m"
+    assert render("terminal", odd) == [odd]
     monkeypatch.setattr(rendering, "CPU_SECONDS", 0.01)
     slow = "*a* " * 500_000
     assert render("markdown", slow) == [["p", {}, slow]]

@@ -28,7 +28,6 @@ def test_a_task_on_real_claude_goes_from_a_phone_to_main(machine, model, repo, p
     page.goto(WebServer(machine).link)
     page.get_by_role("link", name="New task").tap()
     page.get_by_label("Project").select_option(label="Another folder")
-    page.get_by_label("Folder", exact=True).fill("~/../work/my shop")
     written = {"file_path": "hello.txt", "content": "Hello\nwrold\n"}
     page.get_by_label("Task", exact=True).fill(f"Greet\nTOOL: Write {json.dumps(written)}")
     files = [("notes.png", b"no picture"), ("photo.png", png(64, width=3000))]
@@ -37,6 +36,7 @@ def test_a_task_on_real_claude_goes_from_a_phone_to_main(machine, model, repo, p
     )
     expect(page.get_by_role("alert")).to_contain_text("notes.png is not a picture")
     page.get_by_label("Check that must pass").fill("cat hello.txt")
+    page.get_by_label("Folder", exact=True).fill("~/../work/my shop")
     button(page, "Start").dblclick()
 
     request = page.get_by_label("Request")
@@ -149,14 +149,26 @@ def test_a_failed_goal_is_read_retried_undone_proposed_and_archived(machine, rep
 def test_only_the_work_that_was_shown_is_merged_and_half_a_change_asks_again(
     machine, repo, web, page
 ):
-    repo.agent("echo 1 > one")
+    folder = repo.agent("echo 1 > one")
     page.goto(f"{web.link}&agent=a&tab=changes")
     expect(page.locator(".file .added code")).to_have_text("+1")
     assert page.locator("button.number").count() == 0  # A shell would run a comment.
+    (folder / "late").write_text("2\n")
     button(page, "Merge").tap()
-    machine.ask("echo 2 > two; false")
-    expect(confirm(page, "Merge")).to_contain_text("has had another turn since")
+    expect(confirm(page, "Merge")).to_contain_text("have changed since that diff")
     button(page, "Not now").tap()
+    expect(page.locator(".file .path")).to_have_text(["late", "one"])
+
+    machine.ask("echo 3 > two")
+    expect(page.locator(".file .path")).to_have_count(3)
+    button(page, "More").tap()
+    button(page, "Undo").tap()
+    machine.call("agent.undo", agent="a")
+    expect(confirm(page, "Undo")).to_contain_text("or an undo since")
+    button(page, "Not now").tap()
+
+    machine.ask("echo 3 > two; false")
+    expect(page.locator(".file .path")).to_have_count(3)
     button(page, "Merge").tap()
     expect(confirm(page, "Merge")).to_contain_text("Merge anyway?")
     assert repo.git("reflog", "main").count("\n") == 0
@@ -218,7 +230,11 @@ def test_a_huge_change_with_odd_files_is_shown_file_by_file(machine, repo, web, 
     big.locator(".number[aria-label='Comment on line 9999']").focus()
     page.keyboard.press("ArrowDown")
     page.keyboard.press("Enter")
-    expect(page.locator("dialog h2")).to_have_text("big, line 10000")
+    expect(page.locator("dialog h2")).to_have_text("On line 10000 of big")
+    page.keyboard.type("Not yet")
+    page.keyboard.press("Escape")
+    page.locator(".rest", has_text="Unsent: your comment on line 10000").tap()
+    expect(page.locator("dialog textarea")).to_have_value("Not yet")
 
 
 def test_a_thousand_agents_are_filtered_and_reached_by_keyboard(machine, web, page):

@@ -7,6 +7,7 @@ refuses, or a daemon that dies, leaves it exactly where the log is.
 import contextlib
 import dataclasses
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from trio_swarm.agents.core import background, conversations, queue, requests, steering, turns
 from trio_swarm.agents.core.change import Change
@@ -34,13 +35,11 @@ def open_launch(change: Change, kind: type[Dialogue], setup: Setup) -> None:
 
 def read(change: Change, lines: Sequence[bytes | None], read_file: Reader | None = None) -> None:
     """Take in lines of the engine's output. None stands for one that was over the limit."""
-    if (text := DIALOGUES[change.launch.protocol].skim(lines)) is not None:
-        change.say(events.Text, change.running_turn, text)
-        return
     with _resumed(change, read_file) as (dialogue, report):
-        for line in lines:
+        joined = _joined(dialogue, lines) if len(lines) > 1 else None
+        for line in lines[:1] if joined else lines:
             try:
-                _read_line(line, dialogue, report)
+                _read_line(line, dialogue, report, joined)
             except SwarmError as error:
                 _give_up_turn(change, Reason(error.code, error.message), dialogue, report)
     answer_unasked(change)  # In the same commit, so that nobody sees it as blocked.
@@ -173,14 +172,25 @@ def _resumed(change: Change, read: Reader | None = None) -> Iterator[tuple[Dialo
         yield dialogue, Recorder(change, read)
 
 
-def _read_line(line: bytes | None, dialogue: Dialogue, report: Recorder) -> None:
+def _joined(dialogue: Dialogue, lines: Sequence[bytes | None]) -> Json | None:
+    try:
+        return dialogue.join(lines)
+    except (TypeError, ValueError, RecursionError):
+        return None
+
+
+def _read_line(
+    line: bytes | None, dialogue: Dialogue, report: Recorder, message: Any = None
+) -> None:
+    """`message` is what the line stands for, if that is known."""
     if line is None:
         too_long = f"The engine printed a line of over {limits.ENGINE_LINE // limits.MIB} MiB."
         raise SwarmError(Code.TOO_LARGE, too_long)
     if not line.strip():
         return
     try:
-        message = codec.decode(line if line.isascii() else line.decode(errors="replace").encode())
+        whole = line if line.isascii() else line.decode(errors="replace").encode()
+        message = message or codec.decode(whole)
     except SwarmError as error:
         if error.code == Code.TOO_LARGE:
             too_deep = f"The engine printed a line nested over {limits.NESTING} deep."

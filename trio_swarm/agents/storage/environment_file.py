@@ -25,7 +25,7 @@ class EnvironmentFile:
         """The login shell's PATH, once the engine has been found only there."""
         self.notices: set[str] = set()
         """What this daemon has said about it, so that each launch does not say it again."""
-        self._path = f"{folder}/env.json"
+        self.path = f"{folder}/env.json"
         self._state = os.path.dirname(os.path.dirname(folder))
         self._secrets_name = f"{os.path.basename(folder)}-{zlib.crc32(os.fsencode(folder)):08x}"
         self._secrets: dict[str, str] | None = None
@@ -33,7 +33,7 @@ class EnvironmentFile:
         """Remembered in case `env.json` is damaged."""
 
     def exists(self) -> bool:
-        return os.path.exists(self._path)
+        return os.path.exists(self.path)
 
     def current(self) -> dict[str, str]:
         """The environment for a program that starts now."""
@@ -46,13 +46,13 @@ class EnvironmentFile:
     def read(self) -> tuple[StoredEnvironment, bool]:
         """Also returns whether it is as 0.1.0 wrote it: the variables alone, secrets included."""
         try:
-            found = dict(json.loads(files.read(self._path)))
+            found = dict(json.loads(files.read(self.path)))
             is_whole = not isinstance(found.get("variables"), dict)
             fields = {"variables": found} if is_whole else found
             return msgspec.convert(fields, StoredEnvironment), is_whole
         except (FileNotFoundError, ValueError, TypeError):
             cure = "`swarm resume --refresh-env` stores this shell's instead."
-            raise SwarmError(Code.DAMAGED_RECORD, f"{self._path} cannot be read. {cure}") from None
+            raise SwarmError(Code.DAMAGED_RECORD, f"{self.path} cannot be read. {cure}") from None
 
     def secrets(self, stored: StoredEnvironment) -> dict[str, str]:
         """Those of the withheld variables that are still known."""
@@ -62,11 +62,13 @@ class EnvironmentFile:
                 self._secrets = dict(json.loads(runtime_folder.read(stored.secrets_file)))
         return self._secrets or {}
 
-    def save(self, env: Mapping[str, str], secrets: Mapping[str, str]) -> None:
-        """Store `env`, of which `secrets` are to stay off the disk."""
+    def save(
+        self, env: Mapping[str, str], secrets: Mapping[str, str], *, is_new: bool = False
+    ) -> None:
+        """Store `env`, but keep `secrets` off the disk. A new one is synced by `Store.create`."""
         variables = {name: value for name, value in env.items() if name not in secrets}
         links = environment.links_in(variables, os.path.realpath)
-        self._write(variables, list(secrets), links, secrets)
+        self._write(variables, list(secrets), links, secrets, is_new=is_new)
         self.login_path, self.notices = None, set()
 
     def store_all_but(self, secrets: Mapping[str, str]) -> None:
@@ -87,7 +89,7 @@ class EnvironmentFile:
     def delete(self) -> None:
         """The secrets go first, since only `env.json` says where they are."""
         self.forget_secrets()
-        files.remove(self._path)
+        files.remove(self.path)
 
     def forget_secrets(self) -> None:
         if path := self._secrets_file or self._recorded_secrets_file():
@@ -100,15 +102,19 @@ class EnvironmentFile:
         withheld: list[str],
         links: dict[str, str],
         secrets: Mapping[str, str],
+        *,
+        is_new: bool = False,
     ) -> None:
-        before, path = self._secrets_file or self._recorded_secrets_file(), None
+        before, path = None if is_new else self._secrets_file or self._recorded_secrets_file(), None
         # The standard library's encoder keeps values that are not UTF-8.
         if secrets:
             login = logins.renewed(self._state, variables)
             path = runtime_folder.write(self._secrets_name, json.dumps(secrets).encode(), login)
         try:
             stored = StoredEnvironment(variables, withheld, path, links)
-            files.replace(self._path, json.dumps(asdict(stored)).encode())
+            (files.write if is_new else files.replace)(
+                self.path, json.dumps(asdict(stored)).encode()
+            )
         except OSError:
             if path and path != before:
                 runtime_folder.remove(path)

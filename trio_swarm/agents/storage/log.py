@@ -90,11 +90,14 @@ class EventLog:
 
     def oldest_first(self) -> Iterator[Entry]:
         with self.mapped(self.size) as log:
-            yield from map(decoder.decode, self._sound(forward(log, 0, self.size)))
+            yield from self.entries(forward(log, 0, self.size))
 
     def newest_first(self) -> Iterator[Entry]:
         with self.mapped(self.size) as log:
-            yield from map(decoder.decode, self._sound(backward(log, self.size)))
+            yield from self.entries(backward(log, self.size))
+
+    def entries(self, lines: Iterator[bytes]) -> Iterator[Entry]:
+        return map(decoder.decode, self._sound(lines))
 
     def frames_after(self, number: int, last: int) -> list[str]:
         """The current launch's input frames past `number`, up to its `last`."""

@@ -1,19 +1,58 @@
 """Finding text in a log. It reads the whole file, so it runs in a thread."""
 
+import math
 import re
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
 
 from trio_swarm.agents.core.stored import Commit
+from trio_swarm.agents.storage import search_filter
+from trio_swarm.agents.storage.log import EventLog, backward, first_after, forward
 from trio_swarm.protocol import events, limits
 
 _CONTEXT_CHARACTERS = 80
 
 
 def matches(
-    log: Iterable[events.Event | Commit], text: str, check_cancelled: Callable[[], None]
+    log: EventLog, text: str, check_cancelled: Callable[[], None]
 ) -> Iterator[tuple[events.Event, str]]:
     """The first event of each message that has the text, and the line where it first does."""
+    with log.mapped(log.size) as data:
+
+        def found_in(start: int, end: int) -> list[tuple[events.Event, str]]:
+            return list(_matches_in(log.entries(forward(data, start, end)), text, check_cancelled))
+
+        done = 0
+        for stretch in search_filter.stretches(data, text, check_cancelled):
+            if stretch.stop <= done:
+                continue
+            lead_in = _bytes_of(log, backward(data, stretch.start), characters=len(text))
+            if found := found_in(max(done, stretch.start - lead_in), stretch.stop):
+                # The first and the last may be parts of messages that reach beyond the stretch.
+                first, last = found[0][0], found[-1][0]
+                start, end = first_after(data, first.seq - 1), first_after(data, last.seq - 1)
+                start -= _bytes_of(log, backward(data, start), _message(first))
+                done = end + _bytes_of(log, forward(data, end, len(data)), _message(last))
+                yield from found_in(start, done)
+
+
+def _bytes_of(
+    log: EventLog, lines: Iterator[bytes], message: object = None, characters: float = math.inf
+) -> int:
+    """How far these lines go until they leave that message, or have had so many characters."""
+    size = 0
+    for line in lines:
+        for event in log.entries(iter([line])):
+            if not isinstance(event, Commit) and (words := _words(event)):
+                if characters <= 0 or message not in (None, _message(event)):
+                    return size
+                characters -= len(words)
+        size += len(line) + 1
+    return size
+
+
+def _matches_in(
+    log: Iterable[events.Event | Commit], text: str, check_cancelled: Callable[[], None]
+) -> Iterator[tuple[events.Event, str]]:
     wanted = re.compile(re.escape(text), re.IGNORECASE)
     first: events.Event | None = None
     chunks: list[str] = []
@@ -54,20 +93,12 @@ def _words(event: events.Event) -> str | None:
         case events.TurnQueued():
             return event.prompt
         case events.ToolStarted():
-            return "\n".join([event.title, *_strings(event.input)])
+            return "\n".join([event.title, *search_filter.strings_in(event.input)])
         case events.RequestOpened() if event.request.kind == "question":
             return f"{event.request.title}\n{event.request.detail}"
         case events.TurnEnded() if event.error:
             return event.error.detail
     return None
-
-
-def _strings(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for inner in value.values() if isinstance(value, dict) else value:
-            yield from _strings(inner)
 
 
 def _line(wanted: re.Pattern[str], passage: str) -> str | None:

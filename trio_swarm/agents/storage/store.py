@@ -72,6 +72,8 @@ class Store:
         self.mcp_launchers = McpLaunchers(folder)
         self.inheritance = inheritance.Inheritance(folder)
         self.checkpointed = 0
+        self.has_had_keeper = True
+        """False only if this daemon has made the folder, and has launched nothing from it."""
         self._meta = f"{folder}/meta.json"
         self._is_index_rebuilt = False
 
@@ -98,8 +100,20 @@ class Store:
         self.write_meta(Meta(**asdict(spec), format=FORMAT, log_size=size, checkpoint=ledger))
         self.checkpointed = size
 
+    def create(self, spec: Spec, ledger: Ledger) -> None:
+        """Make the first checkpoint. The agent does not exist before, so its files share a wait."""
+        size, draft = self.log.size, f"{self._meta}.new"
+        meta = Meta(**asdict(spec), format=FORMAT, log_size=size, checkpoint=ledger)
+        files.write(draft, _encoded(meta))
+        index = [self.index.path] if ledger.turns else []
+        files.sync_together([self.log.path, *index, self.environment.path, draft])
+        files.sync(self.folder)
+        os.replace(draft, self._meta)
+        files.sync(self.folder)
+        self.checkpointed, self.has_had_keeper = size, False
+
     def write_meta(self, meta: Meta) -> None:
-        files.replace(self._meta, checksums.add(codec.encode(meta)) + b"\n")
+        files.replace(self._meta, _encoded(meta))
 
     def read_meta(self) -> Meta:
         try:
@@ -169,6 +183,10 @@ class Store:
 
     def _head(self, seq: int, number: int) -> tuple[str, int, datetime, str]:
         return os.path.basename(self.folder), seq, self.log.time_near(seq), turn_id(number)
+
+
+def _encoded(meta: Meta) -> bytes:
+    return checksums.add(codec.encode(meta)) + b"\n"
 
 
 def check_format(path: str, found: int) -> None:

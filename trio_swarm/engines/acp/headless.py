@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 from trio_swarm.engines import model_errors, titles
+from trio_swarm.engines.acp import chunks
 from trio_swarm.engines.acp.calls import AcpCall
 from trio_swarm.engines.acp.handshake import AUTH_REQUIRED, Handshake, problem_of, send
 from trio_swarm.engines.base import (
@@ -124,6 +125,10 @@ class Acp(Handshake):
         if self.calls[name].is_background and not (answer.allow and option is not None):
             self._end_call(name, False, "It was not allowed.", report)  # No turn's end will.
             self._show_background(report)
+
+    @classmethod
+    def join(cls, lines: Sequence[Any]) -> Json | None:
+        return chunks.joined(lines)
 
     def read(self, message: Json, report: Report) -> None:
         # The agent numbers its own requests, so only `method` tells one from a response.

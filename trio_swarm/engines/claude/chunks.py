@@ -1,9 +1,11 @@
-"""Most of what Claude Code prints is chunks of its reply. As structs they decode much faster."""
+"""A run of chunks of the reply, as one message. As structs they decode much faster."""
 
 from collections.abc import Sequence
 from typing import Any, Literal
 
 import msgspec
+
+from trio_swarm.engines.base import Json
 
 
 class _Delta(msgspec.Struct, gc=False):
@@ -25,9 +27,8 @@ class _Chunk(msgspec.Struct, gc=False):
 _decode = msgspec.json.Decoder(_Chunk).decode
 
 
-def text_of(lines: Sequence[Any]) -> str | None:
-    """The text of lines that are all chunks of the reply, or None if any is something else."""
-    try:
-        return "".join([_decode(line).event.delta.text for line in lines])
-    except (TypeError, ValueError, RecursionError):
-        return None
+def joined(lines: Sequence[Any]) -> Json:
+    text = "".join([_decode(line).event.delta.text for line in lines])
+    message: Json = msgspec.json.decode(lines[0])
+    message["event"]["delta"]["text"] = text
+    return message

@@ -112,8 +112,8 @@ class Claude(Dialogue):
         OpenRequests(self.asked, self.shell_folder).answer(ref, answer, report)
 
     @classmethod
-    def skim(cls, lines: Sequence[Any]) -> str | None:
-        return chunks.text_of(lines)
+    def join(cls, lines: Sequence[Any]) -> Json | None:
+        return chunks.joined(lines)
 
     def read(self, message: Json, report: Report) -> None:
         if message["type"] in _OF_THE_MODEL or message.get("status") == "requesting":

@@ -21,7 +21,7 @@ from trio_swarm.engines.base import (
     as_object,
     as_text,
 )
-from trio_swarm.engines.codex import opening, remarks
+from trio_swarm.engines.codex import chunks, opening, remarks
 from trio_swarm.engines.codex.errors import failure, message_of, refusal, reset_of, stopped_by_hook
 from trio_swarm.engines.codex.launch import CREDENTIALS, invoke
 from trio_swarm.engines.codex.needs import needs
@@ -127,6 +127,10 @@ class Codex(Dialogue):
 
     def answer(self, ref: str, answer: Answer, report: Report) -> None:
         self.tools.answer(ref, answer, report)
+
+    @classmethod
+    def join(cls, lines: Sequence[Any]) -> Json | None:
+        return chunks.joined(lines)
 
     def read(self, message: Json, report: Report) -> None:
         # Codex numbers its own requests, so only `method` tells one from a reply.

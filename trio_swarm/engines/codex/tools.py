@@ -239,7 +239,9 @@ def _file_diff(change: Json) -> str | None:
     if kind["type"] == "update":
         hunks = str(text).partition("\n\nMoved to: ")[0]
         return actions.file_diff(path, hunks, kind.get("move_path"))
-    return actions.replacing(path, [("", text) if kind["type"] == "add" else (text, "")])
+    if kind["type"] == "add":
+        return actions.replacing(path, [("", text)])
+    return actions.deleting(path, str(text))
 
 
 def _output(item: Json) -> str:

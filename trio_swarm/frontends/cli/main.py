@@ -1,5 +1,4 @@
 import argparse
-import gc
 import importlib
 import io
 import os
@@ -109,5 +108,4 @@ def main() -> int:
     except OSError as error:
         output.complain(str(error))
         return output.FAILED
-    gc.freeze()  # Or Python would go through everything once more as it exits.
     return status

@@ -39,7 +39,8 @@ def plain(text: str) -> str:
 
 
 def one_line(text: str) -> str:
-    return " ".join(plain(text[:2000]).split())
+    text = text[:2000]
+    return " ".join((text if text.isprintable() else plain(text)).split())
 
 
 def is_terminal(stream: TextIO) -> bool:

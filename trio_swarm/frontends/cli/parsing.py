@@ -13,6 +13,9 @@ from trio_swarm.protocol.errors import Code, SwarmError, suggestion
 Args = argparse.Namespace
 Act = Callable[[Args], int | None]
 
+# The command speaks only English, and argparse would search the disk for each phrase's translation.
+vars(argparse)["_"] = str
+
 ON_HOST = "on that machine, from `swarm host add`"
 PERMISSIONS = ("ask", "edits", "all")
 LIMITS = ("max_usd", "max_tokens", "request_timeout")

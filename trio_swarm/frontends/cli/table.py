@@ -34,6 +34,7 @@ def print_table(
             break
         widths[widest] -= 1
     left = max(room - sum(widths.values()) - _GAP * len(widths), _NARROWEST) if room else 200
+    lines = []
     for row in cells:
         line = ""
         for name, cell in zip(header, row, strict=True):
@@ -43,7 +44,8 @@ def print_table(
                 padding = " " * (widths[name] - width(shown) + _GAP)
                 line += output.paint(shown, style, sys.stdout) + padding
         line = (line + clip(row[-1], left)).rstrip()
-        print(output.paint(line, output.BOLD if row is cells[0] else None, sys.stdout))
+        lines.append(output.paint(line, output.BOLD if row is cells[0] else None, sys.stdout))
+    print("\n".join(lines))  # On a terminal, each print is a write.
 
 
 def columns(descriptor: int = 1) -> int:

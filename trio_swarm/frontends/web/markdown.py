@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from urllib.parse import unquote
 
 from markdown_it import MarkdownIt
+from markdown_it.rules_block.table import escapedSplit
 from markdown_it.token import Token
 from markdown_it.tree import SyntaxTreeNode
 from pygments.lexer import Lexer
@@ -16,7 +18,18 @@ _TASK = {"[ ] ": "☐ ", "[x] ": "☑ ", "[X] ": "☑ "}
 # The first level is the screen's own.
 _HEADINGS = {f"h{level}": f"h{level + 1}" for level in range(1, 6)}
 
-_PARSER = MarkdownIt("gfm-like", {"html": False, "maxNesting": 40})
+_IN_A_NAME = re.compile(r"[A-Za-z0-9/.]")
+_GOES_ON = re.compile(r"\.?[A-Za-z0-9]")
+
+
+class _Parser(MarkdownIt):
+    def normalizeLinkText(self, link: str) -> str:  # noqa: N802 (the library's name)
+        """An address is shown as it was written, or a copy of it would be wrong."""
+        return link
+
+
+# A line such as `[FAILED]: test_login` would be taken for a link's definition, and vanish.
+_PARSER = _Parser("gfm-like", {"html": False, "maxNesting": 40}).disable("reference")
 assert _PARSER.linkify is not None
 _PARSER.linkify.set({"fuzzy_link": False, "fuzzy_email": False})  # Or `main.py` is a site.
 _PARSER.linkify.test("https://example.com")  # It compiles its patterns at the first use.
@@ -28,6 +41,7 @@ class Document:
         if any(token.level >= _PARSER.options["maxNesting"] - 1 for token in self._tokens):
             raise RecursionError("The parser has left out what is nested deeper.")
         self._lexers: dict[str, Lexer | None] = {}
+        self._lines = re.split(r"\r\n?|\n", text)
 
     def load_lexers(self) -> None:
         """Until this is called, code has no colours. It imports a module for each language."""
@@ -56,6 +70,10 @@ class Document:
                 yield from _link(part, self._all(part.children))
             case "inline":
                 yield from self._all(part.children)
+            case "table" if source := self._source_if_ragged(part):
+                yield element("pre", source, language="")
+            case "em" | "strong" if _is_part_of_code(part):
+                yield from (part.markup, *self._all(part.children), part.markup)
             case "list_item":
                 yield element("li", *_with_task_mark(self._all(part.children)))
             case "paragraph" if part.hidden:
@@ -65,6 +83,21 @@ class Document:
                 selector = _HEADINGS.get(part.tag, part.tag) + (f".{align}" if align else "")
                 start = {"start": part.attrs["start"]} if "start" in part.attrs else {}
                 yield element(selector, *self._all(part.children), **start)
+
+    def _source_if_ragged(self, table: SyntaxTreeNode) -> str | None:
+        """The parser drops the cells of a row that has too many, as from a `|` in a command."""
+        lines = self._lines[slice(*table.map or (0, 0))]
+        counts = [len(escapedSplit(line.strip("> \t").strip("|"))) for line in lines]
+        return "\n".join(lines) if max(counts) > counts[1] else None
+
+
+def _is_part_of_code(marked: SyntaxTreeNode) -> bool:
+    """As in `__init__`, `src/*.py, tests/*.py` or `a**2 + b**3`, written without backticks."""
+    before, after = (
+        it.content if it and it.type == "text" else ""
+        for it in (marked.previous_sibling, marked.next_sibling)
+    )
+    return bool(marked.markup == "__" or _IN_A_NAME.match(before[-1:]) or _GOES_ON.match(after))
 
 
 def _language(part: Token | SyntaxTreeNode) -> str:
@@ -77,7 +110,7 @@ def _link(part: SyntaxTreeNode, words: list[Node]) -> list[Node]:
         words = ["[image: ", *words, "]"] if any(words) else ["[image]"]
     if _WEB_ADDRESS.match(address):
         return [element("a", *(words if any(words) else [address]), href=address)]
-    shown = _PARSER.normalizeLinkText(address)
+    shown = unquote(address)
     return words if part.info == "auto" or words == [shown] else [*words, f" ({shown})"]
 
 

@@ -73,7 +73,7 @@ async def answer(call: PageCall) -> str:
     except (SwarmError, msgspec.ValidationError) as error:
         code = error.code if isinstance(error, SwarmError) else Code.INVALID_PARAMS
         reply["error"] = {"code": -32000, "message": str(error), "data": {"code": code}}
-    return json.dumps(reply, ensure_ascii=False, separators=(",", ":"))
+    return json.dumps(reply, separators=(",", ":"))
 
 
 async def _render(params: Json) -> Any:

@@ -25,7 +25,7 @@ class _TooSlow(BaseException):
 
 def render(form: Form, text: str) -> list[Node]:
     nodes: list[Node] = [text if form == "terminal" else element("p", text)]
-    with contextlib.suppress(_TooSlow, RecursionError):
+    with contextlib.suppress(_TooSlow, Exception):  # Whatever a library trips on is shown plain.
         with _time_limit():
             if form == "terminal":
                 return highlighting.terminal(text)

@@ -1,6 +1,6 @@
 """The parameters and results of the methods about agents."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from msgspec import UNSET, Meta, Struct, UnsetType, field
 
@@ -56,6 +56,10 @@ McpServers = Annotated[tuple[McpServer, ...], Meta(max_length=100)]
 
 class AgentList(Struct):
     agents: list[Agent]
+
+
+class PartialAgentList(Struct):
+    agents: list[dict[str, Any]]
 
 
 class RemovedAgent(Struct, omit_defaults=True):
@@ -145,6 +149,10 @@ class ListAgents(Method[AgentList]):
     method = "agent.list"
     scope: Word | None = None
     all: Annotated[bool, Meta(description="Those that are archived too")] = False
+    fields: Annotated[tuple[Word, ...], Meta(description="Give only these of each record")] = ()
+
+    def reply_type(self) -> Any:
+        return PartialAgentList if self.fields else AgentList
 
 
 class GetAgent(Method[Agent]):

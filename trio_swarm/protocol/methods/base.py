@@ -25,6 +25,10 @@ class Method(Struct, Generic[Result], forbid_unknown_fields=True, omit_defaults=
     def result_type(cls) -> Any:
         return get_args(vars(cls)["__orig_bases__"][0])[0]
 
+    def reply_type(self) -> Any:
+        """What the answer to this very call is read as."""
+        return self.result_type()
+
 
 class Nothing(Struct):
     """An empty result."""

@@ -5,6 +5,7 @@ from typing import Annotated
 from msgspec import Meta
 
 from trio_swarm.protocol.methods.base import AgentName, Method, Word
+from trio_swarm.protocol.methods.worktree import SeenTree
 from trio_swarm.protocol.records import Agent
 
 
@@ -23,6 +24,7 @@ class OpenPullRequest(Method[Agent]):
     draft: bool = False
     title: Word | None = None
     force: Annotated[bool, Meta(description="Even if its latest work did not end well")] = False
+    tree: SeenTree | None = None
 
 
 class WaitGoal(Method[Agent]):

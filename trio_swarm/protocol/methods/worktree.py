@@ -6,6 +6,8 @@ from msgspec import Meta, Struct
 
 from trio_swarm.protocol.methods.base import AgentName, Argument, Method, Word
 
+SeenTree = Annotated[Word, Meta(description="Only if its files are still this `tree` of a diff")]
+
 
 class ChangedFile(Struct):
     """`old_path` is set for a rename. A binary file has no counts."""
@@ -30,6 +32,10 @@ class Changes(Struct, kw_only=True):
     patch: str | None = None
     patch_bytes: bytes | None = None
     next: str | None = None
+    tree: str | None = None
+    """The id of the files that it describes, unless it is an estimate."""
+    into: str | None = None
+    """The branch that a merge would go into."""
 
 
 class Unmerged(Struct):
@@ -95,3 +101,4 @@ class Merge(Method[Merged]):
     force: Annotated[bool, Meta(description="Even if its latest work did not end well")] = False
     detach: Annotated[bool, Meta(description="Queue it, and answer at once")] = False
     resolve: Annotated[bool, Meta(description="Queue it, and answer when it has ended")] = False
+    tree: SeenTree | None = None

@@ -21,7 +21,7 @@ from trio_swarm.backlog import applying, drafting
 from trio_swarm.goals import prerequisites, proposing, terms
 from trio_swarm.limits import counted_removal
 from trio_swarm.protocol import methods, records
-from trio_swarm.protocol.errors import Code, SwarmError
+from trio_swarm.protocol.errors import Code, SwarmError, suggestion
 from trio_swarm.server.call import Call, handler
 from trio_swarm.server.handlers import worktree
 from trio_swarm.server.handlers.turn import as_placed, number_of
@@ -68,7 +68,12 @@ async def apply(call: Call, asked: methods.Apply) -> methods.AppliedTasks:
 
 @handler(authority=authority.any_agent)
 async def list_agents(call: Call, asked: methods.ListAgents) -> methods.AgentList:
-    encoded = [agent.encoded() for agent in await call.agents(asked.scope, archived=asked.all)]
+    known = records.Agent.__struct_fields__
+    for name in set(asked.fields).difference(known):
+        hint = suggestion(name, list(known))
+        raise SwarmError(Code.INVALID_PARAMS, f"An agent has no field {name[:100]!r}.{hint}")
+    fields = " ".join(dict.fromkeys(asked.fields))
+    encoded = [it.encoded(fields) for it in await call.agents(asked.scope, archived=asked.all)]
     return methods.AgentList(cast(list[records.Agent], encoded))
 
 

@@ -36,7 +36,7 @@ async def open_pull_request(call: Call, asked: methods.OpenPullRequest) -> recor
             else terms.check_in_settings(agent.spec, agent.store.env(), settings)
         )
         order = MergeOrder(message=asked.title, check=check, land="pr", draft=asked.draft)
-        await ordering.queue_merge(agent, order, force=asked.force)
+        await ordering.queue_merge(agent, order, force=asked.force, seen=asked.tree)
 
     def is_answered() -> bool:
         goal = agent.ledger.goal

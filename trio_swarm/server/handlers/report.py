@@ -102,8 +102,7 @@ async def find(call: Call, asked: methods.Search) -> methods.Matches:
 
     def read_logs() -> None:
         for agent in sorted(agents, key=lambda agent: agent.ledger.active_at, reverse=True):
-            log = agent.store.log.oldest_first()
-            hits = search.matches(log, asked.text, trio.from_thread.check_cancelled)
+            hits = search.matches(agent.store.log, asked.text, trio.from_thread.check_cancelled)
             try:
                 for event, line in itertools.islice(hits, asked.limit + 1 - len(found)):
                     found.append(_match(agent, event, line))

@@ -80,12 +80,12 @@ async def merge(call: Call, asked: methods.Merge) -> methods.Merged:
         authority.check_may_run_checks(caller)
     call.step_aside()
     if asked.detach or asked.resolve:
-        merged = await ordering.queue_merge(agent, order, force=asked.force)
+        merged = await ordering.queue_merge(agent, order, force=asked.force, seen=asked.tree)
         return await _landed(agent, merged.into) if merged.queued and not asked.detach else merged
     if env is None and order.check:
         await launch_environment.renew(agent, call.roster.context)
     return await merging.merge(
-        call.roster, agent, order, env, stages.record_landing, force=asked.force
+        call.roster, agent, order, env, stages.record_landing, force=asked.force, seen=asked.tree
     )
 
 

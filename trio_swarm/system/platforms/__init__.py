@@ -84,6 +84,9 @@ class System(Protocol):
     def sync(self, descriptor: int) -> None:
         """Flush a file or a folder as far as its file system can."""
 
+    def begin_sync(self, descriptor: int) -> None:
+        """Start writing a file to the disk, if that can be done without waiting."""
+
     def open_move_notice(self, path: str) -> int | None:
         """A descriptor that has data whenever the file may have been moved or deleted, or None."""
 

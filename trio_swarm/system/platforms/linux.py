@@ -102,6 +102,12 @@ def sync(descriptor: int) -> None:
     os.fsync(descriptor)
 
 
+def begin_sync(descriptor: int) -> None:
+    """To drop a file from the cache, the kernel starts to write it, and does not wait."""
+    with contextlib.suppress(OSError):
+        os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
+
+
 def open_move_notice(path: str) -> int | None:
     """An inotify descriptor for the file and each folder above it."""
     import ctypes

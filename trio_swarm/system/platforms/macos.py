@@ -106,6 +106,10 @@ def sync(descriptor: int) -> None:
         os.fsync(descriptor)
 
 
+def begin_sync(descriptor: int) -> None:
+    return
+
+
 def open_move_notice(path: str) -> int | None:
     return None
 

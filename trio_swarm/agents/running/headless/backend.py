@@ -39,9 +39,12 @@ class HeadlessBackend(Backend):
             return
 
         async def prepare() -> None:
-            self._keeper.discard()
-            # A spool that came back after a power cut would be read as the new launch's.
-            await trio.to_thread.run_sync(files.sync, self.agent.store.folder)
+            store = self.agent.store
+            if store.has_had_keeper:
+                self._keeper.discard()
+                # A spool that came back after a power cut would be read as the new launch's.
+                await trio.to_thread.run_sync(files.sync, store.folder)
+            store.has_had_keeper = True
 
         def record(change: Change, plan: launch_plan.Plan) -> None:
             assert plan.engine.dialogue is not None

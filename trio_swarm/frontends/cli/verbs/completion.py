@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from trio_swarm.client.blocking import BlockingClient
 from trio_swarm.frontends.cli.parsing import Args, Verbs
+from trio_swarm.frontends.shared.partial_listing import listed
 from trio_swarm.protocol.errors import SwarmError
 
 _NOUNS = ("agent", "job", "relay")
@@ -53,5 +54,8 @@ def _arguments(parser: argparse.ArgumentParser) -> Iterator[argparse.Action]:
 def _print_names(noun: str) -> None:
     """A Tab starts no daemon, which would set agents to work."""
     with contextlib.suppress(SwarmError), BlockingClient(start=False) as client:
-        for found in client.call(f"{noun}.list")[f"{noun}s"]:
+        is_agent = noun == "agent"
+        for found in (
+            listed(client, ["name"]) if is_agent else client.call(f"{noun}.list")[f"{noun}s"]
+        ):
             print(found["name"])

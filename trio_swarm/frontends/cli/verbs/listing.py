@@ -6,8 +6,8 @@ from trio_swarm.client.blocking import BlockingClient, Json
 from trio_swarm.frontends.cli import all_hosts, host_choice, output
 from trio_swarm.frontends.cli.parsing import Args, Verbs
 from trio_swarm.frontends.cli.table import clip, print_table
-from trio_swarm.frontends.cli.verbs import worktree
 from trio_swarm.frontends.shared import goals, standing, times, wording
+from trio_swarm.frontends.shared.partial_listing import listed
 from trio_swarm.protocol.errors import Code, SwarmError
 
 _COLUMNS = (
@@ -22,6 +22,10 @@ _COLUMNS = (
     "FOLDER",
     "DOING",
 )
+_FIELDS = """
+    name scope task engine terminal cwd repository branch state phase archived attention reason
+    requests goal work doing wakeups active_at usage
+""".split()  # noqa: SIM905
 _EXPENDABLE = ("FOLDER", "COST", "SINCE", "ENGINE")
 
 
@@ -42,11 +46,11 @@ def ls(args: Args) -> None:
     if args.all_hosts:
         return _ls_everywhere(args)
     with BlockingClient() as client:
-        listing = client.call_until_answered("agent.list", **_wanted(args))
         if args.json:
-            return output.print_json(listing)
+            return output.print_json(client.call_until_answered("agent.list", **_wanted(args)))
+        agents = listed(client, _FIELDS, **_wanted(args))
         problems = [] if args.quiet else client.call_until_answered("daemon.info")["problems"]
-    return _print_agents(args, listing["agents"], problems, client.route.host)
+    return _print_agents(args, agents, problems, client.route.host)
 
 
 def _wanted(args: Args) -> Json:
@@ -120,6 +124,8 @@ def _row(agent: Json) -> list[str]:
 
 
 def show(args: Args) -> None:
+    from trio_swarm.frontends.cli.verbs import worktree  # `ls` need not pay for it.
+
     with BlockingClient() as client:
         agent = client.call_until_answered("agent.get", agent=args.agent)
         if args.json:

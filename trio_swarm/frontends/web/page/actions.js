@@ -9,8 +9,9 @@ import { firstLine, isBusy, project, size } from "./wording.js";
 function callsFor(link, shown) {
   const call = (method, params) => link.call(method, { agent: shown.id, ...params });
   const ifUnchanged = async (method, params) => {
-    if ((await call("agent.get")).turn === shown.turn) return call(method, params);
-    throw new Error(`${shown.name} has had another turn since, so nothing was done.`);
+    const { turn, undone } = await call("agent.get");
+    if (turn === shown.turn && `${undone}` === `${shown.undone}`) return call(method, params);
+    throw new Error(`${shown.name} has had another turn or an undo since, so nothing was done.`);
   };
   return { call, ifUnchanged };
 }
@@ -48,9 +49,8 @@ function afterUndo(call, { undone, restored, back, warnings }) {
 const canLand = (agent) => Boolean(agent.branch) && !isBusy(agent);
 const ofGoal = ({ goal }) =>
   goal?.outcome === "failed" ? `Its goal failed. ${firstLine(goal.reason.detail)}\n\n` : "";
-const ofChange = ({ work }) => (work?.files_changed ? `Its change (${size(work)})` : "Its change");
 
-/** Each `question` is what `ask` takes. */
+/** Each `question` is what `ask` takes. One that `lands` needs the change that is on the screen. */
 export const ACTIONS = {
   cancel: {
     label: "Cancel turn",
@@ -70,15 +70,21 @@ export const ACTIONS = {
   merge: {
     label: "Merge",
     applies: canLand,
-    question: (agent, { ifUnchanged }) => ({
+    lands: true,
+    question: (agent, { call }, change) => ({
       title: `Merge ${agent.name}?`,
       effect:
-        `${ofGoal(agent)}${ofChange(agent)} goes into the branch that it began on, in ${project(agent)}. ` +
+        `${ofGoal(agent)}Its change (${size(change)}) ` +
+        `goes into ${change.into ?? "its base"}, in ${project(agent)}. ` +
         "A conflict or a failed check is handed back to the agent.",
       // It is queued, and so goes on when the phone is put away.
       run: () =>
         orAnyway("Merge", async (more) => {
-          const { queued, into } = await ifUnchanged("agent.merge", { detach: true, ...more });
+          const { queued, into } = await call("agent.merge", {
+            detach: true,
+            tree: change.tree,
+            ...more,
+          });
           return !queued && { title: "Nothing to merge", effect: `${into} has all of it already.` };
         }),
     }),
@@ -87,13 +93,14 @@ export const ACTIONS = {
   pr: {
     label: "Pull request",
     applies: canLand,
-    question: (agent, { ifUnchanged }) => ({
+    lands: true,
+    question: (agent, { call }, change) => ({
       title: `Open a pull request for ${agent.name}?`,
-      effect: `${ofGoal(agent)}${ofChange(agent)} is pushed, and the request's text quotes your prompts.`,
+      effect: `${ofGoal(agent)}Its change (${size(change)}) is pushed, and the request's text quotes your prompts.`,
       verb: "Push and open",
       run: () =>
         orAnyway("Push", async (more) => {
-          const { goal } = await ifUnchanged("agent.pr", more);
+          const { goal } = await call("agent.pr", { tree: change.tree, ...more });
           return { title: "The pull request is open", effect: goal.url };
         }),
     }),
@@ -160,19 +167,23 @@ export const ACTIONS = {
 
 export const applies = (name, agent) => !agent.archived && ACTIONS[name].applies(agent);
 
-export function perform(name, link, agent) {
+export function perform(name, link, agent, change) {
   const { label, question } = ACTIONS[name];
-  ask({ verb: label, ...question(agent, callsFor(link, agent)) });
+  ask({ verb: label, ...question(agent, callsFor(link, agent), change) });
 }
 
 /** Put a prompt into the running turn with `run`. Where that cancels the turn, ask first. */
-export function steer(agent, run) {
+export function steer(presentAgent, run) {
+  const agent = presentAgent();
   if (agent.can_steer) return run();
   ask({
     title: "Cancel the running turn?",
     effect: `${agent.name} cannot take a prompt during a turn, so that ends and this goes first.`,
     verb: "Cancel it and send",
     isGrave: true,
-    run: async () => void (await run()),
+    run: async () => {
+      if (presentAgent().current_turn === agent.current_turn) return void (await run());
+      throw new Error("That turn has ended meanwhile, so nothing was done.");
+    },
   });
 }

@@ -85,6 +85,8 @@ export class AgentView {
     this.#showTabs(agent, shown);
     this.#showRequest(agent, shown === "chat" ? request : null);
     this.#composer.update(agent, this.#link.isUp);
+    // The verdicts on that tab come from the transcript, which must not be left behind.
+    if (shown === "changes") this.#transcript.catchUp();
     this.#changes.update(agent, shown === "changes");
     this.#queue.update(agent, shown === "queue");
   }
@@ -130,7 +132,9 @@ export class AgentView {
   }
 
   #offerActions() {
-    const names = Object.keys(ACTIONS).filter((name) => applies(name, this.#agent));
+    const names = Object.keys(ACTIONS).filter(
+      (name) => !ACTIONS[name].lands && applies(name, this.#agent),
+    );
     offer(
       this.#agent.name,
       names.map((name) => [ACTIONS[name].label, () => this.#do(name)]),

@@ -1,7 +1,7 @@
 // Reviewing an agent's work: its goal, the files that it changed, and the buttons that land them.
 
 import { ACTIONS, applies, perform } from "./actions.js";
-import { comment } from "./comment.js";
+import { comment, unsentComments } from "./comment.js";
 import { drawDiff, rowsOfPatch } from "./diff.js";
 import { exact, fill, h, inParts, paced } from "./dom.js";
 import { GoalCard } from "./goal.js";
@@ -19,14 +19,17 @@ export class ChangesPanel {
   #outbox;
   #agent;
   #goal = new GoalCard();
-  #hasChanges = false;
+  /** The change that is shown, if there is one and it is up to date. */
+  #change = null;
   /** How the agent stood when its change was last read. */
   #readAt = null;
   #readSoon = paced(() => this.#read());
+  #shownUnsent = "";
   #openedByHand = new Map();
   #size = h("span", { role: "status" });
   #refresh = h("button.quiet", { onclick: () => this.#readSoon() }, "Refresh");
   #note = h("p.notice");
+  #unsent = h("div");
   #files = h("div.files");
   #buttons = { retry: h("button"), pr: h("button"), merge: h("button.primary") };
   #bar = h("div.buttons.bar", Object.values(this.#buttons));
@@ -35,10 +38,21 @@ export class ChangesPanel {
     this.#link = link;
     this.#outbox = outbox;
     for (const [name, button] of Object.entries(this.#buttons)) {
-      fill(button, ACTIONS[name].label).onclick = () => perform(name, link, this.#agent);
+      fill(button, ACTIONS[name].label).onclick = () => {
+        perform(name, link, this.#agent, this.#change);
+        // If the files have changed unseen the daemon refuses, and the new ones are then shown.
+        this.#readSoon();
+      };
     }
     const heading = h("div.heading", this.#size, this.#refresh);
-    const page = h("div.scrolls.page", this.#goal.element, heading, this.#note, this.#files);
+    const page = h(
+      "div.scrolls.page",
+      this.#goal.element,
+      heading,
+      this.#note,
+      this.#unsent,
+      this.#files,
+    );
     this.element = h("section.changes", { ariaLabel: "Changes" }, page, this.#bar);
   }
 
@@ -51,10 +65,24 @@ export class ChangesPanel {
     if (!isShown) this.#readAt = null;
     else if (agent.branch && this.#link.isUp && standing !== this.#readAt) {
       this.#readAt = standing;
-      this.#hasChanges = false; // Nothing is landed until the change that would land is shown.
+      this.#change = null; // Nothing is landed until the change that would land is shown.
       this.#readSoon();
     }
     this.#showButtons();
+    const unsent = unsentComments(this.#outbox, agent);
+    if (`${unsent}` === this.#shownUnsent) return;
+    this.#shownUnsent = `${unsent}`;
+    const reopen = (place) => () => comment(this.#link, this.#outbox, agent, place, []);
+    fill(
+      this.#unsent,
+      unsent.map((place) =>
+        h(
+          "button.quiet.rest",
+          { onclick: reopen(place) },
+          `Unsent: your comment on ${exact(place)}`,
+        ),
+      ),
+    );
   }
 
   showSteps(steps) {
@@ -63,7 +91,7 @@ export class ChangesPanel {
 
   #showButtons() {
     for (const [name, button] of Object.entries(this.#buttons)) {
-      button.hidden = !applies(name, this.#agent) || (name !== "retry" && !this.#hasChanges);
+      button.hidden = !applies(name, this.#agent) || (ACTIONS[name].lands && !this.#change);
       button.disabled = !this.#link.isUp;
     }
     this.#bar.hidden = Object.values(this.#buttons).every(({ hidden }) => hidden);
@@ -74,10 +102,10 @@ export class ChangesPanel {
     if (!this.#files.firstChild) fill(this.#size, "Loading…");
     try {
       this.#show(await Patch.read(this.#link, this.#agent.id));
-      this.#hasChanges &&= readAt === this.#readAt;
+      if (readAt !== this.#readAt) this.#change = null;
     } catch (error) {
       if (error.isLost) this.#readAt = null;
-      this.#hasChanges = false;
+      this.#change = null;
       fill(this.#size, error.message);
       fill(this.#files);
     }
@@ -86,10 +114,11 @@ export class ChangesPanel {
 
   #show(patch) {
     const { changes } = patch;
+    if (this.#change?.tree === changes.tree && this.#change.base === changes.base) return;
     const { files, files_changed, left_out = [], refused = [] } = changes;
     const isSmall =
       files.length <= SMALL.files && changes.insertions + changes.deletions <= SMALL.lines;
-    this.#hasChanges = files_changed > 0;
+    this.#change = files_changed > 0 ? changes : null;
     fill(this.#size, files_changed ? size(changes) : "It has no change that its base lacks.");
     const omissions = [
       ...left_out.map((path) => `${path} is a repository of its own, and is left out.\n`),
@@ -114,7 +143,11 @@ export class ChangesPanel {
     );
     // To a shell, a comment would be a command.
     const takesComments = this.#agent.engine !== "shell" && !this.#agent.archived;
-    const onComment = (rows) => comment(this.#link, this.#outbox, this.#agent, path, rows);
+    const onComment = (rows) => {
+      const { kind, number } = rows.at(-1);
+      const place = `${kind === "removed" ? "the removed " : ""}line ${number} of ${path}`;
+      comment(this.#link, this.#outbox, this.#agent, place, rows);
+    };
     const load = async () => {
       if (!details.open || body.querySelector(".diff")) return;
       fill(body, h("p.faint", "Loading…"));

@@ -7,17 +7,18 @@ import { PromptBox } from "./prompt-box.js";
 
 const QUOTED_CHARACTERS = 300;
 
-/** `rows` end with the line that the comment is about. */
-export function comment(link, outbox, agent, path, rows) {
-  const { kind, number } = rows.at(-1);
-  const place = kind === "removed" ? `the removed line ${number}` : `line ${number}`;
+/** The place of each comment that was begun or refused. */
+export const unsentComments = (outbox, agent) => outbox.slotsAfter(`${agent.id} `);
+
+/** `place` is in words, and `rows` end with the line that the comment is about. */
+export function comment(link, outbox, agent, place, rows) {
   const quoted = rows
     .filter((row) => row.number)
     .map((row) => ({ ...row, text: row.text.slice(0, QUOTED_CHARACTERS) }));
-  const quotation = quoted.map(({ text }) => `> ${text}`).join("\n");
-  const preface = `A comment on ${place} of ${path}:\n\n${quotation}\n\n`;
+  const quotation = quoted.map(({ text }) => `> ${text}\n`).join("");
+  const preface = `A comment on ${place}:\n\n${quotation && `${quotation}\n`}`;
 
-  const slot = `${agent.id} ${place} ${path}`;
+  const slot = `${agent.id} ${place}`;
   const box = new PromptBox(outbox, slot, "Comment");
   const send = h("button.primary");
   const onsubmit = (event) => {
@@ -27,7 +28,11 @@ export function comment(link, outbox, agent, path, rows) {
   const buttons = h("div.buttons", closeButton("Not now"), send);
   const form = h("form", { onsubmit }, box.field, box.photos, box.problem, buttons);
   Object.assign(box.text, { autofocus: true, placeholder: `A comment for ${agent.name}` });
-  const dialog = open(`${exact(path)}, ${place}`, drawDiff(quoted, { atFirst: 3 }), form);
+  const dialog = open(
+    `On ${exact(place)}`,
+    quoted.length > 0 && drawDiff(quoted, { atFirst: 3 }),
+    form,
+  );
 
   const listening = new AbortController();
   const { signal } = listening;

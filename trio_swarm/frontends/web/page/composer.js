@@ -29,7 +29,11 @@ export class Composer {
       event.preventDefault();
       send();
     };
-    this.#now.onclick = () => steer(this.#agent, () => send({ when: "now" }));
+    this.#now.onclick = () =>
+      steer(
+        () => this.#agent,
+        () => send({ when: "now" }),
+      );
     const row = h("div.row", box.addPhoto, box.field, h("div.buttons", this.#now, this.#send));
     this.element = h("form.composer", { onsubmit }, box.problem, box.photos, row);
   }

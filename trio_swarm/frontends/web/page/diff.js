@@ -43,7 +43,8 @@ export function rowsOfEdit(diff, folder) {
     const namesFiles = (at) =>
       pathAt(at, "--- ") && pathAt(at + 1, "+++ ") && rows[at + 2]?.text.startsWith("@@");
     if (namesFiles(index - 1) || (namesFiles(index - 2) && row.text === "@@")) return [];
-    if (!namesFiles(index)) return row.text === "@@" ? { kind: "hunk", text: "⋯" } : row;
+    if (!namesFiles(index))
+      return { ...row, text: row.text.replace(/^@@( (?=[A-Z])|$)/, "") || "⋯" };
     const [from, to] = [pathAt(index, "--- "), pathAt(index + 1, "+++ ")];
     return { kind: "path", text: from === to ? to : `${from} → ${to}` };
   });

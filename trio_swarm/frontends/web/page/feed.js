@@ -25,6 +25,7 @@ export class Feed extends EventTarget {
   queuedEarlier = [];
   hasEarlier = false;
   isLoaded = false;
+  isBehind = false;
   problem = "";
   #link;
   #agent;
@@ -86,6 +87,7 @@ export class Feed extends EventTarget {
   }
 
   async #follow() {
+    this.isBehind = false;
     clearTimeout(this.#glancing);
     try {
       if (!this.isLoaded) await this.#readBefore(Number.MAX_SAFE_INTEGER);
@@ -102,9 +104,10 @@ export class Feed extends EventTarget {
   async #glance(limit) {
     try {
       const agent = this.#agent;
+      const { last_seq } = await this.#link.call("agent.get", { agent });
+      const missed = last_seq - this.events.at(-1).seq;
+      if (missed <= (this.#isFollowed() ? limit : PAGE)) return this.#follow();
       if (this.#isFollowed() && !this.#isReading) {
-        const { last_seq } = await this.#link.call("agent.get", { agent });
-        if (last_seq - this.events.at(-1).seq <= limit) return this.#follow();
         this.#isReading = true;
         await this.#readBefore(last_seq + 1, limit, []).finally(() => (this.#isReading = false));
         this.#newsWeight = 0;
@@ -124,6 +127,7 @@ export class Feed extends EventTarget {
     lately.weight += weight(event);
     if (lately.events < FLOOD.events && lately.weight < FLOOD.weight) return;
     this.#unsubscribe();
+    this.isBehind = true;
     this.#lately = { since: now, events: 0, weight: 0 };
     const limit = Math.min(
       GLANCE.events,

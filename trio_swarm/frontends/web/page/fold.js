@@ -5,6 +5,7 @@
 // holds the two to the same result.
 
 const STATES = { held: "is held", stopped: "was stopped", failed: "failed to start" };
+const ENDS_A_MESSAGE = ["turn.started", "tool.started", "request.opened", "request.closed"];
 const WAITING = "Waiting for a place under limits.max_working.";
 
 export class Fold {
@@ -15,14 +16,23 @@ export class Fold {
   #requests = new Map();
   #saidOfState = null;
   #longestText;
+  /**
+   * The message that a chunk would go on with: null for none, and undefined until that is known.
+   * A notice or a withdrawn prompt does not end it, or its Markdown would be cut in two.
+   */
+  #speech;
 
-  /** A longer text is cut at a line's end, and each of its entries is marked `isCut`. */
+  /**
+   * A longer text is cut at a line's end, and each of its entries is marked `isCut`.
+   * One that `isFirst` may have begun before these events.
+   */
   constructor(longestText = Infinity) {
     this.#longestText = longestText;
   }
 
   add(event) {
     const { type, seq, turn } = event;
+    if (ENDS_A_MESSAGE.includes(type)) this.#speech = null;
     switch (type) {
       case "text":
       case "thought":
@@ -76,13 +86,14 @@ export class Fold {
   }
 
   #addText({ type, seq, turn, text }) {
-    const last = this.entries.at(-1);
+    const last = this.#speech;
+    const begin = (fields) => (this.#speech = this.#push({ kind: type, seq, turn, ...fields }));
     if (last?.kind !== type || last.turn !== turn)
-      return this.#push({ kind: type, seq, turn, text });
+      return begin({ text, isFirst: last === undefined });
     const cut = last.text.length > this.#longestText && text.indexOf("\n") + 1;
     if (!cut) return Object.assign(last, { text: last.text + text });
     Object.assign(last, { text: last.text + text.slice(0, cut), isCut: true });
-    this.#push({ kind: type, seq, turn, text: text.slice(cut), isCut: true });
+    begin({ text: text.slice(cut), isCut: true });
   }
 
   #queue({ seq, turn, prompt, source, position, images }) {

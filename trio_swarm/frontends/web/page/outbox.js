@@ -42,6 +42,11 @@ export class Outbox extends EventTarget {
     return { prompt, photos, key, isSending, problem };
   }
 
+  /** What follows `start` in each slot that begins with it and has a draft. */
+  slotsAfter(start) {
+    return store.namesAfter(DRAFT + start);
+  }
+
   write(slot, prompt) {
     if (prompt || this.draft(slot).photos.length) this.#keep(slot, { prompt });
     else this.#erase(slot);

@@ -3,9 +3,11 @@
 import { steer } from "./actions.js";
 import { ask } from "./dialog.js";
 import { arrange, fill, h, paced } from "./dom.js";
+import { whenSettled } from "./settling.js";
 import { counted, isWorking, joined } from "./wording.js";
 
 const END_OF_TIME = "9999-01-01T00:00:00Z";
+const SETTLE_MS = 400;
 const MOST_SHOWN = 200;
 const SHOWN_CHARACTERS = 600;
 
@@ -13,6 +15,7 @@ export class QueuePanel {
   #link;
   #agent;
   #isShown = false;
+  #callOffSettling;
   #isOutdated = true;
   #rows = new Map();
   #list = h("ol.queue");
@@ -64,7 +67,7 @@ export class QueuePanel {
   }
 
   #show(queued) {
-    const focused = document.activeElement;
+    const [focused, order] = [document.activeElement, `${[...this.#rows.keys()]}`];
     const shown = queued.slice(0, MOST_SHOWN);
     this.#rows = new Map(
       shown.map((turn) => [turn.id, this.#rows.get(turn.id) ?? this.#row(turn)]),
@@ -75,6 +78,7 @@ export class QueuePanel {
       row.up.ariaDisabled = String(position === 1);
       row.down.ariaDisabled = String(position === queued.length);
     }
+    if (`${[...this.#rows.keys()]}` !== order) this.#ignoreTaps();
     arrange(
       this.#list,
       [...this.#rows.values()].map(({ element }) => element),
@@ -96,7 +100,11 @@ export class QueuePanel {
     };
     const start =
       prompt.length > SHOWN_CHARACTERS ? `${prompt.slice(0, SHOWN_CHARACTERS)}…` : prompt;
-    const now = () => steer(this.#agent, () => move({ now: true }));
+    const now = () =>
+      steer(
+        () => this.#agent,
+        () => move({ now: true }),
+      );
     const withdraw = () =>
       ask({
         title: `Withdraw ${turn}?`,
@@ -121,11 +129,19 @@ export class QueuePanel {
     return row;
   }
 
+  /** A second tap, or one that is on its way, would meet another prompt's button. */
+  #ignoreTaps() {
+    this.#callOffSettling?.();
+    this.#list.classList.add("settling");
+    this.#callOffSettling = whenSettled(SETTLE_MS, () => this.#list.classList.remove("settling"));
+  }
+
   #call(method, params) {
     return this.#link.call(method, { agent: this.#agent.id, ...params });
   }
 
   async #try(deed) {
+    this.#ignoreTaps();
     fill(this.#problem);
     try {
       await deed();

@@ -97,6 +97,7 @@ export class RequestCard {
       .flatMap(({ text }) => text.split(" → "));
     const others = action.paths.map((it) => within(it, cwd)).filter((it) => !named.includes(it));
     return [
+      h("h2", exact(tool ?? title)),
       others.length && h("p.notice", exact(`It may also write to ${others.join(", ")}`)),
       drawDiff(rows, { atFirst: rows.length }),
       h("details", h("summary", "As the engine put it"), whole),

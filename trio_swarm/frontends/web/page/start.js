@@ -7,6 +7,7 @@ import { ofHost, store } from "./storage.js";
 
 const SLOT = "new task";
 const REMEMBERED = ofHost("choices");
+const UNSENT = ofHost("unsent choices");
 const PROJECTS_REMEMBERED = 50;
 const ELSEWHERE = "";
 const AS_TYPED = {
@@ -33,6 +34,8 @@ export class StartView {
   #box;
   #offered = null;
   #isAsking = false;
+  /** What the person has set for this task, which a change of project leaves alone. */
+  #touched = store.get(UNSENT)?.touched ?? {};
   #closing = new AbortController();
   #header = new Header("New task");
   #project = h("select");
@@ -70,8 +73,11 @@ export class StartView {
     );
     this.#folderLabel.hidden = true;
     this.#choices.onchange = ({ target }) => {
-      if (target === this.#project || target === this.#folder) this.#recall();
-      this.#remember();
+      const [name] = Object.entries(this.#fields).find(([, field]) => field === target) ?? [];
+      if (name) this.#touched[name] = this.#chosen()[name] ?? "";
+      if (target === this.#project) this.#recall();
+      this.#keepWorktreeIfNeeded();
+      store.set(UNSENT, { cwd: this.#cwd, touched: this.#touched });
     };
     // Enter in a field would start the task before the rest was filled in.
     this.#choices.onkeydown = (event) => {
@@ -91,7 +97,9 @@ export class StartView {
     const foot = h("div.bar", this.#problem, box.problem, this.#start);
     this.element = h("article", this.#header.element, h("form.start", { onsubmit }, page, foot));
     const onSent = ({ detail }) => {
-      if (detail.slot === SLOT) location.replace(`#agent=${encodeURIComponent(detail.result.id)}`);
+      if (detail.slot !== SLOT) return;
+      store.set(UNSENT, null);
+      location.replace(`#agent=${encodeURIComponent(detail.result.id)}`);
     };
     outbox.addEventListener("sent", onSent, { signal: this.#closing.signal });
   }
@@ -130,7 +138,7 @@ export class StartView {
     const pairs = engines.map((name) => [name, name]);
     fill(this.#fields.engine, options(pairs));
     fill(this.#fields.review, options([["", "Nobody"], ...pairs.filter(([it]) => it !== "shell")]));
-    const cwd = store.get(REMEMBERED)?.[0].cwd ?? folders[0] ?? "";
+    const cwd = store.get(UNSENT)?.cwd ?? store.get(REMEMBERED)?.[0].cwd ?? folders[0] ?? "";
     this.#project.value = folders.includes(cwd) ? cwd : ELSEWHERE;
     this.#folder.value = folders.includes(cwd) ? "" : cwd;
     this.#recall();
@@ -145,11 +153,12 @@ export class StartView {
   #recall() {
     const earlier = store.get(REMEMBERED) ?? [];
     const project = this.#offered.projects.find(({ cwd }) => cwd === this.#cwd);
-    const choices = earlier.find(({ cwd }) => cwd === this.#cwd) ?? {
+    const usual = earlier.find(({ cwd }) => cwd === this.#cwd) ?? {
       engine: earlier[0]?.engine,
       worktree: project?.is_repository ?? true,
       sandbox: this.#offered.sandbox || earlier[0]?.sandbox,
     };
+    const choices = { ...usual, ...this.#touched };
     for (const [name, field] of Object.entries(this.#fields)) {
       if (field.type === "checkbox") field.checked = Boolean(choices[name]);
       else field.value = choices[name] ?? "";
@@ -174,8 +183,6 @@ export class StartView {
   }
 
   #remember() {
-    this.#keepWorktreeIfNeeded();
-    if (!this.#cwd) return;
     const others = (store.get(REMEMBERED) ?? []).filter(({ cwd }) => cwd !== this.#cwd);
     store.set(REMEMBERED, [this.#chosen(), ...others].slice(0, PROJECTS_REMEMBERED));
   }

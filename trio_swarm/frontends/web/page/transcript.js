@@ -50,6 +50,11 @@ export class Transcript {
     this.#follower.follow();
   }
 
+  /** Go to the end, if a flood has left the feed behind. */
+  catchUp() {
+    if (this.#feed.isBehind) this.follow();
+  }
+
   #readOn() {
     if (this.#follower.isNearStart && !this.#feed.problem) this.#feed.readEarlier();
   }
@@ -61,10 +66,10 @@ export class Transcript {
     const shown = [...fold.entries, ...fold.queued.values()];
     // The end of a message could be taken for Markdown that it is not, so it waits for its start.
     // If there is nothing else to show meanwhile, it is shown plain.
-    const isFragment =
-      hasEarlier && shown[0]?.kind === "text" && !shown[0].isCut && this.#agent.engine !== "shell";
-    const fragment = isFragment ? shown[0] : null;
-    if (isFragment && fold.entries.length > 1) shown.shift();
+    const isFragment = (entry) =>
+      hasEarlier && entry.isFirst && !entry.isCut && entry.kind === "text";
+    const fragment = this.#agent.engine !== "shell" && shown.find(isFragment);
+    if (fragment && fragment !== fold.entries.at(-1)) shown.splice(shown.indexOf(fragment), 1);
 
     const wanted = shown.map((entry) => [
       entry.seq,

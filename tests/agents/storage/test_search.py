@@ -1,0 +1,50 @@
+"""A search that skips most of a log finds what reading all of it would."""
+
+from datetime import UTC, datetime
+from unittest.mock import patch
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from trio_swarm.agents.core.stored import Commit
+from trio_swarm.agents.storage import search, search_filter
+from trio_swarm.agents.storage.log import EventLog
+from trio_swarm.protocol import codec, events
+from trio_swarm.protocol.records import Reason, Request, Usage
+
+NOW = datetime(2027, 1, 1, tzinfo=UTC)
+ENDED = {"result": None, "usage": Usage(), "conversation": None, "started_at": None}
+KINDS = [
+    *[lambda head, words: events.Text(*head, text=words)] * 4,
+    lambda head, words: events.Thought(*head, text=words),
+    lambda head, words: events.ToolOutput(*head, call="c", output=words),
+    lambda head, words: events.ToolEnded(*head, call="c", ok=True, output=words),
+    lambda head, words: events.ToolStarted(*head, call="c", name="n", title="b", input=[words]),
+    lambda head, words: events.TurnQueued(*head, prompt=words, source="client"),
+    lambda head, words: events.RequestOpened(*head, request=Request("r", "question", "b", words)),
+    lambda head, words: events.TurnEnded(*head, status="failed", error=Reason("X", words), **ENDED),
+    lambda head, words: events.Used(*head, usage=Usage()),
+    lambda head, words: Commit(seq=head[1], offset=0),
+]
+LETTERS = 'aAaAbb"\nÉéİi'
+
+
+@settings(max_examples=100)
+@given(
+    st.lists(
+        st.tuples(st.sampled_from(KINDS), st.text(LETTERS, max_size=3)), min_size=10, max_size=40
+    ),
+    st.text(LETTERS, min_size=1, max_size=3),
+    st.integers(1, 600),
+    st.none() | st.integers(0, 1500),
+)
+def test_it_finds_the_same_wherever_the_stretches_end(tmp_path_factory, said, text, size, damage):
+    path = tmp_path_factory.getbasetemp() / "searched.jsonl"
+    log = EventLog(str(path), 0)
+    logged = [kind(("a", seq, NOW, "t1"), words) for seq, (kind, words) in enumerate(said, 1)]
+    log.size = log.write(map(codec.encode, logged))
+    if damage is not None and damage < log.size - 1:
+        path.write_bytes((data := path.read_bytes())[:damage] + b"\0" + data[damage + 1 :])
+    with patch.object(search_filter, "STRETCH_BYTES", size):
+        found = list(search.matches(log, text, lambda: None))
+    assert found == list(search._matches_in(log.oldest_first(), text, lambda: None))
