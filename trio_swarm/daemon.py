@@ -13,6 +13,9 @@ import socket
 import sys
 from collections.abc import AsyncIterator, Callable
 
+import trio_swarm.system.trio_without_ssl  # noqa: F401
+
+# isort: split
 import trio
 
 from trio_swarm import __version__

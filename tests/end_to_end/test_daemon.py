@@ -188,3 +188,18 @@ def test_with_few_descriptors_it_refuses_clearly_and_what_it_accepted_goes_on(ma
     machine.swarm("stop", *accepted[:3])
     machine.swarm("wait", *accepted[3:])
     assert machine.daemon_pid() == daemon
+
+
+def test_the_daemon_loads_tls_only_once_trio_needs_it(machine):
+    code = (
+        "import sys, trio_swarm.daemon, trio, trio.testing\n"
+        "print({'ssl', '_ssl', 'email', 'zoneinfo'} & sys.modules.keys())\n"
+        "import ssl\n"
+        "pipe, context = trio.testing.memory_stream_pair()[0], ssl.create_default_context()\n"
+        "stream = trio.SSLStream(pipe, context, server_hostname='a')\n"
+        "print(stream.context.protocol.name)"
+    )
+    assert machine.run(sys.executable, "-c", code).stdout.split() == [
+        "set()",
+        "PROTOCOL_TLS_CLIENT",
+    ]

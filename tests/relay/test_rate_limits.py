@@ -15,7 +15,7 @@ from tests.support.needs import lacks
 from tests.support.waiting import until
 from trio_swarm.agents.core import turns
 from trio_swarm.agents.core.queue import Prompt
-from trio_swarm.relay.transports import base
+from trio_swarm.relay.transports import failures
 
 PHONE = "https://ntfy.invalid/topic"
 THIRTEEN = [f"agent-{number}" for number in range(13)]
@@ -35,7 +35,7 @@ class Refuser:
         async def refuse(route, parcel):
             if self.status:
                 self.times.append(trio.current_time())
-                raise base.refusal(self.status, None)
+                raise failures.refusal(self.status, None)
             await receive(route, parcel)
 
         end.receive = refuse

@@ -11,7 +11,7 @@ from tests.support.machine import CHECKOUT
 from trio_swarm.protocol.errors import SwarmError
 from trio_swarm.relay.destinations import Destination, DestinationsFile
 from trio_swarm.relay.route import route_to
-from trio_swarm.relay.transports.base import refusal
+from trio_swarm.relay.transports.failures import refusal
 from trio_swarm.system import clock
 
 

@@ -236,3 +236,14 @@ async def test_a_hang_up_is_noticed_with_no_descriptor_to_spare(monkeypatch, aut
         with trio.fail_after(6):
             await sockets.wait_for_hangup(trio.SocketStream(ours))
     assert while_open.cancelled_caught
+
+
+def test_a_listing_gives_only_the_fields_that_are_named_and_keeps_them_fresh(machine):
+    machine.spawn()
+    fields = ["name", "permissions", "name"]
+    for permissions in ("edits", "all"):
+        machine.call("agent.update", agent="a", permissions=permissions)
+        listed = machine.call("agent.list", fields=fields)["agents"]
+        assert listed == [{"name": "a", "permissions": permissions}]
+    assert machine.call("agent.list")["agents"][0].keys() == machine.agent().keys()
+    assert "Did you mean" in machine.refusal("agent.list", fields=["nmae"]).message

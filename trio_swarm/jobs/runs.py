@@ -7,7 +7,6 @@ import math
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from datetime import datetime
-from zoneinfo import ZoneInfo
 
 import trio
 from msgspec.structs import replace
@@ -18,6 +17,7 @@ from trio_swarm.agents.core.queue import Prompt
 from trio_swarm.agents.prompt_outcome import work_of
 from trio_swarm.jobs import slots
 from trio_swarm.jobs.registry import Registration, Registry
+from trio_swarm.jobs.schedule import zone_named
 from trio_swarm.protocol import events, methods
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.protocol.records import Reason, Run
@@ -152,7 +152,7 @@ class Runs:
             return known
         file = self._registry.store.environment(record.id)
         env, lost = await launch_environment.with_recovered(file, roster.context)
-        due = record.active_run.due_at.astimezone(ZoneInfo(record.tz))
+        due = record.active_run.due_at.astimezone(zone_named(record.tz))
         name = naming.free_name(f"{record.name[:45]}-{due:%m%d-%H%M}", roster.names.__contains__)
         own = {"name": name, "prompt": record.prompt, "timeout": record.timeout, "key": record.key}
         agent = await self._start_agent(roster, replace(record.spawn, env=env, **own), record.name)

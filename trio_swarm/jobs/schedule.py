@@ -4,10 +4,13 @@ The libraries are imported at first use, so a daemon without jobs does not hold 
 """
 
 import re
-import zoneinfo
 from datetime import UTC, datetime
+from typing import TYPE_CHECKING
 
 from trio_swarm.protocol.errors import Code, SwarmError, suggestion
+
+if TYPE_CHECKING:
+    from zoneinfo import ZoneInfo
 
 _ALIASES = {
     **dict.fromkeys(("@yearly", "@annually"), "0 0 1 1 *"),
@@ -33,7 +36,7 @@ class Schedule:
     """A cron expression in a time zone. One that is wrong raises INVALID_SCHEDULE."""
 
     def __init__(self, cron: str, tz: str | None) -> None:
-        self.zone = _zone(tz)
+        self.zone = zone_named(tz)
         self._cron = cron
         fields = _split(cron)
         minutes, hours, days, months, weekdays = (
@@ -118,7 +121,9 @@ def _values(name: str, field: str) -> list[int]:
     return sorted(values)
 
 
-def _zone(name: str | None) -> zoneinfo.ZoneInfo:
+def zone_named(name: str | None) -> "ZoneInfo":
+    import zoneinfo
+
     name = _machine_zone() if name is None else name
     try:
         return zoneinfo.ZoneInfo(name)

@@ -13,7 +13,8 @@ import trio
 
 from trio_swarm import __version__
 from trio_swarm.protocol.errors import Code
-from trio_swarm.relay.transports.base import DeliveryError, breakdown, refusal
+from trio_swarm.relay.transports.base import DeliveryError
+from trio_swarm.relay.transports.failures import breakdown, refusal
 
 # At INFO it logs each URL, and a URL may be the secret.
 logging.getLogger("httpx2").setLevel(logging.WARNING)

@@ -17,7 +17,7 @@ from trio_websocket import ConnectionRejected, WebSocketConnection, wrap_client_
 from trio_swarm.protocol import codec
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.relay.route import Endpoint
-from trio_swarm.relay.transports import base
+from trio_swarm.relay.transports import base, failures
 from trio_swarm.system import clock
 from trio_swarm.system.places import Places
 
@@ -151,12 +151,12 @@ async def open_stream(
 
 
 def _explain(error: Exception) -> base.DeliveryError:
-    for inner in base.causes(error):
+    for inner in failures.causes(error):
         if isinstance(inner, ConnectionRejected) and inner.status_code < 300:
             return base.DeliveryError(Code.RELAY_FAILED, "That URL is not a WebSocket's.")
         if isinstance(inner, ConnectionRejected):
             retry_after = dict(inner.headers).get(b"retry-after", b"").decode("latin-1")
-            return base.refusal(inner.status_code, retry_after)
+            return failures.refusal(inner.status_code, retry_after)
         if isinstance(inner, trio.TooSlowError):
             return base.too_slow()
-    return base.breakdown(error)
+    return failures.breakdown(error)
