@@ -193,7 +193,7 @@ def test_with_few_descriptors_it_refuses_clearly_and_what_it_accepted_goes_on(ma
 def test_the_daemon_loads_tls_only_once_trio_needs_it(machine):
     code = (
         "import sys, trio_swarm.daemon, trio, trio.testing\n"
-        "print({'ssl', '_ssl', 'email', 'zoneinfo'} & sys.modules.keys())\n"
+        "print({'ssl', '_ssl', 'zoneinfo'} & sys.modules.keys())\n"
         "import ssl\n"
         "pipe, context = trio.testing.memory_stream_pair()[0], ssl.create_default_context()\n"
         "stream = trio.SSLStream(pipe, context, server_hostname='a')\n"

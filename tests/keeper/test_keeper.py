@@ -18,6 +18,7 @@ from trio_swarm.keeper.handle import KeeperHandle, Orders
 from trio_swarm.keeper.link import greet
 from trio_swarm.keeper.starting import KeeperStarter
 from trio_swarm.protocol.errors import SwarmError
+from trio_swarm.system import scopes
 from trio_swarm.system.platforms import this_system
 
 
@@ -139,3 +140,16 @@ def test_a_secret_is_redacted_however_the_reads_fall(chunks):
     redactor = program.Redactor(b"secret-key")
     cleaned = b"".join(map(redactor.feed, [*chunks, b""]))
     assert cleaned == b"".join(chunks).replace(b"secret-key", b"[redacted]")
+
+
+async def test_no_engine_starts_outside_the_scope_that_its_keeper_is_owed(
+    keeper, machine, monkeypatch
+):
+    """A forked keeper that cannot be moved into one is given up, for one that starts in it."""
+    machine.install("busctl", "#!/bin/sh\nexit 1\n")
+    machine.install("in-scope", f'#!/bin/sh\necho scope >> {machine.work}/order\nexec "$@"\n')
+    monkeypatch.setenv("PATH", str(machine.bin))
+    monkeypatch.setattr(scopes, "own_scope", lambda: (str(machine.bin / "in-scope"),))
+    await start(keeper, machine, "echo engine >> order")
+    await comes_true(keeper.exit)
+    assert (machine.work / "order").read_text().split() == ["scope", "engine"]
