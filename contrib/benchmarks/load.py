@@ -102,7 +102,7 @@ def scale():
 def jobs_due_together(count):
     """Seconds for each. Every job has its own sleeping agent, and most must wait for a place."""
     with rig.scratch_machine() as machine:
-        stored.store_agents(machine, count)
+        stored.store_agents(machine, count, can_wake=True)
         for name in stored.names(count):
             machine.call("job.add", name=name, agent=name, cron="@yearly", prompt="true")
         machine.swarm("daemon", "stop")

@@ -15,7 +15,7 @@ def names(count):
     return [f"a{number:07}" for number in range(count)]
 
 
-def store_agents(machine, count):
+def store_agents(machine, count, *, can_wake=False):
     """Copies of one real agent that took a turn and fell asleep. It leaves no daemon running."""
     machine.configure("lifecycle.idle_linger = 0")
     machine.spawn("echo hello", name="original")
@@ -24,6 +24,10 @@ def store_agents(machine, count):
     machine.swarm("daemon", "stop")
     original = machine.state / "agents" / id_
     copy_agent(original, "original", names(count))
+    for name in names(count) if can_wake else ():
+        shutil.copytree(
+            original / "engine", original.with_name(id_.replace("original", name)) / "engine"
+        )
     shutil.rmtree(original)
 
 
