@@ -170,6 +170,23 @@ class Web(SettingsTable, frozen=True):
         return found and found["page"].rstrip("/") + "/"
 
 
+class Pool(SettingsTable, frozen=True):
+    """Only `swarm pool` reads these."""
+
+    address: Annotated[str, Meta(pattern=r"^([\w.-]+|\[[0-9a-fA-F:]+\]):\d+$")] = "127.0.0.1:7233"
+    namespace: str = "default"
+    tls: bool | None = None
+    ca_file: str | None = None
+    cert_file: str | None = None
+    key_file: str | None = None
+    api_key_file: str | None = None
+    silent_after: Annotated[float, Meta(ge=2, le=86400)] = 30
+
+    def __post_init__(self) -> None:
+        if bool(self.cert_file) != bool(self.key_file):
+            raise ValueError("Give cert_file and key_file together")
+
+
 class Settings(SettingsTable, frozen=True):
     defaults: Defaults = Defaults()
     permissions: RuleLists = RuleLists()
@@ -182,6 +199,7 @@ class Settings(SettingsTable, frozen=True):
     environment: Environment = Environment()
     sandbox: SandboxSettings = SandboxSettings()
     web: Web = Web()
+    pool: Pool = Pool()
     engines: dict[str, EngineSettings] = {}
     profiles: dict[str, Profile] = {}
 

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from trio_swarm.engines.acp.headless import Acp
-from trio_swarm.engines.claude.headless import Claude
-from trio_swarm.engines.codex.headless import Codex
+from trio_swarm.engines.acp import chunks as acp_chunks
+from trio_swarm.engines.claude import chunks as claude_chunks
+from trio_swarm.engines.codex import chunks as codex_chunks
 
 
 def claude(text, parent=None):
@@ -28,22 +28,26 @@ def acp(text, session="s", kind="agent_message_chunk", message="m"):
     return {"method": "session/update", "params": {"sessionId": session, "update": update}}
 
 
-def joined(dialogue, *messages):
+def joined(chunks, *messages):
     try:
-        return dialogue.join([json.dumps(message).encode() for message in messages])
+        return chunks.joined([json.dumps(message).encode() for message in messages])
     except ValueError:
         return None
 
 
 @pytest.mark.parametrize(
-    ("dialogue", "chunk", "strangers"),
+    ("chunks", "chunk", "strangers"),
     [
-        (Claude, claude, [claude("x", parent="call")]),
-        (Codex, codex, [codex("x", thread="sub"), codex("x", item="next")]),
-        (Acp, acp, [acp("x", "sub"), acp("x", kind="agent_thought_chunk"), acp("x", message="n")]),
+        (claude_chunks, claude, [claude("x", parent="call")]),
+        (codex_chunks, codex, [codex("x", thread="sub"), codex("x", item="next")]),
+        (
+            acp_chunks,
+            acp,
+            [acp("x", "sub"), acp("x", kind="agent_thought_chunk"), acp("x", message="n")],
+        ),
     ],
 )
-def test_only_the_chunks_of_one_message_are_joined(dialogue, chunk, strangers):
-    assert joined(dialogue, chunk('a"'), chunk(""), chunk("é\n")) == chunk('a"é\n')
+def test_only_the_chunks_of_one_message_are_joined(chunks, chunk, strangers):
+    assert joined(chunks, chunk('a"'), chunk(""), chunk("é\n")) == chunk('a"é\n')
     for stranger in (*strangers, {"id": 1, "result": {}}):
-        assert joined(dialogue, chunk("a"), stranger, chunk("b")) is None
+        assert joined(chunks, chunk("a"), stranger, chunk("b")) is None

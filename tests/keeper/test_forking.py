@@ -2,13 +2,18 @@
 
 import os
 import signal
+import socket
+import sys
 from pathlib import Path
 
 import psutil
 import pytest
+import trio
+import trio.testing
 
 from tests.support.needs import lacks
 from tests.support.waiting import is_alive, until
+from trio_swarm.keeper import birth, starting
 from trio_swarm.system.platforms import this_system
 
 pytestmark = pytest.mark.slow
@@ -85,3 +90,30 @@ def test_a_stuck_forker_holds_up_a_launch_only_for_a_while_and_starts_nothing_la
     machine.call("daemon.stop", agents=True)
     until(lambda: machine.agent_processes() == [])
     assert (machine.work / "ran").read_text() == "once\n"
+
+
+async def test_a_burst_waits_for_room_in_the_forkers_socket(monkeypatch):
+    ours, theirs = trio.socket.socketpair(type=socket.SOCK_SEQPACKET)
+    ours.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 1)
+    starter, channels = starting.KeeperStarter(), []
+
+    async def run_forker():
+        return ours
+
+    async def fork():
+        channels.append(await starter._fork("owner"))
+
+    monkeypatch.setattr(starting, "_run_forker", run_forker)
+    with ours, theirs:
+        async with trio.open_nursery() as nursery:
+            for _ in range(30):
+                nursery.start_soon(fork)
+            await trio.testing.wait_all_tasks_blocked()
+            for _ in range(30):
+                _, rights, _, _ = await theirs.recvmsg(100, 100)
+                with socket.socket(fileno=int.from_bytes(rights[0][2], sys.byteorder)) as keeper:
+                    keeper.send(birth.PID.pack(1))
+    assert len(channels) == 30
+    assert all(channels)
+    for channel in channels:
+        channel.close()

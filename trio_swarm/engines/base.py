@@ -230,8 +230,7 @@ class Dialogue(Struct, omit_defaults=True):
         """Take in one line from the engine. An exception becomes a notice."""
         raise NotImplementedError
 
-    @classmethod
-    def join(cls, lines: Sequence[Any]) -> Json | None:
+    def join(self, lines: Sequence[Any]) -> Json | None:
         """One message for `read` that says the same as these lines, if they are all chunks.
 
         It is a short cut through a flood. For other lines it may raise as a decoder does.

@@ -12,7 +12,7 @@ import os
 import socket
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from types import ModuleType
 
 import trio
@@ -75,39 +75,43 @@ class KeeperStarter:
         gone = contextlib.suppress(OSError, trio.ClosedResourceError)
         with trio.move_on_after(_FORK_SECONDS) as patience, gone:
             with theirs:
-                forker = await self._running_forker()
-                await forker.sendmsg([os.fsencode(owner)], _rights([theirs.fileno()]))
+                async with self._turn:  # Only one task can wait for room in a socket.
+                    forker = self._forker = self._forker or await _run_forker()
+                    await forker.sendmsg([os.fsencode(owner)], _rights([theirs.fileno()]))
             pid = await _pid_on(channel)
         if pid and (not self._scope or await scopes.move_to_own(pid)):
             self._has_forked = True
             return channel
         channel.close()
-        # If it has never worked, and not for being slow, this machine lacks something for it.
-        self._may_fork = self._has_forked or patience.cancelled_caught
-        if forker is self._forker:
+        if forker is self._forker:  # Or an earlier launch has dealt with that one.
             logger.warning("a keeper could not be forked, and is started afresh")
+            # If it has never worked, and not for being slow, this machine lacks something for it.
+            self._may_fork = self._has_forked or patience.cancelled_caught
             self.close()
         return None
 
-    async def _running_forker(self) -> trio.socket.SocketType:
-        async with self._turn:
-            if self._forker is None:
-                ours, theirs = trio.socket.socketpair(type=socket.SOCK_SEQPACKET)
-                self._forker = ours
-                with theirs:
-                    await _run((), theirs.fileno(), "forker", "daemon", subprocess.DEVNULL, _ROOM)
-            return self._forker
+
+async def _run_forker() -> trio.socket.SocketType:
+    ours, theirs = trio.socket.socketpair(type=socket.SOCK_SEQPACKET)
+    with _closed_on_failure(ours), theirs:
+        await _run((), theirs.fileno(), "forker", "daemon", subprocess.DEVNULL, _ROOM)
+    return ours
 
 
 async def _run_afresh(scope: Sequence[str], owner: str, log: int) -> trio.socket.SocketType:
     channel, theirs = trio.socket.socketpair()
-    try:
-        with theirs:
-            await _run(scope, theirs.fileno(), "keeper", owner, log)
-    except BaseException:
-        channel.close()
-        raise
+    with _closed_on_failure(channel), theirs:
+        await _run(scope, theirs.fileno(), "keeper", owner, log)
     return channel
+
+
+@contextlib.contextmanager
+def _closed_on_failure(ours: trio.socket.SocketType) -> Iterator[None]:
+    try:
+        yield
+    except BaseException:
+        ours.close()
+        raise
 
 
 async def _run(

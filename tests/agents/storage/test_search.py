@@ -44,7 +44,9 @@ def test_it_finds_the_same_wherever_the_stretches_end(tmp_path_factory, said, te
     logged = [kind(("a", seq, NOW, "t1"), words) for seq, (kind, words) in enumerate(said, 1)]
     log.size = log.write(map(codec.encode, logged))
     if damage is not None and damage < log.size - 1:
-        path.write_bytes((data := path.read_bytes())[:damage] + b"\0" + data[damage + 1 :])
+        (data := bytearray(path.read_bytes()))[damage] ^= 1
+        path.write_bytes(data)
     with patch.object(search_filter, "STRETCH_BYTES", size):
         found = list(search.matches(log, text, lambda: None))
+    assert log.has_damage == (damage is not None and damage < log.size - 1)
     assert found == list(search._matches_in(log.oldest_first(), text, lambda: None))

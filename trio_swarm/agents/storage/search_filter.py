@@ -2,17 +2,19 @@
 
 A stretch is decoded in one call, into only the fields that have words, and its chunks are joined
 whatever message they belong to. So it may pass a stretch that has no match, but never fails one
-that has.
+that has. One with damage is passed too, so that it is noticed.
 """
 
 import contextlib
 import re
 from collections.abc import Callable, Iterator
+from operator import attrgetter
 from typing import Any
 
 import msgspec
 
 from trio_swarm.agents.storage.log import Mapped, forward
+from trio_swarm.system import checksums
 
 # Small enough to stay in the processor's cache, and to hold the interpreter's lock only briefly.
 STRETCH_BYTES = 256 * 1024
@@ -21,6 +23,7 @@ _LIKE_ASCII = "İı\N{KELVIN SIGN}ſ"  # noqa: RUF001
 
 
 class _Words(msgspec.Struct, gc=False):
+    crc: str = ""
     text: str | None = None
     output: str | None = None
     prompt: Any = None
@@ -31,8 +34,8 @@ class _Words(msgspec.Struct, gc=False):
 
 
 _decode = msgspec.json.Decoder(_Words).decode_lines
+_OTHER_WORDS = attrgetter("prompt", "title", "input", "request", "error")
 _UNREADABLE = (ValueError, RecursionError)
-_has_words = _Words().__ne__
 
 
 def stretches(log: Mapped, text: str, check_cancelled: Callable[[], None]) -> Iterator[range]:
@@ -42,13 +45,16 @@ def stretches(log: Mapped, text: str, check_cancelled: Callable[[], None]) -> It
         check_cancelled()
         end = log.find(b"\n", start + STRETCH_BYTES) + 1 or len(log)
         try:
-            lines, is_damaged = _decode(log[start:end]), False
+            lines = _decode(stretch := log[start:end])
+            is_damaged = not checksums.all_hold(
+                stretch.split(b"\n")[:-1], [line.crc for line in lines]
+            )
         except _UNREADABLE:
             lines, is_damaged = list(_readable(forward(log, start, end))), True
         said = said[-len(text) :] + "".join([line.text for line in lines if line.text])
-        others = list(filter(_has_words, [line for line in lines if not line.text]))
+        others = [line for line in lines if not line.text]
         printed = printed[-len(text) :] + "".join([line.output or "" for line in others])
-        rest = [(it.prompt, it.title, it.input, it.request, it.error) for it in others]
+        rest = list(filter(any, map(_OTHER_WORDS, others)))
         if is_damaged or is_in(said) or is_in(printed) or is_in("\n".join(strings_in(rest))):
             yield range(start, end)
         start = end

@@ -126,8 +126,7 @@ class Acp(Handshake):
             self._end_call(name, False, "It was not allowed.", report)  # No turn's end will.
             self._show_background(report)
 
-    @classmethod
-    def join(cls, lines: Sequence[Any]) -> Json | None:
+    def join(self, lines: Sequence[Any]) -> Json | None:
         return chunks.joined(lines)
 
     def read(self, message: Json, report: Report) -> None:

@@ -111,8 +111,7 @@ class Claude(Dialogue):
     def answer(self, ref: str, answer: Answer, report: Report) -> None:
         OpenRequests(self.asked, self.shell_folder).answer(ref, answer, report)
 
-    @classmethod
-    def join(cls, lines: Sequence[Any]) -> Json | None:
+    def join(self, lines: Sequence[Any]) -> Json | None:
         return chunks.joined(lines)
 
     def read(self, message: Json, report: Report) -> None:

@@ -128,8 +128,7 @@ class Codex(Dialogue):
     def answer(self, ref: str, answer: Answer, report: Report) -> None:
         self.tools.answer(ref, answer, report)
 
-    @classmethod
-    def join(cls, lines: Sequence[Any]) -> Json | None:
+    def join(self, lines: Sequence[Any]) -> Json | None:
         return chunks.joined(lines)
 
     def read(self, message: Json, report: Report) -> None:

@@ -171,6 +171,10 @@ class Gemini(Acp):
                 report.conversation(str(self.session))  # It has stored the reply that calls.
         super().read(message, report)
 
+    def join(self, lines: Sequence[Any]) -> Json | None:
+        """A command's failure is known by how a chunk starts, so its chunks are read one by one."""
+        return None if self.is_local else super().join(lines)
+
     def action_of(self, call: AcpCall, described: Json, ref: str) -> Action | None:
         """It sends no arguments, but the title of a command is the whole command."""
         call.tool = tools.name_in(described)

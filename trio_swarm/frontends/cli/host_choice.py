@@ -15,11 +15,12 @@ from trio_swarm.system.places import Places
 _SPEAK_ON_STDIO = ("acp", "mcp", "bridge")
 _RUN_THERE = ("daemon", "service", "socket", "schema", "doctor", "relay", *_SPEAK_ON_STDIO)
 # These need no daemon, or decide for themselves when to replace an older one.
-_LEAVE_THE_DAEMON = ("schema", "completion", "host", "service", "daemon", "bridge")
+_LEAVE_THE_DAEMON = ("schema", "completion", "host", "service", "daemon", "bridge", "pool")
 # What a verb acts on. Where it takes both, that is the job.
 _EXISTING = ("job", "agent")
 _REFUSED = {
     "host": "hosts are named on this machine",
+    "pool": "the pool is reached through its server",
     "daemon run": "it would end with the link: use `daemon start` or `service install`",
 }
 

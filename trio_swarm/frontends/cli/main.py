@@ -37,6 +37,7 @@ MODULES = {
     "service": "service",
     "doctor": "doctor",
     "host": "host",
+    "pool": "pool",
     "bridge": "bridge",
     "completion": "completion",
 }
@@ -78,7 +79,9 @@ def main() -> int:
     engine_args: list[str] = []
     verb = next((word for word in host_choice.without_host(words) if word != "--json"), "")
     parser = build_parser(verb)
-    if "--" in words and verb == "run":
+    if "--" in words and (
+        verb == "run" or (verb == "pool" and "run" in words[: words.index("--")])
+    ):
         words, engine_args = words[: words.index("--")], words[words.index("--") + 1 :]
     # If argparse knew that the flag may have a value, `--always AGENT` would take the agent for it.
     words = [f"--always-rule{word[8:]}" if word.startswith("--always=") else word for word in words]

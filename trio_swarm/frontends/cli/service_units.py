@@ -34,6 +34,25 @@ RestartSec=1
 [Install]
 WantedBy=default.target
 """
+_WORKER_UNIT = """\
+[Unit]
+Description=trio-swarm's worker, which takes tasks from a pool
+StartLimitIntervalSec=0
+
+[Service]
+Type=exec
+ExecStart={command}
+{environment}
+SyslogIdentifier=trio-swarm-pool
+# A daemon that it has started outlives it.
+KillMode=process
+# It ends if the server or a remote is out of reach when it starts.
+Restart=on-failure
+RestartSec=10
+
+[Install]
+WantedBy=default.target
+"""
 
 
 class Systemd:
@@ -41,8 +60,8 @@ class Systemd:
     program = "systemctl"
     comment = "# {}\n"
 
-    def __init__(self, suffix: str) -> None:
-        self.name = f"trio-swarm{suffix}.service"
+    def __init__(self, suffix: str, template: str = _UNIT) -> None:
+        self.name, self._template = f"trio-swarm{suffix}.service", template
         config = os.environ.get("XDG_CONFIG_HOME", "")
         config = config if os.path.isabs(config) else os.path.expanduser("~/.config")
         self.path = os.path.join(config, "systemd", "user", self.name)
@@ -51,7 +70,7 @@ class Systemd:
     def text(self, command: Sequence[str], env: Mapping[str, str]) -> str:
         if re.search(r"""["'\\$]""", command[0]):  # systemd allows these only in arguments.
             command = ["/bin/sh", "-c", 'exec "$0" "$@"', *command]
-        return _UNIT.format(
+        return self._template.format(
             command=" ".join(_quoted(word.replace("$", "$$")) for word in command),
             environment="\n".join(f"Environment={_quoted('='.join(pair))}" for pair in env.items()),
         )
@@ -156,10 +175,12 @@ class Launchd:
 Unit = Systemd | Launchd
 
 
-def candidates(places: Places) -> tuple[Unit, ...]:
+def candidates(places: Places, *, of_worker: bool = False) -> tuple[Unit, ...]:
     """Each state folder has a unit of its own, as it has a daemon."""
     usual = os.path.realpath(os.path.expanduser("~/.local/state/trio-swarm"))
     suffix = "" if places.state == usual else f"-{zlib.crc32(os.fsencode(places.state)):08x}"
+    if of_worker:
+        return Systemd(f"-pool{suffix}", _WORKER_UNIT), Launchd(f"-pool{suffix}")
     return Systemd(suffix), Launchd(suffix)
 
 

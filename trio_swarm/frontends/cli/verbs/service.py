@@ -7,9 +7,10 @@ from collections.abc import Callable
 
 from trio_swarm.client import autostart, handover
 from trio_swarm.client.blocking import BlockingClient
-from trio_swarm.frontends.cli import output, service_units
+from trio_swarm.frontends.cli import output, service_units, worker_flags
 from trio_swarm.frontends.cli.parsing import Args, Verbs
 from trio_swarm.frontends.cli.service_units import Unit
+from trio_swarm.frontends.cli.verbs import pool
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.system import files, markers
 from trio_swarm.system.places import HOME, Places
@@ -26,11 +27,19 @@ _LINGER_HINT = (
 def add_verbs(verbs: Verbs) -> None:
     summary = "have systemd or launchd run the daemon"
     service = Verbs(verbs.add("service", None, summary, "service install"))
-    service.add("install", install, "start it now, at login and after a crash", "service install")
-    service.add("uninstall", uninstall, "undo that, leaving agents running", "service uninstall")
+    summary = "start it now, at login and after a crash"
+    installing = service.add("install", install, summary, "service install")
+    summary = "undo that, leaving agents running"
+    for parser in (installing, service.add("uninstall", uninstall, summary, "service uninstall")):
+        parser.add_argument("--worker", action="store_true", help="a pool's worker, not the daemon")
+    worker_flags.add(installing, are_required=False)
 
 
 def install(args: Args) -> None:
+    if args.worker != bool(args.repository):
+        args.parser.error("--worker and --repository go together")
+    if args.worker:
+        return _install_worker(args)
     places = Places.find()
     unit = _reachable_unit(places)
     before, wanted = _read_ours(unit), service_units.sealed(unit, unit.text(*_launch(places)))
@@ -61,14 +70,42 @@ def install(args: Args) -> None:
         output.say(f"Installed {unit.path}.\n{unit.manager} is running the daemon, pid {pid}.")
     if lingers is False:
         output.hint(_LINGER_HINT, output.YELLOW)
+    return None
+
+
+def _install_worker(args: Args) -> None:
+    try:
+        from trio_swarm.frontends.pool import connection
+    except ImportError as error:
+        raise SwarmError(Code.SYSTEM_ERROR, pool.lacking_extra(error)) from None
+    import asyncio
+
+    asyncio.run(connection.connect())  # Or it would fail unseen, every few seconds.
+    places = Places.find()
+    unit, (daemon, env) = _reachable_unit(places, of_worker=True), _launch(places)
+    del env[markers.SERVICE]
+    command = [daemon[0], "-P", "-m", "trio_swarm", "pool", "work", *worker_flags.as_words(args)]
+    _read_ours(unit)
+    os.makedirs(os.path.dirname(unit.path), exist_ok=True)
+    files.replace(unit.path, service_units.sealed(unit, unit.text(command, env)))
+    unit.enable()
+    unit.reload()
+    unit.start()
+    lingers = unit.lingers()
+    if args.json:
+        output.print_json(_described(unit) | {"lingering": lingers})
+    else:
+        output.say(f"Installed {unit.path}.\n`{unit.diagnosis}` shows how the worker fares.")
+    if lingers is False:
+        output.hint(_LINGER_HINT, output.YELLOW)
 
 
 def uninstall(args: Args) -> None:
     places = Places.find()
-    unit = _reachable_unit(places)
+    unit = _reachable_unit(places, of_worker=args.worker)
     was_installed = _read_ours(unit) is not None
     if was_installed:
-        is_managed = unit.pid() is not None
+        is_managed = not args.worker and unit.pid() is not None
         if is_managed:
             with BlockingClient() as client:
                 handover.check_settings(client, "Not uninstalled.")
@@ -141,11 +178,11 @@ def _wait_until_serving(unit: Unit) -> int:
     return pid
 
 
-def _reachable_unit(places: Places) -> Unit:
+def _reachable_unit(places: Places, *, of_worker: bool = False) -> Unit:
     import shutil  # The other verbs need not pay for it.
 
     why = "Neither systemctl nor launchctl is on the PATH."
-    for unit in service_units.candidates(places):
+    for unit in service_units.candidates(places, of_worker=of_worker):
         if shutil.which(unit.program):
             try:
                 unit.probe()

@@ -1,0 +1,142 @@
+"""One task's way through a real server and real daemons."""
+
+import json
+import signal
+
+import pytest
+
+from tests.support import puppet
+from tests.support.github import GitHub
+from tests.support.waiting import is_alive, pid_in, until
+
+pytestmark = pytest.mark.slow
+
+ASKING = """
+ask("r", "make")
+answer = hear()["response"]["response"]
+say(answer["behavior"] + " " + "private " * 100_000)
+open("answered", "w").write(answer["behavior"] + answer.get("message", ""))
+done()
+"""
+
+
+def test_a_result_is_a_branch_and_a_failure_stops_what_waits_for_it(pool):
+    worker = pool.add_worker("one").start_working()
+    words = ("run", "-e", "shell", "echo $PERSONS_KEY$(basename $PWD) > new")
+    options = {"env": {"PERSONS_KEY": "secret"}}
+    pushed = json.loads(pool.swarm(*words, "--json", "-C", "src", **options).stdout)["tasks"][0]
+    assert (pushed["stage"], pushed["branch"]) == ("pushed", f"swarm/{pushed['name']}")
+    assert pool.git("show", f"{pushed['branch']}:src/new") == "src"
+    assert pool.git("rev-parse", "main") == pool.repo.git("rev-parse", "main")
+    assert "submitted before" in pool.swarm(*words, "-C", "src").stderr
+
+    mended = pool.machine.root / "mended"
+    pool.submit("first", "touch first", "--check", f"test -e {mended}", "--tries", "1")
+    pool.submit("second", "cp first second", "--after", "first", "--at", "2s", "--land", "merge")
+    failed = pool.swarm("wait", "first", "second", status=1).stdout
+    assert "first: failed on one" in failed
+    assert "It did not start, since first is failed" in failed
+    assert "TIMER_FIRED" in pool.history("second")
+    assert pool.git("branch", "--list", "swarm/first") == ""
+    taken = pool.swarm("run", "-e", "shell", "-n", "first", "true", status=1)
+    assert "another task called first" in taken.stderr
+    mended.touch()
+    pool.swarm("retry", "first", "second")
+    pool.swarm("wait", "first", "second")
+    assert pool.files() == {"first", "second"}
+    assert "can be retried" in pool.swarm("retry", "second", status=1).stderr
+    assert worker.kill_worker(signal.SIGTERM) == 0
+
+
+def test_any_machine_answers_reads_and_cancels_and_a_worker_keeps_to_its_flags(pool):
+    puppet.install(worker := pool.add_worker("one"))
+    worker.configure('[defaults]\npermissions = "all"')
+    worker.start_working("--slots", "3")
+    wide = pool.submit("wide", "done()", "--permissions", "edits", engine="claude")
+    assert "one needs --permissions edits for it" in wide.stderr
+    assert "one does not have codex" in pool.submit("other", "Hello", engine="codex").stderr
+    for name in ("yes", "no", "ended"):
+        pool.submit(name, ASKING, engine="claude")
+    assert "swarm pool approve yes" in pool.swarm("wait", "--or-blocked", "yes", status=3).stderr
+    pool.swarm("wait", "--timeout", "0.1", "yes", status=124)
+    pool.reaches("no", stage="blocked")
+    engine = worker.agent(pool.reaches("ended", stage="blocked")["agent"])["pid"]
+    assert [agent["permissions"] for agent in worker.agents()] == ["ask"] * 3
+
+    assert "make" in pool.swarm("approve", "yes").stdout
+    pool.swarm("deny", "no", "Not that")
+    assert "ended: cancelled" in pool.swarm("cancel", "ended", "other").stdout
+    assert not is_alive(engine)
+    assert "allow private" in pool.swarm("logs", "-f", "yes").stdout
+    pool.swarm("wait", "yes", "no", "ended", status=4)
+    assert pool.git("show", "swarm/yes:answered") == "allow"
+    assert "Not that" in pool.git("show", "swarm/no:answered")
+    assert all(len(pool.history(name)) < 50_000 for name in ("yes", "ended", "other"))
+    assert pool.tasks()["wide"]["stage"] == "queued"
+
+
+def test_a_silent_machine_keeps_its_task_until_a_retry_and_then_publishes_nothing(pool):
+    go = pool.machine.root / "go"
+    lost, other = pool.add_worker("lost").start_working(), pool.add_worker("other")
+    script = f"echo $$ > $HOME/pid; until [ -e {go} ]; do sleep 0.1; done; echo $HOME >> result"
+    pool.submit("task", script, "--land", "merge")
+    pid_in(lost.home / "pid")
+    lost.worker.send_signal(signal.SIGSTOP)  # As when a laptop is shut.
+    other.start_working()
+    assert "swarm pool retry task" in pool.reaches("task", stage="silent", machine="lost")["detail"]
+    assert other.agents() == []
+    pool.swarm("retry", "task")
+    pool.reaches("task", stage="working", machine="other")
+    other.worker.send_signal(signal.SIGSTOP)  # So the late result is the first.
+    go.touch()
+    until(lambda: lost.agents()[0]["goal"]["outcome"])
+    lost.worker.send_signal(signal.SIGCONT)
+    until(lambda: lost.agents() == [])
+    assert pool.files() == set()
+    other.worker.send_signal(signal.SIGCONT)
+    pool.swarm("wait", "task")
+    assert pool.git("show", "main:result") == str(other.home)
+    assert "SIGNALED" in pool.history("task")
+
+
+def test_a_push_is_tried_until_it_is_taken_and_a_base_that_has_moved_is_checked_again(pool):
+    checks, hook = pool.machine.root / "checks", pool.bare / "hooks" / "pre-receive"
+    hook.write_text("#!/bin/sh\necho Frozen for the release >&2\nexit 1\n")
+    hook.chmod(0o755)
+    worker = pool.add_worker("one").start_working()
+    pool.submit("task", "touch new", "--land", "merge", "--check", f"echo $(ls) >> {checks}")
+    stuck = pool.reaches("task", code="PUSH_REFUSED", outcome=None)
+    assert "Frozen for the release" in stuck["detail"]
+    assert "Let one push there" in stuck["detail"]
+    pool.repo.commit({"theirs": "1"})
+    pool.git("fetch", "-q", pool.repo.top, "main:main")
+    # The worker dies between its push and its word of that.
+    hook.with_name("post-receive").write_text(f"#!/bin/sh\nkill -KILL {worker.worker.pid}\n")
+    hook.with_name("post-receive").chmod(0o755)
+    hook.unlink()
+    worker.worker.wait(60)
+    hook.with_name("post-receive").unlink()
+    landed = pool.git("rev-parse", "main")
+    worker.start_working()
+    assert landed[:10] in pool.swarm("wait", "task").stdout
+    assert (pool.git("rev-parse", "main"), pool.files()) == (landed, {"new", "theirs"})
+    assert checks.read_text().splitlines()[-1] == "a.txt new src theirs"
+
+
+def test_a_result_can_be_a_pull_request(pool):
+    pool.repo.git("remote", "remove", "origin")
+    github, worker = GitHub(pool.repo), pool.add_worker("one")
+    pool.url = pool.repo.git("remote", "get-url", "origin")
+    # The stand-in for GitHub is the person's, and so the worker's git and gh are too.
+    theirs = ("GH_HOST", "GH_TOKEN", "HTTP_PROXY", "NO_PROXY", "GIT_SSH_VARIANT")
+    worker.env |= {name: pool.machine.env[name] for name in theirs}
+    worker.env["GIT_SSH_COMMAND"] = f"TEST_MACHINE={pool.machine.root} {pool.machine.bin}/local-ssh"
+    worker.add_programs("gh")
+    worker.configure((pool.machine.state / "config.toml").read_text())
+    worker.start_working()
+    said = pool.swarm("run", "-e", "shell", "-n", "task", "--land", "pr", "touch new").stdout
+    (pull,) = github.pulls()
+    assert "task: proposed on one" in said
+    assert "/acme/shop/pull/1" in said
+    assert pull["base"] == "main"
+    assert github.git("diff", "--name-only", "main", pull["head"].partition(":")[2]) == "new"

@@ -1,0 +1,215 @@
+"""One attempt at a task, on a worker: have the daemon do it, and publish the result.
+
+It keeps nothing of its own. The agent is found again by its key, and how far the landing has come
+is read from the clone's refs and the remote's. So it can begin anew at any point, as it does after
+the worker, the server or the daemon has been killed.
+"""
+
+import asyncio
+import os
+import re
+import shlex
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from typing import Any
+
+from trio_swarm.client.blocking import Json
+from trio_swarm.frontends.pool import local_daemon, offers
+from trio_swarm.frontends.pool.clone import Clone
+from trio_swarm.frontends.pool.offers import Offer
+from trio_swarm.frontends.pool.records import Assignment, Progress
+from trio_swarm.protocol.errors import Code, SwarmError
+
+# Only a goal says in one word when all of an agent's work is over, and a time limit makes one.
+_NO_TIME_LIMIT = 1e9
+_LOOK_SECONDS = 1
+_LONGEST_PAUSE = 60
+_DETAIL_CHARACTERS = 2000
+# These may pass, or be mended on the worker. Any other error is the task's outcome.
+_PASSING = (
+    *(Code.GIT_FAILED, Code.PUSH_REFUSED, Code.GITHUB_FAILED, Code.RATE_LIMITED, Code.TIMEOUT),
+    *(Code.DAEMON_NOT_RUNNING, Code.DAEMON_DID_NOT_START, Code.DAEMON_NOT_ANSWERING),
+    *(Code.CONNECTION_LOST, Code.DISK_FULL, Code.SYSTEM_ERROR, Code.AGENT_BUSY),
+)
+
+
+def own_refs(attempt: str) -> tuple[str, str, str]:
+    """The branch that its work is merged into, where that branch was before, and its start."""
+    return f"refs/heads/pool/{attempt}", f"refs/pool/{attempt}", f"refs/remotes/pool-{attempt}"
+
+
+class Carrier:
+    def __init__(
+        self,
+        assignment: Assignment,
+        key: str,
+        clone: Clone,
+        offer: Offer,
+        progress: Progress,
+        check_still_ours: Callable[[], Awaitable[None]],
+    ) -> None:
+        self.progress = progress
+        self._assignment, self._task, self._key = assignment, assignment.task, key
+        self._clone, self._offer, self._check_still_ours = clone, offer, check_still_ours
+        self._branch, self._before, starts = own_refs(assignment.attempt)
+        self._start = f"{starts}/{self._task.base}"
+        self._pushing: asyncio.Future[Any] | None = None
+
+    async def run(self) -> Progress:
+        pause = 1
+        while True:
+            try:
+                return await self._carry()
+            except SwarmError as error:
+                self._tell(code=error.code, detail=error.message, needs_person=True)
+                if error.code not in _PASSING:
+                    return self._ended("failed", "failed", error.code, error.message)
+            await asyncio.sleep(pause)
+            pause = min(2 * pause, _LONGEST_PAUSE)
+
+    async def stop(self) -> Progress:
+        """End the work. If its result has been published by now, that is its outcome."""
+        if self._pushing:
+            await asyncio.wait([self._pushing])
+        agent = self.progress.agent and await self._call("agent.stop")
+        if self._task.land == "pr":
+            url = agent and agent["goal"]["url"]
+            left = f"Its pull request is left open: {url}" if url else ""
+            return self._ended("cancelled", "cancelled", detail=left)
+        return await self._if_published() or self._ended("cancelled", "cancelled")
+
+    async def _carry(self) -> Progress:
+        if self.progress.agent is None:
+            known = await self._find_agent()
+            if not known and (earlier := await self._if_published()):
+                return earlier
+            self._tell(agent=(known or await self._spawn())["id"])
+        while True:
+            goal = (agent := await self._wait())["goal"]
+            if goal["outcome"] != "done":
+                why = goal["reason"] or {"code": None, "detail": ""}
+                return self._ended(goal["outcome"], goal["outcome"], why["code"], why["detail"])
+            self._tell(stage="publishing", detail="", code=None, needs_person=False)
+            is_pr = self._task.land == "pr"
+            if ended := await (self._propose(agent) if is_pr else self._merge_or_push(goal)):
+                return ended
+
+    async def _find_agent(self) -> Json | None:
+        asked = {"scope": local_daemon.SCOPE, "all": True, "fields": ["id", "key"]}
+        agents = (await local_daemon.call("agent.list", **asked))["agents"]
+        return next((agent for agent in agents if agent["key"] == self._key), None)
+
+    async def _spawn(self) -> Json:
+        task, clone = self._task, self._clone
+        await clone.fetch()
+        start = await clone.combined(task.commit, self._assignment.earlier)
+        await clone.git("update-ref", self._start, start)
+        if task.land == "pr":
+            # The daemon takes a remote's `main` to stand for the local one, which a request needs.
+            base = self._start
+            await clone.git("update-ref", f"refs/heads/{task.base}", await clone.tip_of(task.base))
+        else:
+            await clone.git("update-ref", base := self._branch, start)
+        os.makedirs(cwd := os.path.join(clone.folder, task.folder), exist_ok=True)
+        label = re.sub(r"[^\w.-]+", "-", task.name).strip("-.")[-50:]
+        own = {"cwd": cwd, "base": base, "scope": local_daemon.SCOPE, "key": self._key}
+        own |= {"name": f"{label}-{self._assignment.attempt[:6]}".lstrip("-")}
+        params = {"timeout": _NO_TIME_LIMIT} | task.spawn | offers.granted(task.spawn, self._offer)
+        await self._check_still_ours()  # The machine may have slept since it was given this.
+        return dict(await local_daemon.call("agent.spawn", env=dict(os.environ), **params | own))
+
+    async def _wait(self) -> Json:
+        while (agent := await self._call("agent.get"))["goal"]["outcome"] is None:
+            why = agent["attention"] or agent["reason"] or {"code": None, "detail": ""}
+            stage = "blocked" if agent["requests"] else agent["goal"]["stage"]
+            self._tell(
+                stage="held" if agent["state"] == "held" else stage,
+                needs_person=agent["attention"] is not None,
+                code=why["code"],
+                detail=why["detail"][:200],
+                url=agent["goal"]["url"],
+            )
+            try:
+                await self._call("goal.wait", timeout=_LOOK_SECONDS)
+            except SwarmError as error:
+                if error.code != Code.TIMEOUT:
+                    raise
+        return dict(agent)
+
+    async def _propose(self, agent: Json) -> Progress | None:
+        """The daemon opens the request, and sends its failed checks back to the agent."""
+        goal = agent["goal"]
+        if goal["url"] and goal["stage"] in ("proposed", "landed"):
+            commit = goal["commit"] or await self._clone.commit_at(agent["branch"])
+            self._tell(url=goal["url"], branch=agent["branch"], commit=commit)
+            return self._ended(goal["stage"], "done")
+        await self._check_still_ours()
+        await self._call("agent.pr")
+        return None
+
+    async def _merge_or_push(self, goal: Json) -> Progress | None:
+        """Take the next step. The daemon merges into a branch of ours, which is then pushed."""
+        task, clone, lands = self._task, self._clone, self._task.land == "merge"
+        if published := await self._if_published():
+            return published
+        before, merged = await clone.commit_at(self._before), await clone.commit_at(self._branch)
+        if lands:
+            await clone.fetch()
+        target = await clone.tip_of(task.base) if lands else before or merged
+        assert target is not None
+        if goal["stage"] == "landed" and before == target and merged == goal["commit"] != target:
+            return await self._push(goal["commit"], target if lands else "")
+        # The work of an earlier task that has not landed comes with this one's. But if the base
+        # was rewritten, the daemon is left to refuse to bring the old commits back.
+        has_base = await clone.is_in(task.commit, target)
+        onto = await clone.combined(target, [self._start]) if has_base else target
+        await clone.git("update-ref", self._branch, onto)
+        await clone.git("update-ref", self._before, target)
+        check = task.spawn.get("check")  # It runs at the top of a merge's checkout.
+        if check and task.folder:
+            check = f"cd {shlex.quote(task.folder)} || exit\n{check}"
+        if (await self._call("agent.merge", detach=True, check=check or None))["queued"]:
+            return None
+        if lands:
+            return self._ended("failed", "failed", Code.NO_CHANGES, "It left nothing to land.")
+        self._tell(commit=target)
+        return self._ended("passed", "done", detail="It changed nothing, so there is no branch.")
+
+    async def _push(self, commit: str, was_at: str) -> Progress | None:
+        task, clone = self._task, self._clone
+        await self._check_still_ours()
+        self._pushing = asyncio.ensure_future(clone.publish(task, commit, self._goes_to, was_at))
+        refusal = await asyncio.shield(self._pushing)
+        if published := await self._if_published():
+            return published
+        await clone.fetch()
+        if was_at and await clone.tip_of(task.base) != was_at:
+            return None  # Another task was quicker, so this one is merged and checked again.
+        is_taken = not was_at and await clone.commit_at(f"refs/remotes/origin/{self._goes_to}")
+        cure = "Delete or rename that branch" if is_taken else f"Let {self._offer.name} push there"
+        refused = f"The push to {self._goes_to} was refused ({refusal})."
+        raise SwarmError(Code.PUSH_REFUSED, f"{refused} {cure}, and it goes on by itself.")
+
+    @property
+    def _goes_to(self) -> str:
+        return self._task.base if self._task.land == "merge" else f"swarm/{self._task.name}"
+
+    async def _if_published(self) -> Progress | None:
+        if (commit := await self._clone.published(self._task)) is None:
+            return None
+        self._tell(commit=commit, branch=self._goes_to)
+        return self._ended("landed" if self._task.land == "merge" else "pushed", "done")
+
+    async def _call(self, method: str, **params: Any) -> Any:
+        return await local_daemon.call(method, agent=self.progress.agent, **params)
+
+    def _tell(self, **news: Any) -> None:
+        self.progress = replace(self.progress, **news)
+
+    def _ended(
+        self, stage: str, outcome: str, code: str | None = None, detail: str = ""
+    ) -> Progress:
+        """A check's output is left out, since this goes into the history."""
+        said = detail[:_DETAIL_CHARACTERS].partition("\n")[0]
+        self._tell(stage=stage, code=code and str(code), detail=said, needs_person=False)
+        return replace(self.progress, outcome=outcome)
