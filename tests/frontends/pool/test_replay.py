@@ -1,4 +1,4 @@
-"""PoolClient that an earlier version began must go on under today's workflow code.
+"""Tasks that an earlier version began must go on under today's workflow code.
 
 `histories/` has real ones. Never replace one: add new ones, as `Pool.history` says.
 """
