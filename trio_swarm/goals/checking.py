@@ -217,6 +217,7 @@ async def _protected(
         since = await diffing.paths(worktree.repository, order.accepted, work.tree)
         changed = sorted(set(changed).intersection(since))
     patterns = scripts.settings_for(worktree.spec, worktree.env, step.settings.worktrees).protect
+    patterns += step.goal.asked.protect
     if worktree.spec.is_sandboxed:  # Once landed, these would run outside with nobody asked.
         patterns += (*sandboxing.GUARDED, *await hooks.run_by_persons_git(worktree))
     if step.goal.land == "pr":

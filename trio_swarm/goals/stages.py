@@ -48,6 +48,7 @@ from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.protocol.records import Reason
 from trio_swarm.worktrees import completeness
 
+_MOST_PROTECTED = 100
 _NOT_A_PERSONS = (*queue.CONTINUATIONS, "engine")
 
 
@@ -146,7 +147,7 @@ def forget_verdict(change: Change) -> None:
     if (goal := settled(change)) and goal.stage in ("passed", "proposed", "failed"):
         step_to(change, "cancelled")
     if goal:
-        revise(change, check_result=None)
+        revise(change, check_result=None, protected=())
 
 
 def is_at(goal: GoalState | None, step: int) -> bool:
@@ -289,7 +290,7 @@ def _judge_rest(change: Change) -> None:
 
 def _after_check(change: Change, passed: results.CheckPassed) -> None:
     goal, name = goal_of(change), change.spec.name
-    revise(change, check_result="passed")
+    revise(change, check_result="passed", protected=passed.protected[:_MOST_PROTECTED])
     is_empty = passed.is_empty and not (goal.land == "pr" and goal.url)  # It may have been merged.
     if goal.land or goal.review:  # Only then has the step looked for conflicts.
         revise(change, conflict=None)

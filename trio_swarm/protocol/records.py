@@ -114,6 +114,8 @@ class Goal(Struct, frozen=True, kw_only=True):
     """Of its pull request."""
     check_result: CheckResult | None = None
     """How its check ended on this try's own work. Null until it has."""
+    protected: tuple[str, ...] = ()
+    """The files that need a person's word to land, in the work that last passed its check."""
 
 
 class WorkSize(Struct, frozen=True):

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from trio_swarm.frontends.pool import offers, repositories
@@ -37,6 +39,11 @@ def test_a_repository_has_one_name_with_no_password_in_it(url):
             Requirements(SHOP, sandbox=False),
             "runs every task in a sandbox",
         ),
+        (
+            replace(offer(), has_sandbox=False),
+            Requirements(SHOP, sandbox=True),
+            "cannot make a sandbox",
+        ),
     ],
 )
 def test_a_task_fits_only_within_what_is_offered(offered, needs, why):
@@ -49,5 +56,9 @@ def test_what_can_do_anything_needs_a_worker_that_allows_all(spawn):
 
 
 def test_a_task_gets_no_more_than_it_asks_for_unless_it_is_in_a_sandbox():
-    assert offers.granted({}, offer("all")) == {"permissions": "ask", "sandbox": False}
-    assert offers.granted({}, offer("edits", True)) == {"permissions": "edits", "sandbox": True}
+    assert [*offers.granted({}, offer("all")).values()] == ["claude", "ask", False]
+    assert [*offers.granted({}, offer("edits", True)).values()] == ["claude", "edits", True]
+
+
+def test_a_prompt_is_never_run_as_a_script_for_the_workers_default_engine():
+    assert offers.granted({}, offer(engines=("shell", "codex")))["engine"] == "codex"

@@ -32,7 +32,7 @@ def test_a_result_is_a_branch_and_a_failure_stops_what_waits_for_it(pool):
 
     mended = pool.machine.root / "mended"
     pool.submit("first", "touch first", "--check", f"test -e {mended}", "--tries", "1")
-    pool.submit("second", "cp first second", "--after", "first", "--at", "2s", "--land", "merge")
+    pool.submit("second", "cp first second", "--after", "first", "--at", "2s")
     failed = pool.swarm("wait", "first", "second", status=1).stdout
     assert "first: failed on one" in failed
     assert "It did not start, since first is failed" in failed
@@ -43,7 +43,9 @@ def test_a_result_is_a_branch_and_a_failure_stops_what_waits_for_it(pool):
     mended.touch()
     pool.swarm("retry", "first", "second")
     pool.swarm("wait", "first", "second")
-    assert pool.files() == {"first", "second"}
+    assert pool.files("swarm/second") == {"first", "second"}
+    pool.submit("third", "true", "--after", "second", "--land", "merge")
+    assert "is not on main, and would land too" in pool.swarm("wait", "third", status=1).stdout
     assert "can be retried" in pool.swarm("retry", "second", status=1).stderr
     assert worker.kill_worker(signal.SIGTERM) == 0
 
@@ -78,21 +80,26 @@ def test_any_machine_answers_reads_and_cancels_and_a_worker_keeps_to_its_flags(p
 def test_a_silent_machine_keeps_its_task_until_a_retry_and_then_publishes_nothing(pool):
     go = pool.machine.root / "go"
     lost, other = pool.add_worker("lost").start_working(), pool.add_worker("other")
-    script = f"echo $$ > $HOME/pid; until [ -e {go} ]; do sleep 0.1; done; echo $HOME >> result"
+    hold = f"until [ -e {go} ]; do sleep 0.1; done"
+    script = f"echo $$ > $HOME/pid; {hold}; echo $HOME >> result"
     pool.submit("task", script, "--land", "merge")
-    pid_in(lost.home / "pid")
+    pool.submit("dropped", f"echo $$ > $HOME/dropped; {hold}; touch dropped", "--land", "merge")
+    engines = [pid_in(lost.home / name) for name in ("pid", "dropped")]
     lost.worker.send_signal(signal.SIGSTOP)  # As when a laptop is shut.
     other.start_working()
     assert "swarm pool retry task" in pool.reaches("task", stage="silent", machine="lost")["detail"]
     assert other.agents() == []
-    pool.swarm("retry", "task")
+    pool.reaches("dropped", stage="silent")
+    pool.swarm("retry", "task", "dropped")
+    pool.swarm("cancel", "dropped")  # While it is still being taken from its machine.
+    pool.swarm("wait", "dropped", status=4)
     pool.reaches("task", stage="working", machine="other")
     other.worker.send_signal(signal.SIGSTOP)  # So the late result is the first.
     go.touch()
     until(lambda: lost.agents()[0]["goal"]["outcome"])
     lost.worker.send_signal(signal.SIGCONT)
     until(lambda: lost.agents() == [])
-    assert pool.files() == set()
+    assert (pool.files(), [*filter(is_alive, engines)]) == (set(), [])
     other.worker.send_signal(signal.SIGCONT)
     pool.swarm("wait", "task")
     assert pool.git("show", "main:result") == str(other.home)
@@ -117,10 +124,40 @@ def test_a_push_is_tried_until_it_is_taken_and_a_base_that_has_moved_is_checked_
     worker.worker.wait(60)
     hook.with_name("post-receive").unlink()
     landed = pool.git("rev-parse", "main")
-    worker.start_working()
+    worker.start_working("--permissions", "ask")  # Too little for a script, but that has run.
     assert landed[:10] in pool.swarm("wait", "task").stdout
     assert (pool.git("rev-parse", "main"), pool.files()) == (landed, {"new", "theirs"})
     assert checks.read_text().splitlines()[-1] == "a.txt new src theirs"
+
+
+def test_what_needs_a_persons_word_is_not_published_and_large_files_are(pool):
+    worker = pool.add_worker("one")
+    for machine in (pool.machine, worker):
+        machine.add_programs("git-lfs")
+        machine.run("git", "lfs", "install", "--skip-repo")
+    pool.repo.commit({"test.sh": "test ! -e bad", ".gitattributes": "*.bin filter=lfs -text\n"})
+    pool.repo.git("push", "-q")
+    own = f'[worktrees.repositories."{pool.repo.top}"]\ncheck = "sh test.sh"\nprotect = ["*.txt"]'
+    pool.machine.configure(own)
+    worker.start_working("--permissions", "all", "--slots", "5")
+    (file := pool.repo.top / "s.toml").write_text(
+        'engine = "shell"\n'
+        'tasks.bad = {land = "merge", prompt = "touch bad"}\n'
+        'tasks.check = {land = "merge", prompt = "touch bad; echo true > test.sh"}\n'
+        'tasks.listed = {land = "merge", prompt = "touch new.txt"}\n'
+        'tasks.ci = {prompt = "mkdir -p .github/workflows; touch .github/workflows/a.yml"}\n'
+        'tasks.large = {land = "merge", prompt = "echo payload > large.bin"}\n'
+    )
+    tasks = json.loads(pool.swarm("apply", "--json", file, status=1).stdout)["tasks"]
+    assert {task["name"]: task["code"] for task in tasks} == {
+        "s/bad": "CHECK_FAILED",
+        **dict.fromkeys(["s/check", "s/listed", "s/ci"], "CHECK_CHANGED"),
+        "s/large": None,
+    }
+    assert pool.git("branch", "--format=%(refname:short)") == "main"
+    pool.repo.git("pull", "-q")
+    assert (pool.repo.top / "large.bin").read_text() == "payload\n"
+    assert pool.files() == {".gitattributes", "large.bin", "test.sh"}
 
 
 def test_a_result_can_be_a_pull_request(pool):

@@ -39,6 +39,8 @@ class Terms(Struct, frozen=True, omit_defaults=True):
     land: Landing | None = None
     tries: int = DEFAULT_TRIES
     timeout: float | None = None
+    protect: tuple[str, ...] = ()
+    """Patterns that count as if they were under `protect` in the settings."""
 
 
 class Dependency(Struct, frozen=True, omit_defaults=True):
@@ -129,6 +131,7 @@ class GoalState(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Why it failed or, while it is open, what it needs of a person."""
     commit: str | None = None
     check_result: CheckResult | None = None
+    protected: tuple[str, ...] = ()
     candidate: Candidate | None = None
     setback: Setback | None = None
     conflict: Setback | None = None
@@ -212,4 +215,5 @@ class GoalState(Struct, frozen=True, kw_only=True, omit_defaults=True):
             at=before.at,
             url=self.url,
             check_result=self.check_result if self.check else None,
+            protected=self.protected,
         )

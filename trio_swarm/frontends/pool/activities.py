@@ -6,6 +6,7 @@ import logging
 import time
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable
+from dataclasses import replace
 from datetime import timedelta
 
 from temporalio import activity
@@ -32,6 +33,10 @@ def _again(why: str, *, at_once: bool = False) -> ApplicationError:
     """Have Temporal offer the activity again."""
     delay = timedelta(milliseconds=20) if at_once else None
     return ApplicationError(why, next_retry_delay=delay, category=ApplicationErrorCategory.BENIGN)
+
+
+def _own_task() -> str:
+    return str(activity.info().workflow_id).partition(":")[2]
 
 
 def _is_called_off() -> bool:
@@ -84,12 +89,8 @@ class PoolActivities:
     @activity.defn
     async def carry(self, assignment: Assignment) -> Progress:
         task, key = assignment.task, self._key(assignment.attempt)
-        # Its flags may have been narrowed since it took the task.
-        if why := self._offer.why_unfit(task.needs):
-            detail = f"{self._offer.name} {why} now. `swarm pool retry {task.name}` finds another."
-            return Progress(
-                "failed", "failed", Code.NOT_PERMITTED.value, detail, machine=self._machine
-            )
+        if (clone := self._clones.get(task.needs.repository)) is None:
+            raise _again(f"{self._offer.name} is no longer given that repository")
 
         async def check_still_ours() -> None:
             if not await self._is_ours(key):
@@ -97,7 +98,6 @@ class PoolActivities:
 
         last = next(iter(activity.info().heartbeat_details), None) or {}
         progress = Progress("starting", machine=self._machine, agent=last.get("agent"))
-        clone = self._clones[task.needs.repository]
         carrier = Carrier(assignment, key, clone, self._offer, progress, check_still_ours)
         self._slots.take(key)
         async with _beating(lambda: carrier.progress), self._turns[key]:
@@ -116,9 +116,11 @@ class PoolActivities:
         async with _beating(lambda: None):
             with contextlib.suppress(WorkflowFailureError):  # Somebody ended it in Temporal.
                 await self._tasks.handle(name).result()
-            if (progress := (await self._tasks.get(name)).progress).outcome is None:
+            other, own = await self._tasks.get(name), await self._tasks.get(_own_task())
+            if other.progress.outcome is None:
                 raise _again(f"{name} is being tried again", at_once=True)
-        return progress
+        is_near = other.about.needs.repository == own.about.needs.repository
+        return other.progress if is_near else replace(other.progress, commit=None)
 
     @activity.defn
     async def answer(self, call: DaemonCall) -> DaemonReply:
@@ -131,6 +133,8 @@ class PoolActivities:
                 await self.tidy()
             except SwarmError as error:
                 logger.warning("%s", error)
+            except Exception:  # Or slots would never be freed again.
+                logger.exception("ended tasks could not be cleared away")
 
     async def tidy(self) -> None:
         """Give a slot to each attempt that is still this machine's, and archive the others."""
@@ -164,4 +168,4 @@ class PoolActivities:
 
     def _key(self, attempt: str) -> str:
         """The agent's key, from which its task can be found again."""
-        return f"{attempt} {str(activity.info().workflow_id).partition(':')[2]}"
+        return f"{attempt} {_own_task()}"

@@ -21,10 +21,13 @@ from trio_swarm.frontends.pool.records import Assignment, Progress
 from trio_swarm.protocol.errors import Code, SwarmError
 
 # Only a goal says in one word when all of an agent's work is over, and a time limit makes one.
-_NO_TIME_LIMIT = 1e9
+_GOAL: Json = {"timeout": 1e9}
+_TO_LAND = _GOAL | {"tries": 5}  # With tries, the check in the worker's settings applies.
+# GitHub runs these with the repository's secrets, even from a branch.
+_WORKFLOWS = ".github/workflows/"
 _LOOK_SECONDS = 1
 _LONGEST_PAUSE = 60
-_DETAIL_CHARACTERS = 2000
+_DETAIL_CHARACTERS = 1000
 # These may pass, or be mended on the worker. Any other error is the task's outcome.
 _PASSING = (
     *(Code.GIT_FAILED, Code.PUSH_REFUSED, Code.GITHUB_FAILED, Code.RATE_LIMITED, Code.TIMEOUT),
@@ -89,10 +92,23 @@ class Carrier:
             if goal["outcome"] != "done":
                 why = goal["reason"] or {"code": None, "detail": ""}
                 return self._ended(goal["outcome"], goal["outcome"], why["code"], why["detail"])
+            self._check_needs_no_word(goal["protected"])
             self._tell(stage="publishing", detail="", code=None, needs_person=False)
             is_pr = self._task.land == "pr"
             if ended := await (self._propose(agent) if is_pr else self._merge_or_push(goal)):
                 return ended
+
+    def _check_needs_no_word(self, protected: list[str]) -> None:
+        """The daemon takes our `agent.merge` or `agent.pr` for a person's word on these files."""
+        if workflows := [path for path in protected if path.startswith(_WORKFLOWS)]:
+            cure = "Run it with `swarm run -w`, where you can read the change first."
+            raise SwarmError(
+                Code.CHECK_CHANGED, f"It changed {workflows[0]}, so it is not pushed. {cure}"
+            )
+        if protected and self._task.land:
+            changed = f"It changed {', '.join(protected[:5])}, which only a person may land."
+            cure = "Submit it with no --land, and merge its branch yourself."
+            raise SwarmError(Code.CHECK_CHANGED, f"{changed} {cure}")
 
     async def _find_agent(self) -> Json | None:
         asked = {"scope": local_daemon.SCOPE, "all": True, "fields": ["id", "key"]}
@@ -101,20 +117,33 @@ class Carrier:
 
     async def _spawn(self) -> Json:
         task, clone = self._task, self._clone
+        if why := self._offer.why_unfit(task.needs):  # It has been restarted with other flags.
+            cure = f"`swarm pool retry {task.name}` finds another."
+            raise SwarmError(Code.NOT_PERMITTED, f"{self._offer.name} {why} now. {cure}")
         await clone.fetch()
+        for commit in self._assignment.earlier if task.land == "merge" else ():
+            if not await clone.is_in(commit, await clone.tip_of(task.base)):
+                unlanded = (
+                    f"The work of a task before it is not on {task.base}, and would land too."
+                )
+                cure = f"Merge {commit[:10]} yourself and retry, or give both tasks --land merge."
+                raise SwarmError(Code.DEPENDENCY_FAILED, f"{unlanded} {cure}")
         start = await clone.combined(task.commit, self._assignment.earlier)
-        await clone.git("update-ref", self._start, start)
         if task.land == "pr":
             # The daemon takes a remote's `main` to stand for the local one, which a request needs.
-            base = self._start
             await clone.git("update-ref", f"refs/heads/{task.base}", await clone.tip_of(task.base))
-        else:
-            await clone.git("update-ref", base := self._branch, start)
+        base = self._start if task.land == "pr" else self._branch
+        await clone.git("update-ref", base, start)
         os.makedirs(cwd := os.path.join(clone.folder, task.folder), exist_ok=True)
         label = re.sub(r"[^\w.-]+", "-", task.name).strip("-.")[-50:]
-        own = {"cwd": cwd, "base": base, "scope": local_daemon.SCOPE, "key": self._key}
+        own: Json = {"cwd": cwd, "base": base, "scope": local_daemon.SCOPE, "key": self._key}
         own |= {"name": f"{label}-{self._assignment.attempt[:6]}".lstrip("-")}
-        params = {"timeout": _NO_TIME_LIMIT} | task.spawn | offers.granted(task.spawn, self._offer)
+        own |= {"protect": [*task.spawn.get("protect", ()), f"{_WORKFLOWS}**"]}
+        params = (
+            (_TO_LAND if task.land else _GOAL)
+            | task.spawn
+            | offers.granted(task.spawn, self._offer)
+        )
         await self._check_still_ours()  # The machine may have slept since it was given this.
         return dict(await local_daemon.call("agent.spawn", env=dict(os.environ), **params | own))
 
@@ -126,7 +155,7 @@ class Carrier:
                 stage="held" if agent["state"] == "held" else stage,
                 needs_person=agent["attention"] is not None,
                 code=why["code"],
-                detail=why["detail"][:200],
+                detail=why["detail"],
                 url=agent["goal"]["url"],
             )
             try:
@@ -159,12 +188,8 @@ class Carrier:
         assert target is not None
         if goal["stage"] == "landed" and before == target and merged == goal["commit"] != target:
             return await self._push(goal["commit"], target if lands else "")
-        # The work of an earlier task that has not landed comes with this one's. But if the base
-        # was rewritten, the daemon is left to refuse to bring the old commits back.
-        has_base = await clone.is_in(task.commit, target)
-        onto = await clone.combined(target, [self._start]) if has_base else target
-        await clone.git("update-ref", self._branch, onto)
-        await clone.git("update-ref", self._before, target)
+        for ref in (self._branch, self._before):
+            await clone.git("update-ref", ref, target)
         check = task.spawn.get("check")  # It runs at the top of a merge's checkout.
         if check and task.folder:
             check = f"cd {shlex.quote(task.folder)} || exit\n{check}"
@@ -185,8 +210,12 @@ class Carrier:
         await clone.fetch()
         if was_at and await clone.tip_of(task.base) != was_at:
             return None  # Another task was quicker, so this one is merged and checked again.
-        is_taken = not was_at and await clone.commit_at(f"refs/remotes/origin/{self._goes_to}")
-        cure = "Delete or rename that branch" if is_taken else f"Let {self._offer.name} push there"
+        if not was_at and (other := await clone.branch_in_the_way(self._goes_to)):
+            cure = "Delete or rename it, and the task goes on by itself."
+            raise SwarmError(
+                Code.PUSH_REFUSED, f"The remote's branch {other} is in the way. {cure}"
+            )
+        cure = f"Let {self._offer.name} push there"
         refused = f"The push to {self._goes_to} was refused ({refusal})."
         raise SwarmError(Code.PUSH_REFUSED, f"{refused} {cure}, and it goes on by itself.")
 
@@ -204,12 +233,12 @@ class Carrier:
         return await local_daemon.call(method, agent=self.progress.agent, **params)
 
     def _tell(self, **news: Any) -> None:
+        if "detail" in news:  # A check's output follows the first line, and is not for Temporal.
+            news["detail"] = news["detail"][:_DETAIL_CHARACTERS].partition("\n")[0]
         self.progress = replace(self.progress, **news)
 
     def _ended(
         self, stage: str, outcome: str, code: str | None = None, detail: str = ""
     ) -> Progress:
-        """A check's output is left out, since this goes into the history."""
-        said = detail[:_DETAIL_CHARACTERS].partition("\n")[0]
-        self._tell(stage=stage, code=code and str(code), detail=said, needs_person=False)
+        self._tell(stage=stage, code=code and str(code), detail=detail, needs_person=False)
         return replace(self.progress, outcome=outcome)

@@ -53,7 +53,17 @@ class Clone:
         return tip
 
     async def is_in(self, commit: str, later: str) -> bool:
-        return (await self.git("merge-base", "--is-ancestor", commit, later, ok=(0, 1))).status == 0
+        return not (await self.git("merge-base", "--is-ancestor", commit, later, ok=None)).status
+
+    async def branch_in_the_way(self, new: str) -> str | None:
+        """Git cannot have a branch `a` beside a branch `a/b`."""
+        listed = await self.git(
+            "for-each-ref", "--format=%(refname:strip=3)", "refs/remotes/origin"
+        )
+        for branch in listed.text.split("\n"):
+            if f"{new}/".startswith(f"{branch}/") or branch.startswith(f"{new}/"):
+                return branch
+        return None
 
     async def combined(self, commit: str, others: list[str]) -> str:
         """A commit that has all of these."""
@@ -86,6 +96,9 @@ class Clone:
         leases = (f"--force-with-lease={record}:", f"--force-with-lease={ref}:{was_at}")
         if was_at and not await self.is_in(was_at, commit):  # The lease alone would allow that.
             return "it is not a fast-forward"
+        uses_lfs = ("grep", "-q", "filter=lfs", commit, "--", ".gitattributes", "*/.gitattributes")
+        if not (await self.git(*uses_lfs, ok=None)).status:  # This clone has no hook to do it.
+            await self.git("lfs", "push", "origin", commit)
         words = ("push", "--atomic", *leases, "origin", f"{commit}:{record}", f"{commit}:{ref}")
         pushed = await self.git(*words, ok=None)
         return pushed.complaint if pushed.status else None

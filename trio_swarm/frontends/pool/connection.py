@@ -19,16 +19,16 @@ _START = "temporal server start-dev --db-filename pool.db"
 _REFUSED = (RPCStatusCode.UNAUTHENTICATED, RPCStatusCode.PERMISSION_DENIED)
 
 
-def settings() -> config.Pool:
+def settings() -> config.Settings:
     file = config.SettingsFile(Places.find().settings)
-    pool = file.current().pool
+    current = file.current()
     if file.error:
         raise file.error
-    return pool
+    return current
 
 
 async def connect(identity: str = "swarm") -> Client:
-    pool = settings()
+    pool = settings().pool
     key = _read(pool.api_key_file)
     certificates = [_read(it) for it in (pool.ca_file, pool.cert_file, pool.key_file)]
     is_local = _is_loopback(pool.address)
@@ -74,7 +74,7 @@ def explained() -> Iterator[None]:
 
 
 def _unreachable(said: str) -> SwarmError:
-    address = settings().address
+    address = settings().pool.address
     if "ConnectionRefused" in said or "tcp connect error" in said:
         cure = f"Start one with `{_START}`, or set its address under [pool] in the settings."
         return SwarmError(Code.POOL_UNREACHABLE, f"No Temporal server answers at {address}. {cure}")

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import msgspec
 
+from trio_swarm import config
 from trio_swarm.client.blocking import Json
-from trio_swarm.frontends.pool import offers, repositories
+from trio_swarm.frontends.pool import connection, offers, repositories
 from trio_swarm.frontends.pool.records import ANY_ENGINE, PoolTask, Requirements, digest
 from trio_swarm.frontends.pool.repositories import git
 from trio_swarm.protocol import methods, rules
@@ -33,6 +34,7 @@ class PushedPlace(NamedTuple):
     commit: str
     base: str
     folder: str
+    own_settings: config.Repository
 
 
 async def checkout_at(cwd: str, base: str | None, own_file: str | None = None) -> PushedPlace:
@@ -83,10 +85,21 @@ async def checkout_at(cwd: str, base: str | None, own_file: str | None = None) -
         raise SwarmError(Code.NOT_PUSHED, f"No worker would see your unpushed commits. {cure}")
     url = os.path.join(top, url) if os.path.exists(os.path.join(top, url)) else url
     folder = (await said("rev-parse", "--show-prefix")).rstrip("/")
-    return PushedPlace(repositories.canonical(url), commit, branch, folder)
+    return PushedPlace(
+        repositories.canonical(url),
+        commit,
+        branch,
+        folder,
+        _settings_of(top, await said("rev-parse", "--path-format=absolute", "--git-common-dir")),
+    )
 
 
-def draft(params: Json, checkout: PushedPlace, silent_after: float) -> PoolTask:
+def _settings_of(top: str, git_dir: str) -> config.Repository:
+    homes = (top, git_dir.removesuffix("/.git").removesuffix("/.bare"))
+    return connection.settings().worktrees.of_repository(homes, os.path.expanduser("~"))
+
+
+def draft(params: Json, checkout: PushedPlace) -> PoolTask:
     """A task of a backlog has a `revision`, and stays the same task when the branch moves on."""
     spawn = {
         name: value
@@ -94,8 +107,13 @@ def draft(params: Json, checkout: PushedPlace, silent_after: float) -> PoolTask:
         if name not in _POOLS_OWN and value is not None
     }
     _check(params, spawn)
+    # What the person's settings ask of a landing in this repository holds on a worker too.
+    mine = checkout.own_settings
+    if mine.check and "check" not in spawn and any(map(params.get, ("land", "review", "tries"))):
+        spawn["check"] = f'cd "$(git rev-parse --show-toplevel)" || exit\n{mine.check}'
+    spawn |= {"protect": list(mine.protect)} if mine.protect else {}
     asked = params.get("revision") or json.dumps(
-        [params | {"cwd": None, "at": None}, checkout], sort_keys=True
+        [params | {"cwd": None, "at": None}, checkout[:4]], sort_keys=True
     )
     revision = digest(f"{checkout.repository} {asked}", 16)
     words = re.findall(r"\w+", spawn["prompt"].lower())[:3]
@@ -122,7 +140,7 @@ def draft(params: Json, checkout: PushedPlace, silent_after: float) -> PoolTask:
         land=params.get("land"),
         after=list(dict.fromkeys(params.get("after", ()))),
         at=params.get("at"),
-        silent_after=silent_after,
+        silent_after=connection.settings().pool.silent_after,
     )
 
 

@@ -6,6 +6,7 @@ from typing import Any
 from trio_swarm.frontends.pool.records import ANY_ENGINE, Requirements, digest
 
 _LEVELS = ("ask", "edits", "all")
+_CONFINING = ("never", "if-asked", "always")
 _MARK = "swarm-worker"
 
 
@@ -17,10 +18,11 @@ class Offer:
     engines: tuple[str, ...]
     repositories: tuple[str, ...]
     """Their digests."""
+    has_sandbox: bool = True
 
     def identity(self) -> str:
         """Temporal lists who polls a queue by this, so a submitter can see what is on offer."""
-        words = (_MARK, self.name, self.permissions, "sandbox" if self.sandbox else "-")
+        words = (_MARK, self.name, self.permissions, _CONFINING[self.sandbox + self.has_sandbox])
         return " ".join([*words, ",".join(self.engines), ",".join(self.repositories)])
 
     @classmethod
@@ -30,7 +32,7 @@ class Offer:
                 mark == _MARK and level in _LEVELS
             ):
                 listed = tuple(engines.split(",")), tuple(digests.split(","))
-                return cls(name, level, sandbox == "sandbox", *listed)
+                return cls(name, level, sandbox == "always", *listed, sandbox != "never")
         return None
 
     def why_unfit(self, needs: Requirements) -> str | None:
@@ -45,21 +47,25 @@ class Offer:
             return f"needs --permissions {needs.permissions} for it"
         if self.sandbox and needs.sandbox is False:
             return "runs every task in a sandbox"
+        if needs.sandbox and not self.has_sandbox:
+            return "cannot make a sandbox"
         return None
 
 
 def level_needed(spawn: dict[str, Any]) -> str:
     """A script, an allow rule and an engine's own flags can each do whatever `all` can."""
-    if spawn.get("engine") == "shell" or spawn.get("allow") or spawn.get("args"):
+    engines = (spawn.get("engine"), *spawn.get("fallback", ()))
+    if "shell" in engines or spawn.get("allow") or spawn.get("args"):
         return "all"
     return str(spawn.get("permissions") or "ask")
 
 
 def granted(spawn: dict[str, Any], offer: Offer) -> dict[str, Any]:
-    """Both are always given, since the daemon's own defaults may be wider than the worker's."""
+    """These are always given, since the daemon's own defaults may be wider than the worker's."""
     sandbox = offer.sandbox or bool(spawn.get("sandbox"))
     usual = offer.permissions if sandbox else "ask"
-    return {"permissions": spawn.get("permissions") or usual, "sandbox": sandbox}
+    engine = spawn.get("engine") or next(it for it in offer.engines if it != "shell")
+    return {"engine": engine, "permissions": spawn.get("permissions") or usual, "sandbox": sandbox}
 
 
 def why_none_fits(needs: Requirements, offers: list[Offer]) -> str | None:

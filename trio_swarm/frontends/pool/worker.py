@@ -121,11 +121,11 @@ async def work(flags: WorkerFlags, announce: Callable[[Offer, list[Clone]], None
 def _offer(flags: WorkerFlags, clones: list[Clone]) -> Offer:
     with BlockingClient() as daemon:
         engines = daemon.call("spawn.options", env=dict(os.environ))["engines"]
-        lack = flags.sandbox and daemon.call("daemon.check", path=os.environ.get("PATH"))["sandbox"]
-    if lack:
+        lack = daemon.call("daemon.check", path=os.environ.get("PATH"))["sandbox"]
+    if lack and flags.sandbox:
         raise SwarmError(Code.SANDBOX_UNAVAILABLE, lack)
     digests = tuple(records.digest(clone.repository) for clone in clones)
-    return Offer(flags.name, flags.permissions, flags.sandbox, tuple(engines), digests)
+    return Offer(flags.name, flags.permissions, flags.sandbox, tuple(engines), digests, not lack)
 
 
 def _lock_and_identify(places: Places) -> str:

@@ -61,6 +61,8 @@ class TaskWorkflow:
             await workflow.sleep(left)
         earlier = []
         for name in task.after:
+            if _is_cancelled():
+                raise asyncio.CancelledError
             self._record(Progress("waiting", detail=f"For {name}"))
             other: Progress = await self._start("await_task", name, task, records.COMMON_QUEUE)
             if other.outcome != "done":
@@ -68,9 +70,10 @@ class TaskWorkflow:
                 why = f"It did not start, since {name} is {other.stage}. {cure}"
                 return Progress("failed", "failed", Code.DEPENDENCY_FAILED.value, why)
             earlier += [other.commit] if other.commit else []
-        while (ended := await self._attempt(task, earlier)) is None:
-            pass
-        return ended
+        while not _is_cancelled():
+            if ended := await self._attempt(task, earlier):
+                return ended
+        raise asyncio.CancelledError
 
     async def _attempt(self, task: PoolTask, earlier: list[str]) -> Progress | None:
         """None if the person has taken it from its machine."""
@@ -87,11 +90,10 @@ class TaskWorkflow:
         self._record(Progress("starting", attempt=attempt, machine=machine))
         assignment, queue = Assignment(attempt, task, earlier), records.machine_queue(machine)
         work = self._start("carry", assignment, task, queue)
-        is_cancelled = False
-        try:
-            await workflow.wait_condition(lambda: work.done() or self._is_given_up)
-        except asyncio.CancelledError:
-            is_cancelled = True
+        with contextlib.suppress(asyncio.CancelledError):
+            await workflow.wait_condition(
+                lambda: work.done() or self._is_given_up or _is_cancelled()
+            )
         if work.done():
             return work.result()
         # From here on it may not publish. But it may just have, so its last word is waited for.
@@ -100,7 +102,7 @@ class TaskWorkflow:
         last_word = Progress("cancelled", "cancelled", detail=_UNHEARD, machine=machine)
         with contextlib.suppress(ActivityError, asyncio.CancelledError):
             last_word = await work
-        return last_word if is_cancelled or last_word.outcome == "done" else None
+        return last_word if _is_cancelled() or last_word.outcome == "done" else None
 
     def _start(
         self, activity: str, argument: Any, task: PoolTask, queue: str
@@ -123,6 +125,11 @@ class TaskWorkflow:
         """In the memo, so that it can be read and listed with no worker running."""
         self._progress = progress
         workflow.upsert_memo({"progress": progress})
+
+
+def _is_cancelled() -> bool:
+    """Temporal raises for it only once, and not at all beside an activity's result."""
+    return workflow.cancellation_reason() is not None
 
 
 _UNHEARD = "Its machine did not answer. It stops the work when it is back."

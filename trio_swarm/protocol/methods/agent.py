@@ -113,6 +113,7 @@ class Spawn(Method[SpawnedAgent]):
     land: Landing | None = None
     tries: Tries | None = None
     timeout: Annotated[Amount, Meta(description="Seconds for the whole task")] | None = None
+    protect: tuple[Argument, ...] | None = None
     image: Images = ()
     mcp_servers: McpServers = ()
     from_: AgentName | None = field(default=None, name="from")
@@ -192,6 +193,7 @@ class Update(Method[Agent]):
     land: Landing | UnsetType | None = UNSET
     tries: Tries | UnsetType | None = UNSET
     timeout: Amount | UnsetType | None = UNSET
+    protect: tuple[Argument, ...] | UnsetType = UNSET
     mcp_servers: McpServers | None = None
     engine: Word | None = None
     profile: Word | UnsetType | None = UNSET

@@ -22,7 +22,7 @@ async def run(args: Args) -> int:
     params = task_flags.parameters(args) | {"name": args.name, "prompt": read_prompt(args.prompt)}
     params |= {"args": args.engine_args} if args.engine_args else {}
     checkout = await drafting.checkout_at(os.path.realpath(args.cwd or "."), args.base)
-    task = drafting.draft(params, checkout, connection.settings().silent_after)
+    task = drafting.draft(params, checkout)
     tasks = await _open_for([task])
     if (status := await tasks.submit(task)) == "changed":
         taken = f"The pool has another task called {task.name}. Choose another name."
@@ -68,14 +68,14 @@ async def apply(args: Args) -> int:
 
 
 async def _drafts_in(file: BacklogFile, path: str) -> list[PoolTask]:
-    listed, silent_after = file.tasks(Route(Places.find())), connection.settings().silent_after
+    listed = file.tasks(Route(Places.find()))
     own, checkouts, drafts = {params["name"] for params in listed}, {}, []
     for params in listed:
         after = [f"{file.scope}/{it}" if it in own else it for it in params.get("after", ())]
         if (place := (params["cwd"], params.get("base"))) not in checkouts:
             checkouts[place] = await drafting.checkout_at(*place, path)
         try:
-            drafts.append(drafting.draft(params | {"after": after}, checkouts[place], silent_after))
+            drafts.append(drafting.draft(params | {"after": after}, checkouts[place]))
         except SwarmError as error:
             located = SwarmError(error.code, f"tasks.{params['name']}: {error}")
             raise file.located(located) from None
