@@ -134,10 +134,13 @@ class Connection:
                 is_taking = False
                 self._nursery.start_soon(self._take_requests)
 
-        while is_taking:
-            if not await self._find_request():
-                return self._all_taken.set()
-            await self._answer(*self._requests.popleft(), step_aside)
+        # Only a request that waits is ever cancelled, and that one is its task's last. A scope for
+        # each request would slow every round trip.
+        with trio.CancelScope() as scope:
+            while is_taking:
+                if not await self._find_request():
+                    return self._all_taken.set()
+                await self._answer(*self._requests.popleft(), step_aside, scope)
         return None
 
     async def _find_request(self) -> bool:
@@ -177,9 +180,13 @@ class Connection:
         self._requests += [(message, replies) for message in messages]
 
     async def _answer(
-        self, message: Any, replies: LineReplies, step_aside: Callable[[], None]
+        self,
+        message: Any,
+        replies: LineReplies,
+        step_aside: Callable[[], None],
+        scope: trio.CancelScope,
     ) -> None:
-        self._unanswered.add(scope := trio.CancelScope())
+        self._unanswered.add(scope)
         services = self._services
         call = Call(
             services,
@@ -191,9 +198,8 @@ class Connection:
             self._caller,
         )
         try:
-            with scope:
-                if reply := await _dispatch(message, call):
-                    replies.add(rpc.id_of(message), reply)
+            if reply := await _dispatch(message, call):
+                replies.add(rpc.id_of(message), reply)
         finally:
             replies.unanswered -= 1
             if not replies.unanswered:

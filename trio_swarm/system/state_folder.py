@@ -18,11 +18,11 @@ POLL_SECONDS = 5
 
 class StateFolder:
     def __init__(self, places: Places, lock: int) -> None:
-        self._places, self._lock = places, lock
+        self._places, self._held = places, os.fstat(lock)
 
     def is_gone(self) -> bool:
         try:
-            return not os.path.samestat(os.stat(self._places.daemon_lock), os.fstat(self._lock))
+            return not os.path.samestat(os.stat(self._places.daemon_lock), self._held)
         except OSError as error:
             return error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ESTALE)
 
