@@ -128,7 +128,7 @@ def test_what_only_the_daemon_can_tell_is_refused_with_the_task_and_the_line(mac
 
 @slow
 def test_a_daemon_that_dies_while_it_creates_them_leaves_none(machine, repo):
-    daemon = start_daemon(machine, "checkpointed", 3)
+    daemon = start_daemon(machine, "created", 3)
     until(lambda: (machine.state / "run" / "daemon.sock").exists())
     task = {"cwd": str(repo.top), "engine": "shell", "prompt": "true"}
     asked = {"tasks": [task | {"name": f"t{n}"} for n in range(5)], "env": machine.env, "key": "k"}

@@ -30,7 +30,6 @@ COMMITS = ("turn.queued", "turn.started", "text", "turn.ended")
 CALLS = {
     "indexed": (TurnIndex, "record"),
     "committed": (Agent, "_commit"),
-    "created": (Store, "create"),
     "checkpointed": (Store, "checkpoint"),
     "replying": (Outbox, "put"),
     "keeper-started": (KeeperHandle, "start"),
@@ -41,6 +40,7 @@ CALLS = {
     "swept": (KeeperHandle, "sweep"),
     "keeper-discarded": (KeeperHandle, "discard"),
 }
+SPAWN_CALLS = {"created": (Store, "create")}
 GOAL_CALLS = {
     "check-began": (processes, "record_leader"),
     "check-ran": (scripts, "run"),
@@ -70,7 +70,7 @@ def main(step, count):
     def die():
         os.kill(os.getpid(), signal.SIGKILL)
 
-    if call := (CALLS | GOAL_CALLS).get(step):
+    if call := (CALLS | SPAWN_CALLS | GOAL_CALLS).get(step):
         owner, name = call
         original = getattr(owner, name)
 

@@ -48,7 +48,6 @@ from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.protocol.records import Reason
 from trio_swarm.worktrees import completeness
 
-_MOST_PROTECTED = 100
 _NOT_A_PERSONS = (*queue.CONTINUATIONS, "engine")
 
 
@@ -290,7 +289,7 @@ def _judge_rest(change: Change) -> None:
 
 def _after_check(change: Change, passed: results.CheckPassed) -> None:
     goal, name = goal_of(change), change.spec.name
-    revise(change, check_result="passed", protected=passed.protected[:_MOST_PROTECTED])
+    revise(change, check_result="passed", protected=passed.protected)
     is_empty = passed.is_empty and not (goal.land == "pr" and goal.url)  # It may have been merged.
     if goal.land or goal.review:  # Only then has the step looked for conflicts.
         revise(change, conflict=None)

@@ -152,7 +152,11 @@ class PoolActivities:
 
     async def _clear_away(self, key: str, agent: str | None) -> None:
         if agent:
-            await local_daemon.call("agent.archive", agent=agent, force=True)
+            try:
+                await local_daemon.call("agent.archive", agent=agent, force=True)
+            except SwarmError as error:  # It is tried again, and must not hold up the others.
+                logger.warning("%s", error)
+                return
         self._slots.free(key)
         self._turns.pop(key, None)
         for clone in self._clones.values():

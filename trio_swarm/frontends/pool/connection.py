@@ -3,6 +3,7 @@
 import contextlib
 import ipaddress
 import os
+import re
 from collections.abc import Iterator
 from urllib.parse import urlsplit
 
@@ -78,6 +79,10 @@ def _unreachable(said: str) -> SwarmError:
     if "ConnectionRefused" in said or "tcp connect error" in said:
         cure = f"Start one with `{_START}`, or set its address under [pool] in the settings."
         return SwarmError(Code.POOL_UNREACHABLE, f"No Temporal server answers at {address}. {cure}")
+    if found := re.search(r"InvalidCertificate\((\w+)", said):
+        cure = "Check `ca_file` and `address` under [pool] in the settings."
+        untrusted = f"The certificate of {address} is not trusted ({found[1]})."
+        return SwarmError(Code.POOL_UNREACHABLE, f"{untrusted} {cure}")
     cause = " ".join(said.split())[:300]
     failed = f"The Temporal server at {address} cannot be used ({cause})."
     return SwarmError(Code.POOL_UNREACHABLE, f"{failed} Check [pool] in the settings.")

@@ -48,10 +48,7 @@ class TaskWorkflow:
     async def run(self, task: PoolTask) -> Progress:
         try:
             ended = await self._wait_and_work(task)
-        except (
-            asyncio.CancelledError,
-            ActivityError,
-        ):  # An activity fails only by being cancelled.
+        except (asyncio.CancelledError, ActivityError):  # An activity fails only by a cancel.
             ended = replace(self._progress, stage="cancelled", outcome="cancelled", detail="")
         self._record(ended := replace(ended, attempt=None))
         return ended
