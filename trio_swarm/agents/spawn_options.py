@@ -3,7 +3,6 @@
 import contextlib
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from pathlib import PurePath
 
 from trio_swarm.agents.agent import Agent
 from trio_swarm.agents.core.stored import Spec
@@ -12,6 +11,7 @@ from trio_swarm.config import Settings
 from trio_swarm.engines import catalog
 from trio_swarm.protocol.errors import SwarmError
 from trio_swarm.protocol.methods.agent import Project
+from trio_swarm.system import git
 
 _MOST_PROJECTS = 20
 
@@ -37,9 +37,7 @@ def projects(folders: Iterable[str]) -> list[Project]:
 
 
 def _is_in_repository(folder: str) -> bool:
-    return any(
-        os.path.exists(top / ".git") for top in (PurePath(folder), *PurePath(folder).parents)
-    )
+    return os.path.lexists(f"{git.top_of(folder)}/.git")
 
 
 def engines(settings: Settings, env: Mapping[str, str]) -> Iterator[str]:

@@ -8,13 +8,14 @@ from msgspec.structs import replace
 
 from trio_swarm.agents import Agent, authority, launch_plan
 from trio_swarm.agents.core.change import Change
-from trio_swarm.agents.core.goal import DEFAULT_TRIES, Check, MergeOrder, Terms
+from trio_swarm.agents.core.goal import Check, MergeOrder, Terms
 from trio_swarm.agents.core.stored import Spec
 from trio_swarm.config import Settings
 from trio_swarm.engines import catalog
 from trio_swarm.goals import reviewing, stages
 from trio_swarm.protocol import methods
 from trio_swarm.protocol.errors import Code, SwarmError
+from trio_swarm.protocol.limits import DEFAULT_TRIES
 from trio_swarm.worktrees import scripts
 
 

@@ -23,3 +23,6 @@ UNREAD_BYTES = 8 * MIB
 WAITING_REQUESTS = 1024
 BATCH_REQUESTS = 256
 SUBSCRIPTIONS = 4096
+
+DEFAULT_TRIES = 5
+"""Of a goal, for its check, its review and its conflicts together."""

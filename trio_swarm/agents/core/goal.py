@@ -9,13 +9,13 @@ from typing import Literal
 
 from msgspec import Struct
 
+from trio_swarm.protocol.limits import DEFAULT_TRIES
 from trio_swarm.protocol.records import CheckResult, Goal, Landing, Outcome, Reason, Usage
 
 GoalStage = Literal[
     "waiting", "working", "checking", "reviewing", "landing",
     "passed", "landed", "proposed", "failed", "cancelled",
 ]  # fmt: skip
-DEFAULT_TRIES = 5
 _OUTCOMES: dict[GoalStage, Outcome] = {
     "passed": "done",
     "landed": "done",

@@ -19,10 +19,12 @@ from trio_swarm.frontends.pool.clone import Clone
 from trio_swarm.frontends.pool.offers import Offer
 from trio_swarm.frontends.pool.records import Assignment, Progress
 from trio_swarm.protocol.errors import Code, SwarmError
+from trio_swarm.protocol.limits import DEFAULT_TRIES
 
 # Only a goal says in one word when all of an agent's work is over, and a time limit makes one.
 _GOAL: Json = {"timeout": 1e9}
-_TO_LAND = _GOAL | {"tries": 5}  # With tries, the check in the worker's settings applies.
+# With tries, the check in the worker's settings applies.
+_TO_LAND = _GOAL | {"tries": DEFAULT_TRIES}
 # GitHub runs these with the repository's secrets, even from a branch.
 _WORKFLOWS = ".github/workflows/"
 _LOOK_SECONDS = 1
