@@ -1,5 +1,7 @@
 """What the server makes of an engine's text."""
 
+import gc
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -90,3 +92,25 @@ def test_text_that_is_too_deep_too_odd_or_too_slow_is_shown_as_it_is(monkeypatch
     monkeypatch.setattr(rendering, "CPU_SECONDS", 0.01)
     slow = "*a* " * 500_000
     assert render("markdown", slow) == [["p", {}, slow]]
+
+
+def test_a_finalizer_cannot_swallow_the_time_limit(monkeypatch):
+    finalized = []
+
+    class Garbage:
+        def __del__(self):
+            finalized.append(self)
+
+    def endless(text):
+        garbage = Garbage()
+        garbage.itself = garbage
+        del garbage
+        made = []
+        while not finalized:
+            made.append([])  # Enough new objects start a collection.
+        return ["the collector ran"]
+
+    monkeypatch.setattr(rendering, "CPU_SECONDS", 0.01)
+    monkeypatch.setattr(rendering.highlighting, "terminal", endless)
+    assert render("terminal", "text") == ["text"]
+    assert gc.isenabled()

@@ -52,9 +52,12 @@ class Document:
         return self._all(SyntaxTreeNode(self._tokens).children)
 
     def _all(self, parts: Sequence[SyntaxTreeNode]) -> list[Node]:
-        return [node for part in parts for node in self._nodes_of(part)]
+        # A part can name its own neighbours, but searches all of its siblings to do so.
+        texts = ["", *(part.content if part.type == "text" else "" for part in parts), ""]
+        beside = zip(parts, texts, texts[2:], strict=False)
+        return [node for it in beside for node in self._nodes_of(*it)]
 
-    def _nodes_of(self, part: SyntaxTreeNode) -> Iterator[Node]:
+    def _nodes_of(self, part: SyntaxTreeNode, before: str, after: str) -> Iterator[Node]:
         match part.type:
             case "text" | "text_special":
                 yield part.content
@@ -72,7 +75,7 @@ class Document:
                 yield from self._all(part.children)
             case "table" if source := self._source_if_ragged(part):
                 yield element("pre", source, language="")
-            case "em" | "strong" if _is_part_of_code(part):
+            case "em" | "strong" if _is_part_of_code(part, before, after):
                 yield from (part.markup, *self._all(part.children), part.markup)
             case "list_item":
                 yield element("li", *_with_task_mark(self._all(part.children)))
@@ -91,12 +94,8 @@ class Document:
         return "\n".join(lines) if max(counts) > counts[1] else None
 
 
-def _is_part_of_code(marked: SyntaxTreeNode) -> bool:
+def _is_part_of_code(marked: SyntaxTreeNode, before: str, after: str) -> bool:
     """As in `__init__`, `src/*.py, tests/*.py` or `a**2 + b**3`, written without backticks."""
-    before, after = (
-        it.content if it and it.type == "text" else ""
-        for it in (marked.previous_sibling, marked.next_sibling)
-    )
     return bool(marked.markup == "__" or _IN_A_NAME.match(before[-1:]) or _GOES_ON.match(after))
 
 

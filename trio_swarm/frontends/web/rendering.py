@@ -6,6 +6,7 @@ where a signal can end it. Text that takes too long loses its colours, or else i
 """
 
 import contextlib
+import gc
 import signal
 from collections.abc import Iterator
 from typing import Literal
@@ -39,12 +40,21 @@ def render(form: Form, text: str) -> list[Node]:
 
 @contextlib.contextmanager
 def _time_limit() -> Iterator[None]:
+    """Raise `_TooSlow` in the body once it has had its time.
+
+    The collector is off meanwhile. It runs other objects' finalizers, and Python drops an
+    exception that is raised in one of those, which would leave the body with no limit.
+    """
+
     def give_up(*_: object) -> None:
+        gc.enable()  # This may be raised before the `finally` below has done it.
         raise _TooSlow
 
+    gc.disable()
     signal.signal(signal.SIGVTALRM, give_up)
     signal.setitimer(signal.ITIMER_VIRTUAL, CPU_SECONDS)
     try:
         yield
     finally:
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        gc.enable()
