@@ -15,7 +15,7 @@ from tests.support.needs import need
 from tests.support.processes import all_arguments
 from tests.support.repository import Repository
 from trio_swarm import config
-from trio_swarm.frontends.cli.main import build_parser
+from trio_swarm.frontends.cli.main import MODULES
 from trio_swarm.protocol import events, news, records
 from trio_swarm.protocol.errors import Code
 from trio_swarm.protocol.methods import METHODS
@@ -106,7 +106,7 @@ def test_the_settings_example_is_valid_and_shows_the_defaults():
 
 def test_the_commands_page_has_every_verb():
     page = (CHECKOUT / "docs" / "commands.md").read_text()
-    verbs = re.findall(r"^    (\w+) ", build_parser().format_help(), re.MULTILINE)
+    verbs = " ".join(MODULES.values()).split()
     assert len(verbs) > 20
     assert [verb for verb in verbs if not re.search(rf"`{verb}[ `]", page)] == []
 

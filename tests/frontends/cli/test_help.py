@@ -1,6 +1,7 @@
 """The command line's help, and what it says to a wrong word."""
 
 import argparse
+import re
 import shlex
 import subprocess
 import sys
@@ -8,7 +9,7 @@ import sys
 import pytest
 
 from trio_swarm.frontends.cli import table
-from trio_swarm.frontends.cli.main import MODULES, build_parser
+from trio_swarm.frontends.cli.main import GROUPS, MODULES, build_parser
 
 
 def verbs_of(parser):
@@ -25,6 +26,27 @@ def all_parsers(parser):
 def test_each_module_declares_the_verbs_that_it_is_listed_for():
     for verbs in map(str.split, MODULES.values()):
         assert list(verbs_of(build_parser(verbs[0]))) == verbs
+
+
+def test_the_help_has_each_verb_in_one_group_and_a_beginners_five_first():
+    top = build_parser()
+    listed = re.findall(r"^  (\w+)  +\w", top.format_help(), re.MULTILINE)
+    assert listed == " ".join(GROUPS.values()).split()
+    assert sorted(listed) == sorted(verbs_of(top))
+    assert "start here:\n  run " in top.format_help()
+    assert listed[:5] == ["run", "ls", "logs", "approve", "send"]
+    assert [it.prog for it in all_parsers(top) if "None" in it.format_help()] == []
+
+
+def test_the_flags_of_run_are_grouped():
+    sections = verbs_of(build_parser("run"))["run"].format_help().split("\n\n")
+    flags = {it.partition(":")[0]: re.findall(r"^  -", it, re.MULTILINE) for it in sections}
+    assert max(map(len, flags.values())) <= 7
+    assert all(flags[it] for it in ("who does it", "where it works", "what it may do"))
+
+
+def test_a_closed_standard_output_is_named(machine):
+    assert "output is closed" in machine.run("sh", "-c", "swarm ls >&-", status=2).stderr
 
 
 def test_every_help_has_an_example_that_parses_and_describes_each_argument():

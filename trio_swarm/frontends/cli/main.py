@@ -41,7 +41,20 @@ MODULES = {
     "bridge": "bridge",
     "completion": "completion",
 }
+# The help lists the verbs by what a person is doing.
+GROUPS = {
+    "start here": "run ls logs approve send",
+    "watch": "top show wait attach digest search turns threads",
+    "answer and steer": "deny answer queue cancel stop resume set",
+    "review and land": "diff merge pr retry undo fork path",
+    "start more": "apply job term",
+    "clear away": "archive rm prune",
+    "from elsewhere": "web relay host pool",
+    "set up": "doctor service daemon completion",
+    "for programs": "acp mcp call socket schema bridge",
+}
 _EPILOG = """\
+A bare `swarm` opens the dashboard, and `swarm VERB --help` explains a verb.
 AGENT is a name, an id, or a unique prefix of either; HOST:AGENT is one on
 another machine. PROMPT may be - for standard input.
 
@@ -63,13 +76,16 @@ def build_parser(verb: str = "") -> Parser:
     parser.add_argument("--version", action="version", version=f"trio-swarm {__version__}")
     parser.add_argument("--json", action="store_true", help="print results as JSON")
     parser.add_argument("--host", metavar="NAME", help=ON_HOST)
-    verbs = Verbs(parser)
+    verbs = Verbs(parser, GROUPS)
     for module in [name for name, its in MODULES.items() if verb in its.split()] or MODULES:
         importlib.import_module(f"trio_swarm.frontends.cli.verbs.{module}").add_verbs(verbs)
     return parser
 
 
 def main() -> int:
+    if sys.stdout is None:  # As with `>&-`. Nothing could be reported, so nothing is done.
+        output.hint("swarm: Standard output is closed. To discard it, use >/dev/null.", output.RED)
+        return output.WRONG_USAGE
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")

@@ -3,7 +3,7 @@
 import argparse
 import math
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NoReturn
 
 from trio_swarm.frontends.cli import output, table
@@ -12,11 +12,12 @@ from trio_swarm.protocol.errors import Code, SwarmError, suggestion
 
 Args = argparse.Namespace
 Act = Callable[[Args], int | None]
+Flags = argparse._ActionsContainer  # A parser, or a group of flags in its help.
 
 # The command speaks only English, and argparse would search the disk for each phrase's translation.
 vars(argparse)["_"] = str
 
-ON_HOST = "on that machine, from `swarm host add`"
+ON_HOST = "do it on a machine that `swarm host add` named"
 PERMISSIONS = ("ask", "edits", "all")
 LIMITS = ("max_usd", "max_tokens", "request_timeout")
 GOAL = ("check", "review", "land", "tries", "timeout")
@@ -30,10 +31,29 @@ _OTHER_NAMES = {
 
 
 class Parser(argparse.ArgumentParser):
-    """For a wrong word it offers the nearest."""
+    """For a wrong word it offers the nearest. Its help lists its verbs first, in groups."""
 
     def __init__(self, **options: Any) -> None:
         super().__init__(**options, formatter_class=_formatter, allow_abbrev=False)
+        self.verbs: Verbs | None = None
+
+    def format_help(self) -> str:
+        if self.verbs is None:
+            return super().format_help()
+        page = self._get_formatter()
+        page.add_usage(self.usage, self._actions, [])
+        page.add_text(self.description)
+        page.add_text(self.verbs.listing())
+        page.start_section("options")
+        page.add_arguments(self._optionals._group_actions)
+        page.end_section()
+        page.add_text(self.epilog)
+        return page.format_help()
+
+    def leave_out_of_help(self, *flags: str) -> None:
+        """For flags that are parsed only to be refused with a reason."""
+        for flag in flags:
+            self._option_string_actions[flag].help = argparse.SUPPRESS
 
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.format_usage()}{self.prog}: {output.plain(message)}\n")
@@ -64,12 +84,22 @@ def _formatter(prog: str) -> argparse.HelpFormatter:
 
 
 class Verbs:
-    def __init__(self, parser: argparse.ArgumentParser) -> None:
-        self._verbs = parser.add_subparsers(title="verbs", metavar="VERB")
+    def __init__(self, parser: Parser, groups: Mapping[str, str] | None = None) -> None:
+        """`groups` has each heading of the help, with the verbs that go under it."""
+        self._verbs = parser.add_subparsers(metavar="VERB", help="what to do")
+        self._groups = groups
+        self._summaries: dict[str, str] = {}
+        parser.verbs = self
 
-    def add(
-        self, name: str, act: Act | None, summary: str, example: str
-    ) -> argparse.ArgumentParser:
+    def listing(self) -> str:
+        lines = []
+        for heading, names in (self._groups or {"verbs": " ".join(self._summaries)}).items():
+            if known := [name for name in names.split() if name in self._summaries]:
+                lines += ["", f"{heading}:", *(f"  {it:<12}{self._summaries[it]}" for it in known)]
+        return "\n".join(lines[1:])
+
+    def add(self, name: str, act: Act | None, summary: str, example: str) -> Parser:
+        self._summaries[name] = summary
         parser = self._verbs.add_parser(
             name,
             help=summary,
@@ -88,7 +118,7 @@ class Verbs:
 
     def add_for_agent(
         self, name: str, act: Act, summary: str, example: str, *, several: bool = False
-    ) -> argparse.ArgumentParser:
+    ) -> Parser:
         parser = self.add(name, act, summary, example)
         parser.add_argument(
             "agents" if several else "agent",
@@ -103,7 +133,7 @@ class Verbs:
         return parser
 
 
-def add_no_background(parser: argparse.ArgumentParser) -> None:
+def add_no_background(parser: Flags) -> None:
     parser.add_argument(
         "--no-background",
         action="store_false",
@@ -112,16 +142,16 @@ def add_no_background(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_images(parser: argparse.ArgumentParser) -> None:
+def add_images(parser: Flags) -> None:
     parser.add_argument(
-        "--image", metavar="FILE", action="append", help="a PNG, JPEG, GIF or WebP to show it"
+        "--image", metavar="FILE", action="append", help="a PNG, JPEG, GIF or WebP for the model"
     )
 
 
-def add_limits(parser: argparse.ArgumentParser) -> None:
+def add_limits(parser: Flags) -> None:
     for flag, unit, kind, meaning in (
-        ("--max-usd", "N", _dollars, "hold it once it has cost this much"),
-        ("--max-tokens", "N", count, "hold it once it has used this many"),
+        ("--max-usd", "N", _dollars, "pause the agent once it has cost this much"),
+        ("--max-tokens", "N", count, "pause the agent once it has used this many tokens"),
         ("--request-timeout", "S", seconds, "deny what nobody answers in time, such as 10m"),
     ):
         parser.add_argument(
@@ -129,7 +159,7 @@ def add_limits(parser: argparse.ArgumentParser) -> None:
         )
 
 
-def add_rules(parser: argparse.ArgumentParser) -> None:
+def add_rules(parser: Flags) -> None:
     for flag, meaning in (
         ("--allow", "what needs no approval, such as 'pytest *' or 'edit:src/**'"),
         ("--deny", "what is refused at any level, such as 'git push *'"),
@@ -137,8 +167,8 @@ def add_rules(parser: argparse.ArgumentParser) -> None:
         parser.add_argument(flag, metavar="RULE", action="append", help=meaning)
 
 
-def add_fallbacks(parser: argparse.ArgumentParser) -> None:
-    meaning = "a profile or an engine to move to at a usage limit; repeat it for more"
+def add_fallbacks(parser: Flags) -> None:
+    meaning = "a profile or an engine to move to at a usage limit; may be repeated"
     parser.add_argument(
         "--fallback", metavar="TARGET", action="extend", type=lambda it: it.split(","), help=meaning
     )
@@ -151,14 +181,19 @@ def add_brief(parser: argparse.ArgumentParser) -> None:
 
 def add_goal(parser: argparse.ArgumentParser, *, with_timeout: bool = True) -> None:
     group = parser.add_argument_group(
-        "goal", "What must hold for the task to be done. A check runs code the agent wrote."
+        "when it is done (the goal)", "A check runs code that the agent wrote, as you."
     )
     for flag, unit, kind, meaning in (
-        ("--check", "CMD", str, "have it work until this passes"),
-        ("--review", "ENGINE", _word_or_none, "and until that engine approves; implies -w"),
+        ("--check", "CMD", str, "keep the agent working until this command passes"),
+        (
+            "--review",
+            "ENGINE",
+            _word_or_none,
+            "and until this engine approves its change; implies -w",
+        ),
         ("--land", "merge|pr", _landing, "then merge it, or open a pull request; implies -w"),
-        ("--tries", "N", optional(count), "for check, review and conflict together; default: 5"),
-        ("--timeout", "S", optional(seconds), "for the whole task, such as 2h"),
+        ("--tries", "N", optional(count), "how often the agent may try; default: 5"),
+        ("--timeout", "S", optional(seconds), "a time limit for the whole task, such as 2h"),
     ):
         if with_timeout or flag != "--timeout":
             group.add_argument(
@@ -166,8 +201,8 @@ def add_goal(parser: argparse.ArgumentParser, *, with_timeout: bool = True) -> N
             )
 
 
-def add_waiting(parser: argparse.ArgumentParser) -> None:
-    meaning = "start once that one has succeeded, and from its result; repeat it for more"
+def add_waiting(parser: Flags) -> None:
+    meaning = "start once AGENT has succeeded, from its result; may be repeated"
     parser.add_argument("--after", metavar="AGENT", action="extend", type=words_in, help=meaning)
     parser.add_argument(
         "--at",

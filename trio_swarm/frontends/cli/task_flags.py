@@ -6,7 +6,7 @@ from argparse import ArgumentParser, BooleanOptionalAction
 from trio_swarm.client.blocking import Json
 from trio_swarm.client.route import Route
 from trio_swarm.frontends.cli import images, parsing
-from trio_swarm.frontends.cli.parsing import Args
+from trio_swarm.frontends.cli.parsing import Args, Flags
 from trio_swarm.frontends.shared import wording
 from trio_swarm.protocol.errors import Code, SwarmError
 
@@ -17,49 +17,71 @@ _AS_GIVEN = (
 
 
 def add(parser: ArgumentParser, *, for_job: bool = False) -> None:
+    _add_engine(parser.add_argument_group("who does it"), for_job)
+    _add_place(parser.add_argument_group("where it works"))
+    parsing.add_goal(parser, with_timeout=not for_job)
+    _add_permissions(parser.add_argument_group("what it may do"))
+    limits = parser.add_argument_group("limits")
+    parsing.add_limits(limits)
+    parsing.add_fallbacks(limits)
+    if not for_job:
+        parsing.add_waiting(parser.add_argument_group("when it starts"))
+    _add_conversation(parser.add_argument_group("its conversation"), for_job)
+    parser.add_argument("--scope", help="a label, by which `ls` and others pick agents")
+
+
+def _add_engine(flags: Flags, for_job: bool) -> None:
     several = "" if for_job else "; several, such as claude,codex, each make an attempt"
-    parser.add_argument(
+    flags.add_argument(
         "-e",
         "--engine",
         action="extend",
         type=parsing.words_in,
         help=f"default: the first coding engine installed{several}",
     )
-    parser.add_argument(
+    flags.add_argument("-m", "--model", help="default: the engine's")
+    flags.add_argument("--provider", help="who serves the model, in the engine's words")
+    flags.add_argument("--profile", help="an account or gateway from the settings")
+    flags.add_argument(
+        "-t", "--terminal", action="store_true", help="run the engine's own interface, in tmux"
+    )
+
+
+def _add_place(flags: Flags) -> None:
+    flags.add_argument(
         "-C",
         "--cwd",
         metavar="DIR",
         help="the folder to work in; default: this one, or a host's home",
     )
-    parser.add_argument("-m", "--model", help="default: the engine's")
-    parser.add_argument("--provider", help="who serves the model, in the engine's words")
-    parser.add_argument("--profile", help="an account or gateway from the settings")
-    parser.add_argument("--scope", help="a label that narrows listings")
-    parser.add_argument("--permissions", choices=parsing.PERMISSIONS, help="what needs no approval")
-    parser.add_argument(
-        "-t", "--terminal", action="store_true", help="in its own interface, in tmux"
+    flags.add_argument(
+        "-w", "--worktree", action=BooleanOptionalAction, help="in a git worktree of its own"
     )
-    parser.add_argument(
+    flags.add_argument("--base", metavar="REF", help="in a worktree that starts at REF")
+    flags.add_argument("--from", metavar="AGENT", help="in a worktree with AGENT's latest work")
+
+
+def _add_permissions(flags: Flags) -> None:
+    flags.add_argument(
+        "--permissions",
+        choices=parsing.PERMISSIONS,
+        help="ask before commands and edits, only before commands, or never",
+    )
+    parsing.add_rules(flags)
+    flags.add_argument(
+        "--sandbox", action=BooleanOptionalAction, help="confine it to its folder, and never ask"
+    )
+
+
+def _add_conversation(flags: Flags, for_job: bool) -> None:
+    parsing.add_images(flags)
+    flags.add_argument(
         "--threading",
         choices=("single", "multi"),
         help="one conversation (default), or a fresh one for each turn",
     )
-    parsing.add_images(parser)
-    parsing.add_rules(parser)
-    parser.add_argument(
-        "--sandbox", action=BooleanOptionalAction, help="confined to its folder, and never asking"
-    )
-    parsing.add_limits(parser)
-    parsing.add_fallbacks(parser)
-    parsing.add_goal(parser, with_timeout=not for_job)
-    parser.add_argument(
-        "-w", "--worktree", action=BooleanOptionalAction, help="on a git branch of its own"
-    )
-    parser.add_argument("--base", metavar="REF", help="in a worktree that starts there")
-    parser.add_argument("--from", metavar="AGENT", help="in a worktree with that one's latest work")
     if not for_job:
-        parser.add_argument("--conversation", metavar="ID", help="take over one begun elsewhere")
-        parsing.add_waiting(parser)
+        flags.add_argument("--conversation", metavar="ID", help="take over one begun elsewhere")
 
 
 def parameters(args: Args) -> Json:

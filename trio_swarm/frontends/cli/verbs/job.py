@@ -73,7 +73,7 @@ def _add_fields(parser: argparse.ArgumentParser, *, required: bool) -> None:
         metavar="S",
         type=optional(times.seconds),
         default=argparse.SUPPRESS,
-        help="cancel a turn that runs longer, such as 30m; or none",
+        help="cancel a run that takes longer, such as 30m; or none",
     )
 
 

@@ -22,7 +22,9 @@ def add_verbs(verbs: Verbs) -> None:
     parser.add_argument(
         "--resolve", action="store_true", help="have the agent mend a conflict or a failed check"
     )
-    parser.add_argument("-d", "--detach", action="store_true", help="the same, but only queue it")
+    parser.add_argument(
+        "-d", "--detach", action="store_true", help="as --resolve, but queue it and return"
+    )
 
     summary = "push an agent's work, and open a pull request with gh"
     parser = verbs.add_for_agent("pr", pr, summary, "pr --draft login")

@@ -1,25 +1,26 @@
 """`pool`. Its verbs are carried out in `frontends/pool/verbs/`."""
 
-import argparse
-
 from trio_swarm.frontends.cli import output, task_flags, worker_flags
-from trio_swarm.frontends.cli.parsing import Args, Verbs
+from trio_swarm.frontends.cli.parsing import Args, Parser, Verbs
 from trio_swarm.frontends.shared.times import seconds
 
 
 def add_verbs(verbs: Verbs) -> None:
     pool = Verbs(verbs.add("pool", None, "give tasks to whichever machine is free", "pool ls"))
 
-    def add(name: str, summary: str, example: str) -> argparse.ArgumentParser:
+    def add(name: str, summary: str, example: str) -> Parser:
         parser = pool.add(name, perform, summary, f"pool {name} {example}".strip())
         parser.set_defaults(pool_verb=name)
+        parser.leave_out_of_help("--host")
         return parser
 
     parser = add("run", "submit a task, and wait for it", '--land merge "Fix the test"')
     parser.add_argument("prompt", metavar="PROMPT", help="the task, or - to read it")
     parser.add_argument("-d", "--detach", action="store_true", help="print its name and return")
     parser.add_argument("-n", "--name", help="default: made from the task")
+    parser.usage = "%(prog)s [FLAGS] PROMPT [-- ARGUMENTS FOR THE ENGINE]"
     task_flags.add(parser)
+    parser.leave_out_of_help("--terminal", "--conversation", "--from")
 
     parser = add("apply", "submit the tasks in a backlog file", "-d night.toml")
     parser.add_argument("file", metavar="FILE", help="a TOML file, whose keys are `run`'s flags")

@@ -13,14 +13,19 @@ from trio_swarm.frontends.cli.parsing import (
 from trio_swarm.frontends.shared import wording
 from trio_swarm.protocol.errors import Code, SwarmError
 
+_EXAMPLES = """run "Fix the login test"
+  swarm run -d -n login --check 'make test' --land merge "Fix the login test"
+  swarm run -e claude "Update the manual" -- --add-dir ../docs"""
+
 
 def add_verbs(verbs: Verbs) -> None:
     parser = verbs.add(
         "run",
         run,
-        "start an agent, and follow its first turn or its goal",
-        'run -n login "Fix the test" -- --add-dir docs  # after --: engine\'s',
+        "start an agent on a task, and follow it",
+        _EXAMPLES,
     )
+    parser.usage = "%(prog)s [FLAGS] [PROMPT] [-- ARGUMENTS FOR THE ENGINE]"
     parser.add_argument("prompt", metavar="PROMPT", nargs="?", help="the task, or - to read it")
     parser.add_argument("-d", "--detach", action="store_true", help="print its name and return")
     parser.add_argument("-n", "--name", help="default: made from the task")
