@@ -86,6 +86,7 @@ class Machine:
         return json.loads(self.swarm("--json", *words, **options).stdout)
 
     def install(self, name, script):
+        (self.bin / name).unlink(missing_ok=True)  # A link would lead to the system's program.
         (self.bin / name).write_text(script)
         (self.bin / name).chmod(0o755)
 
