@@ -41,6 +41,27 @@ def test_an_agent_works_in_the_same_subfolder_of_its_own_branch_and_lands(machin
     assert list((machine.state / "worktrees").iterdir()) == []
 
 
+@pytest.mark.parametrize("squash", [False, True])
+def test_the_digest_sees_what_was_done_by_hand_after_a_landing(machine, repo, squash):
+    def unmerged():
+        return [work["files_changed"] for work in machine.call("digest.read")["unmerged"]]
+
+    folder = repo.agent("echo c > c; git add c; git commit -qm C; echo d > d")
+    machine.call("agent.merge", agent="a", squash=squash)
+    assert unmerged() == []
+    for edit, undo in (
+        ("echo e > e", "rm e"),
+        ("git rm -q c; git commit -qm Gone", "git reset -q --hard HEAD^"),
+        ("git update-index --assume-unchanged c; echo e > c", "echo c > c"),
+    ):
+        machine.run("sh", "-c", edit, cwd=folder)
+        assert unmerged() == [1], edit
+        machine.run("sh", "-c", undo, cwd=folder)
+    repo.git("update-index", "--no-assume-unchanged", "c", cwd=folder)
+    repo.git("reset", "-q", "--hard", repo.git("rev-list", "--max-parents=0", "HEAD"))
+    assert unmerged() == [2]
+
+
 @pytest.mark.parametrize(
     ("name", "branches", "chosen"),
     [

@@ -15,7 +15,7 @@ from trio_swarm.system.git import Git
 from trio_swarm.worktrees import removal
 from trio_swarm.worktrees.worktree import AgentWorktree
 
-LEDGER = SimpleNamespace(is_archived=False, is_postponed=False)
+LEDGER = SimpleNamespace(is_archived=False, is_postponed=False, work=None)
 
 
 async def never_end(*words, **options):

@@ -1,5 +1,8 @@
 """The methods about an agent's worktree."""
 
+import contextlib
+from collections.abc import Iterator
+
 import trio
 
 from trio_swarm.agents import Agent, authority, launch_environment, launch_plan
@@ -9,13 +12,15 @@ from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.server.call import Call, handler
 from trio_swarm.system import files
 from trio_swarm.timeline import comparing
-from trio_swarm.worktrees import diffing, merging, preparing
+from trio_swarm.worktrees import diffing, merged_check, merging, preparing
 from trio_swarm.worktrees.worktree import AgentWorktree
 
 # A script may go to the agent's folder next. Only a large repository takes longer.
 _CHECKOUT_SECONDS = 10
 MEASURE_SECONDS = 20
 QUICK_SECONDS = 5
+# More would crowd out the agents' own work, and make a large worktree miss its limit.
+_MEASURED_AT_ONCE = 4
 
 
 async def once_checked_out(call: Call, agent: Agent) -> records.Agent:
@@ -30,31 +35,53 @@ async def once_checked_out(call: Call, agent: Agent) -> records.Agent:
 
 async def unmerged(agents: list[Agent], problems: list[records.Problem]) -> list[methods.Unmerged]:
     """For a summary, which a broken or huge worktree must not spoil. That joins `problems`."""
-    found = []
-    for agent in agents:
-        if not agent.spec.worktree or agent.ledger.is_archived or agent.ledger.is_postponed:
-            continue
-        try:
-            size = await _estimate(agent, MEASURE_SECONDS)
-        except SwarmError as error:
-            unknown = f"Its changes could not be measured. {error}"
-            problems += [] if agent.is_removed else [records.Problem(error.code, unknown, agent.id)]
-            continue
-        if size.files_changed:
-            counts = size.files_changed, size.insertions, size.deletions, size.unread
-            conflicts = agent.ledger.work is not None and agent.ledger.work.status == "conflicting"
-            found.append(methods.Unmerged(agent.id, agent.spec.name, *counts, conflicts))
-    return found
+    waiting = iter(agents)
+    found: dict[str, methods.Unmerged | records.Problem | None] = {}
+
+    async def measure() -> None:
+        for agent in waiting:
+            found[agent.id] = await _unmerged_of(agent)
+
+    async with trio.open_nursery() as nursery:
+        for _ in range(_MEASURED_AT_ONCE):
+            nursery.start_soon(measure)
+    in_order = [found[agent.id] for agent in agents]
+    problems += [it for it in in_order if isinstance(it, records.Problem)]
+    return [it for it in in_order if isinstance(it, methods.Unmerged)]
 
 
-async def _estimate(agent: Agent, seconds: int) -> methods.Changes:
+async def _unmerged_of(agent: Agent) -> methods.Unmerged | records.Problem | None:
+    if not agent.spec.worktree or agent.ledger.is_archived or agent.ledger.is_postponed:
+        return None
+    status = agent.ledger.work.status if agent.ledger.work else None
     try:
-        with trio.move_on_after(seconds):
-            return await diffing.estimate(AgentWorktree.of(agent))
+        with _measuring(agent, MEASURE_SECONDS):
+            worktree = AgentWorktree.of(agent)
+            # The record is only a hint, since a person may have edited the files or moved the base.
+            is_likely_merged = status in ("landed", "unchanged")
+            if is_likely_merged and await merged_check.has_nothing_to_merge(worktree):
+                return None
+            size = await diffing.estimate(worktree)
+    except SwarmError as error:
+        unknown = f"Its changes could not be measured. {error}"
+        return None if agent.is_removed else records.Problem(error.code, unknown, agent.id)
+    if not size.files_changed:
+        return None
+    counts = size.files_changed, size.insertions, size.deletions, size.unread
+    return methods.Unmerged(agent.id, agent.spec.name, *counts, status == "conflicting")
+
+
+@contextlib.contextmanager
+def _measuring(agent: Agent, seconds: int) -> Iterator[None]:
+    """Limit the time, and turn running out of it or a failure of the system into a SwarmError."""
+    try:
+        with trio.move_on_after(seconds) as limit:
+            yield
     except OSError as error:
         raise files.explain(error, agent.spec.cwd) from None
-    slow = f"git took over {seconds} s. `swarm diff --stat {agent.spec.name}` waits for it."
-    raise SwarmError(Code.TIMEOUT, slow)
+    if limit.cancelled_caught:
+        slow = f"git took over {seconds} s. `swarm diff --stat {agent.spec.name}` waits for it."
+        raise SwarmError(Code.TIMEOUT, slow)
 
 
 @handler(authority=authority.any_agent)
@@ -65,7 +92,8 @@ async def diff(call: Call, asked: methods.Diff) -> methods.Changes:
     if (asked.turn or other or agent.ledger.is_archived) and asked.after is None:
         ends = await comparing.ends(agent, asked.turn, other)
     elif asked.quick:
-        return await _estimate(agent, QUICK_SECONDS)
+        with _measuring(agent, QUICK_SECONDS):
+            return await diffing.estimate(AgentWorktree.of(agent))
     stat = asked.stat or asked.quick
     return await diffing.diff(AgentWorktree.of(agent), stat=stat, after=asked.after, ends=ends)
 
