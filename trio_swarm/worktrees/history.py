@@ -9,10 +9,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from trio_swarm.system.git import Git
+from trio_swarm.system.git_conventions import stand_in_variables
 from trio_swarm.worktrees.snapshot import Snapshot
 from trio_swarm.worktrees.worktree import AgentWorktree
-
-STAND_IN = {"NAME": "trio-swarm", "EMAIL": "trio-swarm@localhost"}
 
 
 @dataclass(frozen=True)
@@ -35,7 +34,7 @@ async def with_identity(git: Git) -> Git:
     """Return a git that can make commits, even if the person has told it no name."""
     for role in ("AUTHOR", "COMMITTER"):
         if (await git.run("var", f"GIT_{role}_IDENT", ok=None)).status:
-            git = git.using(**{f"GIT_{role}_{part}": value for part, value in STAND_IN.items()})
+            git = git.using(**stand_in_variables(role))
     return git
 
 

@@ -11,16 +11,13 @@ from trio_swarm.protocol import limits
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.system import files
 from trio_swarm.system.git import Git
-from trio_swarm.worktrees import history, snapshot
+from trio_swarm.system.git_conventions import stand_in_variables
+from trio_swarm.worktrees import snapshot
 from trio_swarm.worktrees.worktree import AgentWorktree
 
 # An untracked dump or data set would be read at every turn, and fill the person's repository.
 LARGEST_FILE = 64 * limits.MIB
-_IDENTITY = {
-    f"GIT_{role}_{part}": value
-    for role in ("AUTHOR", "COMMITTER")
-    for part, value in history.STAND_IN.items()
-}
+_IDENTITY = stand_in_variables("AUTHOR") | stand_in_variables("COMMITTER")
 DETACHED = "detached"
 _SUBJECT = "Snapshot of a worktree"
 

@@ -5,6 +5,7 @@ import re
 import trio
 
 from trio_swarm.protocol.errors import Code, SwarmError
+from trio_swarm.system import git_conventions
 from trio_swarm.system.git import Git, Ran
 from trio_swarm.worktrees.worktree import lock_for
 
@@ -45,7 +46,7 @@ async def check_may_push(git: Git, remote: str, commit: str) -> None:
 
 async def push(git: Git, remote: str, branch: str, commit: str, expected: str | None) -> bool:
     """Move the remote's branch to the commit. Returns False if it was no longer at `expected`."""
-    uses_lfs = ("grep", "-q", "filter=lfs", commit, "--", ".gitattributes", "*/.gitattributes")
+    uses_lfs = git_conventions.lfs_test(commit)
     if not (await git.run(*uses_lfs, ok=None)).status:  # Its hook would do this, and none is run.
         ran = await _run(git, _PUSH_SECONDS, "lfs", "push", remote, commit)
         if "is not a git command" in ran.complaint:

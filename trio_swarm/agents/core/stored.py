@@ -17,6 +17,7 @@ from trio_swarm.protocol.records import (
     Usage,
     WorkSize,
 )
+from trio_swarm.system import git_conventions
 
 FORMAT = 2
 OWN_LIMITS = ("max_usd", "max_tokens", "request_timeout")
@@ -66,7 +67,7 @@ class Worktree(Struct, frozen=True, kw_only=True):
     @property
     def homes(self) -> tuple[str, str]:
         """The folders by which the settings may name its repository."""
-        return self.repository, self.git_dir.removesuffix("/.git").removesuffix("/.bare")
+        return git_conventions.homes(self.repository, self.git_dir)
 
 
 class McpLauncher(Struct, frozen=True):

@@ -12,8 +12,9 @@ from trio_swarm.frontends.pool import repositories
 from trio_swarm.frontends.pool.records import PoolTask, digest
 from trio_swarm.frontends.pool.repositories import GitResult
 from trio_swarm.protocol.errors import Code, SwarmError
+from trio_swarm.system.git_conventions import STAND_IN_EMAIL, STAND_IN_NAME, lfs_test
 
-_AS_THE_POOL = ("-c", "user.name=trio-swarm", "-c", "user.email=trio-swarm@localhost")
+_AS_THE_POOL = ("-c", f"user.name={STAND_IN_NAME}", "-c", f"user.email={STAND_IN_EMAIL}")
 
 
 def record_of(task: PoolTask) -> str:
@@ -96,7 +97,7 @@ class Clone:
         leases = (f"--force-with-lease={record}:", f"--force-with-lease={ref}:{was_at}")
         if was_at and not await self.is_in(was_at, commit):  # The lease alone would allow that.
             return "it is not a fast-forward"
-        uses_lfs = ("grep", "-q", "filter=lfs", commit, "--", ".gitattributes", "*/.gitattributes")
+        uses_lfs = lfs_test(commit)
         if not (await self.git(*uses_lfs, ok=None)).status:  # This clone has no hook to do it.
             await self.git("lfs", "push", "origin", commit)
         words = ("push", "--atomic", *leases, "origin", f"{commit}:{record}", f"{commit}:{ref}")

@@ -15,8 +15,10 @@ from trio_swarm.frontends.pool.records import ANY_ENGINE, PoolTask, Requirements
 from trio_swarm.frontends.pool.repositories import git
 from trio_swarm.protocol import methods, rules
 from trio_swarm.protocol.errors import Code, SwarmError
+from trio_swarm.system import git_conventions
 
-# A history has it twice, and Temporal warns of a payload over 512 KiB and refuses one of 2 MiB.
+# A history has it twice. By default, Temporal's server warns of a payload over 512 KiB and refuses
+# one over 2 MiB (its settings limit.blobSize.warn and limit.blobSize.error).
 MOST_BYTES = 400_000
 
 # Each part of a name is also part of a branch's.
@@ -95,7 +97,7 @@ async def checkout_at(cwd: str, base: str | None, own_file: str | None = None) -
 
 
 def _settings_of(top: str, git_dir: str) -> config.Repository:
-    homes = (top, git_dir.removesuffix("/.git").removesuffix("/.bare"))
+    homes = git_conventions.homes(top, git_dir)
     return connection.settings().worktrees.of_repository(homes, os.path.expanduser("~"))
 
 
