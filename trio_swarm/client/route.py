@@ -229,6 +229,11 @@ def _aim_cures(host: str, found: Any) -> None:
                 _aim_cures(host, value)
 
 
+def aimed(text: str) -> str:
+    """`text`, with the commands that it suggests made to act on this process's host."""
+    return aimed_at(defaults.host, text)
+
+
 def aimed_at(host: str | None, text: str) -> str:
     """`text`, with the commands that it suggests made to act on `host`. Indented lines quote."""
     if host in (None, LOCAL):

@@ -4,7 +4,7 @@ from collections import Counter
 from typing import Literal, NamedTuple
 
 from trio_swarm.client.blocking import Json
-from trio_swarm.frontends.cli.host_choice import aimed
+from trio_swarm.client.route import aimed
 from trio_swarm.frontends.shared import goals, standing, times, wording
 
 Tone = Literal["good", "bad", "warn", "open", "faint"]

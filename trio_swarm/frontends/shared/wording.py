@@ -4,7 +4,7 @@ import os
 from datetime import UTC, datetime
 
 from trio_swarm.client.blocking import Json
-from trio_swarm.frontends.cli.host_choice import aimed
+from trio_swarm.client.route import aimed
 
 
 def duration(seconds: float) -> str:
