@@ -18,7 +18,7 @@ from trio_swarm.agents.core.description import describe
 from trio_swarm.agents.core.goal import Dependency
 from trio_swarm.agents.core.stored import Spec, TaskIdentity
 from trio_swarm.backlog import order
-from trio_swarm.backlog.drafting import AgentPlan, Drafter
+from trio_swarm.backlog.drafting import AgentPlan, Drafter, inherit_sandbox
 from trio_swarm.goals import prerequisites, waiting
 from trio_swarm.protocol import limits, methods
 from trio_swarm.protocol.errors import Code, SwarmError, suggestion
@@ -201,9 +201,10 @@ def _plan_for(
     asked = replace(entry.plan.asked, name=name, engine=engine)
     if asked.key:
         asked = replace(asked, key=f"{asked.key}/{name}")
-    unlanded = (spec for it in earlier if it.task.land != "merge" for spec in it.specs)
-    if asked.sandbox is None and entry.plan.origin and any(spec.sandbox for spec in unlanded):
-        asked = replace(asked, sandbox=True)
+    if entry.plan.origin:
+        asked = inherit_sandbox(
+            asked, ((spec, it.task.land) for it in earlier for spec in it.specs)
+        )
     after = (*entry.plan.after, *(it.dependency for it in earlier))
     return dataclasses.replace(entry.plan, asked=asked, after=after)
 

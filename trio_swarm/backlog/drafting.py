@@ -5,7 +5,7 @@ agents that one `Drafter` makes. It is asked in `plan`, before any lock is taken
 """
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -60,9 +60,8 @@ class Drafter:
         if place not in self._origins:
             self._origins[place] = await self._find_origin(asked, env)
         found, source, notices = self._origins[place]
-        unlanded = (it for it in earlier if not (it.ledger.goal and it.ledger.goal.land == "merge"))
-        if asked.sandbox is None and any(it and it.spec.sandbox for it in (source, *unlanded)):
-            asked = replace(asked, sandbox=True)  # The files that it starts with are not trusted.
+        before = [(it.spec, it.ledger.goal.land if it.ledger.goal else None) for it in earlier]
+        asked = inherit_sandbox(asked, [*before, (source.spec, None)] if source else before)
         is_late = is_late or bool(after or asked.at) or asked.land == "pr"
         return AgentPlan(asked, found, after, is_late, notices)
 
@@ -146,6 +145,19 @@ class Drafter:
         )
         found = dataclasses.replace(found, start=start, ref=ref, is_from_upstream=True)
         return found, source, (notice,) if left_out else ()
+
+
+def inherit_sandbox(
+    asked: methods.Spawn, earlier: Iterable[tuple[Spec, str | None]]
+) -> methods.Spawn:
+    """Sandbox a worktree that starts with a sandboxed agent's files, which are not trusted.
+
+    `earlier` has each agent that it builds on, with how that work lands first. Work that is merged
+    comes to it as part of the base branch, like any other.
+    """
+    if asked.sandbox is None and any(spec.sandbox and land != "merge" for spec, land in earlier):
+        return replace(asked, sandbox=True)
+    return asked
 
 
 async def spawn(
