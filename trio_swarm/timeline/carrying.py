@@ -19,6 +19,7 @@ from trio_swarm.engines import histories
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.protocol.methods.timeline import Memory
 from trio_swarm.protocol.records import Reason
+from trio_swarm.system import handover_words
 from trio_swarm.timeline import brief, engine_history, past
 from trio_swarm.worktrees import diffing, snapshot
 from trio_swarm.worktrees.worktree import AgentWorktree
@@ -26,8 +27,8 @@ from trio_swarm.worktrees.worktree import AgentWorktree
 _LISTED_FILES = 200
 WORDS: dict[Memory, str] = {
     "history": "The engine has its own history up to there.",
-    "brief": "The model gets a brief made from the log, and not the engine's own history.",
-    "none": "No conversation is carried over.",
+    "brief": handover_words.BRIEF,
+    "none": handover_words.NOTHING,
 }
 
 

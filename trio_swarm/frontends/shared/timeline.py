@@ -1,11 +1,12 @@
 """Words for what an undo or a fork has done."""
 
 from trio_swarm.client.blocking import Json
+from trio_swarm.system import handover_words
 
 MEMORIES = {
     "history": "The model remembers the conversation that it was forked from.",
-    "brief": "The model gets a brief made from the log, and not the engine's own history.",
-    "none": "No conversation is carried over.",
+    "brief": handover_words.BRIEF,
+    "none": handover_words.NOTHING,
 }
 
 
