@@ -236,6 +236,13 @@ def test_a_long_reply_scrolls_line_by_line_and_its_code_stays_code():
     assert transcript.bottom is None
 
 
+def test_a_notice_does_not_cut_a_message_in_two():
+    notice, tool = {"type": "notice", "text": "n"}, {"type": "tool.started", "call": "c"}
+    events = text("**a"), notice, text("b**"), tool | {"title": "t"}, text("c")
+    pieces = transcript_of(*events, text("d") | {"turn": "t2"}).entries
+    assert [piece.text for piece in pieces] == ["**ab**", "! n", "t", "c", "d"]
+
+
 def test_a_transcript_is_bounded_ignores_repeats_and_admits_to_a_gap():
     told = TranscriptTail(is_markdown=False)
     for seq in (1, 2, 2):

@@ -16,6 +16,8 @@ from trio_swarm.frontends.shared.transcript import Kind, ToolText, Transcript, T
 MOST_PIECES = 1000
 PIECE_CHARACTERS = 4000
 
+# As on the page. A notice or a withdrawn prompt does not, or its Markdown would be cut in two.
+_ENDS_A_MESSAGE = ("turn.started", "tool.started", "request.opened", "request.closed")
 _FENCE = re.compile(r"^ {0,3}(`{3,20}|~{3,20})([^`\n]{0,40})$", re.MULTILINE)
 
 
@@ -42,6 +44,7 @@ class TranscriptTail:
         self._transcript = Transcript()
         self._pieces: dict[int, Piece] = {}
         self._growing: Piece | None = None
+        self._growing_turn: str | None = None
         self._tools: dict[int, int] = {}
         """The number of each open tool call's piece, by the `seq` at which the call began."""
         self._is_whole = True
@@ -67,13 +70,15 @@ class TranscriptTail:
         self.seq = event["seq"]
         if len(event.get("prompt", "")) > PIECE_CHARACTERS:  # It is kept for as long as it waits.
             event = event | {"prompt": event["prompt"][:PIECE_CHARACTERS] + " …"}
+        if event["type"] in _ENDS_A_MESSAGE:
+            self._growing = None
         for entry in self._transcript.take(event):
             self._take_entry(entry)
 
     def _take_entry(self, entry: TranscriptEntry) -> None:
         match entry.kind:
             case "text" | "thought":
-                self._extend(entry.kind, entry.text)
+                self._extend(entry.kind, entry.text, entry.event.get("turn"))
             case "prompt" | "outcome":
                 self._add(entry.kind, entry.text, entry.status)
             case "tool":
@@ -88,16 +93,16 @@ class TranscriptTail:
 
     def _add(self, kind: Kind, text: str, status: str = "", input: Any = None) -> Piece:
         piece = Piece(next(self._numbers), kind, text, status, input)
-        self._pieces[piece.number], self._growing = piece, None
+        self._pieces[piece.number] = piece
         if len(self._pieces) > MOST_PIECES:
             del self._pieces[next(iter(self._pieces))]
             self._is_whole = False
         return piece
 
-    def _extend(self, kind: Kind, chunk: str) -> None:
-        last = self._growing
-        if last is None or last.kind != kind:
-            last = self._add(kind, "")
+    def _extend(self, kind: Kind, chunk: str, turn: str | None) -> None:
+        last = self._growing and self._pieces.get(self._growing.number)  # It may have been dropped.
+        if last is None or (last.kind, self._growing_turn) != (kind, turn):
+            last, self._growing_turn = self._add(kind, ""), turn
         text = last.text + chunk
         while len(text) > PIECE_CHARACTERS:
             whole, text = _cut(text, self._is_markdown)
