@@ -77,10 +77,6 @@ class System(Protocol):
 
     # Files.
 
-    @property
-    def MEMORY_FOLDER(self) -> str | None:  # noqa: N802 (a module's constant)
-        """A folder for everyone whose files are never written to a disk."""
-
     def sync(self, descriptor: int) -> None:
         """Flush a file or a folder as far as its file system can."""
 

@@ -14,7 +14,6 @@ if TYPE_CHECKING:
     from trio_swarm.system.platforms import Socket
 
 ADOPTS_ORPHANS = FORKS_KEEPERS = True
-MEMORY_FOLDER = "/dev/shm"
 
 _SYS_PIDFD_OPEN = 434  # The same on x86, Arm, POWER, s390 and RISC-V.
 _IN_ATTRIB, _IN_MOVE_SELF = 0x4, 0x800  # Deleting an open file changes its count of links.

@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from trio_swarm.system.platforms import Socket
 
 ADOPTS_ORPHANS = FORKS_KEEPERS = False
-MEMORY_FOLDER = None
 
 _F_FULLFSYNC = 51
 _SOL_LOCAL, _LOCAL_PEERPID = 0, 2
