@@ -16,6 +16,7 @@ from tests.support.model import Model
 from tests.support.namespaces import Namespace, system_program
 from tests.support.simulation import Simulation
 from tests.support.small_disk import SmallDisk
+from trio_swarm.server.connection import UNDECLARED_ERROR
 from trio_swarm.system import clock
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -65,6 +66,7 @@ def machine(root, network, forker):
     machine.close()
     log = machine.state / "daemon.log"
     assert "Traceback" not in (said := log.read_text() if log.exists() else ""), said
+    assert UNDECLARED_ERROR not in said, f"Add it to protocol/method_errors.py:\n{said}"
 
 
 @pytest.fixture

@@ -135,8 +135,12 @@ class SwarmError(Exception):
         return self.message
 
     def to_json(self) -> dict[str, object]:
-        number = _JSON_RPC_CODES.get(self.code, _APPLICATION_ERROR)
-        return {"code": number, "message": self.message, "data": {"code": self.code}}
+        return {"code": number_of(self.code), "message": self.message, "data": {"code": self.code}}
+
+
+def number_of(code: str) -> int:
+    """The JSON-RPC number that a reply with this name has. Most names share one."""
+    return _JSON_RPC_CODES.get(code, _APPLICATION_ERROR)
 
 
 def line_too_long() -> SwarmError:

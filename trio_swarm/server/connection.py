@@ -14,7 +14,7 @@ from typing import Any
 import trio
 
 from trio_swarm.agents import Agent, Attachments, authority
-from trio_swarm.protocol import limits, rpc
+from trio_swarm.protocol import limits, method_errors, rpc
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.protocol.framing import LineSplitter
 from trio_swarm.server import parsing
@@ -25,6 +25,9 @@ from trio_swarm.server.subscriptions import Subscriptions
 from trio_swarm.system import files, processes, sockets
 
 logger = logging.getLogger(__name__)
+
+UNDECLARED_ERROR = "answered with an error that it does not declare"
+"""The words of the warning, for which tests search the log."""
 
 
 class LineReplies:
@@ -223,6 +226,7 @@ async def _dispatch(message: Any, call: Call) -> bytes | None:
         call.services.check_folder()
         reply = rpc.success(request, await HANDLERS[type(asked)](call, asked))
     except SwarmError as error:
+        _warn_if_undeclared(message["method"], error)
         reply = rpc.failure(request, error)
     except OSError as error:
         logger.warning("%s: %s", message["method"], error)
@@ -232,3 +236,10 @@ async def _dispatch(message: Any, call: Call) -> bytes | None:
         bug = f"The daemon failed with {type(error).__name__}. See {places.log}."
         reply = rpc.failure(request, SwarmError(Code.INTERNAL_ERROR, bug))
     return reply if "id" in message else None
+
+
+def _warn_if_undeclared(method: str, error: SwarmError) -> None:
+    """Only warn, since the true error serves the client better than one that fits the schema."""
+    declared = method_errors.BY_METHOD.get(method)
+    if declared is not None and error.code not in declared:
+        logger.warning("%s %s: %s", method, UNDECLARED_ERROR, error.code)
