@@ -1,11 +1,14 @@
 """`python -m tests.support.write_state NAME` keeps a state folder of this version in tests/states/.
 
 Write one for each release that changes what is stored. Never change one that is there.
+Snapshots and unmerged work are in git, so the repository and its worktrees are kept too, in an
+archive. They name each other by whole paths, and `root.txt` says where they were.
 """
 
 import json
 import shutil
 import sys
+import tarfile
 import tempfile
 from pathlib import Path
 
@@ -27,7 +30,7 @@ env = { TEAM = "1" }
 COSTLY = (
     "done(result='paid', model_usage_since_last_result={'m': {'inputTokens': 9, 'costUSD': 2}})"
 )
-LEFT_OUT = ("run", "worktrees", "daemon.log", "*.lock", "lock", "tmux.conf")
+LEFT_OUT = ("run", "worktrees", "daemon.*", "*.lock", "lock", "tmux.conf")
 
 
 def live_a_day(machine):
@@ -51,7 +54,7 @@ def live_a_day(machine):
     spawn("pane", "true", terminal=True)
     machine.swarm("stop", "pane")
     identity = ("-c", "user.name=test", "-c", "user.email=test@example.invalid")
-    machine.run("git", "init", "-q")
+    machine.run("git", "init", "-q", "--template=", "--initial-branch=main")
     machine.run("git", *identity, "commit", "-qm", "first", "--allow-empty")
     spawn("branch", "touch new", cwd=str(machine.work), worktree=True)
     for name, agent in (("nightly", "script"), ("skipped", "pane")):
@@ -65,8 +68,37 @@ def live_a_day(machine):
     until(lambda: machine.call("relay.list")["relays"][0]["backlog"] == 0)
 
 
+def carry_goals_and_go_back(machine):
+    """What stored format 2 added."""
+
+    def spawn(name, prompt, **params):
+        machine.spawn(prompt, name, worktree=True, **params)
+        machine.swarm("wait", "--or-blocked", name, status=None)
+
+    spawn("landed", "echo 1 > landed", check="git diff --check", land="merge", scope="night")
+    spawn("unchecked", "echo 2 > unchecked", check='test -f "$HOME/mended"', land="merge")
+    machine.spawn("cat unchecked > later", "later", after=["unchecked"], land="merge")
+    spawn("undone", "echo first > note")
+    for word in ("second", "third"):
+        machine.ask(f"echo {word} > note", "undone")
+    machine.call("agent.undo", agent="undone")
+    machine.swarm("fork", "-d", "-n", "forked", "--turn", "t1", "undone")
+    spawn("archived", "echo shelved | tee shelf")
+    machine.swarm("archive", "archived")
+    rules = {"allow": ["pytest *"], "deny": ["git push *"]}
+    spawn("ruled", "ask('1', 'make test'); hear(); done(result='made')", engine="claude", **rules)
+    machine.swarm("approve", "--always=make *", "ruled")
+    machine.wait(name="ruled")
+    machine.swarm("job", "add", "fresh", "--cron", "@yearly", "-e", "shell", "--check", "true", ":")
+    machine.swarm("job", "pause", "fresh")
+    for name in ("landed", "unchecked", "undone", "forked", "ruled"):
+        machine.reaches(name, pid=None, state="asleep")
+    until(lambda: machine.call("relay.list")["relays"][0]["backlog"] == 0)
+
+
 def as_clients_see_it(machine):
-    agents, jobs = machine.call("agent.list")["agents"], machine.call("job.list")["jobs"]
+    agents = machine.call("agent.list", all=True)["agents"]
+    jobs = machine.call("job.list")["jobs"]
     return {
         "agents": {agent["name"]: agent for agent in agents},
         "turns": {agent["name"]: machine.turns(agent["name"]) for agent in agents},
@@ -83,11 +115,16 @@ def main(name):
         machine = Machine(Path(root), network.enter)
         try:
             live_a_day(machine)
+            carry_goals_and_go_back(machine)
             seen = as_clients_see_it(machine)
         finally:
             machine.close()  # As a power cut would, with `cut` in the middle of its turn.
             network.close()
         shutil.copytree(machine.state, folder / "state", ignore=shutil.ignore_patterns(*LEFT_OUT))
+        with tarfile.open(folder / "git.tar.gz", "w:gz") as archive:
+            for kept in ("work", "state/worktrees"):
+                archive.add(machine.root / kept, kept)
+    (folder / "root.txt").write_text(root + "\n")
     (folder / "seen.json").write_text(json.dumps(seen) + "\n")
 
 
