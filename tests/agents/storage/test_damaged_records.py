@@ -121,13 +121,24 @@ def test_a_lost_meta_file_is_made_again_from_the_log_and_the_agent_goes_on(machi
     assert (ran(machine), machine.statuses("renamed")) == (["host1", "last"], ["done"] * 3)
 
 
-@pytest.mark.parametrize("gone", [["meta.json"], ["meta.json", "env.json"]])
-def test_a_removal_that_was_cut_short_is_finished(machine, gone):
-    machine.spawn("true")
+def stopped_with_no_daemon(machine):
+    machine.spawn("echo kept")
     machine.wait()
     machine.swarm("stop", "a")
     folder = machine.folder()
     machine.kill_daemon()
+    return folder
+
+
+@pytest.mark.parametrize("gone", [[], ["env.json"], ["env.json", "meta.removed"]])
+def test_a_removal_that_was_cut_short_is_finished(machine, gone):
+    folder = stopped_with_no_daemon(machine)
+    (folder / "meta.json").rename(folder / "meta.removed")
     for name in gone:
         (folder / name).unlink()
     assert (machine.call("agent.list")["agents"], folder.exists()) == ([], False)
+
+
+def test_a_stopped_agent_that_has_lost_its_meta_file_is_not_taken_for_removed(machine):
+    (stopped_with_no_daemon(machine) / "meta.json").unlink()
+    assert (machine.agent()["state"], machine.text()) == ("stopped", "kept\n")

@@ -5,7 +5,6 @@ cannot be opened at all is not written to.
 """
 
 import os
-import re
 
 from msgspec.structs import asdict
 
@@ -19,8 +18,6 @@ from trio_swarm.agents.storage.store import Meta, Store, check_format
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.system import clock, files
 
-_STATE = b'{"type":"agent.state"'
-_REMOVABLE = re.compile(rb'[^\n]*?"state":"(stopped|failed|detached)"')
 _ARGUMENTS_LOST = (
     "meta.json was made again from a log of an earlier version, which does not have the engine's "
     "arguments. If the agent was started with any, it now runs without them."
@@ -30,16 +27,15 @@ _ARGUMENTS_LOST = (
 def is_leftover(store: Store) -> bool:
     """Whether the folder is what a `rm`, or a spawn that was never answered, left when cut short.
 
-    Both leave no `meta.json`. But `rm` first stops the agent and next deletes its environment, and
-    a spawn logs one commit. Any other folder without that file is an agent that has lost it.
+    Both leave no `meta.json`. But `rm` renames that file and then deletes the environment, and a
+    spawn logs one commit. Any other folder without that file is an agent that has lost it.
     """
     if store.exists():
         return False
-    if not (store.environment.exists() and os.path.exists(store.log.path)):
+    if store.is_half_deleted() or not os.path.exists(store.log.path):
         return True
     with store.log.mapped(os.stat(store.log.path).st_size) as log:
-        is_one_commit = log.find(COMMIT) == log.rfind(COMMIT)
-        return is_one_commit or bool(_REMOVABLE.match(log, log.rfind(b"\n" + _STATE) + 1))
+        return log.find(COMMIT) == log.rfind(COMMIT)
 
 
 def open_agent(store: Store) -> tuple[Spec, Ledger]:

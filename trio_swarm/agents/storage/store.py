@@ -11,6 +11,7 @@ keeper/        the current launch's lock, spool and exit record
 engine/        what an engine's translation keeps between launches
 """
 
+import contextlib
 import os
 from collections.abc import Iterator
 from datetime import datetime
@@ -75,6 +76,7 @@ class Store:
         self.has_had_keeper = True
         """False only if this daemon has made the folder, and has launched nothing from it."""
         self._meta = f"{folder}/meta.json"
+        self._removed_meta = f"{folder}/meta.removed"
         self._is_index_rebuilt = False
 
     def exists(self) -> bool:
@@ -83,6 +85,9 @@ class Store:
         except (FileNotFoundError, NotADirectoryError):
             return False
         return True
+
+    def is_half_deleted(self) -> bool:
+        return os.path.exists(self._removed_meta) or not self.environment.exists()
 
     def write(self, logged: list[events.Event], commit: Commit) -> tuple[list[bytes], int]:
         """Returns the encoded events, and the size that the log has once they are accepted."""
@@ -165,7 +170,8 @@ class Store:
 
     def delete(self) -> None:
         """The record goes first and the secrets next. The next daemon can finish the rest."""
-        files.remove(self._meta)
+        with contextlib.suppress(FileNotFoundError):
+            os.replace(self._meta, self._removed_meta)
         self.environment.delete()
         files.remove_tree(self.folder)
         files.sync(os.path.dirname(self.folder))
