@@ -100,3 +100,13 @@ def test_approve_takes_several_agents_and_one_refusal_holds_up_no_other(machine,
     assert approved.stdout == "Allowed r1 for a: Bash: make\nAllowed r1 for b: Bash: make\n"
     assert "idle is not waiting" in approved.stderr
     machine.swarm("wait", "a", "b")
+
+
+def test_approve_takes_those_of_a_scope_that_ask(machine, puppet):
+    for name, scope in (("a", "night"), ("other", "day")):
+        puppet("ask('1', 'make'); hear(); done(result='made')", name=name, scope=scope)
+        machine.reaches(name, phase="blocked")
+    puppet(name="idle", scope="night")
+    assert "Allowed r1 for a" in machine.swarm("approve", "--scope", "night").stdout
+    assert (machine.wait()["status"], machine.agent("other")["phase"]) == ("done", "blocked")
+    assert "asks anything" in machine.swarm("approve", "--scope", "night", status=1).stderr

@@ -92,7 +92,7 @@ def check_waiting(change: Change, number: int, deed: str) -> None:
 def check_not_offered(change: Change, number: int, deed: str) -> None:
     if number in queue.offered(change.ledger):
         given = f"The engine has been given {turn_id(number)} of {change.spec.name}"
-        cure = "Send another prompt to take it back."
+        cure = "Send another prompt that tells the model to disregard it."
         raise SwarmError(Code.TURN_STARTED, f"{given}, so it cannot be {deed}. {cure}")
 
 

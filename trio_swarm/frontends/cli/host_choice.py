@@ -4,7 +4,7 @@ import os
 import time
 
 from trio_swarm.client.hosts import LOCAL
-from trio_swarm.client.route import aimed_at, defaults
+from trio_swarm.client.route import defaults
 from trio_swarm.frontends.cli import output
 from trio_swarm.frontends.cli.parsing import Args
 from trio_swarm.protocol.errors import Code, SwarmError
@@ -97,11 +97,6 @@ def by_host(words: list[str]) -> dict[str | None, list[str]]:
 def full_name(host: str | None, name: str) -> str:
     """What means this agent in any later command."""
     return name if host in (None, LOCAL) else f"{host}:{name}"
-
-
-def aimed(text: str) -> str:
-    """For words of our own that suggest a command. `output.hint` does this by itself."""
-    return aimed_at(defaults.host, text)
 
 
 def settle(args: Args) -> str | None:

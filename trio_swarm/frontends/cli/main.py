@@ -84,7 +84,7 @@ def build_parser(verb: str = "") -> Parser:
 
 def main() -> int:
     if sys.stdout is None:  # As with `>&-`. Nothing could be reported, so nothing is done.
-        output.hint("swarm: Standard output is closed. To discard it, use >/dev/null.", output.RED)
+        print("swarm: Standard output is closed. To discard it, use >/dev/null.", file=sys.stderr)
         return output.WRONG_USAGE
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterable
 from typing import TextIO
 
-from trio_swarm.client.route import aimed_at, defaults
+from trio_swarm.client.route import aimed
 
 DONE, FAILED, WRONG_USAGE, BLOCKED, CUT_SHORT, TIMED_OUT, DETACHED = 0, 1, 2, 3, 4, 124, 130
 EXIT_STATUS = {"done": DONE, "failed": FAILED, "cancelled": CUT_SHORT, "interrupted": CUT_SHORT}
@@ -63,7 +63,7 @@ def say(text: str, style: str | None = None) -> None:
 
 def hint(text: str, style: str | None = DIM) -> None:
     """For a person, and out of the way of a script that reads stdout."""
-    aside(aimed_at(defaults.host, text), style)
+    aside(aimed(text), style)
 
 
 def aside(text: str, style: str | None = DIM) -> None:

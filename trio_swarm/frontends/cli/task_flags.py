@@ -16,8 +16,8 @@ _AS_GIVEN = (
 )
 
 
-def add(parser: ArgumentParser, *, for_job: bool = False) -> None:
-    _add_engine(parser.add_argument_group("who does it"), for_job)
+def add(parser: ArgumentParser, *, for_job: bool = False, has_attempts: bool = True) -> None:
+    _add_engine(parser.add_argument_group("who does it"), has_attempts and not for_job)
     _add_place(parser.add_argument_group("where it works"))
     parsing.add_goal(parser, with_timeout=not for_job)
     _add_permissions(parser.add_argument_group("what it may do"))
@@ -30,8 +30,8 @@ def add(parser: ArgumentParser, *, for_job: bool = False) -> None:
     parser.add_argument("--scope", help="a label, by which `ls` and others pick agents")
 
 
-def _add_engine(flags: Flags, for_job: bool) -> None:
-    several = "" if for_job else "; several, such as claude,codex, each make an attempt"
+def _add_engine(flags: Flags, has_attempts: bool) -> None:
+    several = "; several, such as claude,codex, each make an attempt" if has_attempts else ""
     flags.add_argument(
         "-e",
         "--engine",

@@ -3,7 +3,8 @@
 import sys
 
 from trio_swarm.client.blocking import BlockingClient, Feed, Json
-from trio_swarm.frontends.cli import host_choice, output
+from trio_swarm.client.route import aimed
+from trio_swarm.frontends.cli import output
 from trio_swarm.frontends.cli.parsing import (
     PERMISSIONS,
     Args,
@@ -99,9 +100,7 @@ def cancel(args: Args) -> None:
     elif goals.is_open(before) and not goals.is_open(after):
         output.say(f"The goal of {name} is now {goals.stage(after) or 'gone'}.")
     elif before["phase"] in standing.BUSY:
-        output.say(
-            host_choice.aimed(f"Asked {name} to end its work. `swarm stop {name}` makes sure.")
-        )
+        output.say(aimed(f"Asked {name} to end its work. `swarm stop {name}` makes sure."))
     else:
         output.say(f"{name} has nothing to cancel.")
     return None

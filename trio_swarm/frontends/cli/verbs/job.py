@@ -3,11 +3,13 @@
 import argparse
 
 from trio_swarm.client.blocking import BlockingClient, Json
-from trio_swarm.frontends.cli import host_choice, output, task_flags
+from trio_swarm.client.route import aimed
+from trio_swarm.frontends.cli import output, task_flags
 from trio_swarm.frontends.cli.following import follow
 from trio_swarm.frontends.cli.parsing import (
     Act,
     Args,
+    Parser,
     Verbs,
     add_no_background,
     count,
@@ -25,7 +27,7 @@ _TIMES_SHOWN = 3
 def add_verbs(verbs: Verbs) -> None:
     jobs = Verbs(verbs.add("job", None, "send prompts on a schedule", _EXAMPLE))
 
-    def add_for_job(name: str, act: Act, summary: str, flags: str = "") -> argparse.ArgumentParser:
+    def add_for_job(name: str, act: Act, summary: str, flags: str = "") -> Parser:
         parser = jobs.add(name, act, summary, f"job {name} nightly {flags}".strip())
         parser.add_argument("job", metavar="JOB", help="its name")
         return parser
@@ -127,7 +129,7 @@ def _report(client: BlockingClient, job: Json, deed: str, args: Args) -> None:
     if args.json:
         output.print_json(job)
     elif job["paused"]:
-        cure = host_choice.aimed(f"`swarm job resume {job['name']}`")
+        cure = aimed(f"`swarm job resume {job['name']}`")
         output.say(f"{deed} {job['name']}. It does not fire until {cure}.")
     else:
         schedule = {"cron": job["cron"], "tz": job["tz"], "after": job["next_at"]}

@@ -3,7 +3,8 @@
 from collections import Counter
 
 from trio_swarm.client.blocking import BlockingClient, Json
-from trio_swarm.frontends.cli import following, host_choice, output
+from trio_swarm.client.route import aimed
+from trio_swarm.frontends.cli import following, output
 from trio_swarm.frontends.cli.parsing import Args, Verbs
 from trio_swarm.frontends.cli.several import for_each, in_scope, is_list
 from trio_swarm.frontends.cli.verbs import worktree
@@ -41,7 +42,7 @@ def merge(args: Args) -> int:
     def act(client: BlockingClient, agent: Json) -> tuple[Json, str]:
         name, merged = agent["name"], _ask(client, agent, args)
         if args.detach and merged.get("queued"):
-            cure = host_choice.aimed(f"`swarm wait {name}` gets the outcome.")
+            cure = aimed(f"`swarm wait {name}` gets the outcome.")
             return merged, f"Queued {name} for merging into {merged['into']}. {cure}"
         merged = _follow(client, agent, merged, args) if merged.get("queued") else merged
         if merged["commit"]:

@@ -19,8 +19,8 @@ def add_verbs(verbs: Verbs) -> None:
     parser.add_argument("-d", "--detach", action="store_true", help="print its name and return")
     parser.add_argument("-n", "--name", help="default: made from the task")
     parser.usage = "%(prog)s [FLAGS] PROMPT [-- ARGUMENTS FOR THE ENGINE]"
-    task_flags.add(parser)
-    parser.leave_out_of_help("--terminal", "--conversation", "--from")
+    task_flags.add(parser, has_attempts=False)
+    parser.leave_out_of_help("--terminal", "--conversation", "--from", "--worktree")
 
     parser = add("apply", "submit the tasks in a backlog file", "-d night.toml")
     parser.add_argument("file", metavar="FILE", help="a TOML file, whose keys are `run`'s flags")

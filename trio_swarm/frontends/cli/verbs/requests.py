@@ -5,7 +5,7 @@ import argparse
 from trio_swarm.client.blocking import BlockingClient, Json
 from trio_swarm.frontends.cli import output
 from trio_swarm.frontends.cli.parsing import Args, Verbs, read_prompt
-from trio_swarm.frontends.cli.several import for_each
+from trio_swarm.frontends.cli.several import for_each, in_scope, is_list
 from trio_swarm.frontends.shared import wording
 from trio_swarm.protocol.errors import Code, SwarmError, no_single_request
 
@@ -29,14 +29,20 @@ def add_verbs(verbs: Verbs) -> None:
 
 
 def approve(args: Args) -> int:
-    if args.request and len(args.agents) > 1:
+    if args.request and is_list(args):
         args.parser.error("--request is for one agent, since each numbers its own")
     done = "Always allowed" if args.always or args.always_rule else "Allowed"
 
     def act(client: BlockingClient, agent: Json) -> tuple[Json, str]:
         return _reply_to(client, agent, args, done, allow=True), ""
 
-    return for_each(args, args.agents, act, as_list=len(args.agents) > 1)
+    return for_each(args, _asking(args) if args.scope else args.agents, act, as_list=is_list(args))
+
+
+def _asking(args: Args) -> list[str]:
+    if found := [agent["id"] for agent in in_scope(args) if agent["requests"]]:
+        return found
+    raise SwarmError(Code.REQUEST_NOT_FOUND, f"No agent of the scope {args.scope!r} asks anything.")
 
 
 def _always(args: Args, request: Json) -> bool | list[str]:

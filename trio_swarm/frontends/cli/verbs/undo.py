@@ -3,7 +3,8 @@
 import os
 
 from trio_swarm.client.blocking import BlockingClient
-from trio_swarm.frontends.cli import host_choice, output
+from trio_swarm.client.route import aimed
+from trio_swarm.frontends.cli import output
 from trio_swarm.frontends.cli.parsing import Args, Verbs, add_brief
 from trio_swarm.frontends.shared import timeline
 
@@ -21,7 +22,7 @@ def undo(args: Args) -> None:
         done = client.call_until_answered("agent.undo", **params)
     if args.json:
         return output.print_json(done)
-    output.say(host_choice.aimed(timeline.undone(done, done["name"])))
+    output.say(aimed(timeline.undone(done, done["name"])))
     for warning in done["warnings"]:
         output.hint(f"warning: {warning}", output.YELLOW)
     return None

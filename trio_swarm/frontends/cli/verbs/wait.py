@@ -6,6 +6,7 @@ import sys
 import time
 
 from trio_swarm.client.blocking import Json
+from trio_swarm.client.route import aimed
 from trio_swarm.frontends.cli import host_choice, output, several
 from trio_swarm.frontends.cli.parsing import Args, Verbs, add_no_background
 from trio_swarm.frontends.cli.screen import Screen
@@ -104,7 +105,7 @@ class Waiting:
         if goals.is_open(agent) and (why := agent["goal"]["reason"]):
             self._tell_once(agent, f"waiting: {why['detail']}")
         if agent["state"] == "detached":
-            cure = host_choice.aimed(f"`swarm resume {agent['name']}` runs its queue.")
+            cure = aimed(f"`swarm resume {agent['name']}` runs its queue.")
             self._tell_once(agent, f"detached. {cure}")
 
     def _report(self, agent: Json, turn: Json) -> None:
