@@ -10,13 +10,13 @@ import trio
 from hypothesis import settings
 
 from tests.support import puppet as puppets
+from tests.support import sampling
 from tests.support.forker import Forker
 from tests.support.machine import Machine
 from tests.support.model import Model
 from tests.support.namespaces import Namespace, system_program
 from tests.support.simulation import Simulation
 from tests.support.small_disk import SmallDisk
-from trio_swarm.server.connection import UNDECLARED_ERROR
 from trio_swarm.system import clock
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -26,7 +26,9 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
+    config.hook.pytest_deselected(items=[item for item in items if sampling.is_left_out(item)])
+    items[:] = [item for item in items if not sampling.is_left_out(item)]
     for item in items:
         if "model" in item.fixturenames:
             item.add_marker(pytest.mark.slow)
@@ -64,9 +66,7 @@ def machine(root, network, forker):
     machine = Machine(root, network, forker)
     yield machine
     machine.close()
-    log = machine.state / "daemon.log"
-    assert "Traceback" not in (said := log.read_text() if log.exists() else ""), said
-    assert UNDECLARED_ERROR not in said, f"Add it to protocol/method_errors.py:\n{said}"
+    machine.assert_clean_log()
 
 
 @pytest.fixture

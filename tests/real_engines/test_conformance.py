@@ -68,6 +68,7 @@ def test_a_tool_waits_for_approval_and_a_denied_one_never_runs(machine, spawn):
     assert not machine.events(type="tool.ended")[-1]["ok"]
 
 
+@pytest.mark.either_acp_engine
 def test_always_is_not_asked_again_even_by_a_later_process(machine, spawn):
     spawn("RUN: touch again")
     machine.reaches(phase="blocked")
@@ -120,6 +121,7 @@ def test_edits_covers_files_in_the_folder_and_nothing_else(machine, engine, spaw
     assert not (machine.home / "outside.txt").exists()
 
 
+@pytest.mark.either_acp_engine
 def test_with_all_the_engine_does_not_ask_so_it_needs_no_daemon(machine, spawn):
     spawn("RUN: touch first", permissions="all")
     assert machine.wait()["status"] == "done"
@@ -150,6 +152,7 @@ def test_cancel_ends_a_stream_a_request_and_a_tool_and_keeps_the_engine(machine,
     assert not (machine.work / "never").exists()
 
 
+@pytest.mark.either_acp_engine
 def test_a_cancel_right_behind_its_prompt_is_not_missed(machine, spawn):
     spawn("first")
     pid = machine.wait() and machine.agent()["pid"]
@@ -163,6 +166,7 @@ def test_a_cancel_right_behind_its_prompt_is_not_missed(machine, spawn):
     assert machine.agent()["pid"] == pid
 
 
+@pytest.mark.either_acp_engine
 def test_follow_ups_reach_the_model_one_at_a_time_and_in_order(machine, model, spawn):
     gate = machine.root / "gate"
     spawn(f"GATE: {gate}")
@@ -186,6 +190,7 @@ def test_a_model_error_fails_the_turn_and_the_next_one_works(machine, spawn):
     assert machine.ask("better")["result"] == "ECHO: better"
 
 
+@pytest.mark.either_acp_engine
 def test_an_approval_outlives_the_daemon(machine, model, engine):
     prompt = "RUN: touch made && echo it-$((6 * 7))"
     machine.swarm("run", "-d", "-n", "a", "-e", engine.name, "--permissions", "ask", prompt)
@@ -201,6 +206,7 @@ def test_an_approval_outlives_the_daemon(machine, model, engine):
     assert len(model.prompts()) == 1
 
 
+@pytest.mark.either_acp_engine
 def test_a_turn_that_ends_with_no_daemon_has_its_whole_text_once(machine, model, spawn):
     machine.configure("[lifecycle]\norphan_grace = 600")
     gate = machine.root / "gate"
@@ -230,6 +236,7 @@ def test_a_sleeping_agent_wakes_with_its_history(machine, model, spawn):
     assert machine.text() == "ECHO: remember kiwi" + "RECALL: remember kiwi"
 
 
+@pytest.mark.either_acp_engine
 def test_stop_leaves_no_process_and_resume_does_not_repeat_the_task(machine, model, spawn):
     spawn("remember kiwi", permissions="all")
     machine.wait()
@@ -246,6 +253,7 @@ def test_stop_leaves_no_process_and_resume_does_not_repeat_the_task(machine, mod
     assert model.prompts() == ["remember kiwi", LONG_TOOL, "RECALL"]
 
 
+@pytest.mark.either_acp_engine
 def test_a_killed_keeper_interrupts_the_turn_and_leaves_no_orphan(machine, spawn):
     spawn(LONG_TOOL, permissions="all")
     tool = machine.pid_in(machine.work / "tool.pid")
@@ -255,6 +263,7 @@ def test_a_killed_keeper_interrupts_the_turn_and_leaves_no_orphan(machine, spawn
     assert machine.agent_processes() == []
 
 
+@pytest.mark.either_acp_engine
 def test_an_engine_terminated_from_outside_interrupts_the_turn(machine, spawn):
     spawn("SLOW: 100")
     until(machine.text)
@@ -277,6 +286,7 @@ def test_lost_history_holds_the_queue_until_a_fresh_start_is_asked_for(machine, 
     assert turn["conversation"] != conversation
 
 
+@pytest.mark.either_acp_engine
 def test_an_agent_that_never_had_a_turn_simply_begins_again(machine, spawn):
     spawn()
     machine.reaches(state="live")
@@ -285,6 +295,7 @@ def test_an_agent_that_never_had_a_turn_simply_begins_again(machine, spawn):
     assert machine.ask("hello")["result"] == "ECHO: hello"
 
 
+@pytest.mark.either_acp_engine
 def test_a_conversation_is_taken_over_without_its_history_being_replayed(machine, engine, spawn):
     spawn("remember kiwi")
     conversation = machine.wait()["conversation"]
@@ -301,6 +312,7 @@ def test_a_conversation_is_taken_over_without_its_history_being_replayed(machine
     assert ran.stdout == machine.text("b") + "\n" == "RECALL: remember kiwi\n"
 
 
+@pytest.mark.either_acp_engine
 def test_a_new_model_is_used_from_the_next_turn(machine, model, engine, spawn):
     given, seen = engine.OTHER_MODEL
     spawn("remember kiwi")
@@ -328,6 +340,7 @@ def test_a_profiles_key_reaches_its_gateway_and_nothing_else(machine, model, eng
     assert set(files_holding(machine.state, GATEWAY_KEY)) <= history
 
 
+@pytest.mark.either_acp_engine
 def test_a_profiles_config_folder_holds_its_conversations(machine, model, engine, spawn):
     (machine.home / "key").write_text(GATEWAY_KEY)
     url = f"{model.url}{engine.GATEWAY_PATH}"

@@ -69,6 +69,7 @@ def test_an_undone_turn_is_forgotten_and_a_fork_knows_only_the_turns_before_it(
 
 
 @pytest.mark.parametrize("name", NAMES)
+@pytest.mark.either_acp_engine
 def test_a_move_to_another_account_takes_the_history_along(machine, model, name):
     engine = model.install(name)
     add_profiles(machine, second=model.url + engine.GATEWAY_PATH)

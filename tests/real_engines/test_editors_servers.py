@@ -43,6 +43,7 @@ def demo_server(machine):
 
 
 @pytest.mark.parametrize("name", NAMES)
+@pytest.mark.either_acp_engine
 def test_the_editors_server_is_used_and_asked_about_and_said_to_be_gone(machine, model, name):
     engine = model.install(name)
     if name == "gemini":

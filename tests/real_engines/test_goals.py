@@ -14,6 +14,7 @@ def run(machine, repo, *words):
 @pytest.mark.parametrize(
     ("engine", "flags"), [*((name, ()) for name in NAMES), ("claude", ("-t",))], ids=str
 )
+@pytest.mark.either_acp_engine
 def test_a_check_that_fails_once_is_fixed_in_the_same_conversation_and_lands(
     machine, model, engine, flags
 ):

@@ -118,6 +118,7 @@ def test_a_conversation_is_followed_through_hand_overs_a_dead_daemon_and_a_reboo
     assert files_holding(machine.state, GATEWAY_KEY) == []
 
 
+@pytest.mark.either_acp_engine
 def test_typed_into_a_terminal_it_is_adopted_and_then_released(machine, model, engine):
     agent = machine.spawn(terminal=True)
     machine.reaches(state="live")

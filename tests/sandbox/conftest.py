@@ -26,8 +26,7 @@ def machine(root, plain_user):
     machine = SandboxedMachine(root, *plain_user)
     yield machine
     machine.close()
-    log = machine.state / "daemon.log"
-    assert "Traceback" not in (said := log.read_text() if log.exists() else ""), said
+    machine.assert_clean_log()
 
 
 @pytest.fixture

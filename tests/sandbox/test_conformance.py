@@ -1,10 +1,9 @@
 """The conformance suite again, with each real engine in a sandbox.
 
-All of it takes three minutes, so by default only the tests of what a sandbox changes for each
-engine run on all five, and the others on one each. `EVERY_ENGINE=1` runs all on all five.
+By default only the tests of what a sandbox changes for each engine run on each. The others take
+one of the engines that start quickly. `EVERY_ENGINE=1` runs all on all five.
 """
 
-import os
 import shutil
 
 import pytest
@@ -12,18 +11,20 @@ import pytest
 from tests.real_engines import test_conformance as usual
 from tests.real_engines import test_conformance_mid_turn as mid_turn
 from tests.support.engines import NAMES
+from tests.support.sampling import EVERY_ENGINE
 
 globals().update({name: it for name, it in vars(usual).items() if name.startswith("test_")})
 
 
-ABOUT_EACH_ENGINE = ("streams", "sleeping", "taken_over", "profiles", "stop_leaves", "from_outside")
+ABOUT_EACH_ENGINE = ("sleeping", "taken_over", "profiles", "stop_leaves", "from_outside")
+QUICK_TO_START = ("claude", "codex", "pi")
 
 
 def pytest_generate_tests(metafunc):
     name = metafunc.function.__name__
-    is_for_all = os.environ.get("EVERY_ENGINE") or any(word in name for word in ABOUT_EACH_ENGINE)
+    is_for_all = EVERY_ENGINE or any(word in name for word in ABOUT_EACH_ENGINE)
     is_for_all = is_for_all or name not in vars(usual)
-    in_turn = None if is_for_all else NAMES[sorted(vars(usual)).index(name) % len(NAMES)]
+    in_turn = None if is_for_all else QUICK_TO_START[sorted(vars(usual)).index(name) % 3]
     metafunc.parametrize("engine", NAMES if is_for_all else [in_turn], indirect=True)
 
 

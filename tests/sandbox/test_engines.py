@@ -121,6 +121,7 @@ def test_claudes_conversation_in_a_long_folder_is_stored_outside(machine, model)
 
 
 @pytest.mark.parametrize("name", NAMES)
+@pytest.mark.either_acp_engine
 def test_it_starts_where_the_project_and_the_person_have_linked_settings(machine, model, name):
     model.install(name)
     for folder in (".claude", ".codex", ".gemini", ".opencode", ".pi"):

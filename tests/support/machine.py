@@ -18,6 +18,7 @@ from tests.support.namespaces import system_program
 from tests.support.needs import lacks
 from tests.support.waiting import is_alive, pid_in, until
 from trio_swarm.client import BlockingClient, SwarmError, autostart, handover
+from trio_swarm.server.connection import UNDECLARED_ERROR
 from trio_swarm.system import files
 from trio_swarm.system.places import Places
 
@@ -161,6 +162,11 @@ class Machine:
     def kill_daemon(self, number=signal.SIGKILL):
         os.kill(pid := self.daemon_pid(), number)
         until(lambda: not is_alive(pid))
+
+    def assert_clean_log(self):
+        log = self.state / "daemon.log"
+        assert "Traceback" not in (said := log.read_text() if log.exists() else ""), said
+        assert UNDECLARED_ERROR not in said, f"Add it to protocol/method_errors.py:\n{said}"
 
     # Agents.
 

@@ -84,8 +84,9 @@ class Pool:
         for worker in self.workers:
             worker.close()
         for worker in self.workers:
-            for log in (worker.state / "daemon.log", worker.log):
-                assert "Traceback" not in (said := log.read_text() if log.exists() else ""), said
+            worker.assert_clean_log()
+            said = worker.log.read_text() if worker.log.exists() else ""
+            assert "Traceback" not in said, said
 
 
 class WorkerMachine(Machine):

@@ -5,10 +5,11 @@ import psutil
 
 def until(condition, seconds=40):
     """The first true value of `condition`."""
-    deadline = time.monotonic() + seconds
+    began = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < deadline, f"still false after {seconds} s: {condition}"
-        time.sleep(0.02)
+        waited = time.monotonic() - began
+        assert waited < seconds, f"still false after {seconds} s: {condition}"
+        time.sleep(min(0.02 + waited / 20, 0.1))  # Asking takes CPU from what is waited for.
     return value
 
 

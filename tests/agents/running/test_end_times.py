@@ -52,6 +52,7 @@ def test_a_script_has_its_own_end_whatever_is_printed_later(machine, script, sta
 
 @pytest.mark.parametrize("terminal", [False, True], ids=["headless", "pane"])
 @pytest.mark.parametrize("name", NAMES)
+@pytest.mark.either_acp_engine
 def test_a_real_engines_turn(machine, model, name, terminal):
     engine, gate = model.install(name), machine.root / "gate"
     if terminal:
