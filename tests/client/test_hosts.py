@@ -7,7 +7,7 @@ import threading
 
 import pytest
 
-from tests.end_to_end.test_docs import examples
+from tests.support.examples import examples
 from tests.support.fleet import open_fleet
 from tests.support.machine import CHECKOUT
 from tests.support.model import Model

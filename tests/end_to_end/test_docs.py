@@ -10,6 +10,7 @@ import jsonschema
 import msgspec
 import pytest
 
+from tests.support.examples import examples
 from tests.support.machine import CHECKOUT
 from tests.support.needs import need
 from tests.support.processes import all_arguments
@@ -22,10 +23,6 @@ from trio_swarm.protocol.methods import METHODS
 from trio_swarm.protocol.schema import openrpc
 
 PROTOCOL = (CHECKOUT / "protocol.md").read_text()
-
-
-def examples(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (CHECKOUT / page).read_text(), re.DOTALL)
 
 
 def cell(name, heading):

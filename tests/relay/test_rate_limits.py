@@ -1,17 +1,15 @@
 """A destination that limits us or is down is not hammered, and requests always find room."""
 
-import json
-import sys
 import time
 
 import pytest
 import pytest_trio
 import trio
 
-from tests.relay.test_real_receivers import FREE_PORT, GET, NTFY, relays
+from tests.relay.test_real_receivers import relays
 from tests.support import puppet as puppets
 from tests.support import relay_rig as acts
-from tests.support.needs import lacks
+from tests.support.ntfy import Ntfy
 from tests.support.waiting import until
 from trio_swarm.agents.core import turns
 from trio_swarm.agents.core.queue import Prompt
@@ -137,20 +135,12 @@ async def test_outcomes_stop_short_of_the_days_limit_and_the_last_is_told_next_d
 
 def start_ntfy(machine, *flags):
     """Returns a function that lists the titles which it has taken, and one for its 429s."""
-    if not NTFY.exists():
-        lacks("the pinned ntfy (contrib/install-ntfy)")
-    address = f"127.0.0.1:{machine.run(sys.executable, '-c', FREE_PORT).stdout.strip()}"
-    (settings := machine.root / "ntfy.yml").write_text("{}")
     log = machine.root / "ntfy.log"
-    logging = ("--log-level", "debug", "--log-format", "json", "--log-file", log)
-    machine.start(NTFY, "serve", "--config", settings, "--listen-http", address, *logging, *flags)
-    health = (sys.executable, "-c", GET, f"http://{address}/v1/health")
-    until(lambda: machine.start(*health).wait() == 0)
-    machine.swarm("relay", "add", "phone", f"http://{address}/night", "--kind", "ntfy")
+    ntfy = Ntfy(machine, "--log-level", "debug", "--log-format", "json", "--log-file", log, *flags)
+    machine.swarm("relay", "add", "phone", ntfy.topic, "--kind", "ntfy")
 
     def titles():
-        found = machine.run(sys.executable, "-c", GET, f"http://{address}/night/json?poll=1")
-        return [json.loads(line)["title"] for line in found.stdout.splitlines()]
+        return [title for (title,) in ntfy.alerts(["title"])]
 
     return titles, lambda: log.read_text().count('"http_status":429')
 

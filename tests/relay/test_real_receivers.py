@@ -14,19 +14,17 @@ from standardwebhooks import Webhook, WebhookVerificationError
 
 from tests.support.machine import CHECKOUT
 from tests.support.namespaces import system_program
-from tests.support.needs import lacks, need
+from tests.support.needs import need
+from tests.support.ntfy import FREE_PORT, Ntfy
 from tests.support.processes import all_arguments
 from tests.support.waiting import is_alive, pid_in, until
 
 pytestmark = pytest.mark.slow
 
-NTFY = CHECKOUT / ".ntfy" / "bin" / "ntfy"
 TOKEN = "dummy-relay-token-5d1e"
 SECRET = "whsec_" + base64.b64encode(b"a dummy secret of 32 bytes......").decode()
-FREE_PORT = "import socket; print(socket.create_server(('127.0.0.1', 0)).getsockname()[1])"
 GREET = """import socket, sys
 socket.create_connection(("127.0.0.1", sys.argv[1])).sendall(sys.argv[2].encode())"""
-GET = "import sys, urllib.request as web; print(web.urlopen(sys.argv[1]).read().decode(), end='')"
 
 
 @pytest.fixture
@@ -65,22 +63,14 @@ def relays(machine):
 
 
 def test_a_real_ntfy_server_gets_the_alerts_of_a_real_engine(machine, model):
-    if not NTFY.exists():
-        lacks("the pinned ntfy (contrib/install-ntfy)")
-    address = f"127.0.0.1:{machine.run(sys.executable, '-c', FREE_PORT).stdout.strip()}"
-    (settings := machine.root / "ntfy.yml").write_text("{}")
-    machine.start(NTFY, "serve", "--config", settings, "--listen-http", address)
+    ntfy = Ntfy(machine)
+    alerts = ntfy.alerts
     model.install("claude")
 
     machine.configure('[web]\naddress = "https://laptop.test/swarm#token=pasted-by-mistake"')
 
-    def alerts(fields=("title", "priority", "message")):
-        url = f"http://{address}/night/json?poll=1"
-        found = map(json.loads, machine.run(sys.executable, "-c", GET, url).stdout.splitlines())
-        return [tuple(alert[field] for field in fields) for alert in found]
-
-    machine.swarm("relay", "add", "phone", f"http://{address}/night", "--kind", "ntfy")
-    until(lambda: machine.swarm("relay", "test", "phone", status=None).returncode == 0)
+    machine.swarm("relay", "add", "phone", ntfy.topic, "--kind", "ntfy")
+    machine.swarm("relay", "test", "phone")
     project = machine.work / "café\r\nPriority: 1"
     project.mkdir()
     machine.spawn("RUN: touch allowed", engine="claude", cwd=str(project))

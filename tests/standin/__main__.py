@@ -5,13 +5,16 @@ import sys
 import threading
 from dataclasses import asdict
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from urllib.parse import urlsplit
 
 from tests.standin.dialects import BY_PATH_ENDING, tool_names
+from tests.standin.plain_prompts import reply_to
 from tests.standin.script import INPUT_TOKENS, Fail, Say, decide
 
 _ERROR_TYPES = {400: "invalid_request_error", 401: "authentication_error", 429: "rate_limit_error"}
 _KEY_HEADERS = ("Authorization", "X-Api-Key", "X-Goog-Api-Key")
+_STEPS = Path(sys.argv[1]).with_suffix(".steps")
 _logging = threading.Lock()
 
 
@@ -34,7 +37,9 @@ class Handler(BaseHTTPRequestHandler):
             history, tools = list(dialect.history(body)), tool_names(body)
             model = body.get("model") or path.rpartition("/")[2].partition(":")[0]
             self.record(path, model, tools, history, raw)
-            reply = decide(history, tools, dialect.shell)
+            steps = json.loads(_STEPS.read_text()) if _STEPS.exists() else {}
+            reply = reply_to(history, tools, dialect.shell, steps)
+            reply = reply or decide(history, tools, dialect.shell)
             if isinstance(reply, Fail) and isinstance(reply.cause, str):
                 return self.send_json(*dialect.troubles[reply.cause])
         except (ValueError, LookupError, TypeError, AttributeError) as error:

@@ -38,6 +38,10 @@ class Model:
         self._machine.priced_models.append(facts.USUAL_MODEL)
         return SimpleNamespace(**vars(facts), name=engine)
 
+    def expect(self, steps_by_words):
+        """Give it the steps for prompts in plain words. See `standin/plain_prompts.py`."""
+        self._log.with_suffix(".steps").write_text(json.dumps(steps_by_words))
+
     def requests(self):
         """Those of turns. Requests with no tools are for titles and the like."""
         logged = map(json.loads, self._log.read_text().split("\n")[:-1])

@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from tests.end_to_end.test_docs import examples
+from tests.support.examples import examples
 from tests.support.machine import CHECKOUT
 from tests.support.waiting import is_alive, pid_in, until
 from trio_swarm.system import open_files, processes

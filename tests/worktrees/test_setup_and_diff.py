@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.end_to_end.test_docs import examples
+from tests.support.examples import examples
 from tests.support.repository import Repository
 from tests.support.terminal import Terminal
 from tests.support.waiting import is_alive, pid_in, until
