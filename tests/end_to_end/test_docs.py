@@ -142,7 +142,8 @@ def test_installed_from_a_git_url_it_works_with_the_source_gone(machine, clone):
 
 
 def test_every_link_between_pages_leads_somewhere_and_the_readme_lists_every_page():
-    pages = [CHECKOUT / "README.md", CHECKOUT / "protocol.md", *CHECKOUT.glob("docs/*.md")]
+    pages = [CHECKOUT / name for name in ("README.md", "protocol.md", "CHANGELOG.md")]
+    pages += CHECKOUT.glob("docs/*.md")
     for page in pages:
         for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
             target = page.parent / name if name else page
