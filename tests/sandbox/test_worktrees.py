@@ -325,3 +325,12 @@ def test_no_work_is_lost_to_a_daemon_that_is_killed_at_a_git(machine, repository
     assert repository.defuse()
     assert repository.git("log", "--format=%s", "main").split("\n").count("By the agent") == 1
     assert (repository.top / "loose.txt").exists()
+
+
+def test_a_task_that_starts_with_its_files_is_sandboxed_too(machine, repository):
+    repository.agent(COMMIT)
+    settings = machine.state / "config.toml"
+    settings.write_text(settings.read_text().replace("sandbox = true", ""))
+    for name, source in (("after", {"after": ["a"]}), ("from", {"from": "a"})):
+        assert repository.spawn("true", name, **source)["sandbox"]
+    assert not repository.spawn("true", "unrelated")["sandbox"]

@@ -22,6 +22,7 @@ from trio_swarm.engines.base import Engine
 from trio_swarm.protocol import methods
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.protocol.records import EngineCheck, ModelChoice, Reason
+from trio_swarm.system.builds import release_of
 
 _COMMAND_SECONDS = 30
 _LISTING_SECONDS, _MODELS_KEPT_SECONDS = 15, 3600
@@ -126,11 +127,7 @@ async def _version(command: list[str], env: Mapping[str, str]) -> str | None:
 def newer_than_tested(engine: Engine, version: str | None) -> str | None:
     """The version with which the engine was tested, if `version` is a later one."""
     tested = catalog.TESTED_VERSIONS.get(engine.name)
-    return tested if tested and version and _numbers(version) > _numbers(tested) else None
-
-
-def _numbers(version: str) -> list[int]:
-    return [int(number) for number in re.findall(r"\d+", version)[:3]]
+    return tested if tested and version and release_of(version) > release_of(tested) else None
 
 
 async def _ask_about_login(

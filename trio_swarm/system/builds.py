@@ -30,8 +30,8 @@ class Build(NamedTuple):
 
         Two builds never supersede each other, so two installations cannot keep swapping daemons.
         """
-        if _release(self.version) != _release(other.version):
-            return _release(self.version) > _release(other.version)
+        if release_of(self.version) != release_of(other.version):
+            return release_of(self.version) > release_of(other.version)
         if not other.folder or self.changed_at <= other.changed_at:
             return False
         return self.folder == other.folder or not os.path.isdir(other.folder)
@@ -60,7 +60,7 @@ def recorded(places: Places) -> Build | None:
     return None
 
 
-def _release(version: str) -> list[int]:
+def release_of(version: str) -> list[int]:
     return [int(number) for number in re.findall(r"\d+", version)[:3]]
 
 

@@ -169,7 +169,10 @@ class Store:
                 (files.remove_tree if is_folder else files.remove)(entry.path)
 
     def delete(self) -> None:
-        """The record goes first and the secrets next. The next daemon can finish the rest."""
+        """The record goes first and the secrets next. The next daemon can finish the rest.
+
+        The record is renamed, so that this cannot be confused with an agent that has lost it.
+        """
         with contextlib.suppress(FileNotFoundError):
             os.replace(self._meta, self._removed_meta)
         self.environment.delete()

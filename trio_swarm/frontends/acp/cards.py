@@ -6,7 +6,7 @@ from typing import Any
 
 from trio_swarm.frontends.acp.markdown import verbatim
 from trio_swarm.frontends.acp.wire import Json
-from trio_swarm.frontends.cli.output import plain
+from trio_swarm.frontends.shared.plain_text import plain
 from trio_swarm.protocol import events, limits
 from trio_swarm.protocol.records import Request
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from trio_swarm.frontends.acp.cards import Cards
 from trio_swarm.frontends.acp.wire import Json
-from trio_swarm.frontends.cli.output import plain
+from trio_swarm.frontends.shared.plain_text import plain
 from trio_swarm.protocol.records import Request
 
 _APPROVALS: dict[str, tuple[str, Json]] = {

@@ -3,7 +3,7 @@
 import re
 
 from trio_swarm.frontends.acp.wire import Json
-from trio_swarm.frontends.cli.output import plain
+from trio_swarm.frontends.shared.plain_text import plain
 
 
 def fenced(text: str) -> str:

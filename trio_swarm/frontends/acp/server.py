@@ -18,6 +18,7 @@ from trio_swarm.frontends.acp.view import Editor
 from trio_swarm.frontends.acp.wire import Json, Wire
 from trio_swarm.frontends.cli import output
 from trio_swarm.frontends.shared.calling import call_daemon
+from trio_swarm.frontends.shared.plain_text import one_line
 from trio_swarm.protocol import methods, rpc
 from trio_swarm.protocol.errors import Code
 from trio_swarm.protocol.records import Agent
@@ -182,7 +183,7 @@ class Server:
             {
                 "sessionId": session.id_of(agent),
                 "cwd": asked.cwd or agent.cwd,  # An editor knows its folder by that spelling.
-                "title": output.one_line(": ".join(filter(None, (agent.name, agent.task)))),
+                "title": one_line(": ".join(filter(None, (agent.name, agent.task)))),
                 "updatedAt": agent.active_at,
             }
             for agent in sorted(agents, key=lambda agent: agent.active_at, reverse=True)

@@ -2,12 +2,12 @@
 
 import json
 import os
-import re
 import sys
 from collections.abc import Iterable
 from typing import TextIO
 
 from trio_swarm.client.route import aimed
+from trio_swarm.frontends.shared.plain_text import plain
 
 DONE, FAILED, WRONG_USAGE, BLOCKED, CUT_SHORT, TIMED_OUT, DETACHED = 0, 1, 2, 3, 4, 124, 130
 EXIT_STATUS = {"done": DONE, "failed": FAILED, "cancelled": CUT_SHORT, "interrupted": CUT_SHORT}
@@ -28,19 +28,6 @@ COLOURS = {
     "asleep": DIM,
     "cancelled": DIM,
 }
-
-# Controls, and the characters that reorder a line so that a command reads as another.
-_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-
-
-def plain(text: str) -> str:
-    """The same text, unable to do anything to a terminal."""
-    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
-
-
-def one_line(text: str) -> str:
-    text = text[:2000]
-    return " ".join((text if text.isprintable() else plain(text)).split())
 
 
 def is_terminal(stream: TextIO) -> bool:

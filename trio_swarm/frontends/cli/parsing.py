@@ -6,7 +6,8 @@ import sys
 from collections.abc import Callable, Mapping
 from typing import Any, NoReturn
 
-from trio_swarm.frontends.cli import output, table
+from trio_swarm.frontends.cli import table
+from trio_swarm.frontends.shared.plain_text import plain
 from trio_swarm.frontends.shared.times import future, seconds
 from trio_swarm.protocol.errors import Code, SwarmError, suggestion
 
@@ -56,7 +57,7 @@ class Parser(argparse.ArgumentParser):
             self._option_string_actions[flag].help = argparse.SUPPRESS
 
     def error(self, message: str) -> NoReturn:
-        self.exit(2, f"{self.format_usage()}{self.prog}: {output.plain(message)}\n")
+        self.exit(2, f"{self.format_usage()}{self.prog}: {plain(message)}\n")
 
     def refuse(self, stray: list[str]) -> NoReturn:
         if stray[0].startswith("-"):

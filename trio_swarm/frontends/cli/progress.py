@@ -11,6 +11,7 @@ from trio_swarm.client.retry import Retry
 from trio_swarm.frontends.cli import output, table
 from trio_swarm.frontends.cli.screen import QUIET_SECONDS
 from trio_swarm.frontends.shared import goals, standing, wording
+from trio_swarm.frontends.shared.plain_text import one_line, plain
 from trio_swarm.protocol.errors import SwarmError
 
 _FRAME_SECONDS = 0.2
@@ -129,8 +130,8 @@ class _Board:
 
     def _line(self, agent: Json) -> str:
         name = agent["name"] + " " * (self._width - table.width(agent["name"]))
-        status, doing = standing.progress(agent), output.one_line(about(agent))
-        return f"{output.plain(name)}  {status:<18}  {doing}".rstrip()
+        status, doing = standing.progress(agent), one_line(about(agent))
+        return f"{plain(name)}  {status:<18}  {doing}".rstrip()
 
 
 def _style(agent: Json) -> str | None:

@@ -12,7 +12,8 @@ from trio_swarm.client import hosts
 from trio_swarm.client.route import Route, aimed_at
 from trio_swarm.client.ssh import openssh
 from trio_swarm.client.ssh.remote_bridge import LINGER_SECONDS, RemoteBridge
-from trio_swarm.frontends.cli import output, stdio_copy
+from trio_swarm.frontends.cli import stdio_copy
+from trio_swarm.frontends.shared.plain_text import plain
 from trio_swarm.protocol.framing import LineSplitter
 from trio_swarm.system.places import Places
 
@@ -64,6 +65,6 @@ def _read(descriptor: int) -> bytes:
 
 
 def _show(line: bytes, host: str, stream: TextIO) -> None:
-    text = output.plain(line.decode(errors="replace"))
+    text = plain(line.decode(errors="replace"))
     words = text.lstrip(" ")
     print(text.removesuffix(words) + aimed_at(host, words), file=stream, flush=True)

@@ -4,6 +4,7 @@ import time
 from typing import TextIO
 
 from trio_swarm.frontends.cli import output, table
+from trio_swarm.frontends.shared.plain_text import one_line, plain
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 _FRAME_SECONDS = 0.1
@@ -55,7 +56,7 @@ class Screen:
             self.end_line()
         frame = _SPINNER[int(time.monotonic() / _FRAME_SECONDS) % len(_SPINNER)]
         room = (table.columns(self._remarks.fileno()) or 80) - 1
-        line = table.clip(f"{frame} {output.one_line(text)}", room)
+        line = table.clip(f"{frame} {one_line(text)}", room)
         self.flush()
         self._remarks.write(f"\r{output.paint(line, output.DIM, self._remarks)}\x1b[K")
         self._remarks.flush()
@@ -84,6 +85,6 @@ class Screen:
         self._clear_status()
         if self._unfinished not in (None, (stream, style)):
             self.end_line()
-        stream.write(output.paint(output.plain(text), style, stream))
+        stream.write(output.paint(plain(text), style, stream))
         self._unfinished = None if text.endswith("\n") else (stream, style)
         self._written_at = time.monotonic()

@@ -6,6 +6,7 @@ import unicodedata
 from collections.abc import Sequence
 
 from trio_swarm.frontends.cli import output
+from trio_swarm.frontends.shared.plain_text import one_line
 
 _GAP = 2
 _ROOM_FOR_LAST = 36
@@ -18,7 +19,7 @@ def print_table(
     header: Sequence[str], rows: Sequence[Sequence[str]], expendable: Sequence[str] = ()
 ) -> None:
     """The last column gets what room is left. `expendable` ones go, in order, to make it some."""
-    cells = [list(header), *([output.one_line(cell) for cell in row] for row in rows)]
+    cells = [list(header), *([one_line(cell) for cell in row] for row in rows)]
     widths = {name: max(width(row[at]) for row in cells) for at, name in enumerate(header[:-1])}
     for name in [*widths]:
         is_optional = name in expendable or name in _IF_ANY

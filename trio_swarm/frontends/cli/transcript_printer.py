@@ -10,6 +10,7 @@ from trio_swarm.client.blocking import Json
 from trio_swarm.frontends.cli import output
 from trio_swarm.frontends.cli.screen import Screen
 from trio_swarm.frontends.shared import wording
+from trio_swarm.frontends.shared.plain_text import one_line
 from trio_swarm.frontends.shared.transcript import Transcript, TranscriptEntry
 
 _TOOL_LINES = 8
@@ -44,7 +45,7 @@ class TranscriptPrinter:
                 screen.thought(entry.text)
             case "queued" if self._transcript.running or len(self._transcript.queued) > 1:
                 self.shown_prompts.discard(event["turn"])  # It is shown again above its reply.
-                start = output.one_line(entry.text)[:60]
+                start = one_line(entry.text)[:60]
                 how = "on its way" if event.get("when") == "now" else "queued"
                 screen.remark(f"· {event['turn']} is {how}: {start}", output.DIM)
             case "queued" | "prompt" if event["turn"] not in self.shown_prompts:

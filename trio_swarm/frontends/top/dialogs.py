@@ -13,7 +13,7 @@ from textual.widget import Widget
 from textual.widgets import Static, TextArea
 
 from trio_swarm.client.blocking import Json
-from trio_swarm.frontends.cli.output import plain
+from trio_swarm.frontends.shared.plain_text import plain
 from trio_swarm.frontends.top import panels
 from trio_swarm.frontends.top.lines import Span
 from trio_swarm.frontends.top.pager import Offer

@@ -9,7 +9,7 @@ from rich.style import Style
 from rich.theme import Theme
 from textual.strip import Strip
 
-from trio_swarm.frontends.cli.output import plain
+from trio_swarm.frontends.shared.plain_text import plain
 
 Span = tuple[str, str]
 """Some text and its style."""

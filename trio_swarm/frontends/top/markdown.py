@@ -9,7 +9,7 @@ from rich.syntax import Syntax
 from rich.table import Table
 from textual.strip import Strip
 
-from trio_swarm.frontends.cli.output import plain
+from trio_swarm.frontends.shared.plain_text import plain
 from trio_swarm.frontends.top import lines
 
 _PARSER = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])

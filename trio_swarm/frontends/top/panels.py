@@ -7,8 +7,8 @@ from datetime import datetime
 from textual.strip import Strip
 
 from trio_swarm.client.blocking import Json
-from trio_swarm.frontends.cli.output import one_line
 from trio_swarm.frontends.shared import times, wording
+from trio_swarm.frontends.shared.plain_text import one_line
 from trio_swarm.frontends.shared.standing import Rank
 from trio_swarm.frontends.top import keys, lines, table
 from trio_swarm.frontends.top.lines import Span

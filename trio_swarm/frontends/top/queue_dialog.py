@@ -11,8 +11,8 @@ from textual.containers import Vertical
 from textual.widgets import Static
 
 from trio_swarm.client.blocking import Json
-from trio_swarm.frontends.cli.output import one_line, plain
 from trio_swarm.frontends.shared import queueing, wording
+from trio_swarm.frontends.shared.plain_text import one_line, plain
 from trio_swarm.frontends.top import lines
 from trio_swarm.frontends.top.dialogs import Dialog, hint_bar
 from trio_swarm.frontends.top.records import Row

@@ -7,9 +7,9 @@ from rich.cells import cell_len
 from textual.strip import Strip
 
 from trio_swarm.client.blocking import Json
-from trio_swarm.frontends.cli.output import one_line
 from trio_swarm.frontends.cli.table import clip_name
 from trio_swarm.frontends.shared import goals, standing, wording
+from trio_swarm.frontends.shared.plain_text import one_line
 from trio_swarm.frontends.shared.standing import Rank
 from trio_swarm.frontends.top import lines
 from trio_swarm.frontends.top.records import Key, Row

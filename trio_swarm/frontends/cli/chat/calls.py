@@ -3,9 +3,9 @@
 import os
 
 from trio_swarm.client.blocking import BlockingClient, Json
-from trio_swarm.frontends.cli import output
 from trio_swarm.frontends.cli.verbs.queue import queued_turns
 from trio_swarm.frontends.shared import queueing, wording
+from trio_swarm.frontends.shared.plain_text import one_line
 
 
 def send(agent: str, params: Json, client: BlockingClient) -> None:
@@ -31,7 +31,7 @@ def cancel_started(agent: str, turn: str | None, client: BlockingClient) -> str 
 
 def list_queue(agent: str, client: BlockingClient) -> str:
     lines = (
-        wording.joined(turn["id"], queueing.particulars(turn), output.one_line(turn["prompt"])[:60])
+        wording.joined(turn["id"], queueing.particulars(turn), one_line(turn["prompt"])[:60])
         for turn in queued_turns(client, agent)
     )
     return "\n".join(lines) or "Nothing is queued."

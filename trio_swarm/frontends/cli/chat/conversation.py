@@ -21,6 +21,7 @@ from trio_swarm.frontends.cli.keyboard import Keyboard
 from trio_swarm.frontends.cli.screen import Screen
 from trio_swarm.frontends.cli.transcript_printer import TranscriptPrinter
 from trio_swarm.frontends.shared import goals, standing, wording
+from trio_swarm.frontends.shared.plain_text import plain
 from trio_swarm.protocol.errors import Code, SwarmError
 
 _GREETING = "Type a prompt and press Enter. /help lists the keys. Ctrl-D detaches."
@@ -100,7 +101,7 @@ class Chat:
         elif event["type"] == "agent.updated" and not is_past:
             self._agent = self._agent | event["changes"]
         elif event["type"] == "turn.queued" and event["source"] == "client" and is_past:
-            self._editor.remember(output.plain(event["prompt"]))
+            self._editor.remember(plain(event["prompt"]))
 
     def _hear_emptied(self) -> None:
         self._take_all([])

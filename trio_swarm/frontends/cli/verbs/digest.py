@@ -8,6 +8,7 @@ from trio_swarm.frontends.cli import all_hosts, host_choice, output, table
 from trio_swarm.frontends.cli.parsing import Args, Verbs
 from trio_swarm.frontends.shared import digest_sections, times, wording
 from trio_swarm.frontends.shared.digest_sections import Item
+from trio_swarm.frontends.shared.plain_text import one_line, plain
 
 _NAMES = ("name", "agent", "job")
 _STYLES = {
@@ -97,9 +98,9 @@ def print_digest(found: Json, where: str = "") -> None:
 def _print_items(items: list[Item]) -> None:
     room, widest = table.columns() or 1000, max(len(item.who) for item in items)
     for item in items:
-        facts = output.one_line(wording.joined(item.facts, item.short_command))
+        facts = one_line(wording.joined(item.facts, item.short_command))
         facts = output.paint(table.clip(facts, max(room - widest - 4, 10)), output.DIM, sys.stdout)
-        print(f"  {output.plain(item.who):<{widest}}  {facts}")
-        for line in filter(None, map(output.one_line, (*item.about.split("\n"), item.command))):
+        print(f"  {plain(item.who):<{widest}}  {facts}")
+        for line in filter(None, map(one_line, (*item.about.split("\n"), item.command))):
             is_command = line.startswith(("swarm ", "git ", "gh ")) or "`swarm " in line
             print(f"    {line if is_command else table.clip(line, room - 4)}")

@@ -8,6 +8,7 @@ from trio_swarm.frontends.cli.parsing import Args, Verbs
 from trio_swarm.frontends.cli.table import clip, print_table
 from trio_swarm.frontends.shared import goals, standing, times, wording
 from trio_swarm.frontends.shared.partial_listing import listed
+from trio_swarm.frontends.shared.plain_text import one_line
 from trio_swarm.protocol.errors import Code, SwarmError
 
 _COLUMNS = (
@@ -220,7 +221,7 @@ def turns(args: Args) -> None:
 
 
 def _turn_row(turn: Json) -> list[str]:
-    prompt = output.one_line(turn["prompt"]) or f"({turn['source']})"
+    prompt = one_line(turn["prompt"]) or f"({turn['source']})"
     place = (position := turn.get("position")) and f"number {position} in the queue"
     place = place or (turn.get("joined") and f"part of {turn['joined']}")
     return [
@@ -256,7 +257,7 @@ def _thread_row(thread: Json) -> list[str]:
         thread["status"],
         str(thread["turns"]),
         thread["conversation"] or "",
-        clip(output.one_line(thread["input"]), 30),
+        clip(one_line(thread["input"]), 30),
         thread["summary"] or "",
     ]
 

@@ -10,6 +10,7 @@ from trio_swarm.client.blocking import BlockingClient, Json
 from trio_swarm.frontends.cli import output
 from trio_swarm.frontends.cli.parsing import Args, Verbs
 from trio_swarm.frontends.shared import wording
+from trio_swarm.frontends.shared.plain_text import plain
 from trio_swarm.protocol.errors import SwarmError
 
 _STYLES = {"+": output.GREEN, "-": output.RED, "@": output.CYAN}
@@ -125,7 +126,7 @@ def _as_one_page(changes: Json, patch: bytes) -> Json:
 
 def _patch_lines(patch: str) -> Iterator[str]:
     in_header = False
-    for line in output.plain(patch).removesuffix("\n").split("\n"):
+    for line in plain(patch).removesuffix("\n").split("\n"):
         in_header = line.startswith("diff ") or (in_header and not line.startswith("@@"))
         yield output.paint(line, output.BOLD if in_header else _STYLES.get(line[:1]), sys.stdout)
 
@@ -133,7 +134,7 @@ def _patch_lines(patch: str) -> Iterator[str]:
 def _stat_lines(changes: Json) -> Iterator[str]:
     files = changes["files"]
     paths = [" => ".join(filter(None, (file["old_path"], file["path"]))) for file in files]
-    paths = [output.plain(path).replace("\n", "\\n") for path in paths]
+    paths = [plain(path).replace("\n", "\\n") for path in paths]
     counts = [(file["insertions"] or 0, file["deletions"] or 0) for file in files]
     width, most = min(max(map(len, paths)), 60), max(_BAR, *map(sum, counts))
     for file, path, lines in zip(files, paths, counts, strict=True):
