@@ -267,3 +267,14 @@ def test_edits_by_hand_that_are_set_aside_are_named(machine, repo, worker, ended
     ref = f"refs/swarm/set-aside/{agent['id']}"
     assert any(ref in notice for notice in machine.notices())
     assert repo.git("show", f"{ref}:a.txt") == "by hand"
+
+
+def test_a_plain_merge_runs_the_goals_check_on_the_merged_result(machine, repo, ended):
+    repo.spawn("touch new", cwd=str(repo.top / "src"), check="test -e b.txt -a ! -e ../bad")
+    assert ended()["stage"] == "passed"
+    repo.commit({"bad": ""})
+    assert "exited with status 1" in machine.swarm("merge", "a", status=1).stderr
+    assert not (repo.top / "src" / "new").exists()
+    repo.git("revert", "--no-edit", "HEAD")
+    machine.swarm("merge", "a")
+    assert (repo.top / "src" / "new").exists()

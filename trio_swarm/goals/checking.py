@@ -180,7 +180,7 @@ async def _run_in_worktree(
     if not work.has_folder:
         cure = f"`swarm send {step.agent.spec.name} PROMPT` makes it again from what git has."
         raise SwarmError(Code.NO_WORKTREE, f"Its worktree has been deleted. {cure}")
-    top, subfolder = worktree.spec.path, step.subfolder_for(check)
+    top, subfolder = worktree.spec.path, step.agent.spec.subfolder_for(check)
     script = await scripts.in_checkout(worktree, step.settings, check.command, top, subfolder)
     result = await _run(step, script)
     await setup_output.record_by_products(worktree, work.tree)

@@ -188,7 +188,7 @@ class Round:
         if key in self._passed:
             return None
         await launch_environment.renew(step.agent, self._roster.context)
-        agents, subfolder = [it.step.agent for it in stack], step.subfolder_for(check)
+        agents, subfolder = [it.step.agent for it in stack], step.agent.spec.subfolder_for(check)
         async with (worktree := AgentWorktree.of(step.agent)).locked():
             checked = await checking.check(
                 worktree, result, check.command, subfolder, step.settings, agents
@@ -259,7 +259,11 @@ def _is_obstructed(step: GoalStep) -> bool:
 
 def _kind(step: GoalStep, parts: BranchMerge) -> tuple[object, ...]:
     check = step.goal.check
-    where = check and (check.command, step.subfolder_for(check), parts.worktree.spec.repository)
+    where = check and (
+        check.command,
+        step.agent.spec.subfolder_for(check),
+        parts.worktree.spec.repository,
+    )
     return parts.branch, where, step.agent.spec.sandbox
 
 

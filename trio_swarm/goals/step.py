@@ -1,12 +1,11 @@
 """One step of one agent's goal, as the task that takes it sees it."""
 
-import os
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from trio_swarm.agents import Agent, Roster
 from trio_swarm.agents.core.change import Change
-from trio_swarm.agents.core.goal import Check, GoalState, MergeOrder
+from trio_swarm.agents.core.goal import GoalState, MergeOrder
 from trio_swarm.config import Settings
 from trio_swarm.goals import results, stages
 from trio_swarm.worktrees import sizes
@@ -55,9 +54,3 @@ class GoalStep:
     async def branch_merge(self, worktree: AgentWorktree) -> BranchMerge:
         order = self.goal.order or MergeOrder(land=self.goal.land or "merge")
         return await BranchMerge.of(worktree, self.agent, order)
-
-    def subfolder_for(self, check: Check) -> str:
-        """Return where in a checkout the check runs."""
-        spec = self.agent.spec
-        assert spec.worktree is not None
-        return "" if check.at_top else os.path.relpath(spec.cwd, spec.worktree.path)

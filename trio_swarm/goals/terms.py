@@ -63,10 +63,14 @@ def ensure(change: Change, env: Mapping[str, str], settings: Settings) -> None:
 
 
 def order_of(
-    spec: Spec, asked: methods.Merge, env: Mapping[str, str], settings: Settings
+    agent: Agent, asked: methods.Merge, env: Mapping[str, str], settings: Settings
 ) -> MergeOrder:
+    """Its check is the one given, or else the repository's, or else that of the agent's goal."""
     given = Check(asked.check, at_top=True) if asked.check else None
-    check = given or check_in_settings(spec, env, settings)
+    check = given or check_in_settings(agent.spec, env, settings)
+    # A queued merge is a goal, which has that check already.
+    if not (check or asked.force or asked.detach or asked.resolve) and agent.ledger.goal:
+        check = agent.ledger.goal.asked.check
     return MergeOrder(asked.into, asked.squash, asked.message, check)
 
 

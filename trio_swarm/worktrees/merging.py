@@ -206,8 +206,9 @@ class _Attempt:
     async def _check(self, result: str, work: Snapshot) -> None:
         if (check := self._order.check) is None:
             return
+        subfolder = self._agent.spec.subfolder_for(check)
         checked = await checking.check(
-            self._worktree, result, check.command, "", self._settings, [self._agent]
+            self._worktree, result, check.command, subfolder, self._settings, [self._agent]
         )
         if failure := checked.failure:
             raise SwarmError(failure.code, failure.detail)

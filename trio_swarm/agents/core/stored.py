@@ -1,12 +1,13 @@
 """What is stored of an agent, beside its events. Fields may only be added, with defaults."""
 
+import os
 from datetime import datetime
 from typing import Any, Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from trio_swarm.agents.core.goal import GoalState, Reviews
+from trio_swarm.agents.core.goal import Check, GoalState, Reviews
 from trio_swarm.agents.core.points import Fallback, Handover, Point, TurnPoints, UndoRecord
 from trio_swarm.protocol import events
 from trio_swarm.protocol.records import (
@@ -129,6 +130,11 @@ class Spec(Struct, frozen=True, kw_only=True):
     @property
     def attempts(self) -> tuple[str, ...]:
         return self.identity.attempts if self.identity else ()
+
+    def subfolder_for(self, check: Check) -> str:
+        """Return where the check runs, in any checkout of the agent's repository."""
+        assert self.worktree is not None
+        return "" if check.at_top else os.path.relpath(self.cwd, self.worktree.path)
 
 
 class Launch(Struct, frozen=True, omit_defaults=True):

@@ -103,7 +103,7 @@ async def merge(call: Call, asked: methods.Merge) -> methods.Merged:
     agent = await call.agent(asked.agent, whole=True)
     env = None if asked.env is None else launch_plan.capture(asked.env)
     settings = call.roster.context.settings.current()
-    order = terms.order_of(agent.spec, asked, env or agent.store.env(), settings)
+    order = terms.order_of(agent, asked, env or agent.store.env(), settings)
     if order.check and (caller := call.caller()):
         authority.check_may_run_checks(caller)
     call.step_aside()

@@ -16,10 +16,16 @@ def add_verbs(verbs: Verbs) -> None:
     summary, example = "merge agents' work into their base", "merge --check 'make test' login"
     parser = verbs.add_for_agent("merge", merge, summary, example, several=True)
     parser.add_argument("--squash", action="store_true", help="as one commit")
-    parser.add_argument("--check", metavar="CMD", help="only if this passes on the merged result")
+    parser.add_argument(
+        "--check",
+        metavar="CMD",
+        help="only if this passes on the merged result; default: the settings' or the goal's check",
+    )
     parser.add_argument("--into", metavar="BRANCH", help="default: the branch it began on")
     parser.add_argument("-m", "--message", help="for new commits; default: the agent's task")
-    parser.add_argument("--force", action="store_true", help="even if its last turn is not done")
+    parser.add_argument(
+        "--force", action="store_true", help="even if its last turn or its goal did not end well"
+    )
     parser.add_argument(
         "--resolve", action="store_true", help="have the agent mend a conflict or a failed check"
     )
