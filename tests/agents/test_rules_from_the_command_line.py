@@ -21,7 +21,7 @@ def claude(machine):
 def test_always_shows_its_rule_and_keeps_it_through_a_restart(machine):
     machine.spawn(asking("pytest -x"), engine="claude")
     machine.reaches(phase="blocked")
-    assert "Always allows: pytest *" in machine.swarm("approve", "--always", "a").stderr
+    assert "Always would allow: pytest *" in machine.swarm("approve", "--always", "a").stderr
     machine.wait()
     machine.kill_daemon()
     assert machine.ask(asking("pytest tests/other.py"))["result"] == "allow"

@@ -97,6 +97,12 @@ def test_the_tutorial(machine, reader):
     assert "discount=0" in (reader / "shop.py").read_text()
 
 
+def test_making_the_project_twice_touches_nothing(machine, shop):
+    ((_, commands),) = blocks(TUTORIAL, "Make a project")
+    machine.run("bash", "-c", commands, status=1)
+    assert (list(machine.work.iterdir()), (shop / "shop.py").read_text()) == ([], WHOLE + "\n")
+
+
 def test_a_backlog_overnight(machine, shop):
     follow(machine, blocks(RECIPES, "A backlog overnight"), shop)
     assert machine.run("python3", "receipt.py", cwd=shop).stdout == "6.0\n"

@@ -248,7 +248,7 @@ def test_bad_input_gets_one_line_and_the_next_call_is_served(machine):
 def test_without_the_extra_it_says_how_to_get_it(machine):
     without = "import sys; sys.modules['mcp'] = None; import trio_swarm.__main__"
     (line,) = machine.run(sys.executable, "-c", without, "mcp", status=1).stderr.splitlines()
-    assert "pip install '.[mcp]'" in line
+    assert "as '.[mcp]' in the clone" in line
 
 
 @pytest.mark.slow

@@ -182,5 +182,6 @@ def test_doctor_starts_it_and_leaves_nothing_behind(machine, model, claude):
     said = machine.swarm("doctor").stdout
     assert f"✓ claude    starts · 2.1.358 · {machine.bin}/claude" in said
     assert "✓ socket" in said
+    assert "no coding engine" not in said
     assert (machine.agent_processes(), model.requests()) == ([], [])
     assert machine.call("agent.list")["agents"] == list((machine.state / "trials").iterdir()) == []

@@ -21,6 +21,7 @@ from trio_swarm.worktrees.worktree import LIST_CHECKOUTS, lock_for, parse_checko
 
 _PREFIX = "swarm"
 _LOCAL, _REMOTE = "refs/heads/", "refs/remotes/"
+_WITHOUT_ONE = "or use --no-worktree, with neither --review nor --land."
 _NO_REPOSITORY = "not a git repository (or any"
 _BRANCH_BYTES = 200
 _UNFIT_FOR_A_BRANCH = re.compile(r"^\.|\.\.|\.$|\.lock$")
@@ -87,7 +88,7 @@ async def find(cwd: str, base: str | None, env: Mapping[str, str]) -> Origin:
     await git.check_version()
     top = await git.run("rev-parse", "--show-toplevel", ok=None)
     if top.status and not await _is_root_of_bare_layout(cwd, env):
-        cure = "Start in one, or use --no-worktree."
+        cure = f"Start in one, {_WITHOUT_ONE}"
         outside = f"{cwd} is not in a git checkout, so it can have no worktree. {cure}"
         if _NO_REPOSITORY not in top.complaint:
             outside += f"\n{top.complaint}"
@@ -163,7 +164,7 @@ async def _resolve_base(git: Git, top: str, base: str | None) -> tuple[str, str]
     if base is None:
         if (start := await git.resolve("HEAD")) is None:
             empty = f"{top} has no commits yet, so a worktree has nothing to start from."
-            raise SwarmError(Code.BASE_NOT_FOUND, f"{empty} Commit first, or use --no-worktree.")
+            raise SwarmError(Code.BASE_NOT_FOUND, f"{empty} Commit first, {_WITHOUT_ONE}")
         return start, (await git.run("symbolic-ref", "--quiet", "HEAD", ok=(0, 1))).text
     if "\0" not in base:
         asked = ("rev-parse", "--verify", "--quiet", "--end-of-options")

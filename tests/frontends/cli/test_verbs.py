@@ -206,3 +206,8 @@ def test_common_verbs_import_only_the_standard_library(machine):
 def test_wide_characters_are_measured_in_cells():
     assert table.clip("日本語です", 7) == "日本語…"
     assert table.width(output.one_line("e\u0301\n\tx")) == 3
+
+
+@pytest.mark.slow
+def test_doctor_says_when_no_coding_engine_is_ready(machine):
+    assert "no coding engine is ready" in machine.swarm("doctor").stdout

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import TextIO
 
 from trio_swarm.client.route import aimed
-from trio_swarm.frontends.shared.plain_text import plain
+from trio_swarm.frontends.shared.plain_text import UNSAFE, plain
 
 DONE, FAILED, WRONG_USAGE, BLOCKED, CUT_SHORT, TIMED_OUT, DETACHED = 0, 1, 2, 3, 4, 124, 130
 EXIT_STATUS = {"done": DONE, "failed": FAILED, "cancelled": CUT_SHORT, "interrupted": CUT_SHORT}
@@ -84,4 +84,4 @@ def exit_status(outcomes: Iterable[str]) -> int:
 
 def print_json(value: object, indent: int | None = None) -> None:
     text = json.dumps(value, ensure_ascii=False, indent=indent)
-    print(_UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", text))
+    print(UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", text))

@@ -151,8 +151,8 @@ def add_images(parser: Flags) -> None:
 
 def add_limits(parser: Flags) -> None:
     for flag, unit, kind, meaning in (
-        ("--max-usd", "N", _dollars, "pause the agent once it has cost this much"),
-        ("--max-tokens", "N", count, "pause the agent once it has used this many tokens"),
+        ("--max-usd", "N", _dollars, "hold the agent once it has cost this much"),
+        ("--max-tokens", "N", count, "hold the agent once it has used this many tokens"),
         ("--request-timeout", "S", seconds, "deny what nobody answers in time, such as 10m"),
     ):
         parser.add_argument(

@@ -62,7 +62,7 @@ def exit_status(tasks: list[Json]) -> int:
 def about(agent: Json) -> str:
     """What it is doing, or how it ended."""
     if requests := agent["requests"]:
-        return wording.joined(wording.how_to_answer(agent, requests[0]), requests[0]["title"])
+        return wording.joined(requests[0]["title"], wording.how_to_answer(agent, requests[0]))
     if why := standing.why_not_working(agent):
         return why.partition("\n")[0]
     if outcome(agent):

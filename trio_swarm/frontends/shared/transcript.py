@@ -138,7 +138,7 @@ class Transcript:
 
     def _describe_state(self, event: Json) -> str | None:
         if event["state"] == "asleep" and self.queued:
-            return "Waiting for a place under limits.max_working."
+            return "Waiting for a place under limits.max_working, another task or a set time."
         why = f": {event['reason']['detail']}" if event["reason"] else "."
         return f"The agent {_STATES[event['state']]}{why}" if event["state"] in _STATES else None
 

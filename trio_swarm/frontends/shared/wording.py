@@ -72,7 +72,7 @@ def asking(request: Json) -> str:
 
 
 def offer(rules: list[str]) -> str:
-    return f"Always allows: {', '.join(rules)}"
+    return f"Always would allow: {', '.join(rules)}"
 
 
 def particulars(request: Json) -> str:

@@ -96,6 +96,11 @@ def _powers(agents: list[Json], asked: Json) -> str:
         "arguments": shlex.join(asked.get("args", ())),
         "profile": agent["profile"],
         "fallback": ", ".join(agent["fallback"]),
+        "spend cap": wording.joined(
+            agent["max_usd"] and f"${agent['max_usd']:g}",
+            agent["max_tokens"] and f"{agent['max_tokens']:,} tokens",
+        ),
+        "requests": (wait := agent["request_timeout"]) and f"denied after {wording.duration(wait)}",
         "check": goal.get("check") or "none",
         "review": goal.get("review"),
         "land": goal.get("land"),

@@ -61,7 +61,12 @@ def _everything() -> Iterator[Finding]:
             "daemon", "broken", error.message, "Mend that, then run `swarm doctor` again."
         )
         return
-    yield from map(_engine, checked["engines"])
+    yield from (engines := [_engine(check) for check in checked["engines"]])
+    if not any(it.status == "ok" and it.name != "shell" for it in engines):
+        cure = "Install one of those above, and log in to it."
+        yield Finding(
+            "engines", "absent", "no coding engine is ready, so only `-e shell` works", cure
+        )
 
 
 def _daemon(info: Json) -> Iterator[Finding]:

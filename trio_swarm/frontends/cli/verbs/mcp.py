@@ -20,7 +20,7 @@ def mcp(args: Args) -> int:
     try:
         from trio_swarm.frontends.mcp.server import serve
     except ImportError as error:
-        cure = "Install trio-swarm with its extra: pip install '.[mcp]' in the clone."
+        cure = "Install trio-swarm again, as '.[mcp]' in the clone, with uv, pipx or pip as before."
         output.complain(f"This needs the mcp package, 2.4 or newer ({error}). {cure}")
         return output.FAILED
     try:

@@ -85,5 +85,5 @@ def perform(args: Args) -> int | None:
 
 
 def lacking_extra(error: ImportError) -> str:
-    cure = "Install trio-swarm with its extra: pip install '.[pool]' in the clone."
+    cure = "Install trio-swarm again, as '.[pool]' in the clone, with uv, pipx or pip as before."
     return f"The pool needs the temporalio package ({error}). {cure}"
