@@ -72,13 +72,14 @@ def test_a_night_ends_with_the_same_main(machine, model, repo, apply, has_crashe
     wait_for(len(NAMES) - 1, "landed", "failed")
     apply(backlog(machine), status=1)
 
+    unlanded = {name: it["reason"] for name, it in goals().items() if it["stage"] != "landed"}
+    codes = {name: reason["code"] for name, reason in unlanded.items()}
+    assert codes == {"hopeless": "NO_PROGRESS", "blocked": "DEPENDENCY_FAILED"}, "".join(
+        machine.swarm("logs", name).stdout for name in unlanded
+    )
     files = set(repo.git("ls-tree", "--name-only", "main").split()) - {".gitignore", "a.txt", "src"}
     assert {name: repo.git("show", f"main:{name}") for name in files} == EXPECTED
     assert repo.git("status", "--porcelain") == ""
-    unlanded = {
-        name: it["reason"]["code"] for name, it in goals().items() if it["stage"] != "landed"
-    }
-    assert unlanded == {"hopeless": "NO_PROGRESS", "blocked": "DEPENDENCY_FAILED"}
     mended = [
         name for name in CLASHING if any(it["source"] == "merge" for it in machine.turns(name))
     ]

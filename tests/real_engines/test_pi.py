@@ -1,7 +1,9 @@
 """What only pi does: on the real engine, or line by line where the stand-in cannot provoke it."""
 
 import json
+import os
 import shlex
+import time
 
 import pytest
 
@@ -482,3 +484,12 @@ def test_unknown_kinds_are_reported_and_an_unknown_dialog_is_not_left_waiting():
     calls = after_prompt({"type": "novelty"}, dialog)
     assert calls["unknown"] == [("novelty",), ("extension_ui_request sketch",)]
     assert calls["send"][-1] == ({"type": "extension_ui_response", "id": "d", "cancelled": True},)
+
+
+def test_a_task_outlasts_another_pis_lock_on_the_settings(machine, spawn):
+    (lock := folder(machine) / "trust.json.lock").mkdir()
+    os.utime(lock, (time.time() + 3600,) * 2)  # So that it cannot go stale on a slow machine.
+    spawn("hello", check="true")
+    assert "had a lock" in machine.reaches(state="held")["reason"]["detail"]
+    lock.rmdir()
+    assert machine.swarm("wait", "a").stdout == "ECHO: hello\n"

@@ -219,6 +219,8 @@ class Dialogue(Struct, omit_defaults=True):
     """Whether a prompt that the model never answered is known to stay in the conversation."""
     is_steerable: ClassVar[bool] = False
     exits_zero_on_sigterm: ClassVar[bool] = False
+    lock_complaint: ClassVar[str | None] = None
+    """What it prints when it exits at its start because another of its processes has a lock."""
     prices_its_turns: ClassVar[bool] = False
     """Whether a cost always follows the tokens that it reports, by the end of the turn."""
 

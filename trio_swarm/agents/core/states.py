@@ -72,6 +72,8 @@ class CannotLaunch(Cause, frozen=True):
     why: Reason
     is_lasting: bool = False
     """Waiting is unlikely to cure it, so it is tried again only for the sake of a queue."""
+    is_passing: bool = False
+    """Waiting will cure it, so even an agent that has never started keeps its queue."""
 
 
 class Held(Cause, frozen=True):
@@ -233,7 +235,7 @@ def _cannot_launch(change: Change, cause: CannotLaunch) -> _Next:
     if cause.is_lasting:
         keeps_queue = ledger.was_live and bool(ledger.queue)
     else:
-        keeps_queue = ledger.was_live or why.code in _ALWAYS_HELD
+        keeps_queue = ledger.was_live or cause.is_passing or why.code in _ALWAYS_HELD
     if keeps_queue:
         return _Next("held", why)
     turns.end_queued(change, ledger.queue, "failed", why)

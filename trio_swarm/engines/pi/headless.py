@@ -52,6 +52,8 @@ class Pi(Dialogue):
     protocol = "pi"
     is_steerable = True
     keeps_failed_prompts = True
+    # It waits 0.2 s for the lock on trust.json, and one that a killed pi left counts for 10 s.
+    lock_complaint = "code: 'ELOCKED'"
 
     resuming: str | None = None
     """The conversation that pi has yet to show that it found."""

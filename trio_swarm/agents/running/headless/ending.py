@@ -25,6 +25,10 @@ from trio_swarm.protocol.records import Reason
 
 _SHUTDOWN_SIGNALS = (signal.SIGTERM, signal.SIGHUP)
 _STDERR_LINES = 12
+_LOCKED = Reason(
+    Code.ENGINE_DID_NOT_START,
+    "Another process of the engine had a lock on its settings. It is tried again by itself.",
+)
 
 
 def came_from_outside(launch: Launch, end: Exit | None) -> bool:
@@ -67,10 +71,17 @@ def conclude(
         stderr = _stderr(end) if launch.failure.code == Code.START_TIMEOUT else ""
         why = Reason(launch.failure.code, launch.failure.detail + stderr)
         states.on(change, states.CannotLaunch(why))
+    elif by_itself and not launch.ready and _met_a_lock(launch, end):
+        states.on(change, states.CannotLaunch(_LOCKED, is_passing=True))
     elif (by_itself or (is_last_try and not launch.ending)) and not launch.ready:
         states.on(change, states.CannotLaunch(Reason(Code.ENGINE_DID_NOT_START, _story(end))))
     else:
         states.on(change, states.Ended())
+
+
+def _met_a_lock(launch: Launch, end: Exit | None) -> bool:
+    complaint = DIALOGUES[launch.protocol].lock_complaint
+    return bool(complaint and end and complaint in end.stderr)
 
 
 def _story(end: Exit | None) -> str:
