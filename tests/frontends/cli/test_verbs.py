@@ -9,7 +9,8 @@ import pytest
 
 from tests.support.damage import make_unreadable
 from tests.support.waiting import pid_in, until
-from trio_swarm.frontends.cli import output, table
+from trio_swarm.frontends.cli import table
+from trio_swarm.frontends.shared.plain_text import one_line
 
 HOLD = "echo $$ > held; until [ -e go ]; do sleep 0.02; done"
 BLOCK = "ask('1', 'make deploy'); hear(); done()"
@@ -205,7 +206,7 @@ def test_common_verbs_import_only_the_standard_library(machine):
 
 def test_wide_characters_are_measured_in_cells():
     assert table.clip("日本語です", 7) == "日本語…"
-    assert table.width(output.one_line("e\u0301\n\tx")) == 3
+    assert table.width(one_line("e\u0301\n\tx")) == 3
 
 
 @pytest.mark.slow
