@@ -138,7 +138,7 @@ class Transcript:
 
     def _describe_state(self, event: Json) -> str | None:
         if event["state"] == "asleep" and self.queued:
-            return "Waiting for a place under limits.max_working, another task or a set time."
+            return "Waiting for another task, a set time or a place under limits.max_working."
         why = f": {event['reason']['detail']}" if event["reason"] else "."
         return f"The agent {_STATES[event['state']]}{why}" if event["state"] in _STATES else None
 

@@ -129,7 +129,7 @@ on["agent.state"] = function(self, event)
     local why = event.reason ~= vim.NIL and ": " .. event.reason.detail or "."
     text = "The agent " .. STATES[event.state] .. why
   elseif event.state == "asleep" and #self.queued > 0 then
-    text = "Waiting for a place under limits.max_working, another task or a set time."
+    text = "Waiting for another task, a set time or a place under limits.max_working."
   end
   self.said_of_state = text
   return text and text ~= before and { entry("remark", event, text, event.state) }

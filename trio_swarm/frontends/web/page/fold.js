@@ -6,7 +6,7 @@
 
 const STATES = { held: "is held", stopped: "was stopped", failed: "failed to start" };
 const ENDS_A_MESSAGE = ["turn.started", "tool.started", "request.opened", "request.closed"];
-const WAITING = "Waiting for a place under limits.max_working, another task or a set time.";
+const WAITING = "Waiting for another task, a set time or a place under limits.max_working.";
 
 export class Fold {
   entries = [];
