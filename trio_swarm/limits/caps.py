@@ -2,7 +2,7 @@
 
 from datetime import datetime, time, timedelta
 
-from trio_swarm.agents.core import background, recorder
+from trio_swarm.agents.core import recorder
 from trio_swarm.agents.core.change import Change
 from trio_swarm.agents.core.ledger import Ledger
 from trio_swarm.agents.core.stored import Spec, UsageLimit
@@ -69,11 +69,9 @@ def stop_at_cap(change: Change, cap: Reason) -> None:
         return
     stopped = f"was stopped at a spend cap, and may be partly done. {cap.detail}"
     if change.ledger.running:
-        change.revise_launch(cancelled_for=Reason(Code.SPEND_CAP, f"It {stopped}"))
-        recorder.cancel(change)
+        recorder.cancel_work(change, Reason(Code.SPEND_CAP, f"It {stopped}"))
     elif change.ledger.background and launch.token is None:
-        background.record_cancel(change, Reason(Code.SPEND_CAP, f"Its background work {stopped}"))
-        recorder.cancel(change)
+        recorder.cancel_work(change, Reason(Code.SPEND_CAP, f"Its background work {stopped}"))
 
 
 def usage_limit(limit: UsageLimit) -> Reason:

@@ -22,32 +22,33 @@ async def remove(roster: Roster, agent: Agent, *, force: bool, release: spawning
     turns: list[removed_turns.Figures] = []
     is_stored = False
 
-    async def store() -> None:
-        folder = roster.context.places.removed
-        await trio.to_thread.run_sync(removed_turns.keep, folder, agent.spec, turns, clock.now())
-
     async def release_and_count(id_: str) -> None:
         nonlocal is_stored
         await release(id_)
         turns.extend(await _recent_figures(agent))
         with contextlib.suppress(OSError):
-            await store()
+            await _store(roster, agent, turns)
             is_stored = True
 
     with trio.CancelScope(shield=True):
         await spawning.remove(roster, agent, force=force, release=release_and_count)
         if not is_stored:  # The disk may have been full until now.
-            try:
-                await store()
-            except OSError as error:
-                logger.warning("%s: its turns are no longer counted: %s", agent.id, error)
+            await _store_or_warn(roster, agent, turns)
 
 
 async def keep_figures(roster: Roster, agent: Agent) -> None:
     """The same for an archived agent that is about to be deleted."""
-    folder, turns = roster.context.places.removed, await _recent_figures(agent)
+    await _store_or_warn(roster, agent, await _recent_figures(agent))
+
+
+async def _store(roster: Roster, agent: Agent, turns: list[removed_turns.Figures]) -> None:
+    folder = roster.context.places.removed
+    await trio.to_thread.run_sync(removed_turns.keep, folder, agent.spec, turns, clock.now())
+
+
+async def _store_or_warn(roster: Roster, agent: Agent, turns: list[removed_turns.Figures]) -> None:
     try:
-        await trio.to_thread.run_sync(removed_turns.keep, folder, agent.spec, turns, clock.now())
+        await _store(roster, agent, turns)
     except OSError as error:
         logger.warning("%s: its turns are no longer counted: %s", agent.id, error)
 
