@@ -69,9 +69,8 @@ class Activities:
         for event in logged:
             if isinstance(event, events.StateChanged):
                 self._note_state(agent.id, event.state, event.reason)
-        if (
-            not agent.survey.is_done
-        ):  # The survey's own commit, which is no change, lets it be sent.
+        # The survey's own commit, which is no change, lets it be sent.
+        if not agent.survey.is_done:
             return True
         for event in logged:
             has_failed = isinstance(event, events.StateChanged) and event.state == "failed"

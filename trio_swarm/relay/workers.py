@@ -127,13 +127,10 @@ class Workers:
                 await worker.drain()
 
     def _hear(self, agent: Agent, logged: list[events.Event], lines: list[bytes]) -> None:
-        try:
-            if self._activities.is_changed_by(agent, logged):
-                self.refresh()
-                for worker in self.workers.values():
-                    worker.mark(agent.id)
-        except Exception:  # It would fail the agent's commit.
-            logger.exception("%s was not relayed", agent.id)
+        if self._activities.is_changed_by(agent, logged):
+            self.refresh()
+            for worker in self.workers.values():
+                worker.mark(agent.id)
 
     async def _reread(self, until_mended: trio.CancelScope) -> None:
         with until_mended:
