@@ -115,14 +115,14 @@ def to_merge(caller: Agent, asked: methods.Merge, roster: Roster) -> None:
         check_may_run_checks(caller)
     if asked.detach or asked.resolve:
         _require_all(caller, "queue a merge, which can give its agent more work")
-    if (goal := target.ledger.goal) and goal.terms and goal.outcome != "done":
+    if _has_unmet_goal(target):
         _check_not_own(caller, target)
         _require_all(caller, "merge work that has not met its goal")
 
 
 def to_propose(caller: Agent, asked: methods.OpenPullRequest, roster: Roster) -> None:
     target = roster.find(asked.agent)
-    if (goal := target.ledger.goal) and goal.terms and goal.outcome != "done":
+    if _has_unmet_goal(target):
         _check_not_own(caller, target)
     _require_all(caller, "push work and open a pull request")
 
@@ -139,6 +139,11 @@ def to_undo(caller: Agent, asked: methods.UndoTurns, roster: Roster) -> None:
 def check_may_run_checks(caller: Agent) -> None:
     """Also for a check that comes from the settings, which only a handler can know of."""
     _require_all(caller, "run a check, which never asks")
+
+
+def _has_unmet_goal(agent: Agent) -> bool:
+    goal = agent.ledger.goal
+    return goal is not None and goal.terms is not None and goal.outcome != "done"
 
 
 def _check_not_own(caller: Agent, target: Agent) -> None:

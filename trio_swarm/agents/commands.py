@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from trio_swarm.agents import rules_in_force
 from trio_swarm.agents.agent import Agent
 from trio_swarm.agents.context import Context
-from trio_swarm.agents.core import conversations, recorder, requests, states, steering, turns
+from trio_swarm.agents.core import conversations, moves, recorder, requests, states, steering, turns
 from trio_swarm.agents.core.change import Change
 from trio_swarm.agents.core.lifecycle import Stage
 from trio_swarm.agents.core.queue import Prompt
@@ -202,7 +202,7 @@ async def resume(agent: Agent, asked: methods.Resume, context: Context) -> None:
         )
         if is_move:
             if change.spec.engine == "shell":
-                raise unsupported("shell", "conversation that could move", "Start another agent.")
+                raise moves.shell_cannot_move()
             change.update(terminal=asked.terminal)
             stored = env or agent.store.env()
             launch_plan.check(change.spec, None, stored, context.settings.current())

@@ -35,7 +35,7 @@ def apply(change: Change, agent: Agent, asked: methods.Update, settings: Setting
     to = replace(moves.on_engine(was, asked.engine), **given)
     if is_move := moves.label(to) != moves.label(was):
         if change.is_plain_terminal:
-            raise unsupported("shell", "conversation that could move", "Start another agent.")
+            raise moves.shell_cannot_move()
         _check(change.spec, to, env, settings)
         moves.move(change, to)
     if asked.fallback is not None:
@@ -72,7 +72,7 @@ def fallbacks(
 
 def _check(spec: Spec, to: EngineChoice, env: Mapping[str, str], settings: Settings) -> None:
     if "shell" in (spec.engine, to.engine):
-        raise unsupported("shell", "conversation that could move", "Start another agent.")
+        raise moves.shell_cannot_move()
     if spec.terminal and to.engine != spec.engine:
         cure = f"`swarm resume --headless {spec.name}` moves it out of there first."
         raise unsupported(to.engine, "way to be given a brief in a terminal", cure)

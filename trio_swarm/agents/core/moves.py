@@ -13,7 +13,8 @@ from trio_swarm.agents.core.change import Change
 from trio_swarm.agents.core.points import EngineChoice, Fallback
 from trio_swarm.agents.core.stored import Spec
 from trio_swarm.engines import model_errors
-from trio_swarm.protocol.errors import Code
+from trio_swarm.engines.base import unsupported
+from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.protocol.records import AgentMove, Reason
 
 _KEPT_MOVES = 20
@@ -34,6 +35,10 @@ def on_engine(choice: EngineChoice, engine: str | None) -> EngineChoice:
 
 def label(choice: EngineChoice) -> str:
     return f"{choice.engine}:{choice.profile}" if choice.profile else choice.engine
+
+
+def shell_cannot_move() -> SwarmError:
+    return unsupported("shell", "conversation that could move", "Start another agent.")
 
 
 def move(change: Change, to: EngineChoice, why: Reason | None = None) -> None:

@@ -183,12 +183,12 @@ def open_request(
     """Record a new request. `ref` is the engine's own name for it."""
     withdraw(change, ref)  # An answer to an earlier one of that name would go to this one.
     id_ = f"r{change.ledger.asked + 1}"
-    is_answerable = change.launch.token is None and action is not None
-    offers = rule_offers.offered(_judge(change), action) if is_answerable else ()
+    is_answerable = change.launch.token is None
+    offers = rule_offers.offered(_judge(change), action) if is_answerable and action else ()
     request = Request(id_, kind, title, detail, tuple(options), secret, action, offers, multiple)
     change.add(events.RequestOpened(*change.head(change.running_turn), request=request))
     change.revise_launch(refs=change.launch.refs | {request.id: ref})
-    if change.launch.token is None and kind == "approval":
+    if is_answerable and kind == "approval":
         _explain_doubt(change, request)
 
 

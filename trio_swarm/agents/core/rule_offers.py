@@ -45,10 +45,8 @@ _SAME_WITH_ANY_ARGUMENTS = {
 _VERB = re.compile(r"[a-z][\w:.-]*")
 
 
-def offered(judge: Judge, action: Action | None) -> tuple[str, ...]:
+def offered(judge: Judge, action: Action) -> tuple[str, ...]:
     """Return rules that would allow the action, or none if it can only be allowed as it is."""
-    if action is None:
-        return ()
     if action.kind not in ("command", "edit"):
         return (f"tool:{action.tool}",) if action.kind == "tool" and action.tool else ()
     lacking = [part for part, rule in judge.cover(action) if rule is None]

@@ -135,7 +135,7 @@ class PaneBackend(Backend):
         if end.how != "exited":
             # A copy of the state folder has no pane either, and must not end the original's.
             is_orphaned = not (launch.keeper and self._handle.is_running(Identity(*launch.keeper)))
-            is_ours = launch.process and (is_orphaned or agent.survey.is_probed)
+            is_ours = is_orphaned or agent.survey.is_probed
             engine = Identity(*launch.process) if launch.process and is_ours else None
             survivors = await self._handle.close(launch.token, engine)
         never_started = not (launch.ending or self._handle.has_started())
