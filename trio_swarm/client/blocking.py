@@ -21,8 +21,6 @@ from trio_swarm.system.places import Places
 
 Json = dict[str, Any]
 
-_ANY_LENGTH = 2**62
-
 
 class BlockingClient:
     """One connection, for one thread.
@@ -122,7 +120,7 @@ class BlockingClient:
         self._socket = connection
         self._silence = self.route.silence_on(connection)
         self.connections += 1
-        self._lines = LineSplitter(_ANY_LENGTH)
+        self._lines = LineSplitter()
         self._replies: deque[Json] = deque()
         self._events: deque[Json] = deque()
         self._calls = 0

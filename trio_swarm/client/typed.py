@@ -169,7 +169,7 @@ class _Connection:
         self._decode = route.decode if route.host else msgspec.json.decode
         self._silence = route.silence_on(connection)
         self._stream = trio.SocketStream(trio.socket.from_stdlib_socket(connection))
-        self._lines = LineSplitter(2**62)
+        self._lines = LineSplitter()
         self._ids = itertools.count(1)
         self._replies: dict[int, dict[str, Any] | None] = {}
         self._events: list[dict[str, Any]] = []

@@ -1,10 +1,12 @@
 """Cut a byte stream into lines without ever holding more than the limit."""
 
+import math
+
 
 class LineSplitter:
     """Feed it chunks. A line over the limit is dropped as it arrives and comes out as None."""
 
-    def __init__(self, limit: int) -> None:
+    def __init__(self, limit: float = math.inf) -> None:
         self._limit = limit
         self._parts: list[bytes] = []
         self.unfinished = 0

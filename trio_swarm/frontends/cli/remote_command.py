@@ -17,8 +17,6 @@ from trio_swarm.frontends.shared.plain_text import plain
 from trio_swarm.protocol.framing import LineSplitter
 from trio_swarm.system.places import Places
 
-_ANY_LENGTH = 2**62
-
 
 def run(name: str, words: list[str], *, is_server: bool, is_json: bool) -> int:
     """A server gets our standard input. What it prints, and JSON, are passed on untouched."""
@@ -31,7 +29,7 @@ def run(name: str, words: list[str], *, is_server: bool, is_json: bool) -> int:
         else:
             link.socket.shutdown(socket.SHUT_WR)
         streams = {link.socket.fileno(): sys.stdout, link.stderr.fileno(): sys.stderr}
-        lines = {descriptor: LineSplitter(_ANY_LENGTH) for descriptor in streams}
+        lines = {descriptor: LineSplitter() for descriptor in streams}
         while streams:
             # What ssh started, such as a proxy, may keep stderr open for longer than ssh lives.
             patience: float | None = None if link.status is None else LINGER_SECONDS

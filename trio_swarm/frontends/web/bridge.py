@@ -25,7 +25,6 @@ _CLOSE_SECONDS = 5
 _OWN_CALLS_AT_ONCE = 4
 _OWN_CALLS_WAITING = 16
 _READ_BYTES = 256 * 1024
-_ANY_LENGTH = 2**62
 
 
 class Farewell(NamedTuple):
@@ -117,7 +116,7 @@ async def _answer_own_calls(
 async def _pass_replies(
     daemon: trio.SocketStream, socket: WebSocketConnection, is_welcome: Callable[[], bool]
 ) -> Farewell:
-    lines = LineSplitter(_ANY_LENGTH)
+    lines = LineSplitter()
     with contextlib.suppress(trio.BrokenResourceError):
         while data := await daemon.receive_some(_READ_BYTES):
             if not is_welcome():
