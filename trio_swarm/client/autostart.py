@@ -4,7 +4,6 @@ Many clients may find no daemon at once. They take turns on a start lock, so one
 others only connect.
 """
 
-import fcntl
 import os
 import socket
 import sys
@@ -89,8 +88,7 @@ def _try(places: Places) -> socket.socket | None:
 def _start(places: Places, flags: tuple[str, ...]) -> socket.socket:
     places.create()
     # Of twenty clients one starts it, and the rest find it there when their turn comes.
-    with files.opened(places.start_lock, os.O_RDWR | os.O_CREAT) as turn:
-        fcntl.flock(turn, fcntl.LOCK_EX)
+    with files.locked(places.start_lock):
         return start_in_turn(places, *flags)
 
 

@@ -1,7 +1,6 @@
 """Pass a state folder from one daemon to a chosen successor. Engines and followers carry on."""
 
 import contextlib
-import fcntl
 import os
 import time
 from collections.abc import Iterator, Mapping
@@ -27,8 +26,7 @@ _GONE = (Code.DAEMON_NOT_RUNNING, Code.CONNECTION_LOST)
 def clients_held_back(places: Places) -> Iterator[None]:
     """Hold the start lock, so that no client starts a daemon until the block ends."""
     places.create()
-    with files.opened(places.start_lock, os.O_RDWR | os.O_CREAT) as turn:
-        fcntl.flock(turn, fcntl.LOCK_EX)
+    with files.locked(places.start_lock):
         yield
 
 

@@ -1,7 +1,6 @@
 """The other machines that a person has named. Only clients read this file: daemons never meet."""
 
 import contextlib
-import fcntl
 import json
 import os
 import re
@@ -100,8 +99,7 @@ def _load(places: Places) -> dict[str, Any]:
 def _editing(places: Places) -> Iterator[dict[str, Any]]:
     places.create()
     os.makedirs(places.config, 0o700, exist_ok=True)
-    with files.opened(os.path.join(places.state, "hosts.lock"), os.O_RDWR | os.O_CREAT) as turn:
-        fcntl.flock(turn, fcntl.LOCK_EX)
+    with files.locked(os.path.join(places.state, "hosts.lock")):
         stored = _load(places)
         yield stored["hosts"]
         files.replace(_path(places), json.dumps(stored, indent=2).encode() + b"\n")

@@ -124,6 +124,14 @@ def try_lock(path: str) -> int | None:
     return descriptor
 
 
+@contextlib.contextmanager
+def locked(path: str) -> Iterator[None]:
+    """Wait for a lock, and hold it until the block ends."""
+    with opened(path, os.O_RDWR | os.O_CREAT) as descriptor:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+
+
 def is_locked(path: str) -> bool:
     try:
         with opened(path, os.O_RDONLY) as descriptor:

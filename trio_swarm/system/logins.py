@@ -29,8 +29,7 @@ def note(state: str, env: Mapping[str, str]) -> None:
     latest = [login, *(other for other in known if other != login)][:_KEPT]
     path, draft = os.path.join(state, _FILE), os.path.join(state, f"{_FILE}.{os.getpid()}")
     try:  # Not synced, since a power cut ends every login.
-        with files.opened(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC) as file:
-            files.write_at(file, json.dumps(latest).encode(), 0)
+        files.write(draft, json.dumps(latest).encode())
         os.replace(draft, path)
     except OSError:  # No command should fail for this.
         with contextlib.suppress(OSError):

@@ -1,6 +1,5 @@
 """`web.json`: the token, kept so that a bookmark outlives the server, and where it last served."""
 
-import fcntl
 import os
 import secrets
 from typing import Annotated
@@ -60,8 +59,7 @@ class TokenFile:
     def update(self, *, addresses: list[str] | None = None, new_token: bool = False) -> Access:
         self._places.create()
         lock = os.path.join(self._places.state, "web.lock")
-        with files.opened(lock, os.O_RDWR | os.O_CREAT) as turn:
-            fcntl.flock(turn, fcntl.LOCK_EX)
+        with files.locked(lock):
             old = self.read()
             token = old.token if old and not new_token else secrets.token_urlsafe(_TOKEN_BYTES)
             access = Access(_FORMAT, token, addresses or (old.addresses if old else []))
