@@ -9,6 +9,7 @@ import msgspec
 import trio
 
 from trio_swarm.client import open_client
+from trio_swarm.client.route import Login
 from trio_swarm.frontends.mcp import reports, tools
 from trio_swarm.frontends.mcp.reports import Json
 from trio_swarm.frontends.mcp.rights import Rights, level_of
@@ -25,8 +26,7 @@ class Delegation:
         self._own_agent, self._ceiling = own_agent, ceiling
         self._reported: dict[str, set[object]] = {}
         """For each agent, the obstacles that the caller was last told of."""
-        os.umask(umask := os.umask(0o077))
-        self._umask = umask
+        self._umask = Login.here().umask
 
     async def spawn(self, asked: tools.SpawnTool) -> Json:
         given: Json = msgspec.structs.asdict(asked) | {"cwd": _folder(asked.cwd)}

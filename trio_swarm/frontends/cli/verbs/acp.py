@@ -1,7 +1,6 @@
 """`acp`."""
 
-import os
-
+from trio_swarm.client.route import Login
 from trio_swarm.frontends.cli.parsing import PERMISSIONS, Args, Verbs
 
 
@@ -24,9 +23,10 @@ def acp(args: Args) -> None:
     from trio_swarm.protocol.methods import Spawn
 
     chosen = ("engine", "model", "provider", "profile", "scope", "permissions")
-    os.umask(umask := os.umask(0o077))
+    login = Login.here()
     options = {name: getattr(args, name) for name in chosen}
+    pattern = Spawn(cwd="", worktree=False, env=login.env, umask=login.umask, **options)
     try:
-        trio.run(serve, Spawn(cwd="", worktree=False, env=dict(os.environ), umask=umask, **options))
+        trio.run(serve, pattern)
     except* KeyboardInterrupt:
         raise KeyboardInterrupt from None

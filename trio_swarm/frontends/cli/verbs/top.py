@@ -2,6 +2,7 @@
 
 import os
 
+from trio_swarm.client.route import Login
 from trio_swarm.frontends.cli import all_hosts, output
 from trio_swarm.frontends.cli.parsing import Args, Verbs
 
@@ -15,8 +16,7 @@ def add_verbs(verbs: Verbs) -> None:
 def top(args: Args) -> int:
     if args.json or not output.has_screen():
         args.parser.error("the dashboard needs a terminal, and has no JSON form: use `swarm ls`")
-    os.umask(umask := os.umask(0o077))
-    env = dict(os.environ)
+    env, umask, *_ = Login.here()
     if not env.get("NO_COLOR"):
         os.environ.pop("NO_COLOR", None)  # Textual would obey even an empty one.
     try:
