@@ -22,7 +22,7 @@ from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
 from trio_swarm.frontends.pool import records
-from trio_swarm.frontends.pool.connection import explained
+from trio_swarm.frontends.pool.connection import explained, lacks_namespace
 from trio_swarm.frontends.pool.offers import Offer
 from trio_swarm.frontends.pool.records import (
     DaemonCall,
@@ -116,7 +116,7 @@ class PoolClient:
             try:
                 described = await self.handle(name).describe()
             except RPCError as error:
-                if error.status == RPCStatusCode.NOT_FOUND and "amespace" not in error.message:
+                if error.status == RPCStatusCode.NOT_FOUND and not lacks_namespace(error):
                     return None
                 raise
         task = await _sighted(described)

@@ -68,10 +68,15 @@ def explained() -> Iterator[None]:
         if error.status in _REFUSED:
             cure = "Check the key or the certificate under [pool] in the settings."
             raise SwarmError(Code.NOT_PERMITTED, f"The pool's server refused us. {cure}") from None
-        if error.status == RPCStatusCode.NOT_FOUND and "amespace" in error.message:
+        if lacks_namespace(error):
             cure = "Check `namespace` under [pool] in the settings."
             raise SwarmError(Code.INVALID_SETTINGS, f"{error.message} {cure}") from None
         raise _unreachable(error.message) from None
+
+
+def lacks_namespace(error: RPCError) -> bool:
+    """Only its words tell a missing namespace from a missing workflow."""
+    return error.status == RPCStatusCode.NOT_FOUND and "amespace" in error.message
 
 
 def _unreachable(said: str) -> SwarmError:

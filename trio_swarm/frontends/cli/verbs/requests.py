@@ -72,14 +72,18 @@ def _reply(args: Args, done: str, **given: object) -> None:
         output.print_json(after)
 
 
+def single_request(name: str, requests: list[Json], wanted: str | None) -> Json:
+    """Return the open request with the id `wanted` or, with no id, the only one."""
+    matches = [request for request in requests if wanted in (None, request["id"])]
+    if len(matches) != 1:
+        raise no_single_request(name, wanted, [(it["id"], it["title"]) for it in requests])
+    return matches[0]
+
+
 def _reply_to(client: BlockingClient, agent: Json, args: Args, done: str, **given: object) -> Json:
     """The request is named by its id, so that what is printed is what was answered."""
-    name, requests = agent["name"], agent["requests"]
-    matches = [request for request in requests if args.request in (None, request["id"])]
-    if len(matches) != 1:
-        listing = [(request["id"], request["title"]) for request in requests]
-        raise no_single_request(name, args.request, listing)
-    (request,) = matches
+    name = agent["name"]
+    request = single_request(name, agent["requests"], args.request)
     if given.get("allow"):
         given["always"] = _always(args, request)
     after: Json = client.call("agent.answer", agent=agent["id"], request=request["id"], **given)

@@ -4,11 +4,12 @@ import asyncio
 
 from trio_swarm.frontends.cli import output
 from trio_swarm.frontends.cli.parsing import Args, read_prompt
+from trio_swarm.frontends.cli.verbs.requests import single_request
 from trio_swarm.frontends.pool import connection
 from trio_swarm.frontends.pool.client import PoolClient, Sighted
 from trio_swarm.frontends.pool.verbs import showing, watching
 from trio_swarm.frontends.shared import wording
-from trio_swarm.protocol.errors import Code, SwarmError, no_single_request
+from trio_swarm.protocol.errors import Code, SwarmError
 
 
 async def approve(args: Args) -> None:
@@ -27,10 +28,7 @@ async def _reply(args: Args, done: str, **given: object) -> None:
     tasks = PoolClient(await connection.connect())
     task = await tasks.get(args.task)
     requests = (await tasks.call(task, "agent.get"))["requests"]
-    if len(matches := [it for it in requests if args.request in (None, it["id"])]) != 1:
-        listed = [(it["id"], it["title"]) for it in requests]
-        raise no_single_request(task.name, args.request, listed)
-    (request,) = matches
+    request = single_request(task.name, requests, args.request)
     if request["secret"] and given.get("allow") is not False:
         cure = f"On {showing.machine(task)}, run `swarm answer {task.progress.agent} -`."
         raise SwarmError(Code.NOT_PERMITTED, f"Temporal would store that secret answer. {cure}")
