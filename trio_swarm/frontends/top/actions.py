@@ -177,13 +177,11 @@ class Actions:
             self.say(f"Removing {row.name}…")
             removed = await self._call(row, "agent.remove", force=is_busy)
             self.say(said := worktree.removal(row.name, removed))
-            self.saved_work_notes += [said] * ("\n" in said)
+            self.saved_work_notes += [said] if "\n" in said else []
 
         effect = "Its transcript is deleted for good."
-        effect += " It has unfinished work, which is cancelled." * is_busy
-        effect += " Its worktree goes, once unmerged work is saved." * bool(row.agent["branch"])
         return Confirm(
-            f"Remove {row.name}?", effect + self._of_jobs(row), lambda: self.run(remove())
+            f"Remove {row.name}?", effect + self._losses(row), lambda: self.run(remove())
         )
 
     def archive(self, row: Row) -> Confirm:
@@ -196,12 +194,8 @@ class Actions:
             self.saved_work_notes += [said] if "\n" in said else []
 
         effect = "It leaves this list. Its transcript stays in `swarm logs`, and it can be forked."
-        if is_busy:
-            effect += " It has unfinished work, which is cancelled."
-        if row.agent["branch"]:
-            effect += " Its worktree goes, once unmerged work is saved."
         return Confirm(
-            f"Archive {row.name}?", effect + self._of_jobs(row), lambda: self.run(archive())
+            f"Archive {row.name}?", effect + self._losses(row), lambda: self.run(archive())
         )
 
     def undo(self, row: Row) -> Confirm:
@@ -235,11 +229,17 @@ class Actions:
         ]
         return self._form([(f"Fork {row.name}", "bold")], "fork", fields, fork)
 
-    def _of_jobs(self, row: Row) -> str:
+    def _losses(self, row: Row) -> str:
+        """Say what else goes when an agent is removed or archived."""
+        said = ""
+        if row.agent["phase"] in BUSY:
+            said += " It has unfinished work, which is cancelled."
+        if row.agent["branch"]:
+            said += " Its worktree goes, once unmerged work is saved."
         jobs = (
             job for host, job in self.view.records.schedule() if Key(host, job["agent"]) == row.key
         )
-        return "".join(f" The job {job['name']} will have no agent." for job in jobs)
+        return said + "".join(f" The job {job['name']} will have no agent." for job in jobs)
 
     def diff(self, row: Row) -> None:
         async def diff() -> None:

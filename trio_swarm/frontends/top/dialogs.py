@@ -102,12 +102,11 @@ class Refusal(Dialog):
 class Field(TextArea):
     """Unlike an `Input`, it keeps every line of what is pasted."""
 
-    def __init__(self, name: str, placeholder: str = "", text: str = "") -> None:
+    def __init__(self, name: str, placeholder: str = "") -> None:
         super().__init__(
-            text, name=name, placeholder=placeholder, compact=True, highlight_cursor_line=False
+            name=name, placeholder=placeholder, compact=True, highlight_cursor_line=False
         )
         self.cursor_blink = False
-        self.move_cursor(self.document.end)
 
     @property
     def value(self) -> str:
