@@ -11,7 +11,7 @@ const escaped = (character) => {
   return hex.length <= 2 ? `\\x${hex.padStart(2, "0")}` : `\\u{${hex}}`;
 };
 
-export const plain = (text) => text.replaceAll("\r\n", "\n").replace(UNSAFE, escaped);
+const plain = (text) => text.replaceAll("\r\n", "\n").replace(UNSAFE, escaped);
 
 /** For what a person approves, where a character with no width, or a false space, matters. */
 export const exact = (text) => text.replace(INVISIBLE, escaped);

@@ -12,7 +12,7 @@ const LONGEST_REQUEST = 16 * 1024 * 1024;
 const DAEMON_LOST = 1012;
 const NO_DAEMON = 1013;
 
-export class Refusal extends Error {
+class Refusal extends Error {
   constructor(code, message) {
     super(message);
     this.code = code;

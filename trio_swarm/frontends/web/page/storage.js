@@ -20,15 +20,14 @@ class Store {
     }
   }
 
-  /** Returns whether the value will outlive the tab. */
   set(name, value) {
     this.#unstored.delete(name);
-    if (this.setIfItFits(name, value)) return true;
+    if (this.setIfItFits(name, value)) return;
     this.setIfItFits(name, null); // Or a stale value would come back.
     this.#unstored.set(name, value);
-    return false;
   }
 
+  /** Returns whether the value was stored, and so will outlive the tab. */
   setIfItFits(name, value) {
     try {
       if (value) localStorage.setItem(PREFIX + name, JSON.stringify(value));
