@@ -10,7 +10,8 @@ from collections.abc import Mapping
 AGENT = "TRIO_SWARM_AGENT"
 # On an engine and all it starts: the agent's folder, which no other daemon's agent shares.
 OWNER = "TRIO_SWARM_OWNER"
-# On the daemon and on keepers. An engine may have started them, but they are not its to end.
+# On the daemon and what serves it, such as keepers and tmux. An engine may have started them, but
+# they are not its to end.
 SERVICE = "TRIO_SWARM_SERVICE"
 # In one of our panes: what tmux would have put in TMUX.
 TMUX = "TRIO_SWARM_TMUX"

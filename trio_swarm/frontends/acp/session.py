@@ -102,9 +102,8 @@ class EditorSession:
         finally:
             self._prompts.remove(prompt)
         ended = prompt.outcome
-        if (
-            prompt.is_cancelled
-        ):  # ACP wants that word whatever the outcome, so a line has the truth.
+        # ACP wants the word `cancelled` whatever the outcome, so a line has the truth.
+        if prompt.is_cancelled:
             if isinstance(ended, SwarmError):
                 view.show(remark(ended.message))
             elif ended and ended.status == "done":

@@ -1,3 +1,5 @@
+"""The list of verbs, and the way from a command line to an exit status."""
+
 import argparse
 import importlib
 import io

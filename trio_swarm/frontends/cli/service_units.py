@@ -1,4 +1,4 @@
-"""The daemon's unit for systemd and for launchd: its text, its place, and the manager's verbs."""
+"""A unit for the daemon or a pool's worker: its text, its place, and its manager's verbs."""
 
 import os
 import re

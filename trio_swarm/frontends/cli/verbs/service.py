@@ -1,4 +1,4 @@
-"""`service`: have systemd or launchd run the daemon."""
+"""`service`: have systemd or launchd run the daemon, or a pool's worker."""
 
 import contextlib
 import os
