@@ -20,7 +20,7 @@ _VERSION = 1
 # No agent has this method. Its refusal shows that what was printed before it has been read.
 _DRAIN = "_trio_swarm/drain"
 _REOPENINGS = ("session/resume", "session/load")
-_OPENINGS = ("session/new", *_REOPENINGS)
+OPENINGS = ("session/new", *_REOPENINGS)
 _NEEDS_NOBODY = re.compile("key|token|env", re.IGNORECASE)
 
 
@@ -85,7 +85,7 @@ class Handshake(Dialogue):
                 params["sessionId"] = self.session
             return self._take_step(self.opening, params, report)
         self.model_name = _model_of(result) or self.model_name
-        if step in _OPENINGS:
+        if step in OPENINGS:
             report.models(_models_in(result))
         if step == "session/new":
             if not isinstance(session := result.get("sessionId"), str):
@@ -106,7 +106,7 @@ class Handshake(Dialogue):
     def _read_error(self, step: str, error: Any, report: Report) -> None:
         refusal = self.refusal(step, error)
         lacks_login = refusal.code == Code.CREDENTIAL_REQUIRED
-        if not (lacks_login and self.logins and step in ("authenticate", *_OPENINGS)):
+        if not (lacks_login and self.logins and step in ("authenticate", *OPENINGS)):
             raise refusal
         login = self.logins.pop(0)
         # It may open a browser, and wait for a person who is away.

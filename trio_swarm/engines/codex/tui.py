@@ -13,7 +13,7 @@ from typing import Self
 from msgspec import field
 from msgspec.structs import astuple
 
-from trio_swarm.engines import titles
+from trio_swarm.engines import guards, titles
 from trio_swarm.engines.base import Invocation, Json, Setup, as_object, as_text
 from trio_swarm.engines.codex import errors, tui_launch, tui_rollout
 from trio_swarm.engines.codex.tui_calls import ToolCalls, action_of
@@ -40,7 +40,7 @@ _WANTS_ACTION = re.compile(r"\[ . \] Action Required")
 _DIALOG = re.compile(r"(?im)^\W*1\. |press enter|to retry")
 _ELSEWHERE = re.compile("Browsing transcript|Side from ")
 _APPROVAL = re.compile(r"(?m)^  (Would you like to .*\?)")
-_LOCK = re.compile(rf"/thread-writer-locks/({tui_launch.ID})\.lock$")
+_LOCK = re.compile(rf"/thread-writer-locks/({guards.UUID})\.lock$")
 _MATCHED_CHARACTERS = 20
 
 

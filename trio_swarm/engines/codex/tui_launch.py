@@ -6,11 +6,11 @@ import os
 import re
 from dataclasses import replace
 
+from trio_swarm.engines import guards
 from trio_swarm.engines.base import Invocation, Json, Setup, unsupported
 from trio_swarm.engines.codex import asking, launch, own_settings
 from trio_swarm.protocol.errors import Code, SwarmError
 
-ID = "[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 # The seconds that each may take. Codex cuts Interrupt's to 3, and hashes what is left.
 _HOOKS = {
     **dict.fromkeys(("UserPromptSubmit", "Stop", "SubagentStop"), 60),
@@ -52,7 +52,7 @@ def _flags(settings: Json) -> list[str]:
 def _resumption(conversation: str | None) -> list[str]:
     if conversation is None:
         return []
-    if not re.fullmatch(ID, conversation):  # It would be read as a flag or a session's name.
+    if not re.fullmatch(guards.UUID, conversation):  # It could pass for a flag or a name.
         raise SwarmError(Code.CONVERSATION_LOST, f"{conversation!r} is no id of Codex's.")
     return ["resume", conversation]
 

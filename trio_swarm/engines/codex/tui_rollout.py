@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from trio_swarm.engines.base import Json, as_amount, as_object, parsed
+from trio_swarm.engines.base import Json, as_amount, as_object, object_in
 from trio_swarm.protocol.records import Usage
 
 _SOURCE = re.compile(r'"thread_source": ?"(\w+)"')
@@ -57,7 +57,4 @@ def usage_of(run: str, end: str | None) -> tuple[Usage, str | None] | None:
 def _event(line: str, kinds: Sequence[str] = ("task_started", *_ENDINGS)) -> Json:
     if not any(f'"{kind}"' in line for kind in kinds):
         return {}
-    try:
-        return as_object(as_object(parsed(line)).get("payload"))
-    except ValueError:  # The first line is cut, and the last may be.
-        return {}
+    return as_object(object_in(line).get("payload"))  # The first line is cut, and the last may be.

@@ -13,7 +13,7 @@ from typing import Self
 
 from trio_swarm.engines import actions
 from trio_swarm.engines.acp.calls import AcpCall
-from trio_swarm.engines.acp.handshake import send
+from trio_swarm.engines.acp.handshake import OPENINGS, send
 from trio_swarm.engines.acp.headless import Acp
 from trio_swarm.engines.base import Engine, Json, Report, Setup, as_object, is_slash_command
 from trio_swarm.engines.images import Image
@@ -36,7 +36,6 @@ _BLIND = (
     'add "image" to its `modalities.input` in opencode.json.'
 )
 _OUR_REQUEST = "trio-swarm-"  # How our plug-in begins the ids of its requests.
-_OPENINGS = ("session/new", "session/resume", "session/load")
 
 
 class OpenCode(Acp):
@@ -113,7 +112,7 @@ class OpenCode(Acp):
         match message:
             case {"method": plugin.NEWS}:
                 self._read_news(message["params"], report)
-            case {"result": _} if self.awaits_plugin and self.step in _OPENINGS:
+            case {"result": _} if self.awaits_plugin and self.step in OPENINGS:
                 report.refuse(Code.ENGINE_DID_NOT_START, plugin.NOT_LOADED)
             case {"params": {"update": {"sessionUpdate": "usage_update"}}} if self.has_plugin:
                 pass  # It is the sum of the replies that have been counted.

@@ -10,6 +10,7 @@ from pathlib import PurePosixPath
 from trio_swarm.engines import vendors
 from trio_swarm.engines.base import Setup, object_in
 from trio_swarm.engines.needs import EngineFolder, Needs, hosts_in_settings, hosts_of
+from trio_swarm.engines.opencode.history import data_folder
 from trio_swarm.engines.opencode.launch import CREDENTIALS, keyed_model
 from trio_swarm.engines.pi.launch import CREDENTIALS as KEYS_OF_MOST_VENDORS
 
@@ -31,7 +32,7 @@ def needs(setup: Setup) -> Needs:
     def folder(kind: str, usual: str) -> str:
         return f"{env.get(f'XDG_{kind}_HOME') or f'{home}/{usual}'}/opencode"
 
-    data = f"{setup.config_dir}/opencode" if setup.config_dir else folder("DATA", ".local/share")
+    data = f"{data_folder(env, setup.config_dir)}/opencode"
     config = folder("CONFIG", ".config")
     stores = [
         EngineFolder(folder=data, logins=() if setup.key else (_LOGIN,)),

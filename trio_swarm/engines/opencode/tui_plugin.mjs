@@ -2,7 +2,7 @@
 //
 //   refused       {"detail"}                          the launch cannot be what was asked for
 //   conversation  {"id"}                              null on the home screen
-//   state         {"sight", "approval"}               the first says that it has started
+//   state         {"sight", "approval", "asked"}      the first says that it has started
 //   prompt        {"text"}                            null for a command, whose text is a template
 //   text          {"text"}
 //   tool          {"call", "tool", "input"}

@@ -5,7 +5,8 @@
 //           {"event": "unblocked"}                                no dialog is waiting any more
 //           {"event": "input"}                                    our prompt is no command
 //           {"event": "blind", "model"}                           it is not shown a prompt's image
-//   input   {"tool", "input", "isBuiltIn", "paths"}, answered by {"allow", "always", "reason"}
+//   input   {"tool", "input", "isBuiltIn", "paths", "cwd"},
+//           answered by {"allow", "always", "reason"}
 
 import { existsSync } from "node:fs";
 import { SETUP } from "../setup.mjs";

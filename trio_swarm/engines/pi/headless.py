@@ -32,6 +32,7 @@ from trio_swarm.engines.pi.messages import (
     failure,
     joined,
     pass_on,
+    problem_of,
     refusal,
     too_old,
     with_remark,
@@ -238,11 +239,7 @@ class Pi(Dialogue):
             return
         stop = message.get("stopReason")
         self.is_for_model &= stop in ("aborted", "error")
-        self.result, self.problem, self.aborted = None, None, stop == "aborted"
-        if stop == "error":
-            self.problem = str(message.get("errorMessage") or "The model request failed.")
-        elif stop == "length":
-            self.problem = "The reply was cut off at the model's output limit."
+        self.result, self.problem, self.aborted = None, problem_of(message), stop == "aborted"
         count(message, report)
         text = joined(message["content"], "text")
         if not self.streamed:

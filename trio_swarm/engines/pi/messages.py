@@ -67,6 +67,15 @@ def count(holder: Json, report: Report) -> None:
         )
 
 
+def problem_of(reply: Json) -> str | None:
+    """Why a reply of the model's would fail the turn, if it were the last."""
+    if reply.get("stopReason") == "error":
+        return str(reply.get("errorMessage") or "The model request failed.")
+    if reply.get("stopReason") == "length":
+        return "The reply was cut off at the model's output limit."
+    return None
+
+
 def failure(problem: str) -> Reason:
     status = int(found[1]) if (found := _STATUS.search(problem)) else None
     if status is None and _NO_LOGIN.search(problem):

@@ -152,14 +152,11 @@ class PiTui(Tui):
 
     def _hear_reply(self, message: Json, report: TuiReport) -> None:
         stop = message.get("stopReason")
-        self.problem, self.aborted = None, stop == "aborted"
+        self.problem, self.aborted = messages.problem_of(message), stop == "aborted"
         self.is_for_model &= stop in ("aborted", "error")
         messages.count(message, report)
         if stop == "error":  # Its text is left out, or a retry's result would begin with it.
-            self.problem = str(message.get("errorMessage") or "The model request failed.")
             return
-        if stop == "length":
-            self.problem = "The reply was cut off at the model's output limit."
         if thinking := messages.joined(message["content"], "thinking"):
             report.thought(thinking)
         if text := messages.joined(message["content"], "text"):
