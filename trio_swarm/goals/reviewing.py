@@ -1,9 +1,9 @@
 """The step in which a second agent reviews the candidate.
 
 The reviewer is a child of the author, and works in a plain copy of the candidate's files. It is not
-told where the author's are, and whatever it asks to do is denied. Its spawn and its prompts have
-keys, so a new daemon finds the same reviewer and sends nothing twice. Its reply goes into the
-author's transcript, and the reviewer is then removed.
+told where the author's are, and whatever it asks to do is denied. Its spec names the step and
+its prompts have keys, so a new daemon finds the same reviewer and sends nothing twice. Its reply
+goes into the author's transcript, and the reviewer is then removed.
 """
 
 import contextlib

@@ -176,9 +176,9 @@ async def end_strays(folder: str) -> None:
 
 async def unless(
     agent: Agent, is_off: Callable[[], object], work: Callable[[], Awaitable[None]]
-) -> bool:
-    """Do `work`, cancelling it if `is_off` holds or the agent goes. Returns whether it finished."""
-    is_finished, failure = False, None
+) -> None:
+    """Do `work`, cancelling it if `is_off` holds or the agent goes."""
+    failure = None
 
     async def watch() -> None:
         with contextlib.suppress(SwarmError):
@@ -189,13 +189,11 @@ async def unless(
         nursery.start_soon(watch)
         try:
             await work()
-            is_finished = True
         except (SwarmError, OSError) as error:  # The nursery would wrap it in a group.
             failure = error
         nursery.cancel_scope.cancel()
     if failure:
         raise failure
-    return is_finished
 
 
 def _owner(folder: str) -> str:

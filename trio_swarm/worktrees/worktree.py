@@ -84,7 +84,7 @@ class WorktreeRecord(Struct, frozen=True, kw_only=True):
     copied: dict[str, str] = {}
     """Digests of the included files that git sees, or might come to see."""
     from_setup: dict[str, str] = {}
-    """Digests of the files that the setup wrote and git sees."""
+    """Digests of the files that the setup or a check wrote, and that git sees."""
     merged_into: str | None = None
     squashes: tuple[Squash, ...] = ()
     described_turns: int = 0
