@@ -63,6 +63,8 @@ def all_jobs(records: Records) -> list[Span]:
         row, run = records.rows.get(Key(host, job["agent"])), job["last_run"]
         when = f"next {times.local(job['next_at'])}" if job["next_at"] else "paused"
         agent = f"for {row.name}" if row else "its agent is gone"
+        if spawn := job.get("spawn"):
+            agent = f"for a new {spawn['engine']} agent"
         facts = wording.joined(when, job["cron"], agent, run and f"last run {run['status']}")
         page += [(on_host(host, job["name"]), "bold"), (f"  {facts}", "")]
         page += [(f"  {lines.clip(one_line(job['prompt']), 200)}", "dim")]
