@@ -17,6 +17,7 @@ from tests.support.namespaces import system_program
 from tests.support.needs import need
 from tests.support.ntfy import FREE_PORT, Ntfy
 from tests.support.processes import all_arguments
+from tests.support.repository import Repository
 from tests.support.waiting import is_alive, pid_in, until
 
 pytestmark = pytest.mark.slow
@@ -93,6 +94,21 @@ def test_a_real_ntfy_server_gets_the_alerts_of_a_real_engine(machine, model):
         ("a: Done", 3, f"{project.name} on {host}"),
         ("b: Working; an earlier turn failed", 3, f"work on {host}"),
         ("b: Done; an earlier turn failed", 4, f"work on {host}"),
+    ]
+
+
+def test_a_real_ntfy_server_hears_of_goals_that_wait_for_a_person(machine):
+    ntfy, repo = Ntfy(machine), Repository(machine)
+    machine.swarm("relay", "add", "phone", ntfy.topic, "--kind", "ntfy")
+    repo.spawn("false", name="first")
+    repo.spawn("true", name="second", after=["first"])
+    (repo.top / "a.txt").write_text("by hand\n")
+    repo.spawn("echo other > a.txt", name="third", land="merge")
+    until(lambda: len(ntfy.alerts()) == 3)
+    assert sorted(ntfy.alerts(["title", "priority", "tags"])) == [
+        ("first: Failed", 4, ["x"]),
+        ("second: Not started: a task before it failed", 4, ["raised_hand"]),
+        ("third: Landing: it waits for you", 4, ["raised_hand"]),
     ]
 
 

@@ -10,7 +10,7 @@ from trio_swarm.relay.activity import Activity
 from trio_swarm.relay.transports.base import DeliveryError, Parcel, Transport
 from trio_swarm.relay.transports.posting import get, post
 
-# The apps show a tag as an emoji.
+# The apps show a tag as an emoji. An alert with none of these is of a goal that waits for a person.
 _TAGS = {
     "blocked": "raised_hand",
     "held": "pause_button",
@@ -44,7 +44,7 @@ class Ntfy(Transport):
             "title": f"{activity.name}: {activity.headline}",
             "message": f"{activity.project} on {parcel.message.host}",
             "priority": priority_of(activity),
-            "tags": [_TAGS[_gravest(activity)]],
+            "tags": [_TAGS.get(_gravest(activity), _TAGS["blocked"])],
         } | ({"click": parcel.link} if parcel.link else {})
         await post(self._on_server(""), self.route.token, codec.encode(alert), {})
 
