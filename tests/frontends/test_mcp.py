@@ -272,3 +272,12 @@ def test_spawn_sets_a_goal_within_the_callers_rights_and_wait_reports_by_it(mach
     report = host.use("wait", agent="a")
     assert (report["status"], report["goal"], report["result"]) == ("failed", "failed", "Did it\n")
     assert "exited with status 1" in report["error"]
+
+
+@pytest.mark.slow
+def test_a_withdrawn_prompt_is_not_reported_by_the_goal_that_was_met_without_it(machine):
+    machine.spawn("until [ -e go ]; do sleep 0.02; done", check="true")
+    machine.call("agent.cancel", agent="a", turn=machine.send("touch ran")["id"])
+    (machine.work / "go").touch()
+    assert machine.call("goal.wait", agent="a", timeout=90)["goal"]["stage"] == "passed"
+    assert Host(machine).use("result", agent="a", turn="t2")["status"] == "cancelled"

@@ -1,5 +1,7 @@
 """A goal's check, with real processes and real git."""
 
+import json
+
 import pytest
 
 from tests.support import puppet
@@ -190,6 +192,23 @@ def test_a_jobs_run_is_as_good_as_the_goal(machine, ended):
 
     until(lambda: latest()["ended_at"])
     assert (latest()["status"], latest()["error"]["code"]) == ("failed", "CHECK_FAILED")
+
+
+def test_a_goal_that_is_met_does_not_make_a_withdrawn_prompt_done(machine, ended):
+    machine.spawn("until [ -e go ]; do sleep 0.02; done", check="true")
+    machine.call("job.add", name="j", agent="a", cron="@yearly", prompt="touch ran")
+    machine.swarm("job", "run", "j")
+    sending = machine.start("swarm", "send", "--wait", "--json", "a", "touch ran")
+    piping = machine.start("sh", "-c", "echo touch ran | swarm attach a")
+    until(lambda: len(machine.turns()) == 4)
+    for turn in ("t2", "t3", "t4"):
+        machine.call("agent.cancel", agent="a", turn=turn)
+    (machine.work / "go").touch()
+    assert ended()["stage"] == "passed"
+    assert (sending.wait(60), piping.wait(60)) == (4, 4)
+    assert json.load(sending.stdout)["status"] == "cancelled"
+    until(lambda: machine.call("job.history", job="j")["runs"][-1]["ended_at"])
+    assert machine.call("job.history", job="j")["runs"][-1]["status"] == "cancelled"
 
 
 def test_an_agent_cannot_change_or_get_round_its_own_goal(machine, repo, worker, ended):

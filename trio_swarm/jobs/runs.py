@@ -139,7 +139,8 @@ class Runs:
             return replace(run, turn=turn.id, status=status)
         status, why = last.status, last.error
         ended_at = max(other.ended_at for other in work.turns if other.ended_at)
-        if goal and goal.outcome:
+        # A goal that was met without this prompt says nothing of it.
+        if goal and goal.outcome and (run.started_at or goal.outcome != "done"):
             status, why, ended_at = goal.outcome, goal.reason, max(ended_at, goal.stepped_at)
         why = why and replace(why, detail=why.detail[:_ERROR_CHARACTERS])
         return replace(run, turn=turn.id, status=status, error=why, ended_at=ended_at)

@@ -6,6 +6,7 @@ from trio_swarm.client.blocking import BlockingClient, Json
 from trio_swarm.client.route import HOST_FAILURES
 from trio_swarm.frontends.cli import output
 from trio_swarm.frontends.cli.follower import Follower
+from trio_swarm.frontends.shared import goals
 from trio_swarm.protocol.errors import Code, SwarmError
 
 _HELP = "Type a prompt and press Enter. /cancel ends a turn. Ctrl-C or Ctrl-D detaches."
@@ -42,8 +43,12 @@ class LineChat:
                 self._obey(line + "\n" + keyboard.rest_of_paste() if is_person else line, is_person)
         if not is_person:
             goal = follower.follow_goal() if self._ended else None
-            statuses = (follower.follow_work(ended)["status"] for ended in self._ended)
-            self._outcomes = [goal["outcome"]] if goal else list(statuses)
+            self._outcomes = [
+                goal["outcome"]
+                if goal and goals.speaks_for(goal["outcome"], ended["started_at"])
+                else follower.follow_work(ended)["status"]
+                for ended in self._ended
+            ]
 
     def exit_status(self) -> int:
         """A script is told how its prompts ended. A person has seen that."""
