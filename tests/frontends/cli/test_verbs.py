@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from tests.frontends.cli.test_interactive import ASK
 from tests.support.damage import make_unreadable
 from tests.support.waiting import pid_in, until
 from trio_swarm.frontends.cli import table
@@ -212,3 +213,15 @@ def test_wide_characters_are_measured_in_cells():
 @pytest.mark.slow
 def test_doctor_says_when_no_coding_engine_is_ready(machine):
     assert "no coding engine is ready" in machine.swarm("doctor").stdout
+
+
+def test_a_reason_may_follow_the_request_that_is_denied(machine, puppet):
+    puppet(ASK)
+    machine.reaches(phase="blocked")
+    machine.swarm("deny", "a", "--request", "r1", "not today")
+    assert "not today" in machine.wait()["result"]
+
+
+def test_a_prompt_that_begins_like_a_flag_of_approve_is_sent_as_typed(machine):
+    machine.spawn()
+    assert machine.json("send", "a", "--always=x is broken")["prompt"] == "--always=x is broken"

@@ -84,6 +84,11 @@ def build_parser(verb: str = "") -> Parser:
     return parser
 
 
+def _as_always_rule(word: str) -> str:
+    """If argparse knew that `--always` may have a value, it would take the agent for that."""
+    return f"--always-rule{word[8:]}" if word.startswith("--always=") else word
+
+
 def main() -> int:
     if sys.stdout is None:  # As with `>&-`. Nothing could be reported, so nothing is done.
         print("swarm: Standard output is closed. To discard it, use >/dev/null.", file=sys.stderr)
@@ -101,8 +106,7 @@ def main() -> int:
         verb == "run" or (verb == "pool" and "run" in words[: words.index("--")])
     ):
         words, engine_args = words[: words.index("--")], words[words.index("--") + 1 :]
-    # If argparse knew that the flag may have a value, `--always AGENT` would take the agent for it.
-    words = [f"--always-rule{word[8:]}" if word.startswith("--always=") else word for word in words]
+    words = [*map(_as_always_rule, words)] if verb == "approve" else words
     args, stray = parser.parse_known_args(words, argparse.Namespace(engine_args=engine_args))
     # Before Python 3.12, argparse gives up on an optional word at the first flag after the agent.
     if (last := getattr(args, "last_word", None)) and stray and getattr(args, last) is None:

@@ -29,7 +29,8 @@ def add_verbs(verbs: Verbs) -> None:
         "call", call, "call a JSON-RPC method", """call agent.get '{"agent":"login"}'"""
     )
     parser.add_argument("method", metavar="METHOD", help="`swarm schema` lists them")
-    parser.add_argument("params", metavar="JSON", nargs="?", default="{}", help="an object, or -")
+    parser.add_argument("params", metavar="JSON", nargs="?", help="an object, or -")
+    parser.set_defaults(last_word="params")
     verbs.add("socket", socket, "print the socket's path, starting the daemon", "socket")
     verbs.add("schema", schema, "print the protocol as an OpenRPC document", "schema")
 
@@ -162,7 +163,7 @@ def status(args: Args) -> None:
 
 def call(args: Args) -> None:
     try:
-        params = json.loads(read_prompt(args.params))
+        params = {} if args.params is None else json.loads(read_prompt(args.params))
         json.dumps(params, allow_nan=False)
     except (ValueError, RecursionError) as error:
         args.parser.error(f"JSON is not valid: {error}")

@@ -43,6 +43,7 @@ def add_verbs(verbs: Verbs) -> None:
             parser.add_argument("--request", metavar="ID", help="needed when several are open")
     one["logs"].add_argument("-f", "--follow", action="store_true", help="until the task ends")
     one["deny"].add_argument("why", metavar="WHY", nargs="?", help="passed on to the model")
+    one["deny"].set_defaults(last_word="why")
     one["answer"].add_argument("text", metavar="TEXT", help="your words, or an option's number")
 
     several = {

@@ -22,6 +22,7 @@ def add_verbs(verbs: Verbs) -> None:
         "deny", deny, "refuse what an agent asks", 'deny login "Use the test database"'
     )
     denying.add_argument("why", metavar="WHY", nargs="?", help="passed on to the model")
+    denying.set_defaults(last_word="why")
     answering = verbs.add_for_agent("answer", answer, "answer a question", "answer login Postgres")
     answering.add_argument("text", metavar="TEXT", help="your words, or an option's number")
     for parser in (allowing, denying, answering):
