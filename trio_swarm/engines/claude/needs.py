@@ -1,9 +1,8 @@
 """What Claude Code needs from outside its sandbox."""
 
-import re
-
 from trio_swarm.engines import vendors
 from trio_swarm.engines.base import Setup, as_object, object_in
+from trio_swarm.engines.claude import transcript
 from trio_swarm.engines.folders import folder_of
 from trio_swarm.engines.needs import EngineFolder, Needs, hosts_of
 
@@ -18,14 +17,13 @@ _OWN_TRAFFIC = (
     *("github.com", "raw.githubusercontent.com", "registry.npmjs.org"),
 )
 _LOGIN = ".credentials.json"
-_LONGEST_FOLDER_NAME = 200
 
 
 def needs(setup: Setup) -> Needs:
     home = setup.env.get("HOME", "")
     chosen = setup.config_dir or setup.env.get("CLAUDE_CONFIG_DIR")
     folder = folder_of("claude", setup.env, setup.config_dir)
-    project = f"projects/{_folder_name(setup.cwd)}"
+    project = f"projects/{transcript.folder_name(setup.cwd)}"
     logins = () if setup.key else (_LOGIN,)
     store = EngineFolder(folder=folder, settings=_SETTINGS, conversations=[project], logins=logins)
     files = [] if chosen else [f"{home}/.claude.json"]
@@ -47,19 +45,3 @@ def _hosts(setup: Setup, folder: str) -> list[str]:
     gateway = hosts_of([env.get("ANTHROPIC_BASE_URL")])
     renewal = vendors.ANTHROPIC[1:] if setup.read(f"{folder}/{_LOGIN}") else ()
     return [*gateway, *renewal] if gateway else list(vendors.ANTHROPIC)
-
-
-def _folder_name(cwd: str) -> str:
-    """The name that Claude gives a folder's conversations. JavaScript counts in UTF-16."""
-    units = memoryview(cwd.encode("utf-16")[2:]).cast("H")
-    name = re.sub(r"[^a-zA-Z0-9]", "-", "".join(map(chr, units)))
-    if len(name) <= _LONGEST_FOLDER_NAME:
-        return name
-    number, digits = 0, ""
-    for unit in units:
-        number = (number * 31 + unit) % 2**32
-    number = min(number, 2**32 - number)
-    while number:
-        number, digit = divmod(number, 36)
-        digits = "0123456789abcdefghijklmnopqrstuvwxyz"[digit] + digits
-    return f"{name[:_LONGEST_FOLDER_NAME]}-{digits}"

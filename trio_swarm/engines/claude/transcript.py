@@ -13,6 +13,23 @@ from trio_swarm.protocol.errors import Code
 from trio_swarm.protocol.records import Reason
 
 _TASK_ID = re.compile(r"<task-notification>\s*<task-id>([^<]*)")
+_LONGEST_FOLDER_NAME = 200
+
+
+def folder_name(cwd: str) -> str:
+    """The name that Claude gives a folder's conversations. JavaScript counts in UTF-16."""
+    units = memoryview(cwd.encode("utf-16", "surrogatepass")[2:]).cast("H")
+    name = re.sub(r"[^a-zA-Z0-9]", "-", "".join(map(chr, units)))
+    if len(name) <= _LONGEST_FOLDER_NAME:
+        return name
+    number, digits = 0, ""
+    for unit in units:
+        number = (number * 31 + unit) % 2**32
+    number = min(number, 2**32 - number)
+    while number:
+        number, digit = divmod(number, 36)
+        digits = "0123456789abcdefghijklmnopqrstuvwxyz"[digit] + digits
+    return f"{name[:_LONGEST_FOLDER_NAME]}-{digits}"
 
 
 def rows_in(text: str | None) -> list[Json]:

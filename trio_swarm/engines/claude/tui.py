@@ -300,7 +300,7 @@ class ClaudeTui(Tui):
     def _see_guest(self, view: View, session: Json, report: TuiReport) -> None:
         self.has_started = True
         report.conversation(session["sessionId"])
-        project = re.sub(r"[^A-Za-z0-9]", "-", str(session.get("cwd")))
+        project = claude_transcript.folder_name(str(session.get("cwd")))
         self.transcript = (
             f"{tui_view.config_folder(view)}/projects/{project}/{session['sessionId']}.jsonl"
         )
