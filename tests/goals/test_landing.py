@@ -278,3 +278,34 @@ def test_a_plain_merge_runs_the_goals_check_on_the_merged_result(machine, repo, 
     repo.git("revert", "--no-edit", "HEAD")
     machine.swarm("merge", "a")
     assert (repo.top / "src" / "new").exists()
+
+
+@pytest.mark.parametrize("flags", [(), ("-d",)])
+def test_the_repositorys_check_does_not_stand_in_for_a_goals_that_failed(
+    machine, repo, ended, flags
+):
+    machine.configure(f'[worktrees.repositories."{repo.top}"]\ncheck = "test -e new"')
+    repo.spawn("touch new", check="test -e lacking")
+    assert ended()["stage"] == "failed"
+    assert "`test -e lacking`" in machine.swarm("merge", *flags, "a", status=1).stderr
+    assert not (repo.top / "new").exists()
+    machine.swarm("merge", "--force", *flags, "a")
+    assert (ended()["stage"], (repo.top / "new").exists()) == ("landed", True)
+
+
+def test_a_merge_that_is_slow_says_where_its_check_can_be_seen(machine, repo, ended):
+    (gate := machine.root / "go").touch()
+    repo.spawn("touch new", check=f"until [ -e {gate} ]; do sleep 0.02; done")
+    assert ended()["stage"] == "passed"
+    gate.unlink()
+    merging = machine.start("swarm", "merge", "a")
+    assert "`swarm logs -f a`" in merging.stderr.readline()
+    gate.touch()
+    assert merging.wait(60) == 0
+
+
+def test_an_undo_after_a_landing_does_not_call_the_goal_cancelled(machine, repo, ended):
+    land(repo, "touch new", check="true")
+    assert ended()["stage"] == "landed"
+    assert "cancelled" not in machine.swarm("undo", "a").stderr
+    assert ended()["stage"] == "landed"

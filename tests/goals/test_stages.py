@@ -279,3 +279,11 @@ def test_bisection_finds_the_branch_to_blame_within_six_runs(bad):
 def test_the_files_that_a_command_names_are_found(command, protected):
     changed = ["tests/test_a.py", "tests/run.sh", "setup.cfg", "my script", "src/a.py"]
     assert trust.protected(changed, command, ()) == protected
+
+
+def test_a_turn_that_fails_with_no_words_ends_the_goal():
+    machine, why = GoalMachine(), Reason("ENGINE_ERROR", "")
+    machine.spawn(has_review=False, lands=True, tries=1, timeout=False)
+    machine.commit(lambda change: turns.start(change, 1))
+    machine.commit(lambda change: turns.end_running(change, "failed", why))
+    assert (machine.goal.stage, machine.goal.reason) == ("failed", why)

@@ -59,7 +59,8 @@ def ending(goal: GoalState) -> str:
         return f"The goal was cancelled. {goal.reason.detail if goal.reason else ''}".rstrip()
     attempt = f" on try {goal.attempt} of {goal.asked.tries}" if goal.attempt > 1 else ""
     if goal.reason:
-        return f"The goal failed{attempt}. {goal.reason.detail.splitlines()[0]}"
+        cause = goal.reason.detail.partition("\n")[0]
+        return f"The goal failed{attempt}. {cause}".rstrip()
     if goal.stage == "proposed":
         return f"The goal is met{attempt}: no check of {goal.url} has failed or is still running."
     commit = f" as {goal.commit[:10]}" if goal.commit and goal.stage == "landed" else ""

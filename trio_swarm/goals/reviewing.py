@@ -18,7 +18,7 @@ from trio_swarm.agents import Agent, Roster, commands, launch_environment, namin
 from trio_swarm.agents.core import steps
 from trio_swarm.agents.core.change import Change
 from trio_swarm.agents.core.goal import Candidate, Reviews, Setback
-from trio_swarm.agents.core.queue import CONTINUATIONS, Prompt
+from trio_swarm.agents.core.queue import FOLLOW_UPS, Prompt
 from trio_swarm.agents.core.stored import Spec
 from trio_swarm.agents.prompt_outcome import work_of
 from trio_swarm.goals import results, stages, verdicts
@@ -217,7 +217,7 @@ def _tasks_of(author: Agent) -> list[str]:
     for number in range(author.ledger.turns, 0, -1):
         if len(tasks) < _TASKS or number == 1:
             queued = author.store.queued(number)
-            turn = None if queued.source in (*CONTINUATIONS, "engine") else author.turn(number)
+            turn = None if queued.source in FOLLOW_UPS else author.turn(number)
             if turn and turn.started_at and not turn.undone:
                 tasks.insert(0, queued.prompt[:_TASK_CHARACTERS])
     return [*(it.prompt for it in author.store.inheritance.exchanges()[:1]), *tasks]

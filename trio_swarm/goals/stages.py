@@ -48,8 +48,6 @@ from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.protocol.records import Reason
 from trio_swarm.worktrees import completeness
 
-_NOT_A_PERSONS = (*queue.CONTINUATIONS, "engine")
-
 
 def set_terms(change: Change, terms: Terms | None) -> None:
     """Give the agent this goal in place of any other. None takes its goal away."""
@@ -243,7 +241,7 @@ def _hear_prompt(change: Change, queued: events.TurnQueued) -> None:
     if (goal := change.ledger.goal) is None:
         return
     was_futile = queued.if_done and not change.ledger.is_unfinished(turn_number(queued.turn))
-    if queued.source in _NOT_A_PERSONS or was_futile:
+    if queued.source in queue.FOLLOW_UPS or was_futile:
         return
     if goal.is_open:
         revise(change, attempt=1, setback=goal.setback if goal.is_handing_back else None)

@@ -68,10 +68,25 @@ def order_of(
     """Its check is the one given, or else the repository's, or else that of the agent's goal."""
     given = Check(asked.check, at_top=True) if asked.check else None
     check = given or check_in_settings(agent.spec, env, settings)
+    if check and not (given or asked.force):
+        _check_none_is_passed_over(agent, check)
     # A queued merge is a goal, which has that check already.
     if not (check or asked.force or asked.detach or asked.resolve) and agent.ledger.goal:
         check = agent.ledger.goal.asked.check
     return MergeOrder(asked.into, asked.squash, asked.message, check)
+
+
+def _check_none_is_passed_over(agent: Agent, repositorys: Check) -> None:
+    """A merge runs one check, so the repository's must not hide that the goal's never passed."""
+    goal, name = agent.ledger.goal, agent.spec.name
+    if goal is None or goal.order or goal.stage not in ("failed", "cancelled"):
+        return
+    has_failed = goal.reason is not None and goal.reason.code == Code.CHECK_FAILED
+    own = goal.asked.check
+    if own and own != repositorys and (has_failed or goal.check_result != "passed"):
+        unmet = f"The work of {name} has not passed `{own.command}`, so nothing was merged."
+        cure = f"`swarm retry {name}` tries again, and `swarm merge --force {name}` goes without."
+        raise SwarmError(Code.WORK_INCOMPLETE, f"{unmet}\n{cure}")
 
 
 def check_in_settings(spec: Spec, env: Mapping[str, str], settings: Settings) -> Check | None:

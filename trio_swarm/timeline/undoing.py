@@ -47,11 +47,11 @@ async def undo(roster: Roster, agent: Agent, asked: methods.UndoTurns) -> method
             return _describe(agent, keys.index(asked.key) + 1, warnings)
         await _restore_files(roster, agent)
         _check_resting(agent)
-        goal = agent.ledger.goal
+        before = agent.ledger.goal
         await _commit(roster, agent, asked)
         with trio.CancelScope(shield=True):
             warnings = await _restore_files(roster, agent)
-        if goal != agent.ledger.goal:
+        if before and (goal := agent.ledger.goal) and goal.stage != before.stage:
             cure = f"`swarm retry {agent.spec.name}` judges the work as it is now."
             warnings.append(
                 f"Its goal is cancelled, since the verdict was about other files. {cure}"

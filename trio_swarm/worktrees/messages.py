@@ -1,7 +1,7 @@
 """The messages of the commits that hold an agent's uncommitted work."""
 
 from trio_swarm.agents import Agent
-from trio_swarm.agents.core.queue import CONTINUATIONS
+from trio_swarm.agents.core.queue import FOLLOW_UPS
 from trio_swarm.worktrees import diffing, subjects
 from trio_swarm.worktrees.snapshot import Snapshot
 from trio_swarm.worktrees.worktree import AgentWorktree
@@ -21,7 +21,7 @@ def tasks_of(agent: Agent, after: int = 0) -> list[str]:
         if len(found) == _MOST_PROMPTS:
             break
         turn = agent.turn(number)
-        if turn.started_at and not turn.undone and turn.source not in (*CONTINUATIONS, "engine"):
+        if turn.started_at and not turn.undone and turn.source not in FOLLOW_UPS:
             found.append(turn.prompt.strip())
     return found
 

@@ -28,6 +28,8 @@ if TYPE_CHECKING:
 # The sources of prompts that go on with a turn that was cut short, or that fell short of its goal.
 RESTORE, LIMIT = "restore", "limit"
 CONTINUATIONS = (RESTORE, LIMIT, "check", "review", "merge")
+FOLLOW_UPS = (*CONTINUATIONS, "engine")
+"""The sources of turns that begin no task of their own."""
 # The turns that overtook others in release 0.1.0, whose logs do not say `overtook`.
 _OUT_OF_ORDER = (RESTORE, LIMIT, "engine", "terminal")
 

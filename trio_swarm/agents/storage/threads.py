@@ -5,12 +5,10 @@ from msgspec.structs import replace
 
 from trio_swarm.agents.agent import Agent
 from trio_swarm.agents.core.ledger import turn_number
-from trio_swarm.agents.core.queue import CONTINUATIONS
+from trio_swarm.agents.core.queue import FOLLOW_UPS
 from trio_swarm.protocol import limits
 from trio_swarm.protocol.methods import ThreadPage
 from trio_swarm.protocol.records import Thread, Turn
-
-_FOLLOW_UPS = (*CONTINUATIONS, "engine")
 
 
 async def page(agent: Agent, after: int, limit: int) -> ThreadPage:
@@ -22,7 +20,7 @@ async def page(agent: Agent, after: int, limit: int) -> ThreadPage:
     for number in range(after + 1, agent.ledger.turns + 1):
         if (turn := await _if_started(agent, number)) is None:
             continue
-        if turn.source in _FOLLOW_UPS:
+        if turn.source in FOLLOW_UPS:
             if (at := places.get(turn.conversation)) is not None:
                 threads[at] = _with_follow_up(threads[at], turn)
         elif len(threads) >= limit or size > limits.PAGE_BYTES:
@@ -40,7 +38,7 @@ async def _only_thread(agent: Agent) -> list[Thread]:
     for number in range(agent.ledger.turns, 0, -1):
         if turn := await _if_started(agent, number):
             latest.append(turn)
-            if any(turn.result for turn in latest) and turn.source not in _FOLLOW_UPS:
+            if any(turn.result for turn in latest) and turn.source not in FOLLOW_UPS:
                 break
     if not latest:
         return []
@@ -48,7 +46,7 @@ async def _only_thread(agent: Agent) -> list[Thread]:
     while first is None:
         first = await _if_started(agent, number := number + 1)
     latest.sort(key=lambda turn: (turn.started_at, turn_number(turn.id)), reverse=True)
-    asked = next((turn for turn in latest if turn.source not in _FOLLOW_UPS), latest[0])
+    asked = next((turn for turn in latest if turn.source not in FOLLOW_UPS), latest[0])
     thread = replace(
         _opened_by(agent, first),
         conversation=agent.ledger.conversation,

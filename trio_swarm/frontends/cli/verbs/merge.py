@@ -1,5 +1,6 @@
 """`merge`, `pr` and `retry`."""
 
+import threading
 from collections import Counter
 
 from trio_swarm.client.blocking import BlockingClient, Json
@@ -10,6 +11,8 @@ from trio_swarm.frontends.cli.several import for_each, in_scope, is_list
 from trio_swarm.frontends.cli.verbs import worktree
 from trio_swarm.frontends.shared import goals
 from trio_swarm.protocol.errors import Code, SwarmError
+
+_QUIET_SECONDS = 5
 
 
 def add_verbs(verbs: Verbs) -> None:
@@ -22,7 +25,9 @@ def add_verbs(verbs: Verbs) -> None:
         help="only if this passes on the merged result; default: the settings' or the goal's check",
     )
     parser.add_argument("--into", metavar="BRANCH", help="default: the branch it began on")
-    parser.add_argument("-m", "--message", help="for new commits; default: the agent's task")
+    parser.add_argument(
+        "-m", "--message", help="for new commits; default: a subject made from the prompt"
+    )
     parser.add_argument(
         "--force", action="store_true", help="even if its last turn or its goal did not end well"
     )
@@ -101,7 +106,12 @@ def _ask(client: BlockingClient, agent: Json, args: Args) -> Json:
     unsure = f"`swarm diff {name}` shows what is still unmerged. Merging again is safe."
     if args.check and agent.get("branch") and not (args.json or "detach" in params):
         output.hint(f"Merging {name}, if this passes on the result: {args.check}")
+    # Only the daemon knows whether there is a check, which may take an hour.
+    slow = f"Still merging. If there is a check, `swarm logs -f {name}` shows its output."
+    reminder = threading.Timer(_QUIET_SECONDS, output.hint, [slow])
     try:
+        if not args.json:
+            reminder.start()
         env = client.route.login.env
         return dict(client.call("agent.merge", agent=agent["word"], env=env, **params))
     except KeyboardInterrupt:
@@ -111,6 +121,8 @@ def _ask(client: BlockingClient, agent: Json, args: Args) -> Json:
         if error.code != Code.CONNECTION_LOST:
             raise
         raise SwarmError(error.code, f"{error} {unsure}") from None
+    finally:
+        reminder.cancel()
 
 
 def _follow(client: BlockingClient, before: Json, queued: Json, args: Args) -> Json:
