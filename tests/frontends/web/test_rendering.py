@@ -49,12 +49,14 @@ def test_code_is_shown_exactly_as_it_was_written(language, code):
             (same, same, [])
             for same in (
                 "[FAILED]: test_login",
+                r"C:\Users\me\.ssh, \\server\share, ^\d+\.\d+\$ and handlers[i](event)",
                 "__init__.py and src/*.py, tests/*.py, **/*.js and a**2 + b**3",
                 "| a | b |\n|---|---|\n| `ls | xargs rm` | deletes all |",
             )
         ),
         ("**Note:** it is *so*. **Done**.", "Note: it is so. Done.", []),
         ("http://xn--ib9b.com/a%20b", "http://xn--ib9b.com/a%20b", ["http://xn--ib9b.com/a%20b"]),
+        (r"a \*star\* in my\_name", "a *star* in my_name", []),
         ("- [x] done\n- [ ] not", "☑ done☐ not", []),
     ],
 )

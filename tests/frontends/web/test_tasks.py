@@ -70,6 +70,32 @@ def test_a_task_on_real_claude_goes_from_a_phone_to_main(machine, model, repo, p
     page.get_by_role("link", name="New task").tap()
     expect(page.get_by_label("Check that must pass")).to_have_value("cat hello.txt")
     expect(page.get_by_label("Task", exact=True)).to_have_value("")
+    expect(page.get_by_label("Project")).to_have_value(str(repo.top))
+
+
+def test_a_projects_choices_do_not_follow_to_another_folder(web, page):
+    page.goto(f"{web.link}&new")
+    page.get_by_label("Project").select_option(label="Another folder")
+    page.get_by_label("Folder", exact=True).fill("~/nowhere")
+    page.get_by_label("Task", exact=True).fill("true")
+    page.get_by_label("Permissions").select_option("all")
+    button(page, "Start").tap()
+    expect(page.get_by_role("alert")).to_contain_text("nowhere")
+    page.evaluate(
+        "for (const it of Object.keys(localStorage)) /unsent/.test(it) && delete localStorage[it]"
+    )
+    page.reload()
+    expect(page.get_by_label("Permissions")).to_have_value("all")
+    page.get_by_label("Folder", exact=True).fill("~/other")
+    page.get_by_label("Task", exact=True).tap()
+    expect(page.get_by_label("Permissions")).to_have_value("")
+
+
+def test_each_file_has_its_own_diff_whatever_its_name_or_kind(repo, web, page):
+    repo.agent(r"rm a.txt; ln -s z a.txt; echo 1 > $'l\351'; echo 2 > $'l\352'; echo last > z")
+    page.goto(f"{web.link}&agent=a&tab=changes")
+    for index, added in enumerate(("+z", "+1", "+2", "+last")):
+        expect(page.locator(".file").nth(index).locator(".added code")).to_have_text([added])
 
 
 def test_in_webkit_a_task_is_started_approved_and_merged(machine, repo, puppet):

@@ -6,6 +6,7 @@ from urllib.parse import unquote
 
 from markdown_it import MarkdownIt
 from markdown_it.rules_block.table import escapedSplit
+from markdown_it.rules_core import StateCore
 from markdown_it.token import Token
 from markdown_it.tree import SyntaxTreeNode
 from pygments.lexer import Lexer
@@ -28,8 +29,16 @@ class _Parser(MarkdownIt):
         return link
 
 
+def _keep_backslashes(state: StateCore) -> None:
+    """As in a Windows path or a regular expression. Only a mark of emphasis or code loses its."""
+    for token in (child for block in state.tokens for child in block.children or ()):
+        if token.type == "text_special" and token.info == "escape" and token.content not in "*_`":
+            token.content = token.markup
+
+
 # A line such as `[FAILED]: test_login` would be taken for a link's definition, and vanish.
 _PARSER = _Parser("gfm-like", {"html": False, "maxNesting": 40}).disable("reference")
+_PARSER.core.ruler.before("text_join", "keep_backslashes", _keep_backslashes)
 assert _PARSER.linkify is not None
 _PARSER.linkify.set({"fuzzy_link": False, "fuzzy_email": False})  # Or `main.py` is a site.
 _PARSER.linkify.test("https://example.com")  # It compiles its patterns at the first use.
@@ -69,6 +78,12 @@ class Document:
                 language = _language(part)
                 spans = highlighting.code(part.content, self._lexers.get(language))
                 yield element("pre", *spans, language=language)
+            case "link" if _is_a_call(part, before):
+                yield from (
+                    "[",
+                    *self._all(part.children),
+                    f"]({unquote(str(part.attrs['href']))})",
+                )
             case "link" | "image":
                 yield from _link(part, self._all(part.children))
             case "inline":
@@ -97,6 +112,12 @@ class Document:
 def _is_part_of_code(marked: SyntaxTreeNode, before: str, after: str) -> bool:
     """As in `__init__`, `src/*.py, tests/*.py` or `a**2 + b**3`, written without backticks."""
     return bool(marked.markup == "__" or _IN_A_NAME.match(before[-1:]) or _GOES_ON.match(after))
+
+
+def _is_a_call(link: SyntaxTreeNode, before: str) -> bool:
+    """As in `handlers[i](event)`, written without backticks."""
+    is_to_the_web = _WEB_ADDRESS.match(str(link.attrs["href"]))
+    return bool(_IN_A_NAME.match(before[-1:])) and not (is_to_the_web or link.info == "auto")
 
 
 def _language(part: Token | SyntaxTreeNode) -> str:

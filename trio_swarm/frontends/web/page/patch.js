@@ -3,6 +3,12 @@
 const START = "\ndiff --git ";
 const MOST_PAGES = 20;
 
+function changesKind(before, after) {
+  const was = /^.*\ndeleted file mode (\d\d)/.exec(before);
+  const is = /^.*\nnew file mode (\d\d)/.exec(after);
+  return Boolean(was && is) && was[1] !== is[1];
+}
+
 export class Patch {
   #read;
   #text = "\n";
@@ -38,8 +44,10 @@ export class Patch {
     let lastHeading = null;
     for (const part of this.#text.split(START).slice(1)) {
       const heading = part.slice(0, part.indexOf("\n"));
-      // A file that has become a link is deleted in one part and made in the next.
-      if (heading === lastHeading) this.#parts.at(-1).push(part);
+      // A file that has become a link is deleted in one part and made in the next. The heading
+      // alone would not do, since two names that are not UTF-8 can read the same.
+      const isRemade = heading === lastHeading && changesKind(this.#parts.at(-1)[0], part);
+      if (isRemade) this.#parts.at(-1).push(part);
       else this.#parts.push([part]);
       lastHeading = heading;
     }

@@ -28,11 +28,24 @@ const options = (pairs) => pairs.map(([value, words]) => h("option", { value }, 
 const labelled = (words, control) => h("label", h("span", words), control);
 const ticked = (box, words, why) => h("label.tick", box, h("span", words, h("small", why)));
 
+/** A typed folder as the list of projects will spell it. A worktree tells only of its top. */
+function asListed(typed, { cwd, repository }) {
+  if (!repository) return cwd;
+  const lastPart = (path) => path.split("/").filter(Boolean).at(-1);
+  return lastPart(typed) === lastPart(repository) ? repository : typed;
+}
+
+function remember(choices) {
+  const others = (store.get(REMEMBERED) ?? []).filter(({ cwd }) => cwd !== choices.cwd);
+  store.set(REMEMBERED, [choices, ...others].slice(0, PROJECTS_REMEMBERED));
+}
+
 export class StartView {
   #link;
   #outbox;
   #box;
   #offered = null;
+  #sent = null;
   #isAsking = false;
   /** What the person has set for this task, which a change of project leaves alone. */
   #touched = store.get(UNSENT)?.touched ?? {};
@@ -75,7 +88,7 @@ export class StartView {
     this.#choices.onchange = ({ target }) => {
       const [name] = Object.entries(this.#fields).find(([, field]) => field === target) ?? [];
       if (name) this.#touched[name] = this.#chosen()[name] ?? "";
-      if (target === this.#project) this.#recall();
+      if (target === this.#project || target === this.#folder) this.#recall();
       this.#keepWorktreeIfNeeded();
       store.set(UNSENT, { cwd: this.#cwd, touched: this.#touched });
     };
@@ -99,6 +112,7 @@ export class StartView {
     const onSent = ({ detail }) => {
       if (detail.slot !== SLOT) return;
       store.set(UNSENT, null);
+      if (this.#sent) remember({ ...this.#sent, cwd: asListed(this.#sent.cwd, detail.result) });
       location.replace(`#agent=${encodeURIComponent(detail.result.id)}`);
     };
     outbox.addEventListener("sent", onSent, { signal: this.#closing.signal });
@@ -182,15 +196,11 @@ export class StartView {
     return { cwd: this.#cwd, ...Object.fromEntries(Object.entries(this.#fields).map(given)) };
   }
 
-  #remember() {
-    const others = (store.get(REMEMBERED) ?? []).filter(({ cwd }) => cwd !== this.#cwd);
-    store.set(REMEMBERED, [this.#chosen(), ...others].slice(0, PROJECTS_REMEMBERED));
-  }
-
   #send() {
     if (!this.#cwd) return fill(this.#problem, "Name the folder that it is to work in.");
     fill(this.#problem);
-    this.#remember();
-    this.#outbox.send(SLOT, "page.spawn", this.#chosen());
+    this.#sent = this.#chosen();
+    remember(this.#sent);
+    this.#outbox.send(SLOT, "page.spawn", this.#sent);
   }
 }
