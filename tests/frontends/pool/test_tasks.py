@@ -160,7 +160,7 @@ def test_what_needs_a_persons_word_is_not_published_and_large_files_are(pool):
     assert pool.files() == {".gitattributes", "large.bin", "test.sh"}
 
 
-def test_a_result_can_be_a_pull_request(pool):
+def test_a_result_can_be_a_pull_request_and_a_retry_opens_no_second_beside_it(pool):
     pool.repo.git("remote", "remove", "origin")
     github, worker = GitHub(pool.repo), pool.add_worker("one")
     pool.url = pool.repo.git("remote", "get-url", "origin")
@@ -171,9 +171,62 @@ def test_a_result_can_be_a_pull_request(pool):
     worker.add_programs("gh")
     worker.configure((pool.machine.state / "config.toml").read_text())
     worker.start_working()
-    said = pool.swarm("run", "-e", "shell", "-n", "task", "--land", "pr", "touch new").stdout
-    (pull,) = github.pulls()
+    github.set(test="failure")
+    pool.swarm("run", "-e", "shell", "-n", "task", "--land", "pr", "touch new", status=1)
+    github.set()
+    pool.swarm("retry", "task")
+    waiting = pool.reaches("task", needs_person=True, code="PUSH_REFUSED")
+    (first,) = (pull["head"].partition(":")[2] for pull in github.pulls())
+    assert f"`git push origin :{first}`" in waiting["detail"]
+    pool.repo.git("push", "-q", "origin", f":{first}")
+    said = pool.swarm("wait", "task").stdout
+    _, pull = github.pulls()
     assert "task: proposed on one" in said
-    assert "/acme/shop/pull/1" in said
+    assert "/acme/shop/pull/2" in said
     assert pull["base"] == "main"
     assert github.git("diff", "--name-only", "main", pull["head"].partition(":")[2]) == "new"
+
+
+def test_a_tasks_children_work_on_until_it_ends_and_then_go_with_it(pool):
+    worker, go = pool.add_worker("one").start_working(), pool.machine.root / "go"
+    hold = f"until [ -e {go} ]; do sleep 0.05; done; echo kid"
+    children = f"swarm run -d -e shell -n left 'sleep 300'; swarm run -e shell -n kid '{hold}'"
+    pool.submit("parent", f"{children} > out", "--land", "merge")
+    until(lambda: len(worker.agents()) == 3)
+    # Its agent is archived by the same round of tidying that must spare the children.
+    pool.swarm("run", "-e", "shell", "-n", "other", "true")
+    until(lambda: not any(it["name"].startswith("other") for it in worker.agents()))
+    go.touch()
+    pool.swarm("wait", "parent")
+    assert pool.git("show", "main:out").endswith("kid")
+    until(lambda: worker.agents() == [])
+
+
+def test_a_worker_whose_daemon_is_stopped_leaves_a_task_to_another(pool):
+    pool.add_worker("off").start_working().swarm("daemon", "stop")
+    pool.submit("task", "touch new built.log", "--check", "test -e built.log")  # Git ignores that.
+    pool.add_worker("on").start_working()
+    assert "task: pushed on on" in pool.swarm("wait", "task").stdout
+    assert pool.files("swarm/task") == {"new"}
+
+
+def test_a_conflict_is_told_with_its_files_and_the_pools_names(pool):
+    pool.submit("task", "echo mine > a.txt", "--land", "merge")
+    pool.repo.commit({"a.txt": "theirs\n"})
+    pool.repo.git("push", "-q")
+    pool.add_worker("one").start_working()
+    detail = pool.reaches("task", code="MERGE_CONFLICT", outcome="failed")["detail"]
+    assert detail == "task conflicts with main, so nothing was merged: a.txt"
+
+
+def test_another_branch_or_time_makes_another_task_and_wait_outlasts_the_server(pool):
+    run = ("run", "-d", "-e", "shell", "true", "--at")
+    first, again, other = (pool.swarm(*run, at).stdout for at in ("2h", "2h", "3h"))
+    assert first == again != other
+    (file := pool.machine.root / "fix.toml").write_text('tasks.a.prompt = "Fix it"')
+    pool.swarm("apply", "-d", file)
+    pool.repo.git("switch", "-qc", "release")
+    pool.repo.git("push", "-qu", "origin", "release")
+    assert "a different fix/a" in pool.swarm("apply", file, status=1).stderr
+    pool.kill_server()
+    assert "start-dev" in pool.swarm("wait", "--timeout", "1", "fix/a", status=124).stderr

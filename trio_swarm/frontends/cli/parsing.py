@@ -4,7 +4,7 @@ import argparse
 import math
 import sys
 from collections.abc import Callable, Mapping
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from trio_swarm.frontends.cli import table
 from trio_swarm.frontends.shared.plain_text import plain
@@ -202,13 +202,24 @@ def add_goal(parser: argparse.ArgumentParser, *, with_timeout: bool = True) -> N
             )
 
 
+class TypedTime(NamedTuple):
+    text: str
+    moment: str | None
+
+
+def _typed_time(text: str) -> TypedTime:
+    return TypedTime(text, future(text).isoformat() if _word_or_none(text) else None)
+
+
 def add_waiting(parser: Flags) -> None:
     meaning = "start once AGENT has succeeded, from its result; may be repeated"
     parser.add_argument("--after", metavar="AGENT", action="extend", type=words_in, help=meaning)
     parser.add_argument(
         "--at",
         metavar="TIME",
-        type=lambda text: future(text).isoformat() if _word_or_none(text) else None,
+        type=lambda text: TypedTime(
+            text, future(text).isoformat() if _word_or_none(text) else None
+        ),
         default=argparse.SUPPRESS,
         help="start no sooner: 2h, 22:00, tomorrow or a date",
     )
@@ -216,7 +227,7 @@ def add_waiting(parser: Flags) -> None:
 
 def waiting_given(args: Args) -> dict[str, Any]:
     after = {} if getattr(args, "after", None) is None else {"after": args.after}
-    return after | ({"at": args.at} if "at" in args else {})
+    return after | ({"at": args.at.moment} if "at" in args else {})
 
 
 def words_in(text: str) -> list[str]:

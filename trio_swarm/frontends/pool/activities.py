@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import re
 import time
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable
@@ -13,6 +14,7 @@ from temporalio import activity
 from temporalio.client import WorkflowFailureError
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
+from trio_swarm.client.blocking import Json
 from trio_swarm.frontends.pool import carrying, local_daemon
 from trio_swarm.frontends.pool.carrying import Carrier
 from trio_swarm.frontends.pool.client import PoolClient
@@ -20,13 +22,14 @@ from trio_swarm.frontends.pool.clone import Clone
 from trio_swarm.frontends.pool.offers import Offer
 from trio_swarm.frontends.pool.records import Assignment, Claim, DaemonCall, DaemonReply, Progress
 from trio_swarm.frontends.pool.slots import Slots
-from trio_swarm.frontends.pool.workflows import CLAIM_SECONDS
+from trio_swarm.frontends.pool.workflows import CLAIM_SECONDS, FORGOTTEN
 from trio_swarm.protocol.errors import Code, SwarmError
 
 logger = logging.getLogger(__name__)
 
 _BEAT_SECONDS = 0.25
 _TIDY_SECONDS = 5
+_KEY = re.compile(r"[0-9a-f]{12} \S+")
 
 
 def _again(why: str, *, at_once: bool = False) -> ApplicationError:
@@ -37,6 +40,12 @@ def _again(why: str, *, at_once: bool = False) -> ApplicationError:
 
 def _own_task() -> str:
     return str(activity.info().workflow_id).partition(":")[2]
+
+
+def _family_of(agent: str, listed: list[Json]) -> list[str]:
+    """The agent comes last, so that it leads to the others until they have gone."""
+    children = (it["id"] for it in listed if it["parent"] == agent and not it["is_reviewer"])
+    return [*(member for child in children for member in _family_of(child, listed)), agent]
 
 
 def _is_called_off() -> bool:
@@ -80,6 +89,10 @@ class PoolActivities:
     async def claim(self, claim: Claim) -> str:
         if why := self._offer.why_unfit(claim.needs):
             raise _again(f"{self._offer.name} {why}")
+        try:
+            await local_daemon.call("daemon.ping")
+        except SwarmError as error:  # The machine's owner may have stopped it.
+            raise _again(f"{self._offer.name}: {error.message}") from None
         key = self._key(claim.attempt)
         if self._slots.is_full and key not in self._slots.taken_at:  # Its poll was already out.
             raise _again(f"{self._offer.name} is full", at_once=True)
@@ -114,6 +127,8 @@ class PoolActivities:
     @activity.defn
     async def await_task(self, name: str) -> Progress:
         async with _beating(lambda: None):
+            if await self._tasks.find(name) is None:
+                return Progress(FORGOTTEN, "failed")
             with contextlib.suppress(WorkflowFailureError):  # Somebody ended it in Temporal.
                 await self._tasks.handle(name).result()
             other, own = await self._tasks.get(name), await self._tasks.get(_own_task())
@@ -138,9 +153,14 @@ class PoolActivities:
 
     async def tidy(self) -> None:
         """Give a slot to each attempt that is still this machine's, and archive the others."""
-        asked = {"scope": local_daemon.SCOPE, "fields": ["id", "key", "scope"]}
+        asked = {
+            "scope": local_daemon.SCOPE,
+            "fields": ["id", "key", "scope", "parent", "is_reviewer"],
+        }
         listed = (await local_daemon.call("agent.list", **asked))["agents"]
-        agents = {it["key"]: it["id"] for it in listed if it["key"] and it["scope"]}
+        # An agent's children have its scope too, and keys of their own.
+        ours = (it for it in listed if it["scope"] and _KEY.fullmatch(it["key"] or ""))
+        agents = {it["key"]: _family_of(it["id"], listed) for it in ours if not it["parent"]}
         for key in {*agents, *self._slots.taken_at}:
             if key in self._turns and self._turns[key].locked():
                 continue
@@ -148,10 +168,10 @@ class PoolActivities:
             if await self._is_ours(key):
                 self._slots.take(key)
             elif key in agents or not is_new:  # A claim takes a moment to be recorded.
-                await self._clear_away(key, agents.get(key))
+                await self._clear_away(key, agents.get(key, []))
 
-    async def _clear_away(self, key: str, agent: str | None) -> None:
-        if agent:
+    async def _clear_away(self, key: str, agents: list[str]) -> None:
+        for agent in agents:
             try:
                 await local_daemon.call("agent.archive", agent=agent, force=True)
             except SwarmError as error:  # It is tried again, and must not hold up the others.

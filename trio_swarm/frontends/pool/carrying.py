@@ -17,7 +17,7 @@ from trio_swarm.client.blocking import Json
 from trio_swarm.frontends.pool import local_daemon, offers
 from trio_swarm.frontends.pool.clone import Clone
 from trio_swarm.frontends.pool.offers import Offer
-from trio_swarm.frontends.pool.records import Assignment, Progress
+from trio_swarm.frontends.pool.records import Assignment, Progress, digest
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.protocol.limits import DEFAULT_TRIES
 
@@ -58,6 +58,10 @@ class Carrier:
         self._clone, self._offer, self._check_still_ours = clone, offer, check_still_ours
         self._branch, self._before, starts = own_refs(assignment.attempt)
         self._start = f"{starts}/{self._task.base}"
+        label = re.sub(r"[^\w.-]+", "-", self._task.name).strip("-.")[-48:]
+        self._mark = digest(f"{self._task.name} {self._task.revision}", 6)
+        """It is in the name, and so in the branch, of the agent of each attempt at this task."""
+        self._name = f"{label}-{self._mark}-{assignment.attempt[:6]}".lstrip("-")
         self._pushing: asyncio.Future[Any] | None = None
 
     async def run(self) -> Progress:
@@ -132,15 +136,14 @@ class Carrier:
                 raise SwarmError(Code.DEPENDENCY_FAILED, f"{unlanded} {cure}")
         start = await clone.combined(task.commit, self._assignment.earlier)
         if task.land == "pr":
+            await self._check_no_other_request()
             # The daemon takes a remote's `main` to stand for the local one, which a request needs.
             await clone.git("update-ref", f"refs/heads/{task.base}", await clone.tip_of(task.base))
         base = self._start if task.land == "pr" else self._branch
         await clone.git("update-ref", base, start)
         os.makedirs(cwd := os.path.join(clone.folder, task.folder), exist_ok=True)
-        label = re.sub(r"[^\w.-]+", "-", task.name).strip("-.")[-50:]
         own: Json = {"cwd": cwd, "base": base, "scope": local_daemon.SCOPE, "key": self._key}
-        own |= {"name": f"{label}-{self._assignment.attempt[:6]}".lstrip("-")}
-        own |= {"protect": [*task.spawn.get("protect", ()), f"{_WORKFLOWS}**"]}
+        own |= {"name": self._name, "protect": [*task.spawn.get("protect", ()), f"{_WORKFLOWS}**"]}
         params = (
             (_TO_LAND if task.land else _GOAL)
             | task.spawn
@@ -174,9 +177,20 @@ class Carrier:
             commit = goal["commit"] or await self._clone.commit_at(agent["branch"])
             self._tell(url=goal["url"], branch=agent["branch"], commit=commit)
             return self._ended(goal["stage"], "done")
+        await self._clone.fetch()
+        await self._check_no_other_request()
         await self._check_still_ours()
         await self._call("agent.pr")
         return None
+
+    async def _check_no_other_request(self) -> None:
+        """GitHub closes a request whose branch is deleted, so a task never has two open."""
+        own = f"{self._mark}-{self._assignment.attempt[:6]}"
+        for branch in await self._clone.remote_branches():
+            if f"{self._mark}-" in branch and own not in branch:
+                earlier = f"An earlier attempt pushed {branch}, which may have a pull request."
+                cure = f"Keep that and cancel this task, or run `git push origin :{branch}`."
+                raise SwarmError(Code.PUSH_REFUSED, f"{earlier} {cure}")
 
     async def _merge_or_push(self, goal: Json) -> Progress | None:
         """Take the next step. The daemon merges into a branch of ours, which is then pushed."""
@@ -195,7 +209,9 @@ class Carrier:
         check = task.spawn.get("check")  # It runs at the top of a merge's checkout.
         if check and task.folder:
             check = f"cd {shlex.quote(task.folder)} || exit\n{check}"
-        if (await self._call("agent.merge", detach=True, check=check or None))["queued"]:
+        # Work that does not land is merged with nothing, so its goal's check need not run again.
+        how: Json = {"detach": True, "check": check or None} if lands else {"force": True}
+        if (answer := await self._call("agent.merge", **how))["queued"] or answer["commit"]:
             return None
         if lands:
             return self._ended("failed", "failed", Code.NO_CHANGES, "It left nothing to land.")
@@ -235,9 +251,18 @@ class Carrier:
         return await local_daemon.call(method, agent=self.progress.agent, **params)
 
     def _tell(self, **news: Any) -> None:
-        if "detail" in news:  # A check's output follows the first line, and is not for Temporal.
-            news["detail"] = news["detail"][:_DETAIL_CHARACTERS].partition("\n")[0]
+        if "detail" in news:
+            news["detail"] = self._in_the_pools_words(news.get("code"), news["detail"])
         self.progress = replace(self.progress, **news)
+
+    def _in_the_pools_words(self, code: str | None, detail: str) -> str:
+        """One line, with the task's names. A check's output is left out, being not for Temporal."""
+        said, *rest = detail[:_DETAIL_CHARACTERS].split("\n")
+        if code == Code.MERGE_CONFLICT and (paths := [it for it in rest if it.startswith("  ")]):
+            said = f"{said} {', '.join(map(str.strip, paths))}"
+        said = said.replace(f"swarm retry {self._name}", f"swarm pool retry {self._task.name}")
+        said = said.replace(self._branch.removeprefix("refs/heads/"), self._task.base)
+        return re.sub(rf"(?<!/){re.escape(self._name)}", self._task.name, said)
 
     def _ended(
         self, stage: str, outcome: str, code: str | None = None, detail: str = ""

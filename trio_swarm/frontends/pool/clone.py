@@ -56,12 +56,16 @@ class Clone:
     async def is_in(self, commit: str, later: str) -> bool:
         return not (await self.git("merge-base", "--is-ancestor", commit, later, ok=None)).status
 
-    async def branch_in_the_way(self, new: str) -> str | None:
-        """Git cannot have a branch `a` beside a branch `a/b`."""
+    async def remote_branches(self) -> list[str]:
+        """As of the last fetch."""
         listed = await self.git(
             "for-each-ref", "--format=%(refname:strip=3)", "refs/remotes/origin"
         )
-        for branch in listed.text.split("\n"):
+        return listed.text.split("\n")
+
+    async def branch_in_the_way(self, new: str) -> str | None:
+        """Git cannot have a branch `a` beside a branch `a/b`."""
+        for branch in await self.remote_branches():
             if f"{new}/".startswith(f"{branch}/") or branch.startswith(f"{new}/"):
                 return branch
         return None

@@ -101,8 +101,11 @@ def _settings_of(top: str, git_dir: str) -> config.Repository:
     return connection.settings().worktrees.of_repository(homes, os.path.expanduser("~"))
 
 
-def draft(params: Json, checkout: PushedPlace) -> PoolTask:
-    """A task of a backlog has a `revision`, and stays the same task when the branch moves on."""
+def draft(params: Json, checkout: PushedPlace, at_as_typed: str | None = None) -> PoolTask:
+    """A task of a backlog has a `revision`, and stays the same task when the branch moves on.
+
+    A time such as `2h` means another moment at each repeat, so it counts as it was typed.
+    """
     spawn = {
         name: value
         for name, value in params.items()
@@ -114,10 +117,9 @@ def draft(params: Json, checkout: PushedPlace) -> PoolTask:
     if mine.check and "check" not in spawn and any(map(params.get, ("land", "review", "tries"))):
         spawn["check"] = f'cd "$(git rev-parse --show-toplevel)" || exit\n{mine.check}'
     spawn |= {"protect": list(mine.protect)} if mine.protect else {}
-    asked = params.get("revision") or json.dumps(
-        [params | {"cwd": None, "at": None}, checkout[:4]], sort_keys=True
-    )
-    revision = digest(f"{checkout.repository} {asked}", 16)
+    asked = params.get("revision") or [params | {"cwd": None, "at": at_as_typed}, checkout.commit]
+    place = checkout.repository, checkout.base, checkout.folder
+    revision = digest(json.dumps([place, asked], sort_keys=True), 16)
     words = re.findall(r"\w+", spawn["prompt"].lower())[:3]
     own = params.get("name") or f"{'-'.join(words)[:28] or 'task'}-{revision[:6]}"
     for part in filter(None, (params.get("scope"), own)):

@@ -28,6 +28,8 @@ from trio_swarm.protocol.errors import Code
 
 CLAIM_SECONDS = 10
 ANSWER_SECONDS = 20
+FORGOTTEN = "no longer known to the server"
+"""The stage of a task that ended longer ago than its namespace's retention period."""
 
 _NO_LIMIT = timedelta(days=3650)
 _FOR_EVER = RetryPolicy(timedelta(seconds=0.25), maximum_interval=timedelta(seconds=5))
@@ -64,6 +66,8 @@ class TaskWorkflow:
             other: Progress = await self._start("await_task", name, task, records.COMMON_QUEUE)
             if other.outcome != "done":
                 cure = f"`swarm pool retry {name} {task.name}` tries both again."
+                if other.stage == FORGOTTEN:
+                    cure = "Submit it under another name, without that --after."
                 why = f"It did not start, since {name} is {other.stage}. {cure}"
                 return Progress("failed", "failed", Code.DEPENDENCY_FAILED.value, why)
             earlier += [other.commit] if other.commit else []

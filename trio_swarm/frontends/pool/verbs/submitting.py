@@ -22,7 +22,7 @@ async def run(args: Args) -> int:
     params = task_flags.parameters(args) | {"name": args.name, "prompt": read_prompt(args.prompt)}
     params |= {"args": args.engine_args} if args.engine_args else {}
     checkout = await drafting.checkout_at(os.path.realpath(args.cwd or "."), args.base)
-    task = drafting.draft(params, checkout)
+    task = drafting.draft(params, checkout, args.at.text if "at" in args else None)
     tasks = await _open_for([task])
     if (status := await tasks.submit(task)) == "changed":
         taken = f"The pool has another task called {task.name}. Choose another name."
@@ -47,14 +47,18 @@ async def apply(args: Args) -> int:
         _print_plan(drafts, args)
         return output.DONE
     statuses = {task.name: await tasks.submit(task) for task in drafts}
-    for name in (name for name, status in statuses.items() if status == "changed"):
+    # It may be somebody else's, or for another branch, so its outcome says nothing of this one.
+    refused = [name for name, status in statuses.items() if status == "changed"]
+    for name in refused:
         other = f"The pool has a different {name}, which is left as it was."
-        output.hint(f"{other} Rename the task to run it.", output.YELLOW)
-    new = [*statuses.values()].count("new")
-    old = f" {len(drafts) - new} had been submitted before." if new < len(drafts) else ""
+        output.complain(f"{other} Rename the task to run it.")
+    new, known = (sum(it == kind for it in statuses.values()) for kind in ("new", "unchanged"))
+    old = f" {known} had been submitted before." if known else ""
     output.hint(f"Submitted {wording.counted(new, 'task')}.{old}", None)
     if not args.detach:
-        return await watching.wait_for(tasks, list(statuses), as_json=args.json)
+        names = [name for name in statuses if name not in refused]
+        status = await watching.wait_for(tasks, names, as_json=args.json)
+        return output.FAILED if refused else status
     await _warn_if_none_fits(tasks, drafts)
     # So that a `wait --scope` that follows at once finds them all.
     async with contextlib.aclosing(watching.looks(watching.CATCH_UP_SECONDS)) as looks:
@@ -64,7 +68,7 @@ async def apply(args: Args) -> int:
     if args.json:
         output.print_json({"tasks": [{"name": n, "status": s} for n, s in statuses.items()]})
     output.hint(f"`swarm pool wait --scope {file.scope}` waits for them.")
-    return output.DONE
+    return output.FAILED if refused else output.DONE
 
 
 async def _drafts_in(file: BacklogFile, path: str) -> list[PoolTask]:

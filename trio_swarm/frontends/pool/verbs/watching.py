@@ -74,23 +74,37 @@ def _with_fit(task: Sighted, offered: list[offers.Offer]) -> Sighted:
 
 
 async def wait(args: Args) -> int:
-    tasks = PoolClient(await connection.connect())
-    names = [task.name for task in await named(tasks, args)]
-    return await wait_for(tasks, names, args.json, args.timeout, args.or_blocked)
+    deadline = time.monotonic() + (math.inf if args.timeout is None else args.timeout)
+    is_away = False
+    async for _ in looks(deadline - time.monotonic()):
+        try:
+            tasks = PoolClient(await connection.connect())
+            names = [task.name for task in await named(tasks, args)]
+        except SwarmError as error:
+            if error.code != Code.POOL_UNREACHABLE:
+                raise
+            if not is_away:
+                output.hint(f"{error} Waiting for it…", output.YELLOW)
+            is_away = True
+        else:
+            left = deadline - time.monotonic()
+            return await wait_for(tasks, names, args.json, left, args.or_blocked)
+    output.complain("Timed out, with the pool's server away.")
+    return output.TIMED_OUT
 
 
 async def wait_for(
     tasks: PoolClient,
     names: list[str],
     as_json: bool,
-    timeout: float | None = None,
+    timeout: float = math.inf,
     or_blocked: bool = False,
 ) -> int:
     """It outlasts the server's absence, as `swarm wait` does the daemon's."""
     seen: dict[str, Sighted] = {}
     pending, is_away = names, False
     pause = _LOOK_SECONDS if len(names) <= _FEW else 4 * _LOOK_SECONDS
-    async for _ in looks(math.inf if timeout is None else timeout, pause):
+    async for _ in looks(timeout, pause):
         try:
             found, is_away = await _look_at(tasks, pending), False
         except SwarmError as error:
