@@ -101,3 +101,13 @@ def test_a_task_can_follow_attempts_of_which_the_first_was_removed(machine, repo
     machine.swarm(*words, cwd=repo.top)
     assert ended()["stage"] == "landed"
     assert sorted(it.name for it in repo.top.glob("[ax]*")) == ["a", "a.txt", "x-claude-2"]
+
+
+def test_a_scope_is_not_merged_with_a_second_attempt_once_the_first_is_archived(machine, repo):
+    flags = "-n", "x", "-e", "shell,shell", "--check", "true"
+    machine.swarm("run", *flags, "touch $TRIO_SWARM_AGENT", cwd=repo.top)
+    machine.swarm("merge", "x-shell")
+    machine.swarm("archive", "x-shell")
+    tip = repo.git("rev-parse", "main")
+    assert "several attempts" in machine.swarm("merge", "--scope", "x", status=1).stderr
+    assert repo.git("rev-parse", "main") == tip

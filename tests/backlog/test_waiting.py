@@ -134,6 +134,33 @@ def test_at_starts_from_the_base_as_it_is_then_and_the_timeout_counts_from_there
 
 
 @slow
+def test_clearing_spares_what_a_task_waits_for_under_any_name(machine, repo):
+    repo.agent("touch schema", name="schema", scope="night")
+    repo.spawn("true", name="api", after=["schema"], at="2100-01-01T00:00:00Z")
+    machine.swarm("set", "schema", "-n", "tables")
+    machine.swarm("stop", "tables")
+    for words in (("rm", "--scope", "night"), ("prune",)):
+        assert "Left out tables" in machine.swarm(*words).stderr
+    assert machine.agent("tables")["state"] == "stopped"
+
+
+def test_a_task_with_no_worktree_cannot_be_made_to_follow_unmerged_work(machine, repo):
+    repo.agent("touch schema", name="schema")
+    machine.swarm("run", "-d", "-n", "api", "-e", "shell", "--at", "2h", "ls", cwd=repo.top)
+    assert "no worktree" in machine.swarm("set", "api", "--after", "schema", status=1).stderr
+    machine.swarm("merge", "schema")
+    machine.swarm("set", "api", "--after", "schema")
+
+
+def test_a_script_learns_that_a_task_cannot_start(machine, ended):
+    machine.spawn("false", name="first")
+    machine.spawn("true", after=["first"])
+    assert ended()["outcome"] == "failed"
+    turn = machine.json("wait", "a", status=1)
+    assert (turn["status"], turn["goal"]["reason"]["code"]) == ("queued", "DEPENDENCY_FAILED")
+    machine.swarm("attach", "a", input="true\n", status=1)
+
+
 def test_a_terminal_gets_no_pane_while_it_waits(machine, model, repo, ended):
     model.install("pi")
     machine.spawn(gated(machine, "true"))

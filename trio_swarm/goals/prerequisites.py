@@ -9,8 +9,10 @@ from trio_swarm.agents import Agent, Roster
 from trio_swarm.agents.core.change import Change
 from trio_swarm.agents.core.goal import Dependency, Prerequisites
 from trio_swarm.goals import stages
+from trio_swarm.goals.dependencies import has_landed
 from trio_swarm.protocol import methods
 from trio_swarm.protocol.errors import Code, SwarmError
+from trio_swarm.system.paths import is_within
 
 
 def of(agent: Agent) -> Prerequisites:
@@ -51,7 +53,25 @@ async def update(roster: Roster, agent: Agent, asked: methods.Update) -> Prerequ
         return None
     before = of(agent)
     after = before.after if asked.after is None else await find(roster, asked.after)
+    added = set(Prerequisites(after).agents).difference(before.agents)
+    for earlier in (await still_known(roster, added)).values():
+        _check_can_build_on(agent, earlier)
     return Prerequisites(after, before.at if asked.at is UNSET else asked.at)
+
+
+def _check_can_build_on(agent: Agent, earlier: Agent) -> None:
+    """A spawn gives a task the worktree and the sandbox that this needs, but an update cannot."""
+    spec, theirs, goal = agent.spec, earlier.spec.worktree, earlier.ledger.goal
+    if theirs is None or has_landed(earlier) or (goal and goal.land == "merge"):
+        return
+    if spec.worktree is None and is_within(spec.cwd, theirs.repository):
+        lack = f"no worktree in which to get the work of {earlier.spec.name}"
+    elif spec.worktree and earlier.spec.sandbox and not spec.sandbox:
+        lack = f"no sandbox in which to run the work of {earlier.spec.name}"
+    else:
+        return
+    cure = f"Start the task anew, with `swarm run --after {earlier.spec.name}`."
+    raise SwarmError(Code.INVALID_PARAMS, f"{spec.name} has {lack}. {cure}")
 
 
 def apply(roster: Roster, change: Change, wanted: Prerequisites) -> None:

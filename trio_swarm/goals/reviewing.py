@@ -15,7 +15,7 @@ import trio
 from msgspec.structs import replace
 
 from trio_swarm.agents import Agent, Roster, commands, launch_environment, naming, spawning
-from trio_swarm.agents.core import steps
+from trio_swarm.agents.core import states, steps
 from trio_swarm.agents.core.change import Change
 from trio_swarm.agents.core.goal import Candidate, Reviews, Setback
 from trio_swarm.agents.core.queue import FOLLOW_UPS, Prompt
@@ -192,6 +192,9 @@ async def _outcome(step: GoalStep, reviewer: Agent, number: int) -> Turn:
         work = work_of(reviewer, number)
         if work.unfinished is None:
             return work.outcome or work.turns[-1]
+        if reviewer.ledger.state == "detached":  # The person has resumed only its author.
+            async with reviewer.change() as change:
+                states.on(change, states.Woken())
         ledger = reviewer.ledger
         hold = ledger.reason if ledger.state == "held" else None
         if hold and hold.code == Code.SPEND_CAP and hold.resets_at is None:

@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable
 from datetime import datetime
 
 import trio
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from trio_swarm.agents import Agent, Roster, commands, launch_environment, naming, spawning
 from trio_swarm.agents.core.ledger import turn_id, turn_number
@@ -20,6 +20,7 @@ from trio_swarm.jobs.registry import Registration, Registry
 from trio_swarm.jobs.schedule import zone_named
 from trio_swarm.protocol import events, methods
 from trio_swarm.protocol.errors import Code, SwarmError
+from trio_swarm.protocol.goal_outcomes import speaks_for
 from trio_swarm.protocol.records import Reason, Run
 
 # A keeper that never answers must not silence the job for good.
@@ -139,9 +140,9 @@ class Runs:
             return replace(run, turn=turn.id, status=status)
         status, why = last.status, last.error
         ended_at = max(other.ended_at for other in work.turns if other.ended_at)
-        # A goal that was met without this prompt says nothing of it.
-        if goal and goal.outcome and (run.started_at or goal.outcome != "done"):
-            status, why, ended_at = goal.outcome, goal.reason, max(ended_at, goal.stepped_at)
+        if goal and goal.outcome and speaks_for(goal.outcome, asdict(turn)):
+            why = goal.reason or (why if status == goal.outcome else None)
+            status, ended_at = goal.outcome, max(ended_at, goal.stepped_at)
         why = why and replace(why, detail=why.detail[:_ERROR_CHARACTERS])
         return replace(run, turn=turn.id, status=status, error=why, ended_at=ended_at)
 
@@ -185,7 +186,9 @@ def _may_end_later_work(event: events.Event) -> bool:
 
 async def _queue(agent: Agent, record: slots.JobRecord) -> str:
     is_queued = agent.store.index.find(record.key, agent.ledger.turns)
-    if not is_queued and (engine := agent.describe().engine) != record.engine:
+    # Outside a terminal the engine changes only by a move, which takes the agent's work along.
+    engine = agent.describe().engine
+    if not is_queued and agent.spec.terminal and engine != record.engine:
         other = f"{agent.spec.name} now runs {engine}, and the prompt is for {record.engine}."
         raise SwarmError(Code.ENGINE_EXITED, other)
     source = f"job:{record.name}"

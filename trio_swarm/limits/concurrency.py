@@ -33,15 +33,16 @@ class Concurrency:
         """Take in an agent's present state."""
         was_admitted = spec.id in self.admitted
         self.forget(spec.id)
-        if ledger.is_active:
-            self._active[spec.id] = spec.parent
-            self._children[spec.parent] += 1
+        if ledger.is_active or ledger.is_judged:
+            # One that has yet to start can be waited for, but is not a child at work.
+            self._active[spec.id] = parent = None if ledger.is_postponed else spec.parent
+            self._children[parent] += 1
         if spec.terminal or (ledger.running and ledger.requests):
             return
         may_wake = ledger.state in ("starting", "live", "asleep") or ledger.is_rationed
         if ledger.running:
             self._working.add(spec.id)
-        elif ledger.queue and may_wake and not (is_held or ledger.is_judged):
+        elif ledger.queue and may_wake and not (is_held or ledger.is_judged or ledger.is_postponed):
             is_new = spec.parent is None and queue.next_is_new_work(ledger)
             since = ledger.waiting_since or ledger.active_at
             self._waiting[spec.id] = is_new, since.timestamp(), spec.position

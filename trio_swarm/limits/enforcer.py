@@ -65,7 +65,7 @@ class Enforcer:
         self._roster = roster
         self._spending = Spending(roster.context.places.spent, roster.agents.values(), _today())
         for agent in roster.agents.values():
-            if agent.ledger.is_active or agent.ledger.is_rationed or agent.ledger.limit:
+            if agent.ledger.is_busy or agent.ledger.is_rationed or agent.ledger.limit:
                 self._note(agent)
         roster.listen(None, self._hear)
 
@@ -170,13 +170,15 @@ class Enforcer:
     def _track(self, agent: Agent, limits: Limits) -> Reason | None:
         """Update an agent's claim to a place, and when to look at it again. Returns its hold."""
         ledger, why = agent.ledger, self._why_held(agent, limits)
+        if agent.is_removed:
+            self._concurrency.forget(agent.id)
+        else:
+            self._concurrency.note(agent.spec, ledger, is_held=why is not None)
         if agent.is_removed or ledger.is_postponed or not (ledger.is_active or ledger.is_rationed):
             self._busy.discard(agent)
             self._spending_in_background.discard(agent)
-            self._concurrency.forget(agent.id)
             return why
         self._busy.add(agent)
-        self._concurrency.note(agent.spec, ledger, is_held=why is not None)
         if not agent.survey.is_probed and self._why_stop(agent, limits):
             self._look_within(_PROBE_SECONDS)
         denial = requests.denial_due(agent.spec, ledger, limits.request_timeout)

@@ -109,6 +109,8 @@ class Goal(Struct, frozen=True, kw_only=True):
     reviewer: str | None
     after: tuple[str, ...] = ()
     """The names of the tasks that it starts after."""
+    after_ids: tuple[str, ...] = ()
+    """The ids of their agents, which outlast a change of name."""
     at: datetime | None = None
     url: str | None = None
     """Of its pull request."""

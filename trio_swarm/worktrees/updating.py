@@ -90,6 +90,8 @@ async def _update(agent: Agent) -> str | None:
     own, branch = worktree.spec, await worktree.target()
     if branch is None:
         return f"{name} began on no branch, so there is nothing to bring it up to date with."
+    if (goal := agent.ledger.goal) and goal.is_open and goal.conflict:
+        return None  # The goal has just merged the base in, and will conclude that merge itself.
     ref = own.follows or f"refs/heads/{branch}"
     if worktree.record.stage == "planned" and not own.is_from_upstream:
         await bases.move_start(agent, ref)

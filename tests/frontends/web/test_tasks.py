@@ -81,9 +81,8 @@ def test_a_projects_choices_do_not_follow_to_another_folder(web, page):
     page.get_by_label("Permissions").select_option("all")
     button(page, "Start").tap()
     expect(page.get_by_role("alert")).to_contain_text("nowhere")
-    page.evaluate(
-        "for (const it of Object.keys(localStorage)) /unsent/.test(it) && delete localStorage[it]"
-    )
+    # As when the task has started, so that only what is remembered of that folder is left.
+    page.evaluate("delete localStorage[Object.keys(localStorage).find((it) => /unsent/.test(it))]")
     page.reload()
     expect(page.get_by_label("Permissions")).to_have_value("all")
     page.get_by_label("Folder", exact=True).fill("~/other")

@@ -212,6 +212,7 @@ class GoalState(Struct, frozen=True, kw_only=True, omit_defaults=True):
             commit=self.commit if self.stage == "landed" else None,
             reviewer=self.reviewer,
             after=tuple(dependency.name for dependency in before.after),
+            after_ids=tuple(before.agents),
             at=before.at,
             url=self.url,
             check_result=self.check_result if self.check else None,

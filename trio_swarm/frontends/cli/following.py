@@ -9,8 +9,9 @@ from trio_swarm.frontends.cli import output
 from trio_swarm.frontends.cli.follower import Follower
 from trio_swarm.frontends.cli.parsing import Args
 from trio_swarm.frontends.cli.results import with_whole_result
-from trio_swarm.frontends.shared import goals, wording
+from trio_swarm.frontends.shared import wording
 from trio_swarm.protocol.errors import Code, SwarmError
+from trio_swarm.protocol.goal_outcomes import speaks_for
 
 
 def follow(client: BlockingClient, agent: Json, turn: str, after: int, args: Args) -> int:
@@ -20,7 +21,7 @@ def follow(client: BlockingClient, agent: Json, turn: str, after: int, args: Arg
         with _saying_how_to_go_on(follower):
             ended = follower.follow_turn(turn)
             goal = follower.follow_goal()
-            if goal and goals.speaks_for(goal["outcome"], ended.get("started_at")):
+            if goal and speaks_for(goal["outcome"], ended):
                 last = {"id": follower.agent["turn"], "status": goal["outcome"]}
             else:
                 last = follower.follow_work(ended) if args.background else ended | {"id": turn}

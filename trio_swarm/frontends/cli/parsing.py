@@ -217,9 +217,7 @@ def add_waiting(parser: Flags) -> None:
     parser.add_argument(
         "--at",
         metavar="TIME",
-        type=lambda text: TypedTime(
-            text, future(text).isoformat() if _word_or_none(text) else None
-        ),
+        type=_typed_time,
         default=argparse.SUPPRESS,
         help="start no sooner: 2h, 22:00, tomorrow or a date",
     )

@@ -8,10 +8,11 @@ from trio_swarm.frontends.cli.parsing import Args
 from trio_swarm.protocol.errors import Code, SwarmError
 
 
-def in_scope(args: Args) -> list[Json]:
+def in_scope(args: Args, *, with_archived: bool = False) -> list[Json]:
     """List the agents of `--scope`, oldest first. A reviewer comes and goes with its author."""
     with BlockingClient() as client:
-        listed = client.call_until_answered("agent.list", scope=args.scope)["agents"]
+        more = {"all": True} if with_archived else {}  # A host may be too old to know that word.
+        listed = client.call_until_answered("agent.list", scope=args.scope, **more)["agents"]
     found = [it for it in listed if it["scope"] == args.scope and not it.get("is_reviewer")]
     if not found:
         raise SwarmError(Code.AGENT_NOT_FOUND, f"No agent has the scope {args.scope!r}.")

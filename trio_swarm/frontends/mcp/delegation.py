@@ -13,10 +13,11 @@ from trio_swarm.client.route import Login
 from trio_swarm.frontends.mcp import reports, tools
 from trio_swarm.frontends.mcp.reports import Json
 from trio_swarm.frontends.mcp.rights import Rights, level_of
-from trio_swarm.frontends.shared import goals, standing
+from trio_swarm.frontends.shared import standing
 from trio_swarm.frontends.shared.calling import call_daemon, submit
 from trio_swarm.protocol import methods
 from trio_swarm.protocol.errors import Code, SwarmError
+from trio_swarm.protocol.goal_outcomes import speaks_for
 from trio_swarm.protocol.records import Agent, Permissions, Turn
 
 
@@ -69,7 +70,7 @@ class Delegation:
         outcome = await _outcome(turn) if turn.ended_at else None
         agent = await call_daemon(methods.GetAgent(turn.agent))
         is_recent = int(turn.id[1:]) >= int((agent.work_began or turn.id)[1:])
-        if agent.goal and is_recent and goals.speaks_for(agent.goal.outcome, turn.started_at):
+        if agent.goal and is_recent and speaks_for(agent.goal.outcome, msgspec.to_builtins(turn)):
             self._reported[agent.id] = _obstacles(agent)
             latest = await call_daemon(methods.GetTurn(agent.id))
             return reports.of_goal(agent, agent.goal, latest, asked.offset)

@@ -9,11 +9,6 @@ def is_open(agent: Json) -> bool:
     return goal is not None and goal["outcome"] is None
 
 
-def speaks_for(outcome: str | None, started_at: object) -> bool:
-    """Whether a goal's outcome is a prompt's too. Success is not, if the prompt never ran."""
-    return outcome != "done" or started_at is not None
-
-
 def stage(agent: Json) -> str:
     """Such as "checking, try 2/5"."""
     if (goal := agent.get("goal")) is None:

@@ -79,11 +79,8 @@ class Document:
                 spans = highlighting.code(part.content, self._lexers.get(language))
                 yield element("pre", *spans, language=language)
             case "link" if _is_a_call(part, before):
-                yield from (
-                    "[",
-                    *self._all(part.children),
-                    f"]({unquote(str(part.attrs['href']))})",
-                )
+                arguments = unquote(str(part.attrs["href"]))
+                yield from ("[", *self._all(part.children), f"]({arguments})")
             case "link" | "image":
                 yield from _link(part, self._all(part.children))
             case "inline":

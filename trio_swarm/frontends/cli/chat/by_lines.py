@@ -8,6 +8,7 @@ from trio_swarm.frontends.cli import output
 from trio_swarm.frontends.cli.follower import Follower
 from trio_swarm.frontends.shared import goals
 from trio_swarm.protocol.errors import Code, SwarmError
+from trio_swarm.protocol.goal_outcomes import speaks_for
 
 _HELP = "Type a prompt and press Enter. /cancel ends a turn. Ctrl-C or Ctrl-D detaches."
 
@@ -37,6 +38,9 @@ class LineChat:
             if self._take(follower.feed.next(0)) or self._stay_attached() or follower.ask():
                 continue
             follower.screen.flush()
+            if keyboard.has_ended and goals.cannot_start(follower.agent):
+                self._outcomes = ["failed"]  # Its prompts stay queued.
+                return
             if keyboard.has_ended:
                 self._take(follower.feed.next())
             elif line := self._read(is_person):
@@ -45,7 +49,7 @@ class LineChat:
             goal = follower.follow_goal() if self._ended else None
             self._outcomes = [
                 goal["outcome"]
-                if goal and goals.speaks_for(goal["outcome"], ended["started_at"])
+                if goal and speaks_for(goal["outcome"], ended)
                 else follower.follow_work(ended)["status"]
                 for ended in self._ended
             ]

@@ -65,14 +65,21 @@ def remove(args: Args) -> int:
 
 
 def _unneeded(args: Args) -> list[str]:
-    """In a scope, spare those that a task which stays is waiting for. It could never start."""
     if args.force or not args.scope:
         return chosen(args)
-    agents = in_scope(args)
-    awaited = {name for it in agents if goals.waits_for(it) for name in it["goal"]["after"]}
-    needed = [it for it in agents if not awaited.isdisjoint((it["name"], it.get("attempt_at")))]
+    with BlockingClient() as client:
+        return _without_the_awaited(
+            in_scope(args), client.call_until_answered("agent.list")["agents"]
+        )
+
+
+def _without_the_awaited(agents: list[Json], everyone: list[Json]) -> list[str]:
+    """Spare those that a task is waiting for, since that could then never start."""
+    awaited = {id_ for it in everyone if goals.waits_for(it) for id_ in it["goal"]["after_ids"]}
     needed = [
-        it for it in needed if (it.get("goal") or {}).get("stage") not in ("landed", "waiting")
+        it
+        for it in agents
+        if it["id"] in awaited and (it["goal"] or {}).get("stage") not in ("landed", "waiting")
     ]
     for agent in needed:
         output.hint(f"Left out {agent['name']}, since a task waits for it.", output.YELLOW)
@@ -100,7 +107,8 @@ def prune(args: Args) -> int:
     with BlockingClient() as client:
         agents = client.call_until_answered("agent.list")["agents"]
         employed = {job["agent"] for job in client.call_until_answered("job.list")["jobs"]}
-    due = [it["id"] for it in agents if it["id"] not in employed and _is_due(it, args)]
+    idle = [it for it in agents if it["id"] not in employed and _is_due(it, args)]
+    due = [it["id"] for it in idle] if args.merged else _without_the_awaited(idle, agents)
     if not due and not args.json:
         has_others = agents and not (args.resting or args.merged)
         output.say(

@@ -75,6 +75,9 @@ def _fit_to_merge(args: Args) -> tuple[list[str], bool]:
     """Choose those of a scope that need no word from a person, and say if any that do are left."""
     agents = in_scope(args)
     tasks = Counter(it.get("attempt_at") for it in agents if not _has_fallen_short(it))
+    if any(tasks):  # An attempt that has been merged may have been archived since.
+        archived = (it for it in in_scope(args, with_archived=True) if it["archived"])
+        tasks.update(it["attempt_at"] for it in archived if _has_landed(it))
     chosen, has_left_out = [], False
     for agent in agents:
         name, task = agent["name"], agent.get("attempt_at")
@@ -90,6 +93,10 @@ def _fit_to_merge(args: Args) -> tuple[list[str], bool]:
         has_left_out |= not (task and tasks[task] and _has_fallen_short(agent))
         output.hint(f"Left out {name}, since {why}. `swarm merge {name}` merges it.", output.YELLOW)
     return chosen, has_left_out
+
+
+def _has_landed(agent: Json) -> bool:
+    return agent["goal"] is not None and agent["goal"]["stage"] == "landed"
 
 
 def _has_fallen_short(agent: Json) -> bool:

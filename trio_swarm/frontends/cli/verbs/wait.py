@@ -88,6 +88,8 @@ class Waiting:
         elif goal and goal["outcome"]:
             self.pending.pop((news.host, agent["id"]), None)
             self.goals[news.host, agent["id"]] = goal
+            if news.unfinished:  # It cannot start, so only a queued turn can carry its goal.
+                self.ended.append(_with_host(news.host, news.unfinished))
             if not self._is_json:
                 colour = output.COLOURS.get(goal["outcome"])
                 self.screen.remark(f"{agent['name']}: {goals.outcome(agent)}", colour)
