@@ -45,10 +45,7 @@ def test_each_has_its_own_name_session_settings_and_secrets(machine):
     second = live(machine, "second", umask=0o002)
     forker, folder = second.parent(), str(machine.folder("second"))
     assert (first.parent(), forker.name()) == (forker, "swarm-forker")
-    assert (second.name(), second.cmdline()[:3]) == (
-        "swarm-keeper",
-        ["trio-swarm", "keeper", folder],
-    )
+    assert (second.name(), second.cmdline()[:2]) == ("swarm-keeper", ["swarm-keeper", folder])
     assert second.environ() == {"TRIO_SWARM_SERVICE": folder}
     assert os.getsid(second.pid) == second.pid
     assert machine.ask("umask; echo ${A_TOKEN-none}", "second")["result"].split() == [
@@ -117,3 +114,21 @@ async def test_a_burst_waits_for_room_in_the_forkers_socket(monkeypatch):
     assert all(channels)
     for channel in channels:
         channel.close()
+
+
+def test_a_keeper_that_was_started_afresh_has_the_same_name(machine):
+    (forker := live(machine, "first").parent()).kill()
+    until(lambda: not is_alive(forker.pid))
+    keeper = live(machine, "second")
+    assert (keeper.name(), keeper.cmdline()[0]) == ("swarm-keeper", "swarm-keeper")
+
+
+def test_the_signals_of_whoever_started_the_daemon_reach_no_keeper_or_engine(machine, puppet):
+    starter = (
+        "import os, signal; signal.signal(signal.SIGUSR1, signal.SIG_IGN);"
+        "signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD]);"
+        "os.execvp('swarm', ['swarm', 'daemon', 'start'])"
+    )
+    machine.run(sys.executable, "-I", "-c", starter)
+    puppet("os.kill(os.getpid(), signal.SIGUSR1)")
+    assert machine.wait()["error"]["code"] == "ENGINE_EXITED"

@@ -61,7 +61,7 @@ class Linux:
     def rename(self, role: bytes, owner: bytes) -> None:
         """Change what `ps` shows, and the marker by which the daemon knows an agent's keeper."""
         for room, text in (
-            (self._arguments, b"trio-swarm\0%s\0%s" % (role, owner)),
+            (self._arguments, b"swarm-%s\0%s" % (role, owner)),
             (self._environment, b"TRIO_SWARM_SERVICE=" + owner),
         ):
             self._copy(room.start, text.ljust(len(room), b"\0"), len(room))
@@ -110,6 +110,12 @@ def main(keep: "Keep") -> None:
     except ImportError:  # A Python that was built without ctypes. The daemon's sweep is left.
         linux = None
     if role == "keeper":
+        try:
+            if linux:
+                linux.find_own_strings()
+                linux.rename(b"keeper", os.fsencode(owner))
+        except OSError:
+            pass  # It works as well under Python's name.
         _become_keeper(socket.socket(fileno=int(channel)), os.fsencode(owner), linux, keep)
     elif linux:
         _serve(socket.socket(fileno=int(channel)), linux, keep)

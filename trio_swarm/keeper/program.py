@@ -155,17 +155,18 @@ class Keeper:
         signal.set_wakeup_fd(wakeup, warn_on_full_buffer=False)
         for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
             signal.signal(number, lambda *_: None)
+        signal.pthread_sigmask(signal.SIG_SETMASK, ())  # Whoever started the daemon chose that.
 
     def start_engine(self, cwd: bytes, argv: list[bytes], env: dict[bytes, bytes]) -> None:
         (stdin, self.stdin), (self.stdout, stdout) = os.pipe(), os.pipe()
         self.stderr, stderr = os.pipe()
         theirs = (stdin, stdout, stderr)
         actions = [(os.POSIX_SPAWN_DUP2, pipe, number) for number, pipe in enumerate(theirs)]
-        ignored_here = (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGQUIT)
+        maybe_ignored = signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}
         try:
             os.chdir(cwd)
             self.pid = os.posix_spawn(
-                argv[0], argv, env, file_actions=actions, setpgroup=0, setsigdef=ignored_here
+                argv[0], argv, env, file_actions=actions, setpgroup=0, setsigdef=maybe_ignored
             )
         except (OSError, ValueError) as error:
             hint = "Its interpreter is missing: " if os.path.exists(argv[0]) else ""

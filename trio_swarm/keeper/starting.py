@@ -24,7 +24,7 @@ from trio_swarm.system.platforms import this_system
 logger = logging.getLogger(__name__)
 
 _FORK_SECONDS = 5
-# The forker writes each keeper's name over its own arguments and environment.
+# On Linux, a keeper writes its name over its own arguments and environment.
 _ROOM = " " * (birth.LONGEST_OWNER + 100)
 
 
@@ -94,7 +94,7 @@ class KeeperStarter:
 async def _run_forker() -> trio.socket.SocketType:
     ours, theirs = trio.socket.socketpair(type=socket.SOCK_SEQPACKET)
     with _closed_on_failure(ours), theirs:
-        await _run((), theirs.fileno(), "forker", "daemon", subprocess.DEVNULL, _ROOM)
+        await _run((), theirs.fileno(), "forker", "daemon", subprocess.DEVNULL)
     return ours
 
 
@@ -114,9 +114,8 @@ def _closed_on_failure(ours: trio.socket.SocketType) -> Iterator[None]:
         raise
 
 
-async def _run(
-    scope: Sequence[str], channel: int, role: str, owner: str, log: int, room: str = ""
-) -> None:
+async def _run(scope: Sequence[str], channel: int, role: str, owner: str, log: int) -> None:
+    room = _ROOM if this_system.ADOPTS_ORPHANS else ""
     env = {name: os.environ[name] for name in scopes.VARIABLES if name in os.environ}
     words = (str(channel), str(int(this_system.ADOPTS_ORPHANS)), role, owner, room)
     await trio.run_process(
