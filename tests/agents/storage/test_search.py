@@ -49,4 +49,23 @@ def test_it_finds_the_same_wherever_the_stretches_end(tmp_path_factory, said, te
     with patch.object(search_filter, "STRETCH_BYTES", size):
         found = list(search.matches(log, text, lambda: None))
     assert log.has_damage == (damage is not None and damage < log.size - 1)
-    assert found == list(search._matches_in(log.oldest_first(), text, lambda: None))
+    whole = list(search._matches_in(log.oldest_first(), text, lambda: None))
+    # A prompt that was queued during a message may be told before or after that.
+    for is_prompt in (False, True):
+        one, other = (
+            [it for it in matches if isinstance(it[0], events.TurnQueued) == is_prompt]
+            for matches in (found, whole)
+        )
+        assert one == other
+
+
+def test_a_prompt_that_is_queued_during_a_reply_does_not_cut_the_reply_in_two(tmp_path):
+    log = EventLog(str(tmp_path / "log"), 0)
+    logged = [
+        events.Text("a", 1, NOW, "t1", text="connection ref"),
+        events.TurnQueued("a", 2, NOW, "t2", prompt="Why was it refused?", source="client"),
+        events.Text("a", 3, NOW, "t1", text="used"),
+    ]
+    log.size = log.write(map(codec.encode, logged))
+    found = [(event.seq, line) for event, line in search.matches(log, "refused", lambda: None)]
+    assert found == [(1, "connection refused"), (2, "Why was it refused?")]

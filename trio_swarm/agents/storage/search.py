@@ -21,18 +21,29 @@ def matches(
         def found_in(start: int, end: int) -> list[tuple[events.Event, str]]:
             return list(_matches_in(log.entries(forward(data, start, end)), text, check_cancelled))
 
-        done = 0
+        done, told = 0, set[int]()
         for stretch in search_filter.stretches(data, text, check_cancelled):
             if stretch.stop <= done:
                 continue
             lead_in = _bytes_of(log, backward(data, stretch.start), characters=len(text))
-            if found := found_in(max(done, stretch.start - lead_in), stretch.stop):
+            found = found_in(max(done, stretch.start - lead_in), stretch.stop)
+            prompts = [it for it in found if _is_aside(it[0])]
+            if found := [it for it in found if not _is_aside(it[0])]:
                 # The first and the last may be parts of messages that reach beyond the stretch.
                 first, last = found[0][0], found[-1][0]
                 start, end = first_after(data, first.seq - 1), first_after(data, last.seq - 1)
                 start -= _bytes_of(log, backward(data, start), _message(first))
                 done = end + _bytes_of(log, forward(data, end, len(data)), _message(last))
-                yield from found_in(start, done)
+                found = found_in(start, done)
+            for event, line in sorted([*prompts, *found], key=lambda it: it[0].seq):
+                if event.seq not in told:
+                    told.add(event.seq)
+                    yield event, line
+
+
+def _is_aside(event: events.Event) -> bool:
+    """A prompt can be queued in the middle of a message, which goes on after it."""
+    return isinstance(event, events.TurnQueued)
 
 
 def _bytes_of(
@@ -42,7 +53,7 @@ def _bytes_of(
     size = 0
     for line in lines:
         for event in log.entries(iter([line])):
-            if not isinstance(event, Commit) and (words := _words(event)):
+            if not (isinstance(event, Commit) or _is_aside(event)) and (words := _words(event)):
                 if characters <= 0 or message not in (None, _message(event)):
                     return size
                 characters -= len(words)
@@ -60,6 +71,10 @@ def _matches_in(
     for event in log:
         check_cancelled()
         if isinstance(event, Commit) or not (words := _words(event)):
+            continue
+        if _is_aside(event):
+            if line := _line(wanted, words):
+                yield event, line
             continue
         is_new = first is None or _message(event) != _message(first)
         if first and not is_found and (is_new or size > limits.TEXT_CHARACTERS):
