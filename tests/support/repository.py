@@ -19,6 +19,14 @@ exec {git} "$@"
 """
 
 
+def kill_at_git(machine, fuse, pattern, count=1):
+    """The file `fuse` is removed once a git that matches has killed the machine's daemon."""
+    if (machine.bin / "git").is_symlink():
+        where = {"fuse": shlex.quote(str(fuse)), "git": system_program("git")}
+        machine.install("git", _FUSED_GIT.format(**where))
+    fuse.write_text(f"{count} {pattern}\n")
+
+
 class Repository:
     def __init__(self, machine, **files):
         need("git")
@@ -78,11 +86,7 @@ class Repository:
 
     def kill_daemon_at(self, count, pattern="."):
         """Just as it starts the `count`th git whose arguments match. That git runs on."""
-        if (git := self.machine.bin / "git").is_symlink():
-            git.unlink()
-            where = {"fuse": shlex.quote(str(self.fuse)), "git": system_program("git")}
-            self.machine.install("git", _FUSED_GIT.format(**where))
-        self.fuse.write_text(f"{count} {pattern}\n")
+        kill_at_git(self.machine, self.fuse, pattern, count)
 
     def defuse(self):
         """Whether the daemon was killed."""

@@ -7,6 +7,7 @@ import pytest
 
 from tests.support import puppet
 from tests.support.github import GitHub
+from tests.support.repository import kill_at_git
 from tests.support.waiting import is_alive, pid_in, until
 
 pytestmark = pytest.mark.slow
@@ -227,6 +228,16 @@ def test_another_branch_or_time_makes_another_task_and_wait_outlasts_the_server(
     pool.swarm("apply", "-d", file)
     pool.repo.git("switch", "-qc", "release")
     pool.repo.git("push", "-qu", "origin", "release")
-    assert "a different fix/a" in pool.swarm("apply", file, status=1).stderr
+    file.write_text('tasks.a.prompt = "Fix it"\ntasks.b = {prompt = "Go on", after = "a"}')
+    said = pool.swarm("apply", file, status=1).stderr
+    assert ("a different fix/a" in said, "fix/b is left out" in said) == (True, True)
     pool.kill_server()
     assert "start-dev" in pool.swarm("wait", "--timeout", "1", "fix/a", status=124).stderr
+
+
+def test_a_daemon_that_is_killed_as_it_merges_loses_no_work(pool):
+    worker = pool.add_worker("one")
+    kill_at_git(worker, fuse := worker.root / "fuse", "(update-ref|fetch|push).*refs/heads/pool/")
+    worker.start_working()
+    pool.swarm("run", "-e", "shell", "-n", "task", "touch new")
+    assert (fuse.exists(), pool.files("swarm/task")) == (False, {"new"})

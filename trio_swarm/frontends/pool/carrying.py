@@ -206,12 +206,13 @@ class Carrier:
             return await self._push(goal["commit"], target if lands else "")
         for ref in (self._branch, self._before):
             await clone.git("update-ref", ref, target)
-        check = task.spawn.get("check")  # It runs at the top of a merge's checkout.
-        if check and task.folder:
+        # Work that does not land is merged with nothing, so no check needs to run again.
+        check = task.spawn.get("check") if lands else "true"
+        if check and task.folder and lands:  # It runs at the top of a merge's checkout.
             check = f"cd {shlex.quote(task.folder)} || exit\n{check}"
-        # Work that does not land is merged with nothing, so its goal's check need not run again.
-        how: Json = {"detach": True, "check": check or None} if lands else {"force": True}
-        if (answer := await self._call("agent.merge", **how))["queued"] or answer["commit"]:
+        answer = await self._call("agent.merge", detach=True, check=check or None)
+        # A call that was repeated after the daemon's death may find its own merge done.
+        if answer["queued"] or await clone.commit_at(self._branch) != target:
             return None
         if lands:
             return self._ended("failed", "failed", Code.NO_CHANGES, "It left nothing to land.")

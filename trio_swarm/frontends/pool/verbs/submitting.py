@@ -46,19 +46,15 @@ async def apply(args: Args) -> int:
     if args.dry_run:
         _print_plan(drafts, args)
         return output.DONE
-    statuses = {task.name: await tasks.submit(task) for task in drafts}
-    # It may be somebody else's, or for another branch, so its outcome says nothing of this one.
-    refused = [name for name, status in statuses.items() if status == "changed"]
-    for name in refused:
-        other = f"The pool has a different {name}, which is left as it was."
-        output.complain(f"{other} Rename the task to run it.")
+    statuses = await _submit_all(tasks, drafts)
+    names = [name for name, status in statuses.items() if status != "changed"]
+    is_whole = len(names) == len(drafts)
     new, known = (sum(it == kind for it in statuses.values()) for kind in ("new", "unchanged"))
     old = f" {known} had been submitted before." if known else ""
     output.hint(f"Submitted {wording.counted(new, 'task')}.{old}", None)
     if not args.detach:
-        names = [name for name in statuses if name not in refused]
         status = await watching.wait_for(tasks, names, as_json=args.json)
-        return output.FAILED if refused else status
+        return status if is_whole else output.FAILED
     await _warn_if_none_fits(tasks, drafts)
     # So that a `wait --scope` that follows at once finds them all.
     async with contextlib.aclosing(watching.looks(watching.CATCH_UP_SECONDS)) as looks:
@@ -68,7 +64,24 @@ async def apply(args: Args) -> int:
     if args.json:
         output.print_json({"tasks": [{"name": n, "status": s} for n, s in statuses.items()]})
     output.hint(f"`swarm pool wait --scope {file.scope}` waits for them.")
-    return output.FAILED if refused else output.DONE
+    return output.DONE if is_whole else output.FAILED
+
+
+async def _submit_all(tasks: PoolClient, drafts: list[PoolTask]) -> dict[str, str]:
+    """A different task of the same name may be for another branch, so nothing may build on it."""
+    statuses: dict[str, str] = {}
+    refused: set[str] = set()
+    for task in drafts:
+        if awaited := refused.intersection(task.after):
+            refused.add(task.name)
+            output.complain(f"{task.name} is left out, since it waits for {min(awaited)}.")
+            continue
+        statuses[task.name] = await tasks.submit(task)
+        if statuses[task.name] == "changed":
+            refused.add(task.name)
+            other = f"The pool has a different {task.name}, which is left as it was."
+            output.complain(f"{other} Rename the task to run it.")
+    return statuses
 
 
 async def _drafts_in(file: BacklogFile, path: str) -> list[PoolTask]:
