@@ -125,3 +125,30 @@ def test_resuming_an_agent_that_was_not_restored_wakes_its_reviewer(machine, rep
     machine.reaches(state="detached")
     machine.swarm("resume", "a")
     assert ended()["stage"] == "passed"
+
+
+def test_a_conflict_that_a_person_resolved_keeps_no_job_on_old_code(machine, repo, worker, ended):
+    worker.follow("echo mine > a.txt")
+    folder = repo.agent("Task", engine="claude", check="true")
+    assert ended()["stage"] == "passed"
+    repo.commit({"a.txt": "theirs\n"})
+    worker.follow("true")
+    machine.swarm("merge", "--resolve", "a", status=1)
+    (folder / "a.txt").write_text("both\n")
+    repo.git("commit", "-qam", "Resolve", cwd=folder)
+    machine.swarm("merge", "a")
+    repo.commit({"later": ""})
+    start_job(machine)
+    assert (ended_run(machine)["status"], (folder / "later").exists()) == ("done", True)
+
+
+@pytest.mark.parametrize(("later", "status"), [([], "done"), (["Other"], "interrupted")])
+def test_an_interrupted_run_is_done_only_if_its_goal_picks_it_up(machine, ended, later, status):
+    puppet.install(machine, FAILS_OR_HANGS)
+    machine.spawn(engine="claude", check="true", tries=1 if later else 2)
+    start_job(machine, "hang")
+    until(lambda: "Working" in machine.text())
+    for prompt in later:
+        machine.send(prompt)
+    machine.reboot()
+    assert (ended()["stage"], ended_run(machine)["status"]) == ("passed", status)

@@ -83,7 +83,8 @@ def _check_none_is_passed_over(agent: Agent, repositorys: Check) -> None:
         return
     has_failed = goal.reason is not None and goal.reason.code == Code.CHECK_FAILED
     own = goal.asked.check
-    if own and own != repositorys and (has_failed or goal.check_result != "passed"):
+    is_unmet = has_failed or goal.check_result != "passed"
+    if own and is_unmet and own.command != repositorys.command:
         unmet = f"The work of {name} has not passed `{own.command}`, so nothing was merged."
         cure = f"`swarm retry {name}` tries again, and `swarm merge --force {name}` goes without."
         raise SwarmError(Code.WORK_INCOMPLETE, f"{unmet}\n{cure}")

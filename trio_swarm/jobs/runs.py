@@ -20,7 +20,7 @@ from trio_swarm.jobs.registry import Registration, Registry
 from trio_swarm.jobs.schedule import zone_named
 from trio_swarm.protocol import events, methods
 from trio_swarm.protocol.errors import Code, SwarmError
-from trio_swarm.protocol.goal_outcomes import speaks_for
+from trio_swarm.protocol.goal_outcomes import own_ending
 from trio_swarm.protocol.records import Reason, Run
 
 # A keeper that never answers must not silence the job for good.
@@ -140,7 +140,8 @@ class Runs:
             return replace(run, turn=turn.id, status=status)
         status, why = last.status, last.error
         ended_at = max(other.ended_at for other in work.turns if other.ended_at)
-        if goal and goal.outcome and speaks_for(goal.outcome, asdict(turn)):
+        since = map(agent.turn, range(turn_number(turn.id), agent.ledger.turns + 1))
+        if goal and goal.outcome and not own_ending(goal.outcome, map(asdict, since)):
             why = goal.reason or (why if status == goal.outcome else None)
             status, ended_at = goal.outcome, max(ended_at, goal.stepped_at)
         why = why and replace(why, detail=why.detail[:_ERROR_CHARACTERS])

@@ -1,15 +1,24 @@
 """When the outcome of an agent's goal is also that of one of its prompts. Pure."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
+TurnRecord = Mapping[str, Any]
 
-def speaks_for(outcome: str | None, turn: Mapping[str, Any]) -> bool:
-    """`turn` is the prompt's Turn or its `turn.ended` event.
 
-    A goal can be met by later prompts alone. So its success does not cover a prompt that never ran,
-    failed or ran out of time. It does cover one that was picked up again, or corrected by a person.
+def own_ending(outcome: str | None, turns: Iterable[TurnRecord]) -> TurnRecord | None:
+    """Return the turn that says how a prompt went, unless the goal's outcome says that.
+
+    `turns` are the prompt's and all later ones. A goal can be met by later prompts alone, so its
+    success does not cover a prompt that never ran, or that ended badly and was not picked up again.
+    It does cover one that a person cancelled in order to correct it.
     """
-    if outcome != "done" or turn["status"] == "interrupted" or turn.get("continued_by"):
-        return True
-    return turn["started_at"] is not None and turn["error"] is None
+    if outcome != "done":
+        return None
+    last = next(later := iter(turns))
+    roots = {last["id"], last["continues"], last["joined"]} - {None}
+    while last["status"] != "done" and (turn := next(later, None)):
+        is_pickup = turn["source"] == "restore" and turn["continues"] in roots
+        last = turn if is_pickup or turn["id"] == last["continued_by"] else last
+    is_covered = last["started_at"] and not last["error"] and last["status"] != "interrupted"
+    return None if is_covered else last

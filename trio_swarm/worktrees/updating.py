@@ -90,8 +90,6 @@ async def _update(agent: Agent) -> str | None:
     own, branch = worktree.spec, await worktree.target()
     if branch is None:
         return f"{name} began on no branch, so there is nothing to bring it up to date with."
-    if (goal := agent.ledger.goal) and goal.is_open and goal.conflict:
-        return None  # The goal has just merged the base in, and will conclude that merge itself.
     ref = own.follows or f"refs/heads/{branch}"
     if worktree.record.stage == "planned" and not own.is_from_upstream:
         await bases.move_start(agent, ref)
@@ -105,6 +103,8 @@ async def _update(agent: Agent) -> str | None:
         base, work = await bases.latest(worktree, ref), await snapshot.take(worktree)
         if work.head and await worktree.repository.is_ancestor(base, work.head):
             return None
+        if work.operation and (goal := agent.ledger.goal) and goal.land and goal.conflict:
+            return None  # The goal has merged the base in, and will conclude that merge itself.
         parts = await BranchMerge.of(worktree, agent, MergeOrder())
         await parts.check_finished(work)
         tip = await parts.tip_of(work)

@@ -12,8 +12,10 @@ from trio_swarm.frontends.cli.problem_warnings import ProblemWarnings
 from trio_swarm.frontends.cli.screen import Screen
 from trio_swarm.frontends.cli.transcript_printer import TranscriptPrinter
 from trio_swarm.frontends.cli.turn_filter import TurnFilter
+from trio_swarm.frontends.cli.verbs.listing import all_turns
 from trio_swarm.frontends.shared import goals, wording
 from trio_swarm.protocol.errors import Code, SwarmError
+from trio_swarm.protocol.goal_outcomes import own_ending
 
 
 class Follower:
@@ -83,6 +85,15 @@ class Follower:
                 self.screen.remark(wording.indented(rest), output.RED)
             self.screen.flush()
         return dict(goal) if goal else None
+
+    def outcome_with(self, goal: Json, ended: Json) -> Json:
+        """Return the `id` and the `status` that say how a turn went, once its goal has ended."""
+        if goal["outcome"] == "done" and ended["status"] != "done":
+            before = f"t{int(ended['turn'][1:]) - 1}"
+            turns = all_turns(self.client, self.agent["id"], after=before)
+            if own := own_ending(goal["outcome"], turns):
+                return dict(own)
+        return {"id": self.agent["turn"], "status": goal["outcome"]}
 
     def _outcome(self, turn: str) -> Json | None:
         asked = {"agent": self.agent["id"], "turn": turn, "background": True, "timeout": 0}

@@ -11,7 +11,6 @@ from trio_swarm.frontends.cli.parsing import Args
 from trio_swarm.frontends.cli.results import with_whole_result
 from trio_swarm.frontends.shared import wording
 from trio_swarm.protocol.errors import Code, SwarmError
-from trio_swarm.protocol.goal_outcomes import speaks_for
 
 
 def follow(client: BlockingClient, agent: Json, turn: str, after: int, args: Args) -> int:
@@ -20,9 +19,8 @@ def follow(client: BlockingClient, agent: Json, turn: str, after: int, args: Arg
     try:
         with _saying_how_to_go_on(follower):
             ended = follower.follow_turn(turn)
-            goal = follower.follow_goal()
-            if goal and speaks_for(goal["outcome"], ended):
-                last = {"id": follower.agent["turn"], "status": goal["outcome"]}
+            if goal := follower.follow_goal():
+                last = follower.outcome_with(goal, ended)
             else:
                 last = follower.follow_work(ended) if args.background else ended | {"id": turn}
     except KeyboardInterrupt:

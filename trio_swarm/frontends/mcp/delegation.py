@@ -17,8 +17,8 @@ from trio_swarm.frontends.shared import standing
 from trio_swarm.frontends.shared.calling import call_daemon, submit
 from trio_swarm.protocol import methods
 from trio_swarm.protocol.errors import Code, SwarmError
-from trio_swarm.protocol.goal_outcomes import speaks_for
-from trio_swarm.protocol.records import Agent, Permissions, Turn
+from trio_swarm.protocol.goal_outcomes import own_ending
+from trio_swarm.protocol.records import Agent, Goal, Permissions, Turn
 
 
 class Delegation:
@@ -70,7 +70,7 @@ class Delegation:
         outcome = await _outcome(turn) if turn.ended_at else None
         agent = await call_daemon(methods.GetAgent(turn.agent))
         is_recent = int(turn.id[1:]) >= int((agent.work_began or turn.id)[1:])
-        if agent.goal and is_recent and speaks_for(agent.goal.outcome, msgspec.to_builtins(turn)):
+        if agent.goal and is_recent and await _is_covered(turn, agent.goal):
             self._reported[agent.id] = _obstacles(agent)
             latest = await call_daemon(methods.GetTurn(agent.id))
             return reports.of_goal(agent, agent.goal, latest, asked.offset)
@@ -139,6 +139,16 @@ async def _outcome(turn: Turn) -> Turn | None:
         if error.code != Code.TIMEOUT:
             raise
         return None
+
+
+async def _is_covered(turn: Turn, goal: Goal) -> bool:
+    if goal.outcome != "done" or turn.status == "done":
+        return True
+    turns, has_more = [turn], True
+    while has_more:
+        page = await call_daemon(methods.ListTurns(turn.agent, after=turns[-1].id))
+        turns, has_more = [*turns, *page.turns], page.more
+    return own_ending(goal.outcome, map(msgspec.structs.asdict, turns)) is None
 
 
 async def _unfinished(agent: Agent) -> list[Turn]:

@@ -8,7 +8,6 @@ from trio_swarm.frontends.cli import output
 from trio_swarm.frontends.cli.follower import Follower
 from trio_swarm.frontends.shared import goals
 from trio_swarm.protocol.errors import Code, SwarmError
-from trio_swarm.protocol.goal_outcomes import speaks_for
 
 _HELP = "Type a prompt and press Enter. /cancel ends a turn. Ctrl-C or Ctrl-D detaches."
 
@@ -47,12 +46,11 @@ class LineChat:
                 self._obey(line + "\n" + keyboard.rest_of_paste() if is_person else line, is_person)
         if not is_person:
             goal = follower.follow_goal() if self._ended else None
-            self._outcomes = [
-                goal["outcome"]
-                if goal and speaks_for(goal["outcome"], ended)
-                else follower.follow_work(ended)["status"]
+            ends = (
+                follower.outcome_with(goal, ended) if goal else follower.follow_work(ended)
                 for ended in self._ended
-            ]
+            )
+            self._outcomes = [end["status"] for end in ends]
 
     def exit_status(self) -> int:
         """A script is told how its prompts ended. A person has seen that."""
