@@ -144,7 +144,7 @@ def test_a_transcript_tells_what_goes_on_by_itself_and_survives_a_reload(machine
     nvim = start_nvim()
     nvim.command(f"vnew | setlocal buftype=nofile | file swarm://{machine.agent()['id']}")
     nvim.command("set modeline modelines=99 | Swarm a")
-    nvim.has("Waiting for a place")
+    nvim.has("a place under limits.max_working")
     (machine.work / "go").touch()
     nvim.has("· t1 failed: Out of quota\n  Do not send it again: t3 picks it up.")
     machine.reaches(state="held")
