@@ -42,7 +42,9 @@ async def git(folder: str, *words: str, ok: Container[int] | None = (0,)) -> Git
     except FileNotFoundError:
         raise SwarmError(Code.GIT_FAILED, "The pool needs git, which is not on the PATH.") from None
     try:
-        printed = await asyncio.wait_for(process.communicate(), _PATIENCE_SECONDS)
+        # In Python 3.11, `wait_for` drops a cancel that comes just as git ends.
+        async with asyncio.timeout(_PATIENCE_SECONDS):
+            printed = await process.communicate()
     except TimeoutError:
         raise SwarmError(Code.TIMEOUT, f"git {words[0]} took over half an hour.") from None
     finally:
