@@ -7,7 +7,7 @@ from trio_swarm.client.blocking import BlockingClient, Json
 from trio_swarm.frontends.cli import host_choice, output, progress, starting, task_flags
 from trio_swarm.frontends.cli.parsing import Args
 from trio_swarm.frontends.cli.table import print_table
-from trio_swarm.frontends.cli.verbs.listing import all_turns
+from trio_swarm.frontends.cli.turn_pages import all_turns
 from trio_swarm.frontends.shared import goals, standing, wording
 from trio_swarm.protocol.errors import SwarmError
 

@@ -12,7 +12,7 @@ from trio_swarm.frontends.cli.problem_warnings import ProblemWarnings
 from trio_swarm.frontends.cli.screen import Screen
 from trio_swarm.frontends.cli.transcript_printer import TranscriptPrinter
 from trio_swarm.frontends.cli.turn_filter import TurnFilter
-from trio_swarm.frontends.cli.verbs.listing import all_turns
+from trio_swarm.frontends.cli.turn_pages import all_turns
 from trio_swarm.frontends.shared import goals, wording
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.protocol.goal_outcomes import own_ending

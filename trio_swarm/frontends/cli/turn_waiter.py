@@ -10,7 +10,7 @@ from trio_swarm.client.retry import Retry
 from trio_swarm.frontends.cli.problem_warnings import ProblemWarnings
 from trio_swarm.frontends.cli.results import with_whole_result
 from trio_swarm.frontends.cli.screen import QUIET_SECONDS
-from trio_swarm.frontends.cli.verbs.listing import all_turns
+from trio_swarm.frontends.cli.turn_pages import all_turns
 from trio_swarm.frontends.shared import goals
 from trio_swarm.protocol.errors import SwarmError
 

@@ -68,9 +68,8 @@ def _unneeded(args: Args) -> list[str]:
     if args.force or not args.scope:
         return chosen(args)
     with BlockingClient() as client:
-        return _without_the_awaited(
-            in_scope(args), client.call_until_answered("agent.list")["agents"]
-        )
+        everyone = client.call_until_answered("agent.list")["agents"]
+    return _without_the_awaited(in_scope(args), everyone)
 
 
 def _without_the_awaited(agents: list[Json], everyone: list[Json]) -> list[str]:

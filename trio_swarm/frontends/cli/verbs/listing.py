@@ -1,11 +1,10 @@
 """`ls`, `show`, `turns` and `threads`."""
 
-from collections.abc import Iterator
-
 from trio_swarm.client.blocking import BlockingClient, Json
 from trio_swarm.frontends.cli import all_hosts, host_choice, output
 from trio_swarm.frontends.cli.parsing import Args, Verbs
 from trio_swarm.frontends.cli.table import clip, print_table
+from trio_swarm.frontends.cli.turn_pages import all_turns
 from trio_swarm.frontends.shared import goals, standing, times, wording
 from trio_swarm.frontends.shared.partial_listing import listed
 from trio_swarm.frontends.shared.plain_text import one_line
@@ -260,15 +259,3 @@ def _thread_row(thread: Json) -> list[str]:
         clip(one_line(thread["input"]), 30),
         thread["summary"] or "",
     ]
-
-
-def all_turns(
-    client: BlockingClient, agent: str, unfinished_at: str | None = None, after: str | None = None
-) -> Iterator[Json]:
-    page: Json = {"more": True, "turns": [{"id": after}]}
-    while page["more"]:
-        after = page["turns"][-1]["id"]
-        page = client.call_until_answered(
-            "turn.list", agent=agent, after=after, unfinished_at=unfinished_at
-        )
-        yield from page["turns"]

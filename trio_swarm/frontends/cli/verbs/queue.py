@@ -4,7 +4,7 @@ from trio_swarm.client.blocking import BlockingClient, Json
 from trio_swarm.frontends.cli import output
 from trio_swarm.frontends.cli.parsing import Args, Verbs
 from trio_swarm.frontends.cli.table import print_table
-from trio_swarm.frontends.cli.verbs.listing import all_turns
+from trio_swarm.frontends.cli.turn_pages import all_turns
 from trio_swarm.frontends.shared import queueing, wording
 
 
