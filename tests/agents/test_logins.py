@@ -132,6 +132,7 @@ def test_a_new_logins_ssh_agent_reaches_launches_setups_checks_and_relay_command
     assert repository.changed() == ["new"]
     first.send_signal(signal.SIGKILL)  # Its socket stays, as after a power cut.
     first.wait()
+    until(lambda: machine.agent()["work"])  # Until then, its change is measured in that folder.
     shutil.rmtree(gone)
     relaunch(machine)
     assert machine.ask('echo "$TMPDIR"')["result"] == "\n"
