@@ -21,6 +21,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+_DYING_SECONDS = 1
 _POLITE_SECONDS = 2.0
 _SHUTDOWN_SECONDS = 3.0
 _RETRY_SECONDS = 0.5
@@ -201,6 +202,13 @@ class RunningScript:
         if not data:
             self.output.close()
 
+    def drain(self, seconds: float) -> None:
+        """Pass on output until nothing holds it open, or the time is up."""
+        deadline = time.monotonic() + seconds
+        while not self.output.closed and (left := deadline - time.monotonic()) > 0:
+            select.select([self.output], [], [], left)
+            self.relay()
+
     def send(self, number: int) -> None:
         with contextlib.suppress(OSError):
             os.killpg(self.process.pid, number)
@@ -302,6 +310,7 @@ class ScriptRunner:
         self.running, status = None, script.process.returncode
         if script.cancelled:
             script.send(signal.SIGKILL)
+            script.drain(_DYING_SECONDS)  # Or what is dying would be told as background work.
         for _ in range(20):  # The most that a pipe can hold, however long others keep writing.
             script.relay()
         lost = None if self.carry_over(status) else "changes"

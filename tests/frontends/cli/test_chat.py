@@ -67,7 +67,8 @@ def test_output_never_mixes_with_what_is_being_typed_and_esc_cancels(machine):
     assert (draft, "Esc cancels" in status) == ("> echo a slowly typed draft", True)
     terminal.shows("line 60")
     terminal.press("Escape")
-    *output, _, draft = terminal.shows(r"(?s).*t1 cancelled.*typed draft")[0].splitlines()
+    at_rest = r"(?s).*t1 cancelled[^\n]*\n>[^\n]*typed draft"  # With no status line any more.
+    *output, _, draft = terminal.shows(at_rest)[0].splitlines()
     numbers = [int(re.fullmatch(r"line (\d+)\.?", line)[1]) for line in output if "line" in line]
     assert numbers == list(range(numbers[0], numbers[0] + len(output)))
     assert (draft, machine.statuses()) == ("> echo a slowly typed draft", ["cancelled"])
