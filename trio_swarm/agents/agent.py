@@ -57,6 +57,9 @@ class Agent:
         self.lifecycle = Lifecycle()
         self.survey = SurveyProgress()
         self.is_removed = False
+        """It takes no more commits, since it is leaving the roster or has left it."""
+        self._keeps_log = False
+        self._is_removal_under_way = False
         self.is_taking_point = False
         """Its lock is held for a snapshot, which in a large worktree can take seconds."""
         self.owes_stop = False
@@ -77,6 +80,11 @@ class Agent:
     @property
     def id(self) -> str:
         return self.spec.id
+
+    @property
+    def is_gone(self) -> bool:
+        """Whether nothing is left to read. Whoever holds one that is archived can read on."""
+        return self.is_removed and not self._keeps_log
 
     @property
     def rules(self) -> Rules:
@@ -109,8 +117,8 @@ class Agent:
         The body holds the agent's lock, so it must not wait for anything.
         """
         async with self._lock:
-            self.check_exists()
             self.check_not_archived()
+            self.check_exists()
             advice = this_system.why_no_keychain()
             change = Change(self.spec, self.ledger, self.store, clock.now(), advice, self._rules_of)
             if owes_stop := self.owes_stop:
@@ -139,19 +147,30 @@ class Agent:
         if self.store.log.size - self.store.checkpointed >= CHECKPOINT_BYTES:
             await self.checkpoint()
 
-    async def close(self) -> None:
+    async def begin_removal(self, *, keeps_log: bool) -> None:
         """Let a commit under way finish, and allow no other."""
         async with self._lock:
             self.check_exists()
-            self.is_removed = True
+            self.is_removed, self._keeps_log, self._is_removal_under_way = True, keeps_log, True
         self.poke()
+
+    def end_removal(self) -> None:
+        """Judge by what is stored, since a removal that has failed leaves the agent as it was."""
+        self._is_removal_under_way, self._keeps_log = False, self.ledger.is_archived
+        self.is_removed = self.ledger.is_archived or not self.store.exists()
+        self.poke()
+
+    async def wait_out_removal(self) -> None:
+        while self._is_removal_under_way:
+            await self._news.wait()
 
     def check_exists(self) -> None:
         if self.is_removed:
-            raise SwarmError(Code.AGENT_NOT_FOUND, f"{self.spec.name} has been removed.")
+            how = "archived" if self._keeps_log else "removed"
+            raise SwarmError(Code.AGENT_NOT_FOUND, f"{self.spec.name} has been {how}.")
 
     def check_not_archived(self) -> None:
-        if self.ledger.is_archived:
+        if self.ledger.is_archived or self._keeps_log:
             cure = f"`swarm fork {self.spec.name}` goes on from it."
             raise SwarmError(Code.AGENT_ARCHIVED, f"{self.spec.name} is archived. {cure}")
 
@@ -164,10 +183,8 @@ class Agent:
         return self._news
 
     async def wait_until(self, condition: Callable[[], object]) -> None:
-        while True:
+        while self.is_gone or not condition():
             self.check_exists()
-            if condition():
-                return
             await self._news.wait()
 
     def turn(self, number: int) -> records.Turn:

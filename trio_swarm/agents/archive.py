@@ -40,8 +40,28 @@ class Archive:
     def take_in(self, store: Store) -> None:
         """Move an agent here whose log says that it is archived. It blocks, and can be repeated."""
         store.keep_only_transcript()
+        self._move(store)
+        self._sync_move(store)
+
+    async def take_in_while_read(self, agent: Agent) -> None:
+        """The same for an agent that others may be reading, which follows its log here.
+
+        The caller takes it off the roster before it next waits, so a listing has it exactly once.
+        """
+        store = agent.store
+        await trio.to_thread.run_sync(store.keep_only_transcript)
+        async with self._reading:
+            agent.store = self._move(store)  # Not in a thread, or its path would be wrong a while.
+            await trio.to_thread.run_sync(self._sync_move, store)
+
+    def _move(self, store: Store) -> Store:
         os.makedirs(self._folder, 0o700, exist_ok=True)
-        os.rename(store.folder, os.path.join(self._folder, os.path.basename(store.folder)))
+        moved = Store(os.path.join(self._folder, os.path.basename(store.folder)))
+        moved.log.size = store.log.size
+        os.rename(store.folder, moved.folder)
+        return moved
+
+    def _sync_move(self, store: Store) -> None:
         with contextlib.suppress(OSError):  # If this is lost, the next daemon moves it again.
             files.sync(self._folder)
             files.sync(os.path.dirname(store.folder))

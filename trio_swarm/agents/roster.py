@@ -113,8 +113,19 @@ class Roster:
             raise SwarmError(Code.AGENT_NOT_FOUND, f"{missing}. {cure}")
         return self.find(matches[0].id)
 
+    def leaving(self, word: str) -> Agent | None:
+        """The agent with exactly this name or id, if it is being removed or archived."""
+        agent = self.agents.get(word) or self.names.get(word)
+        return agent if agent and agent.is_removed else None
+
     async def find_archived(self, word: str) -> Agent | None:
-        """The archived agent with exactly this name or id, unless another has it now."""
+        """The archived agent with exactly this name or id, unless another has it now.
+
+        If the one that has it is being removed, that is first seen to its end. Until then nobody
+        knows whether it will be in the archive, gone, or after a failure still here.
+        """
+        if leaving := self.leaving(word):
+            await leaving.wait_out_removal()
         is_taken = word in self.agents or word in self.names
         return None if is_taken or word not in self.former_names else await self.archive.find(word)
 

@@ -167,32 +167,32 @@ async def remove(
     *,
     force: bool,
     release: Release | None = None,
-    dispose: Callable[[], Awaitable[None]] | None = None,
+    archive: Callable[[], Awaitable[None]] | None = None,
 ) -> None:
     """Stop the agent and delete it. This works on a full disk, since it is how to make room.
 
-    With `dispose`, that takes its folder away instead.
+    With `archive`, that moves its folder away instead.
     """
     with trio.CancelScope(shield=True):
         with contextlib.suppress(OSError):
             await commands.stop(agent, unless_busy=not force)
             with trio.move_on_after(commands.STOP_SECONDS):
                 await agent.wait_until(lambda: agent.ledger.launch is None or agent.trouble)
-        await agent.close()
-        await roster.end_task(agent)
-        keeper = roster.context.keeper(agent)
-        if agent.ledger.launch is not None:
-            await keeper.sweep(None, keeper_too=True)
-        if (pane := roster.context.pane(agent)).has_files():
-            await pane.close(agent.ledger.seat.token)
+        await agent.begin_removal(keeps_log=archive is not None)
         try:
+            await roster.end_task(agent)
+            keeper = roster.context.keeper(agent)
+            if agent.ledger.launch is not None:
+                await keeper.sweep(None, keeper_too=True)
+            if (pane := roster.context.pane(agent)).has_files():
+                await pane.close(agent.ledger.seat.token)
             keeper.discard()
             agent.store.mcp_launchers.forget(agent.spec.mcp_servers)
             if release:
                 await release(agent.id)
-            await (dispose() if dispose else trio.to_thread.run_sync(agent.store.delete))
+            await (archive() if archive else trio.to_thread.run_sync(agent.store.delete))
         finally:
-            agent.is_removed = not agent.store.exists()
+            agent.end_removal()
             if agent.is_removed:
                 roster.forget(agent)
                 head = agent.id, agent.ledger.seq + 1, clock.now()

@@ -86,6 +86,8 @@ class Call:
         With `whole` a prefix is refused, which is for methods that cannot be taken back.
         Without `archived`, an archived agent is.
         """
+        if self.roster.leaving(word):
+            self.step_aside()
         if found := await self.roster.find_archived(word):
             if not archived:
                 found.check_not_archived()

@@ -61,7 +61,9 @@ class Subscriber:
         """Events that came before it was live, and that no log will give it."""
 
     def hear(self, agent: Agent, logged: list[events.Event], lines: list[bytes]) -> None:
-        if self._is_live or self._agent is None or agent.is_removed:
+        if self._is_live or self._agent is None:
+            self.pass_on(lines)
+        elif any(isinstance(event, events.Removed) for event in logged):  # It is in no log.
             self.pass_on(lines)
 
     def pass_on(self, lines: list[bytes]) -> None:
@@ -93,7 +95,7 @@ class Subscriber:
 
     def _is_behind(self) -> bool:
         agent = self._agent
-        return agent is not None and not agent.is_removed and self._after < agent.ledger.seq
+        return agent is not None and not agent.is_gone and self._after < agent.ledger.seq
 
     def _send_history(self) -> None:
         agent = self._agent

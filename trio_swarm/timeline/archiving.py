@@ -41,7 +41,7 @@ async def archive(roster: Roster, agent: Agent, *, force: bool) -> methods.Remov
         final = Point(clock.now(), await _last_snapshot(agent), bookmark)
         await removal.release(id_)
 
-    async def dispose() -> None:
+    async def move() -> None:
         change = Change(agent.spec, agent.ledger, agent.store, clock.now())
         change.ledger.final = final
         saved = f" Its unmerged work is saved as {removal.saved.ref}." if removal.saved else ""
@@ -52,7 +52,7 @@ async def archive(roster: Roster, agent: Agent, *, force: bool) -> methods.Remov
         lines, size = agent.store.write(logged, commit)
         try:
             await trio.to_thread.run_sync(files.sync, agent.store.log.path)
-            await trio.to_thread.run_sync(roster.archive.take_in, agent.store)
+            await roster.archive.take_in_while_read(agent)
         except OSError:
             agent.store.log.cut()
             raise
@@ -60,7 +60,12 @@ async def archive(roster: Roster, agent: Agent, *, force: bool) -> methods.Remov
         roster.publish(agent, logged, lines)
 
     await trio.to_thread.run_sync(roster.former_names.add, agent.spec.name, agent.id)
-    await spawning.remove(roster, agent, force=force, release=release, dispose=dispose)
+    try:
+        await spawning.remove(roster, agent, force=force, release=release, archive=move)
+    except SwarmError:
+        await agent.wait_out_removal()  # Another call may have been quicker.
+        if not agent.ledger.is_archived:
+            raise
     return methods.RemovedAgent(agent.id, removal.saved, removal.kept)
 
 

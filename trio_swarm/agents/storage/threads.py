@@ -60,7 +60,8 @@ async def _only_thread(agent: Agent) -> list[Thread]:
 
 async def _if_started(agent: Agent, number: int) -> Turn | None:
     await trio.lowlevel.checkpoint()
-    agent.check_exists()
+    if agent.is_gone:
+        agent.check_exists()
     turn = agent.turn(number)
     return turn if turn.started_at and not turn.joined else None
 

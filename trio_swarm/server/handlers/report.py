@@ -116,7 +116,7 @@ async def find(call: Call, asked: methods.Search) -> methods.Matches:
 def _is_news(agent: Agent, since: datetime) -> bool:
     ledger = agent.ledger
     needs_person = attention(agent.spec, ledger) is not None
-    return not agent.is_removed and (ledger.is_busy or needs_person or ledger.active_at >= since)
+    return not agent.is_gone and (ledger.is_busy or needs_person or ledger.active_at >= since)
 
 
 def _brief(agent: Agent, turn: Turn) -> methods.Brief:
@@ -159,4 +159,4 @@ def _match(agent: Agent, event: events.Event, line: str) -> methods.Match:
 
 def _unread(agent: Agent, error: Exception) -> list[Problem]:
     left_out = Problem(Code.DAMAGED_RECORD, f"Its log was not read to the end: {error}", agent.id)
-    return [] if agent.is_removed else [left_out]
+    return [] if agent.is_gone else [left_out]

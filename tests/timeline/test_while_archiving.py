@@ -1,0 +1,98 @@
+"""Calls that meet an agent while it is being archived or removed."""
+
+import json
+
+import pytest
+
+from tests.server.test_greedy_clients import request
+from tests.support.waiting import until
+
+pytestmark = pytest.mark.slow
+
+
+def hold_removal(machine, repo):
+    """Returns the file that shows git about to delete the worktree, and one that lets it."""
+    held, go = machine.root / "held", machine.root / "go"
+    wait = f"touch {held}; until test -e {go}; do sleep 0.02; done"
+    git = (machine.bin / "git").resolve()
+    machine.install(
+        "git", f'#!/bin/sh\ncase "$*" in *"worktree remove"*) {wait};; esac\nexec {git} "$@"'
+    )
+    return held, go
+
+
+def replies_during(machine, repo, removal, calls):
+    repo.agent("echo needle")
+    held, go = hold_removal(machine, repo)
+    with machine.socket() as raw, raw.makefile() as lines:
+        raw.sendall(request(removal, "first", agent="a"))
+        until(held.exists)
+        for method, params in calls.items():
+            raw.sendall(request(method, method, agent="a", **params))
+        raw.sendall(request("daemon.ping", "ping"))
+        early = []
+        while (reply := json.loads(lines.readline()))["id"] != "ping":
+            early.append(reply)
+        go.touch()
+        late = [json.loads(lines.readline()) for _ in range(len(calls) + 1 - len(early))]
+    return {reply["id"]: reply for reply in early + late}
+
+
+def test_an_agent_is_never_missing_on_its_way_to_the_archive(machine, repo):
+    reads = ("agent.get", "events.read", "turn.list", "turn.wait", "goal.wait", "thread.list")
+    calls = {method: {} for method in (*reads, "agent.archive")}
+    calls |= {"agent.fork": {"env": machine.env}, "agent.send": {"prompt": "true"}}
+    replies = replies_during(machine, repo, "agent.archive", calls)
+    assert replies.pop("agent.send")["error"]["data"]["code"] == "AGENT_ARCHIVED"
+    assert [reply for reply in replies.values() if "error" in reply] == []
+    assert replies["agent.get"]["result"]["archived"]
+    assert replies["turn.wait"]["result"]["result"] == "needle\n"
+
+
+def test_an_agent_is_not_called_removed_before_it_is(machine, repo):
+    replies = replies_during(machine, repo, "agent.remove", {"agent.get": {}})
+    assert list(replies) == ["first", "agent.get"]
+    assert replies["agent.get"]["error"]["data"]["code"] == "AGENT_NOT_FOUND"
+
+
+def test_two_archives_at_once_both_succeed_and_a_wait_gets_its_outcome(machine):
+    machine.spawn("sleep 600", name="earlier")
+    for name in "abcdefgh":  # Which of the calls is served first is a matter of chance.
+        machine.spawn("true", name=name, after=["earlier"])
+        with machine.socket() as raw, raw.makefile() as lines:
+            raw.sendall(
+                request("goal.wait", "wait", agent=name)
+                + request("agent.archive", 1, agent=name, force=True)
+                + request("agent.archive", 2, agent=name, force=True)
+            )
+            replies = {it["id"]: it for it in (json.loads(lines.readline()) for _ in range(3))}
+        assert [reply for reply in replies.values() if "error" in reply] == []
+        assert replies["wait"]["result"]["goal"]["outcome"] == "cancelled"
+
+
+def test_a_slow_subscriber_gets_the_whole_log_of_an_agent_that_is_archived_meanwhile(machine):
+    machine.spawn("head -c 3000000 /dev/zero | tr '\\0' x")
+    machine.wait()
+    with machine.socket() as raw, raw.makefile() as lines:
+        raw.sendall(request("events.subscribe", agent="a", after=0))
+        assert "result" in json.loads(lines.readline())
+        machine.call("agent.archive", agent="a")
+        seen = []
+        while not seen or seen[-1]["type"] != "agent.removed":
+            seen.append(json.loads(lines.readline())["params"]["event"])
+    assert [event["seq"] for event in seen] == list(range(1, machine.agent()["last_seq"] + 2))
+
+
+def test_a_listing_has_each_agent_once_while_they_are_archived(machine):
+    names = [f"a{number:02}" for number in range(30)]
+    for name in names:
+        machine.spawn("echo needle", name=name)
+        machine.wait(name=name)
+    archiving = machine.start("swarm", "archive", *names)
+    with machine.client() as client:
+        while archiving.poll() is None:
+            listed = client.call("agent.list", all=True, fields=["name"])["agents"]
+            assert sorted(agent["name"] for agent in listed) == names
+            digest = client.call("digest.read")
+            assert (digest["counts"], len(digest["agents"])) == ({"done": 30}, 30)
+    assert archiving.returncode == 0
