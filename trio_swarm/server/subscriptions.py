@@ -61,9 +61,8 @@ class Subscriber:
         """Events that came before it was live, and that no log will give it."""
 
     def hear(self, agent: Agent, logged: list[events.Event], lines: list[bytes]) -> None:
-        if self._is_live or self._agent is None:
-            self.pass_on(lines)
-        elif any(isinstance(event, events.Removed) for event in logged):  # It is in no log.
+        """Pass on what will not be read from the history. A removal is in no log."""
+        if self._is_live or self._agent is None or events.Removed in map(type, logged):
             self.pass_on(lines)
 
     def pass_on(self, lines: list[bytes]) -> None:
