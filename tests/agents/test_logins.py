@@ -70,6 +70,17 @@ def test_secrets_outlive_the_daemon_and_a_logout_off_the_disk_and_go_with_rm(mac
 
 
 @pytest.mark.slow
+def test_secrets_go_with_rm_even_if_the_file_that_says_where_they_are_is_damaged(machine):
+    machine.swarm("run", "-e", "shell", "-n", "a", "true", env=SECRETS)
+    folder = machine.state / "agents" / machine.agent()["id"]
+    machine.cut_power()
+    (folder / "env.json").write_text("{")
+    assert list(machine.runtime.glob("*/*"))
+    machine.swarm("rm", "-f", "a")
+    assert list(machine.runtime.glob("*/*")) == []
+
+
+@pytest.mark.slow
 def test_after_a_reboot_secrets_come_from_the_login_shell_or_are_named(machine):
     log_in_with(machine, "echo Welcome; export NPM_TOKEN=hush-login OTHER_TOKEN=unasked")
     machine.swarm("run", "-e", "shell", "-n", "a", "true", env=SECRETS)

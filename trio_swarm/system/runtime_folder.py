@@ -41,6 +41,12 @@ def remove(path: str) -> None:
         os.unlink(path)
 
 
+def remove_by_name(name: str) -> None:
+    """For a file of which the path has been lost. It looks only where this login would write."""
+    for folder in _candidates(os.environ):
+        remove(os.path.join(folder, name))
+
+
 def _candidates(env: Mapping[str, str]) -> Iterator[str]:
     home = os.path.join(env.get("HOME", "").rstrip("/") or "/nonexistent", "")
     of_logins = (env.get("XDG_RUNTIME_DIR"), os.environ.get("XDG_RUNTIME_DIR"))

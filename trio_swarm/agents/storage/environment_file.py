@@ -92,8 +92,11 @@ class EnvironmentFile:
         files.remove(self.path)
 
     def forget_secrets(self) -> None:
-        if path := self._secrets_file or self._recorded_secrets_file():
-            runtime_folder.remove(path)
+        try:
+            if path := self._secrets_file or self.read()[0].secrets_file:
+                runtime_folder.remove(path)
+        except (SwarmError, OSError):
+            runtime_folder.remove_by_name(self._secrets_name)
         self._secrets = self._secrets_file = None
 
     def _write(
