@@ -1,6 +1,7 @@
 """Calls that meet an agent while it is being archived or removed."""
 
 import json
+import time
 
 import pytest
 
@@ -68,6 +69,20 @@ def test_two_archives_at_once_both_succeed_and_a_wait_gets_its_outcome(machine):
             replies = {it["id"]: it for it in (json.loads(lines.readline()) for _ in range(3))}
         assert [reply for reply in replies.values() if "error" in reply] == []
         assert replies["wait"]["result"]["goal"]["outcome"] == "cancelled"
+
+
+def test_a_removal_that_an_archive_overtakes_deletes_the_archive(machine):
+    for number in range(20):
+        machine.spawn("true")
+        machine.wait()
+        machine.call("agent.stop", agent="a")
+        with machine.socket() as raw, raw.makefile() as lines:
+            raw.sendall(request("agent.archive", "archive", agent="a"))
+            time.sleep(number * 0.0002)  # So that the removal arrives at each of its first steps.
+            raw.sendall(request("agent.remove", "remove", agent="a"))
+            replies = {it["id"]: it for it in (json.loads(lines.readline()) for _ in range(2))}
+        assert "result" in replies["remove"]
+        assert machine.call("agent.list", all=True)["agents"] == []
 
 
 def test_a_slow_subscriber_gets_the_whole_log_of_an_agent_that_is_archived_meanwhile(machine):

@@ -157,7 +157,10 @@ class Agent:
     def end_removal(self) -> None:
         """Judge by what is stored, since a removal that has failed leaves the agent as it was."""
         self._is_removal_under_way, self._keeps_log = False, self.ledger.is_archived
-        self.is_removed = self.ledger.is_archived or not self.store.exists()
+        try:
+            self.is_removed = self.ledger.is_archived or not self.store.exists()
+        except OSError:  # What keeps its folder from being read has kept it from being deleted.
+            self.is_removed = False
         self.poke()
 
     async def wait_out_removal(self) -> None:

@@ -203,7 +203,13 @@ async def remove(call: Call, asked: methods.Remove) -> methods.RemovedAgent:
         await archiving.delete(call.roster, agent)
         return methods.RemovedAgent(agent.id)
     await trio.to_thread.run_sync(call.roster.former_names.add, agent.spec.name, agent.id)
-    await counted_removal.remove(call.roster, agent, force=asked.force, release=removal.release)
+    try:
+        await counted_removal.remove(call.roster, agent, force=asked.force, release=removal.release)
+    except SwarmError:
+        await agent.wait_out_removal()  # An archive may have been quicker.
+        if not agent.ledger.is_archived:
+            raise
+        await archiving.delete(call.roster, agent)
     return methods.RemovedAgent(agent.id, removal.saved, removal.kept)
 
 
