@@ -26,7 +26,7 @@ def test_the_daemon_ends_and_a_follower_is_told_why(machine, how):
     assert run.stdout.readline() == "before\n"
     daemon = machine.daemon_pid()
     if how == "deleted":
-        shutil.rmtree(machine.state)
+        shutil.rmtree(machine.state, ignore_errors=True)  # The daemon unlinks its socket too.
     else:
         (machine.state if how == "moved" else machine.state.parent).rename(machine.root / "moved")
     until(lambda: not is_alive(daemon), seconds=15)

@@ -205,7 +205,7 @@ def test_it_waits_for_late_checks_and_out_an_outage_and_a_rate_limit(
     github.set(test="cancelled")
     waits_with("CHECK_FAILED")
     assert machine.agent()["attention"]["code"] == "CHECK_FAILED"
-    github.set(limited_until=(reset := int(time.time()) + 4), test=None)
+    github.set(limited_until=(reset := int(time.time()) + 7), test=None)
     assert waits_with("RATE_LIMITED")["resets_at"]
     assert machine.agent()["attention"] is None
     until(lambda: github.requests()[-1][0] >= reset)
