@@ -66,3 +66,13 @@ def test_with_no_hooks_the_outcome_comes_from_its_transcript(machine):
     turn = machine.wait()
     assert (turn["status"], turn["result"]) == ("done", "ECHO: what is an API Error")
     assert machine.ask("FAIL: 404")["status"] == "failed"
+
+
+def test_typed_into_a_terminal_under_a_long_odd_path_its_transcript_is_found(machine):
+    (folder := machine.work / ("🛒 " + "shop" * 50)).mkdir()
+    machine.spawn(terminal=True, cwd=str(folder))
+    machine.reaches(state="live")
+    machine.type("claude")
+    machine.reaches(engine="claude")
+    turn = machine.ask("hello")
+    assert (turn["status"], turn["result"]) == ("done", "ECHO: hello")

@@ -333,4 +333,5 @@ def test_a_task_that_starts_with_its_files_is_sandboxed_too(machine, repository)
     settings.write_text(settings.read_text().replace("sandbox = true", ""))
     for name, source in (("after", {"after": ["a"]}), ("from", {"from": "a"})):
         assert repository.spawn("true", name, **source)["sandbox"]
-    assert not repository.spawn("true", "unrelated")["sandbox"]
+    assert not repository.spawn("true", "unrelated", at="2999-01-01T00:00:00Z")["sandbox"]
+    assert "no sandbox" in machine.refusal("agent.update", agent="unrelated", after=["a"]).message
