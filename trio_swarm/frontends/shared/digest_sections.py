@@ -68,7 +68,7 @@ def _sections(found: Json) -> dict[str, list[Item]]:
     sections: dict[str, list[Item]] = {title: [] for title in _SECTIONS}
     told = _told_by_goal(found)
     for turn in found["turns"]:
-        if not (turn["continued_by"] or turn["name"] in told):
+        if not (turn["continued_by"] or turn["agent"] in told):
             sections[turn["status"].capitalize()].append(_turn_item(turn))
     alike: dict[tuple[str, str, str], list[Json]] = {}
     for run in found["runs"]:
@@ -83,7 +83,7 @@ def _sections(found: Json) -> dict[str, list[Item]]:
     for work in found.get("unmerged", ()):
         size, diff = wording.change_size(work), aimed(f"swarm diff {work['name']}")
         section = "Conflicting" if work.get("conflicts") else "Unmerged"
-        if work["name"] not in told or work.get("conflicts"):
+        if work["agent"] not in told or work.get("conflicts"):
             sections[section].append(Item(work["agent"], work["name"], size, short_command=diff))
     for move in found.get("moves", ()):
         facts = wording.joined(times.local(move["time"]), f"from {move['left']} to {move['to']}")
@@ -92,9 +92,9 @@ def _sections(found: Json) -> dict[str, list[Item]]:
 
 
 def _told_by_goal(found: Json) -> set[str]:
-    """Name the agents with a goal. A turn of theirs that is `done` says nothing of the task."""
+    """The ids of the agents with a goal. Their turns being `done` says nothing of the task."""
     return {
-        agent["name"] for agent in found["agents"] if agent.get("goal") or agent.get("is_reviewer")
+        agent["id"] for agent in found["agents"] if agent.get("goal") or agent.get("is_reviewer")
     }
 
 
@@ -125,7 +125,7 @@ def _add_agent(sections: dict[str, list[Item]], agent: Json, turns: list[Json]) 
     if standing.attention(agent):
         # An error is told once, with its turn if that is listed.
         is_told = any(
-            turn["name"] == name and turn["error"] and turn["error"]["detail"] == why
+            turn["agent"] == agent["id"] and turn["error"] and turn["error"]["detail"] == why
             for turn in turns
         )
         asks = [_how_to_answer(agent, request) for request in agent["requests"]]
@@ -152,7 +152,7 @@ def _add_ended_goal(sections: dict[str, list[Item]], agent: Json, turns: list[Js
         goal["stage"] == "passed" and goals.terms(goal),
     )
     lines = [agent["task"], *_ends_of(goal["reason"]["detail"] if goal["reason"] else "")]
-    if unanswered := sum(turn["unanswered"] for turn in turns if turn["name"] == agent["name"]):
+    if unanswered := sum(turn["unanswered"] for turn in turns if turn["agent"] == agent["id"]):
         lines.append(_denied(unanswered))
     command = aimed(goals.next_step(agent))
     section = _GOAL_ENDS.get(goal["stage"], "Goals met")
@@ -177,7 +177,7 @@ def _totals(found: Json, sections: dict[str, list[Item]]) -> str:
     counts: Counter[str] = Counter(found["counts"])
     told = _told_by_goal(found)  # Each of these counts once, by its goal.
     counts -= Counter(
-        it["status"] for it in found["turns"] if it["name"] in told and not it["continued_by"]
+        it["status"] for it in found["turns"] if it["agent"] in told and not it["continued_by"]
     )
     ends = (agent["goal"] for agent in found["agents"] if (agent.get("goal") or {}).get("outcome"))
     counts.update(_GOAL_ENDS.get(goal["stage"], "passed").lower() for goal in ends)

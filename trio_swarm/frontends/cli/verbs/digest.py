@@ -10,7 +10,7 @@ from trio_swarm.frontends.shared import digest_sections, times, wording
 from trio_swarm.frontends.shared.digest_sections import Item
 from trio_swarm.frontends.shared.plain_text import one_line, plain
 
-_NAMES = ("name", "agent", "job")
+_NAMES = ("name", "id", "agent", "job")
 _STYLES = {
     "good": output.GREEN,
     "bad": output.RED,
@@ -54,7 +54,7 @@ def digest(args: Args) -> None:
 
 
 def _as_one(answers: list[all_hosts.HostReply]) -> Json:
-    """The hosts' digests as one, in which every name has its host."""
+    """The hosts' digests as one, in which every name and id has its host."""
     digests = [answer.result for answer in answers]
     whole: Json = {
         kind: [
