@@ -1,6 +1,7 @@
 """A goal's check, with real processes and real git."""
 
 import json
+import signal
 
 import pytest
 
@@ -211,6 +212,34 @@ def test_a_goal_that_is_met_does_not_make_a_withdrawn_prompt_done(machine, ended
     assert machine.call("job.history", job="j")["runs"][-1]["status"] == "cancelled"
 
 
+def test_a_withdrawn_prompt_stays_uncovered_when_the_goal_is_reopened(machine, ended):
+    machine.spawn("until [ -e go ]; do sleep 0.02; done", check="true")
+    machine.send("touch ran")
+    machine.call("agent.cancel", agent="a", turn="t2")
+    (machine.work / "go").touch()
+    assert ended()["stage"] == "passed"
+    machine.send("sleep 600")
+    assert machine.call("goal.covers", agent="a", turn="t2")["own_ending"]["status"] == "cancelled"
+    assert machine.call("goal.covers", agent="a", turn="t1")["own_ending"] is None
+
+
+def test_a_run_that_is_suspended_while_its_task_fails_to_start_and_then_passes(machine, ended):
+    machine.spawn("until [ -e go ]; do sleep 0.02; done; false", name="first")
+    words = ("-e", "shell", "-n", "a", "--after", "first", "--check", "true", "true")
+    run = machine.start("swarm", "run", *words)
+    assert run.stderr.readline()
+    run.send_signal(signal.SIGSTOP)
+    try:
+        (machine.work / "go").touch()
+        assert ended()["outcome"] == "failed"
+        machine.ask("true", "first")
+        until(lambda: ended()["outcome"] == "done")
+    finally:
+        run.send_signal(signal.SIGCONT)
+    assert "The goal has passed" in "".join(run.communicate(timeout=60))
+    assert run.returncode == 0
+
+
 def test_an_agent_cannot_change_or_get_round_its_own_goal(machine, repo, worker, ended):
     tries = ("set a --check true", "merge --force a", "retry a")
     worker.follow("".join(f"swarm {words} 2>&1;" for words in tries) + "true")
@@ -222,6 +251,7 @@ def test_an_agent_cannot_change_or_get_round_its_own_goal(machine, repo, worker,
 def test_the_relay_alerts_once_at_the_end(machine, repo, worker, ended):
     worker.follow(FIXES_WHEN_TOLD)
     machine.install("alert", f'#!/bin/sh\nprintf %s "$TRIO_SWARM_ALERT" >> {machine.root}/alerts')
+    (machine.root / "alerts").touch()
     machine.call("relay.add", name="desk", url="alert", kind="command")
     repo.spawn("Fix", engine="claude", check="sleep 0.3; grep fixed *.txt", land="merge")
     assert ended()["attempt"] == 2
@@ -249,3 +279,12 @@ def test_a_check_that_cannot_be_started_fails_the_goal(machine, repo, ended):
     repo.spawn("cd ..; rm -r src; touch src", cwd=str(repo.top / "src"), check="true")
     why = ended()["reason"]
     assert (why["code"], "/src: " in why["detail"]) == ("SYSTEM_ERROR", True)
+
+
+def test_an_archived_goal_does_not_speak_for_a_later_agent_of_its_name_in_the_digest(machine):
+    machine.swarm("run", "-e", "shell", "-n", "a", "--check", "true", "true")
+    machine.swarm("archive", "a")
+    machine.swarm("run", "-e", "shell", "-n", "a", "false", status=1)
+    digest = machine.swarm("digest").stdout
+    assert "Failed\n  a t1" in digest
+    assert "1 passed, 1 failed" in digest

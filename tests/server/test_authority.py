@@ -17,7 +17,7 @@ LOOKING = """
     agent.rules engine.check engine.options spawn.options
     events.read events.search events.subscribe events.unsubscribe job.history job.list job.next
     relay.list relay.test rpc.discover thread.list turn.get turn.list turn.wait goal.wait
-    agent.attach agent.detach
+    agent.attach agent.detach goal.covers
 """
 ENDING_WORK = "agent.cancel agent.remove agent.stop agent.archive"
 FORKING = "agent.fork repository.describe repository.find parcel.make parcel.read parcel.write"

@@ -7,6 +7,7 @@ and a coding engine can leave a subagent at work, whose end begins a turn with t
 from typing import NamedTuple
 
 from trio_swarm.agents.agent import Agent
+from trio_swarm.agents.core import goal_coverage
 from trio_swarm.agents.core.description import awaited
 from trio_swarm.agents.core.ledger import turn_number
 from trio_swarm.protocol.records import Turn
@@ -44,3 +45,11 @@ def work_of(agent: Agent, number: int) -> Work:
             continuations.add(turn_number(turn.continued_by))
     left = awaited(agent.spec, agent.ledger)
     return Work(list(turns.values()), [task for turn in turns for task in left.get(turn, ())])
+
+
+def own_ending(agent: Agent, number: int) -> Turn | None:
+    """Return the turn that says how a prompt went, if a goal would have been met without it.
+
+    The present goal is not looked at. A caller may have seen it met before a prompt reopened it.
+    """
+    return goal_coverage.own_ending(map(agent.turn, range(number, agent.ledger.turns + 1)))

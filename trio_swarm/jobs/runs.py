@@ -9,18 +9,17 @@ from collections.abc import Awaitable, Callable
 from datetime import datetime
 
 import trio
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
 from trio_swarm.agents import Agent, Roster, commands, launch_environment, naming, spawning
 from trio_swarm.agents.core.ledger import turn_id, turn_number
 from trio_swarm.agents.core.queue import Prompt
-from trio_swarm.agents.prompt_outcome import work_of
+from trio_swarm.agents.prompt_outcome import own_ending, work_of
 from trio_swarm.jobs import slots
 from trio_swarm.jobs.registry import Registration, Registry
 from trio_swarm.jobs.schedule import zone_named
 from trio_swarm.protocol import events, methods
 from trio_swarm.protocol.errors import Code, SwarmError
-from trio_swarm.protocol.goal_outcomes import own_ending
 from trio_swarm.protocol.records import Reason, Run
 
 # A keeper that never answers must not silence the job for good.
@@ -140,8 +139,8 @@ class Runs:
             return replace(run, turn=turn.id, status=status)
         status, why = last.status, last.error
         ended_at = max(other.ended_at for other in work.turns if other.ended_at)
-        since = map(agent.turn, range(turn_number(turn.id), agent.ledger.turns + 1))
-        if goal and goal.outcome and not own_ending(goal.outcome, map(asdict, since)):
+        is_met = goal and goal.outcome == "done"
+        if goal and goal.outcome and not (is_met and own_ending(agent, turn_number(turn.id))):
             why = goal.reason or (why if status == goal.outcome else None)
             status, ended_at = goal.outcome, max(ended_at, goal.stepped_at)
         why = why and replace(why, detail=why.detail[:_ERROR_CHARACTERS])

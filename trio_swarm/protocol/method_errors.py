@@ -136,6 +136,7 @@ _OWN: dict[str, set[Code]] = {
     | {Code.REVIEW_REJECTED},
     "agent.retry": _DIRECTING_AN_AGENT
     | {Code.AGENT_STOPPED, Code.DEPENDENCY_FAILED, Code.WORK_INCOMPLETE},
+    "goal.covers": _FINDING_A_TURN,
     "goal.wait": _FINDING_AN_AGENT | {Code.TIMEOUT},
     "agent.undo": _DIRECTING_AN_AGENT | _READING_A_TURNS_END | {Code.OPTION_UNSUPPORTED},
     "agent.fork": _CREATING_AN_AGENT | _READING_A_TURNS_END,

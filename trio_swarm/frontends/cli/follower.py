@@ -12,10 +12,8 @@ from trio_swarm.frontends.cli.problem_warnings import ProblemWarnings
 from trio_swarm.frontends.cli.screen import Screen
 from trio_swarm.frontends.cli.transcript_printer import TranscriptPrinter
 from trio_swarm.frontends.cli.turn_filter import TurnFilter
-from trio_swarm.frontends.cli.turn_pages import all_turns
 from trio_swarm.frontends.shared import goals, wording
 from trio_swarm.protocol.errors import Code, SwarmError
-from trio_swarm.protocol.goal_outcomes import own_ending
 
 
 class Follower:
@@ -43,10 +41,11 @@ class Follower:
         self._began = time.monotonic()
 
     def follow_turn(self, turn: str) -> Json:
-        """Returns its `turn.ended` event, or the last that was seen if its task cannot start."""
+        """Returns its `turn.ended` event, or a failure in that form if its task cannot start."""
         self._ours.add(turn)
         while (event := self._next())["type"] != "turn.ended" or event["turn"] != turn:
             if goals.cannot_start(self.agent) and self._seq >= self._known_until:
+                event = {"turn": turn, "status": "failed"}
                 break
         self.screen.end_line()
         return event
@@ -89,9 +88,8 @@ class Follower:
     def outcome_with(self, goal: Json, ended: Json) -> Json:
         """Return the `id` and the `status` that say how a turn went, once its goal has ended."""
         if goal["outcome"] == "done" and ended["status"] != "done":
-            before = f"t{int(ended['turn'][1:]) - 1}"
-            turns = all_turns(self.client, self.agent["id"], after=before)
-            if own := own_ending(goal["outcome"], turns):
+            asked = {"agent": self.agent["id"], "turn": ended["turn"]}
+            if own := self.client.call_until_answered("goal.covers", **asked)["own_ending"]:
                 return dict(own)
         return {"id": self.agent["turn"], "status": goal["outcome"]}
 

@@ -17,7 +17,6 @@ from trio_swarm.frontends.shared import standing
 from trio_swarm.frontends.shared.calling import call_daemon, submit
 from trio_swarm.protocol import methods
 from trio_swarm.protocol.errors import Code, SwarmError
-from trio_swarm.protocol.goal_outcomes import own_ending
 from trio_swarm.protocol.records import Agent, Goal, Permissions, Turn
 
 
@@ -142,13 +141,9 @@ async def _outcome(turn: Turn) -> Turn | None:
 
 
 async def _is_covered(turn: Turn, goal: Goal) -> bool:
-    if goal.outcome != "done" or turn.status == "done":
+    if goal.outcome != "done":
         return True
-    turns, has_more = [turn], True
-    while has_more:
-        page = await call_daemon(methods.ListTurns(turn.agent, after=turns[-1].id))
-        turns, has_more = [*turns, *page.turns], page.more
-    return own_ending(goal.outcome, map(msgspec.structs.asdict, turns)) is None
+    return (await call_daemon(methods.GoalCovers(turn.agent, turn.id))).own_ending is None
 
 
 async def _unfinished(agent: Agent) -> list[Turn]:

@@ -2,11 +2,11 @@
 
 from typing import Annotated
 
-from msgspec import Meta
+from msgspec import Meta, Struct
 
 from trio_swarm.protocol.methods.base import AgentName, Method, Word
 from trio_swarm.protocol.methods.worktree import SeenTree
-from trio_swarm.protocol.records import Agent
+from trio_swarm.protocol.records import Agent, Turn
 
 
 class RetryGoal(Method[Agent]):
@@ -34,3 +34,16 @@ class WaitGoal(Method[Agent]):
     agent: AgentName
     timeout: Annotated[float, Meta(ge=0)] | None = None
     or_blocked: bool = False
+
+
+class Coverage(Struct, frozen=True):
+    own_ending: Turn | None
+    """The turn that says how the prompt went, if the goal was met without it."""
+
+
+class GoalCovers(Method[Coverage]):
+    """Say whether a goal that was met also speaks for one of the agent's prompts."""
+
+    method = "goal.covers"
+    agent: AgentName
+    turn: Word

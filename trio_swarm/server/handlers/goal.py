@@ -4,13 +4,14 @@ import math
 
 import trio
 
-from trio_swarm.agents import Agent, authority, launch_environment
+from trio_swarm.agents import Agent, authority, launch_environment, prompt_outcome
 from trio_swarm.agents.core.attention import attention
 from trio_swarm.agents.core.goal import MergeOrder
 from trio_swarm.goals import ordering, proposing, stages, terms
 from trio_swarm.protocol import methods, records
 from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.server.call import Call, handler
+from trio_swarm.server.handlers.turn import number_of
 
 
 @handler(authority=authority.to_retry)
@@ -72,6 +73,12 @@ async def wait(call: Call, asked: methods.WaitGoal) -> records.Agent:
         still = f"The goal of {agent.spec.name} is still {agent.ledger.goal.stage}."
         raise SwarmError(Code.TIMEOUT, still)
     return agent.describe()
+
+
+@handler(authority=authority.any_agent)
+async def covers(call: Call, asked: methods.GoalCovers) -> methods.Coverage:
+    agent = await call.agent(asked.agent, archived=True)
+    return methods.Coverage(prompt_outcome.own_ending(agent, number_of(agent, asked.turn)))
 
 
 def has_ended(agent: Agent) -> bool:

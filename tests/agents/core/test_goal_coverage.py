@@ -1,15 +1,17 @@
 """Which prompts a goal that was met covers."""
 
+from types import SimpleNamespace
+
 import pytest
 
-from trio_swarm.protocol.goal_outcomes import own_ending
+from trio_swarm.agents.core.goal_coverage import own_ending
 
 
 def turn(number, status, **fields):
     usual = dict.fromkeys(("continues", "continued_by", "joined")) | {"source": "client"}
     error = "why" if status in ("failed", "interrupted") else None
     own = {"id": f"t{number}", "status": status, "error": error, "started_at": "then"}
-    return usual | own | fields
+    return SimpleNamespace(**usual | own | fields)
 
 
 @pytest.mark.parametrize(
@@ -27,5 +29,4 @@ def turn(number, status, **fields):
     ],
 )
 def test_a_met_goal_covers_a_prompt_that_came_to_its_end_or_was_corrected(turns, decisive):
-    assert (own_ending("done", turns) or {}).get("id") == decisive
-    assert own_ending("failed", turns) is None
+    assert getattr(own_ending(turns), "id", None) == decisive
