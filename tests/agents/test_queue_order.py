@@ -128,7 +128,7 @@ async def test_a_task_whose_engine_is_starting_counts_as_running(mock_clock, sim
     assert agent.ledger.queue == (1, 2)
     placed = await commands.place(agent, Prompt("now", when="now"))
     assert (agent.ledger.queue, agent.turn(1).status) == ((3, 2), "cancelled")
-    assert "shell engine cannot be steered, so t1 is cancelled" in placed.warning
+    assert "shell engine cannot be steered, so t1 is cancelled" in placed.warnings[0]
 
 
 async def test_if_done_follows_the_turn_just_ahead_and_hides_no_failure(mock_clock, sim, claude):

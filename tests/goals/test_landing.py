@@ -143,7 +143,7 @@ def test_a_prompt_calls_a_queued_merge_off(machine, repo):
     repo.agent("echo agent > a.txt")
     repo.write({"a.txt": "unsaved\n"})
     assert "Queued a for merging into main" in machine.swarm("merge", "-d", "a").stdout
-    machine.ask("echo later > a.txt")
+    assert "merge was called off" in machine.swarm("send", "a", "echo later > a.txt").stderr
     assert machine.agent()["goal"] is None
     assert any("called off" in notice for notice in machine.notices())
 

@@ -111,3 +111,22 @@ def test_a_listing_has_each_agent_once_while_they_are_archived(machine):
             digest = client.call("digest.read")
             assert (digest["counts"], len(digest["agents"])) == ({"done": 30}, 30)
     assert archiving.returncode == 0
+
+
+@pytest.mark.parametrize("force", [False, True])
+def test_a_goal_that_is_given_while_the_engine_exits_is_not_archived_open(machine, force):
+    machine.spawn(
+        "(trap 'touch asked' TERM; until [ -e go ]; do sleep 0.02; done) >/dev/null 2>&1 &"
+    )
+    machine.wait()
+    with machine.socket() as raw, raw.makefile() as lines:
+        raw.sendall(request("agent.archive", agent="a", force=force))
+        until((machine.work / "asked").exists)
+        machine.call("agent.update", agent="a", check="sleep 600")
+        (machine.work / "go").touch()
+        reply = json.loads(lines.readline())
+    if force:
+        assert machine.call("goal.wait", agent="a", timeout=5)["goal"]["outcome"] == "cancelled"
+    else:
+        assert reply["error"]["data"]["code"] == "AGENT_BUSY"
+    assert machine.agent()["archived"] == force

@@ -16,6 +16,7 @@ from trio_swarm.agents.agent import Agent
 from trio_swarm.agents.context import Context
 from trio_swarm.agents.core import conversations, moves, recorder, requests, states, steering, turns
 from trio_swarm.agents.core.change import Change
+from trio_swarm.agents.core.ledger import Ledger
 from trio_swarm.agents.core.lifecycle import Stage
 from trio_swarm.agents.core.queue import Prompt
 from trio_swarm.agents.core.stored import Spec
@@ -35,8 +36,8 @@ CANCEL_SECONDS = session.CANCEL_SECONDS + STOP_SECONDS
 
 class Placement(NamedTuple):
     number: int
-    warning: str | None = None
-    """What was cancelled to make way for it."""
+    warnings: tuple[str, ...] = ()
+    """What was cancelled or called off for it."""
 
 
 def check_prompt(prompt: str) -> None:
@@ -96,15 +97,17 @@ async def place(agent: Agent, prompt: Prompt, *, to_shell: bool = False) -> Plac
             raise SwarmError(Code.ENGINE_EXITED, f"{gone} {back}, or send with --shell.")
         change.revise_seat(has_lost_engine=False)
         number = turns.queue(change, prompt)
-        return Placement(
-            number, recorder.make_way(change, number) if prompt.when == "now" else None
-        )
+        if prompt.when == "now":
+            recorder.make_way(change, number)
+    return Placement(number, change.warnings)
 
 
 async def move(agent: Agent, number: int, position: int, *, now: bool) -> Placement:
     async with agent.change() as change:
         steering.move(change, number, position, now=now)
-        return Placement(number, recorder.make_way(change, number) if now else None)
+        if now:
+            recorder.make_way(change, number)
+    return Placement(number, change.warnings)
 
 
 def wake(change: Change) -> None:
@@ -164,11 +167,16 @@ async def cancel_background(agent: Agent, why: Reason) -> None:
             recorder.cancel_work(change, why)
 
 
+def check_not_busy(spec: Spec, ledger: Ledger) -> None:
+    if ledger.is_busy:
+        busy = f"{spec.name} has unfinished work ({ledger.phase})."
+        raise SwarmError(Code.AGENT_BUSY, f"{busy} --force ends it anyway.")
+
+
 async def stop(agent: Agent, *, unless_busy: bool = False) -> None:
     async with agent.change() as change:
-        if unless_busy and change.ledger.is_busy:
-            busy = f"{change.spec.name} has unfinished work ({change.ledger.phase})."
-            raise SwarmError(Code.AGENT_BUSY, f"{busy} --force ends it anyway.")
+        if unless_busy:
+            check_not_busy(change.spec, change.ledger)
         change.calls_off_goal = True
         states.on(change, states.Stopped())
 

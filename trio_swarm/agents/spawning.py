@@ -177,9 +177,11 @@ async def remove(
         with contextlib.suppress(OSError):
             await commands.stop(agent, unless_busy=not force)
             with trio.move_on_after(commands.STOP_SECONDS):
-                await agent.wait_until(lambda: agent.ledger.launch is None or agent.trouble)
+                await agent.wait_until(lambda: _has_stopped(agent.ledger) or agent.trouble)
         await agent.begin_removal(keeps_log=archive is not None)
         try:
+            if not force:  # It may have been given work while its engine was exiting.
+                commands.check_not_busy(agent.spec, agent.ledger)
             await roster.end_task(agent)
             keeper = roster.context.keeper(agent)
             if agent.ledger.launch is not None:
@@ -200,6 +202,11 @@ async def remove(
                 roster.publish(agent, [event], [codec.encode(event)])
             else:
                 roster.wake(agent)
+
+
+def _has_stopped(ledger: Ledger) -> bool:
+    """A stop does not call off a landing that has begun to move its branch."""
+    return ledger.launch is None and not (ledger.goal and ledger.goal.move)
 
 
 async def remove_damaged(roster: Roster, word: str, release: Release) -> str:

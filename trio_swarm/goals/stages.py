@@ -44,7 +44,7 @@ from trio_swarm.goals.stepping import (
     step_to,
 )
 from trio_swarm.protocol import events
-from trio_swarm.protocol.errors import Code, SwarmError
+from trio_swarm.protocol.errors import Code, SwarmError, listing
 from trio_swarm.protocol.records import Reason
 from trio_swarm.worktrees import completeness
 
@@ -53,7 +53,7 @@ def set_terms(change: Change, terms: Terms | None) -> None:
     """Give the agent this goal in place of any other. None takes its goal away."""
     before = settled(change)
     if before and before.order and before.is_open:
-        change.notice(feedback.CALLED_OFF[before.order.land])
+        change.warn(feedback.CALLED_OFF[before.order.land])
     if terms is None and not change.ledger.is_postponed:
         change.ledger.goal = None
     else:
@@ -309,7 +309,7 @@ def _after_check(change: Change, passed: results.CheckPassed) -> None:
 
 
 def _after_refusal(change: Change, setback: Setback) -> None:
-    change.notice(setback.why.detail.partition("\n")[0])
+    change.notice(setback.why.detail.partition("\n")[0] + listing(setback.conflicts))
     if change.ledger.work and setback.why.code == Code.MERGE_CONFLICT:
         change.ledger.work = replace(change.ledger.work, status="conflicting")
     if _has_try(change):

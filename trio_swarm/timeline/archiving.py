@@ -15,8 +15,10 @@ import trio
 from msgspec.structs import replace
 
 from trio_swarm.agents import Agent, Roster, spawning
+from trio_swarm.agents.core import turns
 from trio_swarm.agents.core.change import Change
 from trio_swarm.agents.core.points import Point
+from trio_swarm.goals import stepping
 from trio_swarm.limits import counted_removal
 from trio_swarm.protocol import methods
 from trio_swarm.protocol.errors import SwarmError
@@ -37,12 +39,14 @@ async def archive(roster: Roster, agent: Agent, *, force: bool) -> methods.Remov
 
     async def release(id_: str) -> None:
         nonlocal final
+        stepping.check_not_landing(agent.spec, agent.ledger.goal)
         bookmark = await past.present_bookmark(agent, roster.context.settings.current())
         final = Point(clock.now(), await _last_snapshot(agent), bookmark)
         await removal.release(id_)
 
     async def move() -> None:
         change = Change(agent.spec, agent.ledger, agent.store, clock.now())
+        _cancel_unfinished(change)
         change.ledger.final = final
         saved = f" Its unmerged work is saved as {removal.saved.ref}." if removal.saved else ""
         kept = "".join(f"\nKept {it.path}: {it.detail}" for it in removal.kept)
@@ -67,6 +71,16 @@ async def archive(roster: Roster, agent: Agent, *, force: bool) -> methods.Remov
         if not agent.ledger.is_archived:
             raise
     return methods.RemovedAgent(agent.id, removal.saved, removal.kept)
+
+
+def _cancel_unfinished(change: Change) -> None:
+    """End what was given to it since its stop, or a wait for that would never return."""
+    if change.ledger.running:
+        turns.end_running(change, "cancelled")
+    turns.end_queued(change, change.ledger.queue, "cancelled")
+    turns.set_background(change, ())
+    if change.ledger.goal and change.ledger.goal.is_open:
+        stepping.end(change, "cancelled")
 
 
 async def _last_snapshot(agent: Agent) -> str | None:

@@ -71,6 +71,8 @@ class Change:
         """Set by a stop or a cancel, for whatever follows the agent's goal."""
         self.models: dict[str, str] | None = None
         """Those that the engine has just listed, with their names. They are not stored."""
+        self.warnings: tuple[str, ...] = ()
+        """The notices that are for the reply too, since the caller did not ask for their effect."""
         self.points: list[TurnPoints] = []
         self._login_advice, self._rules_of = login_advice, rules_of
         self._before = ledger
@@ -160,6 +162,10 @@ class Change:
 
     def notice(self, text: str) -> None:
         self.add(events.Notice(*self.head(self.running_turn), text=text[: limits.TEXT_CHARACTERS]))
+
+    def warn(self, text: str) -> None:
+        self.notice(text)
+        self.warnings += (text,)
 
     def with_advice(self, reason: Reason | None) -> Reason | None:
         """Add what the daemon knows of why a login is missing. An engine says only to log in."""

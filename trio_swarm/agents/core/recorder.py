@@ -69,22 +69,19 @@ def offer_steers(change: Change) -> None:
                 dialogue.steer(_name_of(change, number), queued.prompt, report, _images_of(queued))
 
 
-def make_way(change: Change, number: int) -> str | None:
-    """Cancel the running turn for one sent `now`, unless it can be steered. Returns words on it."""
+def make_way(change: Change, number: int) -> None:
+    """Cancel the running turn for one sent `now`, unless it can be steered."""
     ledger = change.ledger
     current = ledger.running.number if ledger.running else queue.starting(ledger)
     if current is None or current == number or _can_steer(change):
-        return None
+        return
     what = "A terminal" if change.spec.terminal else f"The {change.spec.engine} engine"
     effect = f"{turn_id(current)} is cancelled and {turn_id(number)} goes first"
-    said = f"{what} cannot be steered, so {effect}."
+    change.warn(f"{what} cannot be steered, so {effect}.")
     if not ledger.running:
-        change.notice(said)
         turns.end_queued(change, [current], "cancelled")
     elif not change.launch.cancelling:
-        change.notice(said)
         cancel_work(change, None)
-    return said
 
 
 def _can_steer(change: Change) -> bool:

@@ -74,8 +74,7 @@ async def move(call: Call, asked: methods.MoveTurn) -> methods.PlacedTurn:
 
 
 def as_placed(agent: Agent, placed: commands.Placement) -> methods.PlacedTurn:
-    warnings = (placed.warning,) if placed.warning else ()
-    return methods.PlacedTurn(**asdict(agent.turn(placed.number)), warnings=warnings)
+    return methods.PlacedTurn(**asdict(agent.turn(placed.number)), warnings=placed.warnings)
 
 
 @handler(authority=authority.any_agent)

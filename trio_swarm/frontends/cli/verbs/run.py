@@ -90,7 +90,7 @@ def send(args: Args) -> int:
         agent = client.call_until_answered("agent.get", agent=turn["agent"])
         if agent["state"] == "held":
             output.hint(f"{agent['name']} is held: {agent['reason']['detail']}", output.YELLOW)
-        for warning in turn.get("warnings", ()) if args.wait or args.json else ():
+        for warning in turn.get("warnings", ()) if args.wait or args.json or not args.when else ():
             output.hint(warning, output.YELLOW)
         if args.wait:
             return follow(client, agent, turn["id"], turn["first_seq"] - 1, args)
