@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import time
+from pathlib import Path
 
 import pytest
 from textual.events import Key
@@ -251,7 +252,16 @@ async def test_a_worktree_is_started_read_merged_and_removed_with_its_work_saved
         await asyncio.sleep(READING_SECONDS)
         await person.press("m")
         await person.sees(r"Merge swarm/a\?")
+        (unseen := Path(machine.agent()["cwd"], "unseen")).touch()
+        await person.press("y")
+        await person.sees("have changed since that diff")
         assert not (machine.work / "file").exists()
+        unseen.unlink()
+        await person.press("v")
+        await person.sees(r"1 file, \+1 -0(.|\n)*^ \+\\x1b")
+        await asyncio.sleep(READING_SECONDS)
+        await person.press("m")
+        await person.sees(r"Merge swarm/a\?")
         await person.press("y")
         await person.sees("Merged a into main as")
         assert (machine.work / "file").read_text() == "\x1b[31m[b]new\n"

@@ -252,17 +252,22 @@ class Actions:
                 page.append((f"… `swarm diff {row.name}` has the rest.", "yellow"))
             page += [(omission, "yellow") for omission in omissions]
             title = wording.joined(row.name, row.agent["branch"], wording.change_size(changes))
-            self.show(Pager(title, page, ("m", "merge", lambda: self.show(self.merge(row)))))
+            seen = {"tree": changes["tree"]} if changes.get("tree") else {}
+            self.show(
+                Pager(title, page, ("m", "merge", lambda: self.show(self.merge(row, **seen))))
+            )
             return None
 
         self.run(diff())
 
-    def merge(self, row: Row) -> Confirm:
+    def merge(self, row: Row, **seen: str) -> Confirm:
+        """Given the `tree` of a diff that was read, the daemon merges those files or nothing."""
+
         def options() -> None:
             async def merge(given: Json, _: str) -> None:
                 # A host's daemon may be too old to know `force`, so it is sent only if chosen.
                 chosen = {name: True for name in ("squash", "force") if given[name] == "yes"}
-                await self._merge(row, check=given["check"] or None, **chosen)
+                await self._merge(row, check=given["check"] or None, **chosen, **seen)
 
             check = Field("check", "a command that must pass on the merged result, if you like")
             words = [(question, "bold"), (effect, "")]
@@ -271,13 +276,15 @@ class Actions:
 
         async def merge_or_ask_again() -> None:
             try:
-                await self._merge(row)
+                await self._merge(row, **seen)
             except SwarmError as error:
                 if error.code != Code.WORK_INCOMPLETE:
                     raise
                 self.say(why := error.message.partition("\n")[0], "yellow")
                 anyway = f"{question.removesuffix('?')} anyway?"
-                self.show(Confirm(anyway, why, lambda: self.run(self._merge(row, force=True))))
+                self.show(
+                    Confirm(anyway, why, lambda: self.run(self._merge(row, force=True, **seen)))
+                )
 
         question = f"Merge {on_host(row.key.host, row.agent['branch'])}?"
         effect = f"All its changes go into the branch that it began on, in {row.project}."
