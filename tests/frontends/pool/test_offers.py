@@ -33,7 +33,11 @@ def test_a_repository_has_one_name_with_no_password_in_it(url):
         (offer(), Requirements("git.example/acme/other"), "was not given that repository"),
         (offer(engines=("shell",)), Requirements(SHOP), "has no coding engine"),
         (offer(), Requirements(SHOP, "claude", review="codex"), "does not have codex"),
-        (offer("edits"), Requirements(SHOP, permissions="all"), "needs --permissions all for it"),
+        (
+            offer("edits"),
+            Requirements(SHOP, permissions="all"),
+            "needs --permissions all for it, as for any script or allow rule",
+        ),
         (
             offer("all", sandbox=True),
             Requirements(SHOP, sandbox=False),

@@ -243,3 +243,22 @@ def test_a_daemon_that_is_killed_as_it_merges_loses_no_work(pool):
     worker.start_working()
     pool.swarm("run", "-e", "shell", "-n", "task", "touch new")
     assert (fuse.exists(), pool.files("swarm/task")) == (False, {"new"})
+
+
+def test_work_that_the_remote_never_took_is_saved_and_its_log_says_so(pool):
+    hook, worker = pool.bare / "hooks" / "pre-receive", pool.add_worker("one").start_working()
+    pool.swarm("run", "-e", "shell", "-n", "taken", "touch old")
+    hook.write_text("#!/bin/sh\nexit 1\n")
+    hook.chmod(0o755)
+    pool.submit("task", "touch new", "--land", "merge")
+    pool.reaches("task", code="PUSH_REFUSED")
+    pool.swarm("cancel", "task")
+    until(lambda: worker.agents() == [])
+    logs = pool.swarm("logs", "task")
+    assert logs.stderr.splitlines()[-1] == "task: cancelled on one"
+    (clone,) = (worker.state / "pool").glob("**/shop-*/")
+    (saved,) = pool.repo.git(
+        "for-each-ref", "--format=%(refname)", "refs/swarm/saved", cwd=clone
+    ).split()
+    assert f"saved as {saved}" in logs.stdout
+    assert "new" in pool.repo.git("ls-tree", "--name-only", saved, cwd=clone).split()

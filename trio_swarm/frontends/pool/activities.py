@@ -171,6 +171,10 @@ class PoolActivities:
                 await self._clear_away(key, agents.get(key, []))
 
     async def _clear_away(self, key: str, agents: list[str]) -> None:
+        attempt = key.partition(" ")[0]
+        for clone in self._clones.values():
+            with contextlib.suppress(SwarmError):  # The archive has a snapshot all the same.
+                await carrying.take_back_unpublished(clone, attempt)
         for agent in agents:
             try:
                 await local_daemon.call("agent.archive", agent=agent, force=True)
@@ -180,7 +184,7 @@ class PoolActivities:
         self._slots.free(key)
         self._turns.pop(key, None)
         for clone in self._clones.values():
-            own = carrying.own_refs(key.partition(" ")[0])
+            own = carrying.own_refs(attempt)
             for ref in (await clone.git("for-each-ref", "--format=%(refname)", *own)).text.split():
                 await clone.git("update-ref", "-d", ref)
 

@@ -43,6 +43,15 @@ def own_refs(attempt: str) -> tuple[str, str, str]:
     return f"refs/heads/pool/{attempt}", f"refs/pool/{attempt}", f"refs/remotes/pool-{attempt}"
 
 
+async def take_back_unpublished(clone: Clone, attempt: str) -> None:
+    """Undo a merge that never reached the remote, so that the daemon saves the work as unmerged."""
+    branch, before, _ = own_refs(attempt)
+    if (was := await clone.commit_at(before)) is None:
+        return
+    if not (await clone.git("for-each-ref", "--contains", branch, "refs/remotes/origin")).text:
+        await clone.git("update-ref", branch, was)
+
+
 class Carrier:
     def __init__(
         self,

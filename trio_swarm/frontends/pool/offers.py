@@ -44,7 +44,8 @@ class Offer:
         for engine in {needs.engine, needs.review} - {ANY_ENGINE, None, *self.engines}:
             return f"does not have {engine}"
         if _LEVELS.index(needs.permissions) > _LEVELS.index(self.permissions):
-            return f"needs --permissions {needs.permissions} for it"
+            also = ", as for any script or allow rule" if needs.permissions == "all" else ""
+            return f"needs --permissions {needs.permissions} for it{also}"
         if self.sandbox and needs.sandbox is False:
             return "runs every task in a sandbox"
         if needs.sandbox and not self.has_sandbox:

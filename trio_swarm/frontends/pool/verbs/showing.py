@@ -30,14 +30,20 @@ def print_json(tasks: list[Sighted], **more: object) -> None:
     output.print_json({"tasks": [*map(as_json, tasks)], **more})
 
 
+def standing(task: Sighted) -> str:
+    return f"{task.name}: {wording.joined(task.progress.stage + _where(task), result(task))}"
+
+
+def _where(task: Sighted) -> str:
+    return machine(task) and f" on {machine(task)}"
+
+
 def tell_news(task: Sighted, before: Sighted | None = None) -> None:
-    now, was = task.progress, before and before.progress
-    where = machine(task) and f" on {machine(task)}"
-    line = f"{task.name}: {wording.joined(now.stage + where, result(task))}"
+    now, was, line = task.progress, before and before.progress, standing(task)
     if now.outcome:
         output.say(line, output.COLOURS.get(now.outcome))
     elif now.needs_person and not (was and was.detail == now.detail):
         ways = (f"swarm pool {verb} {task.name}" for verb in ("logs", "approve", "deny", "answer"))
         output.aside("\n  ".join([line, *ways]) if now.stage == "blocked" else line, output.YELLOW)
     elif now.machine and not (was and was.machine == now.machine):
-        output.aside(f"{task.name}: started{where}")
+        output.aside(f"{task.name}: started{_where(task)}")

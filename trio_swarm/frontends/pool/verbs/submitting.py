@@ -80,7 +80,7 @@ async def _submit_all(tasks: PoolClient, drafts: list[PoolTask]) -> dict[str, st
         if statuses[task.name] == "changed":
             refused.add(task.name)
             other = f"The pool has a different {task.name}, which is left as it was."
-            output.complain(f"{other} Rename the task to run it.")
+            output.complain(f"{other} Rename the task, or the file's `scope`, to run it.")
     return statuses
 
 

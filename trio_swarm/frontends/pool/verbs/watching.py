@@ -162,3 +162,6 @@ async def logs(args: Args) -> None:
         screen.flush()
         output.check_for_reader()
     screen.end_line()
+    screen.flush()
+    output.hint("Any merge above was within the worker's clone. This is the task's status:")
+    output.aside(showing.standing(task), output.COLOURS.get(task.progress.outcome or ""))
