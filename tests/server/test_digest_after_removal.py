@@ -27,7 +27,7 @@ def test_counts_and_cost_outlast_prune_and_a_restart_but_no_text_does(machine, p
     machine.kill_daemon()
     said = machine.swarm("digest").stdout
     assert ("2 done, 1 failed" in said, "$0.75" in said, "sesame" in said) == (True, True, False)
-    assert "3 turns of agents that were removed" in said
+    assert "3 turns of reviewers or other agents that are gone" in said
     assert totals(machine, "--since", between) == ({"done": 1, "failed": 1}, 0.5)
     assert totals(machine, "--scope", "shop") == ({"done": 2, "failed": 1}, 0.75)
     assert totals(machine, "--scope", "other") == ({}, None)

@@ -59,7 +59,8 @@ def summarise(found: Json) -> DigestSummary:
             f"A usage limit or a shutdown paused work {wording.counted(continued, 'time')}."
         ]
     if removed := found.get("removed"):
-        remarks += [f"That counts {wording.counted(removed, 'turn')} of agents that were removed."]
+        turns = wording.counted(removed, "turn")
+        remarks += [f"The totals include {turns} of reviewers or other agents that are gone."]
     filled = [(title, _SECTIONS[title], items) for title, items in sections.items() if items]
     return DigestSummary(filled, _totals(found, sections), remarks)
 
