@@ -11,20 +11,18 @@ from tests.support.waiting import until
 pytestmark = pytest.mark.slow
 
 
-def hold_removal(machine, repo):
-    """Returns the file that shows git about to delete the worktree, and one that lets it."""
+def hold_git(machine, words):
+    """Returns the file that shows git about to run with these words, and one that lets it."""
     held, go = machine.root / "held", machine.root / "go"
     wait = f"touch {held}; until test -e {go}; do sleep 0.02; done"
     git = (machine.bin / "git").resolve()
-    machine.install(
-        "git", f'#!/bin/sh\ncase "$*" in *"worktree remove"*) {wait};; esac\nexec {git} "$@"'
-    )
+    machine.install("git", f'#!/bin/sh\ncase "$*" in *"{words}"*) {wait};; esac\nexec {git} "$@"')
     return held, go
 
 
 def replies_during(machine, repo, removal, calls):
     repo.agent("echo needle")
-    held, go = hold_removal(machine, repo)
+    held, go = hold_git(machine, "worktree remove")
     with machine.socket() as raw, raw.makefile() as lines:
         raw.sendall(request(removal, "first", agent="a"))
         until(held.exists)
@@ -130,3 +128,16 @@ def test_a_goal_that_is_given_while_the_engine_exits_is_not_archived_open(machin
     else:
         assert reply["error"]["data"]["code"] == "AGENT_BUSY"
     assert machine.agent()["archived"] == force
+
+
+def test_an_archive_waits_for_a_landing_that_is_moving_its_branch(machine, repo):
+    repo.agent("touch new")
+    held, go = hold_git(machine, "--ff-only")
+    machine.swarm("merge", "-d", "a")
+    until(held.exists)
+    archiving = machine.start("swarm", "archive", "--force", "a")
+    machine.reaches(state="stopped")
+    go.touch()
+    assert archiving.wait(60) == 0
+    assert machine.agent()["goal"]["commit"] == repo.git("rev-parse", "main")
+    assert machine.agent()["goal"]["stage"] == "landed"

@@ -182,6 +182,8 @@ async def remove(
         try:
             if not force:  # It may have been given work while its engine was exiting.
                 commands.check_not_busy(agent.spec, agent.ledger)
+            if archive and agent.ledger.goal:
+                agent.ledger.goal.check_not_landing(agent.spec.name)
             await roster.end_task(agent)
             keeper = roster.context.keeper(agent)
             if agent.ledger.launch is not None:

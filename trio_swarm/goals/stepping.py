@@ -9,9 +9,7 @@ from trio_swarm.agents.core.goal import (
     GoalState,
     Prerequisites,
 )
-from trio_swarm.agents.core.stored import Spec
 from trio_swarm.goals import feedback
-from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.protocol.records import Reason
 
 
@@ -59,13 +57,9 @@ def new_goal(change: Change) -> GoalState:
 
 
 def settled(change: Change) -> GoalState | None:
-    check_not_landing(change.spec, change.ledger.goal)
-    return change.ledger.goal
-
-
-def check_not_landing(spec: Spec, goal: GoalState | None) -> None:
-    if goal and goal.move:
-        raise SwarmError(Code.AGENT_BUSY, f"{spec.name} is landing just now. Try again.")
+    if goal := change.ledger.goal:
+        goal.check_not_landing(change.spec.name)
+    return goal
 
 
 def goal_of(change: Change) -> GoalState:

@@ -39,7 +39,6 @@ async def archive(roster: Roster, agent: Agent, *, force: bool) -> methods.Remov
 
     async def release(id_: str) -> None:
         nonlocal final
-        stepping.check_not_landing(agent.spec, agent.ledger.goal)
         bookmark = await past.present_bookmark(agent, roster.context.settings.current())
         final = Point(clock.now(), await _last_snapshot(agent), bookmark)
         await removal.release(id_)

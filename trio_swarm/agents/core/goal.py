@@ -9,6 +9,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from trio_swarm.protocol.errors import Code, SwarmError
 from trio_swarm.protocol.limits import DEFAULT_TRIES
 from trio_swarm.protocol.records import CheckResult, Goal, Landing, Outcome, Reason, Usage
 
@@ -155,6 +156,11 @@ class GoalState(Struct, frozen=True, kw_only=True, omit_defaults=True):
     def outcome(self) -> Outcome | None:
         """One that cannot start is still open, since it goes on by itself once it can."""
         return "failed" if self.stage == "waiting" and self.reason else _OUTCOMES.get(self.stage)
+
+    def check_not_landing(self, name: str) -> None:
+        """While its branch is being moved, nobody knows whether the work has landed."""
+        if self.move:
+            raise SwarmError(Code.AGENT_BUSY, f"{name} is landing just now. Try again.")
 
     @property
     def is_open(self) -> bool:
