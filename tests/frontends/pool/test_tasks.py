@@ -37,6 +37,7 @@ def test_a_result_is_a_branch_and_a_failure_stops_what_waits_for_it(pool):
     failed = pool.swarm("wait", "first", "second", status=1).stdout
     assert "first: failed on one" in failed
     assert "It did not start, since first is failed" in failed
+    assert "second: failed" in pool.swarm("logs", "second").stderr
     assert "await_task" in pool.history("second")
     pool.submit("later", "true", "--at", "2h")
     until(lambda: "TIMER_STARTED" in pool.history("later"))

@@ -172,6 +172,10 @@ class PoolActivities:
 
     async def _clear_away(self, key: str, agents: list[str]) -> None:
         attempt = key.partition(" ")[0]
+        if agents:
+            with contextlib.suppress(SwarmError):  # Its merge must be over before it is judged.
+                await local_daemon.call("agent.stop", agent=agents[-1])
+                await local_daemon.call("goal.wait", agent=agents[-1], timeout=_TIDY_SECONDS)
         for clone in self._clones.values():
             with contextlib.suppress(SwarmError):  # The archive has a snapshot all the same.
                 await carrying.take_back_unpublished(clone, attempt)

@@ -150,7 +150,7 @@ async def logs(args: Args) -> None:
         is_last_look = not args.follow or task.progress.outcome is not None
         if task.progress.agent not in (None, agent):  # Each attempt has an agent of its own.
             agent, after, printer = task.progress.agent, 0, TranscriptPrinter(screen)
-        has_more = task.progress.agent is not None or (is_last_look and agent is None)
+        has_more = task.progress.agent is not None
         while has_more:
             page = await tasks.call(task, "events.read", after=after)
             for event in page["events"]:
@@ -163,5 +163,6 @@ async def logs(args: Args) -> None:
         output.check_for_reader()
     screen.end_line()
     screen.flush()
-    output.hint("Any merge above was within the worker's clone. This is the task's status:")
+    if agent:
+        output.hint("Any merge above was within the worker's clone. This is the task's status:")
     output.aside(showing.standing(task), output.COLOURS.get(task.progress.outcome or ""))
