@@ -144,6 +144,10 @@ def test_a_prompt_calls_a_queued_merge_off(machine, repo):
     repo.write({"a.txt": "unsaved\n"})
     assert "Queued a for merging into main" in machine.swarm("merge", "-d", "a").stdout
     assert "merge was called off" in machine.swarm("send", "a", "echo later > a.txt").stderr
+    machine.wait()
+    machine.swarm("merge", "-d", "a")
+    said = machine.swarm("send", "--next", "a", "true").stdout
+    assert ("merge was called off" in said, "t3" in said) == (True, True)
     assert machine.agent()["goal"] is None
     assert any("called off" in notice for notice in machine.notices())
 

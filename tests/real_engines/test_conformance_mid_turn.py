@@ -138,7 +138,7 @@ def test_gemini_cannot_be_steered_so_its_turn_is_cancelled_and_that_is_said(mach
     until(machine.text)
     machine.send("older")
     said = "The gemini engine cannot be steered, so t1 is cancelled and t3 goes first."
-    assert machine.swarm("send", "--now", "a", "use kiwi").stdout == f"{said}\n"
+    assert machine.swarm("send", "--now", "a", "use kiwi").stdout.startswith(f"{said} t3 ")
     machine.wait("t2")
     assert machine.statuses() == ["cancelled", "done", "done"]
     assert model.prompts() == ["SLOW: 100", "use kiwi", "older"]

@@ -55,7 +55,8 @@ class Delegation:
         if agent.branch is None:  # Edits in a worktree touch only that copy.
             rights.check_folder(level, _folder(agent.cwd))
         turn = await submit(methods.Send(agent.id, asked.prompt, key=secrets.token_hex(16)))
-        return reports.of_turn(agent, turn)  # No more calls: an error would invite a second send.
+        # No more calls: an error would invite a second send.
+        return reports.of_turn(agent, turn) | ({"warnings": turn.warnings} if turn.warnings else {})
 
     async def wait(self, asked: tools.WaitTool) -> Json:
         agent = await self._other(asked.agent)

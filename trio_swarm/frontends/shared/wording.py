@@ -111,11 +111,11 @@ def outcome(turn: str, ended: Json, ended_at: str) -> str:
 
 def placing(turn: Json, name: str) -> str:
     """What became of a prompt that was just sent `now` or `next`, or moved."""
-    if warnings := turn.get("warnings"):
-        return " ".join(warnings)
     if turn["status"] != "queued":
-        return f"{turn['id']} of {name} is {turn['status']}."
-    return f"{turn['id']} is number {turn['position']} in the queue of {name}."
+        place = f"{turn['id']} of {name} is {turn['status']}."
+    else:
+        place = f"{turn['id']} is number {turn['position']} in the queue of {name}."
+    return " ".join([*turn.get("warnings", ()), place])
 
 
 def steering(turn: Json, agent: Json) -> str:

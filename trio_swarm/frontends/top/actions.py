@@ -85,7 +85,7 @@ class Actions:
     def send(self, row: Row) -> Form:
         async def send(given: Json, key: str) -> None:
             turn = await self._call(row, "agent.send", repeat=True, key=key, **given)
-            self.say(f"Queued {turn['id']} for {row.name}.")
+            self.say(" ".join([f"Queued {turn['id']} for {row.name}.", *turn.get("warnings", ())]))
 
         return self._form([(f"Send to {row.name}", "bold")], "send", [Field("prompt")], send)
 
