@@ -1,4 +1,5 @@
 # Sourced by the scripts beside it. `prepare_venv EXTRAS` brings .venv/ up to date and sets $venv.
+# A new .venv/ is made with $PYTHON if that is new enough, or else with a Python from PATH.
 root=$(cd "$(dirname "$0")/.." && pwd)
 venv="$root/.venv"
 
@@ -18,7 +19,7 @@ prepare_venv() {
 }
 
 find_python() {
-    for name in python3 python3.14 python3.13 python3.12 python3.11; do
+    for name in "${PYTHON:-python3}" python3 python3.14 python3.13 python3.12 python3.11; do
         if "$name" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then
             echo "$name"
             return
