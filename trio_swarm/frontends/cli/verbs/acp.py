@@ -1,6 +1,7 @@
 """`acp`."""
 
 from trio_swarm.client.route import Login
+from trio_swarm.frontends.cli import output
 from trio_swarm.frontends.cli.parsing import PERMISSIONS, Args, Verbs
 
 
@@ -16,7 +17,7 @@ def add_verbs(verbs: Verbs) -> None:
     parser.add_argument("--permissions", choices=PERMISSIONS, help="what needs no approval")
 
 
-def acp(args: Args) -> None:
+def acp(args: Args) -> int:
     import trio
 
     from trio_swarm.frontends.acp.server import serve
@@ -26,7 +27,9 @@ def acp(args: Args) -> None:
     login = Login.here()
     options = {name: getattr(args, name) for name in chosen}
     pattern = Spawn(cwd="", worktree=False, env=login.env, umask=login.umask, **options)
+    status = output.DONE
     try:
         trio.run(serve, pattern)
-    except* KeyboardInterrupt:
-        raise KeyboardInterrupt from None
+    except* KeyboardInterrupt:  # Before Python 3.11.4, one raised here would be put in a group.
+        status = output.DETACHED
+    return status

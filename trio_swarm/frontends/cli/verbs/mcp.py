@@ -23,8 +23,9 @@ def mcp(args: Args) -> int:
         cure = "Install trio-swarm again, as '.[mcp]' in the clone, with uv, pipx or pip as before."
         output.complain(f"This needs the mcp package, 2.4 or newer ({error}). {cure}")
         return output.FAILED
+    status = output.DONE
     try:
         trio.run(serve, args.permissions)
-    except* KeyboardInterrupt:
-        raise KeyboardInterrupt from None
-    return output.DONE
+    except* KeyboardInterrupt:  # Before Python 3.11.4, one raised here would be put in a group.
+        status = output.DETACHED
+    return status
