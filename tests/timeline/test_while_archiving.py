@@ -1,6 +1,7 @@
 """Calls that meet an agent while it is being archived or removed."""
 
 import json
+import re
 import time
 
 import pytest
@@ -141,3 +142,21 @@ def test_an_archive_waits_for_a_landing_that_is_moving_its_branch(machine, repo)
     assert archiving.wait(60) == 0
     assert machine.agent()["goal"]["commit"] == repo.git("rev-parse", "main")
     assert machine.agent()["goal"]["stage"] == "landed"
+
+
+@pytest.mark.parametrize("method", ["agent.archive", "agent.remove"])
+def test_an_archive_that_fails_makes_no_other_removal_call_the_agent_archived(machine, method):
+    machine.swarm("daemon", "start")
+    (machine.state / "archive").touch()  # No folder can be made there.
+    for number in range(20):
+        name = f"a{number:02}"
+        machine.spawn(name=name)
+        machine.call("agent.stop", agent=name)
+        with machine.socket() as raw, raw.makefile() as lines:
+            raw.sendall(request("agent.archive", 1, agent=name))
+            time.sleep(number * 0.0001)  # So that the second arrives at each of its first steps.
+            raw.sendall(request(method, 2, agent=name))
+            replies = {it["id"]: it for it in (json.loads(lines.readline()) for _ in range(2))}
+        assert "error" in replies[1]
+        assert not re.search("(is|has been) archived", json.dumps(replies))
+        assert ("result" in replies[2]) == (method == "agent.remove")

@@ -58,6 +58,8 @@ class Agent:
         self.survey = SurveyProgress()
         self.is_removed = False
         """It takes no more commits, since it is leaving the roster or has left it."""
+        self.removing = trio.Lock()
+        """Held for a whole removal, so that a second one acts on how the first has ended."""
         self._keeps_log = False
         self._is_removal_under_way = False
         self.is_taking_point = False
@@ -170,12 +172,14 @@ class Agent:
     def check_exists(self) -> None:
         if self.is_removed:
             how = "archived" if self._keeps_log else "removed"
-            raise SwarmError(Code.AGENT_NOT_FOUND, f"{self.spec.name} has been {how}.")
+            when = "is being" if self._is_removal_under_way else "has been"  # It may yet fail.
+            raise SwarmError(Code.AGENT_NOT_FOUND, f"{self.spec.name} {when} {how}.")
 
     def check_not_archived(self) -> None:
         if self.ledger.is_archived or self._keeps_log:
             cure = f"`swarm fork {self.spec.name}` goes on from it."
-            raise SwarmError(Code.AGENT_ARCHIVED, f"{self.spec.name} is archived. {cure}")
+            how = f"archived. {cure}" if self.ledger.is_archived else "being archived."
+            raise SwarmError(Code.AGENT_ARCHIVED, f"{self.spec.name} is {how}")
 
     def poke(self) -> None:
         """Have everything that waits on this agent look again."""

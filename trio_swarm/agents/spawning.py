@@ -174,36 +174,47 @@ async def remove(
     With `archive`, that moves its folder away instead.
     """
     with trio.CancelScope(shield=True):
-        with contextlib.suppress(OSError):
-            await commands.stop(agent, unless_busy=not force)
-            with trio.move_on_after(commands.STOP_SECONDS):
-                await agent.wait_until(lambda: _has_stopped(agent.ledger) or agent.trouble)
-        await agent.begin_removal(keeps_log=archive is not None)
-        try:
-            if not force:  # It may have been given work while its engine was exiting.
-                commands.check_not_busy(agent.spec, agent.ledger)
-            if archive and agent.ledger.goal:
-                agent.ledger.goal.check_not_landing(agent.spec.name)
-            await roster.end_task(agent)
-            keeper = roster.context.keeper(agent)
-            if agent.ledger.launch is not None:
-                await keeper.sweep(None, keeper_too=True)
-            if (pane := roster.context.pane(agent)).has_files():
-                await pane.close(agent.ledger.seat.token)
-            keeper.discard()
-            agent.store.mcp_launchers.forget(agent.spec.mcp_servers)
-            if release:
-                await release(agent.id)
-            await (archive() if archive else trio.to_thread.run_sync(agent.store.delete))
-        finally:
-            agent.end_removal()
-            if agent.is_removed:
-                roster.forget(agent)
-                head = agent.id, agent.ledger.seq + 1, clock.now()
-                event = events.Removed(*head, archived=agent.ledger.is_archived)
-                roster.publish(agent, [event], [codec.encode(event)])
-            else:
-                roster.wake(agent)
+        async with agent.removing:
+            await _remove(roster, agent, force, release, archive)
+
+
+async def _remove(
+    roster: Roster,
+    agent: Agent,
+    force: bool,
+    release: Release | None,
+    archive: Callable[[], Awaitable[None]] | None,
+) -> None:
+    with contextlib.suppress(OSError):
+        await commands.stop(agent, unless_busy=not force)
+        with trio.move_on_after(commands.STOP_SECONDS):
+            await agent.wait_until(lambda: _has_stopped(agent.ledger) or agent.trouble)
+    await agent.begin_removal(keeps_log=archive is not None)
+    try:
+        if not force:  # It may have been given work while its engine was exiting.
+            commands.check_not_busy(agent.spec, agent.ledger)
+        if archive and agent.ledger.goal:
+            agent.ledger.goal.check_not_landing(agent.spec.name)
+        await roster.end_task(agent)
+        keeper = roster.context.keeper(agent)
+        if agent.ledger.launch is not None:
+            await keeper.sweep(None, keeper_too=True)
+        if (pane := roster.context.pane(agent)).has_files():
+            await pane.close(agent.ledger.seat.token)
+        keeper.discard()
+        agent.store.mcp_launchers.forget(agent.spec.mcp_servers)
+        if release:
+            await release(agent.id)
+        await (archive() if archive else trio.to_thread.run_sync(agent.store.delete))
+    finally:
+        agent.end_removal()
+        if agent.is_removed:
+            roster.forget(agent)
+            head = agent.id, agent.ledger.seq + 1, clock.now()
+            event = events.Removed(*head, archived=agent.ledger.is_archived)
+            roster.publish(agent, [event], [codec.encode(event)])
+        else:
+            roster.wake(agent)
 
 
 def _has_stopped(ledger: Ledger) -> bool:

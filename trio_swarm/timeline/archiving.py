@@ -66,8 +66,7 @@ async def archive(roster: Roster, agent: Agent, *, force: bool) -> methods.Remov
     try:
         await spawning.remove(roster, agent, force=force, release=release, archive=move)
     except SwarmError:
-        await agent.wait_out_removal()  # Another call may have been quicker.
-        if not agent.ledger.is_archived:
+        if not agent.ledger.is_archived:  # Another call may have been quicker.
             raise
     return methods.RemovedAgent(agent.id, removal.saved, removal.kept)
 

@@ -206,8 +206,7 @@ async def remove(call: Call, asked: methods.Remove) -> methods.RemovedAgent:
     try:
         await counted_removal.remove(call.roster, agent, force=asked.force, release=removal.release)
     except SwarmError:
-        await agent.wait_out_removal()  # An archive may have been quicker.
-        if not agent.ledger.is_archived:
+        if not agent.ledger.is_archived:  # An archive may have been quicker.
             raise
         await archiving.delete(call.roster, agent)
     return methods.RemovedAgent(agent.id, removal.saved, removal.kept)
