@@ -237,8 +237,10 @@ def test_restarts_leave_no_gap_and_no_repeat_and_are_shown(machine, web, page):
     machine.kill_daemon()
     until(lambda: machine.swarm("daemon", "status", status=None).returncode == 0)  # By the page.
     catches_up()
+    place = page.locator("main").bounding_box()
     machine.swarm("daemon", "stop")
     expect(banner).to_have_text("The daemon was stopped. Reconnecting…")
+    assert page.locator("main").bounding_box() == place  # Or a tap would land on something else.
     machine.swarm("daemon", "start")
     catches_up()
     web.kill()

@@ -103,7 +103,6 @@ def test_in_webkit_a_task_is_started_approved_and_merged(machine, repo, puppet):
     with open_webkit(machine) as browser:
         browser.post("/window/rect", width=420, height=800)
         browser.post("/url", url=web.link)
-        browser.find("//a[contains(., 'earlier')]")  # Until then a banner pushes the buttons down.
         browser.click("//a[.='New task']")
         browser.find("//select")
         prompt = (
