@@ -15,6 +15,7 @@ from tests.support.forker import Forker
 from tests.support.machine import Machine
 from tests.support.model import Model
 from tests.support.namespaces import Namespace, system_program
+from tests.support.repository import Repository
 from tests.support.simulation import Simulation
 from tests.support.small_disk import SmallDisk
 from trio_swarm.system import clock
@@ -67,6 +68,11 @@ def machine(root, network, forker):
     yield machine
     machine.close()
     machine.assert_clean_log()
+
+
+@pytest.fixture
+def repo(machine):
+    return Repository(machine)
 
 
 @pytest.fixture

@@ -1,12 +1,6 @@
 import pytest
 
-from tests.support.repository import Repository
 from tests.support.worker import Worker
-
-
-@pytest.fixture
-def repo(machine):
-    return Repository(machine)
 
 
 @pytest.fixture

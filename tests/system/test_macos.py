@@ -53,11 +53,6 @@ def machine(machine):
     assert machine.mac.was_used()
 
 
-@pytest.fixture
-def repo(machine):
-    return Repository(machine)
-
-
 def test_a_process_that_cannot_be_read_is_passed_over(machine):
     probe = f"import psutil; psutil.Process({os.getpid()}).environ()"
     assert "SystemError" in machine.start(sys.executable, "-c", probe).communicate()[1]

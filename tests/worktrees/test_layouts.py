@@ -14,11 +14,6 @@ from trio_swarm.worktrees.origin import branch_to_merge_into
 slow = pytest.mark.slow
 
 
-@pytest.fixture
-def repo(machine):
-    return Repository(machine)
-
-
 @pytest.mark.parametrize("target", ["../secrets/env", "{work}/secrets/env"])
 def test_an_included_link_becomes_a_private_copy(machine, repo, target):
     (machine.work / "secrets").mkdir()

@@ -4,15 +4,9 @@ import signal
 
 import pytest
 
-from tests.support.repository import Repository
 from tests.support.waiting import is_alive, pid_in, until
 
 pytestmark = pytest.mark.slow
-
-
-@pytest.fixture
-def repo(machine):
-    return Repository(machine)
 
 
 def gated_merge(machine, name="a"):

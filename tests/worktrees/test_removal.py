@@ -12,11 +12,6 @@ from tests.support.waiting import is_alive, pid_in
 pytestmark = pytest.mark.slow
 
 
-@pytest.fixture
-def repo(machine):
-    return Repository(machine)
-
-
 def test_the_command_in_the_message_brings_everything_back(machine, repo):
     repo.agent(
         "echo c > c; git add c; git commit -qm C; echo edited > a.txt; echo u > 'un tracked'\n"

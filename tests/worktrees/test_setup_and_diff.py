@@ -7,17 +7,11 @@ from pathlib import Path
 import pytest
 
 from tests.support.examples import examples
-from tests.support.repository import Repository
 from tests.support.terminal import Terminal
 from tests.support.waiting import is_alive, pid_in, until
 from trio_swarm.worktrees.origin import BranchNames
 
 slow = pytest.mark.slow
-
-
-@pytest.fixture
-def repo(machine):
-    return Repository(machine)
 
 
 def test_an_agent_works_in_the_same_subfolder_of_its_own_branch_and_lands(machine, repo):

@@ -1,7 +1,6 @@
 import pytest
 
 from tests.support.browser import PHONE, open_browser, open_page
-from tests.support.repository import Repository
 from tests.support.web import WebServer
 
 
@@ -20,8 +19,3 @@ def web(machine):
 def page(browser):
     with open_page(browser, **PHONE) as page:
         yield page
-
-
-@pytest.fixture
-def repo(machine):
-    return Repository(machine)
