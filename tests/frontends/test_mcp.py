@@ -281,3 +281,12 @@ def test_a_withdrawn_prompt_is_not_reported_by_the_goal_that_was_met_without_it(
     (machine.work / "go").touch()
     assert machine.call("goal.wait", agent="a", timeout=90)["goal"]["stage"] == "passed"
     assert Host(machine).use("result", agent="a", turn="t2")["status"] == "cancelled"
+
+
+@pytest.mark.slow
+def test_a_sender_is_told_that_its_prompt_has_called_a_merge_off(machine, repo):
+    repo.agent("echo agent > a.txt")
+    repo.write({"a.txt": "unsaved\n"})
+    machine.swarm("merge", "-d", "a")
+    sent = Host(machine, "--permissions", "all").use("send", agent="a", prompt="true")
+    assert "merge was called off" in sent["warnings"][0]

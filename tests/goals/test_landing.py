@@ -70,6 +70,7 @@ def test_a_conflict_goes_back_with_the_base_merged_in(machine, repo, worker, end
     goal, turn = ended(), machine.turns()[-1]
     assert (goal["stage"], goal["attempt"], turn["source"]) == ("landed", 2, "merge")
     assert "conflict:\n  a.txt" in turn["prompt"]
+    assert any("conflict" in notice and "a.txt" in notice for notice in machine.notices())
     assert "<<<<<<<" in turn["result"] and "UU a.txt" in turn["result"]
     assert (repo.top / "a.txt").read_text() == "agent\nperson\n"
     assert "<<<<<<<" not in repo.git("log", "-p", "-m", "main")
@@ -150,6 +151,10 @@ def test_a_prompt_calls_a_queued_merge_off(machine, repo):
     assert ("merge was called off" in said, "t3" in said) == (True, True)
     assert machine.agent()["goal"] is None
     assert any("called off" in notice for notice in machine.notices())
+    machine.wait()
+    machine.swarm("merge", "-d", "a")
+    followed = machine.swarm("send", "--wait", "a", "true")
+    assert (followed.stdout + followed.stderr).count("merge was called off") == 1
 
 
 @pytest.mark.parametrize("code", ["BASE_NOT_FOUND", "NOT_A_REPOSITORY"])

@@ -59,3 +59,14 @@ async def test_an_answer_moves_on_and_a_key_that_is_held_down_approves_no_more(m
         await person.reads("┃ Needs approval")
         await person.press("y")
         await person.sees(f"Allowed r1 for {names[1]}")
+
+
+@on_asyncio
+async def test_a_sender_is_told_that_their_prompt_has_called_a_merge_off(machine, repo):
+    repo.agent("echo agent > a.txt")
+    repo.write({"a.txt": "unsaved\n"})
+    machine.swarm("merge", "-d", "a")
+    async with dashboard(machine) as person:
+        await person.sees("^─ a ")
+        await person.press("s", *"true", "enter")
+        await person.sees("Queued t2 for a.*merge was called off")

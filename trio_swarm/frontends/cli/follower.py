@@ -4,6 +4,7 @@ import contextlib
 import math
 import sys
 import time
+from collections.abc import Collection
 
 from trio_swarm.client.blocking import BlockingClient, Feed, Json
 from trio_swarm.frontends.cli import output, typed_answers
@@ -18,9 +19,18 @@ from trio_swarm.protocol.errors import Code, SwarmError
 
 class Follower:
     def __init__(
-        self, client: BlockingClient, agent: Json, after: int, *, quiet: bool = False
+        self,
+        client: BlockingClient,
+        agent: Json,
+        after: int,
+        *,
+        quiet: bool = False,
+        warned: Collection[str] = (),
     ) -> None:
-        """`quiet` keeps stdout free, and shows only what needs a person."""
+        """`quiet` keeps stdout free, and shows only what needs a person.
+
+        `warned` has the notices that the person has just been shown as warnings.
+        """
         self.client = client
         self.agent = agent
         self.screen = Screen(sys.stdout, sys.stderr)
@@ -30,6 +40,7 @@ class Follower:
         self._problems = ProblemWarnings(client, self._warn)
         client.route.patience, client.route.report = math.inf, self._warn
         self._is_quiet = quiet
+        self._warned = set(warned)
         self._known_until = agent["last_seq"]
         self._seq = after
         self._filter = TurnFilter()
@@ -140,7 +151,9 @@ class Follower:
             self.agent |= event["changes"]
         if event["type"] == "turn.started" and "joined" not in event:
             self._began = time.monotonic()
-        if show:
+        if event["type"] == "notice" and event["text"] in self._warned:
+            self._warned.remove(event["text"])
+        elif show:
             self.transcript.show(event)
 
     def refresh(self) -> bool:

@@ -1,7 +1,7 @@
 """Follow work that has just been given to its end, and turn that into an exit status."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from trio_swarm.client.blocking import BlockingClient, Json
 from trio_swarm.client.route import HOST_FAILURES
@@ -13,9 +13,16 @@ from trio_swarm.frontends.shared import wording
 from trio_swarm.protocol.errors import Code, SwarmError
 
 
-def follow(client: BlockingClient, agent: Json, turn: str, after: int, args: Args) -> int:
+def follow(
+    client: BlockingClient,
+    agent: Json,
+    turn: str,
+    after: int,
+    args: Args,
+    warned: Collection[str] = (),
+) -> int:
     """Follow a turn and what it leads to. If the agent has a goal, that decides the status."""
-    follower = Follower(client, agent, after, quiet=args.json)
+    follower = Follower(client, agent, after, quiet=args.json, warned=warned)
     try:
         with _saying_how_to_go_on(follower):
             ended = follower.follow_turn(turn)

@@ -90,10 +90,11 @@ def send(args: Args) -> int:
         agent = client.call_until_answered("agent.get", agent=turn["agent"])
         if agent["state"] == "held":
             output.hint(f"{agent['name']} is held: {agent['reason']['detail']}", output.YELLOW)
-        for warning in turn.get("warnings", ()) if args.wait or args.json or not args.when else ():
+        warnings = turn.get("warnings", ())
+        for warning in warnings if args.wait or args.json or not args.when else ():
             output.hint(warning, output.YELLOW)
         if args.wait:
-            return follow(client, agent, turn["id"], turn["first_seq"] - 1, args)
+            return follow(client, agent, turn["id"], turn["first_seq"] - 1, args, warnings)
     if args.json:
         output.print_json(turn)
     elif args.if_done and turn["status"] == "cancelled":
