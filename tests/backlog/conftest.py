@@ -1,8 +1,8 @@
 import pytest
 
-from tests.goals.conftest import ended, repo, worker
+from tests.goals.conftest import ended, worker
 
-__all__ = ["ended", "repo", "worker"]
+__all__ = ["ended", "worker"]
 
 
 @pytest.fixture
