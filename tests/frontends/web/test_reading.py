@@ -126,6 +126,32 @@ def test_of_a_flood_of_output_only_the_end_is_kept_on_the_page(machine, web, pag
     expect(button(page, "Show earlier")).to_be_visible()
 
 
+@pytest.mark.parametrize("is_open_meanwhile", [True, False])
+def test_of_many_large_events_only_the_end_is_drawn_and_the_rest_can_be_read(
+    machine, puppet, web, page, is_open_meanwhile
+):
+    """The small events at the start make the page expect more of their size."""
+    puppet()
+    if is_open_meanwhile:
+        page.goto(f"{web.link}&agent=a")
+        expect(page.get_by_text("Nothing yet.")).to_be_visible()
+    machine.ask(
+        "for n in range(500):\n"
+        "    call = {'type': 'tool_use', 'id': str(n), 'name': 'step', 'input': {}}\n"
+        "    emit(type='assistant', message={'content': [call]})\n"
+        "for n in range(25): say(f'{n:099}\\n' * 600)\n"
+        "done()"
+    )
+    if not is_open_meanwhile:
+        page.goto(f"{web.link}&agent=a")
+    expect(page.locator(".outcome")).to_have_count(1)
+    shown = "".join(page.locator(".reply").all_text_contents())
+    assert 0 < len(shown) < 700_000
+    assert machine.text().endswith(shown)
+    scroll_back(page, until_shown=".prompt")
+    assert "".join(page.locator(".reply").all_text_contents()) == machine.text()
+
+
 def test_a_flood_is_not_sent_to_the_page_and_does_not_hold_up_an_approval(
     machine, puppet, web, page
 ):

@@ -16,6 +16,13 @@ function weight({ type, text, output, diff }) {
   return (isChunk ? 2 : 200) + (text ?? output ?? diff ?? "").length;
 }
 
+/** Where the last events begin that fill a page. The one that overflows it is among them. */
+function tailStart(events) {
+  let [start, room] = [events.length, KEPT_WEIGHT];
+  while (start > 0 && room > 0) room -= weight(events[--start]);
+  return start;
+}
+
 const leavesQueue = ({ type }) => type === "turn.started" || type === "turn.ended";
 
 /** Fires "change". */
@@ -30,6 +37,8 @@ export class Feed extends EventTarget {
   #link;
   #agent;
   #isReading = false;
+  /** How many events to ask for. It follows their size, so that few are read twice. */
+  #pageCount = PAGE;
   #newsWeight = 0;
   #isFollowed;
   #lately = { since: 0, events: 0, weight: 0 };
@@ -70,7 +79,7 @@ export class Feed extends EventTarget {
     // Only news counts, or reading back and trimming could undo each other for ever.
     if (this.#isReading || this.#newsWeight < 2 * KEPT_WEIGHT) return;
     this.#newsWeight = KEPT_WEIGHT;
-    const start = this.#tailStart(KEPT_WEIGHT);
+    const start = tailStart(this.events);
     const dropped = [...this.queuedEarlier, ...this.events.slice(0, start)];
     const begun = new Set(dropped.filter(leavesQueue).map(({ turn }) => turn));
     this.queuedEarlier = dropped.filter(
@@ -78,12 +87,6 @@ export class Feed extends EventTarget {
     );
     this.events = this.events.slice(start);
     this.hasEarlier ||= start > 0;
-  }
-
-  #tailStart(room) {
-    let start = this.events.length;
-    while (start > 0 && room > 0) room -= weight(this.events[--start]);
-    return start;
   }
 
   async #follow() {
@@ -136,11 +139,16 @@ export class Feed extends EventTarget {
     this.#glancing = setTimeout(() => this.#glance(limit), GLANCE.ms);
   }
 
-  async #readBefore(before, limit = PAGE, later = null) {
+  async #readBefore(before, limit = this.#pageCount, later = null) {
     const page = await this.#link.call("events.read", { agent: this.#agent, before, limit });
-    this.queuedEarlier = page.more ? await this.#queuedAt(page.events[0]) : [];
-    this.events = [...page.events, ...(later ?? this.events)];
-    this.hasEarlier = page.more;
+    // The limit counts events, and large ones add up to more text than a phone can draw.
+    const events = page.events.slice(tailStart(page.events));
+    const isCut = events.length < page.events.length;
+    const hasEarlier = isCut || page.more;
+    this.#pageCount = Math.min(PAGE, 2 * (isCut ? events.length : this.#pageCount));
+    this.queuedEarlier = hasEarlier ? await this.#queuedAt(events[0]) : [];
+    this.events = [...events, ...(later ?? this.events)];
+    this.hasEarlier = hasEarlier;
     this.isLoaded = true;
     this.problem = "";
     this.dispatchEvent(new Event("change"));
