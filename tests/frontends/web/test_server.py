@@ -72,7 +72,7 @@ async def call(link, method, **params):
 
 async def farewell(link):
     with pytest.raises(ConnectionClosed) as closed:
-        await link.get_message()
+        pytest.fail(f"It was sent {await link.get_message()}")
     return closed.value.reason.code, closed.value.reason.reason
 
 
@@ -215,7 +215,8 @@ async def test_the_socket_speaks_the_protocol_and_ends_with_the_daemon_or_the_to
     machine.swarm("daemon", "start")
     async with connect(web) as caller, connect(web) as listener:
         await call(caller, "daemon.ping")
-        await call(listener, "events.subscribe")
+        # Only what a prompt causes, since the new daemon may still be restoring the agent.
+        await call(listener, "events.subscribe", types=["turn.queued", "text"])
         new_token = machine.json("web", "--new-token")["token"]
         with pytest.raises(ConnectionClosed):
             await call(caller, "agent.send", agent="a", prompt="echo too late")
