@@ -205,11 +205,12 @@ def test_a_client_that_hung_up_after_it_was_accepted_is_still_known(machine, pup
     info = machine.call("daemon.info")
     agent = puppet(
         "import socket\n"
-        f"raw = socket.socket(socket.AF_UNIX); raw.connect({info['socket']!r})\n"
-        "raw.send(b'garbage\\n'); raw.recv(1000)\n"
-        f"os.kill({info['pid']}, signal.SIGSTOP); raw.send({request!r}.encode()); raw.close()\n"
+        f"link = socket.socket(socket.AF_UNIX); link.connect({info['socket']!r})\n"
+        "link.send(b'garbage\\n'); link.recv(1000)\n"
+        f"os.kill({info['pid']}, signal.SIGSTOP); link.send({request!r}.encode()); link.close()\n"
         f"os.kill({info['pid']}, signal.SIGCONT); done()"
     )
+    assert machine.wait()["status"] == "done"  # Only a process that still runs can be known.
     (turn,) = until(lambda: machine.turns("b"), seconds=10)
     assert turn["source"] == f"agent:{agent['id']}"
 
