@@ -239,9 +239,8 @@ def test_what_direnv_exported_points_at_the_worktree(machine):
     said = machine.run("direnv", "exec", ".", *run, cwd=repo.top).stdout.splitlines()
     top = machine.agent()["cwd"]
     assert said == [f"{top}/bin/which-copy", f"{top}/src:/opt/lib", f"-I{top}/include -x", "0"]
-    assert "Pointed at the worktree, not at your checkout: FLAGS, PATH, PYTHONPATH." in (
-        machine.notices()
-    )
+    moved = "The agent's variables lead to its worktree where yours lead to your checkout"
+    assert f"{moved}: FLAGS, PATH, PYTHONPATH." in machine.notices()
 
 
 def test_links_and_scripts_on_the_path_and_other_spellings_lead_to_the_worktree(machine):

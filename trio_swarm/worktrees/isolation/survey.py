@@ -45,9 +45,11 @@ async def remarks(worktree: AgentWorktree) -> list[str]:
     names, new = changed_names(env, how), redirected(env, how)
     said = []
     if moved := [name for name in names if name in new]:
-        said.append(f"Pointed at the worktree, not at your checkout: {', '.join(moved)}.")
+        how_moved = "The agent's variables lead to its worktree where yours lead to your checkout"
+        said.append(f"{how_moved}: {', '.join(moved)}.")
     if dropped := [name for name in names if name not in new]:
-        said.append(f"Left unset, since the worktree has no such folder: {', '.join(dropped)}.")
+        why_unset = "These variables are not set for the agent, as its worktree has no such folder"
+        said.append(f"{why_unset}: {', '.join(dropped)}.")
     layered = {entry: os.path.dirname(entry) for entry in how.after}
     for path, name in (await trio.to_thread.run_sync(_lacking, env, moved, how.relocation)).items():
         if path not in (*layered, *layered.values()):
