@@ -18,6 +18,7 @@ from tests.support.namespaces import system_program
 from tests.support.needs import lacks
 from tests.support.waiting import is_alive, pid_in, until
 from trio_swarm.client import BlockingClient, SwarmError, autostart, handover
+from trio_swarm.protocol.errors import Code
 from trio_swarm.server.connection import UNDECLARED_ERROR
 from trio_swarm.system import files
 from trio_swarm.system.places import Places
@@ -161,7 +162,16 @@ class Machine:
 
     def kill_daemon(self, number=signal.SIGKILL):
         os.kill(pid := self.daemon_pid(), number)
-        until(lambda: not is_alive(pid))
+        until(lambda: not is_alive(pid) and not self._drops_calls())
+
+    def _drops_calls(self):
+        """A dead daemon's socket stays open in a child that it forked, until that one's exec."""
+        try:
+            with BlockingClient(self.state, start=False) as client:
+                client.call("daemon.ping")
+        except SwarmError as error:
+            return error.code == Code.CONNECTION_LOST
+        return False
 
     def assert_clean_log(self):
         log = self.state / "daemon.log"
