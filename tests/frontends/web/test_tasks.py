@@ -248,9 +248,9 @@ def test_a_huge_change_with_odd_files_is_shown_file_by_file(machine, repo, web, 
 
     big = files.nth(2)
     big.locator("summary").tap()
-    for _ in range(3):
-        big.locator(".rest").tap()
-    assert big.locator(".added").count() == 10_000
+    for left in (9001, 7001, 3001):
+        button(big, f"Show more ({left} lines left)").tap()
+    expect(big.locator(".added")).to_have_count(10_000)
     assert fits(page)
     big.locator(".number[aria-label='Comment on line 9999']").focus()
     page.keyboard.press("ArrowDown")
@@ -260,6 +260,21 @@ def test_a_huge_change_with_odd_files_is_shown_file_by_file(machine, repo, web, 
     page.keyboard.press("Escape")
     page.locator(".rest", has_text="Unsent: your comment on line 10000").tap()
     expect(page.locator("dialog textarea")).to_have_value("Not yet")
+
+
+def test_a_change_that_is_read_again_and_is_the_same_stays_as_it_was_unfolded(
+    machine, repo, web, page
+):
+    repo.agent("seq 1500 > long")
+    page.goto(f"{web.link}&agent=a&tab=changes")
+    page.locator(".file summary").tap()
+    page.locator(".file .rest").tap()
+    expect(page.locator(".added")).to_have_count(1500)
+    machine.send("until [ -e $HOME/go ]; do sleep 0.05; done")
+    expect(button(page, "Merge")).to_be_hidden()
+    (machine.home / "go").touch()
+    expect(button(page, "Merge")).to_be_visible()  # It is offered once the change has been read.
+    assert page.locator(".added").count() == 1500
 
 
 def test_a_thousand_agents_are_filtered_and_reached_by_keyboard(machine, web, page):

@@ -21,6 +21,8 @@ export class ChangesPanel {
   #goal = new GoalCard();
   /** The change that is shown, if there is one and it is up to date. */
   #change = null;
+  /** What the list of files was drawn from. Drawing it again would fold up what is being read. */
+  #drawn = null;
   /** How the agent stood when its change was last read. */
   #readAt = null;
   #readSoon = paced(() => this.#read());
@@ -105,7 +107,7 @@ export class ChangesPanel {
       if (readAt !== this.#readAt) this.#change = null;
     } catch (error) {
       if (error.isLost) this.#readAt = null;
-      this.#change = null;
+      this.#change = this.#drawn = null;
       fill(this.#size, error.message);
       fill(this.#files);
     }
@@ -114,7 +116,6 @@ export class ChangesPanel {
 
   #show(patch) {
     const { changes } = patch;
-    if (this.#change?.tree === changes.tree && this.#change.base === changes.base) return;
     const { files, files_changed, left_out = [], refused = [] } = changes;
     const isSmall =
       files.length <= SMALL.files && changes.insertions + changes.deletions <= SMALL.lines;
@@ -126,8 +127,16 @@ export class ChangesPanel {
     ];
     const unlisted = files_changed - files.length;
     fill(this.#note, omissions.slice(0, 20), unlisted && `${unlisted} more files are not listed.`);
+    const drawn = [changes.tree, changes.base, this.#takesComments].join();
+    if (drawn === this.#drawn) return;
+    this.#drawn = drawn;
     const draw = (file, index) => this.#drawFile(file, () => patch.partsOf(index), isSmall);
     inParts(fill(this.#files), files, draw, FILES_AT_FIRST, "files");
+  }
+
+  /** To a shell, a comment would be a command. */
+  get #takesComments() {
+    return this.#agent.engine !== "shell" && !this.#agent.archived;
   }
 
   #drawFile(file, readParts, isOpenAtFirst) {
@@ -141,8 +150,6 @@ export class ChangesPanel {
       h("summary", { onclick }, h("span.path", name), counts),
       body,
     );
-    // To a shell, a comment would be a command.
-    const takesComments = this.#agent.engine !== "shell" && !this.#agent.archived;
     const onComment = (rows) => {
       const { kind, number } = rows.at(-1);
       const place = `${kind === "removed" ? "the removed " : ""}line ${number} of ${path}`;
@@ -155,7 +162,7 @@ export class ChangesPanel {
         const rows = (await readParts()).flatMap(rowsOfPatch);
         fill(
           body,
-          drawDiff(rows, { atFirst: LINES_AT_FIRST, onComment: takesComments && onComment }),
+          drawDiff(rows, { atFirst: LINES_AT_FIRST, onComment: this.#takesComments && onComment }),
         );
       } catch (error) {
         fill(body, h("p.problem", error.message));
