@@ -310,6 +310,15 @@ def test_a_login_that_cannot_work_is_told_with_its_cure(machine, box):
     assert "Install OpenSSH" in refusal()
 
 
+def test_a_hosts_complaint_is_shown_though_it_overtakes_the_bridges_reply(machine, box):
+    box.swarm("daemon", "stop")
+    real = (box.bin / "swarm").readlink()
+    held_back = 'read blank; read -r greeting; echo "$greeting"; rest=$(cat); echo "$rest"'
+    box.install("swarm", f'#!/bin/bash\nset -o pipefail\n{real} "$@" | {{ {held_back}; }}\n')
+    said = machine.swarm("--host", "box", "daemon", "status", status=1).stderr
+    assert said.count("not running") == 1
+
+
 def test_a_login_script_that_leaves_a_process_or_never_ends_hangs_nothing(machine, box):
     box.login_script("sleep 600 &")  # sshd keeps the channel open for as long as this lives.
     box.spawn(HOLD)

@@ -50,6 +50,8 @@ class RemoteBridge:
         """How many seconds the host's clock is ahead of ours."""
         self.status: int | None = None
         """That of the command on the host, once it is heard to have ended."""
+        self.said_with_reply = b""
+        """What came on stderr while the reply was awaited. A command's words can overtake that."""
         self._said, self._shown = b"", 0
         argv = openssh.command(places, host, "bridge --greet", may_prompt=may_prompt, tty=False)
         self.socket, theirs = socket.socketpair()
@@ -139,8 +141,11 @@ class RemoteBridge:
             ready = dict(poller.poll(min(seconds - waited, 0.5) * 1000))
             if not ready and self.status is not None:
                 raise self._why_it_ended()
-            if self.stderr.fileno() in ready and not self.hear():
-                poller.unregister(self.stderr)
+            if self.stderr.fileno() in ready:
+                if not (said := self.hear()):
+                    poller.unregister(self.stderr)
+                elif not mark:
+                    self.said_with_reply += said
             if self.socket.fileno() in ready:
                 heard = heard[-16 * _KEPT_BYTES :] + self._up_to_a_newline()
         try:

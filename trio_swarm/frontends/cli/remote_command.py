@@ -6,6 +6,7 @@ import select
 import socket
 import sys
 import threading
+from collections.abc import Iterable
 from typing import TextIO
 
 from trio_swarm.client import hosts
@@ -30,6 +31,7 @@ def run(name: str, words: list[str], *, is_server: bool, is_json: bool) -> int:
             link.socket.shutdown(socket.SHUT_WR)
         streams = {link.socket.fileno(): sys.stdout, link.stderr.fileno(): sys.stderr}
         lines = {descriptor: LineSplitter() for descriptor in streams}
+        _show_lines(lines[link.stderr.fileno()].feed(link.said_with_reply), name, sys.stderr)
         while streams:
             # What ssh started, such as a proxy, may keep stderr open for longer than ssh lives.
             patience: float | None = None if link.status is None else LINGER_SECONDS
@@ -42,9 +44,7 @@ def run(name: str, words: list[str], *, is_server: bool, is_json: bool) -> int:
                 if stream is sys.stdout and (is_server or is_json):
                     stdio_copy.write_out(data)
                 else:
-                    for line in lines[descriptor].feed(data):
-                        if text := openssh.without_marks((line or b"") + b"\n"):
-                            _show(text.removesuffix(b"\n"), name, stream)
+                    _show_lines(lines[descriptor].feed(data), name, stream)
                 if not data:
                     del streams[descriptor]
         # Only ssh knows whether all the output came, but it may be kept from ending.
@@ -62,7 +62,9 @@ def _read(descriptor: int) -> bytes:
         return b""
 
 
-def _show(line: bytes, host: str, stream: TextIO) -> None:
-    text = plain(line.decode(errors="replace"))
-    words = text.lstrip(" ")
-    print(text.removesuffix(words) + aimed_at(host, words), file=stream, flush=True)
+def _show_lines(lines: Iterable[bytes | None], host: str, stream: TextIO) -> None:
+    for line in lines:
+        if unmarked := openssh.without_marks((line or b"") + b"\n"):
+            text = plain(unmarked.removesuffix(b"\n").decode(errors="replace"))
+            words = text.lstrip(" ")
+            print(text.removesuffix(words) + aimed_at(host, words), file=stream, flush=True)
