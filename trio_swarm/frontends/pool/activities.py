@@ -11,7 +11,6 @@ from dataclasses import replace
 from datetime import timedelta
 
 from temporalio import activity
-from temporalio.client import WorkflowFailureError
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from trio_swarm.client.blocking import Json
@@ -129,8 +128,7 @@ class PoolActivities:
         async with _beating(lambda: None):
             if await self._tasks.find(name) is None:
                 return Progress(FORGOTTEN, "failed")
-            with contextlib.suppress(WorkflowFailureError):  # Somebody ended it in Temporal.
-                await self._tasks.handle(name).result()
+            await self._tasks.wait_for_end(name)
             other, own = await self._tasks.get(name), await self._tasks.get(_own_task())
             if other.progress.outcome is None:
                 raise _again(f"{name} is being tried again", at_once=True)

@@ -1,6 +1,7 @@
 """The pool's tasks as any machine sees them: submitting, finding and reaching one."""
 
 import asyncio
+import contextlib
 import secrets
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
@@ -61,7 +62,7 @@ class PoolClient:
     def __init__(self, client: Client) -> None:
         self._client = client
 
-    def handle(self, name: str) -> WorkflowHandle[Any, Progress]:
+    def _handle(self, name: str) -> WorkflowHandle[Any, Progress]:
         return self._client.get_workflow_handle(records.workflow_id(name), result_type=Progress)
 
     async def submit(self, task: PoolTask) -> Literal["new", "unchanged", "changed"]:
@@ -76,18 +77,23 @@ class PoolClient:
 
     async def submit_again(self, name: str) -> None:
         with explained():
-            first = await anext(self.handle(name).fetch_history_events(page_size=1))
+            first = await anext(self._handle(name).fetch_history_events(page_size=1))
         given = first.workflow_execution_started_event_attributes.input.payloads
         (task,) = await self._client.data_converter.decode(given, [PoolTask])
         await self._start(task, WorkflowIDReusePolicy.ALLOW_DUPLICATE)
 
     async def take_back(self, task: Sighted) -> None:
         with explained():
-            await self.handle(task.name).signal("retry", task.progress.attempt)
+            await self._handle(task.name).signal("retry", task.progress.attempt)
 
     async def cancel(self, name: str) -> None:
         with explained():
-            await self.handle(name).cancel()
+            await self._handle(name).cancel()
+
+    async def wait_for_end(self, name: str) -> None:
+        # A workflow fails if somebody ends it in Temporal.
+        with explained(), contextlib.suppress(WorkflowFailureError):
+            await self._handle(name).result()
 
     async def _start(self, task: PoolTask, reuse: WorkflowIDReusePolicy) -> bool:
         title = task.spawn["prompt"].strip().partition("\n")[0][:100]
@@ -114,7 +120,7 @@ class PoolClient:
     async def find(self, name: str) -> Sighted | None:
         with explained():
             try:
-                described = await self.handle(name).describe()
+                described = await self._handle(name).describe()
             except RPCError as error:
                 if error.status == RPCStatusCode.NOT_FOUND and not lacks_namespace(error):
                     return None
