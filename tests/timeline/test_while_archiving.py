@@ -160,3 +160,19 @@ def test_an_archive_that_fails_makes_no_other_removal_call_the_agent_archived(ma
         assert "error" in replies[1]
         assert not re.search("(is|has been) archived", json.dumps(replies))
         assert ("result" in replies[2]) == (method == "agent.remove")
+
+
+@pytest.mark.parametrize("obstacle", ["archive", "archive/{id}/other"])
+def test_an_agent_that_cannot_be_moved_to_the_archive_works_on_with_its_environment(
+    machine, obstacle
+):
+    agent = machine.spawn("true", env=machine.env | {"KEPT": "yes"})
+    machine.wait()
+    (path := machine.state / obstacle.format_map(agent)).parent.mkdir(parents=True, exist_ok=True)
+    path.touch()
+    machine.refusal("agent.archive", agent="a")
+    machine.call("agent.resume", agent="a")
+    assert machine.ask("echo $KEPT")["result"] == "yes\n"
+    path.unlink()
+    machine.call("agent.archive", agent="a")
+    assert machine.agent()["archived"]

@@ -39,7 +39,7 @@ class Archive:
 
     def take_in(self, store: Store) -> None:
         """Move an agent here whose log says that it is archived. It blocks, and can be repeated."""
-        store.keep_only_transcript()
+        self._prepare(store)
         self._move(store)
         self._sync_move(store)
 
@@ -49,14 +49,26 @@ class Archive:
         The caller takes it off the roster before it next waits, so a listing has it exactly once.
         """
         store = agent.store
-        await trio.to_thread.run_sync(store.keep_only_transcript)
+        await trio.to_thread.run_sync(self._prepare, store)
         async with self._reading:
             agent.store = self._move(store)  # Not in a thread, or its path would be wrong a while.
             await trio.to_thread.run_sync(self._sync_move, store)
 
-    def _move(self, store: Store) -> Store:
+    def _prepare(self, store: Store) -> None:
+        """Delete what an archive does not keep, once it is known that the rest can be moved.
+
+        An empty folder makes the same move first, and the agent's own then takes its place.
+        """
         os.makedirs(self._folder, 0o700, exist_ok=True)
-        moved = Store(os.path.join(self._folder, os.path.basename(store.folder)))
+        os.makedirs(empty := os.path.join(store.folder, "placeholder"), 0o700, exist_ok=True)
+        os.rename(empty, self._place_of(store))
+        store.keep_only_transcript()
+
+    def _place_of(self, store: Store) -> str:
+        return os.path.join(self._folder, os.path.basename(store.folder))
+
+    def _move(self, store: Store) -> Store:
+        moved = Store(self._place_of(store))
         moved.log.size = store.log.size
         os.rename(store.folder, moved.folder)
         return moved
