@@ -165,6 +165,7 @@ export class ChangesPanel {
           drawDiff(rows, { atFirst: LINES_AT_FIRST, onComment: this.#takesComments && onComment }),
         );
       } catch (error) {
+        this.#drawn = null; // So that the next reading tries this file again.
         fill(body, h("p.problem", error.message));
       }
     };
