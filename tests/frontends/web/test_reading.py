@@ -169,3 +169,21 @@ def test_a_flood_is_not_sent_to_the_page_and_does_not_hold_up_an_approval(
     numbers = [int(it.split()[1]) for it in page.locator(".reply strong").all_text_contents()]
     assert numbers == list(range(numbers[0], 10_000))
     assert len(numbers) < 2000
+
+
+def test_long_prompts_and_inputs_count_towards_what_is_drawn(machine, puppet, web, page):
+    puppet()
+    for _ in range(6):
+        machine.ask(f"done() # {'p ' * 75_000}")
+    page.goto(f"{web.link}&agent=a")
+    expect(page.locator(".outcome").last).to_be_visible()
+    assert page.locator(".prompt").count() < 6
+    machine.ask(
+        "for n in range(60):\n"
+        "    call = dict(type='tool_use', id=str(n), name='step', input={'a': 'b' * 30_000})\n"
+        "    emit(type='assistant', message={'content': [call]}); say('line\\n\\n' * 10)\n"
+        "done()"
+    )
+    page.reload()
+    expect(page.locator(".outcome").last).to_be_visible()
+    assert 0 < page.locator(".tool").count() < 30

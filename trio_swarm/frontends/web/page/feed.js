@@ -11,9 +11,10 @@ const GLANCE = { ms: 1500, events: 100, weight: 100_000 };
 const MOST_QUEUED = 50;
 
 /** Roughly what it costs to show, in characters. */
-function weight({ type, text, output, diff }) {
+function weight({ type, text, prompt, output, diff, input }) {
   const isChunk = type === "text" || type === "thought";
-  return (isChunk ? 2 : 200) + (text ?? output ?? diff ?? "").length;
+  const shown = [text, prompt, output, diff ?? JSON.stringify(input)];
+  return shown.reduce((sum, part) => sum + (part?.length ?? 0), isChunk ? 2 : 200);
 }
 
 /** Where the last events begin that fill a page. The one that overflows it is among them. */
