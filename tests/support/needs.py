@@ -1,3 +1,4 @@
+import importlib.util
 import os
 
 import pytest
@@ -13,3 +14,8 @@ def lacks(what):
 def need(program):
     if system_program(program) is None:
         lacks(program)
+
+
+def need_pool_extra():
+    if importlib.util.find_spec("temporalio") is None:
+        lacks("the extra `pool`")

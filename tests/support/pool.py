@@ -1,6 +1,5 @@
 """A real Temporal server, a bare remote, and machines that work for them."""
 
-import importlib.util
 import json
 import os
 import signal
@@ -8,7 +7,7 @@ import subprocess
 from pathlib import Path
 
 from tests.support.machine import Machine
-from tests.support.needs import lacks
+from tests.support.needs import lacks, need_pool_extra
 from tests.support.repository import Repository
 from tests.support.waiting import until
 
@@ -19,8 +18,7 @@ class Pool:
     def __init__(self, machine, settings=""):
         if not machine.enter:
             lacks("a network namespace (unshare, nsenter and ip)")
-        if not importlib.util.find_spec("temporalio"):
-            lacks("the extra `pool`")
+        need_pool_extra()
         machine.add_programs("temporal")
         self.machine, self.workers, self.settings = machine, [], settings
         machine.configure(f"[pool]\n{settings}")

@@ -5,17 +5,16 @@ from unittest.mock import AsyncMock, Mock
 
 import pytest
 
-from tests.support.needs import lacks
+from tests.support.needs import need_pool_extra
 from trio_swarm.protocol.errors import Code, SwarmError
 
 
 @pytest.mark.slow
 def test_losing_the_server_during_a_wait_is_an_error_that_a_worker_expects(root, monkeypatch):
-    """The real library gives up only after many seconds, and a worker then shows no sign of it."""
-    try:
-        from temporalio.service import RPCError, RPCStatusCode
-    except ImportError:
-        lacks("the extra `pool`")
+    """The client is a mock, since killing a real server makes this call fail only now and then."""
+    need_pool_extra()
+    from temporalio.service import RPCError, RPCStatusCode
+
     from trio_swarm.frontends.pool.client import PoolClient
 
     monkeypatch.setenv("TRIO_SWARM_HOME", str(root))

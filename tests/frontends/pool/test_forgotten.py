@@ -4,16 +4,15 @@ import asyncio
 
 import pytest
 
-from tests.support.needs import lacks
+from tests.support.needs import need_pool_extra
 
 pytestmark = pytest.mark.slow
 
 
 def test_a_task_that_the_server_has_forgotten_is_not_waited_for():
-    try:
-        from temporalio.testing import ActivityEnvironment
-    except ImportError:
-        lacks("the extra `pool`")
+    need_pool_extra()
+    from temporalio.testing import ActivityEnvironment
+
     from trio_swarm.frontends.pool.activities import PoolActivities
 
     class Forgetful:

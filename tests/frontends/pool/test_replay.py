@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.needs import lacks
+from tests.support.needs import need_pool_extra
 
 HISTORIES = Path(__file__).with_name("histories")
 
@@ -16,11 +16,10 @@ HISTORIES = Path(__file__).with_name("histories")
 @pytest.mark.slow
 @pytest.mark.parametrize("path", sorted(HISTORIES.iterdir()), ids=lambda path: path.stem)
 def test_a_recorded_history_replays(path):
-    try:
-        from temporalio.client import WorkflowHistory
-        from temporalio.worker import Replayer, UnsandboxedWorkflowRunner
-    except ImportError:
-        lacks("the extra `pool`")
+    need_pool_extra()
+    from temporalio.client import WorkflowHistory
+    from temporalio.worker import Replayer, UnsandboxedWorkflowRunner
+
     from trio_swarm.frontends.pool.workflows import TaskWorkflow
 
     async def replay():
